@@ -1,0 +1,33 @@
+/*
+ * Messages go to the journal when standard error does, and otherwise to standard error. Each is one
+ * printable line, whatever names it holds. Each call site is rate-limited on its own. For the
+ * loop's thread only.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <syslog.h>
+
+#include "base/cleanup.h"
+
+struct log_site {
+	uint64_t window_start_usec;
+	unsigned count;
+	unsigned suppressed;
+};
+
+/* fields is NULL, or journal field names and values in turn, ending with NULL. */
+void log_write(struct log_site *site, int priority, const char *const *fields, const char *format,
+               ...) PRINTF(4, 5);
+
+#define log_fields(priority, fields, ...)                                                          \
+	do {                                                                                       \
+		static struct log_site site_;                                                      \
+		log_write(&site_, (priority), (fields), __VA_ARGS__);                              \
+	} while (0)
+
+#define LOG_FIELDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+#define log_error(...) log_fields(LOG_ERR, NULL, __VA_ARGS__)
+#define log_warning(...) log_fields(LOG_WARNING, NULL, __VA_ARGS__)
+#define log_info(...) log_fields(LOG_INFO, NULL, __VA_ARGS__)

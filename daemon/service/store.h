@@ -1,0 +1,37 @@
+/* What outlives the process, in systemd's fd store: each set's saved state, and the fds it names.
+ */
+#pragma once
+
+#include "base/fdbag.h"
+#include "base/snapshot.h"
+#include "counter/poller.h"
+
+struct store;
+
+/* Takes up what the last process left. *ret is NULL where there is no fd store. */
+int store_new(struct poller *poller, struct store **ret);
+
+/* Leaves everything with systemd, for the next process. */
+void store_free(struct store *store);
+DEFINE_AUTO(store, store_free)
+
+/*
+ * The last whole state written under a name; good until the next store_write() of it. -ENOENT if
+ * there is none, and -EBADMSG, logged, if it is damaged or of an unknown version.
+ */
+int store_read(struct store *store, const char *name, struct snapshot *ret);
+
+/* The fds that the last process left. The first store_keep() closes those not taken by then. */
+struct fdbag *store_inherited_fds(struct store *store);
+
+/* Atomic against a kill at any instant. With a steady size it makes no system call or allocation.
+ */
+int store_write(struct store *store, const char *name, const struct buffer *state);
+void store_forget(struct store *store, const char *name);
+
+/*
+ * Makes these fds, and the states written so far, the ones that the next process gets. States that
+ * were inherited and never written again are dropped. It borrows the fds only during the call, and
+ * never waits for systemd.
+ */
+int store_keep(struct store *store, const struct fdbag *fds);

@@ -1,0 +1,15 @@
+/* Durations as systemd spells them: "100ms", "1.5s", "1h 30min". A bare number is seconds. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+int duration_parse(const char *text, uint64_t *ret_usec, struct error *error);
+
+struct duration_text {
+	char text[48];
+};
+
+/* Exact, and readable by duration_parse(): "1min 30s". Use as duration_format(usec).text. */
+struct duration_text duration_format(uint64_t usec);

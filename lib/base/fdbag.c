@@ -1,0 +1,61 @@
+#include "base/fdbag.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/array.h"
+#include "base/cleanup.h"
+
+void fdbag_clear(struct fdbag *bag)
+{
+	for (size_t i = 0; bag->owning && i < bag->count; i++)
+		auto_close(&bag->entries[i].fd);
+	free(bag->entries);
+	*bag = (struct fdbag){ .owning = bag->owning };
+}
+
+uint64_t fdbag_new_token(void)
+{
+	uint64_t token;
+
+	arc4random_buf(&token, sizeof(token));
+	return token | UINT64_C(1) << 63;
+}
+
+void fdbag_add(struct fdbag *bag, uint64_t token, int fd)
+{
+	if (ARRAY_RESERVE(bag->entries, bag->capacity, bag->count + 1) < 0) {
+		bag->failed = true;
+		if (bag->owning)
+			close(fd);
+		return;
+	}
+	bag->entries[bag->count++] = (struct fdbag_entry){ .token = token, .fd = fd };
+	bag->sorted = false;
+}
+
+static int compare_tokens(const void *left, const void *right)
+{
+	const struct fdbag_entry *a = left, *b = right;
+
+	return (a->token > b->token) - (a->token < b->token);
+}
+
+int fdbag_take(struct fdbag *bag, uint64_t token)
+{
+	struct fdbag_entry key = { .token = token }, *entry;
+	int fd;
+
+	if (bag->count == 0)
+		return -ENOENT;
+	if (!bag->sorted)
+		qsort(bag->entries, bag->count, sizeof(key), compare_tokens);
+	bag->sorted = true;
+	entry = bsearch(&key, bag->entries, bag->count, sizeof(key), compare_tokens);
+	if (!entry || entry->fd < 0)
+		return -ENOENT;
+	if (bag->owning)
+		return TAKE_FD(entry->fd);
+	fd = fcntl(entry->fd, F_DUPFD_CLOEXEC, 3);
+	return fd < 0 ? -errno : fd;
+}

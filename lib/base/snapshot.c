@@ -1,0 +1,90 @@
+#include "base/snapshot.h"
+
+void snapshot_put_string(struct buffer *out, const char *string)
+{
+	size_t size = string ? strlen(string) + 1 : 0;
+
+	snapshot_put(out, size);
+	buffer_add(out, string, size);
+}
+
+size_t snapshot_begin_section(struct buffer *out)
+{
+	snapshot_put(out, 0);
+	return out->size;
+}
+
+void snapshot_end_section(struct buffer *out, size_t section)
+{
+	uint64_t size = out->size - section;
+
+	if (!out->failed)
+		memcpy(out->data + section - sizeof(size), &size, sizeof(size));
+}
+
+static const char *take(struct snapshot *in, uint64_t size)
+{
+	const char *data = in->data;
+
+	if (in->failed || size > in->size) {
+		in->failed = true;
+		return NULL;
+	}
+	in->data += size;
+	in->size -= size;
+	return data;
+}
+
+uint64_t snapshot_get(struct snapshot *in)
+{
+	const char *data = take(in, sizeof(uint64_t));
+	uint64_t value = 0;
+
+	if (data)
+		memcpy(&value, data, sizeof(value));
+	return value;
+}
+
+double snapshot_get_double(struct snapshot *in)
+{
+	uint64_t bits = snapshot_get(in);
+	double value;
+
+	memcpy(&value, &bits, sizeof(value));
+	return value;
+}
+
+uint64_t snapshot_get_below(struct snapshot *in, uint64_t limit)
+{
+	uint64_t value = snapshot_get(in);
+
+	if (value < limit)
+		return value;
+	in->failed = true;
+	return 0;
+}
+
+size_t snapshot_get_count(struct snapshot *in)
+{
+	return snapshot_get_below(in, in->size / sizeof(uint64_t));
+}
+
+const char *snapshot_get_string(struct snapshot *in)
+{
+	uint64_t size = snapshot_get(in);
+	const char *string = size > 0 ? take(in, size) : NULL;
+
+	if (string && string[size - 1] != '\0') {
+		in->failed = true;
+		return NULL;
+	}
+	return string;
+}
+
+struct snapshot snapshot_get_section(struct snapshot *in)
+{
+	uint64_t size = snapshot_get(in);
+	const char *data = take(in, size);
+
+	return (struct snapshot){ .data = data, .size = data ? size : 0, .failed = in->failed };
+}

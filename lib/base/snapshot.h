@@ -1,0 +1,47 @@
+/*
+ * The encoding of saved state: a flat run of native 64-bit words and strings, cheap enough to write
+ * on every tick. Each object has a save function, and reads the same fields back in the same order.
+ * A reader that runs off the end or meets nonsense is `failed`, and yields zeros from then on.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+struct snapshot {
+	const char *data;
+	size_t size;
+	bool failed;
+};
+
+static inline void snapshot_put(struct buffer *out, uint64_t value)
+{
+	buffer_add(out, &value, sizeof(value));
+}
+
+static inline void snapshot_put_double(struct buffer *out, double value)
+{
+	buffer_add(out, &value, sizeof(value));
+}
+
+/* string may be NULL. */
+void snapshot_put_string(struct buffer *out, const char *string);
+
+/* A section has its length in front, so a reader can pass over it. End it with begin's result. */
+size_t snapshot_begin_section(struct buffer *out);
+void snapshot_end_section(struct buffer *out, size_t section);
+
+uint64_t snapshot_get(struct snapshot *in);
+double snapshot_get_double(struct snapshot *in);
+
+/* Fails the reader on a value that is not below `limit`. */
+uint64_t snapshot_get_below(struct snapshot *in, uint64_t limit);
+
+/* A number of entries of at least one word each. Fails the reader if they cannot all follow. */
+size_t snapshot_get_count(struct snapshot *in);
+
+/* Points into the snapshot. NULL if NULL was saved, or on failure. */
+const char *snapshot_get_string(struct snapshot *in);
+
+struct snapshot snapshot_get_section(struct snapshot *in);

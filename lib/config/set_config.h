@@ -1,0 +1,122 @@
+/* One [set], validated and immutable. Whoever keeps it holds a reference, counted on one thread. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "config/expr.h"
+#include "event/event.h"
+
+enum scope {
+	SCOPE_MACHINE,
+	SCOPE_PID,
+	SCOPE_TID,
+	SCOPE_PROCESS,
+	SCOPE_CGROUP,
+	SCOPE_UNIT,
+};
+
+enum by {
+	BY_TOTAL,
+	BY_CPU,
+	BY_CORE,
+	BY_SOCKET,
+	BY_NODE,
+	BY_CGROUP,
+	BY_PROCESS,
+	BY_THREAD,
+};
+
+enum engine_choice {
+	ENGINE_AUTO,
+	ENGINE_PERF,
+	ENGINE_BPF,
+};
+
+/* Where something was written. file is NULL if it was not, and lives as long as the set. */
+struct origin {
+	const char *file;
+	unsigned line;
+};
+
+/* The expression's names are the set's events, in order, then the metrics before this one. */
+struct metric_config {
+	char *name;
+	char *text;
+	struct expr *expr;
+};
+
+/* The expression's names are the set's events, then all of its metrics. */
+struct alert_config {
+	char *name;
+	/* The whole rule, as written. */
+	char *text;
+	struct expr *expr;
+	bool above;
+	double threshold;
+	uint64_t for_usec;
+};
+
+struct set_config {
+	unsigned references;
+	char *name;
+	struct origin origin;
+
+	struct event_list events;
+	/* One for each event. */
+	struct origin *event_origins;
+
+	enum scope scope;
+	struct origin scope_origin;
+	/* For SCOPE_PID and SCOPE_TID; sorted, without repeats. */
+	pid_t *pids;
+	size_t n_pids;
+	/* For the other scopes; sorted, without repeats. Cgroup globs have no slash at either end.
+	 */
+	char **patterns;
+	size_t n_patterns;
+	/* NULL for all. */
+	struct cpu_map *cpus;
+	struct origin cpus_origin;
+	enum by by;
+
+	uint64_t interval_usec;
+	/* 0 leaves multiplexing to the kernel. */
+	unsigned slots;
+	uint64_t rotate_usec;
+
+	struct metric_config *metrics;
+	size_t n_metrics;
+	struct alert_config *alerts;
+	size_t n_alerts;
+
+	uint64_t history_usec;
+	uint64_t history_max_bytes;
+	size_t max_rows;
+	bool export;
+	enum engine_choice engine;
+	bool enabled;
+};
+
+struct set_config *set_config_ref(struct set_config *config);
+void set_config_unref(struct set_config *config);
+DEFINE_AUTO(set_config, set_config_unref)
+
+/* The word as in a config file. */
+const char *by_name(enum by by);
+
+/* Appends text that is equal for two sets just when scope, its list, `cpus` and `by` are. */
+void set_config_target_identity(const struct set_config *config, struct buffer *out);
+
+/* Likewise for all that the set means, however and wherever it was written. */
+void set_config_identity(const struct set_config *config, struct buffer *out);
+
+static inline bool scope_is_tasks(enum scope scope)
+{
+	return scope == SCOPE_PID || scope == SCOPE_TID || scope == SCOPE_PROCESS;
+}
+
+static inline bool scope_is_cgroups(enum scope scope)
+{
+	return scope == SCOPE_CGROUP || scope == SCOPE_UNIT;
+}

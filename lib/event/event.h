@@ -1,0 +1,110 @@
+/*
+ * Events as people name them, resolved into what perf_event_open() takes. Nothing here opens a
+ * counter, so a list resolves the same with or without privilege, and against a made-up sysfs.
+ */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "counter/cpu_map.h"
+
+enum event_kind {
+	EVENT_SOFTWARE,
+	EVENT_TRACEPOINT,
+	EVENT_BREAKPOINT,
+	EVENT_UPROBE,
+	/* Takes a counter of a CPU's own PMU. */
+	EVENT_CORE,
+	/* Of a PMU with a cpumask: it counts for a part of the machine, never for a task. */
+	EVENT_UNCORE,
+	/* Reads a register that always runs, and groups with software events: the msr PMU. */
+	EVENT_MSR,
+	/* duration_time: nanoseconds by the clock, with no kernel event behind it. */
+	EVENT_WALL_TIME,
+};
+
+/* One kernel event. */
+struct event_part {
+	/* What to count. How to (disabled, inherit, read_format) is left to whoever opens it. */
+	struct perf_event_attr attr;
+	char *pmu;
+	/* An uncore PMU's cpumask or a hybrid PMU's CPUs. NULL where any CPU will do. */
+	struct cpu_map *cpus;
+};
+
+/* One named value: the sum of its parts, which are uncore boxes or the core PMUs of a hybrid CPU.
+ */
+struct event_spec {
+	char *name;
+	/* As written, with the group's modifiers; for a glob, the one match. */
+	char *text;
+	enum event_kind kind;
+	struct event_part *parts;
+	size_t n_parts;
+
+	/* A tracepoint filter, or NULL. */
+	char *filter;
+	/* For a uprobe. Its one part leaves path and offset to event/uprobe.h, as the file can
+	 * change. */
+	char *probe_file;
+	char *probe_symbol;
+
+	/* count * scale is in `unit`. NULL and 1 for a plain count; "s" and 1e-9 for the clocks. */
+	char *unit;
+	double scale;
+
+	/* Events of one {group} share a number above 0, and stand next to each other. */
+	unsigned group;
+	/* The group may be split if it cannot run whole (:W). */
+	bool weak;
+	/* Counts on just one of a hybrid CPU's PMUs, so time on the others must not scale it. */
+	bool one_pmu;
+	/* :u, :k or :h was written. */
+	bool has_levels;
+
+	/* Why a known event cannot be counted here, or NULL. Such an event may have no parts. */
+	char *unavailable;
+	/* It is unavailable only for want of privilege, such as an unreadable tracefs. */
+	bool denied;
+};
+
+/* Start from { 0 }. */
+struct event_list {
+	struct event_spec *events;
+	size_t count;
+	size_t capacity;
+	unsigned n_groups;
+};
+
+#define EVENT_LIST_LIMIT 1024
+
+/* What the machine offers, read as it is needed and then remembered. For one thread at a time. */
+struct event_catalog;
+
+/* sysfs stands in for the whole of /sys; NULL means the real one. */
+int event_catalog_new(const char *sysfs, struct event_catalog **ret);
+void event_catalog_free(struct event_catalog *catalog);
+DEFINE_AUTO(event_catalog, event_catalog_free)
+
+/*
+ * Appends the events of a list in `perf -e` syntax, or leaves `list` as it was: -EINVAL for bad
+ * syntax, -ENOENT for an unknown name, -E2BIG past the limit. An unknown name with `-` before it
+ * stays in the list as unavailable. Space around entries and empty entries are ignored. Names may
+ * repeat.
+ */
+int event_list_parse(struct event_list *list, struct event_catalog *catalog, const char *text,
+                     struct error *error);
+void event_list_clear(struct event_list *list);
+
+/* Checks that the event is a tracepoint and has the filter's fields, then keeps a copy. */
+int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalog,
+                          const char *filter, struct error *error);
+
+/* Appends text that is equal for two events just when they count the same. The name is no part. */
+void event_spec_identity(const struct event_spec *event, struct buffer *out);
+
+/* Whether it competes with other tools for a hardware counter. Energy meters, for one, do not. */
+bool event_spec_needs_counter(const struct event_spec *event);

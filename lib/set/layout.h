@@ -1,0 +1,41 @@
+/*
+ * The columns of a set's samples in one generation: all that is needed to print or merge them, so
+ * that history can outlive the config it was counted under. Immutable, and counted by reference.
+ */
+#pragma once
+
+#include "base/snapshot.h"
+#include "config/set_config.h"
+
+#define EPOCH_SIZE 33
+
+struct layout_event {
+	char *name;
+	/* NULL for a plain count. */
+	char *unit;
+	double scale;
+};
+
+struct layout {
+	unsigned references;
+	char *set;
+	char epoch[EPOCH_SIZE];
+	uint64_t generation;
+	enum by by;
+	uint64_t interval_usec;
+	struct layout_event *events;
+	size_t n_events;
+	struct metric_config *metrics;
+	size_t n_metrics;
+};
+
+int layout_new(const struct set_config *config, const char *epoch, uint64_t generation,
+               struct layout **ret);
+struct layout *layout_ref(struct layout *layout);
+void layout_unref(struct layout *layout);
+DEFINE_AUTO(layout, layout_unref)
+
+void layout_save(const struct layout *layout, struct buffer *out);
+
+/* -EBADMSG if it is damaged. */
+int layout_load(struct snapshot *in, struct layout **ret);

@@ -1,0 +1,40 @@
+/* One interval of one set. A sample is lent: it is good until its maker is next called. */
+#pragma once
+
+#include "engine/value.h"
+#include "set/layout.h"
+
+struct sample_row {
+	/* Valid UTF-8, but with any characters. name is NULL unless the row is a task. */
+	const char *key;
+	const char *name;
+	/* 0 if the row has none. */
+	uint64_t id;
+	/* Never reused within an epoch, unlike a key. Rows keep their order from sample to sample.
+	 */
+	uint64_t serial;
+	bool gone;
+	/* One for each event of the layout. */
+	struct value *values;
+	/* One for each metric of the layout; NAN where it is absent. */
+	double *metrics;
+};
+
+struct sample {
+	struct layout *layout;
+	/* Below seq in a sample merged from several ticks, and otherwise equal to it. */
+	uint64_t first_seq;
+	uint64_t seq;
+	uint64_t time_usec;
+	uint64_t duration_usec;
+	bool partial;
+	struct sample_row *rows;
+	size_t n_rows;
+	size_t omitted_rows;
+};
+
+/* Fills inputs with what expressions see of a row: an entry for each event, then each metric. */
+void sample_row_inputs(const struct sample *sample, const struct sample_row *row, double *inputs);
+
+/* Computes every row's metrics from its values. */
+void sample_compute_metrics(struct sample *sample);

@@ -1,0 +1,22 @@
+/* The one JSON writer that is not jansson: it runs on every tick, and allocates nothing once warm.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "set/sample.h"
+
+/* Start from { 0 }. It remembers the quoted names of the last layout. */
+struct sample_encoder {
+	struct layout *layout;
+	struct buffer names;
+	size_t *offsets;
+};
+
+void sample_encoder_clear(struct sample_encoder *encoder);
+
+/*
+ * Appends the sample as one object; check out->failed. Rows that would take it past max_bytes are
+ * left out, and added to omittedRows.
+ */
+void sample_encode(struct sample_encoder *encoder, const struct sample *sample, size_t max_bytes,
+                   struct buffer *out);

@@ -1,0 +1,86 @@
+/*
+ * A running set: its engine, its timer, and the sample that each tick makes.
+ *
+ * A set is never changed in place. Reload and restart alike save the old one and build a new one
+ * from what was saved, which takes over the counters that it still wants.
+ */
+#pragma once
+
+#include "base/fdbag.h"
+#include "engine/host.h"
+#include "set/alerts.h"
+#include "set/history.h"
+#include "set/sample.h"
+
+struct set;
+
+/* Any may be NULL. They come from the loop, and must not free the set. */
+struct set_ops {
+	/* The sample is in history by now. */
+	void (*tick)(void *userdata, struct set *set, const struct sample *sample);
+	alert_fn alert;
+	/* Once: all that existed at the start is counting, or has its reason. */
+	void (*ready)(void *userdata, struct set *set);
+	/* The set has opened or closed fds. */
+	void (*fds_changed)(void *userdata, struct set *set);
+};
+
+/*
+ * `saved` and `fds` are from set_save() and set_lend_fds(), or NULL. Nothing is changed until
+ * set_start(), so the saved set may live on if the new one is freed before the loop runs again.
+ * A set that cannot count is no error: it is `failed`. Damaged state is -EBADMSG.
+ */
+int set_new(struct host *host, struct set_config *config, const struct set_ops *ops, void *userdata,
+            struct snapshot *saved, struct fdbag *fds, struct set **ret);
+void set_start(struct set *set);
+void set_free(struct set *set);
+DEFINE_AUTO(set, set_free)
+
+void set_save(const struct set *set, struct buffer *out);
+void set_lend_fds(const struct set *set, struct fdbag *fds);
+
+const struct set_config *set_config(const struct set *set);
+struct layout *set_layout(const struct set *set);
+struct alerts *set_alerts(const struct set *set);
+/* NULL if it keeps none. */
+const struct history *set_history(const struct set *set);
+/* Of the last tick; 0 before the first. */
+uint64_t set_seq(const struct set *set);
+bool set_is_ready(const struct set *set);
+
+/* A fresh, partial reading, which changes nothing that a tick reports. NULL when out of memory. */
+const struct sample *set_read(struct set *set);
+
+/* Ends the interval now, as the timer would. */
+void set_tick(struct set *set);
+
+/* Both are all or nothing, and have taken effect on return. */
+int set_enable(struct set *set, bool enabled);
+int set_pause(struct set *set, bool paused);
+
+/* The strings are good until the loop runs again. */
+struct set_status {
+	/* "counting", "disabled", "paused" or "failed". */
+	const char *state;
+	/* Why it failed, or what else people should know; or NULL. */
+	const char *reason;
+	/* For a failed set, the line to blame. */
+	struct origin origin;
+	bool failed;
+	/* "perf" or "bpf". */
+	const char *engine;
+	size_t fds;
+	size_t rows;
+	size_t omitted_rows;
+	uint64_t late_ticks;
+};
+
+struct event_status {
+	/* "counting", "disabled", "paused", "unsupported", "denied" or "failed". */
+	const char *state;
+	/* A sentence, or NULL. */
+	const char *reason;
+};
+
+struct set_status set_status(struct set *set);
+struct event_status set_event_status(const struct set *set, size_t event);

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+set -euo pipefail
+source tools/common.sh
+
+need_packages python3-pytest linux-perf tmux varlink-go prometheus strace mmdebstrap
+build_sanitized
+
+if [ $# = 0 ]; then
+	meson test -C build/sanitize --no-rebuild --print-errorlogs --num-processes 1
+	set -- tests/integration
+fi
+COUNTERD_BUILD=$PWD/build/sanitize exec "$PYTHON" -m pytest -p no:cacheprovider -q -ra "$@"
