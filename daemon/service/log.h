@@ -9,6 +9,12 @@
 #include <syslog.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
+#include "service/message_id.h"
+
+/* A site writes this many messages in a window, says that it has stopped, and counts the rest. */
+#define LOG_BURST 20
+#define LOG_WINDOW_USEC (10 * USEC_PER_SEC)
 
 struct log_site {
 	uint64_t window_start_usec;
@@ -16,9 +22,12 @@ struct log_site {
 	unsigned suppressed;
 };
 
-/* fields is NULL, or journal field names and values in turn, ending with NULL. */
+/* fields is NULL, or journal field names and values in turn, then NULL. A value may be NULL. */
 void log_write(struct log_site *site, int priority, const char *const *fields, const char *format,
                ...) PRINTF(4, 5);
+
+/* Says how many messages the site has held back, if any, as its next message would do. */
+void log_flush(struct log_site *site, int priority);
 
 #define log_fields(priority, fields, ...)                                                          \
 	do {                                                                                       \

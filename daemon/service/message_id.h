@@ -1,0 +1,16 @@
+/*
+ * The journal's MESSAGE_IDs: `log_fields(LOG_ERR, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_X), ...)`.
+ * People match on them, so they never change. docs/counterd.md lists them with their fields.
+ */
+#pragma once
+
+#define MESSAGE_ID_STARTED "a0612d4a11bc456bbdce9df0f5832510"
+#define MESSAGE_ID_RELOADED "9102c2f03d57499ca7fda789340e5540"
+#define MESSAGE_ID_RELOAD_FAILED "7b2e2815f3264499a988b14bc4dbda63"
+#define MESSAGE_ID_CONFIG_PROBLEM "9d04704cecee403ba3363b3a7d86d607"
+#define MESSAGE_ID_SET_FAILED "a0fb2fb27fbe493c865fea119157466d"
+#define MESSAGE_ID_STATE_LOST "6897e33513e24191b4ce332e84c79077"
+#define MESSAGE_ID_STORE_FAILED "2a4a33253ab64fdd99adfd596b4f4dda"
+#define MESSAGE_ID_ALERT_FIRING "acc245ed9a794c2da65f257c5f80fa41"
+#define MESSAGE_ID_ALERT_RESOLVED "43537d15a7db4d408d4debafd004c682"
+#define MESSAGE_ID_SUPPRESSED "1bf875b41a71461ca10a45f3440f06b4"
