@@ -1,0 +1,168 @@
+#include "options.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/duration.h"
+#include "base/number.h"
+#include "base/suggest.h"
+#include "build-config.h"
+#include "output/output.h"
+
+#define LONGS_MAX 28
+
+enum {
+	OPTION_SOCKET = 1000,
+	OPTION_JSON,
+	OPTION_CSV,
+	OPTION_HELP,
+	OPTION_VERSION,
+};
+
+static const struct option common[] = {
+	{ "socket", required_argument, NULL, OPTION_SOCKET },
+	{ "json", no_argument, NULL, OPTION_JSON },
+	{ "csv", no_argument, NULL, OPTION_CSV },
+	{ "help", no_argument, NULL, OPTION_HELP },
+	{ "version", no_argument, NULL, OPTION_VERSION },
+	{ 0 },
+};
+
+static const char common_help[] =
+        "Common options:\n"
+        "  --json         one JSON object a line\n"
+        "  --csv          comma-separated values, with a header\n"
+        "  --socket PATH  the daemon's socket; default $COUNTERD_SOCKET, then\n"
+        "                 " DEFAULT_SOCKET "\n"
+        "  -h, --help     this text\n"
+        "  --version      the version\n";
+
+static _Noreturn void show_help(const struct options *options, const struct syntax *syntax)
+{
+	printf("usage: counterctl %s%s%s\n\n%s\n%s", options->verb ?: "",
+	       options->verb && *syntax->usage ? " " : "", syntax->usage, syntax->help,
+	       common_help);
+	exit(output_finish(EXIT_SUCCESS));
+}
+
+static _Noreturn void refuse(const struct options *options, const struct error *error)
+{
+	exit(complain(EXIT_USAGE, "%s (see counterctl %s%s--help)", error->message,
+	              options->verb ?: "", options->verb ? " " : ""));
+}
+
+static void describe_unknown(const struct option *longs, const char *typed, struct error *error)
+{
+	char word[64], candidate[64];
+	struct suggestion suggestion = { .word = word };
+
+	if (optopt > 0 && strncmp(typed, "--", 2) != 0) {
+		error_format(error, "unknown option -%c", optopt);
+		return;
+	}
+	snprintf(word, sizeof(word), "%.*s", (int)strcspn(typed, "="), typed);
+	if (optopt > 0) {
+		error_format(error, "%s takes no value", word);
+		return;
+	}
+	for (; longs->name; longs++) {
+		snprintf(candidate, sizeof(candidate), "--%s", longs->name);
+		suggestion_offer(&suggestion, candidate);
+	}
+	error_format(error, "unknown option %s%s", word, suggestion.hint);
+}
+
+static void choose_format(struct options *options, enum format format)
+{
+	if (options->format != FORMAT_TABLE && options->format != format)
+		exit(complain(EXIT_USAGE, "choose one of --json and --csv"));
+	options->format = format;
+}
+
+static void check_arguments(const struct options *options, const struct syntax *syntax, int count,
+                            char **arguments)
+{
+	struct error error;
+
+	if (count < syntax->min_arguments)
+		error_format(&error, "an argument is missing");
+	else if (syntax->max_arguments >= 0 && count > syntax->max_arguments)
+		error_format(&error, "unexpected argument \"%.64s\"",
+		             arguments[syntax->max_arguments]);
+	else
+		return;
+	exit(complain(EXIT_USAGE, "%s; usage: counterctl %s %s", error.message, options->verb,
+	              syntax->usage));
+}
+
+int options_next(struct options *options, const struct syntax *syntax, int argc, char **argv)
+{
+	const char *own = syntax->shorts ?: "";
+	struct option longs[LONGS_MAX + ARRAY_SIZE(common)];
+	bool stop = *own == '+';
+	struct error error;
+	size_t n_longs = 0;
+	char shorts[128];
+
+	for (; syntax->longs && syntax->longs[n_longs].name && n_longs < LONGS_MAX; n_longs++)
+		longs[n_longs] = syntax->longs[n_longs];
+	memcpy(longs + n_longs, common, sizeof(common));
+	snprintf(shorts, sizeof(shorts), "%s:h%s", stop ? "+" : "", own + stop);
+
+	for (;;) {
+		int option = getopt_long(argc, argv, shorts, longs, NULL);
+
+		switch (option) {
+		case OPTION_SOCKET:
+			options->socket = optarg;
+			break;
+		case OPTION_JSON:
+			choose_format(options, FORMAT_JSON);
+			break;
+		case OPTION_CSV:
+			choose_format(options, FORMAT_CSV);
+			break;
+		case 'h':
+		case OPTION_HELP:
+			show_help(options, syntax);
+		case OPTION_VERSION:
+			puts("counterctl " COUNTERD_VERSION);
+			exit(output_finish(EXIT_SUCCESS));
+		case ':':
+			error_format(&error, "%.64s needs a value", argv[optind - 1]);
+			refuse(options, &error);
+		case '?':
+			describe_unknown(longs, argv[optind - 1], &error);
+			refuse(options, &error);
+		case -1:
+			check_arguments(options, syntax, argc - optind, argv + optind);
+			return -1;
+		default:
+			return option;
+		}
+	}
+}
+
+uint64_t options_number(const char *name, uint64_t min, uint64_t max)
+{
+	uint64_t value;
+
+	if (number_parse(optarg, 10, &value) < 0 || value < min || value > max)
+		exit(complain(EXIT_USAGE,
+		              "%s takes a whole number from %" PRIu64 " to %" PRIu64
+		              ", not \"%.64s\"",
+		              name, min, max, optarg));
+	return value;
+}
+
+uint64_t options_duration(const char *name)
+{
+	struct error error;
+	uint64_t usec;
+
+	if (duration_parse(optarg, &usec, &error) < 0)
+		exit(complain(EXIT_USAGE, "%s: %s", name, error.message));
+	if (usec == 0)
+		exit(complain(EXIT_USAGE, "%s must be longer than 0", name));
+	return usec;
+}

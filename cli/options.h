@@ -1,0 +1,45 @@
+/* The command line, as every verb reads it. Wrong usage and --help end the process here. */
+#pragma once
+
+#include <getopt.h>
+#include <stdint.h>
+
+#define EXIT_USAGE 2
+
+enum format {
+	FORMAT_TABLE,
+	FORMAT_JSON,
+	FORMAT_CSV,
+};
+
+/* What may stand before the verb or after it. */
+struct options {
+	const char *socket;
+	enum format format;
+	/* NULL until it is known. */
+	const char *verb;
+};
+
+struct syntax {
+	/* What follows the verb: "SET [--count N]". */
+	const char *usage;
+	/* What the verb does, then its own options, in lines of at most 80 columns. */
+	const char *help;
+	/* As for getopt_long(), or NULL. A leading + stops at the first argument. */
+	const char *shorts;
+	/* At most 28, with values from 1 to 999. */
+	const struct option *longs;
+	/* How many arguments follow the options. A negative maximum is no limit. */
+	int min_arguments;
+	int max_arguments;
+};
+
+/*
+ * Returns the verb's next option, with its value in optarg, or -1 with the arguments at
+ * argv + optind. It deals with --socket, --json, --csv, --help and --version itself.
+ */
+int options_next(struct options *options, const struct syntax *syntax, int argc, char **argv);
+
+/* optarg as a number from min to max, or as a duration above 0. `name` is like "--count". */
+uint64_t options_number(const char *name, uint64_t min, uint64_t max);
+uint64_t options_duration(const char *name);

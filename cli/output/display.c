@@ -1,0 +1,70 @@
+#include "output/display.h"
+
+#include <langinfo.h>
+#include <wchar.h>
+
+#include "base/text.h"
+
+bool display_is_unicode(void)
+{
+	return strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
+}
+
+/* The columns of the first character of valid UTF-8, or -1 if it cannot be shown. */
+static int measure(const char *text, size_t *length)
+{
+	uint32_t code = 0;
+
+	*length = text_decode(text, &code);
+	if (code < 0x80)
+		return 1;
+	return display_is_unicode() ? wcwidth((wchar_t)code) : -1;
+}
+
+size_t display_add(struct buffer *out, const char *text)
+{
+	AUTO_CLEAR(buffer) printable = { 0 };
+	size_t width = 0, length;
+
+	text_add_printable(&printable, text);
+	text = buffer_string(&printable);
+	out->failed |= !text;
+	for (; text && *text; text += length) {
+		int columns = measure(text, &length);
+
+		if (columns >= 0) {
+			buffer_add(out, text, length);
+			width += (size_t)columns;
+			continue;
+		}
+		for (size_t i = 0; i < length; i++, width += 4)
+			buffer_printf(out, "\\x%02x", (unsigned char)text[i]);
+	}
+	return width;
+}
+
+size_t display_add_cut(struct buffer *out, const char *text, size_t width, enum cut cut)
+{
+	const char *mark = display_is_unicode() ? "…" : ">";
+	AUTO_CLEAR(buffer) whole = { 0 };
+	size_t total = display_add(&whole, text), passed = 0, length;
+	const char *start = buffer_string(&whole), *p = start;
+
+	out->failed |= !start;
+	if (!start || width == 0)
+		return 0;
+	if (total <= width) {
+		buffer_add_string(out, start);
+		return total;
+	}
+	if (cut == CUT_START) {
+		for (; total - passed >= width; p += length)
+			passed += (size_t)measure(p, &length);
+		buffer_printf(out, "%s%s", display_is_unicode() ? mark : "<", p);
+		return total - passed + 1;
+	}
+	for (; passed + (size_t)measure(p, &length) < width; p += length)
+		passed += (size_t)measure(p, &length);
+	buffer_printf(out, "%.*s%s", (int)(p - start), start, mark);
+	return passed + 1;
+}

@@ -1,0 +1,19 @@
+/* Text as a terminal shows it. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Whether the locale is UTF-8. */
+bool display_is_unicode(void);
+
+/* Appends any bytes, with \xNN for what this terminal cannot show safely. Returns the columns. */
+size_t display_add(struct buffer *out, const char *text);
+
+enum cut {
+	CUT_END,
+	/* For paths, whose ends tell them apart. */
+	CUT_START,
+};
+
+/* Likewise, but shortened to at most `width` columns, with a mark where it was cut. */
+size_t display_add_cut(struct buffer *out, const char *text, size_t width, enum cut cut);

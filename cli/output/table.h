@@ -1,0 +1,37 @@
+/*
+ * Aligned columns, safe for any text. Start from `AUTO_CLEAR(table) table = { 0 };`, name the
+ * columns, then add cells row by row. A failed allocation is reported by table_print().
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+enum align {
+	ALIGN_LEFT,
+	ALIGN_RIGHT,
+};
+
+struct table {
+	struct table_column *columns;
+	size_t n_columns;
+	size_t column_capacity;
+	/* The titles are the first row. */
+	struct table_cell *cells;
+	size_t n_cells;
+	size_t cell_capacity;
+	struct buffer text;
+	/* Leave the titles out. Set by table_print(), and cleared when a column grows. */
+	bool hide_titles;
+};
+
+void table_clear(struct table *table);
+
+/* All columns come before any cell. */
+void table_column(struct table *table, const char *title, enum align align);
+void table_cell(struct table *table, const char *format, ...) PRINTF(2, 3);
+
+/* Keeps room for `width` in the last column named, so that a stream's table stays put. */
+void table_reserve(struct table *table, size_t width);
+
+/* Prints the rows and forgets them. More may follow, and line up with them. 0 or -ENOMEM. */
+int table_print(struct table *table, FILE *out);
