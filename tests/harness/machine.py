@@ -1,0 +1,127 @@
+"""What this machine and user allow. Each lacks_*() gives the reason to skip a test, or None."""
+
+import atexit
+import ctypes
+import functools
+import os
+import platform
+import struct
+import tempfile
+from pathlib import Path
+
+from .paths import BUILD, SOURCE
+
+NOBODY = 65534
+TRACEFS = Path("/sys/kernel/tracing")
+
+CLONE_NEWNS = 0x20000
+MS_RDONLY, MS_REMOUNT, MS_BIND, MS_REC, MS_PRIVATE = 1, 32, 4096, 16384, 1 << 18
+MNT_DETACH = 2
+SYS_PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}
+
+libc = ctypes.CDLL(None, use_errno=True)
+_public_paths = {}
+
+
+def mount(source, target, kind, flags=0):
+    if libc.mount(os.fsencode(source), os.fsencode(target), kind.encode(), flags, None) < 0:
+        raise OSError(ctypes.get_errno(), f"cannot mount {source} on {target}")
+
+
+def _publish(tree):
+    view = tempfile.mkdtemp(prefix="counterd-view-")
+    atexit.register(os.rmdir, view)
+    mount(tree, view, "", MS_BIND)
+    atexit.register(libc.umount2, view.encode(), MNT_DETACH)
+    mount(tree, view, "", MS_BIND | MS_REMOUNT | MS_RDONLY)
+    return Path(view)
+
+
+@functools.cache
+def enter_namespace():
+    """Moves this process to a mount namespace of its own, with tracefs. False if it may not."""
+    if os.geteuid() != 0 or libc.unshare(CLONE_NEWNS) < 0:
+        return False
+    mount("none", "/", "", MS_REC | MS_PRIVATE)
+    if TRACEFS.is_dir() and not (TRACEFS / "events").exists():
+        mount("tracefs", TRACEFS, "tracefs")
+    for tree in BUILD, SOURCE:
+        if tree.exists() and any(not up.stat().st_mode & 0o001 for up in tree.parents):
+            _public_paths[tree] = _publish(tree)
+    return True
+
+
+def public_path(path):
+    """A name for a file of the checkout that any user can reach, even if it is under /root."""
+    for tree, view in _public_paths.items():
+        if path.is_relative_to(tree):
+            return view / path.relative_to(tree)
+    return path
+
+
+def as_user(uid, groups=()):
+    """Arguments for subprocess.Popen that run a program as that user. None is the caller."""
+    return {} if uid is None else {"user": uid, "group": uid, "extra_groups": list(groups)}
+
+
+def in_guest():
+    return "COUNTERD_GUEST" in os.environ
+
+
+def online_cpus():
+    cpus = []
+    for part in Path("/sys/devices/system/cpu/online").read_text().split(","):
+        first, _, last = part.partition("-")
+        cpus += range(int(first), int(last or first) + 1)
+    return cpus
+
+
+def paranoid():
+    return int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+
+
+def cgroup2_mount():
+    for line in Path("/proc/self/mountinfo").read_text().splitlines():
+        fields = line.split()
+        if fields[fields.index("-") + 1] == "cgroup2":
+            return Path(fields[4])
+    return None
+
+
+def open_instructions(pid=0, cpu=-1, pinned=False):
+    """Takes a hardware counter for instructions:u as another tool would. A file, or None."""
+    exclude_kernel_and_hv, pin = 0b1100000, 0b100
+    times_enabled_and_running = 3
+    attr = struct.pack("IIQQQQQ", 0, 64, 1, 0, 0, times_enabled_and_running,
+                       exclude_kernel_and_hv | (pin if pinned else 0)).ljust(64, b"\0")
+    fd = libc.syscall(SYS_PERF_EVENT_OPEN[platform.machine()], attr, pid, cpu, -1, 0)
+    return open(fd, "rb", buffering=0) if fd >= 0 else None
+
+
+def lacks_root():
+    return None if os.geteuid() == 0 else "needs root"
+
+
+def lacks_tracepoints():
+    if os.access(TRACEFS / "events/syscalls/sys_enter_getppid/id", os.R_OK):
+        return lacks_root()
+    return lacks_root() or "needs tracefs with the syscalls tracepoints"
+
+
+def lacks_cgroup2():
+    root = cgroup2_mount()
+    return lacks_root() or (None if root and os.access(root, os.W_OK) else
+                            "needs a writable cgroup2 mount")
+
+
+@functools.cache
+def lacks_pmu():
+    if counter := open_instructions():
+        with counter:
+            if struct.unpack("QQQ", counter.read(24))[0] > 0:
+                return None
+    return "needs a hardware PMU; ./dev vm has one"
+
+
+def lacks_smp():
+    return None if len(os.sched_getaffinity(0)) > 1 else "needs two CPUs"

@@ -1,0 +1,37 @@
+/*
+ * A process that does exactly what it is told, so that a test can assert a count to the event.
+ * main.c lists the commands. Any failure ends the process with a message.
+ */
+#pragma once
+
+#include <stdint.h>
+
+/* Where a task takes commands from, and where it answers. */
+struct channel {
+	int in;
+	int out;
+};
+
+/* `words` are the arguments, ended by NULL. The result is the number in the reply. */
+typedef uint64_t command_fn(char **words);
+
+/* main.c */
+__attribute__((noreturn)) void die(const char *what);
+uint64_t number(const char *word);
+uint64_t command_run(char **words);
+/* Answers with the caller's tid, then serves commands until the channel closes. */
+void channel_serve(struct channel channel);
+struct channel channel_current(void);
+
+/* actions.c */
+command_fn do_getppid, do_faults, do_writes, do_address, do_stores, do_calls, do_loop, do_pin,
+        do_name, do_sleep, do_bursts, do_exec, do_exit;
+void actions_warm_up(void);
+
+/* tasks.c */
+command_fn do_threads, do_each, do_brief_threads, do_brief_children, do_thread, do_child, do_orphan,
+        do_leader_exit;
+void thread_start(void *(*function)(void *), void *argument);
+
+/* churn.c */
+command_fn do_churn, do_churn_getppid, do_churn_stop;
