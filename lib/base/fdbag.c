@@ -41,21 +41,42 @@ static int compare_tokens(const void *left, const void *right)
 	return (a->token > b->token) - (a->token < b->token);
 }
 
-int fdbag_take(struct fdbag *bag, uint64_t token)
+static struct fdbag_entry *find(struct fdbag *bag, uint64_t token)
 {
-	struct fdbag_entry key = { .token = token }, *entry;
-	int fd;
+	struct fdbag_entry key = { .token = token };
 
 	if (bag->count == 0)
-		return -ENOENT;
+		return NULL;
 	if (!bag->sorted)
 		qsort(bag->entries, bag->count, sizeof(key), compare_tokens);
 	bag->sorted = true;
-	entry = bsearch(&key, bag->entries, bag->count, sizeof(key), compare_tokens);
-	if (!entry || entry->fd < 0)
-		return -ENOENT;
-	if (bag->owning)
-		return TAKE_FD(entry->fd);
+	return bsearch(&key, bag->entries, bag->count, sizeof(key), compare_tokens);
+}
+
+int fdbag_take(struct fdbag *bag, uint64_t token)
+{
+	const struct fdbag_entry *entry = find(bag, token);
+	int fd;
+
+	if (!entry || bag->owning)
+		return fdbag_move(bag, token);
 	fd = fcntl(entry->fd, F_DUPFD_CLOEXEC, 3);
 	return fd < 0 ? -errno : fd;
+}
+
+int fdbag_move(struct fdbag *bag, uint64_t token)
+{
+	struct fdbag_entry *entry = find(bag, token);
+
+	if (!entry || entry->fd < 0 || entry->moved)
+		return -ENOENT;
+	entry->moved = true;
+	return bag->owning ? TAKE_FD(entry->fd) : entry->fd;
+}
+
+bool fdbag_was_moved(struct fdbag *bag, uint64_t token)
+{
+	const struct fdbag_entry *entry = find(bag, token);
+
+	return entry && entry->moved;
 }

@@ -11,6 +11,7 @@
 struct fdbag_entry {
 	uint64_t token;
 	int fd;
+	bool moved;
 };
 
 struct fdbag {
@@ -35,3 +36,10 @@ void fdbag_add(struct fdbag *bag, uint64_t token, int fd);
 /* Returns an fd that the caller owns, a duplicate if the bag borrows it. -ENOENT if it is absent.
  */
 int fdbag_take(struct fdbag *bag, uint64_t token);
+
+/*
+ * Likewise with no duplicate, for counters, which may be too many to have twice. A borrowed fd
+ * stays its lender's until the lender has seen fdbag_was_moved() and let go of it.
+ */
+int fdbag_move(struct fdbag *bag, uint64_t token);
+bool fdbag_was_moved(struct fdbag *bag, uint64_t token);

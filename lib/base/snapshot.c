@@ -35,22 +35,29 @@ static const char *take(struct snapshot *in, uint64_t size)
 	return data;
 }
 
-uint64_t snapshot_get(struct snapshot *in)
+void snapshot_get_bytes(struct snapshot *in, void *ret, size_t size)
 {
-	const char *data = take(in, sizeof(uint64_t));
-	uint64_t value = 0;
+	const char *data = take(in, size);
 
 	if (data)
-		memcpy(&value, data, sizeof(value));
+		memcpy(ret, data, size);
+	else
+		memset(ret, 0, size);
+}
+
+uint64_t snapshot_get(struct snapshot *in)
+{
+	uint64_t value;
+
+	snapshot_get_bytes(in, &value, sizeof(value));
 	return value;
 }
 
 double snapshot_get_double(struct snapshot *in)
 {
-	uint64_t bits = snapshot_get(in);
 	double value;
 
-	memcpy(&value, &bits, sizeof(value));
+	snapshot_get_bytes(in, &value, sizeof(value));
 	return value;
 }
 

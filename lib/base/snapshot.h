@@ -35,6 +35,9 @@ void snapshot_end_section(struct buffer *out, size_t section);
 uint64_t snapshot_get(struct snapshot *in);
 double snapshot_get_double(struct snapshot *in);
 
+/* For what was saved with buffer_add(). */
+void snapshot_get_bytes(struct snapshot *in, void *ret, size_t size);
+
 /* Fails the reader on a value that is not below `limit`. */
 uint64_t snapshot_get_below(struct snapshot *in, uint64_t limit);
 

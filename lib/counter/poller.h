@@ -18,7 +18,7 @@ struct poller {
 	/* Fds waiting for the closer, and how many it has not closed yet in all. */
 	struct close_job *closing;
 	struct event *flush;
-	size_t n_closing;
+	_Atomic size_t n_closing;
 };
 
 /* One fd, -1 while there is none, and its registration with the loop. */

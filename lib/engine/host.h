@@ -14,7 +14,7 @@ struct host {
 	/* The soft fd limit, how much of it counters may take, and how much they have. */
 	size_t fd_limit;
 	size_t fd_budget;
-	size_t fds_used;
+	_Atomic size_t fds_used;
 
 	/* Counters on tasks start at the task's next exec, not at once. */
 	bool enable_on_exec;
@@ -26,3 +26,9 @@ struct host {
 int host_new(struct poller *poller, struct host **ret);
 void host_free(struct host *host);
 DEFINE_AUTO(host, host_free)
+
+/*
+ * Whether `count` more fds fit. Targets of globs, which have no bound, leave a tenth of the budget
+ * to the rest. Safe on any thread.
+ */
+bool host_has_room(const struct host *host, size_t count, bool for_glob);

@@ -1,0 +1,256 @@
+#include "counter/evgroup.h"
+
+#include "base/hash.h"
+
+#define READ_TOGETHER (PERF_FORMAT_GROUP | PERF_FORMAT_ID)
+
+struct group_reading {
+	uint64_t count;
+	uint64_t enabled;
+	uint64_t running;
+	struct {
+		uint64_t value;
+		uint64_t id;
+	} members[EVGROUP_LIMIT];
+};
+
+struct evgroup *evgroup_new(const int *cpus, size_t n_cpus)
+{
+	struct evgroup *group = calloc(1, sizeof(*group));
+
+	if (!group)
+		return NULL;
+	group->cpus = cpu_map_new(cpus, n_cpus);
+	if (!group->cpus)
+		free(TAKE_PTR(group));
+	return group;
+}
+
+void evgroup_free(struct evgroup *group)
+{
+	struct evsel *evsel, *next;
+
+	if (!group)
+		return;
+	evgroup_close(group, NULL);
+	DL_CONCAT(group->members, group->refused);
+	DL_FOREACH_SAFE (group->members, evsel, next)
+		evsel_free(evsel);
+	cpu_map_free(group->cpus);
+	free(group);
+}
+
+struct evsel *evgroup_add(struct evgroup *group, const struct perf_event_attr *attr, int tag)
+{
+	struct evsel *evsel = evsel_new(attr, tag);
+
+	if (evsel)
+		DL_APPEND(group->members, evsel);
+	return evsel;
+}
+
+void evgroup_close(struct evgroup *group, struct poller *poller)
+{
+	if (!group->members)
+		return;
+	/* The leader goes last: without it, each member would be scheduled as a group of its own.
+	 */
+	for (struct evsel *evsel = group->members->next; evsel; evsel = evsel->next)
+		evsel_close(evsel, poller);
+	evsel_close(group->members, poller);
+	group->enabled = false;
+}
+
+static int prepare(struct evgroup *group, size_t n_threads)
+{
+	struct evsel *evsel;
+
+	DL_FOREACH (group->members, evsel) {
+		int r = evsel_alloc_slots(evsel, group->cpus->count, n_threads);
+
+		if (r < 0)
+			return r;
+		if (evsel == group->members) {
+			evsel->attr.disabled = 1;
+			evsel->attr.read_format |= group->read_together ? READ_TOGETHER : 0;
+		} else {
+			evsel->attr.disabled = evsel->attr.pinned = evsel->attr.exclusive = 0;
+		}
+	}
+	return 0;
+}
+
+/*
+ * A task that has forked may be running on its child's copy of the events, as the kernel swaps the
+ * two to save a switch. It then refuses to let anything join the group, with a plain EINVAL.
+ */
+static bool opens_alone(struct evsel *evsel, size_t index, int cpu, int target)
+{
+	bool opened = evsel_open_slot(evsel, index, cpu, target, false, -1) == 0;
+
+	slot_close(evsel_slot(evsel, index), NULL);
+	return opened;
+}
+
+/* Moves an optional member out of the group if the error is the event's own. */
+static bool refuse(struct evgroup *group, struct evsel *evsel, int error)
+{
+	if (!evsel->optional || error == -EMFILE || error == -ENFILE || error == -ENOMEM ||
+	    error == -EAGAIN || error == -EINTR)
+		return false;
+	evsel_close(evsel, NULL);
+	evsel->error = error;
+	DL_DELETE(group->members, evsel);
+	DL_APPEND(group->refused, evsel);
+	return true;
+}
+
+/* These three return -ERESTART when the leader was refused, and the next must take its place. */
+static int open_members(struct evgroup *group, size_t index, int target, bool cgroup)
+{
+	struct evsel *leader = group->members, *evsel, *next;
+	int cpu = evgroup_cpu_of(group, index), leader_fd = -1;
+
+	DL_FOREACH_SAFE (group->members, evsel, next) {
+		int r = evsel_open_slot(evsel, index, cpu, target, cgroup, leader_fd);
+
+		if (r == -ESRCH || (r == -ENODEV && evsel == leader && cpu != CPU_ANY))
+			return 0;
+		if (r == -EINVAL && evsel != leader && evsel->attr.inherit &&
+		    opens_alone(evsel, index, cpu, target))
+			return -EAGAIN;
+		if (r < 0 && !refuse(group, evsel, r))
+			return r;
+		if (r < 0 && evsel == leader)
+			return -ERESTART;
+		leader_fd = evsel_slot(leader, index)->item.fd;
+	}
+	return 0;
+}
+
+static int set_filters(struct evgroup *group)
+{
+	struct evsel *leader = group->members, *evsel, *next;
+
+	DL_FOREACH_SAFE (group->members, evsel, next) {
+		int r = evsel->filter ? evsel_set_filter(evsel, evsel->filter) : 0;
+
+		if (r == 0)
+			continue;
+		if (!refuse(group, evsel, r))
+			return r;
+		evsel->filter_refused = true;
+		if (evsel == leader)
+			return -ERESTART;
+	}
+	return 0;
+}
+
+/* A whole group at a time, which leaves a thread the least room to fork with half of one. */
+static int open_slots(struct evgroup *group, const struct thread_map *threads, int cgroup_fd)
+{
+	int r = prepare(group, threads->count);
+
+	for (size_t i = 0; r == 0 && i < xyarray_count(group->members->slots); i++)
+		r = open_members(group, i,
+		                 cgroup_fd >= 0 ? cgroup_fd : threads->tids[i % threads->count],
+		                 cgroup_fd >= 0);
+	if (r < 0)
+		return r;
+	/* ENODEV on every CPU is not about CPUs. */
+	if (evsel_n_open(group->members) == 0 && !cpu_map_has(group->cpus, CPU_ANY))
+		return refuse(group, group->members, -ENODEV) ? -ERESTART : -ENODEV;
+	return set_filters(group);
+}
+
+int evgroup_open(struct evgroup *group, const struct thread_map *threads, int cgroup_fd)
+{
+	while (group->members) {
+		int r = open_slots(group, threads, cgroup_fd);
+
+		if (r < 0)
+			evgroup_close(group, NULL);
+		if (r != -ERESTART)
+			return r;
+	}
+	return 0;
+}
+
+int evgroup_set_enabled(struct evgroup *group, bool enabled)
+{
+	int r = 0;
+
+	if (group->members)
+		r = enabled ? evsel_enable(group->members) : evsel_disable(group->members);
+	if (r == 0)
+		group->enabled = enabled;
+	return r;
+}
+
+/* Returns how many members the reading holds, or a negative errno. */
+static ssize_t read_leader(const struct evgroup *group, struct slot *slot,
+                           struct group_reading *reading)
+{
+	ssize_t n;
+
+	if (!group->read_together)
+		return slot_read(slot);
+	n = read(slot->item.fd, reading, sizeof(*reading));
+	if (n <= 0)
+		return n < 0 ? -errno : -ENODATA;
+	return (ssize_t)reading->count;
+}
+
+static bool read_slots(const struct evgroup *group, size_t index)
+{
+	struct slot *leader = evsel_slot(group->members, index);
+	struct group_reading reading;
+	ssize_t count, at = 0;
+
+	if (leader->item.fd < 0)
+		return true;
+	count = read_leader(group, leader, &reading);
+	if (count == -ENODATA)
+		return false;
+
+	for (const struct evsel *evsel = group->members; evsel; evsel = evsel->next) {
+		struct slot *slot = evsel_slot(evsel, index);
+		ssize_t found = at;
+
+		if (slot->item.fd < 0)
+			continue;
+		/* The reading may still hold members that we have let go of. */
+		while (found < count && reading.members[found].id != slot->id)
+			found++;
+		if (found < count) {
+			slot->now = (struct counts){ .value = reading.members[found].value,
+				                     .enabled = reading.enabled,
+				                     .running = reading.running };
+			at = found + 1;
+		} else if (slot != leader) {
+			/*
+			 * A group read fails with ECHILD while inheriting threads come and go, and
+			 * shrinks to the leader when its CPU goes offline. Members' own fds still
+			 * work.
+			 */
+			slot_read(slot);
+		}
+	}
+	return true;
+}
+
+void evgroup_read(struct evgroup *group)
+{
+	bool evicted = false;
+
+	if (!group->members)
+		return;
+	for (size_t i = 0; i < xyarray_count(group->members->slots); i++)
+		evicted |= !read_slots(group, i);
+
+	/* A pinned group that lost its counters reads as empty until it is enabled again. */
+	if (evicted && group->enabled) {
+		group->interrupted = true;
+		evsel_enable(group->members);
+	}
+}

@@ -1,0 +1,196 @@
+/*
+ * Turns a set's targets into rows of counts.
+ *
+ * What is common lives here: the plan, the rows, the sources that hold the counters, and the state
+ * that stops them (disabled, paused, out of turn). A back end decides which sources there are and
+ * whose row each count belongs to: plain perf events open a source for each target, and BPF shares
+ * out the counts of one.
+ */
+#pragma once
+
+#include "base/fdbag.h"
+#include "engine/host.h"
+#include "engine/plan.h"
+#include "engine/rows.h"
+
+struct engine;
+struct source;
+
+/* Saved state, as a back end and its sources see it. */
+struct restore {
+	struct snapshot in;
+	struct fdbag *fds;
+	/* For each saved column: where it is now or -1, and whether its fds can still serve it. */
+	int *columns;
+	bool *rebound;
+	size_t n_columns;
+};
+
+/* All but name, create, destroy and collect may be NULL. */
+struct engine_ops {
+	const char *name;
+
+	/* Whether it can serve the set at all, judged from the config and plan. If not, says why.
+	 */
+	bool (*suits)(const struct engine *engine, struct error *why);
+	/*
+	 * Sets engine->data. restore is NULL unless this back end saved it, for the same target;
+	 * the rows are restored in any case, unheld. It changes nothing in the kernel. -ENOMEM,
+	 * -EMFILE and -EBADMSG fail the set's making; any other error fails the set, with the
+	 * message.
+	 */
+	int (*create)(struct engine *engine, struct restore *restore, struct error *error);
+	/* Frees engine->data, even if half made. The engine frees the sources and rows afterwards.
+	 */
+	void (*destroy)(struct engine *engine);
+	/* The set has taken over from the one saved. */
+	void (*start)(struct engine *engine);
+
+	/*
+	 * Adds all that was counted since the last commit to the tallies. Without `commit` the
+	 * tallies are put back afterwards, so the back end must neither move on nor add or end
+	 * rows.
+	 */
+	void (*collect)(struct engine *engine, bool commit);
+	/* Gone rows have been freed, or time has passed: there may be room for what was left out.
+	 */
+	void (*ticked)(struct engine *engine);
+
+	/* Counters of the source are about to be closed, and what they hold must be collected now.
+	 */
+	void (*source_closing)(struct source *source);
+	/* The source has opened or closed counters, or has stopped trying to. */
+	void (*source_changed)(struct source *source);
+
+	void (*save)(const struct engine *engine, struct buffer *out);
+	/* Those that it holds besides its sources'. */
+	void (*lend_fds)(const struct engine *engine, struct fdbag *fds);
+	/* What people should know of how it runs, or NULL. */
+	const char *(*note)(const struct engine *engine);
+};
+
+extern const struct engine_ops perf_engine_ops;
+extern const struct engine_ops bpf_engine_ops __attribute__((weak));
+
+struct engine_listener {
+	void (*ready)(void *userdata);
+	void (*fds_changed)(void *userdata);
+	void *userdata;
+};
+
+struct engine {
+	struct host *host;
+	struct set_config *config;
+	struct engine_listener listener;
+	const struct engine_ops *ops;
+	void *data;
+
+	struct plan plan;
+	struct rows rows;
+	/* The row of each CPU by number, NULL if it has none; all NULL where rows are targets. */
+	struct row **cpu_rows;
+	size_t n_cpu_rows;
+	struct source *sources;
+
+	/* Kept by the back end: targets that are not counted, and fds besides the sources'. */
+	size_t n_omitted;
+	size_t n_other_fds;
+	/* The sources' fds. */
+	size_t n_fds;
+
+	bool enabled;
+	bool paused;
+	/* Whether anything, and whether hardware, was meant to count at some time since the last
+	 * tick. */
+	bool was_enabled;
+	bool was_unpaused;
+	/* For duration_time: enabled time since the last tick, up to `wall_mark_usec`. */
+	uint64_t wall_usec;
+	uint64_t wall_mark_usec;
+
+	bool started;
+	bool probed;
+	bool ready;
+	/* What must finish before it is ready. */
+	size_t n_holds;
+	struct event *ready_event;
+
+	/* Why the set failed, if it did; and why it does not use BPF, if it would have. */
+	struct error failure;
+	struct origin failure_origin;
+	struct error fallback;
+
+	struct probe *probe;
+	struct evlist *anchors;
+	struct uprobe_watch *uprobes;
+	struct turns *turns;
+	uint64_t target_digest;
+	struct buffer scratch;
+
+	struct engine *prev, *next;
+};
+
+/* For the set. These mirror set.h. */
+
+int engine_new(struct host *host, struct set_config *config, struct engine_listener listener,
+               struct snapshot *saved, struct fdbag *fds, struct engine **ret);
+void engine_start(struct engine *engine);
+void engine_free(struct engine *engine);
+DEFINE_AUTO(engine, engine_free)
+
+void engine_save(const struct engine *engine, struct buffer *out);
+void engine_lend_fds(const struct engine *engine, struct fdbag *fds);
+void engine_disown_fds(struct engine *engine, struct fdbag *fds);
+
+/* All or nothing. */
+int engine_set_state(struct engine *engine, bool enabled, bool paused);
+
+/* Reads the counters into the tallies. */
+void engine_collect(struct engine *engine);
+
+/* For the host. */
+
+void engine_cpu_changed(struct engine *engine, int cpu, bool online);
+
+/* For back ends and the other parts of the engine. */
+
+/* The engine is ready once every hold has been released. */
+void engine_hold(struct engine *engine);
+void engine_release(struct engine *engine);
+
+/* Fails the set. No more counters are opened. */
+void engine_fail(struct engine *engine, struct origin origin, const char *format, ...) PRINTF(3, 4);
+
+static inline bool engine_has_failed(const struct engine *engine)
+{
+	return engine->failure.message[0] != '\0';
+}
+
+/*
+ * For a back end that finds it cannot run. Under `engine = auto` it is destroyed with its sources,
+ * and plain perf events take over; otherwise the set fails. Holds of its own are its to release.
+ */
+void engine_fall_back(struct engine *engine, const char *why);
+
+void engine_fds_changed(struct engine *engine);
+
+/* Whether the set counts on that CPU when it is online. */
+bool engine_wants_cpu(const struct engine *engine, int cpu);
+
+/* Whether the group should be counting now. */
+bool engine_wants_group(const struct engine *engine, const struct evgroup *group);
+
+/* Starts and stops the groups of every source as they should be. */
+int engine_apply(struct engine *engine);
+
+static inline struct row *engine_cpu_row(const struct engine *engine, int cpu)
+{
+	return (size_t)cpu < engine->n_cpu_rows ? engine->cpu_rows[cpu] : NULL;
+}
+
+/* Marks a column's total as lacking counts, in one row or, with NULL, in all. */
+void engine_mark_gap(struct engine *engine, struct row *row, size_t column);
+
+/* Records the kernel's refusal of an event, unless it has taken it elsewhere. Returns the reason.
+ */
+enum reason engine_note_refusal(struct engine *engine, const struct evsel *evsel);
