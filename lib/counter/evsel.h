@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <stdbool.h>
 
 #include "counter/counts.h"
 #include "counter/poller.h"
