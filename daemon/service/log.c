@@ -89,20 +89,29 @@ static void emit(int priority, const char *const *fields, const char *message)
 
 void log_flush(struct log_site *site, int priority)
 {
-	char count[16], message[64];
+	char count[16], message[sizeof(site->example) + 64];
 
 	if (site->suppressed == 0)
 		return;
 	snprintf(count, sizeof(count), "%u", TAKE(site->suppressed, 0));
-	snprintf(message, sizeof(message), "%s similar messages were suppressed", count);
+	snprintf(message, sizeof(message), "suppressed %s more like this: %s", count,
+	         site->example);
 	emit(priority,
 	     LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_SUPPRESSED, "COUNTERD_SUPPRESSED", count),
 	     message);
 }
 
-static bool site_admits(struct log_site *site, int priority)
+void log_write(struct log_site *site, int priority, const char *const *fields, const char *format,
+               ...)
 {
 	uint64_t now = clock_usec(CLOCK_MONOTONIC);
+	char message[MESSAGE_LIMIT];
+	int saved_errno = errno;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
 
 	if (site->count == 0 || now - site->window_start_usec >= LOG_WINDOW_USEC) {
 		log_flush(site, priority);
@@ -110,28 +119,11 @@ static bool site_admits(struct log_site *site, int priority)
 	}
 	if (site->count < LOG_BURST) {
 		site->count++;
-		return true;
-	}
-	if (site->suppressed++ == 0)
+		emit(priority, fields, message);
+	} else if (site->suppressed++ == 0) {
+		snprintf(site->example, sizeof(site->example), "%s", message);
 		emit(priority, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_SUPPRESSED),
 		     "too many similar messages; suppressing them for a few seconds");
-	return false;
-}
-
-void log_write(struct log_site *site, int priority, const char *const *fields, const char *format,
-               ...)
-{
-	char message[MESSAGE_LIMIT];
-	int saved_errno = errno;
-	va_list arguments;
-
-	if (site_admits(site, priority)) {
-		/* For %m. */
-		errno = saved_errno;
-		va_start(arguments, format);
-		vsnprintf(message, sizeof(message), format, arguments);
-		va_end(arguments);
-		emit(priority, fields, message);
 	}
 	errno = saved_errno;
 }

@@ -20,6 +20,8 @@ struct log_site {
 	uint64_t window_start_usec;
 	unsigned count;
 	unsigned suppressed;
+	/* How the first of those began. */
+	char example[80];
 };
 
 /* fields is NULL, or journal field names and values in turn, then NULL. A value may be NULL. */

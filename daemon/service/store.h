@@ -1,5 +1,4 @@
-/* What outlives the process, in systemd's fd store: each set's saved state, and the fds it names.
- */
+/* What outlives the process, in systemd's fd store: each set's state, and the fds it names. */
 #pragma once
 
 #include "base/fdbag.h"
@@ -8,7 +7,7 @@
 
 struct store;
 
-/* Takes up what the last process left. *ret is NULL where there is no fd store. */
+/* Takes up what the last process left, before the loop runs. *ret is NULL without an fd store. */
 int store_new(struct poller *poller, struct store **ret);
 
 /* Leaves everything with systemd, for the next process. */
@@ -24,14 +23,16 @@ int store_read(struct store *store, const char *name, struct snapshot *ret);
 /* The fds that the last process left. The first store_keep() closes those not taken by then. */
 struct fdbag *store_inherited_fds(struct store *store);
 
-/* Atomic against a kill at any instant. With a steady size it makes no system call or allocation.
+/*
+ * Atomic against a kill at any instant. With a steady size it makes no system call or allocation.
+ * A failure leaves no state under the name.
  */
-int store_write(struct store *store, const char *name, const struct buffer *state);
+int store_write(struct store *store, const char *name, const struct buffer *contents);
 void store_forget(struct store *store, const char *name);
 
 /*
  * Makes these fds, and the states written so far, the ones that the next process gets. States that
  * were inherited and never written again are dropped. It borrows the fds only during the call, and
- * never waits for systemd.
+ * never waits for systemd. A failure is logged, and leaves the fds that were kept before.
  */
 int store_keep(struct store *store, const struct fdbag *fds);

@@ -1,0 +1,71 @@
+#include "service/alert_log.h"
+
+#include <math.h>
+
+#include "service/log.h"
+
+struct alert_log {
+	struct manager_listener listener;
+	struct manager *manager;
+	/* Apart, so that a storm of one kind does not hide the other. */
+	struct log_site firing, resolved;
+	/* Tells the size of a storm once it is over, when no further message would. */
+	struct event *flush;
+};
+
+static void on_flush(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	struct alert_log *log = userdata;
+
+	log_flush(&log->firing, LOG_WARNING);
+	log_flush(&log->resolved, LOG_NOTICE);
+}
+
+static void on_alert(struct manager_listener *listener, const struct alert *alert)
+{
+	struct alert_log *log = (struct alert_log *)listener;
+	struct log_site *site = alert->firing ? &log->firing : &log->resolved;
+	struct timeval window = timeval_from_usec(LOG_WINDOW_USEC);
+	bool measured = !isnan(alert->value);
+	char value[32];
+
+	snprintf(value, sizeof(value), "%.10g", alert->value);
+	log_write(site, alert->firing ? LOG_WARNING : LOG_NOTICE,
+	          LOG_FIELDS("MESSAGE_ID",
+	                     alert->firing ? MESSAGE_ID_ALERT_FIRING : MESSAGE_ID_ALERT_RESOLVED,
+	                     "COUNTERD_SET", alert->set, "COUNTERD_ALERT", alert->rule->name,
+	                     "COUNTERD_KEY", alert->key, "COUNTERD_RULE", alert->rule->text,
+	                     "COUNTERD_VALUE", measured ? value : NULL),
+	          "alert %s %s in set %s, row %s: %s (%s%s)", alert->rule->name,
+	          alert->firing ? "firing" : "resolved", alert->set, alert->key, alert->rule->text,
+	          measured ? "now " : "the row or the rule has gone", measured ? value : "");
+	if (site->suppressed > 0 && !evtimer_pending(log->flush, NULL))
+		evtimer_add(log->flush, &window);
+}
+
+int alert_log_new(struct manager *manager, struct alert_log **ret)
+{
+	struct alert_log *log = malloc(sizeof(*log));
+
+	if (!log)
+		return -ENOMEM;
+	*log = (struct alert_log){ .listener.alert = on_alert, .manager = manager };
+	log->flush = evtimer_new(manager_host(manager)->poller->base, on_flush, log);
+	if (!log->flush) {
+		free(log);
+		return -ENOMEM;
+	}
+	manager_listen(manager, &log->listener);
+	*ret = log;
+	return 0;
+}
+
+void alert_log_free(struct alert_log *log)
+{
+	if (!log)
+		return;
+	manager_unlisten(log->manager, &log->listener);
+	on_flush(-1, 0, log);
+	event_free(log->flush);
+	free(log);
+}

@@ -1,0 +1,163 @@
+#include "service/service.h"
+
+#include <inttypes.h>
+#include <sys/socket.h>
+#include <systemd/sd-daemon.h>
+
+#include "service/activation.h"
+#include "service/alert_log.h"
+#include "service/log.h"
+#include "service/privileges.h"
+
+/* How often the status text is brought up to date when there is no watchdog to feed. */
+#define STATUS_PERIOD_USEC (10 * USEC_PER_SEC)
+
+struct service {
+	struct manager_listener listener;
+	struct manager *manager;
+	struct alert_log *alert_log;
+	/* NULL when nobody listens to notices. */
+	struct event *heartbeat;
+	bool watchdog;
+	bool ready;
+};
+
+static int find_socket(void *userdata, const char *name, int fd)
+{
+	int *found = userdata;
+
+	if (strcmp(name, ACTIVATION_SOCKET_NAME) != 0)
+		return 0;
+	if (*found >= 0 || sd_is_socket(fd, AF_UNIX, SOCK_STREAM, 1) <= 0)
+		return -EINVAL;
+	*found = fd;
+	return evutil_make_socket_nonblocking(fd) < 0 ? -errno : 0;
+}
+
+int service_take_socket(void)
+{
+	int fd = -ENOENT, r = activation_for_each(find_socket, &fd);
+
+	return r < 0 ? r : fd;
+}
+
+int service_drop_privileges(const struct config *config)
+{
+	return privileges_drop(config);
+}
+
+/* "Counting 2 of 3 sets; failed: web" */
+static void add_status(struct buffer *out, const struct manager *manager)
+{
+	AUTO_CLEAR(buffer) failed = { 0 };
+	size_t n_sets = manager_n_sets(manager), n_counting = 0, n_failed = 0;
+
+	for (size_t i = 0; i < n_sets; i++) {
+		struct set *set = manager_set_at(manager, i);
+		struct set_status status = set_status(set);
+
+		n_counting += strcmp(status.state, "counting") == 0;
+		if (status.failed && ++n_failed <= 3)
+			buffer_printf(&failed, "%s%s", n_failed == 1 ? "; failed: " : ", ",
+			              set_config(set)->name);
+	}
+	buffer_printf(out, "STATUS=Counting %zu of %zu set%s%s", n_counting, n_sets,
+	              n_sets == 1 ? "" : "s", buffer_string(&failed) ?: "");
+	if (n_failed > 3)
+		buffer_printf(out, " and %zu more", n_failed - 3);
+}
+
+/* Sends the assignments, each with its newline, and the status text if there is one yet. */
+static void notify(struct service *service, const char *assignments)
+{
+	AUTO_CLEAR(buffer) message = { 0 };
+	int r;
+
+	if (!service->heartbeat)
+		return;
+	buffer_add_string(&message, assignments);
+	if (service->ready)
+		add_status(&message, service->manager);
+	if (message.size == 0 && !message.failed)
+		return;
+	r = sd_notify(false, buffer_string(&message) ?: assignments);
+	if (r < 0)
+		log_warning("cannot notify systemd: %s", strerror(-r));
+}
+
+static void on_heartbeat(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	struct service *service = userdata;
+
+	notify(service, service->watchdog ? "WATCHDOG=1\n" : "");
+}
+
+static void on_ready(struct manager_listener *listener)
+{
+	struct service *service = (struct service *)listener;
+
+	service->ready = true;
+	notify(service, "READY=1\n");
+}
+
+static int on_prepare(struct manager_listener *listener, const struct config *config,
+                      struct problem_list *problems)
+{
+	struct service *service = (struct service *)listener;
+
+	if (TAKE(service->ready, false))
+		sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64 "\nSTATUS=Reloading",
+		           clock_usec(CLOCK_MONOTONIC));
+	return privileges_check(config, problems);
+}
+
+static void on_decided(struct manager_listener *listener, bool committed)
+{
+	if (!committed)
+		on_ready(listener);
+}
+
+static int start_heartbeat(struct service *service)
+{
+	struct event_base *base = manager_host(service->manager)->poller->base;
+	struct timeval period;
+	uint64_t timeout;
+
+	service->watchdog = sd_watchdog_enabled(false, &timeout) > 0;
+	period = timeval_from_usec(service->watchdog ? timeout / 3 : STATUS_PERIOD_USEC);
+	service->heartbeat = event_new(base, -1, EV_PERSIST, on_heartbeat, service);
+	return service->heartbeat && event_add(service->heartbeat, &period) == 0 ? 0 : -ENOMEM;
+}
+
+int service_new(struct manager *manager, struct service **ret)
+{
+	AUTO(service) service = malloc(sizeof(*service));
+	int r;
+
+	if (!service)
+		return -ENOMEM;
+	*service = (struct service){
+		.listener = { .ready = on_ready, .prepare = on_prepare, .decided = on_decided },
+		.manager = manager,
+	};
+	manager_listen(manager, &service->listener);
+	r = alert_log_new(manager, &service->alert_log);
+	if (r == 0 && getenv("NOTIFY_SOCKET"))
+		r = start_heartbeat(service);
+	if (r < 0)
+		return r;
+	*ret = TAKE_PTR(service);
+	return 0;
+}
+
+void service_free(struct service *service)
+{
+	if (!service)
+		return;
+	sd_notify(false, "STOPPING=1\nSTATUS=");
+	if (service->heartbeat)
+		event_free(service->heartbeat);
+	alert_log_free(service->alert_log);
+	manager_unlisten(service->manager, &service->listener);
+	free(service);
+}

@@ -1,0 +1,228 @@
+/*
+ * The file is a header and two halves. A write fills the half that the header does not point into,
+ * then points the header at it with one store. Growing at least doubles the halves, so all that was
+ * there lies in the new first half, and the same rule goes on working. The memfd never changes, so
+ * growing needs no word with systemd.
+ */
+#include "service/state_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "service/store_version.h"
+
+#define MAGIC "cntrstat"
+#define FIRST_HALF_SIZE ((size_t)2048)
+
+struct header {
+	char magic[8];
+	/* Where the current record is, or 0. */
+	_Atomic uint64_t current;
+	char name[STATE_NAME_SIZE];
+};
+
+/* The version is here and not in the header, as a newer daemon writes to an older one's file. */
+struct record {
+	uint64_t version;
+	uint64_t size;
+	uint64_t checksum;
+	char data[];
+};
+
+struct state_file {
+	int fd;
+	struct header *header;
+	size_t half_size;
+	char name[STATE_NAME_SIZE];
+};
+
+/* One to one in each argument, so a change in a single word never goes unnoticed. */
+static inline uint64_t mix(uint64_t sum, uint64_t word)
+{
+	sum ^= word;
+	return (sum << 29 | sum >> 35) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static inline uint64_t word_at(const char *data)
+{
+	uint64_t word;
+
+	memcpy(&word, data, sizeof(word));
+	return word;
+}
+
+/* It runs over up to a megabyte on every tick; four sums keep the multiplier busy. */
+static uint64_t checksum(const char *data, size_t size)
+{
+	uint64_t a = size, b = 1, c = 2, d = 3;
+
+	for (; size >= 32; data += 32, size -= 32) {
+		a = mix(a, word_at(data));
+		b = mix(b, word_at(data + 8));
+		c = mix(c, word_at(data + 16));
+		d = mix(d, word_at(data + 24));
+	}
+	for (size_t i = 0; i < size; i++)
+		a = mix(a, (unsigned char)data[i]);
+	return mix(mix(mix(a, b), c), d);
+}
+
+static size_t file_size(size_t half_size)
+{
+	return sizeof(struct header) + 2 * half_size;
+}
+
+static struct record *record_at(const struct state_file *file, uint64_t offset)
+{
+	return (struct record *)((char *)file->header + offset);
+}
+
+static int map(struct state_file *file, size_t half_size)
+{
+	void *memory =
+	        mmap(NULL, file_size(half_size), PROT_READ | PROT_WRITE, MAP_SHARED, file->fd, 0);
+
+	if (memory == MAP_FAILED)
+		return -errno;
+	if (file->header)
+		munmap(file->header, file_size(file->half_size));
+	file->header = memory;
+	file->half_size = half_size;
+	return 0;
+}
+
+static int grow(struct state_file *file, size_t half_size)
+{
+	/* After a mere ftruncate(), a lack of memory would show later, as SIGBUS. */
+	if (fallocate(file->fd, 0, 0, (off_t)file_size(half_size)) < 0)
+		return -errno;
+	return map(file, half_size);
+}
+
+int state_file_new(const char *name, struct state_file **ret)
+{
+	AUTO(state_file) file = NULL;
+	int r;
+
+	if (strlen(name) >= STATE_NAME_SIZE)
+		return -ENAMETOOLONG;
+	file = calloc(1, sizeof(*file));
+	if (!file)
+		return -ENOMEM;
+	file->fd = memfd_create("counterd-state", MFD_CLOEXEC);
+	if (file->fd < 0)
+		return -errno;
+	r = grow(file, FIRST_HALF_SIZE);
+	if (r < 0)
+		return r;
+	strcpy(file->name, name);
+	memcpy(file->header->name, file->name, sizeof(file->name));
+	memcpy(file->header->magic, MAGIC, sizeof(file->header->magic));
+	*ret = TAKE_PTR(file);
+	return 0;
+}
+
+int state_file_open(int fd, struct state_file **ret)
+{
+	AUTO(state_file) file = calloc(1, sizeof(*file));
+	struct stat status;
+	size_t half_size;
+	int r;
+
+	if (!file) {
+		close(fd);
+		return -ENOMEM;
+	}
+	file->fd = fd;
+	if (fstat(fd, &status) < 0)
+		return -errno;
+	if ((size_t)status.st_size < file_size(FIRST_HALF_SIZE))
+		return -EBADMSG;
+	half_size = ((size_t)status.st_size - sizeof(struct header)) / 2;
+	if (half_size % FIRST_HALF_SIZE != 0)
+		return -EBADMSG;
+	r = map(file, half_size);
+	if (r < 0)
+		return r;
+	if (memcmp(file->header->magic, MAGIC, sizeof(file->header->magic)) != 0)
+		return -EBADMSG;
+	memcpy(file->name, file->header->name, sizeof(file->name) - 1);
+	*ret = TAKE_PTR(file);
+	return 0;
+}
+
+void state_file_free(struct state_file *file)
+{
+	if (!file)
+		return;
+	if (file->header)
+		munmap(file->header, file_size(file->half_size));
+	auto_close(&file->fd);
+	free(file);
+}
+
+const char *state_file_name(const struct state_file *file)
+{
+	return file->name;
+}
+
+int state_file_fd(const struct state_file *file)
+{
+	return file->fd;
+}
+
+/* The other half is never a fallback: the samples after it have been published. */
+int state_file_read(const struct state_file *file, struct snapshot *ret)
+{
+	uint64_t offset = file->header->current;
+	size_t last = file_size(file->half_size) - sizeof(struct record);
+	const struct record *record;
+
+	if (offset == 0)
+		return -ENOENT;
+	if (offset < sizeof(struct header) || offset > last ||
+	    (offset - sizeof(struct header)) % FIRST_HALF_SIZE != 0)
+		return -EBADMSG;
+	record = record_at(file, offset);
+	if (!store_version_is_known(record->version))
+		return -EPROTONOSUPPORT;
+	if (record->size > last - offset ||
+	    record->checksum != checksum(record->data, record->size))
+		return -EBADMSG;
+	*ret = (struct snapshot){ .data = record->data, .size = record->size };
+	return 0;
+}
+
+int state_file_write(struct state_file *file, const void *data, size_t size)
+{
+	size_t half_size = file->half_size, offset = sizeof(struct header);
+	struct record *record;
+
+	while (half_size - sizeof(*record) < size)
+		half_size *= 2;
+	if (half_size > file->half_size) {
+		int r = grow(file, half_size);
+
+		if (r < 0)
+			return r;
+	}
+	if (file->header->current < offset + half_size)
+		offset += half_size;
+
+	record = record_at(file, offset);
+	record->version = STORE_VERSION;
+	record->size = size;
+	record->checksum = checksum(data, size);
+	if (size > 0)
+		memcpy(record->data, data, size);
+	atomic_store_explicit(&file->header->current, offset, memory_order_release);
+	return 0;
+}
+
+void state_file_empty(struct state_file *file)
+{
+	file->header->current = 0;
+}

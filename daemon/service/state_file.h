@@ -1,0 +1,33 @@
+/*
+ * One named state in a memory-mapped memfd, which the next process maps in its turn. A write is
+ * atomic against a kill at any instant: a reader finds the state before it or the one after.
+ */
+#pragma once
+
+#include "base/snapshot.h"
+
+#define STATE_NAME_SIZE 256
+
+struct state_file;
+
+int state_file_new(const char *name, struct state_file **ret);
+
+/* Takes the fd, even on failure. -EBADMSG if it is not a state file. */
+int state_file_open(int fd, struct state_file **ret);
+
+void state_file_free(struct state_file *file);
+DEFINE_AUTO(state_file, state_file_free)
+
+const char *state_file_name(const struct state_file *file);
+int state_file_fd(const struct state_file *file);
+
+/*
+ * Points into the file, until the next write. -ENOENT if it is empty, -EBADMSG if it is damaged,
+ * and -EPROTONOSUPPORT for an unknown version.
+ */
+int state_file_read(const struct state_file *file, struct snapshot *ret);
+
+/* Makes a system call only to grow the file. */
+int state_file_write(struct state_file *file, const void *data, size_t size);
+
+void state_file_empty(struct state_file *file);
