@@ -1,10 +1,11 @@
 """The fixtures, and the skips behind the markers of pytest.ini."""
 
 import contextlib
+import os
 
 import pytest
 
-from harness import Cgroup, Daemon, Workload, machine
+from harness import SOURCE, Cgroup, Daemon, Workload, machine
 
 REQUIREMENTS = {
     "root": machine.lacks_root,
@@ -19,10 +20,32 @@ def pytest_configure():
     machine.enter_namespace()
 
 
+def guest_only(item):
+    return item.path.is_relative_to(SOURCE / "tests/vm")
+
+
+def boot_of(item):
+    """Which of the boots in tools/vm.sh has what the test needs."""
+    if not item.get_closest_marker("pmu"):
+        return "plain"
+    return "pmu-smp" if item.get_closest_marker("smp") else "pmu"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in filter(guest_only, items):
+        item.add_marker("guest")
+    if boot := os.environ.get("COUNTERD_BOOT"):
+        items[:] = [item for item in items if boot_of(item) == boot]
+
+
 def pytest_runtest_setup(item):
+    if guest_only(item) and not machine.in_guest():
+        pytest.skip("changes the machine, so it runs only under ./dev vm")
     for marker, lacks in REQUIREMENTS.items():
         if item.get_closest_marker(marker) and (reason := lacks()):
-            pytest.skip(reason)
+            # The guest exists to have all of these: a skip there would hide that it is broken.
+            (pytest.fail if machine.in_guest() else pytest.skip)(reason)
 
 
 @pytest.fixture

@@ -65,7 +65,8 @@ def as_user(uid, groups=()):
 
 
 def in_guest():
-    return "COUNTERD_GUEST" in os.environ
+    """Whether this is the throw-away machine of ./dev vm, where a test may change anything."""
+    return "counterd.guest=" in Path("/proc/cmdline").read_text()
 
 
 def online_cpus():

@@ -45,6 +45,10 @@ class Task:
         assert reply.endswith(b"\n"), "the workload has ended"
         return int(reply)
 
+    def wait_asleep(self):
+        """A task runs a few instructions after its answer. This waits for the last of them."""
+        wait_for(lambda: _state(self.tid) == "S", f"task {self.tid} to sleep")
+
     def run(self, *words):
         """Any command, such as run("each", "getppid", 10). Returns the number in the reply."""
         self.send(*words)
