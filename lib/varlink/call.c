@@ -1,0 +1,161 @@
+#include "varlink/call.h"
+
+#include "varlink/connection.h"
+
+/* Sent with their NULs. */
+static const char end_continues[] = ",\"continues\":true}";
+static const char end_last[] = "}";
+
+json_t *varlink_call_get(const struct varlink_call *call, const char *name)
+{
+	json_t *value = json_object_get(call->parameters, name);
+
+	return json_is_null(value) ? NULL : value;
+}
+
+const char *varlink_call_string(const struct varlink_call *call, const char *name)
+{
+	return json_string_value(varlink_call_get(call, name));
+}
+
+uint64_t varlink_call_uint(const struct varlink_call *call, const char *name, uint64_t absent)
+{
+	const json_t *value = varlink_call_get(call, name);
+
+	return value ? (uint64_t)json_integer_value(value) : absent;
+}
+
+uid_t varlink_call_uid(const struct varlink_call *call)
+{
+	return call->connection->user->uid;
+}
+
+void varlink_call_hold(struct varlink_call *call, const struct varlink_call_ops *ops,
+                       void *userdata)
+{
+	call->ops = ops;
+	call->userdata = userdata;
+}
+
+void varlink_call_pace(struct varlink_call *call, bool on)
+{
+	call->paced = on;
+	varlink_connection_update(call->connection);
+}
+
+bool varlink_call_has_room(const struct varlink_call *call)
+{
+	return call->open && varlink_outbox_has_room(&call->connection->outbox);
+}
+
+bool varlink_call_affords(const struct varlink_call *call, const struct buffer *reply)
+{
+	return varlink_outbox_affords(&call->connection->outbox,
+	                              reply->size + VARLINK_ENVELOPE_BYTES);
+}
+
+static int add_text(const char *text, size_t size, void *reply)
+{
+	buffer_add(reply, text, size);
+	return 0;
+}
+
+/* Empty parameters may be left out, but are not: the smallest clients need no special case. */
+void varlink_reply_begin(struct buffer *reply)
+{
+	buffer_reset(reply);
+	buffer_add_string(reply, "{\"parameters\":");
+}
+
+void varlink_reply_encode(struct buffer *reply, json_t *parameters)
+{
+	varlink_reply_begin(reply);
+	if (json_dump_callback(parameters, add_text, reply, JSON_COMPACT) < 0)
+		reply->failed = true;
+	json_decref(parameters);
+}
+
+void varlink_error_encode(struct buffer *message, const char *error, json_t *parameters)
+{
+	varlink_reply_encode(message, parameters);
+	buffer_printf(message, ",\"error\":\"%s\"}%c", error, '\0');
+}
+
+json_t *varlink_limit_parameters(const char *limit, uint64_t value)
+{
+	return json_pack("{s:s,s:I}", "limit", limit, "value", (json_int_t)value);
+}
+
+static void deliver(struct varlink_call *call, const struct buffer *message, bool continues)
+{
+	if (!call->open)
+		return;
+	call->open = continues;
+	if (message->failed)
+		varlink_connection_close(call->connection);
+	else if (call->silent)
+		varlink_connection_update(call->connection);
+	else
+		varlink_connection_send(call->connection, message->data, message->size);
+}
+
+void varlink_call_exceeded(struct varlink_call *call, const char *limit, uint64_t value)
+{
+	AUTO_CLEAR(buffer) message = { 0 };
+
+	varlink_error_encode(&message, call->connection->server->config.limit_error,
+	                     varlink_limit_parameters(limit, value));
+	deliver(call, &message, false);
+}
+
+static void deliver_within_limits(struct varlink_call *call, const struct buffer *message,
+                                  bool continues)
+{
+	if (message->size > VARLINK_MAX_REPLY_BYTES)
+		varlink_call_exceeded(call, "replyBytes", VARLINK_MAX_REPLY_BYTES);
+	else if (!varlink_outbox_affords(&call->connection->outbox, message->size))
+		varlink_call_exceeded(call, "queuedBytes",
+		                      call->connection->user->quota->user_queued_bytes);
+	else
+		deliver(call, message, continues);
+}
+
+void varlink_call_send(struct varlink_call *call, struct buffer *reply, bool continues)
+{
+	size_t size = reply->size;
+
+	continues = continues && call->more;
+	if (continues)
+		buffer_add(reply, end_continues, sizeof(end_continues));
+	else
+		buffer_add(reply, end_last, sizeof(end_last));
+	deliver_within_limits(call, reply, continues);
+	reply->size = size;
+}
+
+void varlink_call_reply(struct varlink_call *call, json_t *parameters, bool continues)
+{
+	AUTO_CLEAR(buffer) reply = { 0 };
+
+	varlink_reply_encode(&reply, parameters);
+	varlink_call_send(call, &reply, continues);
+}
+
+void varlink_call_error(struct varlink_call *call, const char *error, json_t *parameters)
+{
+	AUTO_CLEAR(buffer) message = { 0 };
+
+	varlink_error_encode(&message, error, parameters);
+	deliver_within_limits(call, &message, false);
+}
+
+void varlink_call_invalid(struct varlink_call *call, const char *parameter)
+{
+	varlink_call_error(call, "org.varlink.service.InvalidParameter",
+	                   json_pack("{s:s}", "parameter", parameter));
+}
+
+void varlink_call_abort(struct varlink_call *call)
+{
+	varlink_connection_close(call->connection);
+}

@@ -1,0 +1,76 @@
+/*
+ * One client, and what it shares with its server. Private to lib/varlink.
+ *
+ * The socket is watched edge-triggered, and its callbacks only schedule one of two tasks. `upkeep`
+ * flushes, notices a close and frees; `work` reads, dispatches and produces, at its user's cost.
+ * Calls are served one at a time, which keeps pipelined replies in order.
+ */
+#pragma once
+
+#include "varlink/outbox.h"
+#include "varlink/scheduler.h"
+#include "varlink/server.h"
+
+struct varlink_server {
+	struct event_base *base;
+	struct varlink_config config;
+	struct varlink_listener *listener;
+	struct varlink_scheduler *scheduler;
+	struct varlink_user *users;
+	struct varlink_connection *connections;
+	size_t n_connections;
+};
+
+struct varlink_call {
+	struct varlink_connection *connection;
+	json_t *parameters;
+	/* Its last reply is still to come. */
+	bool open;
+	bool more;
+	/* Nobody wants the replies. */
+	bool silent;
+	bool paced;
+	/* Set from varlink_call_hold() until the release. */
+	const struct varlink_call_ops *ops;
+	void *userdata;
+};
+
+struct varlink_connection {
+	struct varlink_server *server;
+	struct varlink_user *user;
+	int fd;
+	struct event *read_event, *write_event;
+	struct varlink_task upkeep, work;
+
+	struct buffer input;
+	/* Of the input. */
+	size_t consumed;
+	struct varlink_outbox outbox;
+	struct varlink_call call;
+
+	/* The input may hold a whole request, or the socket more bytes. */
+	bool readable;
+	/* No more requests will be read. Replies go on. */
+	bool input_ended;
+	/* The client has closed. Requests that it sent before are still carried out. */
+	bool hung_up;
+	/* write_event is added. */
+	bool blocked;
+	/* It only waits to be freed. */
+	bool closed;
+
+	struct varlink_connection *prev, *next;
+};
+
+/* Takes the fd, even on failure. The server's list owns the connection. */
+int varlink_connection_new(struct varlink_server *server, int fd, struct varlink_user *user);
+void varlink_connection_free(struct varlink_connection *connection);
+
+/* None of these frees or calls back: they schedule it. */
+void varlink_connection_send(struct varlink_connection *connection, const char *data, size_t size);
+void varlink_connection_close(struct varlink_connection *connection);
+void varlink_connection_update(struct varlink_connection *connection);
+
+/* A whole error message, with its NUL. Takes the parameters. */
+void varlink_error_encode(struct buffer *message, const char *error, json_t *parameters);
+json_t *varlink_limit_parameters(const char *limit, uint64_t value);

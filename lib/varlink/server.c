@@ -1,0 +1,103 @@
+#include "varlink/server.h"
+
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "varlink/connection.h"
+#include "varlink/listener.h"
+
+/* For all clients together. */
+#define DRAIN_USEC (250 * USEC_PER_MSEC)
+
+static void refuse(struct varlink_server *server, int fd, uid_t uid, size_t limit)
+{
+	const struct varlink_config *config = &server->config;
+	AUTO_CLEAR(buffer) message = { 0 };
+
+	varlink_error_encode(&message, config->limit_error,
+	                     varlink_limit_parameters("connections", limit));
+	varlink_listener_refuse(server->listener, fd, &message);
+	if (config->client_dropped)
+		config->client_dropped(config->userdata, uid, "the user has too many connections");
+}
+
+static void on_accept_failed(void *userdata, int error)
+{
+	const struct varlink_server *server = userdata;
+
+	if (server->config.accept_failed)
+		server->config.accept_failed(server->config.userdata, error);
+}
+
+static void on_accepted(void *userdata, int fd)
+{
+	struct varlink_server *server = userdata;
+	struct varlink_user *user = NULL;
+	struct ucred peer;
+	size_t limit;
+
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) == 0)
+		user = varlink_users_get(&server->users, peer.uid, &server->config.quota);
+	if (!user) {
+		close(fd);
+		return;
+	}
+	limit = varlink_user_connection_limit(user, server->n_connections);
+	if (user->connections >= limit)
+		refuse(server, fd, user->uid, limit);
+	else
+		varlink_connection_new(server, fd, user);
+}
+
+int varlink_server_new(struct event_base *base, int listen_fd, const struct varlink_config *config,
+                       struct varlink_server **ret)
+{
+	static const struct varlink_listener_ops ops = { on_accepted, on_accept_failed };
+	AUTO(varlink_server) server = calloc(1, sizeof(*server));
+	int r;
+
+	if (!server) {
+		close(listen_fd);
+		return -ENOMEM;
+	}
+	server->base = base;
+	server->config = *config;
+	r = varlink_listener_new(base, listen_fd, &ops, server, &server->listener);
+	if (r < 0)
+		return r;
+	r = varlink_scheduler_new(base, &server->scheduler);
+	if (r < 0)
+		return r;
+	*ret = TAKE_PTR(server);
+	return 0;
+}
+
+void varlink_server_start(struct varlink_server *server)
+{
+	varlink_listener_start(server->listener);
+}
+
+void varlink_server_free(struct varlink_server *server)
+{
+	uint64_t deadline = clock_usec(CLOCK_MONOTONIC) + DRAIN_USEC;
+	struct varlink_connection *connection, *next;
+
+	if (!server)
+		return;
+	varlink_listener_free(server->listener);
+	DL_FOREACH (server->connections, connection)
+		varlink_call_error(&connection->call, server->config.stop_error, json_object());
+	DL_FOREACH_SAFE (server->connections, connection, next) {
+		if (!connection->closed)
+			varlink_outbox_drain(&connection->outbox, deadline);
+		varlink_connection_free(connection);
+	}
+	varlink_scheduler_free(server->scheduler);
+	varlink_users_free(server->users);
+	free(server);
+}
+
+size_t varlink_server_n_connections(const struct varlink_server *server)
+{
+	return server->n_connections;
+}
