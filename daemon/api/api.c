@@ -1,0 +1,192 @@
+#include "api/api.h"
+
+#include <sys/param.h>
+
+#include "api/alert_feed.h"
+#include "api/channel.h"
+#include "api/methods.h"
+#include "build-config.h"
+#include "service/log.h"
+
+#define MIB ((size_t)1024 * 1024)
+
+/* Of the fds that counters may not take: for the loop, the watchers, Prometheus and files. */
+#define OWN_FDS 40
+#define MIN_CONNECTIONS 8
+
+static const struct varlink_field set_fields[] = {
+	{ "set", JSON_STRING, .required = true },
+	{ 0 },
+};
+
+static const struct varlink_field subscribe_fields[] = {
+	{ "set", JSON_STRING, .required = true },
+	{ "count", JSON_INTEGER, .minimum = 1 },
+	{ "intervalUsec", JSON_INTEGER },
+	{ "epoch", JSON_STRING },
+	{ "afterSeq", JSON_INTEGER },
+	{ 0 },
+};
+
+static const struct varlink_field history_fields[] = {
+	{ "set", JSON_STRING, .required = true },
+	{ "sinceUsec", JSON_INTEGER },
+	{ "untilUsec", JSON_INTEGER },
+	{ "stepUsec", JSON_INTEGER },
+	{ 0 },
+};
+
+static const struct varlink_method methods[] = {
+	{ "List", method_list },
+	{ "Read", method_read, set_fields },
+	{ "Subscribe", method_subscribe, subscribe_fields, .streams = true },
+	{ "History", method_history, history_fields, .streams = true },
+	{ "Alerts", method_alerts, .streams = true },
+	{ "Enable", method_enable, set_fields, .privileged = true },
+	{ "Disable", method_disable, set_fields, .privileged = true },
+	{ "Pause", method_pause, .streams = true, .privileged = true },
+	{ "Reload", method_reload, .privileged = true },
+	{ "Status", method_status },
+	{ 0 },
+};
+
+static const struct varlink_interface interface = {
+	.name = "io.counterd", .methods = methods, .description =
+#include "api/io.counterd.varlink.h"
+};
+
+static struct varlink_quota quota_for(const struct host *host)
+{
+	size_t taken = host->fd_budget + OWN_FDS + VARLINK_EXTRA_FDS;
+
+	return (struct varlink_quota){
+		.connections = MAX(host->fd_limit, taken + MIN_CONNECTIONS) - taken,
+		.user_connections = 1024,
+		.user_queued_bytes = 64 * MIB,
+		.user_socket_bytes = 512 * MIB,
+		.user_requests_per_second = 10000,
+		.user_loop_percent = 25,
+		.burst_seconds = 2,
+	};
+}
+
+static void on_client_dropped(UNUSED void *userdata, uid_t uid, const char *why)
+{
+	log_warning("closing a connection of uid %u: %s", (unsigned)uid, why);
+}
+
+static void on_accept_failed(UNUSED void *userdata, int error)
+{
+	log_warning("cannot accept connections: %s; new clients wait until that passes",
+	            strerror(-error));
+}
+
+static void on_sample(struct manager_listener *listener, UNUSED struct set *set,
+                      const struct sample *sample)
+{
+	struct channel *channel = channel_find((struct api *)listener, sample->layout->set);
+
+	if (channel)
+		channel_publish(channel, sample);
+}
+
+static void on_alert(struct manager_listener *listener, const struct alert *alert)
+{
+	alert_feed_add(((struct api *)listener)->alerts, alert);
+}
+
+static void on_set_removed(struct manager_listener *listener, const char *name)
+{
+	struct channel *channel = channel_find((struct api *)listener, name);
+
+	if (channel)
+		channel_end(channel);
+}
+
+static void on_ready(struct manager_listener *listener)
+{
+	varlink_server_start(((struct api *)listener)->server);
+}
+
+static int serve(struct api *api, int listen_fd)
+{
+	const struct host *host = manager_host(api->manager);
+	const struct varlink_config config = {
+		.vendor = "counterd",
+		.product = "counterd",
+		.version = COUNTERD_VERSION,
+		.url = "man:counterd(8)",
+		.interface = &interface,
+		.quota = quota_for(host),
+		.limit_error = API_ERROR("LimitExceeded"),
+		.stop_error = API_ERROR("ShuttingDown"),
+		.client_dropped = on_client_dropped,
+		.accept_failed = on_accept_failed,
+		.userdata = api,
+	};
+
+	return varlink_server_new(host->poller->base, listen_fd, &config, &api->server);
+}
+
+int api_new(struct manager *manager, int listen_fd, const char *path, struct api **ret)
+{
+	AUTO_CLOSE int fd = listen_fd;
+	AUTO(api) api = calloc(1, sizeof(*api));
+	int r;
+
+	if (!api)
+		return -ENOMEM;
+	api->manager = manager;
+	api->listener = (struct manager_listener){ .sample = on_sample,
+		                                   .alert = on_alert,
+		                                   .set_removed = on_set_removed,
+		                                   .ready = on_ready };
+	manager_listen(manager, &api->listener);
+	if (path && lstat(path, &api->file) == 0) {
+		api->path = strdup(path);
+		if (!api->path)
+			return -ENOMEM;
+	}
+	r = alert_feed_new(manager_host(manager)->poller->base, &api->alerts);
+	if (r < 0)
+		return r;
+	r = serve(api, TAKE_FD(fd));
+	if (r < 0)
+		return r;
+	*ret = TAKE_PTR(api);
+	return 0;
+}
+
+/* Someone may have removed it, and started another daemon on the path. */
+static void remove_socket_file(const struct api *api)
+{
+	struct stat now;
+
+	if (api->path && lstat(api->path, &now) == 0 && now.st_dev == api->file.st_dev &&
+	    now.st_ino == api->file.st_ino)
+		unlink(api->path);
+}
+
+void api_free(struct api *api)
+{
+	if (!api)
+		return;
+	manager_unlisten(api->manager, &api->listener);
+	remove_socket_file(api);
+	for (struct channel *channel = api->channels; channel; channel = channel->hh.next)
+		channel_flush(channel);
+	if (api->alerts)
+		alert_feed_flush(api->alerts);
+	varlink_server_free(api->server);
+	alert_feed_free(api->alerts);
+	sample_encoder_clear(&api->reading.encoder);
+	buffer_clear(&api->reading.reply);
+	buffer_clear(&api->sample_reply);
+	free(api->path);
+	free(api);
+}
+
+size_t api_n_clients(const struct api *api)
+{
+	return varlink_server_n_connections(api->server);
+}

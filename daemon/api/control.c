@@ -1,0 +1,132 @@
+/* The privileged methods. */
+#include "api/methods.h"
+
+struct reload_call {
+	/* First, so that a request is its call. */
+	struct reload_request request;
+	struct manager *manager;
+	struct varlink_call *call;
+	bool done;
+};
+
+static void fail(struct varlink_call *call, const char *action, int error)
+{
+	json_t *message = json_sprintf("cannot %s: %s", action, strerror(-error));
+
+	varlink_call_error(call, API_ERROR("Failed"), json_pack("{s:o}", "message", message));
+}
+
+static void switch_set(struct api *api, struct varlink_call *call, bool enabled)
+{
+	struct set *set = api_find_set(api, call);
+	int r;
+
+	if (!set)
+		return;
+	api->reading.expiry_usec = 0;
+	r = manager_enable(api->manager, set, enabled);
+	if (r < 0)
+		fail(call, enabled ? "enable the set" : "disable the set", r);
+	else
+		varlink_call_reply(call, json_object(), false);
+}
+
+void method_enable(struct varlink_call *call, void *userdata)
+{
+	switch_set(userdata, call, true);
+}
+
+void method_disable(struct varlink_call *call, void *userdata)
+{
+	switch_set(userdata, call, false);
+}
+
+static void release_pause(void *manager)
+{
+	manager_resume(manager);
+}
+
+void method_pause(struct varlink_call *call, void *userdata)
+{
+	static const struct varlink_call_ops ops = { .release = release_pause };
+	struct api *api = userdata;
+	int r = manager_pause(api->manager);
+
+	if (r < 0) {
+		fail(call, "release the hardware counters", r);
+		return;
+	}
+	api->reading.expiry_usec = 0;
+	varlink_call_hold(call, &ops, api->manager);
+	varlink_call_reply(call, json_object(), true);
+}
+
+static json_t *describe_names(char **names)
+{
+	json_t *array = json_array();
+
+	for (; names && *names; names++)
+		array = api_json_append(array, api_json_text(*names));
+	return array;
+}
+
+static json_t *describe_problems(const struct problem_list *list)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < list->count; i++) {
+		const struct problem *problem = &list->problems[i];
+		json_t *line = problem->line > 0 ? json_integer(problem->line) : NULL;
+
+		array = api_json_append(array,
+		                        json_pack("{s:o,s:o*,s:o}", "file",
+		                                  api_json_text(problem->file ?: ""), "line", line,
+		                                  "message", api_json_text(problem->message)));
+	}
+	return json_pack("{s:o}", "problems", array);
+}
+
+static void on_reloaded(struct reload_request *request, const struct reload_result *result)
+{
+	struct reload_call *reload = (struct reload_call *)request;
+
+	reload->done = true;
+	if (result->error == 0)
+		varlink_call_reply(reload->call,
+		                   json_pack("{s:o,s:o,s:o}", "added",
+		                             describe_names(result->added), "changed",
+		                             describe_names(result->changed), "removed",
+		                             describe_names(result->removed)),
+		                   false);
+	else if (result->problems.count > 0)
+		varlink_call_error(reload->call, API_ERROR("InvalidConfig"),
+		                   describe_problems(&result->problems));
+	else
+		fail(reload->call, "reload", result->error);
+}
+
+static void release_reload(void *userdata)
+{
+	struct reload_call *reload = userdata;
+
+	if (!reload->done)
+		manager_reload_forget(reload->manager, &reload->request);
+	free(reload);
+}
+
+void method_reload(struct varlink_call *call, void *userdata)
+{
+	static const struct varlink_call_ops ops = { .release = release_reload };
+	const struct api *api = userdata;
+	struct reload_call *reload = malloc(sizeof(*reload));
+
+	if (!reload) {
+		varlink_call_abort(call);
+		return;
+	}
+	*reload = (struct reload_call){ .request = { .done = on_reloaded },
+		                        .manager = api->manager,
+		                        .call = call };
+	varlink_call_hold(call, &ops, reload);
+	manager_reload(api->manager, &reload->request);
+}

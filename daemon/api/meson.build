@@ -1,0 +1,7 @@
+# The daemon serves io.counterd.varlink itself, each line as a C string.
+daemon_sources += custom_target(
+  input: 'io.counterd.varlink',
+  output: 'io.counterd.varlink.h',
+  command: [find_program('sed'), '-f', files('quote.sed'), '@INPUT@'],
+  capture: true,
+)

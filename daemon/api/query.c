@@ -1,0 +1,95 @@
+/* The methods that answer at once and change nothing. */
+#include "api/methods.h"
+#include "base/clock.h"
+
+/* A reading that took this much CPU time is shared with those who ask soon after. */
+#define COSTLY_USEC USEC_PER_MSEC
+#define SHARE_USEC (10 * USEC_PER_MSEC)
+
+static json_t *describe_event(const struct set *set, size_t index)
+{
+	const struct layout_event *event = &set_layout(set)->events[index];
+	struct event_status status = set_event_status(set, index);
+	bool scaled = event->unit || event->scale != 1;
+
+	return json_pack("{s:o,s:s,s:o*,s:o*,s:o*}", "name", api_json_text(event->name), "state",
+	                 status.state, "reason", api_json_text(status.reason), "unit",
+	                 api_json_text(event->unit), "scale",
+	                 scaled ? json_real(event->scale) : NULL);
+}
+
+static json_t *describe_set(struct set *set)
+{
+	const struct set_config *config = set_config(set);
+	const struct layout *layout = set_layout(set);
+	json_t *events = json_array(), *metrics = json_array();
+	struct set_status status;
+
+	for (size_t i = 0; i < layout->n_events; i++)
+		events = api_json_append(events, describe_event(set, i));
+	for (size_t i = 0; i < layout->n_metrics; i++)
+		metrics = api_json_append(metrics, api_json_text(layout->metrics[i].name));
+	status = set_status(set);
+	return json_pack("{s:o,s:s,s:o*,s:s,s:s,s:I,s:I,s:I,s:o,s:o}", "name",
+	                 api_json_text(config->name), "state", status.state, "reason",
+	                 api_json_text(status.reason), "engine", status.engine, "by",
+	                 by_name(config->by), "intervalUsec", (json_int_t)config->interval_usec,
+	                 "historyUsec", (json_int_t)config->history_usec, "fds",
+	                 (json_int_t)status.fds, "events", events, "metrics", metrics);
+}
+
+void method_list(struct varlink_call *call, void *userdata)
+{
+	const struct api *api = userdata;
+	json_t *sets = json_array();
+
+	for (size_t i = 0; i < manager_n_sets(api->manager); i++)
+		sets = api_json_append(sets, describe_set(manager_set_at(api->manager, i)));
+	varlink_call_reply(call, json_pack("{s:o}", "sets", sets), false);
+}
+
+static void take_reading(struct reading *reading, struct set *set, uint64_t now)
+{
+	uint64_t start = clock_usec(CLOCK_THREAD_CPUTIME_ID);
+	const struct sample *sample = set_read(set);
+
+	reading->expiry_usec = 0;
+	if (!sample) {
+		reading->reply.failed = true;
+		return;
+	}
+	api_begin_sample_reply(&reading->encoder, sample, &reading->reply);
+	buffer_add_char(&reading->reply, '}');
+	reading->seq = sample->seq;
+	if (clock_usec(CLOCK_THREAD_CPUTIME_ID) - start >= COSTLY_USEC)
+		reading->expiry_usec = now + SHARE_USEC;
+}
+
+void method_read(struct varlink_call *call, void *userdata)
+{
+	struct api *api = userdata;
+	struct reading *reading = &api->reading;
+	struct set *set = api_find_set(api, call);
+	uint64_t now = clock_usec(CLOCK_MONOTONIC);
+
+	if (!set)
+		return;
+	if (now >= reading->expiry_usec || reading->encoder.layout != set_layout(set) ||
+	    reading->seq != set_seq(set))
+		take_reading(reading, set, now);
+	varlink_call_send(call, &reading->reply, false);
+}
+
+void method_status(struct varlink_call *call, void *userdata)
+{
+	const struct api *api = userdata;
+	struct manager_status status = manager_status(api->manager);
+	json_t *reply = json_pack(
+	        "{s:I,s:I,s:I,s:I,s:I,s:I,s:I}", "uptimeUsec", (json_int_t)status.uptime_usec,
+	        "cpuUsec", (json_int_t)status.cpu_usec, "memoryBytes",
+	        (json_int_t)status.memory_bytes, "fds", (json_int_t)status.fds, "fdLimit",
+	        (json_int_t)status.fd_limit, "clients", (json_int_t)api_n_clients(api), "lateTicks",
+	        (json_int_t)status.late_ticks);
+
+	varlink_call_reply(call, reply, false);
+}

@@ -1,0 +1,138 @@
+#include "api/replay.h"
+
+#include <sys/param.h>
+
+#include "api/channel.h"
+
+struct replay {
+	char epoch[EPOCH_SIZE];
+	uint64_t next_seq;
+	uint64_t last_seq;
+	/* The client knows where it is, so it is told of a gap. */
+	bool placed;
+	struct history_reader *reader;
+	struct merge *merge;
+	struct sample_encoder encoder;
+};
+
+int replay_new(const struct set *set, uint64_t first_seq, uint64_t last_seq, struct replay **ret)
+{
+	AUTO(replay) replay = calloc(1, sizeof(*replay));
+
+	if (!replay || history_reader_new(&replay->reader) < 0 || merge_new(&replay->merge) < 0)
+		return -ENOMEM;
+	memcpy(replay->epoch, set_layout(set)->epoch, EPOCH_SIZE);
+	replay->next_seq = first_seq;
+	replay->last_seq = last_seq;
+	replay->placed = last_seq == REPLAY_THEN_LIVE;
+	*ret = TAKE_PTR(replay);
+	return 0;
+}
+
+void replay_free(struct replay *replay)
+{
+	if (!replay)
+		return;
+	history_reader_free(replay->reader);
+	merge_free(replay->merge);
+	sample_encoder_clear(&replay->encoder);
+	free(replay);
+}
+
+static uint64_t oldest_seq(const struct set *set)
+{
+	return set_history(set) ? history_oldest_seq(set_history(set)) : 0;
+}
+
+void replay_refuse(struct varlink_call *call, const struct set *set)
+{
+	uint64_t oldest = oldest_seq(set);
+
+	varlink_call_error(call, API_ERROR("CursorExpired"),
+	                   json_pack("{s:s,s:o*}", "epoch", set_layout(set)->epoch, "oldestSeq",
+	                             oldest > 0 ? json_integer((json_int_t)oldest) : NULL));
+}
+
+static void send_sample(struct stream *stream, const struct sample *sample)
+{
+	struct buffer *reply = &stream->channel->api->sample_reply;
+
+	if (sample->seq == stream->replay->last_seq)
+		stream->remaining = 1;
+	api_begin_sample_reply(&stream->replay->encoder, sample, reply);
+	stream_send(stream, reply);
+}
+
+static void add_sample(struct stream *stream, const struct sample *sample)
+{
+	struct replay *replay = stream->replay;
+	uint64_t ticks = stream_ticks(stream, sample->layout);
+
+	replay->next_seq++;
+	replay->placed = true;
+	if (ticks == 1)
+		send_sample(stream, sample);
+	else if (merge_add(replay->merge, sample) < 0)
+		varlink_call_abort(stream->call);
+	else if (merge_count(replay->merge) >= ticks || sample->seq == replay->last_seq)
+		send_sample(stream, merge_take(replay->merge));
+}
+
+/* The ring has overtaken the reader. */
+static void pass_gap(struct stream *stream, const struct set *set)
+{
+	struct replay *replay = stream->replay;
+	uint64_t kept = oldest_seq(set) ?: set_seq(set) + 1;
+	uint64_t last_missing = MIN(MAX(kept - 1, replay->next_seq), replay->last_seq);
+
+	if (replay->placed)
+		stream->skipped += last_missing - replay->next_seq + 1;
+	replay->next_seq = last_missing + 1;
+}
+
+static void finish(struct stream *stream)
+{
+	AUTO(replay) replay = TAKE_PTR(stream->replay);
+	json_t *skipped;
+
+	varlink_call_pace(stream->call, false);
+	if (replay->last_seq == REPLAY_THEN_LIVE) {
+		channel_go_live(stream, TAKE_PTR(replay->merge));
+		return;
+	}
+	/* Had there been a last sample, it would have ended the call. */
+	skipped = stream->skipped > 0 ? json_integer((json_int_t)stream->skipped) : NULL;
+	varlink_call_reply(stream->call, json_pack("{s:o*}", "skipped", skipped), false);
+}
+
+void replay_step(struct stream *stream)
+{
+	struct channel *channel = stream->channel;
+	const struct set *set = manager_find_set(channel->api->manager, channel->name);
+	struct replay *replay = stream->replay;
+	const struct sample *sample = NULL;
+	int r = -ENOENT;
+
+	if (!set) {
+		channel_end(channel);
+		return;
+	}
+	if (strcmp(set_layout(set)->epoch, replay->epoch) != 0) {
+		replay_refuse(stream->call, set);
+		return;
+	}
+	if (replay->next_seq > MIN(replay->last_seq, set_seq(set))) {
+		finish(stream);
+		return;
+	}
+	if (set_history(set))
+		r = history_read(replay->reader, set_history(set), replay->next_seq, &sample);
+	if (r == -ENOMEM)
+		varlink_call_abort(stream->call);
+	else if (merge_count(replay->merge) > 0 && (r < 0 || !merge_accepts(replay->merge, sample)))
+		send_sample(stream, merge_take(replay->merge));
+	else if (r < 0)
+		pass_gap(stream, set);
+	else
+		add_sample(stream, sample);
+}

@@ -1,0 +1,97 @@
+/* The methods that stream samples. */
+#include "api/channel.h"
+#include "api/replay.h"
+
+static void produce(void *stream)
+{
+	replay_step(stream);
+}
+
+static void release(void *userdata)
+{
+	struct stream *stream = userdata;
+
+	channel_remove_stream(stream);
+	replay_free(stream->replay);
+	free(stream);
+}
+
+/* Starts with the ticks from first_seq, or with none of the past if that is 0. */
+static void start_stream(struct api *api, struct varlink_call *call, const struct set *set,
+                         uint64_t interval_usec, uint64_t first_seq, uint64_t last_seq)
+{
+	static const struct varlink_call_ops ops = { produce, release };
+	struct stream *stream = malloc(sizeof(*stream));
+
+	if (stream)
+		*stream = (struct stream){
+			.call = call,
+			.interval_usec = interval_usec,
+			.remaining = varlink_call_uint(call, "count", UINT64_MAX),
+		};
+	if (!stream || channel_add_stream(api, set, stream) < 0) {
+		free(stream);
+		varlink_call_abort(call);
+		return;
+	}
+	varlink_call_hold(call, &ops, stream);
+	if (first_seq == 0) {
+		channel_go_live(stream, NULL);
+	} else if (replay_new(set, first_seq, last_seq, &stream->replay) < 0) {
+		varlink_call_abort(call);
+	} else {
+		varlink_call_pace(call, true);
+		/* Before a tick can drop the first sample, or come with no history to keep it. */
+		replay_step(stream);
+	}
+}
+
+static bool can_resume(const struct set *set, const char *epoch, uint64_t after_seq)
+{
+	const struct history *history = set_history(set);
+	uint64_t oldest = history ? history_oldest_seq(history) : 0;
+
+	if (strcmp(epoch, set_layout(set)->epoch) != 0 || after_seq > set_seq(set))
+		return false;
+	return after_seq == set_seq(set) || (oldest > 0 && oldest <= after_seq + 1);
+}
+
+void method_subscribe(struct varlink_call *call, void *userdata)
+{
+	const struct set *set = api_find_set(userdata, call);
+	const char *epoch = varlink_call_string(call, "epoch");
+	bool resumes = varlink_call_get(call, "afterSeq");
+	uint64_t after_seq = varlink_call_uint(call, "afterSeq", 0);
+
+	if (!set)
+		return;
+	if (resumes != (epoch != NULL))
+		varlink_call_invalid(call, resumes ? "epoch" : "afterSeq");
+	else if (resumes && !can_resume(set, epoch, after_seq))
+		replay_refuse(call, set);
+	else
+		start_stream(userdata, call, set, varlink_call_uint(call, "intervalUsec", 0),
+		             resumes ? after_seq + 1 : 0, REPLAY_THEN_LIVE);
+}
+
+void method_history(struct varlink_call *call, void *userdata)
+{
+	const struct set *set = api_find_set(userdata, call);
+	const struct history *history = set ? set_history(set) : NULL;
+	uint64_t first_seq = 1, last_seq = 0;
+
+	if (!set)
+		return;
+	if (history && history_newest_seq(history) > 0) {
+		first_seq = history_oldest_seq(history);
+		last_seq = history_newest_seq(history);
+		if (varlink_call_get(call, "sinceUsec"))
+			first_seq = history_find(history, varlink_call_uint(call, "sinceUsec", 0));
+		if (varlink_call_get(call, "untilUsec"))
+			last_seq =
+			        history_find(history, varlink_call_uint(call, "untilUsec", 0) + 1) -
+			        1;
+	}
+	start_stream(userdata, call, set, varlink_call_uint(call, "stepUsec", 0), first_seq,
+	             last_seq);
+}
