@@ -19,7 +19,7 @@
 
 struct header {
 	char magic[8];
-	/* Where the current record is, or 0. */
+	/* Where the current record is, from pointer_to(); or 0. */
 	_Atomic uint64_t current;
 	char name[STATE_NAME_SIZE];
 };
@@ -68,6 +68,12 @@ static uint64_t checksum(const char *data, size_t size)
 	for (size_t i = 0; i < size; i++)
 		a = mix(a, (unsigned char)data[i]);
 	return mix(mix(mix(a, b), c), d);
+}
+
+/* The offset with its complement, so that damage cannot turn it to the older record. */
+static uint64_t pointer_to(uint32_t offset)
+{
+	return (uint64_t)~offset << 32 | offset;
 }
 
 static size_t file_size(size_t half_size)
@@ -177,13 +183,14 @@ int state_file_fd(const struct state_file *file)
 /* The other half is never a fallback: the samples after it have been published. */
 int state_file_read(const struct state_file *file, struct snapshot *ret)
 {
-	uint64_t offset = file->header->current;
+	uint64_t pointer = file->header->current;
+	uint32_t offset = (uint32_t)pointer;
 	size_t last = file_size(file->half_size) - sizeof(struct record);
 	const struct record *record;
 
-	if (offset == 0)
+	if (pointer == 0)
 		return -ENOENT;
-	if (offset < sizeof(struct header) || offset > last ||
+	if (pointer != pointer_to(offset) || offset < sizeof(struct header) || offset > last ||
 	    (offset - sizeof(struct header)) % FIRST_HALF_SIZE != 0)
 		return -EBADMSG;
 	record = record_at(file, offset);
@@ -201,6 +208,8 @@ int state_file_write(struct state_file *file, const void *data, size_t size)
 	size_t half_size = file->half_size, offset = sizeof(struct header);
 	struct record *record;
 
+	if (size > STATE_SIZE_LIMIT)
+		return -EFBIG;
 	while (half_size - sizeof(*record) < size)
 		half_size *= 2;
 	if (half_size > file->half_size) {
@@ -209,7 +218,7 @@ int state_file_write(struct state_file *file, const void *data, size_t size)
 		if (r < 0)
 			return r;
 	}
-	if (file->header->current < offset + half_size)
+	if ((uint32_t)file->header->current < offset + half_size)
 		offset += half_size;
 
 	record = record_at(file, offset);
@@ -218,7 +227,7 @@ int state_file_write(struct state_file *file, const void *data, size_t size)
 	record->checksum = checksum(data, size);
 	if (size > 0)
 		memcpy(record->data, data, size);
-	atomic_store_explicit(&file->header->current, offset, memory_order_release);
+	atomic_store_explicit(&file->header->current, pointer_to(offset), memory_order_release);
 	return 0;
 }
 

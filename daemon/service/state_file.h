@@ -7,6 +7,7 @@
 #include "base/snapshot.h"
 
 #define STATE_NAME_SIZE 256
+#define STATE_SIZE_LIMIT ((size_t)1 << 30)
 
 struct state_file;
 
