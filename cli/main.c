@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "base/suggest.h"
-#include "build-config.h"
+#include "client/counterd.h"
 #include "verbs.h"
 
 static const struct verb {
@@ -63,8 +63,7 @@ static int run_verb(struct options *options, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	const char *socket = getenv("COUNTERD_SOCKET");
-	struct options options = { .socket = socket && *socket ? socket : DEFAULT_SOCKET };
+	struct options options = { .socket = counterd_default_socket() };
 	char help[] = "--help";
 
 	output_init();

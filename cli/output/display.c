@@ -1,6 +1,9 @@
 #include "output/display.h"
 
+#include <errno.h>
 #include <langinfo.h>
+#include <stdarg.h>
+#include <sys/ioctl.h>
 #include <wchar.h>
 
 #include "base/text.h"
@@ -67,4 +70,38 @@ size_t display_add_cut(struct buffer *out, const char *text, size_t width, enum 
 		passed += (size_t)measure(p, &length);
 	buffer_printf(out, "%.*s%s", (int)(p - start), start, mark);
 	return passed + 1;
+}
+
+size_t display_width(const char *text)
+{
+	AUTO_CLEAR(buffer) shown = { 0 };
+
+	return display_add(&shown, text);
+}
+
+size_t display_columns(void)
+{
+	struct winsize size;
+
+	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+int display_print(const char *format, ...)
+{
+	AUTO_CLEAR(buffer) shown = { 0 };
+	va_list arguments;
+	char *text;
+	int length;
+
+	va_start(arguments, format);
+	length = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	if (length < 0)
+		return -ENOMEM;
+	display_add(&shown, text);
+	free(text);
+	if (!buffer_string(&shown))
+		return -ENOMEM;
+	puts(shown.data);
+	return 0;
 }

@@ -17,3 +17,11 @@ enum cut {
 
 /* Likewise, but shortened to at most `width` columns, with a mark where it was cut. */
 size_t display_add_cut(struct buffer *out, const char *text, size_t width, enum cut cut);
+
+size_t display_width(const char *text);
+
+/* The width of the terminal on standard output, or 0 if that is not one. */
+size_t display_columns(void);
+
+/* Prints one line of any text on standard output. 0 or -ENOMEM. */
+int display_print(const char *format, ...) PRINTF(1, 2);

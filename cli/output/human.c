@@ -10,7 +10,7 @@
 #include "base/duration.h"
 #include "base/number.h"
 
-static PRINTF(1, 2) struct human human(const char *format, ...)
+struct human human_printf(const char *format, ...)
 {
 	struct human result;
 	va_list arguments;
@@ -42,18 +42,18 @@ struct human human_number(double value)
 	double scaled = value;
 
 	if (value == 0)
-		return human("0");
+		return human_printf("0");
 	if (fabs(value) < 1e-4)
-		return human("%.1e", value);
+		return human_printf("%.1e", value);
 	if (fabs(value) < 1e-2)
-		return human("%.2g", value);
+		return human_printf("%.2g", value);
 	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
 		/* From 999.5 up, three digits would round to 1e+03. */
 		if (fabs(scaled) < 999.5)
-			return human("%.3g%s", scaled, prefixes[i]);
+			return human_printf("%.3g%s", scaled, prefixes[i]);
 		scaled /= 1000;
 	}
-	return human("%.0e", value);
+	return human_printf("%.0e", value);
 }
 
 struct human human_bytes(uint64_t bytes)
@@ -62,10 +62,10 @@ struct human human_bytes(uint64_t bytes)
 	double scaled = (double)bytes / 1024;
 
 	if (bytes < 1024)
-		return human("%" PRIu64 " B", bytes);
+		return human_printf("%" PRIu64 " B", bytes);
 	for (; scaled >= 1023.95; prefix++)
 		scaled /= 1024;
-	return human("%.1f %ciB", scaled, *prefix);
+	return human_printf("%.1f %ciB", scaled, *prefix);
 }
 
 struct human human_duration(uint64_t usec)
@@ -75,12 +75,13 @@ struct human human_duration(uint64_t usec)
 	                                        : USEC_PER_SEC;
 
 	if (usec > 0 && usec < USEC_PER_MSEC)
-		return human("%" PRIu64 "us", usec);
+		return human_printf("%" PRIu64 "us", usec);
 	if (usec > 0 && usec < 999500)
-		return human("%.3gms", (double)usec / USEC_PER_MSEC);
+		return human_printf("%.3gms", (double)usec / USEC_PER_MSEC);
 	if (usec < 59950 * USEC_PER_MSEC)
-		return human("%.3gs", (double)usec / USEC_PER_SEC);
-	return human("%s", duration_format((usec / unit + (usec % unit >= unit / 2)) * unit).text);
+		return human_printf("%.3gs", (double)usec / USEC_PER_SEC);
+	return human_printf("%s",
+	                    duration_format((usec / unit + (usec % unit >= unit / 2)) * unit).text);
 }
 
 static struct tm local_time(uint64_t usec)
@@ -95,11 +96,12 @@ static struct tm local_time(uint64_t usec)
 struct human human_time(uint64_t usec, bool precise)
 {
 	struct tm local = local_time(usec);
-	struct human result = human("%02d:%02d:%02d", local.tm_hour, local.tm_min, local.tm_sec);
+	struct human result =
+	        human_printf("%02d:%02d:%02d", local.tm_hour, local.tm_min, local.tm_sec);
 
 	if (!precise)
 		return result;
-	return human("%s.%03" PRIu64, result.text, usec % USEC_PER_SEC / USEC_PER_MSEC);
+	return human_printf("%s.%03" PRIu64, result.text, usec % USEC_PER_SEC / USEC_PER_MSEC);
 }
 
 struct human human_date(uint64_t usec)

@@ -4,9 +4,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/cleanup.h"
+
 struct human {
 	char text[40];
 };
+
+/* Cut short if it does not fit. */
+struct human human_printf(const char *format, ...) PRINTF(1, 2);
 
 /* Exact: "1,234,567". */
 struct human human_count(uint64_t count);

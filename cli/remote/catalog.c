@@ -1,0 +1,134 @@
+#include "remote/catalog.h"
+
+#include "base/buffer.h"
+#include "base/suggest.h"
+
+#define NAMES_SHOWN 8
+
+void catalog_clear(struct catalog *catalog)
+{
+	for (size_t i = 0; i < catalog->n_sets; i++)
+		free(catalog->sets[i].events);
+	free(catalog->sets);
+	json_decref(catalog->json);
+	*catalog = (struct catalog){ 0 };
+}
+
+static int parse_set(struct catalog_set *set, json_t *object)
+{
+	json_t *events = json_object_get(object, "events");
+
+	*set = (struct catalog_set){
+		.json = object,
+		.name = remote_text(object, "name"),
+		.state = remote_text(object, "state"),
+		.reason = remote_text(object, "reason"),
+		.engine = remote_text(object, "engine"),
+		.by = remote_text(object, "by"),
+		.interval_usec = remote_number(object, "intervalUsec"),
+		.history_usec = remote_number(object, "historyUsec"),
+		.fds = remote_number(object, "fds"),
+		.events = calloc(json_array_size(events) + 1, sizeof(*set->events)),
+		.n_events = json_array_size(events),
+		.metrics = json_object_get(object, "metrics"),
+	};
+	if (!set->events)
+		return -ENOMEM;
+	for (size_t i = 0; i < set->n_events; i++) {
+		json_t *event = json_array_get(events, i);
+
+		set->events[i] = (struct catalog_event){
+			.name = remote_text(event, "name"),
+			.state = remote_text(event, "state"),
+			.reason = remote_text(event, "reason"),
+			.unit = remote_text(event, "unit"),
+			.scale = json_number_value(json_object_get(event, "scale")) ?: 1,
+		};
+	}
+	return set->interval_usec > 0 ? 0 : -EBADMSG;
+}
+
+int catalog_parse(struct catalog *catalog, const struct counterd_reply *reply)
+{
+	AUTO_CLEAR(catalog) parsed = { .json = remote_parameters(reply) };
+	json_t *sets = json_object_get(parsed.json, "sets");
+
+	if (!json_is_array(sets))
+		return -EBADMSG;
+	parsed.sets = calloc(json_array_size(sets) + 1, sizeof(*parsed.sets));
+	if (!parsed.sets)
+		return -ENOMEM;
+	for (size_t i = 0; i < json_array_size(sets); i++) {
+		int r = parse_set(&parsed.sets[parsed.n_sets++], json_array_get(sets, i));
+
+		if (r < 0)
+			return r;
+	}
+	catalog_clear(catalog);
+	*catalog = TAKE(parsed, (struct catalog){ 0 });
+	return 0;
+}
+
+int catalog_load(struct catalog *catalog, const char *socket, struct error *error)
+{
+	AUTO(counterd_reply) reply = NULL;
+	int r = remote_ask(socket, "io.counterd.List", NULL, &reply, error);
+
+	if (r == 0)
+		r = remote_check_reply(reply, socket, error);
+	return r ?: remote_check(catalog_parse(catalog, reply), socket, error);
+}
+
+int catalog_no_such_set(const struct catalog *catalog, const char *name, struct error *error)
+{
+	struct suggestion suggestion = { .word = name };
+	AUTO_CLEAR(buffer) names = { 0 };
+
+	for (size_t i = 0; i < catalog->n_sets; i++) {
+		suggestion_offer(&suggestion, catalog->sets[i].name);
+		if (catalog->n_sets <= NAMES_SHOWN)
+			buffer_printf(&names, "%s%s",
+			              i ? ", " : "; there are: ", catalog->sets[i].name);
+	}
+	if (names.size == 0)
+		buffer_add_string(&names, "; see counterctl list");
+	return error_set(error, -ENOENT, "there is no set \"%.128s\"%s", name,
+	                 *suggestion.hint ? suggestion.hint : buffer_string(&names) ?: "");
+}
+
+const struct catalog_set *catalog_find(const struct catalog *catalog, const char *name,
+                                       struct error *error)
+{
+	for (size_t i = 0; i < catalog->n_sets; i++)
+		if (strcmp(catalog->sets[i].name, name) == 0)
+			return &catalog->sets[i];
+	catalog_no_such_set(catalog, name, error);
+	return NULL;
+}
+
+const struct catalog_set *catalog_load_set(struct catalog *catalog, const char *socket,
+                                           const char *name, struct error *error)
+{
+	return catalog_load(catalog, socket, error) < 0 ? NULL : catalog_find(catalog, name, error);
+}
+
+const struct catalog_event *catalog_event(const struct catalog_set *set, const char *name)
+{
+	static const struct catalog_event plain = { "", "", "", "", 1 };
+
+	for (size_t i = 0; set && i < set->n_events; i++)
+		if (strcmp(set->events[i].name, name) == 0)
+			return &set->events[i];
+	return &plain;
+}
+
+const char *catalog_metric(const struct catalog_set *set, size_t index)
+{
+	return set ? json_string_value(json_array_get(set->metrics, index)) : NULL;
+}
+
+bool catalog_event_is_uncounted(const struct catalog_event *event)
+{
+	return strcmp(event->state, "unsupported") == 0 || strcmp(event->state, "denied") == 0 ||
+	       strcmp(event->state, "failed") == 0;
+}

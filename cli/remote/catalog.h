@@ -1,0 +1,60 @@
+/* The daemon's sets, as List describes them. All strings belong to the catalog, and none is NULL.
+ */
+#pragma once
+
+#include "remote/remote.h"
+
+struct catalog_event {
+	const char *name;
+	const char *state;
+	const char *reason;
+	const char *unit;
+	double scale;
+};
+
+struct catalog_set {
+	json_t *json;
+	const char *name;
+	const char *state;
+	const char *reason;
+	const char *engine;
+	const char *by;
+	uint64_t interval_usec;
+	uint64_t history_usec;
+	uint64_t fds;
+	struct catalog_event *events;
+	size_t n_events;
+	/* An array of names. */
+	json_t *metrics;
+};
+
+/* Start from { 0 }. */
+struct catalog {
+	json_t *json;
+	struct catalog_set *sets;
+	size_t n_sets;
+};
+
+void catalog_clear(struct catalog *catalog);
+
+/* Both replace the contents, or leave them on failure. */
+int catalog_parse(struct catalog *catalog, const struct counterd_reply *reply);
+int catalog_load(struct catalog *catalog, const char *socket, struct error *error);
+
+/* NULL if there is none, with the nearest name in the message. */
+const struct catalog_set *catalog_find(const struct catalog *catalog, const char *name,
+                                       struct error *error);
+int catalog_no_such_set(const struct catalog *catalog, const char *name, struct error *error);
+
+/* catalog_load(), then catalog_find(). */
+const struct catalog_set *catalog_load_set(struct catalog *catalog, const char *socket,
+                                           const char *name, struct error *error);
+
+/* An event that the set no longer has is described as a plain count. */
+const struct catalog_event *catalog_event(const struct catalog_set *set, const char *name);
+
+/* NULL past the end. */
+const char *catalog_metric(const struct catalog_set *set, size_t index);
+
+/* Whether it is out of action for a reason of its own, not just stopped for now. */
+bool catalog_event_is_uncounted(const struct catalog_event *event);

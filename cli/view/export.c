@@ -1,0 +1,105 @@
+#include "view/export.h"
+
+#include <inttypes.h>
+
+#include "output/csv.h"
+#include "output/output.h"
+#include "remote/remote.h"
+
+void export_begin(enum format format)
+{
+	struct csv csv = { .out = stdout };
+
+	if (format == FORMAT_CSV)
+		csv_header(&csv,
+		           "set,epoch,generation,firstSeq,seq,timeUsec,durationUsec,omittedRows,"
+		           "key,id,name,gone,event,delta,total,coverage,estimated,reason,"
+		           "metric,value");
+}
+
+static void add_blanks(struct csv *csv, unsigned count)
+{
+	while (count-- > 0)
+		csv_text(csv, NULL);
+}
+
+static void add_count(struct csv *csv, bool present, uint64_t count)
+{
+	if (present)
+		csv_number(csv, "%" PRIu64, count);
+	else
+		add_blanks(csv, 1);
+}
+
+static void add_row(struct csv *csv, const struct counterd_sample *sample,
+                    const struct counterd_row *row)
+{
+	csv_text(csv, counterd_sample_set(sample));
+	csv_text(csv, counterd_sample_epoch(sample));
+	add_count(csv, true, counterd_sample_generation(sample));
+	add_count(csv, true, counterd_sample_first_seq(sample));
+	add_count(csv, true, counterd_sample_seq(sample));
+	add_count(csv, true, counterd_sample_time_usec(sample));
+	add_count(csv, true, counterd_sample_duration_usec(sample));
+	add_count(csv, true, counterd_sample_omitted_rows(sample));
+	csv_text(csv, counterd_row_key(row));
+	add_count(csv, counterd_row_id(row) > 0, counterd_row_id(row));
+	csv_text(csv, counterd_row_name(row));
+	csv_text(csv, counterd_row_gone(row) ? "true" : NULL);
+}
+
+static void add_event(struct csv *csv, const struct counterd_row *row, const char *event)
+{
+	uint64_t delta = 0, total = 0;
+	bool has_delta = counterd_row_delta(row, event, &delta) == 0;
+	bool has_total = counterd_row_total(row, event, &total) == 0;
+	double coverage = counterd_row_coverage(row, event);
+
+	csv_text(csv, event);
+	add_count(csv, has_delta, delta);
+	add_count(csv, has_total, total);
+	if (has_delta && coverage < 1)
+		csv_number(csv, "%.15g", coverage);
+	else
+		add_blanks(csv, 1);
+	csv_text(csv, counterd_row_estimated(row, event) ? "true" : NULL);
+	csv_text(csv, counterd_row_reason(row, event));
+	add_blanks(csv, 2);
+}
+
+static int export_csv(const struct counterd_sample *sample)
+{
+	struct csv csv = { .out = stdout };
+	const struct counterd_row *row;
+	const char *name;
+	double value;
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && (row = counterd_sample_row(sample, i)); i++) {
+		for (size_t j = 0; (name = counterd_sample_event(sample, j)); j++) {
+			add_row(&csv, sample, row);
+			add_event(&csv, row, name);
+			r = csv_end(&csv);
+		}
+		for (size_t j = 0; (name = counterd_sample_metric(sample, j)); j++) {
+			if (counterd_row_metric(row, name, &value) < 0)
+				continue;
+			add_row(&csv, sample, row);
+			add_blanks(&csv, 6);
+			csv_text(&csv, name);
+			csv_number(&csv, "%.15g", value);
+			r = csv_end(&csv);
+		}
+	}
+	return r;
+}
+
+int export_sample(enum format format, const struct counterd_reply *reply)
+{
+	json_auto_t *parameters = NULL;
+
+	if (format == FORMAT_CSV)
+		return export_csv(counterd_reply_sample(reply));
+	parameters = remote_parameters(reply);
+	return output_json(stdout, json_incref(json_object_get(parameters, "sample")));
+}

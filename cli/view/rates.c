@@ -1,0 +1,214 @@
+#include "view/rates.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "output/display.h"
+#include "output/output.h"
+#include "output/table.h"
+#include "view/reading.h"
+
+#define NUMBER_WIDTH 8
+#define GAP 2
+#define LINES_BETWEEN_TITLES 20
+
+struct rates_column {
+	char *name;
+	bool is_metric;
+	double scale;
+};
+
+struct rates_band {
+	struct table table;
+	size_t first;
+	size_t end;
+	size_t width;
+};
+
+void rates_clear(struct rates *rates)
+{
+	for (size_t i = 0; i < rates->n_columns; i++)
+		free(rates->columns[i].name);
+	for (size_t i = 0; i < rates->n_bands; i++)
+		table_clear(&rates->bands[i].table);
+	free(rates->columns);
+	free(rates->bands);
+	*rates = (struct rates){ 0 };
+}
+
+void rates_explain(const struct catalog_set *set)
+{
+	AUTO_CLEAR(buffer) note = { 0 };
+
+	if (strcmp(set->state, "failed") == 0)
+		complain(0, "the set \"%s\" has failed: %s", set->name, set->reason);
+	else if (*set->reason)
+		complain(0, "%s: %s", set->name, set->reason);
+	for (size_t i = 0; reading_next_uncounted(set, &i, &note); buffer_reset(&note))
+		complain(0, "%s", buffer_string(&note) ?: "out of memory");
+}
+
+static bool has_keys(const struct catalog_set *set)
+{
+	return strcmp(set->by, "total") != 0;
+}
+
+static bool has_names(const struct catalog_set *set)
+{
+	return strcmp(set->by, "process") == 0 || strcmp(set->by, "thread") == 0;
+}
+
+static void add_lead(struct rates_band *band, const char *title, size_t width)
+{
+	table_column(&band->table, title, ALIGN_LEFT);
+	table_reserve(&band->table, width);
+	band->width += MAX(width, strlen(title)) + GAP;
+}
+
+static struct human time_of(const struct catalog_set *set, const struct counterd_sample *sample)
+{
+	return human_time(counterd_sample_time_usec(sample),
+	                  set->interval_usec % USEC_PER_SEC != 0);
+}
+
+static struct rates_band *add_band(struct rates *rates, const struct catalog_set *set,
+                                   const struct counterd_sample *sample)
+{
+	const struct counterd_row *row;
+	struct rates_band *band;
+	size_t key_width = 0;
+
+	if (ARRAY_RESERVE(rates->bands, rates->band_capacity, rates->n_bands + 1) < 0)
+		return NULL;
+	band = &rates->bands[rates->n_bands++];
+	band->first = band->end = rates->n_columns;
+	for (size_t i = 0; (row = counterd_sample_row(sample, i)); i++)
+		key_width = MAX(key_width, display_width(counterd_row_key(row)));
+	add_lead(band, "TIME", strlen(time_of(set, sample).text));
+	if (has_keys(set))
+		add_lead(band, reading_key_title(set->by), key_width);
+	if (has_names(set))
+		add_lead(band, "NAME", 15);
+	return band;
+}
+
+/* event is NULL for a metric. */
+static int add_column(struct rates *rates, const struct catalog_set *set,
+                      const struct counterd_sample *sample, const char *name,
+                      const struct catalog_event *event)
+{
+	struct rates_band *band = &rates->bands[rates->n_bands - 1];
+	size_t room = display_columns() ?: SIZE_MAX, width;
+	AUTO_CLEAR(buffer) title = { 0 };
+	AUTO_FREE char *copy = strdup(name);
+
+	if (event && *event->unit)
+		buffer_printf(&title, "%s (%s)", name, reading_rate_unit(event->unit).text);
+	else
+		buffer_printf(&title, "%s%s", name, event ? "/s" : "");
+	if (!copy || !buffer_string(&title) ||
+	    ARRAY_RESERVE(rates->columns, rates->column_capacity, rates->n_columns + 1) < 0)
+		return -ENOMEM;
+	width = MAX(display_width(title.data), NUMBER_WIDTH);
+	if (band->end > band->first && band->width + width > room)
+		band = add_band(rates, set, sample);
+	if (!band)
+		return -ENOMEM;
+	table_column(&band->table, title.data, ALIGN_RIGHT);
+	table_reserve(&band->table, width);
+	band->width += width + GAP;
+	band->end++;
+	rates->columns[rates->n_columns++] =
+	        (struct rates_column){ TAKE_PTR(copy), !event, event ? event->scale : 1 };
+	return 0;
+}
+
+static int lay_out(struct rates *rates, const struct catalog_set *set,
+                   const struct counterd_sample *sample)
+{
+	int r = add_band(rates, set, sample) ? 0 : -ENOMEM;
+	const char *name;
+
+	for (size_t i = 0; r == 0 && (name = counterd_sample_event(sample, i)); i++) {
+		const struct catalog_event *event = catalog_event(set, name);
+
+		/* What this machine will never count is explained once, not in every line. */
+		if (strcmp(event->state, "unsupported") != 0 || set->n_events == 1)
+			r = add_column(rates, set, sample, name, event);
+	}
+	for (size_t i = 0; r == 0 && (name = catalog_metric(set, i)); i++)
+		r = add_column(rates, set, sample, name, NULL);
+	for (size_t i = 0; i < rates->n_bands; i++)
+		table_column(&rates->bands[i].table, "", ALIGN_LEFT);
+	return r;
+}
+
+/* Returns whether it holds an estimate. */
+static bool add_line(const struct rates *rates, struct rates_band *band,
+                     const struct catalog_set *set, const struct counterd_sample *sample,
+                     const struct counterd_row *row)
+{
+	bool estimated = false;
+
+	table_cell(&band->table, "%s", time_of(set, sample).text);
+	if (has_keys(set))
+		table_cell(&band->table, "%s", counterd_row_key(row));
+	if (has_names(set))
+		table_cell(&band->table, "%s", counterd_row_name(row) ?: "");
+	for (size_t i = band->first; i < band->end; i++) {
+		const struct rates_column *column = &rates->columns[i];
+		struct reading reading =
+		        column->is_metric
+		                ? reading_of_metric(sample, row, column->name)
+		                : reading_of_event(sample, row, column->name, column->scale);
+
+		table_cell(&band->table, "%s", reading_text(reading).text);
+		estimated |= reading.estimated;
+	}
+	table_cell(&band->table, "%s", counterd_row_gone(row) ? "gone" : "");
+	return estimated;
+}
+
+static int print_band(struct rates *rates, struct rates_band *band, const struct catalog_set *set,
+                      const struct counterd_sample *sample)
+{
+	const struct counterd_row *row;
+	bool estimated = false;
+
+	if (rates->n_bands > 1 ||
+	    (rates->lines_since_titles >= LINES_BETWEEN_TITLES && display_columns() > 0))
+		band->table.hide_titles = false;
+	for (size_t i = 0; (row = counterd_sample_row(sample, i)); i++)
+		estimated |= add_line(rates, band, set, sample, row);
+	if (estimated && !rates->explained_estimates) {
+		complain(0, "~ marks an estimate: the event was counted for part of the interval");
+		rates->explained_estimates = true;
+	}
+	if (!band->table.hide_titles)
+		rates->lines_since_titles = 0;
+	rates->lines_since_titles += band->table.n_cells / MAX(band->table.n_columns, 1) - 1;
+	return table_print(&band->table, stdout);
+}
+
+int rates_print(struct rates *rates, const struct catalog_set *set,
+                const struct counterd_sample *sample)
+{
+	uint64_t omitted = counterd_sample_omitted_rows(sample);
+	int r = 0;
+
+	if (counterd_sample_row(sample, 0)) {
+		if (rates->n_bands == 0)
+			r = lay_out(rates, set, sample);
+		else if (rates->n_bands > 1 || counterd_sample_row(sample, 1))
+			putchar('\n');
+		for (size_t i = 0; r == 0 && i < rates->n_bands; i++)
+			r = print_band(rates, &rates->bands[i], set, sample);
+	} else if (omitted == 0) {
+		printf("%s  no rows\n", time_of(set, sample).text);
+	}
+	if (omitted > 0)
+		printf("%s  rows omitted: %" PRIu64 "\n", time_of(set, sample).text, omitted);
+	return r;
+}

@@ -1,0 +1,28 @@
+/*
+ * The table of `watch`: a line for each row of each sample, and a column for each rate and metric.
+ * Columns that do not fit the terminal go into further bands below.
+ */
+#pragma once
+
+#include "remote/catalog.h"
+
+/* Start from { 0 }, and clear it when the set's events change. */
+struct rates {
+	struct rates_column *columns;
+	size_t n_columns;
+	size_t column_capacity;
+	struct rates_band *bands;
+	size_t n_bands;
+	size_t band_capacity;
+	size_t lines_since_titles;
+	bool explained_estimates;
+};
+
+void rates_clear(struct rates *rates);
+
+/* 0 or -ENOMEM. */
+int rates_print(struct rates *rates, const struct catalog_set *set,
+                const struct counterd_sample *sample);
+
+/* Says on standard error what the set does not count, and why. */
+void rates_explain(const struct catalog_set *set);

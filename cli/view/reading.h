@@ -1,0 +1,46 @@
+/* One row's event or metric as people see it: a rate in a unit, an estimate, or a reason. */
+#pragma once
+
+#include "base/buffer.h"
+#include "output/human.h"
+#include "remote/catalog.h"
+
+struct reading {
+	/* NULL if there is a value. It belongs to the sample. */
+	const char *reason;
+	double value;
+	bool estimated;
+	/* Of an event: the count behind the rate. */
+	uint64_t delta;
+};
+
+struct reading reading_of_event(const struct counterd_sample *sample,
+                                const struct counterd_row *row, const char *event, double scale);
+
+/* The daemon does not say what a metric is made from, so any estimate in the row marks it. */
+struct reading reading_of_metric(const struct counterd_sample *sample,
+                                 const struct counterd_row *row, const char *metric);
+
+/* "12.3k", "~12.3k" or the reason. */
+struct human reading_text(struct reading reading);
+
+/* What a rate of an event with this unit is in: "/s", "CPUs", "W", "MiB/s". */
+struct human reading_rate_unit(const char *unit);
+
+/* The same as it follows a number: "/s", " CPUs". */
+struct human reading_rate_suffix(const char *unit);
+
+/* A count in the event's own unit: "1,234", "~1,234", "12.345 s". */
+struct human reading_amount(uint64_t count, bool estimated, const char *unit, double scale);
+
+/* What the rows of a set are, in capitals: "CPU", "PID". */
+const char *reading_key_title(const char *by);
+
+/* Appends a row's name for a legend or a sentence, unescaped: "CPU 3", "nginx (812)". */
+void reading_add_label(struct buffer *out, const char *by, const char *key, const char *name);
+
+/*
+ * Appends "cycles, instructions: not counted: REASON" for the next group of events that share a
+ * reason. Start with *index at 0. False at the end.
+ */
+bool reading_next_uncounted(const struct catalog_set *set, size_t *index, struct buffer *out);

@@ -1,0 +1,126 @@
+#include <inttypes.h>
+
+#include "remote/follow.h"
+#include "verbs.h"
+#include "view/export.h"
+#include "view/rates.h"
+
+static const struct syntax syntax = {
+	.usage = "SET [--count N] [--interval D]",
+	.help = "Print each sample of a set as it comes. If the daemon restarts, wait for it and\n"
+	        "go on, with what was missed taken from the set's history.\n"
+	        "\n"
+	        "  -n, --count N     stop after N samples\n"
+	        "  -i, --interval D  merge ticks into samples of at least D, such as 5s\n",
+	.shorts = "n:i:",
+	.longs = (const struct option[]){ { "count", required_argument, NULL, 'n' },
+	                                  { "interval", required_argument, NULL, 'i' },
+	                                  { 0 } },
+	.min_arguments = 1,
+	.max_arguments = 1,
+};
+
+struct watch {
+	enum format format;
+	struct follow follow;
+	struct catalog catalog;
+	const struct catalog_set *set;
+	struct rates rates;
+	bool started;
+};
+
+static void watch_clear(struct watch *watch)
+{
+	follow_clear(&watch->follow);
+	catalog_clear(&watch->catalog);
+	rates_clear(&watch->rates);
+}
+
+/* A daemon that has just gone again, or dropped the set, leaves us the description we had. */
+static void describe_again(struct watch *watch)
+{
+	AUTO_CLEAR(catalog) fresh = { 0 };
+	const struct catalog_set *set =
+	        catalog_load_set(&fresh, watch->follow.stream.socket, watch->follow.set, NULL);
+
+	rates_clear(&watch->rates);
+	if (!set)
+		return;
+	catalog_clear(&watch->catalog);
+	watch->catalog = TAKE(fresh, (struct catalog){ 0 });
+	watch->set = set;
+	rates_explain(set);
+}
+
+static void tell_news(struct watch *watch, const struct counterd_reply *reply)
+{
+	const struct follow_news *news = &watch->follow.news;
+	uint64_t skipped = counterd_reply_skipped(reply);
+
+	if (news->back)
+		complain(0, "the daemon is back");
+	if (news->new_epoch)
+		complain(0, "totals start again from 0");
+	else if (news->new_layout && watch->started)
+		complain(0, "a reload has changed the set");
+	if (skipped > 0)
+		complain(0, "ticks skipped, since the output was not read in time: %" PRIu64,
+		         skipped);
+	else if (news->missed_ticks > 0)
+		complain(0, "ticks missed, and not in the set's history: %" PRIu64,
+		         news->missed_ticks);
+	if (news->new_layout && watch->started)
+		describe_again(watch);
+	watch->started = true;
+}
+
+static int run(struct watch *watch, uint64_t count)
+{
+	while (count > 0 && output_flush()) {
+		AUTO(counterd_reply) reply = NULL;
+		struct error error;
+		int r = follow_next(&watch->follow, &reply, &error);
+
+		if (r < 0)
+			return complain(EXIT_FAILURE, "%s", error.message);
+		if (r == STREAM_LOST)
+			complain(0, "%s", error.message);
+		if (r != STREAM_REPLY) {
+			stream_wait(&watch->follow.stream);
+			continue;
+		}
+		tell_news(watch, reply);
+		r = watch->format == FORMAT_TABLE
+		            ? rates_print(&watch->rates, watch->set, counterd_reply_sample(reply))
+		            : export_sample(watch->format, reply);
+		if (r < 0)
+			return complain_no_memory();
+		count--;
+	}
+	return EXIT_SUCCESS;
+}
+
+int verb_watch(struct options *options, int argc, char **argv)
+{
+	AUTO_CLEAR(watch) watch = { 0 };
+	uint64_t count = UINT64_MAX;
+	struct error error;
+	int option;
+
+	while ((option = options_next(options, &syntax, argc, argv)) >= 0) {
+		if (option == 'n')
+			count = options_number("--count", 1, INT64_MAX);
+		else
+			watch.follow.interval_usec = options_duration("--interval");
+	}
+	watch.format = options->format;
+	watch.follow.stream.socket = options->socket;
+	watch.follow.set = argv[optind];
+	watch.set = catalog_load_set(&watch.catalog, options->socket, argv[optind], &error);
+	if (!watch.set)
+		return complain(EXIT_FAILURE, "%s", error.message);
+	watch.follow.stream.answered = true;
+	rates_explain(watch.set);
+	export_begin(options->format);
+	return run(&watch, count);
+}

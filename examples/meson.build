@@ -1,0 +1,1 @@
+executable('watch', 'watch.c', dependencies: dep_libcounterd)

@@ -1,0 +1,212 @@
+#include <errno.h>
+
+#include "base/cleanup.h"
+#include "client/reply.h"
+
+/* Optional fields are read with getters that give 0 for a null, which Varlink allows for them. */
+static int row_parse(struct counterd_row *row, json_t *object)
+{
+	if (json_unpack(object, "{s:s, s:o}", "key", &row->key, "values", &row->values) < 0 ||
+	    !json_is_object(row->values))
+		return -EBADMSG;
+	row->name = json_string_value(json_object_get(object, "name"));
+	row->id = json_integer_value(json_object_get(object, "id"));
+	row->gone = json_is_true(json_object_get(object, "gone"));
+	row->metrics = json_object_get(object, "metrics");
+	return 0;
+}
+
+/* Appends to `names` those keys of `object` that are not yet keys of `seen`. */
+static int collect_names(json_t *names, json_t *seen, json_t *object)
+{
+	for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+		const char *name = json_object_iter_key(at);
+
+		if (!json_object_get(seen, name) &&
+		    (json_object_set_new(seen, name, json_null()) < 0 ||
+		     json_array_append_new(names, json_string(name)) < 0))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int rows_parse(struct counterd_sample *sample, json_t *rows)
+{
+	json_auto_t *events = json_object(), *metrics = json_object();
+
+	sample->n_rows = json_array_size(rows);
+	sample->rows = calloc(sample->n_rows + 1, sizeof(*sample->rows));
+	sample->events = json_array();
+	sample->metrics = json_array();
+	if (!sample->rows || !sample->events || !sample->metrics || !events || !metrics)
+		return -ENOMEM;
+	for (size_t i = 0; i < sample->n_rows; i++) {
+		struct counterd_row *row = &sample->rows[i];
+
+		if (row_parse(row, json_array_get(rows, i)) < 0)
+			return -EBADMSG;
+		if (collect_names(sample->events, events, row->values) < 0 ||
+		    collect_names(sample->metrics, metrics, row->metrics) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int client_sample_parse(struct counterd_sample *sample, json_t *object)
+{
+	json_t *rows;
+
+	if (json_unpack(object, "{s:s, s:s, s:I, s:I, s:I, s:I, s:o}", "set", &sample->set, "epoch",
+	                &sample->epoch, "generation", &sample->generation, "seq", &sample->seq,
+	                "timeUsec", &sample->time_usec, "durationUsec", &sample->duration_usec,
+	                "rows", &rows) < 0 ||
+	    !json_is_array(rows) || sample->seq < 0 || sample->time_usec < 0 ||
+	    sample->duration_usec < 0)
+		return -EBADMSG;
+	sample->first_seq = json_integer_value(json_object_get(object, "firstSeq")) ?: sample->seq;
+	sample->omitted_rows = json_integer_value(json_object_get(object, "omittedRows"));
+	sample->partial = json_is_true(json_object_get(object, "partial"));
+	return rows_parse(sample, rows);
+}
+
+void client_sample_clear(struct counterd_sample *sample)
+{
+	free(sample->rows);
+	json_decref(sample->events);
+	json_decref(sample->metrics);
+}
+
+const char *counterd_sample_set(const struct counterd_sample *sample)
+{
+	return sample->set;
+}
+
+const char *counterd_sample_epoch(const struct counterd_sample *sample)
+{
+	return sample->epoch;
+}
+
+uint64_t counterd_sample_generation(const struct counterd_sample *sample)
+{
+	return (uint64_t)sample->generation;
+}
+
+uint64_t counterd_sample_first_seq(const struct counterd_sample *sample)
+{
+	return (uint64_t)sample->first_seq;
+}
+
+uint64_t counterd_sample_seq(const struct counterd_sample *sample)
+{
+	return (uint64_t)sample->seq;
+}
+
+uint64_t counterd_sample_time_usec(const struct counterd_sample *sample)
+{
+	return (uint64_t)sample->time_usec;
+}
+
+uint64_t counterd_sample_duration_usec(const struct counterd_sample *sample)
+{
+	return (uint64_t)sample->duration_usec;
+}
+
+uint64_t counterd_sample_omitted_rows(const struct counterd_sample *sample)
+{
+	return (uint64_t)sample->omitted_rows;
+}
+
+bool counterd_sample_partial(const struct counterd_sample *sample)
+{
+	return sample->partial;
+}
+
+const struct counterd_row *counterd_sample_row(const struct counterd_sample *sample, size_t index)
+{
+	return index < sample->n_rows ? &sample->rows[index] : NULL;
+}
+
+const char *counterd_sample_event(const struct counterd_sample *sample, size_t index)
+{
+	return json_string_value(json_array_get(sample->events, index));
+}
+
+const char *counterd_sample_metric(const struct counterd_sample *sample, size_t index)
+{
+	return json_string_value(json_array_get(sample->metrics, index));
+}
+
+const char *counterd_row_key(const struct counterd_row *row)
+{
+	return row->key;
+}
+
+const char *counterd_row_name(const struct counterd_row *row)
+{
+	return row->name;
+}
+
+uint64_t counterd_row_id(const struct counterd_row *row)
+{
+	return (uint64_t)row->id;
+}
+
+bool counterd_row_gone(const struct counterd_row *row)
+{
+	return row->gone;
+}
+
+static json_t *value_field(const struct counterd_row *row, const char *event, const char *field)
+{
+	return json_object_get(json_object_get(row->values, event), field);
+}
+
+static int value_count(const struct counterd_row *row, const char *event, const char *field,
+                       uint64_t *ret)
+{
+	json_t *count = value_field(row, event, field);
+
+	if (!json_is_integer(count))
+		return json_object_get(row->values, event) ? -ENODATA : -ENOENT;
+	*ret = (uint64_t)json_integer_value(count);
+	return 0;
+}
+
+int counterd_row_delta(const struct counterd_row *row, const char *event, uint64_t *ret)
+{
+	return value_count(row, event, "delta", ret);
+}
+
+int counterd_row_total(const struct counterd_row *row, const char *event, uint64_t *ret)
+{
+	return value_count(row, event, "total", ret);
+}
+
+double counterd_row_coverage(const struct counterd_row *row, const char *event)
+{
+	json_t *coverage = value_field(row, event, "coverage");
+
+	if (!json_is_integer(value_field(row, event, "delta")))
+		return 0;
+	return json_is_number(coverage) ? json_number_value(coverage) : 1;
+}
+
+bool counterd_row_estimated(const struct counterd_row *row, const char *event)
+{
+	return json_is_true(value_field(row, event, "estimated"));
+}
+
+const char *counterd_row_reason(const struct counterd_row *row, const char *event)
+{
+	return json_string_value(value_field(row, event, "reason"));
+}
+
+int counterd_row_metric(const struct counterd_row *row, const char *metric, double *ret)
+{
+	json_t *value = json_object_get(row->metrics, metric);
+
+	if (!json_is_number(value))
+		return -ENODATA;
+	*ret = json_number_value(value);
+	return 0;
+}
