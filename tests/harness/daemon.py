@@ -1,5 +1,6 @@
 """Runs counterd and counterctl from the build."""
 
+import contextlib
 import os
 import re
 import resource
@@ -158,6 +159,16 @@ class Daemon(Queries):
             assert_no_sanitizer_report(self.log())
         finally:
             shutil.rmtree(self.directory)
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """Keeps the process stopped for the length of a block."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.pid, os.WUNTRACED)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def log(self):
         return self.log_path.read_text(errors="backslashreplace")
