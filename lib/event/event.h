@@ -6,6 +6,7 @@
 
 #include <linux/perf_event.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -35,8 +36,7 @@ struct event_part {
 	struct cpu_map *cpus;
 };
 
-/* One named value: the sum of its parts, which are uncore boxes or the core PMUs of a hybrid CPU.
- */
+/* One named value: the sum of its parts, which are uncore boxes or a hybrid CPU's core PMUs. */
 struct event_spec {
 	char *name;
 	/* As written, with the group's modifiers; for a glob, the one match. */
@@ -45,10 +45,11 @@ struct event_spec {
 	struct event_part *parts;
 	size_t n_parts;
 
+	/* "SUBSYSTEM:NAME" if it is a tracepoint that was given by name. */
+	char *tracepoint;
 	/* A tracepoint filter, or NULL. */
 	char *filter;
-	/* For a uprobe. Its one part leaves path and offset to event/uprobe.h, as the file can
-	 * change. */
+	/* For a uprobe. The file can change, so its part leaves path and offset to uprobe.h. */
 	char *probe_file;
 	char *probe_symbol;
 
@@ -64,6 +65,8 @@ struct event_spec {
 	bool one_pmu;
 	/* :u, :k or :h was written. */
 	bool has_levels;
+	/* What was written but has no bearing on a count, such as "period, :p"; or NULL. */
+	char *ignored;
 
 	/* Why a known event cannot be counted here, or NULL. Such an event may have no parts. */
 	char *unavailable;
@@ -80,6 +83,8 @@ struct event_list {
 };
 
 #define EVENT_LIST_LIMIT 1024
+/* In bytes, for one entry of a list and for a filter. The latter is the kernel's limit too. */
+#define EVENT_TEXT_LIMIT 4095
 
 /* What the machine offers, read as it is needed and then remembered. For one thread at a time. */
 struct event_catalog;
@@ -108,3 +113,6 @@ void event_spec_identity(const struct event_spec *event, struct buffer *out);
 
 /* Whether it competes with other tools for a hardware counter. Energy meters, for one, do not. */
 bool event_spec_needs_counter(const struct event_spec *event);
+
+/* "software", "tracepoint", "breakpoint", "uprobe", "hardware", "uncore", "msr" or "clock". */
+const char *event_kind_name(enum event_kind kind);

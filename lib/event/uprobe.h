@@ -5,9 +5,12 @@
 
 #include "base/error.h"
 
-/* On failure the message says why: no such file or symbol, or an IFUNC that cannot be resolved. */
+/*
+ * symbol is a function's name, NAME@VERSION, or its address as 0x.... On failure the message says
+ * why: -EACCES for an unreadable file, -EOPNOTSUPP in a build without libelf, and otherwise
+ * -ENOENT.
+ */
 int uprobe_resolve(const char *file, const char *symbol, uint64_t *ret_offset, struct error *error);
 
-/* A number that changes when the file is replaced or rewritten, from one stat(). 0 if it is
- * missing. */
+/* Changes when the file is replaced or rewritten. It costs one stat(), and is 0 if that fails. */
 uint64_t uprobe_file_version(const char *file);

@@ -1,0 +1,21 @@
+/* The inside of struct event_catalog, for this folder alone. */
+#pragma once
+
+#include "event/pmu.h"
+#include "event/tracefs.h"
+
+struct event_catalog {
+	char *sysfs;
+	struct pmu_list pmus;
+	/* Both are opened by the first name that needs them. */
+	struct tracefs tracefs;
+	struct vendor *vendor;
+};
+
+/* Reads `pmus`, once. */
+int event_catalog_load(struct event_catalog *catalog, struct error *error);
+
+static inline bool event_catalog_is_hybrid(const struct event_catalog *catalog)
+{
+	return catalog->pmus.n_core > 1;
+}

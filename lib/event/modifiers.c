@@ -1,0 +1,67 @@
+#include "event/modifiers.h"
+
+#include <ctype.h>
+
+#include "event/spec.h"
+
+/* Precision, reading on each sample, BPF counters and keeping perf from regrouping. */
+#define WITHOUT_EFFECT "pPSbX"
+#define LETTERS "ukhIGHDeW" WITHOUT_EFFECT
+
+bool modifiers_valid(const char *text)
+{
+	return *text && text[strspn(text, LETTERS)] == '\0';
+}
+
+int modifiers_check(const char *text, struct error *error)
+{
+	const char *wrong = text + strspn(text, LETTERS);
+
+	if (!*wrong)
+		return 0;
+	if (*wrong == 'R')
+		return error_set(error, -EINVAL,
+		                 "the modifier R (retire latency) needs sampling; remove it");
+	if (!isalpha((unsigned char)*wrong))
+		return error_set(error, -EINVAL,
+		                 "\"%.64s\" is not a run of modifiers; separate events with commas",
+		                 text);
+	return error_set(error, -EINVAL,
+	                 "unknown modifier %c in \":%.64s\"; use u (user), k (kernel), or one of "
+	                 "h I G H D e W",
+	                 *wrong, text);
+}
+
+static void apply_levels(const char *text, struct perf_event_attr *attr, bool has_levels)
+{
+	if (strpbrk(text, "ukh") && !has_levels)
+		attr->exclude_user = attr->exclude_kernel = attr->exclude_hv = 1;
+	attr->exclude_user &= !strchr(text, 'u');
+	attr->exclude_kernel &= !strchr(text, 'k');
+	attr->exclude_hv &= !strchr(text, 'h');
+
+	if (strpbrk(text, "GH") && !attr->exclude_guest && !attr->exclude_host)
+		attr->exclude_guest = attr->exclude_host = 1;
+	attr->exclude_guest &= !strchr(text, 'G');
+	attr->exclude_host &= !strchr(text, 'H');
+	attr->exclude_idle |= !!strchr(text, 'I');
+}
+
+int modifiers_apply(const char *text, struct event_spec *event, bool leads, struct error *error)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < event->n_parts; i++) {
+		struct perf_event_attr *attr = &event->parts[i].attr;
+
+		apply_levels(text, attr, event->has_levels);
+		attr->pinned = leads && (attr->pinned || strchr(text, 'D'));
+		attr->exclusive = leads && (attr->exclusive || strchr(text, 'e'));
+	}
+	event->has_levels |= !!strpbrk(text, "ukh");
+	event->weak |= !!strchr(text, 'W');
+	for (const char *letter = WITHOUT_EFFECT; r >= 0 && *letter; letter++)
+		if (strchr(text, *letter))
+			r = event_spec_ignore(event, (char[]){ ':', *letter, '\0' }, error);
+	return r;
+}

@@ -1,0 +1,158 @@
+#include "event/spec.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "base/array.h"
+
+int event_string_set(char **string, struct error *error, const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+	int r;
+
+	va_start(arguments, format);
+	r = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	if (r < 0)
+		return error_no_memory(error);
+	free(*string);
+	*string = text;
+	return 0;
+}
+
+static void event_spec_clear(struct event_spec *event)
+{
+	for (size_t i = 0; i < event->n_parts; i++) {
+		free(event->parts[i].pmu);
+		cpu_map_free(event->parts[i].cpus);
+	}
+	free(event->parts);
+	free(event->name);
+	free(event->text);
+	free(event->tracepoint);
+	free(event->filter);
+	free(event->probe_file);
+	free(event->probe_symbol);
+	free(event->unit);
+	free(event->ignored);
+	free(event->unavailable);
+}
+
+int event_list_add(struct event_list *list, enum event_kind kind, struct event_spec **ret,
+                   struct error *error)
+{
+	if (list->count >= EVENT_LIST_LIMIT)
+		return error_set(error, -E2BIG,
+		                 "more than %d events; narrow the globs, or split the list",
+		                 EVENT_LIST_LIMIT);
+	if (ARRAY_RESERVE(list->events, list->capacity, list->count + 1) < 0)
+		return error_no_memory(error);
+	list->events[list->count] = (struct event_spec){ .kind = kind, .scale = 1 };
+	*ret = &list->events[list->count++];
+	return 0;
+}
+
+void event_list_truncate(struct event_list *list, size_t count)
+{
+	while (list->count > count)
+		event_spec_clear(&list->events[--list->count]);
+}
+
+void event_list_clear(struct event_list *list)
+{
+	event_list_truncate(list, 0);
+	free(list->events);
+	*list = (struct event_list){ 0 };
+}
+
+int event_spec_add_part(struct event_spec *event, const char *pmu,
+                        const struct perf_event_attr *attr, const struct cpu_map *cpus,
+                        struct error *error)
+{
+	struct event_part *part = reallocarray(event->parts, event->n_parts + 1, sizeof(*part));
+
+	if (!part)
+		return error_no_memory(error);
+	event->parts = part;
+	part += event->n_parts++;
+	*part = (struct event_part){
+		.attr = *attr,
+		.pmu = strdup(pmu),
+		.cpus = cpus ? cpu_map_copy(cpus) : NULL,
+	};
+	part->attr.size = sizeof(part->attr);
+	return part->pmu && (part->cpus || !cpus) ? 0 : error_no_memory(error);
+}
+
+int event_spec_set_unavailable(struct event_spec *event, const char *reason, struct error *error)
+{
+	return event->unavailable ? 0 : event_string_set(&event->unavailable, error, "%s", reason);
+}
+
+int event_spec_ignore(struct event_spec *event, const char *word, struct error *error)
+{
+	if (!event->ignored)
+		return event_string_set(&event->ignored, error, "%s", word);
+	return event_string_set(&event->ignored, error, "%s, %s", event->ignored, word);
+}
+
+/* With its length, so that no text can pass for the start of the next field. */
+static void add_field(struct buffer *out, const char *name, const char *text)
+{
+	if (text)
+		buffer_printf(out, " %s=%zu:%s", name, strlen(text), text);
+}
+
+/* A part's CPUs are left out: an uncore PMU moves to another CPU when its own goes offline. */
+void event_spec_identity(const struct event_spec *event, struct buffer *out)
+{
+	buffer_add_string(out, event_kind_name(event->kind));
+	for (size_t i = 0; i < event->n_parts; i++) {
+		const struct perf_event_attr *attr = &event->parts[i].attr;
+
+		buffer_printf(out, " %u/%" PRIx64 "/%" PRIx64 "/%" PRIx64 "/%u/%d%d%d%d%d%d/%d%d",
+		              attr->type, (uint64_t)attr->config, (uint64_t)attr->config1,
+		              (uint64_t)attr->config2, attr->bp_type, attr->exclude_user,
+		              attr->exclude_kernel, attr->exclude_hv, attr->exclude_idle,
+		              attr->exclude_host, attr->exclude_guest, attr->pinned,
+		              attr->exclusive);
+	}
+	if (event->unavailable)
+		add_field(out, "unavailable", event->text);
+	add_field(out, "filter", event->filter);
+	add_field(out, "file", event->probe_file);
+	add_field(out, "symbol", event->probe_symbol);
+}
+
+bool event_spec_needs_counter(const struct event_spec *event)
+{
+	/* These read registers that run whether or not anybody looks. */
+	static const char *const free_running[] = {
+		"power", "power_core", "cstate_*", "*_free_running*", "hv_*", "i915*",
+	};
+
+	if (event->kind != EVENT_UNCORE || event->n_parts == 0)
+		return event->kind == EVENT_CORE;
+	for (size_t i = 0; i < ARRAY_SIZE(free_running); i++)
+		if (fnmatch(free_running[i], event->parts[0].pmu, 0) == 0)
+			return false;
+	return true;
+}
+
+const char *event_kind_name(enum event_kind kind)
+{
+	static const char *const names[] = {
+		[EVENT_SOFTWARE] = "software",
+		[EVENT_TRACEPOINT] = "tracepoint",
+		[EVENT_BREAKPOINT] = "breakpoint",
+		[EVENT_UPROBE] = "uprobe",
+		[EVENT_CORE] = "hardware",
+		[EVENT_UNCORE] = "uncore",
+		[EVENT_MSR] = "msr",
+		[EVENT_WALL_TIME] = "clock",
+	};
+
+	return names[kind];
+}

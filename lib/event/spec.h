@@ -1,0 +1,25 @@
+/* Building events, for the resolvers in this folder. What is half built, the list cleans up. */
+#pragma once
+
+#include "event/event.h"
+
+/* Appends a blank event. The pointer is good until the list next grows. */
+int event_list_add(struct event_list *list, enum event_kind kind, struct event_spec **ret,
+                   struct error *error);
+
+/* Drops every event from `count` on. */
+void event_list_truncate(struct event_list *list, size_t count);
+
+/* Copies its arguments. cpus may be NULL. */
+int event_spec_add_part(struct event_spec *event, const char *pmu,
+                        const struct perf_event_attr *attr, const struct cpu_map *cpus,
+                        struct error *error);
+
+/* Gives the reason why the event cannot be counted, unless it has one. */
+int event_spec_set_unavailable(struct event_spec *event, const char *reason, struct error *error);
+
+/* Adds a word to `ignored`. */
+int event_spec_ignore(struct event_spec *event, const char *word, struct error *error);
+
+/* Replaces one of an event's strings. */
+PRINTF(3, 4) int event_string_set(char **string, struct error *error, const char *format, ...);

@@ -1,0 +1,149 @@
+#include "event/tracepoint.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+
+#include "base/file.h"
+#include "base/number.h"
+#include "event/catalog.h"
+#include "event/spec.h"
+
+#define NAME_SIZE (2 * NAME_MAX + 2)
+#define FORMAT_LIMIT (1 << 20)
+
+static int read_file(struct event_catalog *catalog, const char *name, const char *file,
+                     struct buffer *out)
+{
+	int subsystem = (int)strcspn(name, ":");
+	char path[PATH_MAX];
+	int r;
+
+	if (!name[subsystem] || name[0] == '.' || name[subsystem + 1] == '.')
+		return -ENOENT;
+	snprintf(path, sizeof(path), "%.*s/%s/%s", subsystem, name, name + subsystem + 1, file);
+	r = file_read(catalog->tracefs.fd, path, FORMAT_LIMIT, out);
+	return r == -ENOTDIR || r == -ENAMETOOLONG ? -ENOENT : r;
+}
+
+int tracepoint_read_format(struct event_catalog *catalog, const char *name, struct buffer *out)
+{
+	int r = tracefs_open(&catalog->tracefs, catalog->sysfs, NULL);
+
+	return r < 0 ? r : read_file(catalog, name, "format", out);
+}
+
+static int read_id(struct event_catalog *catalog, const char *name, uint64_t *ret)
+{
+	AUTO_CLEAR(buffer) text = { 0 };
+	int r = read_file(catalog, name, "id", &text);
+
+	if (r < 0)
+		return r;
+	text.data[strcspn(text.data, "\n")] = '\0';
+	return number_parse(text.data, 10, ret) < 0 ? -EBADMSG : 0;
+}
+
+static int browse_subsystem(int fd, const char *subsystem, const char *pattern,
+                            event_browse_fn callback, void *userdata)
+{
+	AUTO_CLEAR(listing) names = { 0 };
+	int r = listing_read(&names, fd, "%s", subsystem);
+
+	/* Beside the subsystems lie files such as `enable`, as they do beside the tracepoints. */
+	if (r == -ENOTDIR || r == -ENOENT)
+		return 0;
+	for (size_t i = 0; r >= 0 && i < names.count; i++) {
+		char name[NAME_SIZE];
+
+		if (names.entries[i]->d_type == DT_REG ||
+		    fnmatch(pattern, listing_name(&names, i), 0) != 0)
+			continue;
+		snprintf(name, sizeof(name), "%s:%s", subsystem, listing_name(&names, i));
+		r = callback(userdata, &(struct event_entry){ name, EVENT_TRACEPOINT, "" });
+	}
+	return r;
+}
+
+int tracepoint_browse(struct event_catalog *catalog, const char *pattern, event_browse_fn callback,
+                      void *userdata)
+{
+	size_t length = strcspn(pattern, ":");
+	AUTO_FREE char *subsystem = strndup(pattern, length);
+	AUTO_CLEAR(listing) names = { 0 };
+	int r = subsystem ? tracefs_open(&catalog->tracefs, catalog->sysfs, NULL) : -ENOMEM;
+
+	if (r < 0 || catalog->tracefs.fd < 0)
+		return r;
+	r = listing_read(&names, catalog->tracefs.fd, ".");
+	for (size_t i = 0; r >= 0 && i < names.count; i++)
+		if (fnmatch(subsystem, listing_name(&names, i), 0) == 0)
+			r = browse_subsystem(catalog->tracefs.fd, listing_name(&names, i),
+			                     pattern + length + 1, callback, userdata);
+	return r;
+}
+
+struct expansion {
+	struct event_catalog *catalog;
+	struct event_list *list;
+	struct error *error;
+};
+
+static int add_event(const struct expansion *expansion, const char *name, struct event_spec **ret)
+{
+	int r = event_list_add(expansion->list, EVENT_TRACEPOINT, ret, expansion->error);
+
+	return r < 0 ? r : event_string_set(&(*ret)->tracepoint, expansion->error, "%s", name);
+}
+
+static int add_unavailable(const struct expansion *expansion, const char *name, const char *reason,
+                           bool denied)
+{
+	struct event_spec *event;
+	int r = add_event(expansion, name, &event);
+
+	if (r < 0)
+		return r;
+	event->denied = denied;
+	return event_spec_set_unavailable(event, reason, expansion->error);
+}
+
+static int add_match(void *userdata, const struct event_entry *entry)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_TRACEPOINT };
+	const struct expansion *expansion = userdata;
+	struct event_spec *event;
+	uint64_t id;
+	int r = read_id(expansion->catalog, entry->name, &id);
+
+	/* Most of ftrace's own records have no id, and are no events. */
+	if (r < 0)
+		return r == -ENOENT ? 0 : r;
+	attr.config = id;
+	r = add_event(expansion, entry->name, &event);
+	return r < 0 ? r : event_spec_add_part(event, "tracepoint", &attr, NULL, expansion->error);
+}
+
+int tracepoint_resolve(struct event_catalog *catalog, const char *pattern, struct event_list *list,
+                       struct error *error)
+{
+	struct expansion expansion = { catalog, list, error };
+	struct tracefs *tracefs = &catalog->tracefs;
+	size_t first = list->count;
+	int r = tracefs_open(tracefs, catalog->sysfs, error);
+
+	if (r < 0)
+		return r;
+	if (tracefs->fd < 0)
+		return add_unavailable(&expansion, pattern, tracefs->why.message, tracefs->denied);
+	if (strpbrk(pattern, "*?["))
+		r = tracepoint_browse(catalog, pattern, add_match, &expansion);
+	else
+		r = add_match(&expansion, &(struct event_entry){ .name = pattern });
+	if (r == -EACCES || r == -EPERM) {
+		event_list_truncate(list, first);
+		return add_unavailable(&expansion, pattern, TRACEFS_UNREADABLE, true);
+	}
+	if (r < 0 && r != -E2BIG)
+		return error_set(error, r, "cannot read %s in tracefs: %s", pattern, strerror(-r));
+	return r == 0 && list->count == first ? -ENOENT : r;
+}

@@ -1,0 +1,322 @@
+#include "event/vendor.h"
+
+#include "build-config.h"
+#include "event/catalog.h"
+
+#if HAVE_LIBPFM
+
+#include <dlfcn.h>
+#include <perfmon/pfmlib_perf_event.h>
+
+#include "base/suggest.h"
+#include "event/generic.h"
+#include "event/spec.h"
+
+#define LIBRARY "libpfm.so.4"
+#define ALL_LEVELS (PFM_PLM0 | PFM_PLM3 | PFM_PLMH)
+
+#define FUNCTIONS(X)                                                                               \
+	X(initialize)                                                                              \
+	X(terminate) X(strerror) X(get_os_event_encoding) X(find_event) X(get_pmu_info)            \
+	        X(get_event_next) X(get_event_info) X(get_event_attr_info)
+#define DECLARE(name) __typeof__(pfm_##name) *(name);
+#define LOOK_UP(name) found &= !!(vendor->name = dlsym(vendor->library, "pfm_" #name));
+
+struct vendor {
+	/* NULL if it cannot be loaded. */
+	void *library;
+	FUNCTIONS(DECLARE)
+};
+
+/* Returns whether the library is usable. Another catalog may have shut it down meanwhile. */
+static int vendor_load(struct event_catalog *catalog)
+{
+	struct vendor *vendor = catalog->vendor;
+	bool found = true;
+
+	if (!vendor) {
+		vendor = catalog->vendor = calloc(1, sizeof(*vendor));
+		if (!vendor)
+			return -ENOMEM;
+		vendor->library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+		if (!vendor->library)
+			return 0;
+		FUNCTIONS(LOOK_UP)
+		if (!found)
+			dlclose(TAKE_PTR(vendor->library));
+	}
+	return vendor->library && vendor->initialize() == PFM_SUCCESS;
+}
+
+void vendor_free(struct vendor *vendor)
+{
+	if (vendor && vendor->library) {
+		vendor->terminate();
+		dlclose(vendor->library);
+	}
+	free(vendor);
+}
+
+const char *vendor_problem(const struct event_catalog *catalog)
+{
+	return catalog->vendor && !catalog->vendor->library ? "libpfm4 is not installed" : NULL;
+}
+
+static bool get_event(const struct vendor *vendor, int index, pfm_event_info_t *event)
+{
+	*event = (pfm_event_info_t){ .size = sizeof(*event) };
+	return vendor->get_event_info(index, PFM_OS_PERF_EVENT_EXT, event) == PFM_SUCCESS;
+}
+
+static bool get_umask(const struct vendor *vendor, const pfm_event_info_t *event, int index,
+                      pfm_event_attr_info_t *umask)
+{
+	*umask = (pfm_event_attr_info_t){ .size = sizeof(*umask) };
+	return vendor->get_event_attr_info(event->idx, index, PFM_OS_PERF_EVENT_EXT, umask) ==
+	               PFM_SUCCESS &&
+	       umask->type == PFM_ATTR_UMASK;
+}
+
+/* The event is known, so the way out is among its unit masks. */
+static int refuse(const struct vendor *vendor, const char *name, int code, struct error *error)
+{
+	const char *pmu_end = strstr(name, "::"), *start = pmu_end ? pmu_end + 2 : name;
+	const char *rest = start + strcspn(start, ":.");
+	AUTO_FREE char *base = strndup(name, (size_t)(rest - name));
+	struct suggestion nearest = { .word = *rest ? rest + 1 : rest };
+	AUTO_CLEAR(buffer) umasks = { 0 };
+	pfm_event_attr_info_t umask;
+	pfm_event_info_t event;
+
+	if (!base)
+		return error_no_memory(error);
+	if (!get_event(vendor, vendor->find_event(base), &event))
+		event.nattrs = 0;
+	for (int i = 0; i < event.nattrs; i++)
+		if (get_umask(vendor, &event, i, &umask)) {
+			suggestion_offer(&nearest, umask.name);
+			buffer_printf(&umasks, "%s%s", umasks.size ? ", " : "; its unit masks are ",
+			              umask.name);
+		}
+	return error_set(error, -ENOENT, "libpfm4 cannot encode \"%.128s\": %s%s", name,
+	                 vendor->strerror(code),
+	                 nearest.hint[0] && nearest.distance > 0 ? nearest.hint
+	                                                         : buffer_string(&umasks) ?: "");
+}
+
+static int encode(const struct vendor *vendor, const char *name, struct perf_event_attr *ret)
+{
+	/* The library may have been built with a larger struct than these headers have. */
+	union {
+		struct perf_event_attr attr;
+		char room[256];
+	} out = { .room = { 0 } };
+	pfm_perf_encode_arg_t argument = { .attr = &out.attr, .size = sizeof(argument) };
+	int r = vendor->get_os_event_encoding(name, ALL_LEVELS, PFM_OS_PERF_EVENT_EXT, &argument);
+	/* Unasked, it leaves guests out, which the msr and uncore PMUs refuse to do. */
+	bool guests = strcasestr(name, ":mg") || strcasestr(name, ":mh");
+
+	if (r != PFM_SUCCESS)
+		return r;
+	*ret = (struct perf_event_attr){
+		.type = out.attr.type,
+		.config = out.attr.config,
+		.config1 = out.attr.config1,
+		.config2 = out.attr.config2,
+		.exclude_user = out.attr.exclude_user,
+		.exclude_kernel = out.attr.exclude_kernel,
+		.exclude_hv = out.attr.exclude_hv,
+		.exclude_host = guests && out.attr.exclude_host,
+		.exclude_guest = guests && out.attr.exclude_guest,
+		.pinned = out.attr.pinned,
+		.exclusive = out.attr.exclusive,
+	};
+	return PFM_SUCCESS;
+}
+
+static bool get_pmu(const struct vendor *vendor, int index, pfm_pmu_info_t *pmu)
+{
+	*pmu = (pfm_pmu_info_t){ .size = sizeof(*pmu) };
+	return vendor->get_pmu_info((pfm_pmu_t)index, pmu) == PFM_SUCCESS && pmu->is_present &&
+	       pmu->type != PFM_PMU_TYPE_OS_GENERIC;
+}
+
+/* On a hybrid machine the first processor that has a name need not be the one that is meant. */
+static int encode_for(const struct vendor *vendor, const char *name, const struct pmu *pmu,
+                      struct perf_event_attr *ret)
+{
+	bool any_raw = pmu->core && !pmu->cpus;
+	pfm_pmu_info_t info;
+
+	for (int i = 0; i < PFM_PMU_MAX; i++) {
+		struct perf_event_attr attr;
+		char qualified[256];
+
+		if (!get_pmu(vendor, i, &info) ||
+		    snprintf(qualified, sizeof(qualified), "%s::%s", info.name, name) >=
+		            (int)sizeof(qualified) ||
+		    encode(vendor, qualified, &attr) != PFM_SUCCESS)
+			continue;
+		if (attr.type == pmu->type || (any_raw && attr.type == PERF_TYPE_RAW)) {
+			*ret = attr;
+			return 0;
+		}
+	}
+	return -ENOENT;
+}
+
+int vendor_encode(struct event_catalog *catalog, const char *name, const struct pmu *pmu,
+                  struct perf_event_attr *ret, struct error *error)
+{
+	int r = vendor_load(catalog);
+
+	if (r <= 0)
+		return r < 0 ? error_no_memory(error) : -ENOENT;
+	if (pmu)
+		return encode_for(catalog->vendor, name, pmu, ret);
+	r = encode(catalog->vendor, name, ret);
+	if (r == PFM_SUCCESS)
+		return 0;
+	if (r == PFM_ERR_NOMEM)
+		return error_no_memory(error);
+	return r == PFM_ERR_NOTFOUND ? -ENOENT : refuse(catalog->vendor, name, r, error);
+}
+
+static const struct pmu *find_owner(const struct pmu_list *pmus, uint32_t type)
+{
+	for (size_t i = 0; i < pmus->count; i++)
+		if (pmus->pmus[i].type == type)
+			return &pmus->pmus[i];
+	return NULL;
+}
+
+/* A name without a processor in front counts on each core PMU that has it. */
+static int add_other_cores(struct event_catalog *catalog, const char *name, const struct pmu *first,
+                           struct event_spec *event, struct error *error)
+{
+	int r = 0;
+
+	for (size_t i = 0; r >= 0 && i < catalog->pmus.count; i++) {
+		const struct pmu *pmu = &catalog->pmus.pmus[i];
+		struct perf_event_attr attr;
+
+		if (pmu->core && pmu != first && encode_for(catalog->vendor, name, pmu, &attr) == 0)
+			r = event_spec_add_part(event, pmu->name, &attr, pmu->cpus, error);
+	}
+	return r;
+}
+
+static int add_event(struct event_catalog *catalog, const char *name,
+                     const struct perf_event_attr *attr, struct event_list *list,
+                     struct error *error)
+{
+	const struct pmu *pmu = find_owner(&catalog->pmus, attr->type);
+	struct event_spec *event;
+	int r;
+
+	if (attr->type == PERF_TYPE_SOFTWARE || (!pmu && attr->type < PERF_TYPE_MAX))
+		return generic_add(catalog, attr, list, error);
+	if (!pmu)
+		return error_set(error, -ENOENT, "this machine lacks the PMU of \"%.128s\"", name);
+	r = event_list_add(list, pmu->kind, &event, error);
+	if (r >= 0)
+		r = event_spec_add_part(event, pmu->name, attr, pmu->cpus, error);
+	if (r >= 0 && pmu->core && event_catalog_is_hybrid(catalog) && !strstr(name, "::"))
+		r = add_other_cores(catalog, name, pmu, event, error);
+	return r;
+}
+
+int vendor_resolve(struct event_catalog *catalog, const char *name, struct event_list *list,
+                   struct error *error)
+{
+	static const char *const sampling[] = { ":period", ":freq", ":precise", ":hw_smpl" };
+	struct perf_event_attr attr;
+	struct event_spec *event;
+	int r = vendor_encode(catalog, name, NULL, &attr, error);
+
+	if (r >= 0)
+		r = add_event(catalog, name, &attr, list, error);
+	if (r < 0)
+		return r;
+	event = &list->events[list->count - 1];
+	event->has_levels = attr.exclude_user || attr.exclude_kernel;
+	for (size_t i = 0; r >= 0 && i < ARRAY_SIZE(sampling); i++)
+		if (strstr(name, sampling[i]))
+			r = event_spec_ignore(event, sampling[i] + 1, error);
+	return r;
+}
+
+static int browse_event(const struct vendor *vendor, const pfm_pmu_info_t *pmu, int index,
+                        event_browse_fn callback, void *userdata)
+{
+	bool core = pmu->type == PFM_PMU_TYPE_CORE, has_umasks = false;
+	char name[512];
+	struct event_entry entry = { name, core ? EVENT_CORE : EVENT_UNCORE };
+	pfm_event_attr_info_t umask;
+	pfm_event_info_t event;
+	int r = 0, length;
+
+	if (!get_event(vendor, index, &event))
+		return 0;
+	length = snprintf(name, sizeof(name) / 2, "%.64s%s%.128s", core ? "" : pmu->name,
+	                  core ? "" : "::", event.name);
+	for (int i = 0; r >= 0 && i < event.nattrs; i++) {
+		if (!get_umask(vendor, &event, i, &umask))
+			continue;
+		has_umasks = true;
+		snprintf(name + length, sizeof(name) / 2, ":%s", umask.name);
+		entry.description = umask.desc ?: "";
+		r = callback(userdata, &entry);
+	}
+	entry.description = event.desc ?: "";
+	return has_umasks ? r : callback(userdata, &entry);
+}
+
+int vendor_browse(struct event_catalog *catalog, event_browse_fn callback, void *userdata)
+{
+	int r = vendor_load(catalog);
+	pfm_pmu_info_t pmu;
+
+	if (r <= 0)
+		return r;
+	for (int i = 0; r >= 0 && i < PFM_PMU_MAX; i++) {
+		if (!get_pmu(catalog->vendor, i, &pmu))
+			continue;
+		for (int index = pmu.first_event; r >= 0 && index >= 0;
+		     index = catalog->vendor->get_event_next(index))
+			r = browse_event(catalog->vendor, &pmu, index, callback, userdata);
+	}
+	return r < 0 ? r : 0;
+}
+
+#else
+
+void vendor_free(UNUSED struct vendor *vendor)
+{
+}
+
+int vendor_encode(UNUSED struct event_catalog *catalog, UNUSED const char *name,
+                  UNUSED const struct pmu *pmu, UNUSED struct perf_event_attr *ret,
+                  UNUSED struct error *error)
+{
+	return -ENOENT;
+}
+
+int vendor_resolve(UNUSED struct event_catalog *catalog, UNUSED const char *name,
+                   UNUSED struct event_list *list, UNUSED struct error *error)
+{
+	return -ENOENT;
+}
+
+int vendor_browse(UNUSED struct event_catalog *catalog, UNUSED event_browse_fn callback,
+                  UNUSED void *userdata)
+{
+	return 0;
+}
+
+const char *vendor_problem(UNUSED const struct event_catalog *catalog)
+{
+	return "this build lacks libpfm4";
+}
+
+#endif
