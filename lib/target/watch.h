@@ -66,7 +66,9 @@ const char *watch_note(const struct watch *watch);
 /*
  * Tells an outermost process watch that counters are open on the target and inherited from now on,
  * and which children were there before, and so are not covered. Until then it reports none of the
- * target's descendants. `children` is NULL if nothing could be opened; only the first call counts.
+ * target's descendants. `children` is NULL if nothing could be opened: its descendants are then
+ * targets of their own, until a new roster starts another attempt. After one call with `children`,
+ * later ones change nothing.
  */
 void watch_attached(struct watch *watch, struct target *target, const struct thread_map *children);
 

@@ -1,0 +1,69 @@
+#include "target/cgroup_match.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "target/glob.h"
+
+static bool is_root(const char *path)
+{
+	return !*path || strcmp(path, ".") == 0;
+}
+
+/* The unit that a cgroup is named after, or NULL. Only these types have cgroups. */
+static const char *unit_of(const char *path)
+{
+	static const char *const types[] = { ".service", ".scope", ".slice",
+		                             ".socket",  ".mount", ".swap" };
+	const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+	const char *type = strrchr(name, '.');
+
+	/* systemd puts an underscore before a name that could clash with a controller's files. */
+	for (size_t i = 0; type && i < ARRAY_SIZE(types); i++)
+		if (strcmp(type, types[i]) == 0)
+			return name + (*name == '_');
+	return NULL;
+}
+
+static bool unit_matches(const char *pattern, const char *path)
+{
+	const char *unit = unit_of(path);
+	char service[NAME_MAX + 1];
+
+	if (is_root(path))
+		return strcmp(pattern, "-.slice") == 0;
+	if (!unit)
+		return false;
+	/* As for systemctl, a name with no type is a service's. */
+	snprintf(service, sizeof(service), "%s.service", pattern);
+	return glob_match(pattern, unit) || strcmp(service, unit) == 0;
+}
+
+static bool path_matches(const char *pattern, const char *path)
+{
+	return is_root(path) ? is_root(pattern) : glob_match(pattern, path);
+}
+
+bool cgroup_matches(const struct set_config *config, const char *path)
+{
+	for (size_t i = 0; i < config->n_patterns; i++)
+		if ((config->scope == SCOPE_UNIT ? unit_matches : path_matches)(config->patterns[i],
+		                                                                path))
+			return true;
+	return false;
+}
+
+bool cgroup_may_hold_match(const struct set_config *config, const char *path)
+{
+	if (config->scope == SCOPE_UNIT) {
+		const char *unit = unit_of(path);
+
+		/* What is inside a unit is its own affair, unless it is a user's manager. */
+		return !unit || glob_match("*.slice", unit) || glob_match("user@*.service", unit);
+	}
+	for (size_t i = 0; i < config->n_patterns; i++)
+		if (is_root(path) ? !is_root(config->patterns[i])
+		                  : glob_match_below(config->patterns[i], path))
+			return true;
+	return false;
+}

@@ -1,0 +1,155 @@
+#include "target/cpu_watch.h"
+
+#include <linux/netlink.h>
+#include <sys/stat.h>
+
+#include "base/number.h"
+#include "target/netlink.h"
+#include "target/slice.h"
+
+#define POLL_USEC USEC_PER_SEC
+#define KERNEL_UEVENTS 1
+/* The kernel's PROC_USER_INIT_INO. */
+#define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
+
+struct cpu_watch {
+	const char *sysfs;
+	cpu_watch_fn callback;
+	void *userdata;
+	struct cpu_map *online;
+	struct poller_item uevents;
+	struct event *poll;
+};
+
+static int change(struct cpu_watch *watch, int cpu, bool online)
+{
+	const struct cpu_map *old = watch->online;
+	AUTO_FREE int *cpus = NULL;
+	struct cpu_map *map;
+	size_t count = 0;
+
+	if (cpu_map_has(old, cpu) == online)
+		return 0;
+	cpus = calloc(old->count + 1, sizeof(*cpus));
+	if (!cpus)
+		return -ENOMEM;
+	for (size_t i = 0; i < old->count; i++)
+		if (old->cpus[i] != cpu)
+			cpus[count++] = old->cpus[i];
+	if (online)
+		cpus[count++] = cpu;
+	map = cpu_map_new(cpus, count);
+	if (!map)
+		return -ENOMEM;
+	cpu_map_free(TAKE(watch->online, map));
+	watch->callback(watch->userdata, cpu, online);
+	return 0;
+}
+
+static void on_poll(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	struct cpu_watch *watch = userdata;
+	AUTO(cpu_map) now = NULL;
+	int r = cpu_map_read(watch->sysfs, "online", &now);
+
+	for (int cpu = 0; r == 0 && cpu < CPU_LIMIT && !cpu_map_equal(now, watch->online); cpu++)
+		r = change(watch, cpu, cpu_map_has(now, cpu));
+	if (r < 0 || watch->uevents.fd < 0)
+		slice_schedule(watch->poll, POLL_USEC);
+}
+
+static int handle_uevent(struct cpu_watch *watch, const char *summary)
+{
+	static const char device[] = "@/devices/system/cpu/cpu";
+	const char *at = strchr(summary, '@');
+	uint64_t cpu;
+	int r;
+
+	if (!at || strncmp(at, device, strlen(device)) != 0 ||
+	    number_parse(at + strlen(device), 10, &cpu) < 0 || cpu >= CPU_LIMIT)
+		return 0;
+	/* A CPU that comes online has been away, whatever we thought, and its counters are dead. */
+	r = change(watch, (int)cpu, false);
+	if (r == 0 && strncmp(summary, "online@", strlen("online@")) == 0)
+		r = change(watch, (int)cpu, true);
+	return r;
+}
+
+static void on_uevent(evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	struct cpu_watch *watch = userdata;
+	char summary[128] = "";
+	ssize_t n = netlink_receive(fd, summary, sizeof(summary) - 1);
+
+	if (n != -EAGAIN && (n < 0 || handle_uevent(watch, summary) < 0))
+		slice_schedule(watch->poll, POLL_USEC);
+}
+
+/* Uevents are about the real /sys, and a container with its own users may never get one. */
+static bool uevents_apply(const char *sysfs)
+{
+	struct stat users;
+
+	return strcmp(sysfs, "/sys") == 0 &&
+	       (stat("/proc/self/ns/user", &users) < 0 || users.st_ino == INITIAL_USER_NAMESPACE);
+}
+
+static void listen_to_uevents(struct cpu_watch *watch, struct poller *poller)
+{
+	static const struct sock_filter program[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, 'o' << 24 | 'n' << 16 | 'l' << 8 | 'i', 2, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, 'o' << 24 | 'f' << 16 | 'f' << 8 | 'l', 1, 0),
+		BPF_STMT(BPF_RET, 0),
+		BPF_STMT(BPF_RET, UINT32_MAX),
+	};
+	int fd = netlink_open(NETLINK_KOBJECT_UEVENT, KERNEL_UEVENTS);
+
+	if (fd < 0)
+		return;
+	watch->uevents.fd = fd;
+	if (netlink_filter(fd, program, ARRAY_SIZE(program)) < 0 ||
+	    poller_add(poller, &watch->uevents, 0, on_uevent, watch) < 0)
+		poller_item_close(&watch->uevents);
+}
+
+int cpu_watch_new(struct poller *poller, const char *sysfs, cpu_watch_fn callback, void *userdata,
+                  struct cpu_watch **ret)
+{
+	struct cpu_watch *watch = malloc(sizeof(*watch));
+	int r;
+
+	if (!watch)
+		return -ENOMEM;
+	*watch = (struct cpu_watch){
+		.sysfs = sysfs, .callback = callback, .userdata = userdata, .uevents.fd = -1
+	};
+	if (uevents_apply(sysfs))
+		listen_to_uevents(watch, poller);
+	watch->poll = evtimer_new(poller->base, on_poll, watch);
+	r = watch->poll ? cpu_map_read(sysfs, "online", &watch->online) : -ENOMEM;
+	if (r < 0) {
+		cpu_watch_free(watch);
+		return r;
+	}
+	if (watch->uevents.fd < 0)
+		slice_schedule(watch->poll, POLL_USEC);
+	*ret = watch;
+	return 0;
+}
+
+void cpu_watch_free(struct cpu_watch *watch)
+{
+	if (!watch)
+		return;
+	poller_item_close(&watch->uevents);
+	if (watch->poll)
+		event_free(watch->poll);
+	cpu_map_free(watch->online);
+	free(watch);
+}
+
+const struct cpu_map *cpu_watch_online(const struct cpu_watch *watch)
+{
+	return watch->online;
+}

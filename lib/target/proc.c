@@ -1,0 +1,222 @@
+#include "target/proc.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/number.h"
+
+#define PF_FORKNOEXEC 0x40
+#define SUID_DUMP_USER 1
+#define CHILDREN_LIMIT (64 << 20)
+
+/* As numbered in proc(5). */
+enum {
+	FIELD_STATE = 3,
+	FIELD_PARENT = 4,
+	FIELD_SESSION = 6,
+	FIELD_FLAGS = 9,
+	FIELD_THREADS = 20,
+	FIELD_START = 22,
+	FIELD_STACK = 28,
+};
+
+/* The start of a task's file, with a NUL behind it, in one read and with no allocation. */
+static ssize_t read_start(pid_t pid, pid_t tid, const char *file, void *data, size_t size)
+{
+	AUTO_CLOSE int fd = -1;
+	char path[64];
+	ssize_t n;
+
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", pid, tid, file);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	n = fd < 0 ? -1 : read(fd, data, size - 1);
+	if (n < 0)
+		return errno == ENOENT ? -ESRCH : -errno;
+	((char *)data)[n] = '\0';
+	return n;
+}
+
+struct birth proc_birth(uint64_t start)
+{
+	uint64_t tick = USEC_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK);
+
+	return (struct birth){ start * tick, (start + 1) * tick - 1 };
+}
+
+int proc_stat_read(pid_t pid, pid_t tid, struct proc_stat *ret)
+{
+	uint64_t fields[FIELD_STACK + 1];
+	char text[1024], *name, *rest, state;
+	/* Not /proc/PID/stat, which sums over every thread. */
+	ssize_t n = read_start(pid, tid, "stat", text, sizeof(text));
+
+	/* With hidepid, a task that may not be looked at is as good as absent. */
+	if (n < 0)
+		return n == -EPERM || n == -EACCES ? -ESRCH : (int)n;
+	/* The name may hold anything, parentheses too. */
+	name = strchr(text, '(');
+	rest = strrchr(text, ')');
+	if (!name || !rest || strlen(rest) < 4)
+		return -ESRCH;
+	*rest = '\0';
+	state = rest[2];
+	rest += 3;
+	for (size_t i = FIELD_STATE + 1; i < ARRAY_SIZE(fields); i++)
+		fields[i] = strtoull(rest, &rest, 10);
+	*ret = (struct proc_stat){
+		.tid = tid,
+		.parent = (pid_t)fields[FIELD_PARENT],
+		.session = (pid_t)fields[FIELD_SESSION],
+		.threads = (unsigned)fields[FIELD_THREADS],
+		.start = fields[FIELD_START],
+		.stack = fields[FIELD_STACK],
+		.zombie = state == 'Z' || state == 'X',
+		.forked = fields[FIELD_FLAGS] & PF_FORKNOEXEC,
+	};
+	snprintf(ret->name, sizeof(ret->name), "%s", name + 1);
+	return 0;
+}
+
+int proc_find_process(pid_t pid, uint64_t start, struct proc_stat *ret)
+{
+	int r = proc_stat_read(pid, pid, ret);
+
+	return r == 0 && (ret->start != start || proc_stat_has_ended(ret)) ? -ESRCH : r;
+}
+
+int proc_find_thread(pid_t pid, pid_t tid, uint64_t start, struct proc_stat *ret)
+{
+	int r = proc_stat_read(pid, tid, ret);
+
+	return r == 0 && (ret->start != start || ret->zombie) ? -ESRCH : r;
+}
+
+int proc_next(DIR *dir, struct proc_stat *ret)
+{
+	for (;;) {
+		const struct dirent *entry;
+		uint64_t pid;
+		int r;
+
+		errno = 0;
+		entry = readdir(dir);
+		if (!entry)
+			return -errno;
+		if (number_parse(entry->d_name, 10, &pid) < 0)
+			continue;
+		r = proc_stat_read((pid_t)pid, (pid_t)pid, ret);
+		if (r != -ESRCH)
+			return r < 0 ? r : 1;
+	}
+}
+
+/* The first two numbers of a line of `status`. The kernel escapes newlines in the name. */
+static int read_status(pid_t tid, const char *label, unsigned long numbers[2])
+{
+	char text[1024], *line;
+	ssize_t n = read_start(tid, tid, "status", text, sizeof(text));
+
+	if (n < 0)
+		return (int)n;
+	line = strstr(text, label);
+	if (!line)
+		return -ESRCH;
+	numbers[0] = strtoul(line + strlen(label), &line, 10);
+	numbers[1] = strtoul(line, NULL, 10);
+	return 0;
+}
+
+int proc_process_of(pid_t tid, pid_t *ret)
+{
+	unsigned long numbers[2];
+	int r = read_status(tid, "\nTgid:", numbers);
+
+	if (r == 0)
+		*ret = (pid_t)numbers[0];
+	return r;
+}
+
+bool proc_ids_differ(pid_t pid)
+{
+	unsigned long ids[2];
+
+	return (read_status(pid, "\nUid:", ids) == 0 && ids[0] != ids[1]) ||
+	       (read_status(pid, "\nGid:", ids) == 0 && ids[0] != ids[1]);
+}
+
+/* For a kernel built without CONFIG_PROC_CHILDREN. */
+static int search_children(pid_t pid, struct thread_map *children)
+{
+	AUTO_CLOSEDIR DIR *dir = opendir("/proc");
+	struct proc_stat stat = { 0 };
+	int r;
+
+	if (!dir)
+		return -errno;
+	while ((r = proc_next(dir, &stat)) > 0)
+		if (stat.parent == pid && thread_map_add(children, stat.tid) < 0)
+			return -ENOMEM;
+	return r;
+}
+
+int proc_children(pid_t pid, const struct thread_map *threads, struct thread_map *children)
+{
+	AUTO_CLEAR(buffer) text = { 0 };
+
+	if (access("/proc/thread-self/children", F_OK) < 0)
+		return search_children(pid, children);
+	for (size_t i = 0; i < threads->count; i++) {
+		char path[64], *next;
+		int r;
+
+		snprintf(path, sizeof(path), "/proc/%d/task/%d/children", pid, threads->tids[i]);
+		buffer_reset(&text);
+		r = file_read(AT_FDCWD, path, CHILDREN_LIMIT, &text);
+		if (r == -ENOENT || r == -ESRCH)
+			continue;
+		if (r < 0)
+			return r;
+		next = text.data;
+		for (long child; (child = strtol(next, &next, 10)) > 0;)
+			if (thread_map_add(children, (pid_t)child) < 0)
+				return -ENOMEM;
+	}
+	return 0;
+}
+
+/* The files of a task that may not dump core belong to root, whoever it runs as. */
+static bool is_undumpable(pid_t pid, unsigned long euid)
+{
+	struct stat status;
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+	return stat(path, &status) == 0 && status.st_uid != euid;
+}
+
+int proc_exec_was_privileged(pid_t pid)
+{
+	unsigned long vector[128], values[AT_SECURE + 1] = { 0 };
+	ssize_t n = read_start(pid, pid, "auxv", vector, sizeof(vector));
+
+	if (n < 0)
+		return n == -EPERM ? -EACCES : (int)n;
+	for (size_t i = 0; i + 1 < (size_t)n / sizeof(*vector); i += 2)
+		if (vector[i] < ARRAY_SIZE(values))
+			values[vector[i]] = vector[i + 1];
+	/* A security module also sets AT_SECURE, for a change of domain that leaves counters on. */
+	return values[AT_SECURE] &&
+	       (values[AT_UID] != values[AT_EUID] || values[AT_GID] != values[AT_EGID] ||
+	        is_undumpable(pid, values[AT_EUID]));
+}
+
+bool proc_privileged_exec_detaches(void)
+{
+	int64_t mode;
+
+	return file_read_int(&mode, "/proc/sys/fs/suid_dumpable") < 0 || mode != SUID_DUMP_USER;
+}
