@@ -1,29 +1,13 @@
-/* Config files, read into set descriptions. Reading opens no counter, and may run on any one
- * thread. */
+/*
+ * Config files, read into set descriptions. Reading opens no counter, and may run on any one
+ * thread.
+ */
 #pragma once
 
+#include "config/problem.h"
 #include "config/set_config.h"
 
-/* line is 0 for the file as a whole. */
-struct problem {
-	char *file;
-	unsigned line;
-	char *message;
-};
-
-/* Start from { 0 }. */
-struct problem_list {
-	struct problem *problems;
-	size_t count;
-	size_t capacity;
-};
-
-int problem_list_add(struct problem_list *list, struct origin origin, const char *format, ...)
-        PRINTF(3, 4);
-void problem_list_clear(struct problem_list *list);
-
-/* Appends "FILE:LINE: MESSAGE", safe for a terminal. */
-void problem_format(const struct problem *problem, struct buffer *out);
+#define CONFIG_SET_LIMIT 1024
 
 struct config {
 	struct set_config **sets;
@@ -46,3 +30,6 @@ int config_parse(const char *name, const char *data, size_t size, struct event_c
 
 void config_free(struct config *config);
 DEFINE_AUTO(config, config_free)
+
+/* The folder of the system's config: $COUNTERD_CONFIG_DIR, or the one chosen at build time. */
+const char *config_directory(void);

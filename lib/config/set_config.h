@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "config/expr.h"
+#include "config/problem.h"
 #include "event/event.h"
 
 enum scope {
@@ -33,12 +34,6 @@ enum engine_choice {
 	ENGINE_BPF,
 };
 
-/* Where something was written. file is NULL if it was not, and lives as long as the set. */
-struct origin {
-	const char *file;
-	unsigned line;
-};
-
 /* The expression's names are the set's events, in order, then the metrics before this one. */
 struct metric_config {
 	char *name;
@@ -57,10 +52,17 @@ struct alert_config {
 	uint64_t for_usec;
 };
 
+/* The most that one set may have. */
+#define METRIC_LIMIT 256
+#define ALERT_LIMIT 256
+#define TARGET_LIMIT 65536
+
 struct set_config {
 	unsigned references;
 	char *name;
 	struct origin origin;
+	/* What its origins point to. */
+	char *file;
 
 	struct event_list events;
 	/* One for each event. */
@@ -71,7 +73,9 @@ struct set_config {
 	/* For SCOPE_PID and SCOPE_TID; sorted, without repeats. */
 	pid_t *pids;
 	size_t n_pids;
-	/* For the other scopes; sorted, without repeats. Cgroup globs have no slash at either end.
+	/*
+	 * For the other scopes; sorted, without repeats. Cgroup globs have no slash at either end,
+	 * and the root is ".".
 	 */
 	char **patterns;
 	size_t n_patterns;
@@ -79,6 +83,7 @@ struct set_config {
 	struct cpu_map *cpus;
 	struct origin cpus_origin;
 	enum by by;
+	struct origin by_origin;
 
 	uint64_t interval_usec;
 	/* 0 leaves multiplexing to the kernel. */
@@ -95,6 +100,7 @@ struct set_config {
 	size_t max_rows;
 	bool export;
 	enum engine_choice engine;
+	struct origin engine_origin;
 	bool enabled;
 };
 
@@ -104,12 +110,16 @@ DEFINE_AUTO(set_config, set_config_unref)
 
 /* The word as in a config file. */
 const char *by_name(enum by by);
+const char *scope_name(enum scope scope);
 
 /* Appends text that is equal for two sets just when scope, its list, `cpus` and `by` are. */
 void set_config_target_identity(const struct set_config *config, struct buffer *out);
 
 /* Likewise for all that the set means, however and wherever it was written. */
 void set_config_identity(const struct set_config *config, struct buffer *out);
+
+/* Likewise for one alert: its name and its rule. */
+void alert_config_identity(const struct alert_config *alert, struct buffer *out);
 
 static inline bool scope_is_tasks(enum scope scope)
 {

@@ -1,0 +1,282 @@
+#include "config/config.h"
+
+#include <limits.h>
+
+#include "base/array.h"
+#include "base/suggest.h"
+#include "build-config.h"
+#include "config/scalar.h"
+#include "config/set_reader.h"
+
+#define DROP_IN_LIMIT 4096
+
+/* A set's header, kept even if the set is wrong, so that a second one of its name is noticed. */
+struct header {
+	char *name;
+	char *file;
+	unsigned line;
+};
+
+struct loader {
+	struct config *config;
+	size_t sets_capacity;
+	struct event_catalog *catalog;
+	struct report report;
+	struct header *headers;
+	size_t n_headers;
+	size_t headers_capacity;
+};
+
+static void loader_clear(struct loader *loader)
+{
+	for (size_t i = 0; i < loader->n_headers; i++) {
+		free(loader->headers[i].name);
+		free(loader->headers[i].file);
+	}
+	free(loader->headers);
+	config_free(loader->config);
+}
+
+static int add_header(struct loader *loader, const struct ini_section *section, struct error *error)
+{
+	struct header *header;
+	int r;
+
+	if (!*section->name)
+		return error_set(error, -EINVAL, "the set has no name; write [set NAME]");
+	r = scalar_check_name("set", section->name, error);
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < loader->n_headers; i++) {
+		header = &loader->headers[i];
+		if (strcmp(header->name, section->name) == 0)
+			return error_set(error, -EEXIST,
+			                 "the set \"%s\" is repeated: %s:%u has it already; rename "
+			                 "one, or merge them",
+			                 header->name, header->file, header->line);
+	}
+	if (loader->n_headers == CONFIG_SET_LIMIT)
+		return error_set(error, -E2BIG,
+		                 "there are more than %d sets; one set can follow many targets",
+		                 CONFIG_SET_LIMIT);
+	if (ARRAY_RESERVE(loader->headers, loader->headers_capacity, loader->n_headers + 1) < 0)
+		return -ENOMEM;
+	header = &loader->headers[loader->n_headers++];
+	*header = (struct header){ strdup(section->name), strdup(section->origin.file),
+		                   section->origin.line };
+	return header->name && header->file ? 0 : -ENOMEM;
+}
+
+static void read_set(struct loader *loader, const struct ini_section *section)
+{
+	struct config *config = loader->config;
+	AUTO(set_config) set = NULL;
+	struct error error;
+
+	report_check(&loader->report, section->origin, add_header(loader, section, &error), &error);
+	set = set_reader_read(section, loader->catalog, &loader->report);
+	if (!set)
+		return;
+	if (ARRAY_RESERVE(config->sets, loader->sets_capacity, config->n_sets + 1) < 0)
+		loader->report.no_memory = true;
+	else
+		config->sets[config->n_sets++] = TAKE_PTR(set);
+}
+
+static int read_daemon_entry(struct config *config, const struct ini_entry *entry,
+                             struct error *error)
+{
+	struct suggestion suggestion = { .word = entry->key };
+	struct origin *origin = &config->prometheus_origin;
+	bool wanted;
+
+	if (set_reader_has_key(entry->key))
+		return error_set(error, -EINVAL,
+		                 "unknown key \"%.128s\" in [daemon]; move it to a [set NAME]",
+		                 entry->key);
+	if (strcasecmp(entry->key, "prometheus") != 0) {
+		suggestion_offer(&suggestion, "prometheus");
+		return error_set(error, -EINVAL, "unknown key \"%.128s\"%s", entry->key,
+		                 suggestion.hint[0] ? suggestion.hint
+		                                    : "; [daemon] takes only \"prometheus\"");
+	}
+	if (origin->file)
+		return error_set(error, -EEXIST,
+		                 "prometheus is repeated: %s:%u has it already; keep one of them",
+		                 origin->file, origin->line);
+	*origin = (struct origin){ strdup(entry->origin.file), entry->origin.line };
+	if (!origin->file)
+		return -ENOMEM;
+	if (scalar_parse_bool("prometheus", entry->value, &wanted, NULL) == 0 && !wanted &&
+	    strcmp(entry->value, "0") != 0)
+		return 0;
+	return scalar_parse_address(entry->value, &config->prometheus, error);
+}
+
+static void read_daemon(struct loader *loader, const struct ini_section *section)
+{
+	struct error error;
+
+	if (*section->name)
+		report_mistake(&loader->report, section->origin,
+		               "[daemon] takes no name; remove \"%.64s\"", section->name);
+	for (size_t i = 0; i < section->count; i++)
+		report_check(&loader->report, section->entries[i].origin,
+		             read_daemon_entry(loader->config, &section->entries[i], &error),
+		             &error);
+}
+
+static void refuse_section(struct loader *loader, const struct ini_section *section)
+{
+	struct suggestion suggestion = { .word = section->kind };
+
+	if (!section->kind) {
+		report_mistake(&loader->report, section->origin,
+		               "\"%.128s\" is in no section; put [%s] above it",
+		               section->entries[0].key,
+		               strcasecmp(section->entries[0].key, "prometheus") == 0 ? "daemon"
+		                                                                      : "set NAME");
+		return;
+	}
+	suggestion_offer(&suggestion, "set");
+	suggestion_offer(&suggestion, "daemon");
+	if (suggestion.hint[0])
+		report_mistake(&loader->report, section->origin, "unknown section \"%.64s\"%s",
+		               section->kind, suggestion.hint);
+	else
+		report_mistake(
+		        &loader->report, section->origin,
+		        "unknown section \"%.64s\"; write [set %.64s] for a set, or [daemon]",
+		        section->kind, *section->name ? section->name : section->kind);
+}
+
+static void read_text(struct loader *loader, const char *name, const char *data, size_t size)
+{
+	AUTO_CLEAR(ini_file) file = { 0 };
+
+	ini_file_parse(&file, name, data, size, &loader->report);
+	for (size_t i = 0; i < file.count && !report_is_full(&loader->report); i++) {
+		const struct ini_section *section = &file.sections[i];
+
+		if (section->kind && strcasecmp(section->kind, "set") == 0)
+			read_set(loader, section);
+		else if (section->kind && strcasecmp(section->kind, "daemon") == 0)
+			read_daemon(loader, section);
+		else
+			refuse_section(loader, section);
+	}
+}
+
+static void read_file(struct loader *loader, const char *path, bool optional)
+{
+	AUTO_CLEAR(buffer) text = { 0 };
+	struct error error;
+	int r = ini_read(path, &text, &error);
+
+	if (r == -ENOENT && optional)
+		return;
+	if (report_check(&loader->report, (struct origin){ path, 0 }, r, &error))
+		read_text(loader, path, text.data, text.size);
+}
+
+/* Editors leave hidden files, such as .#web.conf, beside the one that is open. */
+static int is_drop_in(const struct dirent *entry)
+{
+	const char *suffix = strrchr(entry->d_name, '.');
+
+	return entry->d_name[0] != '.' && suffix && strcmp(suffix, ".conf") == 0;
+}
+
+/* By bytes: the order must not depend on the locale. */
+static int compare_names(const struct dirent **a, const struct dirent **b)
+{
+	return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static void read_directory(struct loader *loader, const char *directory)
+{
+	char path[PATH_MAX + NAME_MAX + sizeof("/conf.d/")];
+	struct dirent **entries = NULL;
+	int count;
+
+	snprintf(path, sizeof(path), "%s/conf.d", directory);
+	count = scandir(path, &entries, is_drop_in, compare_names);
+	if (count < 0 && errno == ENOMEM)
+		loader->report.no_memory = true;
+	else if (count < 0 && errno != ENOENT)
+		report_mistake(&loader->report, (struct origin){ path, 0 },
+		               "cannot list the folder: %s", strerror(errno));
+	else if (count > DROP_IN_LIMIT)
+		report_mistake(&loader->report, (struct origin){ path, 0 },
+		               "there are more than %d files; merge some", DROP_IN_LIMIT);
+
+	snprintf(path, sizeof(path), "%s/counterd.conf", directory);
+	read_file(loader, path, count > 0);
+	for (int i = 0; i < count; i++) {
+		snprintf(path, sizeof(path), "%s/conf.d/%s", directory, entries[i]->d_name);
+		if (count <= DROP_IN_LIMIT && !report_is_full(&loader->report))
+			read_file(loader, path, false);
+		free(entries[i]);
+	}
+	free(entries);
+}
+
+static int finish(struct loader *loader, struct config **ret)
+{
+	int r = report_result(&loader->report);
+
+	problem_list_sort(loader->report.problems);
+	if (r == 0)
+		*ret = TAKE_PTR(loader->config);
+	return r;
+}
+
+int config_load(const char *path, struct config **ret, struct problem_list *problems)
+{
+	AUTO(event_catalog) catalog = NULL;
+	AUTO_CLEAR(loader) loader = { .report.problems = problems };
+	int r = event_catalog_new(NULL, &catalog);
+
+	if (r < 0)
+		return r;
+	loader.catalog = catalog;
+	loader.config = calloc(1, sizeof(*loader.config));
+	if (!loader.config)
+		return -ENOMEM;
+	if (path)
+		read_file(&loader, path, false);
+	else
+		read_directory(&loader, config_directory());
+	return finish(&loader, ret);
+}
+
+int config_parse(const char *name, const char *data, size_t size, struct event_catalog *catalog,
+                 struct config **ret, struct problem_list *problems)
+{
+	AUTO_CLEAR(loader) loader = { .catalog = catalog, .report.problems = problems };
+
+	loader.config = calloc(1, sizeof(*loader.config));
+	if (!loader.config)
+		return -ENOMEM;
+	read_text(&loader, name, data, size);
+	return finish(&loader, ret);
+}
+
+void config_free(struct config *config)
+{
+	if (!config)
+		return;
+	for (size_t i = 0; i < config->n_sets; i++)
+		set_config_unref(config->sets[i]);
+	free(config->sets);
+	free(config->prometheus);
+	free((char *)config->prometheus_origin.file);
+	free(config);
+}
+
+const char *config_directory(void)
+{
+	const char *chosen = secure_getenv("COUNTERD_CONFIG_DIR");
+
+	return chosen && *chosen ? chosen : CONFIG_DIR;
+}

@@ -1,0 +1,234 @@
+#include "config/set_builder.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <sys/param.h>
+
+#include "base/array.h"
+#include "base/number.h"
+#include "config/set_rules.h"
+
+#define DEFAULT_MAX_ROWS 10000
+#define DEFAULT_HISTORY_MAX_BYTES (16 << 20)
+#define DEFAULT_ROTATE_USEC (10 * USEC_PER_MSEC)
+#define USUAL_CGROUP_MOUNT "/sys/fs/cgroup/"
+
+int set_builder_start(struct set_builder *builder, const char *name, struct origin origin)
+{
+	AUTO(set_config) config = calloc(1, sizeof(*config));
+
+	if (!config)
+		return -ENOMEM;
+	*config = (struct set_config){
+		.references = 1,
+		.name = strdup(name),
+		.file = origin.file ? strdup(origin.file) : NULL,
+		.interval_usec = USEC_PER_SEC,
+		.history_max_bytes = DEFAULT_HISTORY_MAX_BYTES,
+		.max_rows = DEFAULT_MAX_ROWS,
+		.export = true,
+		.enabled = true,
+	};
+	if (!config->name || (origin.file && !config->file))
+		return -ENOMEM;
+	config->origin = (struct origin){ config->file, origin.line };
+	builder->config = TAKE_PTR(config);
+	return 0;
+}
+
+void set_builder_clear(struct set_builder *builder)
+{
+	set_config_unref(builder->config);
+	*builder = (struct set_builder){ 0 };
+}
+
+int set_builder_add_events(struct set_builder *builder, struct event_catalog *catalog,
+                           const char *text, struct error *error)
+{
+	struct set_config *config = builder->config;
+	int r = event_list_parse(&config->events, catalog, text, error);
+
+	if (r < 0)
+		return r;
+	r = ARRAY_RESERVE(config->event_origins, builder->origins_capacity, config->events.count);
+	return r < 0 ? error_no_memory(error) : 0;
+}
+
+int set_builder_take_event(struct set_builder *builder, struct event_spec *event,
+                           struct origin origin, struct error *error)
+{
+	struct set_config *config = builder->config;
+	struct event_list *list = &config->events;
+
+	if (list->count == EVENT_LIST_LIMIT)
+		return error_set(error, -E2BIG, "a set has at most %d events; split it in two",
+		                 EVENT_LIST_LIMIT);
+	if (ARRAY_RESERVE(list->events, list->capacity, list->count + 1) < 0 ||
+	    ARRAY_RESERVE(config->event_origins, builder->origins_capacity, list->count + 1) < 0)
+		return error_no_memory(error);
+	config->event_origins[list->count] = (struct origin){ config->file, origin.line };
+	list->events[list->count++] = *event;
+	*event = (struct event_spec){ 0 };
+	return 0;
+}
+
+static int add_pid(struct set_builder *builder, enum scope scope, const char *text,
+                   struct error *error)
+{
+	struct set_config *config = builder->config;
+	uint64_t pid;
+
+	if (number_parse(text, 10, &pid) < 0 || pid == 0 || pid > INT_MAX)
+		return error_set(error, -EINVAL, "\"%.64s\" is not a %s; %s", text,
+		                 scope_name(scope),
+		                 isalpha((unsigned char)*text)
+		                         ? "use a number, or \"process\" to match by name"
+		                         : "use a number from 1 up, as ps shows it");
+	if (ARRAY_RESERVE(config->pids, builder->targets_capacity, config->n_pids + 1) < 0)
+		return error_no_memory(error);
+	config->pids[config->n_pids++] = (pid_t)pid;
+	return 0;
+}
+
+static int spell_cgroup(const char *text, struct buffer *out, struct error *error)
+{
+	const size_t mount = strlen(USUAL_CGROUP_MOUNT);
+
+	if (strncmp(text, USUAL_CGROUP_MOUNT, mount) == 0)
+		return error_set(
+		        error, -EINVAL,
+		        "a cgroup is named relative to the cgroup2 mount; write \"%.200s\"",
+		        text[mount] ? text + mount : "/");
+	for (size_t length; *(text += strspn(text, "/")); text += length) {
+		length = strcspn(text, "/");
+		if (length == 2 && strncmp(text, "..", 2) == 0)
+			return error_set(
+			        error, -EINVAL,
+			        "a cgroup path cannot hold \"..\"; write it from the root, "
+			        "as /proc/PID/cgroup does");
+		if (length == 1 && *text == '.')
+			continue;
+		if (out->size > 0)
+			buffer_add_char(out, '/');
+		buffer_add(out, text, length);
+	}
+	if (out->size == 0)
+		buffer_add_char(out, '.');
+	return 0;
+}
+
+static int spell_unit(const char *text, struct buffer *out, struct error *error)
+{
+	static const char *const types[] = { ".service", ".slice", ".scope",
+		                             ".socket",  ".mount", ".swap" };
+	bool complete = strpbrk(text, "*?[");
+	const char *type = strrchr(text, '.');
+
+	if (strchr(text, '/'))
+		return error_set(error, -EINVAL,
+		                 "the unit name \"%.64s\" has a \"/\"; use \"cgroup\" for a path",
+		                 text);
+	for (size_t i = 0; type && i < ARRAY_SIZE(types); i++)
+		complete |= strcmp(type, types[i]) == 0;
+	/* As systemctl reads it. */
+	buffer_printf(out, "%s%s", text, complete ? "" : ".service");
+	return 0;
+}
+
+static int add_pattern(struct set_builder *builder, enum scope scope, const char *text,
+                       struct error *error)
+{
+	struct set_config *config = builder->config;
+	AUTO_CLEAR(buffer) pattern = { 0 };
+	int r = 0;
+
+	if (!*text || strlen(text) >= PATH_MAX)
+		return error_set(error, -EINVAL, "a %s glob must have from 1 to %d bytes",
+		                 scope_name(scope), PATH_MAX - 1);
+	if (scope == SCOPE_CGROUP)
+		r = spell_cgroup(text, &pattern, error);
+	else if (scope == SCOPE_UNIT)
+		r = spell_unit(text, &pattern, error);
+	else
+		buffer_add_string(&pattern, text);
+	if (r < 0)
+		return r;
+	if (!buffer_string(&pattern) ||
+	    ARRAY_RESERVE(config->patterns, builder->targets_capacity, config->n_patterns + 1) < 0)
+		return error_no_memory(error);
+	config->patterns[config->n_patterns++] = buffer_take_string(&pattern);
+	return 0;
+}
+
+int set_builder_add_target(struct set_builder *builder, enum scope scope, const char *text,
+                           struct origin origin, struct error *error)
+{
+	struct set_config *config = builder->config;
+
+	if (config->scope == SCOPE_MACHINE) {
+		config->scope = scope;
+		config->scope_origin = (struct origin){ config->file, origin.line };
+	}
+	if (config->scope != scope)
+		return error_set(error, -EINVAL,
+		                 "a set has one kind of target, and this one has \"%s\" already; "
+		                 "give \"%s\" a set of its own",
+		                 scope_name(config->scope), scope_name(scope));
+	if (config->n_pids + config->n_patterns == TARGET_LIMIT)
+		return error_set(error, -E2BIG, "a set lists at most %d targets; use a glob",
+		                 TARGET_LIMIT);
+	if (scope == SCOPE_PID || scope == SCOPE_TID)
+		return add_pid(builder, scope, text, error);
+	return add_pattern(builder, scope, text, error);
+}
+
+static int compare_pids(const void *left, const void *right)
+{
+	pid_t a = *(const pid_t *)left, b = *(const pid_t *)right;
+
+	return (a > b) - (a < b);
+}
+
+static int compare_patterns(const void *left, const void *right)
+{
+	return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+static void sort_targets(struct set_config *config)
+{
+	size_t count = 1;
+
+	if (config->n_pids > 0) {
+		qsort(config->pids, config->n_pids, sizeof(pid_t), compare_pids);
+		for (size_t i = 1; i < config->n_pids; i++)
+			if (config->pids[i] != config->pids[count - 1])
+				config->pids[count++] = config->pids[i];
+		config->n_pids = count;
+	} else if (config->n_patterns > 0) {
+		qsort(config->patterns, config->n_patterns, sizeof(char *), compare_patterns);
+		for (size_t i = 1; i < config->n_patterns; i++)
+			if (strcmp(config->patterns[i], config->patterns[count - 1]) != 0)
+				config->patterns[count++] = config->patterns[i];
+			else
+				free(config->patterns[i]);
+		config->n_patterns = count;
+	}
+}
+
+int set_builder_finish(struct set_builder *builder, struct set_config **ret,
+                       struct problem_list *problems)
+{
+	struct set_config *config = builder->config;
+	struct report report = { .problems = problems };
+
+	sort_targets(config);
+	/* Short enough that each group has some turns in every interval. */
+	if (config->rotate_usec == 0)
+		config->rotate_usec = MAX(MIN(config->interval_usec / 10, DEFAULT_ROTATE_USEC),
+		                          INTERVAL_MIN_USEC);
+	set_rules_check(config, &report);
+	if (report_result(&report) < 0)
+		return report_result(&report);
+	*ret = TAKE_PTR(builder->config);
+	return 0;
+}

@@ -1,0 +1,206 @@
+/* The keys `events` and `event.NAME`, and how a preset's events join a set's. */
+#include "config/ini_list.h"
+#include "config/scalar.h"
+#include "config/set_reader.h"
+
+static void lose_name(struct set_reader *reader, const char *text)
+{
+	buffer_add(&reader->lost_names, text, strlen(text) + 1);
+}
+
+/* 1 if they count the same. */
+static int are_alike(const struct event_spec *a, const struct event_spec *b)
+{
+	AUTO_CLEAR(buffer) left = { 0 };
+	AUTO_CLEAR(buffer) right = { 0 };
+
+	event_spec_identity(a, &left);
+	event_spec_identity(b, &right);
+	if (left.failed || right.failed)
+		return -ENOMEM;
+	return left.size == right.size && memcmp(left.data, right.data, left.size) == 0;
+}
+
+static int add_event(struct set_reader *reader, struct event_spec *event, struct origin origin,
+                     struct error *error)
+{
+	const struct set_config *config = reader->config;
+
+	if (strcasecmp(event->name, "seconds") == 0)
+		return error_set(error, -EINVAL,
+		                 "the name \"%s\" stands for the interval; choose another",
+		                 event->name);
+	for (size_t i = 0; i < config->events.count; i++) {
+		const struct event_spec *other = &config->events.events[i];
+		int r;
+
+		if (strcmp(other->name, event->name) != 0)
+			continue;
+		if (!reader->preset)
+			return error_set(
+			        error, -EEXIST,
+			        "the event \"%.128s\" is repeated: line %u has it already; "
+			        "remove one, or rename it with event.NAME",
+			        event->name, config->event_origins[i].line);
+		r = are_alike(other, event);
+		if (r != 0)
+			return r < 0 ? r : 0;
+		return error_set(
+		        error, -EEXIST,
+		        "the preset \"%s\" has an event \"%.128s\", and line %u gives that "
+		        "name to another; rename one of them",
+		        reader->preset->name, event->name, config->event_origins[i].line);
+	}
+	return set_builder_take_event(&reader->builder, event, origin, error);
+}
+
+/* Returns false once the set is full. */
+static bool adopt(struct set_reader *reader, struct event_spec *event, struct origin origin)
+{
+	struct error error;
+	int r;
+
+	if (reader->preset)
+		origin = reader->preset->used_at;
+	r = add_event(reader, event, origin, &error);
+	report_check(reader->report, origin, r, &error);
+	reader->lost_anything |= r == -E2BIG;
+	return r != -E2BIG;
+}
+
+/* Where the first member of a {group} is written that is wrong by itself, or else the item is. */
+static struct origin locate_mistake(struct set_reader *reader, const struct ini_list *item)
+{
+	const char *member = item->text + strspn(item->text, "- \t");
+
+	if (*member != '{' || item->entry->n_joints == 0)
+		return item->origin;
+	do {
+		AUTO_CLEAR(event_list) events = { 0 };
+		AUTO_FREE char *text = NULL;
+		struct error error;
+
+		member += 1 + strspn(member + 1, " \t");
+		text = strndup(member, ini_list_measure(member, INI_LIST_EVENTS));
+		if (!text)
+			break;
+		if (event_list_parse(&events, reader->catalog, text, &error) < 0)
+			return ini_origin_at(item->entry,
+			                     item->offset + (size_t)(member - item->text));
+		member += strlen(text);
+	} while (*member == ',');
+	return item->origin;
+}
+
+static void refuse_item(struct set_reader *reader, const struct ini_list *item, int code,
+                        struct error *error)
+{
+	if (code != -ENOMEM && item->text[ini_find_word(item->text, "if")])
+		error_format(error,
+		             "an event with a filter needs a key of its own; write event.NAME = %s",
+		             item->text);
+	report_check(reader->report, locate_mistake(reader, item), code, error);
+	lose_name(reader, item->text);
+}
+
+/* Returns false once the set is full. */
+static bool add_item(struct set_reader *reader, const struct ini_list *item)
+{
+	AUTO_CLEAR(event_list) events = { 0 };
+	unsigned first_group = reader->config->events.n_groups;
+	const char *cursor = item->text;
+	struct error error;
+	int r = event_list_parse(&events, reader->catalog, item->text, &error);
+
+	if (r < 0) {
+		refuse_item(reader, item, r, &error);
+		return true;
+	}
+	reader->config->events.n_groups += events.n_groups;
+	for (size_t i = 0; i < events.count; i++) {
+		struct event_spec *event = &events.events[i];
+
+		/* A group may run over several lines. */
+		cursor = strstr(cursor, event->name) ?: cursor;
+		if (event->group)
+			event->group += first_group;
+		if (!adopt(reader, event,
+		           ini_origin_at(item->entry,
+		                         item->offset + (size_t)(cursor - item->text))))
+			return false;
+	}
+	return true;
+}
+
+void set_reader_add_events(struct set_reader *reader, const struct ini_entry *entry)
+{
+	AUTO_CLEAR(ini_list) list = { entry, INI_LIST_EVENTS, reader->report };
+	size_t n_mistakes = reader->report->n_mistakes, n_lost = reader->lost_names.size;
+
+	while (ini_list_next(&list) && add_item(reader, &list))
+		;
+	/* The list itself was wrong. */
+	if (reader->report->n_mistakes > n_mistakes && reader->lost_names.size == n_lost)
+		lose_name(reader, entry->value);
+}
+
+static char *copy_unquoted(const char *text, size_t length)
+{
+	ini_unquote(&text, &length);
+	return strndup(text, length);
+}
+
+static int parse_named_event(struct set_reader *reader, const char *name, const char *text,
+                             struct event_list *events, struct error *error)
+{
+	int r = scalar_check_name("event", name, error)
+	                ?: event_list_parse(events, reader->catalog, text, error);
+
+	if (r < 0)
+		return r;
+	if (events->count != 1)
+		return error_set(error, -EINVAL,
+		                 "event.%s names one event, but \"%.128s\" is %zu; give each a key "
+		                 "of its own, or list them in \"events\"",
+		                 name, text, events->count);
+	events->events->group = 0;
+	free(events->events->name);
+	events->events->name = strdup(name);
+	return events->events->name ? 0 : -ENOMEM;
+}
+
+static int set_filter(struct set_reader *reader, struct event_spec *event, const char *text,
+                      struct error *error)
+{
+	AUTO_FREE char *filter = copy_unquoted(text, strlen(text));
+
+	if (!filter)
+		return -ENOMEM;
+	if (!*filter)
+		return error_set(error, -EINVAL,
+		                 "no filter follows \"if\"; add one, as in \"if count > 4096\"");
+	return event_spec_set_filter(event, reader->catalog, filter, error);
+}
+
+void set_reader_add_named_event(struct set_reader *reader, const struct ini_entry *entry)
+{
+	const char *name = entry_name(entry), *value = entry->value;
+	size_t split = ini_find_word(value, "if");
+	AUTO_FREE char *text = copy_unquoted(value, split);
+	AUTO_CLEAR(event_list) events = { 0 };
+	struct origin origin = ini_origin_at(entry, 0);
+	struct error error;
+	int r = text ? parse_named_event(reader, name, text, &events, &error) : -ENOMEM;
+
+	if (!report_check(reader->report, origin, r, &error)) {
+		lose_name(reader, name);
+		return;
+	}
+	if (value[split]) {
+		split += strlen("if");
+		split += strspn(value + split, " \t");
+		r = set_filter(reader, events.events, value + split, &error);
+		report_check(reader->report, ini_origin_at(entry, split), r, &error);
+	}
+	adopt(reader, events.events, origin);
+}

@@ -1,0 +1,422 @@
+#include "config/set_reader.h"
+
+#include "base/hash.h"
+#include "base/suggest.h"
+#include "config/ini_list.h"
+#include "config/scalar.h"
+
+#define PRESET_LIMIT 64
+#define ROW_LIMIT 1000000
+#define HISTORY_MAX_USEC (366 * USEC_PER_DAY)
+#define HISTORY_MIN_BYTES (UINT64_C(4) << 10)
+#define HISTORY_MAX_BYTES (UINT64_C(16) << 30)
+
+static struct origin own_origin(const struct set_config *config, const struct ini_entry *entry)
+{
+	return (struct origin){ config->file, entry->origin.line };
+}
+
+static int parse_by(struct set_config *config, const struct ini_entry *entry, struct error *error)
+{
+	const char *words[BY_THREAD + 1];
+	int r;
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		words[i] = by_name((enum by)i);
+	r = scalar_parse_choice("by", entry->value, words, ARRAY_SIZE(words), error);
+	if (r < 0)
+		return r;
+	config->by = (enum by)r;
+	config->by_origin = own_origin(config, entry);
+	return 0;
+}
+
+static int parse_engine(struct set_config *config, const struct ini_entry *entry,
+                        struct error *error)
+{
+	static const char *const words[] = {
+		[ENGINE_AUTO] = "auto", [ENGINE_PERF] = "perf", [ENGINE_BPF] = "bpf"
+	};
+	int r = scalar_parse_choice("engine", entry->value, words, ARRAY_SIZE(words), error);
+
+	if (r < 0)
+		return r;
+	config->engine = (enum engine_choice)r;
+	config->engine_origin = own_origin(config, entry);
+	return 0;
+}
+
+static int parse_interval(struct set_config *config, const struct ini_entry *entry,
+                          struct error *error)
+{
+	return scalar_parse_duration("interval", entry->value, INTERVAL_MIN_USEC, INTERVAL_MAX_USEC,
+	                             &config->interval_usec, error);
+}
+
+static int parse_slots(struct set_config *config, const struct ini_entry *entry,
+                       struct error *error)
+{
+	uint64_t slots = 0;
+	int r = scalar_parse_count("slots", entry->value, 1, EVENT_LIST_LIMIT, &slots, error);
+
+	config->slots = (unsigned)slots;
+	return r;
+}
+
+static int parse_rotate(struct set_config *config, const struct ini_entry *entry,
+                        struct error *error)
+{
+	return scalar_parse_duration("rotate", entry->value, INTERVAL_MIN_USEC, INTERVAL_MAX_USEC,
+	                             &config->rotate_usec, error);
+}
+
+static int parse_history(struct set_config *config, const struct ini_entry *entry,
+                         struct error *error)
+{
+	bool wanted;
+
+	if (scalar_parse_bool("history", entry->value, &wanted, NULL) == 0 && !wanted)
+		return 0;
+	return scalar_parse_duration("history", entry->value, 0, HISTORY_MAX_USEC,
+	                             &config->history_usec, error);
+}
+
+static int parse_history_max(struct set_config *config, const struct ini_entry *entry,
+                             struct error *error)
+{
+	return scalar_parse_size("history-max", entry->value, HISTORY_MIN_BYTES, HISTORY_MAX_BYTES,
+	                         &config->history_max_bytes, error);
+}
+
+static int parse_max_rows(struct set_config *config, const struct ini_entry *entry,
+                          struct error *error)
+{
+	uint64_t rows = config->max_rows;
+	int r = scalar_parse_count("max-rows", entry->value, 1, ROW_LIMIT, &rows, error);
+
+	config->max_rows = rows;
+	return r;
+}
+
+static int parse_export(struct set_config *config, const struct ini_entry *entry,
+                        struct error *error)
+{
+	return scalar_parse_bool("export", entry->value, &config->export, error);
+}
+
+static int parse_enabled(struct set_config *config, const struct ini_entry *entry,
+                         struct error *error)
+{
+	return scalar_parse_bool("enabled", entry->value, &config->enabled, error);
+}
+
+static bool is_all(const char *text)
+{
+	return strncasecmp(text, "all", 3) == 0 && !text[3 + strspn(text + 3, ", \t")];
+}
+
+static int add_cpu_list(struct set_config *config, const char *text, struct error *error)
+{
+	AUTO_CLEAR(buffer) both = { 0 };
+	AUTO(cpu_map) cpus = NULL;
+	int r = cpu_map_parse(text, &cpus, error);
+
+	if (r < 0)
+		return r;
+	if (config->cpus) {
+		cpu_map_free(TAKE_PTR(cpus));
+		cpu_map_format(config->cpus, &both);
+		buffer_printf(&both, ",%s", text);
+		r = buffer_string(&both) ? cpu_map_parse(both.data, &cpus, error) : -ENOMEM;
+		if (r < 0)
+			return r;
+	}
+	cpu_map_free(config->cpus);
+	config->cpus = TAKE_PTR(cpus);
+	return 0;
+}
+
+static void add_cpus(struct set_reader *reader, const struct ini_entry *entry)
+{
+	AUTO_CLEAR(ini_list) list = { entry, INI_LIST_NAMES, reader->report };
+	struct set_config *config = reader->config;
+	struct error error;
+
+	while (ini_list_next(&list)) {
+		bool all = is_all(list.text), was_all = config->cpus_origin.line && !config->cpus;
+
+		if (all ? config->cpus != NULL : was_all)
+			report_mistake(reader->report, list.origin,
+			               "cpus is both \"all\" and a list; keep one of them");
+		else if ((all || report_check(reader->report, list.origin,
+		                              add_cpu_list(config, list.text, &error), &error)) &&
+		         !config->cpus_origin.line)
+			config->cpus_origin = own_origin(config, entry);
+	}
+}
+
+static void add_targets(struct set_reader *reader, const struct ini_entry *entry)
+{
+	AUTO_CLEAR(ini_list) list = { entry, INI_LIST_WORDS, reader->report };
+	enum scope scope = SCOPE_PID;
+	struct error error;
+
+	while (strcasecmp(entry->key, scope_name(scope)) != 0)
+		scope++;
+	/* Command names and paths may hold spaces. */
+	if (scope == SCOPE_PROCESS || scope == SCOPE_CGROUP)
+		list.kind = INI_LIST_NAMES;
+
+	while (ini_list_next(&list)) {
+		int r;
+
+		if (scope == SCOPE_CGROUP && !list.quoted && !entry->quoted &&
+		    strpbrk(list.text, " \t"))
+			r = error_set(&error, -EINVAL,
+			              "\"%.200s\" has a space; put a comma between two cgroups, or "
+			              "quotes around one",
+			              list.text);
+		else
+			r = set_builder_add_target(&reader->builder, scope, list.text, list.origin,
+			                           &error);
+		if (!report_check(reader->report, list.origin, r, &error) &&
+		    (r == -E2BIG || (reader->config->scope && reader->config->scope != scope)))
+			return;
+	}
+}
+
+static int add_preset(struct set_reader *reader, const char *name, struct origin origin,
+                      struct error *error)
+{
+	struct preset *preset;
+	size_t count = 0;
+	int r;
+
+	LL_FOREACH (reader->presets, preset) {
+		if (strcmp(preset->name, name) == 0)
+			return 0;
+		count++;
+	}
+	if (count == PRESET_LIMIT)
+		return error_set(error, -E2BIG, "a set uses at most %d presets; split it in two",
+		                 PRESET_LIMIT);
+	r = preset_load(name, reader->report, &preset, error);
+	if (r < 0)
+		return r;
+	preset->used_at = reader->preset ? reader->preset->used_at : origin;
+	LL_APPEND(reader->presets, preset);
+	return 0;
+}
+
+static void add_presets(struct set_reader *reader, const struct ini_entry *entry)
+{
+	AUTO_CLEAR(ini_list) list = { entry, INI_LIST_WORDS, reader->report };
+	struct error error;
+
+	while (ini_list_next(&list))
+		if (!report_check(reader->report, list.origin,
+		                  add_preset(reader, list.text, list.origin, &error), &error))
+			reader->lost_anything = true;
+}
+
+/* A key has `parse` if it may be given once, and `add` if it may repeat. */
+static const struct key {
+	/* With a dot at its end, a NAME follows. */
+	const char *name;
+	int (*parse)(struct set_config *config, const struct ini_entry *entry, struct error *error);
+	void (*add)(struct set_reader *reader, const struct ini_entry *entry);
+	bool in_presets;
+} keys[] = {
+	{ "events", .add = set_reader_add_events, .in_presets = true },
+	{ "event.", .add = set_reader_add_named_event, .in_presets = true },
+	{ "metric.", .add = set_reader_add_metric, .in_presets = true },
+	{ "alert.", .add = set_reader_add_alert, .in_presets = true },
+	{ "use", .add = add_presets, .in_presets = true },
+	{ "cpus", .add = add_cpus },
+	{ "pid", .add = add_targets },
+	{ "tid", .add = add_targets },
+	{ "process", .add = add_targets },
+	{ "cgroup", .add = add_targets },
+	{ "unit", .add = add_targets },
+	{ "by", parse_by },
+	{ "interval", parse_interval },
+	{ "slots", parse_slots },
+	{ "rotate", parse_rotate },
+	{ "history", parse_history },
+	{ "history-max", parse_history_max },
+	{ "max-rows", parse_max_rows },
+	{ "export", parse_export },
+	{ "engine", parse_engine },
+	{ "enabled", parse_enabled },
+};
+
+static bool takes_name(const struct key *key)
+{
+	return strchr(key->name, '.');
+}
+
+static const struct key *find_key(const char *text)
+{
+	for (const struct key *key = keys; key < keys + ARRAY_SIZE(keys); key++)
+		if (strncasecmp(text, key->name, strlen(key->name) + !takes_name(key)) == 0)
+			return key;
+	return NULL;
+}
+
+bool set_reader_has_key(const char *key)
+{
+	return find_key(key);
+}
+
+static void refuse_key(struct set_reader *reader, const struct ini_entry *entry)
+{
+	const char *name = entry->key + strcspn(entry->key, ".:_- \t");
+	struct suggestion suggestion = { .word = entry->key };
+	const char *hint = "; counterd.conf(5) lists the keys";
+
+	for (const struct key *key = keys; key < keys + ARRAY_SIZE(keys); key++) {
+		char candidate[NAME_LIMIT];
+
+		snprintf(candidate, sizeof(candidate), "%s%s", key->name,
+		         takes_name(key) ? name + strspn(name, ".:_- \t") : "");
+		if (!takes_name(key) || *name)
+			suggestion_offer(&suggestion, candidate);
+	}
+	if (strcasecmp(entry->key, "prometheus") == 0)
+		hint = " in a set; move it to [daemon]";
+	else if (strcasecmp(entry->key, "metric") == 0 || strcasecmp(entry->key, "alert") == 0)
+		hint = "; give it a name, as in metric.NAME or alert.NAME";
+	else if (suggestion.hint[0])
+		hint = suggestion.hint;
+	report_mistake(reader->report, entry->origin, "unknown key \"%.128s\"%s", entry->key, hint);
+}
+
+/* Returns whether it was a key that could be read at all. */
+static bool read_entry(struct set_reader *reader, const struct ini_entry *entry, unsigned *lines)
+{
+	const struct key *key = find_key(entry->key);
+	struct report *report = reader->report;
+	struct error error;
+
+	if (!key) {
+		refuse_key(reader, entry);
+		return false;
+	}
+	if (reader->preset && !key->in_presets) {
+		report_mistake(
+		        report, entry->origin,
+		        "a preset holds only events, metrics, alerts and \"use\"; move \"%s\" "
+		        "to the set",
+		        key->name);
+	} else if (!entry->value[strspn(entry->value, ", \t")]) {
+		report_mistake(report, entry->origin,
+		               "%.128s has no value; give it one, or remove the line", entry->key);
+		return false;
+	} else if (key->add) {
+		key->add(reader, entry);
+	} else if (lines[key - keys]) {
+		report_mistake(report, entry->origin,
+		               "%s is repeated: line %u has it already; keep one of them",
+		               key->name, lines[key - keys]);
+	} else {
+		lines[key - keys] = entry->origin.line;
+		report_check(report, entry->origin, key->parse(reader->config, entry, &error),
+		             &error);
+	}
+	return true;
+}
+
+static void read_section(struct set_reader *reader, const struct ini_section *section,
+                         unsigned *lines)
+{
+	reader->lost_anything |= section->incomplete;
+	for (size_t i = 0; i < section->count && !report_is_full(reader->report); i++) {
+		const struct ini_entry *entry = &section->entries[i];
+
+		if (read_entry(reader, entry, lines))
+			continue;
+		buffer_printf(&reader->lost_names, "%s %s", entry->key, entry->value);
+		buffer_add_char(&reader->lost_names, '\0');
+	}
+}
+
+static void read_presets(struct set_reader *reader)
+{
+	unsigned lines[ARRAY_SIZE(keys)] = { 0 };
+
+	/* The list grows meanwhile, by the presets that these use. */
+	LL_FOREACH (reader->presets, reader->preset) {
+		const struct ini_file *file = &reader->preset->file;
+
+		for (size_t i = 0; i < file->count; i++) {
+			const struct ini_section *section = &file->sections[i];
+
+			if (i == 0 && (!section->kind || strcasecmp(section->kind, "set") == 0))
+				read_section(reader, section, lines);
+			else
+				report_mistake(
+				        reader->report, section->origin,
+				        "a preset is one [set NAME] section; remove this one");
+		}
+	}
+}
+
+static void complete(struct set_reader *reader, const unsigned *lines)
+{
+	struct set_config *config = reader->config;
+	unsigned rotate_line = lines[find_key("rotate") - keys];
+
+	if (config->events.count == 0 && reader->lost_names.size == 0 && !reader->lost_anything)
+		report_mistake(reader->report, config->origin,
+		               "the set \"%s\" has no events; add a line like \"events = "
+		               "page-faults\" or \"use = system\"",
+		               config->name);
+	if (rotate_line && !lines[find_key("slots") - keys])
+		report_mistake(
+		        reader->report, (struct origin){ config->file, rotate_line },
+		        "rotate does nothing without slots; say how many events may count at "
+		        "a time, as in \"slots = 4\"");
+	/* Each pid would be a new series, kept by Prometheus long after it has gone. */
+	if (!lines[find_key("export") - keys])
+		config->export = config->by != BY_PROCESS && config->by != BY_THREAD;
+}
+
+static void set_reader_clear(struct set_reader *reader)
+{
+	struct preset *preset, *next;
+
+	LL_FOREACH_SAFE (reader->presets, preset, next)
+		preset_free(preset);
+	free(reader->metrics.formulas);
+	free(reader->alerts.formulas);
+	buffer_clear(&reader->lost_names);
+	set_builder_clear(&reader->builder);
+}
+
+struct set_config *set_reader_read(const struct ini_section *section, struct event_catalog *catalog,
+                                   struct report *report)
+{
+	AUTO_CLEAR(set_reader) reader = { .catalog = catalog, .report = report };
+	size_t n_mistakes = report->n_mistakes;
+	unsigned lines[ARRAY_SIZE(keys)] = { 0 };
+	AUTO(set_config) config = NULL;
+	int r;
+
+	if (set_builder_start(&reader.builder, section->name, section->origin) < 0) {
+		report->no_memory = true;
+		return NULL;
+	}
+	reader.config = reader.builder.config;
+	read_section(&reader, section, lines);
+	read_presets(&reader);
+	report->no_memory |= reader.lost_names.failed;
+	if (report_is_full(report))
+		return NULL;
+	set_reader_compile_formulas(&reader);
+	complete(&reader, lines);
+
+	r = set_builder_finish(&reader.builder, &config, report->problems);
+	report->no_memory |= r == -ENOMEM;
+	report->n_mistakes += r < 0;
+	return report->n_mistakes == n_mistakes && !report->no_memory ? TAKE_PTR(config) : NULL;
+}

@@ -1,0 +1,102 @@
+#include "config/set_rules.h"
+
+/* The line to blame for a clash is the key's own, if it was written. */
+static struct origin blame(const struct set_config *config, struct origin origin)
+{
+	return origin.line > 0 ? origin : config->origin;
+}
+
+static bool by_is_tasks(enum by by)
+{
+	return by == BY_PROCESS || by == BY_THREAD;
+}
+
+static void check_rows(const struct set_config *config, struct report *report)
+{
+	enum by by = config->by;
+	const char *allowed = NULL;
+
+	if (scope_is_tasks(config->scope) && by != BY_TOTAL && !by_is_tasks(by))
+		allowed = "total, process or thread";
+	if (scope_is_cgroups(config->scope) && by != BY_TOTAL && by != BY_CPU && by != BY_CGROUP)
+		allowed = "total, cpu or cgroup";
+	if (allowed)
+		report_mistake(report, blame(config, config->by_origin),
+		               "by = %s does not go with a %s target; use by = %s", by_name(by),
+		               scope_name(config->scope), allowed);
+
+	if (scope_is_tasks(config->scope) && config->cpus)
+		report_mistake(report, blame(config, config->cpus_origin),
+		               "cpus does not go with a %s target, which is counted wherever it "
+		               "runs; remove cpus, or use a cgroup",
+		               scope_name(config->scope));
+}
+
+static void check_engine(const struct set_config *config, struct report *report)
+{
+	struct origin origin = blame(config, config->engine_origin);
+	bool machine = config->scope == SCOPE_MACHINE;
+
+	if (config->engine == ENGINE_PERF && machine && by_is_tasks(config->by))
+		report_mistake(report, origin,
+		               "by = %s on the whole machine needs BPF; use engine = auto or bpf, "
+		               "or name the processes",
+		               by_name(config->by));
+	if (config->engine != ENGINE_BPF)
+		return;
+	if (scope_is_tasks(config->scope))
+		report_mistake(report, origin,
+		               "engine = bpf does not serve a %s target; use engine = auto or perf",
+		               scope_name(config->scope));
+	else if (machine && config->by != BY_CGROUP && !by_is_tasks(config->by))
+		report_mistake(report, origin,
+		               "engine = bpf serves the whole machine only by cgroup, process or "
+		               "thread; use engine = auto or perf for by = %s",
+		               by_name(config->by));
+}
+
+static void check_uncore(const struct set_config *config, size_t index, struct report *report)
+{
+	const char *name = config->events.events[index].name;
+	struct origin origin = blame(config, config->event_origins[index]);
+
+	if (config->scope != SCOPE_MACHINE || config->cpus)
+		report_mistake(report, origin,
+		               "the uncore event \"%s\" counts for the whole machine only; move it "
+		               "to a set without \"%s\"",
+		               name, config->cpus ? "cpus" : scope_name(config->scope));
+	else if (config->by != BY_TOTAL && config->by != BY_SOCKET)
+		report_mistake(report, origin,
+		               "the uncore event \"%s\" cannot be split by %s; move it to a set "
+		               "with by = total or socket",
+		               name, by_name(config->by));
+}
+
+static void check_group(const struct set_config *config, size_t first, struct report *report)
+{
+	const struct event_spec *events = config->events.events;
+	size_t size = 1;
+
+	while (first + size < config->events.count &&
+	       events[first + size].group == events[first].group)
+		size++;
+	if (config->slots > 0 && size > config->slots && !events[first].weak)
+		report_mistake(report, blame(config, config->event_origins[first]),
+		               "the group of \"%s\" has %zu events and can never run with slots = "
+		               "%u; raise slots, or split the group",
+		               events[first].name, size, config->slots);
+}
+
+void set_rules_check(const struct set_config *config, struct report *report)
+{
+	const struct event_spec *events = config->events.events;
+
+	check_rows(config, report);
+	check_engine(config, report);
+	for (size_t i = 0; i < config->events.count; i++) {
+		if (events[i].kind == EVENT_UNCORE)
+			check_uncore(config, i, report);
+		if (events[i].group && (i == 0 || events[i - 1].group != events[i].group))
+			check_group(config, i, report);
+	}
+}
