@@ -21,12 +21,14 @@ debian_sources() {
 
 # unpack DIR PACKAGE...
 unpack() {
-	local dir=$1 name
+	local dir=$1 name mode=root
 	shift
 
+	# Extracting runs no package's scripts, so a user needs no chroot and no namespace.
+	[ "$(id -u)" = 0 ] || mode=chrootless
 	[ -n "$(debian_sources)" ] || as_root apt-get update -qq >&2
 	[ -n "$(debian_sources)" ] || die "the guest is made of Debian packages, and apt has no Debian source"
-	debian_sources | timeout 30m mmdebstrap --quiet --variant=extract --architectures=arm64 \
+	debian_sources | timeout 30m mmdebstrap --quiet --mode=$mode --variant=extract --architectures=arm64 \
 		--dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
 		--dpkgopt='path-exclude=/usr/share/man/*' --include="$*" "$SUITE" "$dir" - >&2
 	for name in bin sbin lib; do
