@@ -1,5 +1,7 @@
-/* A set's recent samples, packed into a ring. It lives in a memfd, so that it can outlast the
- * process. */
+/*
+ * A set's recent samples, packed into a ring. It lives in a memfd, so that it can outlast the
+ * process.
+ */
 #pragma once
 
 #include "base/fdbag.h"
@@ -16,7 +18,11 @@ int history_new(uint64_t keep_usec, uint64_t max_bytes, struct snapshot *saved, 
                 struct history **ret);
 void history_free(struct history *history);
 
-/* Drops the oldest samples as needed. A kill at any point leaves the last history_save() usable. */
+/*
+ * Drops the oldest samples as needed. A kill at any point leaves the last history_save() usable.
+ * History has no gaps: it starts afresh at a sample that does not follow the last, and is left
+ * empty by a failure. -EMSGSIZE if this one sample is larger than max_bytes.
+ */
 int history_add(struct history *history, const struct sample *sample);
 
 void history_save(const struct history *history, struct buffer *out);

@@ -1,0 +1,405 @@
+/*
+ * Samples become records (history_record.h) in the blocks of a ring (history_ring.h). This file
+ * decides where blocks end, what has expired, and where a number or a time is found.
+ *
+ * What is kept is always one unbroken run of numbers from one epoch.
+ *
+ * Times are placed on a clock of the history's own. It moves as the wall clock does from sample to
+ * sample, so that a sample is found by exactly its timeUsec; but where the wall clock was stepped,
+ * it moves by the sample's duration.
+ */
+#include "set/history.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "set/history_record.h"
+#include "set/history_ring.h"
+
+/* A read unpacks a block from its start, and these bound that. */
+#define BLOCK_SAMPLES 1024
+#define BLOCK_BYTES (512 << 10)
+/* The whole record should be a small part of its block, and a block a small part of the ring. */
+#define BLOCK_GROWTH 16
+#define FEWEST_BLOCKS 8
+
+/* The two clocks are not read at one instant, so a smaller disagreement is not a step. */
+#define CLOCK_STEP_USEC (100 * USEC_PER_MSEC)
+
+struct history {
+	struct history_ring *ring;
+	uint64_t keep_usec;
+	/* Tells a reader that its place is in this history. */
+	uint64_t instance;
+
+	/* Records in the first block that come before `oldest` have expired. */
+	struct history_place oldest;
+	uint64_t newest_seq;
+	uint64_t newest_clock_usec;
+	uint64_t newest_time_usec;
+	/* The wall clock minus the monotonic one, at the newest sample. */
+	uint64_t wall_offset_usec;
+	char epoch[EPOCH_SIZE];
+
+	struct record_writer writer;
+	/* Of the block that the writer is in. */
+	size_t block_bytes;
+	size_t block_samples;
+	size_t block_limit;
+};
+
+struct history_reader {
+	struct record_reader records;
+	struct buffer bytes;
+	/* The history and the block of the last record read, and the next; no instance is 0. */
+	uint64_t instance;
+	uint64_t block;
+	struct history_place next;
+};
+
+static uint64_t wall_offset(void)
+{
+	return clock_usec(CLOCK_REALTIME) - clock_usec(CLOCK_MONOTONIC);
+}
+
+static bool is_step(uint64_t difference_usec)
+{
+	return MIN(difference_usec, -difference_usec) > CLOCK_STEP_USEC;
+}
+
+static bool peek(const struct history_ring *ring, uint64_t position, struct record_head *ret)
+{
+	char bytes[RECORD_HEAD_MAX];
+	size_t size = MIN(sizeof(bytes), ring->head - position);
+
+	return history_ring_read(ring, position, bytes, size) && record_peek(bytes, size, ret) &&
+	       ret->size <= ring->head - position;
+}
+
+/* Moves on within a block, to the first record that ended at or after the time, or to the next. */
+static struct history_place walk(const struct history *history, uint64_t block,
+                                 struct history_place place, uint64_t clock)
+{
+	const struct history_ring *ring = history->ring;
+	uint64_t end = history_ring_block_end(ring, block);
+	struct record_head head;
+	bool readable = peek(ring, place.position, &head);
+
+	while (readable && place.clock_usec < clock) {
+		place.position += head.size;
+		readable = place.position < end && peek(ring, place.position, &head);
+		place.seq++;
+		place.clock_usec += head.advance_usec;
+	}
+	if (readable || block + 1 == ring->end_block)
+		return place;
+	return history_ring_block(ring, block + 1);
+}
+
+/* The last block that starts at or before both, or else the first. */
+static uint64_t find_block(const struct history_ring *ring, uint64_t seq, uint64_t clock)
+{
+	uint64_t low = ring->first_block, high = ring->end_block;
+
+	while (high - low > 1) {
+		uint64_t middle = low + (high - low) / 2;
+		struct history_place start = history_ring_block(ring, middle);
+
+		if (start.seq <= seq && start.clock_usec <= clock)
+			low = middle;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* Keeps the samples that together last keep_usec, and always the newest. */
+static void expire(struct history *history)
+{
+	struct history_ring *ring = history->ring;
+	uint64_t newest = history->newest_clock_usec;
+	uint64_t clock = newest - MIN(newest, MAX(history->keep_usec, 1) - 1);
+
+	if (history_ring_is_empty(ring))
+		return;
+	while (ring->first_block + 1 < ring->end_block &&
+	       history_ring_block(ring, ring->first_block + 1).clock_usec < clock)
+		history_ring_drop_block(ring);
+	if (history->oldest.position <= ring->tail)
+		history->oldest = history_ring_block(ring, ring->first_block);
+	if (history->oldest.clock_usec < clock)
+		history->oldest = walk(history, ring->first_block, history->oldest, clock);
+	if (ring->first_block + 1 < ring->end_block &&
+	    history->oldest.position >= history_ring_block_end(ring, ring->first_block))
+		history_ring_drop_block(ring);
+}
+
+static uint64_t clock_advance(const struct history *history, const struct sample *sample)
+{
+	uint64_t wall_usec = sample->time_usec - history->newest_time_usec;
+
+	if (sample->time_usec < history->newest_time_usec ||
+	    is_step(wall_usec - sample->duration_usec))
+		return sample->duration_usec;
+	return wall_usec;
+}
+
+static bool block_is_full(const struct history *history)
+{
+	/* The ring has an entry for as many blocks as it has pages. */
+	return history->block_bytes >= history->ring->page_size &&
+	       (history->block_bytes >= history->block_limit ||
+	        history->block_samples >= BLOCK_SAMPLES);
+}
+
+static void start_block(struct history *history, uint64_t seq, size_t whole_size)
+{
+	size_t limit = MIN(BLOCK_BYTES, history_ring_capacity(history->ring) / FEWEST_BLOCKS);
+
+	history_ring_start_block(history->ring, seq, history->newest_clock_usec);
+	history->block_limit = MAX(MIN(whole_size * BLOCK_GROWTH, limit), whole_size * 3 / 2);
+	history->block_bytes = 0;
+	history->block_samples = 0;
+}
+
+int history_add(struct history *history, const struct sample *sample)
+{
+	struct history_ring *ring = history->ring;
+	uint64_t advance_usec = clock_advance(history, sample);
+	size_t capacity = history_ring_capacity(ring);
+	struct snapshot record;
+	bool whole;
+	int r;
+
+	if (sample->seq != history->newest_seq + 1 ||
+	    strcmp(sample->layout->epoch, history->epoch) != 0)
+		history_ring_drop_all(ring);
+	whole = history_ring_is_empty(ring) || history->writer.layout != sample->layout ||
+	        block_is_full(history);
+	r = record_write(&history->writer, sample, advance_usec, whole, &record);
+	if (r == 0 && !whole && history->block_bytes + record.size > capacity) {
+		whole = true;
+		r = record_write(&history->writer, sample, advance_usec, whole, &record);
+	}
+	if (r < 0 || record.size > capacity) {
+		history_ring_drop_all(ring);
+		return r < 0 ? r : -EMSGSIZE;
+	}
+
+	history->newest_seq = sample->seq;
+	history->newest_clock_usec += advance_usec;
+	history->newest_time_usec = sample->time_usec;
+	history->wall_offset_usec = wall_offset();
+	memcpy(history->epoch, sample->layout->epoch, sizeof(history->epoch));
+	if (whole)
+		start_block(history, sample->seq, record.size);
+	history_ring_append(ring, record.data, record.size);
+	history->block_bytes += record.size;
+	history->block_samples++;
+	expire(history);
+	return 0;
+}
+
+void history_save(const struct history *history, struct buffer *out)
+{
+	size_t section = snapshot_begin_section(out);
+
+	snapshot_put(out, HISTORY_FORMAT);
+	snapshot_put(out, history->newest_seq);
+	snapshot_put(out, history->newest_clock_usec);
+	snapshot_put(out, history->newest_time_usec);
+	snapshot_put(out, history->wall_offset_usec);
+	snapshot_put_string(out, history->epoch);
+	history_ring_save(history->ring, out);
+	snapshot_end_section(out, section);
+}
+
+void history_lend_fds(const struct history *history, struct fdbag *fds)
+{
+	fdbag_add(fds, history->ring->token, history->ring->fd);
+}
+
+static int load(struct history *history, struct snapshot *saved, struct fdbag *fds)
+{
+	struct snapshot in = snapshot_get_section(saved);
+	int r;
+
+	if (snapshot_get(&in) != HISTORY_FORMAT)
+		return -EBADMSG;
+	history->newest_seq = snapshot_get_below(&in, INT64_MAX);
+	history->newest_clock_usec = snapshot_get_below(&in, INT64_MAX);
+	history->newest_time_usec = snapshot_get(&in);
+	history->wall_offset_usec = snapshot_get(&in);
+	snprintf(history->epoch, sizeof(history->epoch), "%s", snapshot_get_string(&in) ?: "");
+	r = history_ring_load(&in, fds, &history->ring);
+	if (r == 0)
+		expire(history);
+	return r;
+}
+
+/* For a ring so much smaller that not even the last block fits as it is. */
+static int repack_last_block(struct history *history, const struct history *from)
+{
+	uint64_t first = history_ring_block(from->ring, from->ring->end_block - 1).seq;
+	AUTO(history_reader) reader = NULL;
+	int r = history_reader_new(&reader);
+
+	for (uint64_t seq = MAX(first, from->oldest.seq); r == 0 && seq <= from->newest_seq;
+	     seq++) {
+		const struct sample *sample;
+
+		r = history_read(reader, from, seq, &sample) ?: history_add(history, sample);
+		if (r == -EMSGSIZE)
+			r = 0;
+	}
+	history->wall_offset_usec = from->wall_offset_usec;
+	return r == -ENOMEM ? r : 0;
+}
+
+static int move_to_new_ring(struct history *history, uint64_t max_bytes)
+{
+	AUTO(history_ring) old_ring = history->ring;
+	const struct history old = *history;
+	int r;
+
+	history->ring = NULL;
+	history->oldest = (struct history_place){ 0 };
+	r = history_ring_new(max_bytes, &history->ring);
+	if (r < 0 || !old_ring)
+		return r;
+	history_ring_copy(history->ring, old_ring);
+	expire(history);
+	return history_ring_is_empty(history->ring) ? repack_last_block(history, &old) : 0;
+}
+
+DEFINE_AUTO(history, history_free)
+
+int history_new(uint64_t keep_usec, uint64_t max_bytes, struct snapshot *saved, struct fdbag *fds,
+                struct history **ret)
+{
+	AUTO(history) history = calloc(1, sizeof(*history));
+	int r;
+
+	if (!history)
+		return -ENOMEM;
+	history->keep_usec = keep_usec;
+	history->instance = fdbag_new_token();
+	r = saved ? load(history, saved, fds) : 0;
+	if (r < 0 && r != -EBADMSG)
+		return r;
+	if (!history->ring || history->ring->file_size != history_ring_file_size(max_bytes)) {
+		r = move_to_new_ring(history, max_bytes);
+		if (r < 0)
+			return r;
+	}
+	*ret = TAKE_PTR(history);
+	return 0;
+}
+
+void history_free(struct history *history)
+{
+	if (!history)
+		return;
+	record_writer_clear(&history->writer);
+	history_ring_free(history->ring);
+	free(history);
+}
+
+uint64_t history_oldest_seq(const struct history *history)
+{
+	return MIN(MAX(history->oldest.seq, 1), history_newest_seq(history));
+}
+
+uint64_t history_newest_seq(const struct history *history)
+{
+	return history_ring_is_empty(history->ring) ? 0 : history->newest_seq;
+}
+
+uint64_t history_bytes(const struct history *history)
+{
+	return history->ring->head - history->ring->tail;
+}
+
+uint64_t history_find(const struct history *history, uint64_t realtime_usec)
+{
+	uint64_t stepped_usec = wall_offset() - history->wall_offset_usec;
+	uint64_t newest_usec =
+	        history->newest_time_usec + (is_step(stepped_usec) ? stepped_usec : 0);
+	uint64_t clock = history->newest_clock_usec, block, seq;
+
+	if (history_ring_is_empty(history->ring) || realtime_usec > newest_usec)
+		return history_newest_seq(history) + 1;
+	clock -= MIN(clock, newest_usec - realtime_usec);
+	if (clock == 0)
+		return history_oldest_seq(history);
+	block = find_block(history->ring, UINT64_MAX, clock - 1);
+	seq = walk(history, block, history_ring_block(history->ring, block), clock).seq;
+	return MIN(MAX(seq, history_oldest_seq(history)), history->newest_seq);
+}
+
+int history_reader_new(struct history_reader **ret)
+{
+	struct history_reader *reader = calloc(1, sizeof(*reader));
+
+	if (!reader)
+		return -ENOMEM;
+	*ret = reader;
+	return 0;
+}
+
+void history_reader_free(struct history_reader *reader)
+{
+	if (!reader)
+		return;
+	record_reader_clear(&reader->records);
+	buffer_clear(&reader->bytes);
+	free(reader);
+}
+
+static int read_next(struct history_reader *reader, const struct history_ring *ring, bool whole)
+{
+	struct history_place *next = &reader->next;
+	struct record_head head;
+	char *bytes;
+
+	if (!peek(ring, next->position, &head))
+		return -EBADMSG;
+	buffer_reset(&reader->bytes);
+	bytes = buffer_reserve(&reader->bytes, head.size);
+	if (!bytes)
+		return -ENOMEM;
+	history_ring_read(ring, next->position, bytes, head.size);
+	next->position += head.size;
+	return record_read(&reader->records, bytes, head.size, next->seq++, whole);
+}
+
+int history_read(struct history_reader *reader, const struct history *history, uint64_t seq,
+                 const struct sample **ret)
+{
+	const struct history_ring *ring = history->ring;
+	const struct sample *sample;
+	uint64_t block;
+	int r = 0;
+
+	if (seq == 0 || seq < history_oldest_seq(history) || seq > history_newest_seq(history))
+		return -ENOENT;
+	block = find_block(ring, seq, UINT64_MAX);
+	if (reader->instance != history->instance || reader->block != block ||
+	    reader->next.seq > seq + 1) {
+		reader->block = block;
+		reader->next = history_ring_block(ring, block);
+		r = read_next(reader, ring, true);
+	}
+	while (r == 0 && reader->next.seq <= seq)
+		r = reader->next.position < history_ring_block_end(ring, block)
+		            ? read_next(reader, ring, false)
+		            : -EBADMSG;
+	reader->instance = r == 0 ? history->instance : 0;
+	if (r < 0 || reader->next.seq != seq + 1)
+		return r == -ENOMEM ? r : -ENOENT;
+	sample = record_reader_sample(&reader->records);
+	if (!sample)
+		return -ENOMEM;
+	*ret = sample;
+	return 0;
+}

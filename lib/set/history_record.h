@@ -1,0 +1,132 @@
+/*
+ * One sample as bytes, told as its difference from the sample before. The first record of a block
+ * is whole: it has the layout and every row, so reading can start there.
+ *
+ *   record = SIZE CHECKSUM ADVANCE [LAYOUT] DURATION TIME OMITTED { step }
+ *   step   = IDLE n | DROP n | CHANGE [identity] values | NEW SERIAL identity values
+ *
+ * SIZE counts what follows the checksum. ADVANCE is how far the history's clock moved, and DURATION
+ * and TIME are told as differences from it. The steps walk the rows of the sample before, so any
+ * run of idle rows costs a byte or two. A value that goes on as it was is just its delta; its total
+ * follows from that. Metrics are computed again on reading. Numbers are LEB128.
+ */
+#pragma once
+
+#include "base/hash.h"
+#include "set/sample.h"
+
+/* Raise it with any change to the records or to the ring's file. */
+#define HISTORY_FORMAT 1
+
+#define VARINT_MAX 10
+
+/* A step is one number: one of these, and above it a count or ROW_ flags. */
+enum record_step {
+	STEP_IDLE,
+	STEP_DROP,
+	STEP_CHANGE,
+	STEP_NEW,
+};
+#define STEP_BITS 2
+
+enum {
+	ROW_GONE = 1 << 0,
+	/* The id, the key and the name follow. */
+	ROW_IDENTITY = 1 << 1,
+	ROW_NAMED = 1 << 2,
+};
+
+/* A value is its delta times two, or these flags, what they announce, and then the delta. */
+enum {
+	VALUE_UNUSUAL = 1 << 0,
+	VALUE_STATE = 1 << 1,
+	VALUE_COVERAGE = 1 << 2,
+	VALUE_TOTAL = 1 << 3,
+};
+
+/* The byte that VALUE_STATE announces: these, and above them the reason. */
+enum {
+	STATE_HAS_TOTAL = 1 << 0,
+	STATE_ESTIMATED = 1 << 1,
+};
+#define STATE_BITS 2
+
+/* A row as the last record left it. The writer and each reader keep the same list of them. */
+struct record_row {
+	/* Owns its key and name. */
+	struct sample_row row;
+	/* For the writer, its place in the list; for a reader, the sample that last changed it. */
+	uint64_t mark;
+	UT_hash_handle hh;
+	struct value values[];
+};
+
+/* Two lists, so that one can be built from the other. Start from { 0 }. */
+struct record_rows {
+	struct record_row **old, **new;
+	size_t n_old, n_new;
+	size_t old_capacity, new_capacity;
+	/* The old rows before this one have been moved or freed. */
+	size_t cursor;
+};
+
+/* NULL when out of memory. */
+struct record_row *record_row_new(const struct layout *layout, uint64_t serial);
+void record_row_free(struct record_row *row);
+int record_row_rename(struct record_row *row, uint64_t id, const char *key, const char *name);
+
+/* What a new row's values are told as differences from. */
+void record_row_reset(struct record_row *row, const struct layout *layout);
+
+/* Moves the next old rows to the new list, which must have room. */
+void record_rows_keep(struct record_rows *rows, size_t count);
+void record_rows_drop(struct record_rows *rows, size_t count);
+
+/* Drops the old rows that are left, and makes the new list the old one. */
+void record_rows_turn(struct record_rows *rows);
+void record_rows_clear(struct record_rows *rows);
+
+/* It is to notice damage, not forgery. */
+uint32_t record_checksum(uint64_t seq, const char *data, size_t size);
+
+/* Start from { 0 }. */
+struct record_writer {
+	struct layout *layout;
+	struct record_rows rows;
+	struct record_row *by_serial;
+	uint64_t time_usec;
+	struct buffer bytes;
+};
+
+/*
+ * Lends the sample's record. It must be whole if the layout is not writer->layout, as after a
+ * failure. Allocates only for rows that are new or renamed.
+ */
+int record_write(struct record_writer *writer, const struct sample *sample, uint64_t advance_usec,
+                 bool whole, struct snapshot *ret);
+void record_writer_clear(struct record_writer *writer);
+
+/* What can be told from the first RECORD_HEAD_MAX bytes of a record. */
+struct record_head {
+	size_t size;
+	uint64_t advance_usec;
+};
+#define RECORD_HEAD_MAX (2 * (size_t)VARINT_MAX + sizeof(uint32_t))
+
+bool record_peek(const char *data, size_t size, struct record_head *ret);
+
+/* Start from { 0 }. */
+struct record_reader {
+	struct sample sample;
+	size_t rows_capacity;
+	struct record_rows rows;
+	struct buffer layout_bytes;
+};
+
+/* Takes in the record of sample `seq`. After -EBADMSG or -ENOMEM the next must be a whole one. */
+int record_read(struct record_reader *reader, const char *data, size_t size, uint64_t seq,
+                bool whole);
+
+/* The sample of the last record, or NULL when out of memory. Only this costs time for idle rows. */
+const struct sample *record_reader_sample(struct record_reader *reader);
+void record_reader_clear(struct record_reader *reader);

@@ -1,0 +1,273 @@
+#include "base/array.h"
+#include "set/history_record.h"
+
+/* Room for SIZE and CHECKSUM, which are known last. */
+#define FRONT (VARINT_MAX + sizeof(uint32_t))
+#define VALUE_MAX (2 + sizeof(float) + 2 * (size_t)VARINT_MAX)
+
+static char *put(char *out, uint64_t number)
+{
+	for (; number >= 0x80; number >>= 7)
+		*out++ = (char)(number | 0x80);
+	*out++ = (char)number;
+	return out;
+}
+
+/* Small differences of either sign become small numbers. */
+static uint64_t zigzag(uint64_t difference)
+{
+	return difference << 1 ^ -(difference >> 63);
+}
+
+static void add_number(struct buffer *out, uint64_t number)
+{
+	char *end = buffer_reserve(out, VARINT_MAX);
+
+	if (end)
+		out->size = (size_t)(put(end, number) - out->data);
+}
+
+static void add_step(struct buffer *out, enum record_step step, uint64_t argument)
+{
+	add_number(out, argument << STEP_BITS | step);
+}
+
+static unsigned state_of(const struct value *value)
+{
+	return (unsigned)value->reason << STATE_BITS | (value->has_total ? STATE_HAS_TOTAL : 0) |
+	       (value->estimated ? STATE_ESTIMATED : 0);
+}
+
+static uint64_t delta_of(const struct value *value)
+{
+	return value->reason ? 0 : value->delta;
+}
+
+/* How far the total is from what the delta makes of the one before. */
+static uint64_t total_surprise(const struct value *before, const struct value *value)
+{
+	return value->has_total ? value->total - ((before->total + delta_of(value)) & TOTAL_MASK)
+	                        : 0;
+}
+
+static unsigned surprises(const struct value *before, const struct value *value)
+{
+	return (state_of(value) != state_of(before) ? VALUE_STATE : 0) |
+	       (!value->reason && value->coverage != before->coverage ? VALUE_COVERAGE : 0) |
+	       (total_surprise(before, value) ? VALUE_TOTAL : 0);
+}
+
+/* Leaves `before` as a reader will have it. */
+static char *put_value(char *out, struct value *before, const struct value *value)
+{
+	unsigned flags = surprises(before, value);
+	uint64_t delta = delta_of(value);
+
+	if (flags == 0 && delta <= TOTAL_MASK) {
+		out = put(out, delta << 1);
+	} else {
+		*out++ = (char)(flags | VALUE_UNUSUAL);
+		if (flags & VALUE_STATE)
+			*out++ = (char)state_of(value);
+		if (flags & VALUE_COVERAGE)
+			out = mempcpy(out, &value->coverage, sizeof(float));
+		if (flags & VALUE_TOTAL)
+			out = put(out, zigzag(total_surprise(before, value)));
+		out = put(out, delta);
+	}
+	*before = (struct value){
+		.total = value->has_total ? value->total : 0,
+		.coverage = value->reason ? before->coverage : value->coverage,
+		.reason = value->reason,
+		.has_total = value->has_total,
+		.estimated = value->estimated,
+	};
+	return out;
+}
+
+static bool is_renamed(const struct sample_row *before, const struct sample_row *row)
+{
+	if (!before->key || before->id != row->id || strcmp(before->key, row->key) != 0)
+		return true;
+	return before->name && row->name ? strcmp(before->name, row->name) != 0
+	                                 : before->name != row->name;
+}
+
+static bool is_idle(const struct sample_row *before, const struct sample_row *row, size_t n_events)
+{
+	for (size_t i = 0; i < n_events; i++)
+		if (delta_of(&row->values[i]) || surprises(&before->values[i], &row->values[i]))
+			return false;
+	return before->gone == row->gone && !is_renamed(before, row);
+}
+
+static int add_row(struct record_writer *writer, enum record_step step, struct record_row *before,
+                   const struct sample_row *row)
+{
+	bool renamed = is_renamed(&before->row, row), identify = renamed || step == STEP_NEW;
+	size_t n_events = writer->layout->n_events;
+	struct buffer *out = &writer->bytes;
+	char *end;
+
+	add_step(out, step,
+	         (row->gone ? ROW_GONE : 0) | (identify ? ROW_IDENTITY : 0) |
+	                 (identify && row->name ? ROW_NAMED : 0));
+	if (step == STEP_NEW) {
+		add_number(out, row->serial);
+		record_row_reset(before, writer->layout);
+	}
+	if (identify) {
+		add_number(out, row->id);
+		buffer_add(out, row->key, strlen(row->key) + 1);
+		if (row->name)
+			buffer_add(out, row->name, strlen(row->name) + 1);
+	}
+	before->row.gone = row->gone;
+
+	end = buffer_reserve(out, n_events * VALUE_MAX);
+	if (!end)
+		return -ENOMEM;
+	for (size_t i = 0; i < n_events; i++)
+		end = put_value(end, &before->values[i], &row->values[i]);
+	out->size = (size_t)(end - out->data);
+	return renamed ? record_row_rename(before, row->id, row->key, row->name) : 0;
+}
+
+/* The index of a row among the old ones that are still ahead, or n_old. */
+static size_t find_old(const struct record_writer *writer, uint64_t serial)
+{
+	const struct record_rows *rows = &writer->rows;
+	const struct record_row *row;
+
+	if (rows->cursor < rows->n_old && rows->old[rows->cursor]->row.serial == serial)
+		return rows->cursor;
+	HASH_FIND(hh, writer->by_serial, &serial, sizeof(serial), row);
+	if (row && row->mark >= rows->cursor && row->mark < rows->n_old &&
+	    rows->old[row->mark] == row)
+		return row->mark;
+	return rows->n_old;
+}
+
+static void drop_old(struct record_writer *writer, size_t end)
+{
+	struct record_rows *rows = &writer->rows;
+
+	for (size_t i = rows->cursor; i < end && writer->by_serial; i++)
+		HASH_DEL(writer->by_serial, rows->old[i]);
+	record_rows_drop(rows, end - rows->cursor);
+}
+
+static struct record_row *start_row(struct record_writer *writer, uint64_t serial)
+{
+	struct record_row *row = record_row_new(writer->layout, serial);
+
+	if (!row)
+		return NULL;
+	writer->rows.new[writer->rows.n_new++] = row;
+	HASH_ADD(hh, writer->by_serial, row.serial, sizeof(serial), row);
+	return HASH_ADDED(row) ? row : NULL;
+}
+
+static void end_idle_run(struct buffer *out, size_t *n_idle)
+{
+	if (*n_idle > 0)
+		add_step(out, STEP_IDLE, TAKE(*n_idle, 0));
+}
+
+/* A whole record matches rows up like any other, so as to keep their memory, but tells them anew.
+ */
+static int add_rows(struct record_writer *writer, const struct sample *sample, bool whole)
+{
+	struct record_rows *rows = &writer->rows;
+	size_t n_idle = 0;
+
+	for (size_t i = 0; i < sample->n_rows; i++) {
+		const struct sample_row *row = &sample->rows[i];
+		size_t index = find_old(writer, row->serial);
+		bool known = index < rows->n_old;
+		struct record_row *before =
+		        known ? rows->old[index] : start_row(writer, row->serial);
+
+		if (!before)
+			return -ENOMEM;
+		if (known && !whole && index > rows->cursor) {
+			end_idle_run(&writer->bytes, &n_idle);
+			add_step(&writer->bytes, STEP_DROP, index - rows->cursor);
+		}
+		if (known) {
+			drop_old(writer, index);
+			record_rows_keep(rows, 1);
+		}
+		before->mark = i;
+		if (known && !whole && is_idle(&before->row, row, writer->layout->n_events)) {
+			n_idle++;
+			continue;
+		}
+		end_idle_run(&writer->bytes, &n_idle);
+		if (add_row(writer, known && !whole ? STEP_CHANGE : STEP_NEW, before, row) < 0)
+			return -ENOMEM;
+	}
+	end_idle_run(&writer->bytes, &n_idle);
+	drop_old(writer, rows->n_old);
+	record_rows_turn(rows);
+	return 0;
+}
+
+static void add_times(struct record_writer *writer, const struct sample *sample,
+                      uint64_t advance_usec, bool whole)
+{
+	struct buffer *out = &writer->bytes;
+
+	add_number(out, advance_usec);
+	if (whole) {
+		size_t section = snapshot_begin_section(out);
+
+		layout_save(sample->layout, out);
+		snapshot_end_section(out, section);
+		writer->time_usec = 0;
+	}
+	add_number(out, zigzag(sample->duration_usec - advance_usec));
+	add_number(out, zigzag(sample->time_usec - writer->time_usec - advance_usec));
+	add_number(out, sample->omitted_rows);
+	writer->time_usec = sample->time_usec;
+}
+
+int record_write(struct record_writer *writer, const struct sample *sample, uint64_t advance_usec,
+                 bool whole, struct snapshot *ret)
+{
+	struct buffer *out = &writer->bytes;
+	char front[FRONT] = { 0 };
+	size_t size, front_size;
+	uint32_t checksum;
+
+	if (writer->layout != sample->layout) {
+		record_writer_clear(writer);
+		writer->layout = layout_ref(sample->layout);
+	}
+	buffer_reset(out);
+	buffer_add(out, front, FRONT);
+	add_times(writer, sample, advance_usec, whole);
+	if (ARRAY_RESERVE(writer->rows.new, writer->rows.new_capacity, sample->n_rows) < 0 ||
+	    add_rows(writer, sample, whole) < 0 || out->failed) {
+		record_writer_clear(writer);
+		return -ENOMEM;
+	}
+
+	size = out->size - FRONT;
+	checksum = record_checksum(sample->seq, out->data + FRONT, size);
+	front_size =
+	        (size_t)((char *)mempcpy(put(front, size), &checksum, sizeof(checksum)) - front);
+	*ret = (struct snapshot){
+		.data = memcpy(out->data + FRONT - front_size, front, front_size),
+		.size = front_size + size,
+	};
+	return 0;
+}
+
+void record_writer_clear(struct record_writer *writer)
+{
+	HASH_CLEAR(hh, writer->by_serial);
+	record_rows_clear(&writer->rows);
+	buffer_clear(&writer->bytes);
+	layout_unref(TAKE_PTR(writer->layout));
+}

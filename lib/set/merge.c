@@ -1,0 +1,318 @@
+#include "set/merge.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/array.h"
+
+/*
+ * Gone rows are kept, so a long span over churning tasks has no natural bound. This many values may
+ * join those of the first sample, which is more than one message can carry.
+ */
+#define EXTRA_VALUE_LIMIT (1 << 19)
+
+/* What is kept beside each value of the sum. */
+struct weight {
+	/* Time in which the event was meant to count, and how much of it was measured. */
+	double wanted_usec;
+	double measured_usec;
+	bool inexact;
+};
+
+/* Strings are offsets into `strings`, which moves as it grows. */
+struct row_text {
+	size_t key;
+	size_t name;
+	size_t name_room;
+	bool has_name;
+};
+
+struct merge {
+	struct sample sum;
+	uint64_t count;
+
+	size_t row_limit;
+	/* Rows past the limit: those that have gone, and those of the last sample. */
+	size_t n_refused_gone;
+	size_t n_refused_live;
+
+	size_t rows_capacity;
+	struct row_text *texts;
+	size_t texts_capacity;
+	struct value *values;
+	size_t values_capacity;
+	struct weight *weights;
+	size_t weights_capacity;
+	double *metrics;
+	size_t metrics_capacity;
+	struct buffer strings;
+
+	/* Open addressing by serial, holding a row's index + 1. uthash would allocate in each span.
+	 */
+	uint32_t *slots;
+	size_t n_slots;
+};
+
+int merge_new(struct merge **ret)
+{
+	struct merge *merge = calloc(1, sizeof(*merge));
+
+	if (!merge)
+		return -ENOMEM;
+	*ret = merge;
+	return 0;
+}
+
+void merge_free(struct merge *merge)
+{
+	if (!merge)
+		return;
+	layout_unref(merge->sum.layout);
+	buffer_clear(&merge->strings);
+	free(merge->sum.rows);
+	free(merge->texts);
+	free(merge->values);
+	free(merge->weights);
+	free(merge->metrics);
+	free(merge->slots);
+	free(merge);
+}
+
+uint64_t merge_count(const struct merge *merge)
+{
+	return merge->count;
+}
+
+bool merge_accepts(const struct merge *merge, const struct sample *sample)
+{
+	const struct layout *ours = merge->sum.layout, *theirs = sample->layout;
+
+	if (merge->count == 0)
+		return true;
+	/* A sample from history has a layout of its own, equal to the live one. */
+	return sample->first_seq == merge->sum.seq + 1 && theirs->generation == ours->generation &&
+	       theirs->n_events == ours->n_events && strcmp(theirs->epoch, ours->epoch) == 0;
+}
+
+static uint32_t *find_slot(const struct merge *merge, uint64_t serial)
+{
+	size_t place = (size_t)(serial * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+
+	for (;; place++) {
+		uint32_t *slot = &merge->slots[place & (merge->n_slots - 1)];
+
+		if (*slot == 0 || merge->sum.rows[*slot - 1].serial == serial)
+			return slot;
+	}
+}
+
+static int reserve_rows(struct merge *merge, size_t n_rows)
+{
+	const struct layout *layout = merge->sum.layout;
+	size_t n_slots = MAX(merge->n_slots, 16);
+	uint32_t *slots;
+
+	if (ARRAY_RESERVE(merge->sum.rows, merge->rows_capacity, n_rows) < 0 ||
+	    ARRAY_RESERVE(merge->texts, merge->texts_capacity, n_rows) < 0 ||
+	    ARRAY_RESERVE(merge->values, merge->values_capacity, n_rows * layout->n_events + 1) <
+	            0 ||
+	    ARRAY_RESERVE(merge->weights, merge->weights_capacity, merge->values_capacity) < 0 ||
+	    ARRAY_RESERVE(merge->metrics, merge->metrics_capacity, n_rows * layout->n_metrics + 1) <
+	            0)
+		return -ENOMEM;
+
+	while (n_slots < 2 * n_rows)
+		n_slots *= 2;
+	if (n_slots == merge->n_slots)
+		return 0;
+	slots = calloc(n_slots, sizeof(*slots));
+	if (!slots)
+		return -ENOMEM;
+	free(merge->slots);
+	merge->slots = slots;
+	merge->n_slots = n_slots;
+	for (size_t i = 0; i < merge->sum.n_rows; i++)
+		*find_slot(merge, merge->sum.rows[i].serial) = (uint32_t)i + 1;
+	return 0;
+}
+
+static size_t add_string(struct merge *merge, const char *string)
+{
+	size_t offset = merge->strings.size;
+
+	buffer_add(&merge->strings, string, strlen(string) + 1);
+	return offset;
+}
+
+static int start_row(struct merge *merge, const struct sample_row *row)
+{
+	size_t index = merge->sum.n_rows, n_events = merge->sum.layout->n_events;
+	int r = reserve_rows(merge, index + 1);
+
+	if (r < 0)
+		return r;
+	merge->sum.rows[merge->sum.n_rows++] = (struct sample_row){ .serial = row->serial };
+	merge->texts[index] = (struct row_text){ .key = add_string(merge, row->key) };
+	*find_slot(merge, row->serial) = (uint32_t)index + 1;
+	for (size_t i = index * n_events; i < (index + 1) * n_events; i++) {
+		merge->values[i] = (struct value){ .reason = REASON_PENDING };
+		merge->weights[i] = (struct weight){ 0 };
+	}
+	return 0;
+}
+
+static void set_name(struct merge *merge, struct row_text *text, const char *name)
+{
+	size_t size = name ? strlen(name) + 1 : 0;
+
+	text->has_name = name;
+	if (size > text->name_room) {
+		text->name = add_string(merge, name);
+		text->name_room = size;
+	} else if (name) {
+		memcpy(merge->strings.data + text->name, name, size);
+	}
+}
+
+/* Nothing was missed in time that was not meant to be counted, or on a CPU that did not run. */
+static bool misses_counts(enum reason reason)
+{
+	return reason != REASON_DISABLED && reason != REASON_PAUSED && reason != REASON_OFFLINE;
+}
+
+static void add_value(struct value *sum, struct weight *weight, const struct value *value,
+                      double usec)
+{
+	if (value->has_total) {
+		sum->has_total = true;
+		sum->total = value->total;
+		sum->estimated = value->estimated;
+	}
+	if (value->reason == REASON_NONE) {
+		sum->reason = REASON_NONE;
+		sum->delta = (sum->delta + value->delta) & TOTAL_MASK;
+		weight->wanted_usec += usec;
+		weight->measured_usec += usec * value->coverage;
+		weight->inexact |= value->coverage < 1;
+		return;
+	}
+	if (sum->reason != REASON_NONE)
+		sum->reason = value->reason;
+	if (misses_counts(value->reason)) {
+		weight->wanted_usec += usec;
+		weight->inexact = true;
+	}
+}
+
+/* Rows keep their order, so `guess` is nearly always right. Returns the index, or n_rows. */
+static size_t find_row(const struct merge *merge, uint64_t serial, size_t guess)
+{
+	size_t n_rows = merge->sum.n_rows;
+
+	if (n_rows == 0 || (guess < n_rows && merge->sum.rows[guess].serial == serial))
+		return guess;
+	return (*find_slot(merge, serial) ?: n_rows + 1) - 1;
+}
+
+static int add_rows(struct merge *merge, const struct sample *sample)
+{
+	size_t n_events = sample->layout->n_events, guess = 0;
+	double usec = (double)MAX(sample->duration_usec, 1);
+
+	merge->n_refused_live = 0;
+	for (size_t r = 0; r < sample->n_rows; r++) {
+		const struct sample_row *row = &sample->rows[r];
+		size_t index = find_row(merge, row->serial, guess);
+
+		if (index == merge->row_limit) {
+			*(row->gone ? &merge->n_refused_gone : &merge->n_refused_live) += 1;
+			continue;
+		}
+		if (index == merge->sum.n_rows && start_row(merge, row) < 0)
+			return -ENOMEM;
+		merge->sum.rows[index].id = row->id;
+		merge->sum.rows[index].gone = row->gone;
+		set_name(merge, &merge->texts[index], row->name);
+		if (merge->strings.failed)
+			return -ENOMEM;
+		for (size_t i = 0, at = index * n_events; i < n_events; i++, at++)
+			add_value(&merge->values[at], &merge->weights[at], &row->values[i], usec);
+		guess = index + 1;
+	}
+	return 0;
+}
+
+static void start_span(struct merge *merge, const struct sample *sample)
+{
+	struct layout *layout = layout_ref(sample->layout);
+
+	layout_unref(merge->sum.layout);
+	merge->sum = (struct sample){
+		.layout = layout,
+		.first_seq = sample->first_seq,
+		.rows = merge->sum.rows,
+	};
+	merge->row_limit =
+	        sample->n_rows + EXTRA_VALUE_LIMIT / (layout->n_events + layout->n_metrics + 1);
+	merge->n_refused_gone = 0;
+	buffer_reset(&merge->strings);
+	if (merge->slots)
+		memset(merge->slots, 0, merge->n_slots * sizeof(*merge->slots));
+}
+
+int merge_add(struct merge *merge, const struct sample *sample)
+{
+	struct sample *sum = &merge->sum;
+	int r = -EINVAL;
+
+	if (merge->count == 0)
+		start_span(merge, sample);
+	if (merge_accepts(merge, sample))
+		r = add_rows(merge, sample);
+	if (r < 0) {
+		merge->count = 0;
+		return r;
+	}
+	merge->count++;
+	sum->seq = sample->seq;
+	sum->time_usec = sample->time_usec;
+	sum->duration_usec += sample->duration_usec;
+	sum->partial |= sample->partial;
+	sum->omitted_rows = MAX(sum->omitted_rows, sample->omitted_rows);
+	return 0;
+}
+
+static float coverage(const struct weight *weight)
+{
+	if (!weight->inexact)
+		return 1;
+	/* Rounding must not pass an estimate off as exact. */
+	return fminf((float)(weight->measured_usec / weight->wanted_usec), nextafterf(1, 0));
+}
+
+const struct sample *merge_take(struct merge *merge)
+{
+	struct sample *sum = &merge->sum;
+	size_t n_events;
+
+	if (merge->count == 0)
+		return NULL;
+	merge->count = 0;
+	n_events = sum->layout->n_events;
+	for (size_t r = 0; r < sum->n_rows; r++) {
+		const struct row_text *text = &merge->texts[r];
+		struct sample_row *row = &sum->rows[r];
+
+		row->key = merge->strings.data + text->key;
+		row->name = text->has_name ? merge->strings.data + text->name : NULL;
+		row->values = merge->values + r * n_events;
+		row->metrics = merge->metrics + r * sum->layout->n_metrics;
+		for (size_t i = 0; i < n_events; i++)
+			if (row->values[i].reason == REASON_NONE)
+				row->values[i].coverage =
+				        coverage(&merge->weights[r * n_events + i]);
+	}
+	sum->omitted_rows += merge->n_refused_gone + merge->n_refused_live;
+	sample_compute_metrics(sum);
+	return sum;
+}
