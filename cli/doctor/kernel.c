@@ -91,7 +91,7 @@ struct finding check_bpf(UNUSED const struct patient *patient)
 	struct error error = { "cannot list the CPUs" };
 	int fds[PROGRAM_FDS], r = cpu_map_read("/sys", "possible", &cpus);
 
-	if (r == 0)
+	if (r >= 0)
 		r = programs_load(LEDGER_CGROUPS, cpus->cpus[cpus->count - 1] + 1, fds, &error);
 	if (r < 0)
 		return finding_from_message(error.message);
