@@ -66,6 +66,8 @@ static struct varlink_quota quota_for(const struct host *host)
 		.user_socket_bytes = 512 * MIB,
 		.user_requests_per_second = 10000,
 		.user_loop_percent = 25,
+		.user_pushes_per_second = 50000,
+		.user_pushed_bytes_per_second = 1000000000,
 		.burst_seconds = 2,
 	};
 }

@@ -29,7 +29,7 @@ static void feed_send(struct channel *channel, const struct feed *feed, const st
 
 		if (room && !TAKE(encoded, true))
 			api_begin_sample_reply(&channel->encoder, sample, reply);
-		if (room && !reply->failed && varlink_call_affords(stream->call, reply))
+		if (room && !reply->failed && varlink_call_admit(stream->call, reply))
 			stream_send(stream, reply);
 		else
 			stream->skipped += sample->seq - sample->first_seq + 1;

@@ -1,5 +1,6 @@
 #include "varlink/call.h"
 
+#include "base/clock.h"
 #include "varlink/connection.h"
 
 /* Sent with their NULs. */
@@ -48,10 +49,12 @@ bool varlink_call_has_room(const struct varlink_call *call)
 	return call->open && varlink_outbox_has_room(&call->connection->outbox);
 }
 
-bool varlink_call_affords(const struct varlink_call *call, const struct buffer *reply)
+bool varlink_call_admit(struct varlink_call *call, const struct buffer *reply)
 {
-	return varlink_outbox_affords(&call->connection->outbox,
-	                              reply->size + VARLINK_ENVELOPE_BYTES);
+	struct varlink_connection *connection = call->connection;
+
+	return varlink_outbox_affords(&connection->outbox, reply->size + VARLINK_ENVELOPE_BYTES) &&
+	       varlink_user_take_push(connection->user, clock_usec(CLOCK_MONOTONIC), reply->size);
 }
 
 static int add_text(const char *text, size_t size, void *reply)

@@ -39,9 +39,12 @@ void varlink_call_hold(struct varlink_call *call, const struct varlink_call_ops 
 /* While on, `produce` is called whenever the client has room and its user has time. */
 void varlink_call_pace(struct varlink_call *call, bool on);
 
-/* Whether the call is open and its client keeps up; and whether its user can afford this reply. */
+/*
+ * For replies that are pushed unpaced, and can be missed. Ask first whether the call is open and
+ * its client keeps up, and then whether its user can afford the reply. A yes is charged.
+ */
 bool varlink_call_has_room(const struct varlink_call *call);
-bool varlink_call_affords(const struct varlink_call *call, const struct buffer *reply);
+bool varlink_call_admit(struct varlink_call *call, const struct buffer *reply);
 
 /*
  * These take the parameters. NULL means that memory ran out, and closes the connection. A reply

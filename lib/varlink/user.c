@@ -15,7 +15,7 @@ static void forget_idle(struct varlink_user **users)
 	struct varlink_user *user, *next;
 
 	HASH_ITER (hh, *users, user, next) {
-		if (user->connections == 0 && user->paid_usec <= now) {
+		if (user->connections == 0 && MAX(user->paid_usec, user->pushes_paid_usec) <= now) {
 			HASH_DEL(*users, user);
 			free(user);
 		}
@@ -80,4 +80,19 @@ uint64_t varlink_user_delay(const struct varlink_user *user, uint64_t now_usec)
 	uint64_t credit = now_usec + user->quota->burst_seconds * USEC_PER_SEC;
 
 	return user->paid_usec > credit ? user->paid_usec - credit : 0;
+}
+
+/* The cost is reckoned, not measured: a send() wakes its reader, who may run first. */
+bool varlink_user_take_push(struct varlink_user *user, uint64_t now_usec, size_t size)
+{
+	const struct varlink_quota *quota = user->quota;
+
+	if (user->privileged)
+		return true;
+	if (user->pushes_paid_usec > now_usec + quota->burst_seconds * USEC_PER_SEC)
+		return false;
+	user->pushes_paid_usec = MAX(user->pushes_paid_usec, now_usec) +
+	                         MAX(USEC_PER_SEC / quota->user_pushes_per_second,
+	                             size * USEC_PER_SEC / quota->user_pushed_bytes_per_second);
+	return true;
 }

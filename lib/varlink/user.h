@@ -20,7 +20,11 @@ struct varlink_quota {
 	/* A user past either of these is slowed down, never refused. */
 	unsigned user_requests_per_second;
 	unsigned user_loop_percent;
-	/* How many seconds' worth of both may be spent at once. */
+	/* Replies that are pushed as things happen. Past these, an unprivileged user misses some.
+	 */
+	unsigned user_pushes_per_second;
+	uint64_t user_pushed_bytes_per_second;
+	/* How many seconds' worth of each rate may be spent at once. */
 	unsigned burst_seconds;
 };
 
@@ -33,8 +37,9 @@ struct varlink_user {
 	size_t connections;
 	size_t queued_bytes;
 	size_t socket_bytes;
-	/* The monotonic time by which the work done so far is paid for. */
+	/* The monotonic times by which the work done so far, and the pushes, are paid for. */
 	uint64_t paid_usec;
+	uint64_t pushes_paid_usec;
 
 	/* For the scheduler. */
 	struct varlink_task *tasks;
@@ -56,3 +61,6 @@ void varlink_user_charge(struct varlink_user *user, uint64_t now_usec, uint64_t 
 
 /* How long the user's work must wait; 0 if it may go on. */
 uint64_t varlink_user_delay(const struct varlink_user *user, uint64_t now_usec);
+
+/* Whether a reply of this size may be pushed now. If so, it is charged. */
+bool varlink_user_take_push(struct varlink_user *user, uint64_t now_usec, size_t size);

@@ -9,6 +9,8 @@ static const struct varlink_quota quota = {
 	.user_connections = 1024,
 	.user_requests_per_second = 10000,
 	.user_loop_percent = 25,
+	.user_pushes_per_second = 50000,
+	.user_pushed_bytes_per_second = 1000000000,
 	.burst_seconds = 2,
 };
 
@@ -35,6 +37,25 @@ static void test_costly_work_is_held_to_its_share(UNUSED void **state)
 {
 	assert_in_range(flood(2000, true), 1500 - 1, 1500 + 1);
 	assert_in_range(flood(5, false), 600000 - 1, 600000 + 1);
+}
+
+/* How many of 100 replies, pushed each millisecond for ten seconds, go out. */
+static uint64_t push(size_t size, bool privileged)
+{
+	struct varlink_user user = { .quota = &quota, .privileged = privileged };
+	uint64_t taken = 0;
+
+	for (uint64_t msec = 1; msec <= 10000; msec++)
+		for (int i = 0; i < 100; i++)
+			taken += varlink_user_take_push(&user, msec * USEC_PER_MSEC, size);
+	return taken;
+}
+
+static void test_pushes_are_held_to_their_rates(UNUSED void **state)
+{
+	assert_in_range(push(500, false), 600000 - 50, 600000);
+	assert_in_range(push(200000, false), 60000 - 5, 60000);
+	assert_int_equal(push(200000, true), 1000000);
 }
 
 static void test_a_stopped_process_costs_no_lasting_debt(UNUSED void **state)
@@ -163,6 +184,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_cheap_requests_are_held_to_the_rate),
 		cmocka_unit_test(test_costly_work_is_held_to_its_share),
+		cmocka_unit_test(test_pushes_are_held_to_their_rates),
 		cmocka_unit_test(test_a_stopped_process_costs_no_lasting_debt),
 		cmocka_unit_test(test_a_debt_outlives_the_connection),
 		cmocka_unit_test(test_greedy_users_leave_room_for_others_and_for_root),
