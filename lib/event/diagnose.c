@@ -19,7 +19,7 @@ static bool is_virtual(const char *sysfs)
 	if (__get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx >> 31)
 		return true;
 #endif
-	return file_read_string(&hypervisor, "%s/hypervisor/type", sysfs) == 0;
+	return file_read_string(&hypervisor, "%s/hypervisor/type", sysfs ?: "/sys") == 0;
 }
 
 const char *event_no_pmu_reason(const char *sysfs)
@@ -28,11 +28,11 @@ const char *event_no_pmu_reason(const char *sysfs)
 	                         : "the kernel found no hardware PMU on this machine";
 }
 
-static bool lacks_core_pmu(const char *sysfs)
+bool event_lacks_pmu(const char *sysfs)
 {
 	AUTO_CLEAR(pmu_list) list = { 0 };
 
-	return pmu_list_read(&list, sysfs, NULL) == 0 && list.n_core == 0;
+	return pmu_list_read(&list, sysfs ?: "/sys", NULL) == 0 && list.n_core == 0;
 }
 
 static bool has_capability(int capability)
@@ -170,13 +170,12 @@ bool event_diagnose(const struct event_spec *event, int error, bool system_wide,
 	const char *cause = explain_errno(event, attr, error, system_wide);
 	char text[128];
 
-	sysfs = sysfs ?: "/sys";
 	if (event->unavailable) {
 		error_format(why, "%s", event->unavailable);
 		return event->denied;
 	}
 	/* The kernel checks privilege first, but no privilege would help here. */
-	if (event->kind == EVENT_CORE && lacks_core_pmu(sysfs))
+	if (event->kind == EVENT_CORE && event_lacks_pmu(sysfs))
 		cause = event_no_pmu_reason(sysfs);
 	if (!cause && (error == -EACCES || error == -EPERM)) {
 		explain_refusal(event, attr, system_wide, why);

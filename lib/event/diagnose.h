@@ -10,5 +10,8 @@
 bool event_diagnose(const struct event_spec *event, int error, bool system_wide, const char *sysfs,
                     struct error *why);
 
-/* For a machine known to have no core PMU: "this virtual machine has no hardware PMU" or so. */
+/* Whether sysfs shows no core PMU. */
+bool event_lacks_pmu(const char *sysfs);
+
+/* For such a machine: "this virtual machine has no hardware PMU" or so. */
 const char *event_no_pmu_reason(const char *sysfs);

@@ -108,6 +108,13 @@ void event_list_clear(struct event_list *list);
 int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalog,
                           const char *filter, struct error *error);
 
+/*
+ * Adds :u to the event, its text and, unless it was chosen, its name, for a user who may not count
+ * the kernel. Returns 0 and changes nothing if levels were written, or if it would then count
+ * nothing, as context switches do; 1 otherwise.
+ */
+int event_spec_restrict_to_user(struct event_spec *event, struct error *error);
+
 /* Appends text that is equal for two events just when they count the same. The name is no part. */
 void event_spec_identity(const struct event_spec *event, struct buffer *out);
 

@@ -65,3 +65,46 @@ int modifiers_apply(const char *text, struct event_spec *event, bool leads, stru
 			r = event_spec_ignore(event, (char[]){ ':', *letter, '\0' }, error);
 	return r;
 }
+
+int modifiers_append(char **text, const char *modifiers, struct error *error)
+{
+	const char *tail = *text + strlen(*text);
+	bool joins;
+
+	if (!*modifiers)
+		return 0;
+	while (tail > *text && !strchr(":/", tail[-1]))
+		tail--;
+	joins = tail > *text && (!*tail || modifiers_valid(tail));
+	return event_string_set(text, error, "%s%s%s", *text, joins ? "" : ":", modifiers);
+}
+
+static bool happens_in_user_mode(const struct event_spec *event)
+{
+	uint64_t config = event->parts[0].attr.config;
+
+	switch (event->kind) {
+	case EVENT_SOFTWARE:
+		return config != PERF_COUNT_SW_CONTEXT_SWITCHES &&
+		       config != PERF_COUNT_SW_CPU_MIGRATIONS &&
+		       config != PERF_COUNT_SW_CGROUP_SWITCHES;
+	case EVENT_TRACEPOINT:
+		return event->tracepoint && strncmp(event->tracepoint, "syscalls:", 9) == 0;
+	default:
+		return event->kind == EVENT_CORE || event->kind == EVENT_BREAKPOINT;
+	}
+}
+
+int event_spec_restrict_to_user(struct event_spec *event, struct error *error)
+{
+	int r = 0;
+
+	if (event->has_levels || event->n_parts == 0 || !happens_in_user_mode(event))
+		return 0;
+	/* A group's modifiers are in the text alone. */
+	if (strncmp(event->name, event->text, strlen(event->name)) == 0)
+		r = modifiers_append(&event->name, "u", error);
+	if (r >= 0)
+		r = modifiers_append(&event->text, "u", error);
+	return r < 0 ? r : modifiers_apply("u", event, true, error) ?: 1;
+}

@@ -14,3 +14,6 @@ int modifiers_check(const char *text, struct error *error);
  * takes :D and :e from a group's leader alone, and refuses them on the others.
  */
 int modifiers_apply(const char *text, struct event_spec *event, bool leads, struct error *error);
+
+/* Adds modifiers to an event's text, with a colon if they need one. */
+int modifiers_append(char **text, const char *modifiers, struct error *error);

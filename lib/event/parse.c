@@ -72,20 +72,6 @@ static int parse_entry(struct parser *parser, bool optional)
 	return add_unknown(parser, text);
 }
 
-static int add_group_modifiers(struct event_spec *event, const char *modifiers, struct error *error)
-{
-	const char *tail = event->text + strlen(event->text);
-	bool joins;
-
-	if (!*modifiers)
-		return 0;
-	while (tail > event->text && !strchr(":/", tail[-1]))
-		tail--;
-	joins = tail > event->text && (!*tail || modifiers_valid(tail));
-	return event_string_set(&event->text, error, "%s%s%s", event->text, joins ? "" : ":",
-	                        modifiers);
-}
-
 static int close_group(struct parser *parser, size_t first)
 {
 	struct event_list *list = parser->list;
@@ -108,7 +94,7 @@ static int close_group(struct parser *parser, size_t first)
 
 		event->group = list->n_groups;
 		r = modifiers_apply(modifiers, event, i == first, parser->error)
-		            ?: add_group_modifiers(event, modifiers, parser->error);
+		            ?: modifiers_append(&event->text, modifiers, parser->error);
 		weak |= event->weak;
 	}
 	for (size_t i = first; i < list->count; i++)
