@@ -68,15 +68,14 @@ int fdbag_move(struct fdbag *bag, uint64_t token)
 {
 	struct fdbag_entry *entry = find(bag, token);
 
-	if (!entry || entry->fd < 0 || entry->moved)
+	if (!entry || entry->fd < 0)
 		return -ENOENT;
-	entry->moved = true;
 	return bag->owning ? TAKE_FD(entry->fd) : entry->fd;
 }
 
-bool fdbag_was_moved(struct fdbag *bag, uint64_t token)
+bool fdbag_has(struct fdbag *bag, uint64_t token)
 {
 	const struct fdbag_entry *entry = find(bag, token);
 
-	return entry && entry->moved;
+	return entry && entry->fd >= 0;
 }

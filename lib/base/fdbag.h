@@ -11,7 +11,6 @@
 struct fdbag_entry {
 	uint64_t token;
 	int fd;
-	bool moved;
 };
 
 struct fdbag {
@@ -38,8 +37,9 @@ void fdbag_add(struct fdbag *bag, uint64_t token, int fd);
 int fdbag_take(struct fdbag *bag, uint64_t token);
 
 /*
- * Likewise with no duplicate, for counters, which may be too many to have twice. A borrowed fd
- * stays its lender's until the lender has seen fdbag_was_moved() and let go of it.
+ * Likewise with no duplicate, for counters, which may be too many to have twice: a borrowed fd stays
+ * its lender's until the two have settled who closes it.
  */
 int fdbag_move(struct fdbag *bag, uint64_t token);
-bool fdbag_was_moved(struct fdbag *bag, uint64_t token);
+
+bool fdbag_has(struct fdbag *bag, uint64_t token);

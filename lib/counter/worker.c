@@ -1,6 +1,7 @@
 #include "counter/worker.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -18,6 +19,8 @@ struct worker {
 	bool started;
 	int done_fd;
 	struct event *done_event;
+	/* Submitted and not finished. */
+	size_t n_jobs;
 
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
@@ -71,6 +74,7 @@ static void on_done(evutil_socket_t fd, UNUSED short what, void *userdata)
 		pthread_mutex_unlock(&worker->lock);
 		if (!job)
 			return;
+		worker->n_jobs--;
 		job->finish(job);
 	} while (clock_usec(CLOCK_MONOTONIC) < deadline);
 	eventfd_write(fd, 1);
@@ -120,25 +124,25 @@ int worker_new(struct event_base *base, const char *name, struct worker **ret)
 	return 0;
 }
 
+void worker_drain(struct worker *worker)
+{
+	while (worker->n_jobs > 0) {
+		poll(&(struct pollfd){ .fd = worker->done_fd, .events = POLLIN }, 1, -1);
+		on_done(worker->done_fd, EV_READ, worker);
+	}
+}
+
 void worker_free(struct worker *worker)
 {
 	if (!worker)
 		return;
 	if (worker->started) {
+		worker_drain(worker);
 		pthread_mutex_lock(&worker->lock);
 		worker->stopping = true;
 		pthread_cond_signal(&worker->wake);
 		pthread_mutex_unlock(&worker->lock);
 		pthread_join(worker->thread, NULL);
-	}
-	while (worker->done || worker->queued) {
-		struct job *job = pop(&worker->done);
-
-		if (!job) {
-			job = pop(&worker->queued);
-			job->run(job);
-		}
-		job->finish(job);
 	}
 	if (worker->done_event)
 		event_free(worker->done_event);
@@ -148,6 +152,7 @@ void worker_free(struct worker *worker)
 
 void worker_submit(struct worker *worker, struct job *job)
 {
+	worker->n_jobs++;
 	pthread_mutex_lock(&worker->lock);
 	DL_APPEND(worker->queued, job);
 	pthread_cond_signal(&worker->wake);

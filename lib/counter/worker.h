@@ -22,5 +22,8 @@ int worker_new(struct event_base *base, const char *name, struct worker **ret);
 /* Runs and finishes whatever is queued first. */
 void worker_free(struct worker *worker);
 
+/* Waits until every job has run and finished. For shutting down: it blocks the loop. */
+void worker_drain(struct worker *worker);
+
 /* Call it on the loop. */
 void worker_submit(struct worker *worker, struct job *job);

@@ -72,6 +72,13 @@ struct engine_ops {
 extern const struct engine_ops perf_engine_ops;
 extern const struct engine_ops bpf_engine_ops __attribute__((weak));
 
+/* Calls an operation that may be missing, of a back end that may have failed. */
+#define ENGINE_CALL(engine, operation, ...)                                                        \
+	do {                                                                                       \
+		if ((engine)->data && (engine)->ops->operation)                                    \
+			(engine)->ops->operation(__VA_ARGS__);                                     \
+	} while (0)
+
 struct engine_listener {
 	void (*ready)(void *userdata);
 	void (*fds_changed)(void *userdata);
@@ -104,8 +111,7 @@ struct engine {
 	 * tick. */
 	bool was_enabled;
 	bool was_unpaused;
-	/* For duration_time: enabled time since the last tick, up to `wall_mark_usec`. */
-	uint64_t wall_usec;
+	/* Up to when duration_time has been added to the tallies. */
 	uint64_t wall_mark_usec;
 
 	bool started;
@@ -113,6 +119,7 @@ struct engine {
 	bool ready;
 	/* What must finish before it is ready. */
 	size_t n_holds;
+	uint64_t start_usec;
 	struct event *ready_event;
 
 	/* Why the set failed, if it did; and why it does not use BPF, if it would have. */
@@ -134,29 +141,45 @@ struct engine {
 
 int engine_new(struct host *host, struct set_config *config, struct engine_listener listener,
                struct snapshot *saved, struct fdbag *fds, struct engine **ret);
-void engine_start(struct engine *engine);
+void engine_start(struct engine *engine, bool enabled, bool paused);
 void engine_free(struct engine *engine);
 DEFINE_AUTO(engine, engine_free)
 
 void engine_save(const struct engine *engine, struct buffer *out);
 void engine_lend_fds(const struct engine *engine, struct fdbag *fds);
+
+/* Lets go of the counters that a successor has taken over: those in `fds`. */
 void engine_disown_fds(struct engine *engine, struct fdbag *fds);
 
 /* All or nothing. */
 int engine_set_state(struct engine *engine, bool enabled, bool paused);
 
-/* Reads the counters into the tallies. */
-void engine_collect(struct engine *engine);
+/* Reads the counters into the tallies. See engine_ops.collect. */
+void engine_collect(struct engine *engine, bool commit);
 
-/* For the host. */
+/* engine_cpus.c: the rows of CPUs. */
+
+/* Gives each online CPU a row, unless rows are targets. */
+int engine_add_cpu_rows(struct engine *engine);
+int engine_add_cpu_row(struct engine *engine, int cpu, const char *key);
+
+/* Sets what those rows say of an event that no counter served. */
+void engine_update_cpu_rows(struct engine *engine, bool opening);
 
 void engine_cpu_changed(struct engine *engine, int cpu, bool online);
+
+/* engine_state.c: reads what engine_save() wrote, and leaves `restore` at the back end's part. */
+int engine_load(struct engine *engine, struct snapshot *in, struct restore *restore,
+                const char **ret_back_end);
 
 /* For back ends and the other parts of the engine. */
 
 /* The engine is ready once every hold has been released. */
 void engine_hold(struct engine *engine);
 void engine_release(struct engine *engine);
+
+/* Whether a target that appears now is still worth keeping the set from being ready for. */
+bool engine_is_starting(const struct engine *engine);
 
 /* Fails the set. No more counters are opened. */
 void engine_fail(struct engine *engine, struct origin origin, const char *format, ...) PRINTF(3, 4);
@@ -173,6 +196,12 @@ static inline bool engine_has_failed(const struct engine *engine)
 void engine_fall_back(struct engine *engine, const char *why);
 
 void engine_fds_changed(struct engine *engine);
+
+/* Whether its targets come and go without bound. */
+static inline bool engine_follows_globs(const struct engine *engine)
+{
+	return engine->config->n_patterns > 0;
+}
 
 /* Whether the set counts on that CPU when it is online. */
 bool engine_wants_cpu(const struct engine *engine, int cpu);

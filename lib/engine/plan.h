@@ -35,6 +35,10 @@ struct column {
 	char *note;
 	/* The kernel has taken it for some target. */
 	bool opened;
+	/* It was refused whatever the target, so no source tries it. */
+	bool blocked;
+	/* Its group did not run when tried, which the note says until it does. */
+	bool stuck;
 	/* In the last interval, it wanted a counter in some row and got none. */
 	bool starved;
 

@@ -53,7 +53,8 @@ struct source {
 	bool awaited;
 	/* Its fds were handed over, and the engine has not started: they are not its own yet. */
 	bool borrowed;
-	bool restored;
+	/* The back end counts it in n_omitted. */
+	bool omitted;
 
 	struct source *prev, *next;
 	/* The back end's. */
@@ -80,14 +81,20 @@ void source_close(struct source *source, int column, int cpu);
 /* Starts or stops, as `enable` says, those of its groups that need it. */
 int source_apply(struct source *source, bool enable);
 
+/* Whether a group is stopped only because it is not its turn. */
+bool source_group_is_resting(const struct source *source, const struct evgroup *group);
+
 /* Takes over the fds that it was restored with. */
 void source_start(struct source *source);
 
 /* The clock of one of its evlists, or NULL if it needs none. */
 struct evsel *source_clock(const struct evlist *evlist);
 
-/* For attach.c: takes the outcome of an open. */
-void source_opened(struct source *source, struct evlist *evlist, int error);
+/* Tries again what the kernel refused, and opens what is missing. */
+void source_retry(struct source *source);
+
+/* source_missing.c: the groups that it lacks, not yet open. *ret is NULL if there are none. */
+int source_list_missing(const struct source *source, struct evlist **ret);
 
 /* source_count.c: reads the counters and adds them to the tallies. See engine_ops.collect. */
 void source_count(struct source *source, bool commit);
@@ -100,5 +107,5 @@ int source_load(struct engine *engine, struct restore *restore, struct row *row,
                 struct source **ret);
 void source_lend_fds(const struct source *source, struct fdbag *fds);
 
-/* Forgets the fds that were moved out of the bag or, without a bag, all. */
+/* Forgets, without closing them, its fds that are in the bag or, with NULL, all. */
 void source_disown_fds(struct source *source, struct fdbag *fds);

@@ -36,6 +36,11 @@ void set_start(struct set *set);
 void set_free(struct set *set);
 DEFINE_AUTO(set, set_free)
 
+/* For a set whose successor is about to start: lets go of the counters that it took, as it lends them. */
+void set_disown_fds(struct set *set, struct fdbag *successor_fds);
+
+/* Brings what set_save() will write up to date. No sample is the different for it. */
+void set_collect(struct set *set);
 void set_save(const struct set *set, struct buffer *out);
 void set_lend_fds(const struct set *set, struct fdbag *fds);
 

@@ -1,0 +1,227 @@
+#include "engine/attach.h"
+
+#include "base/clock.h"
+#include "event/uprobe.h"
+
+/* A busy process gets both this many tries and this long; and none gets longer than the limit. */
+#define SETTLE_TRIES 50
+#define SETTLE_USEC (500 * USEC_PER_MSEC)
+#define SETTLE_LIMIT_USEC (5 * USEC_PER_SEC)
+
+/* What the worker must know of a group, without the plan, which it may not touch. */
+struct order {
+	bool start;
+	uint64_t probe_version;
+};
+
+struct attach {
+	struct job job;
+	struct source *source;
+	_Atomic bool cancelled;
+	attach_fn done;
+
+	struct host *host;
+	/* The evlist borrows its filters and paths from this. */
+	struct set_config *config;
+	struct roster *roster;
+	enum target_kind kind;
+	bool for_glob;
+	size_t n_reserved;
+
+	struct attach_result result;
+	struct order orders[];
+};
+
+static int reserve_fds(struct attach *attach)
+{
+	attach->host->fds_used -= TAKE(attach->n_reserved, 0);
+	attach->result.n_wanted = evlist_n_wanted(attach->result.evlist);
+	if (!host_has_room(attach->host, attach->result.n_wanted, attach->for_glob))
+		return -EMFILE;
+	attach->n_reserved = attach->result.n_wanted;
+	attach->host->fds_used += attach->n_reserved;
+	return 0;
+}
+
+/* An offset from another version of the file could put the probe inside an instruction. */
+static void refuse_stale_uprobes(struct attach *attach)
+{
+	const struct order *order = attach->orders;
+
+	for (struct evgroup *group = attach->result.evlist->groups; group; group = group->next) {
+		struct evsel *evsel = group->members;
+
+		if (evsel && evsel->probe_path &&
+		    uprobe_file_version(evsel->probe_path) != order->probe_version) {
+			evsel->error = -ESTALE;
+			group->refused = TAKE_PTR(group->members);
+		}
+		order++;
+	}
+}
+
+static int open_and_start(struct attach *attach, int cgroup_fd)
+{
+	struct evlist *evlist = attach->result.evlist;
+	const struct order *order = attach->orders;
+	int r = reserve_fds(attach);
+
+	if (r < 0)
+		return r;
+	refuse_stale_uprobes(attach);
+	r = evlist_open(evlist, cgroup_fd);
+	for (struct evgroup *group = evlist->groups; r == 0 && group; group = group->next) {
+		if (!order++->start || !group->members)
+			continue;
+		if (group->members->attr.enable_on_exec)
+			group->enabled = true;
+		else
+			r = evgroup_set_enabled(group, true);
+	}
+	return r;
+}
+
+/* Whether nothing was born since the last listing that may or may not have inherited the events. */
+static int held_still(const struct attach *attach, const struct perf_event_attr *attr)
+{
+	AUTO_CLEAR(thread_map) threads = { 0 };
+	AUTO_CLEAR(thread_map) children = { 0 };
+	int r = roster_list(attach->roster, &threads, &children);
+
+	if (r < 0)
+		return r == -ESRCH ? true : r;
+	return thread_map_covers(&attach->result.evlist->threads, &threads) &&
+	       (attr->inherit_thread || thread_map_covers(&attach->result.children, &children));
+}
+
+static int try_tasks(struct attach *attach)
+{
+	struct attach_result *result = &attach->result;
+	int r;
+
+	evlist_close(result->evlist);
+	thread_map_clear(&result->evlist->threads);
+	thread_map_clear(&result->children);
+	result->unsure = false;
+	r = roster_list(attach->roster, &result->evlist->threads, &result->children);
+	if (r == 0)
+		r = open_and_start(attach, -1);
+	if (r < 0)
+		return r;
+
+	EVLIST_FOR_EACH_EVSEL(result->evlist, group, evsel) {
+		if (!evsel->attr.inherit)
+			continue;
+		r = held_still(attach, &evsel->attr);
+		result->unsure = r == 0;
+		return r < 0 ? r : 0;
+	}
+	return 0;
+}
+
+/*
+ * A thread born while we open has the events only if its parent had them by then. Leaving it out
+ * undercounts and adding it overcounts, so the one exact way is to start again.
+ */
+static int open_tasks(struct attach *attach)
+{
+	uint64_t start = clock_usec(CLOCK_MONOTONIC);
+
+	for (unsigned tries = 1;; tries++) {
+		int r = try_tasks(attach);
+		uint64_t spent = clock_usec(CLOCK_MONOTONIC) - start;
+
+		if (r != -EAGAIN && (r < 0 || !attach->result.unsure))
+			return r;
+		if (attach->cancelled || spent > SETTLE_LIMIT_USEC ||
+		    (r == 0 && tries >= SETTLE_TRIES && spent > SETTLE_USEC))
+			return r;
+	}
+}
+
+static int open_cgroup(struct attach *attach)
+{
+	AUTO_CLOSE int fd = roster_open_cgroup(attach->roster);
+	int r = fd < 0 ? fd : open_and_start(attach, fd);
+
+	/* To a cgroup that is being removed, every event is unknown. */
+	for (const struct evgroup *group = attach->result.evlist->groups; group; group = group->next) {
+		if (r == 0 && group->refused && group->refused->error == -ENOENT) {
+			AUTO_CLOSE int again = roster_open_cgroup(attach->roster);
+
+			r = again < 0 ? again : 0;
+		}
+	}
+	return r == -ENOENT ? -ESRCH : r;
+}
+
+static void attach_run(struct job *job)
+{
+	struct attach *attach = (struct attach *)job;
+	struct attach_result *result = &attach->result;
+
+	if (attach->cancelled)
+		return;
+	if (attach->kind == TARGET_PROCESS || attach->kind == TARGET_THREAD)
+		result->error = open_tasks(attach);
+	else if (thread_map_add(&result->evlist->threads, THREAD_ANY) < 0)
+		result->error = -ENOMEM;
+	else if (attach->kind == TARGET_CGROUP)
+		result->error = open_cgroup(attach);
+	else
+		result->error = open_and_start(attach, -1);
+}
+
+static void attach_finish(struct job *job)
+{
+	struct attach *attach = (struct attach *)job;
+
+	attach->result.evlist->poller = attach->host->poller;
+	if (!attach->cancelled)
+		attach->done(attach->source, &attach->result);
+	evlist_free(attach->result.evlist);
+	attach->host->fds_used -= attach->n_reserved;
+	thread_map_clear(&attach->result.children);
+	roster_free(attach->roster);
+	set_config_unref(attach->config);
+	free(attach);
+}
+
+int attach_start(struct source *source, struct evlist *evlist, attach_fn done, struct attach **ret)
+{
+	const struct engine *engine = source->engine;
+	AUTO(evlist) owned = evlist;
+	AUTO_FREE struct attach *attach = NULL;
+	const struct evgroup *group;
+	size_t n_groups, i = 0;
+
+	DL_COUNT(evlist->groups, group, n_groups);
+	attach = calloc(1, sizeof(*attach) + n_groups * sizeof(struct order));
+	if (!attach)
+		return -ENOMEM;
+	if (source->target && roster_new(source->watch, source->target, &attach->roster) < 0)
+		return -ENOMEM;
+	DL_FOREACH(evlist->groups, group) {
+		const struct column *column = plan_column_of(&engine->plan, group->members);
+
+		attach->orders[i++] = (struct order){ .start = engine_wants_group(engine, group),
+			                              .probe_version = column ? column->probe_version : 0 };
+	}
+	attach->job = (struct job){ .run = attach_run, .finish = attach_finish };
+	attach->source = source;
+	attach->done = done;
+	attach->host = engine->host;
+	attach->config = set_config_ref(engine->config);
+	attach->kind = (enum target_kind)source->key.target.kind;
+	attach->for_glob = engine_follows_globs(engine) && source->target;
+	attach->result.evlist = TAKE_PTR(owned);
+	worker_submit(engine->host->poller->opener, &attach->job);
+	*ret = TAKE_PTR(attach);
+	return 0;
+}
+
+void attach_cancel(struct attach *attach)
+{
+	if (attach)
+		attach->cancelled = true;
+}

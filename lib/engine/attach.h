@@ -1,0 +1,24 @@
+/* Opens an evlist on a source's target and starts it, off the loop. */
+#pragma once
+
+#include "engine/source.h"
+
+struct attach_result {
+	/* 0, -ESRCH if the target has gone, -EMFILE if it does not fit, or another negative errno. */
+	int error;
+	/* The callback may take it. */
+	struct evlist *evlist;
+	size_t n_wanted;
+	/* The child processes that were there first, and so inherited nothing. */
+	struct thread_map children;
+	/* The target never held still, so some of its threads may not be covered. */
+	bool unsure;
+};
+
+typedef void (*attach_fn)(struct source *source, struct attach_result *result);
+
+/* Takes the evlist, even on failure. */
+int attach_start(struct source *source, struct evlist *evlist, attach_fn done, struct attach **ret);
+
+/* There will be no callback. attach may be NULL. */
+void attach_cancel(struct attach *attach);

@@ -1,0 +1,121 @@
+/* Saves an engine, and reads it back under a config that may have changed. */
+#include "engine/source.h"
+
+enum {
+	SAVED_ENABLED = 1,
+	SAVED_PAUSED = 2,
+	SAVED_WAS_ENABLED = 4,
+	SAVED_WAS_UNPAUSED = 8,
+};
+
+/* sysfs does not tell where an offline CPU sits. */
+static void save_offline_cpus(const struct engine *engine, struct buffer *out)
+{
+	const struct cpu_map *online = cpu_watch_online(engine->host->cpus);
+
+	for (size_t cpu = 0; cpu < engine->n_cpu_rows; cpu++) {
+		if (engine->cpu_rows[cpu] && !cpu_map_has(online, (int)cpu)) {
+			snapshot_put_string(out, engine->cpu_rows[cpu]->key);
+			snapshot_put(out, cpu);
+		}
+	}
+	snapshot_put_string(out, NULL);
+}
+
+void engine_save(const struct engine *engine, struct buffer *out)
+{
+	snapshot_put(out, engine->rows.last_serial);
+	snapshot_put(out, (engine->enabled ? SAVED_ENABLED : 0) | (engine->paused ? SAVED_PAUSED : 0) |
+	                          (engine->was_enabled ? SAVED_WAS_ENABLED : 0) |
+	                          (engine->was_unpaused ? SAVED_WAS_UNPAUSED : 0));
+	snapshot_put(out, engine->wall_mark_usec);
+	snapshot_put(out, engine->target_digest);
+	snapshot_put(out, engine->plan.n_columns);
+	for (size_t i = 0; i < engine->plan.n_columns; i++) {
+		const struct column *column = &engine->plan.columns[i];
+
+		snapshot_put(out, column->identity);
+		snapshot_put(out, column->binding);
+		snapshot_put(out, column->probe_offset);
+		snapshot_put(out, column->probe_version);
+	}
+	rows_save(&engine->rows, out);
+	save_offline_cpus(engine, out);
+	snapshot_put_string(out, engine->fallback.message);
+	snapshot_put_string(out, engine->data ? engine->ops->name : NULL);
+	ENGINE_CALL(engine, save, engine, out);
+}
+
+static int load_columns(struct plan *plan, struct snapshot *in, struct restore *restore)
+{
+	restore->n_columns = snapshot_get_below(in, EVENT_LIST_LIMIT + 1);
+	restore->columns = calloc(restore->n_columns + 1, sizeof(*restore->columns));
+	restore->rebound = calloc(restore->n_columns + 1, sizeof(*restore->rebound));
+	if (!restore->columns || !restore->rebound)
+		return -ENOMEM;
+
+	for (size_t saved = 0; saved < restore->n_columns; saved++) {
+		uint64_t identity = snapshot_get(in), binding = snapshot_get(in);
+		uint64_t offset = snapshot_get(in), version = snapshot_get(in);
+
+		restore->columns[saved] = -1;
+		for (size_t i = 0; i < plan->n_columns; i++) {
+			if (plan->columns[i].identity != identity)
+				continue;
+			restore->columns[saved] = (int)i;
+			restore->rebound[saved] = plan->columns[i].binding != binding;
+			plan->columns[i].probe_offset = offset;
+			plan->columns[i].probe_version = version;
+		}
+	}
+	return 0;
+}
+
+int engine_load(struct engine *engine, struct snapshot *in, struct restore *restore,
+                const char **ret_back_end)
+{
+	const char *key, *fallback;
+	uint64_t flags;
+	int r;
+
+	engine->rows.last_serial = snapshot_get(in);
+	flags = snapshot_get(in);
+	engine->enabled = flags & SAVED_ENABLED;
+	engine->paused = flags & SAVED_PAUSED;
+	engine->was_enabled = flags & SAVED_WAS_ENABLED;
+	engine->was_unpaused = flags & SAVED_WAS_UNPAUSED;
+	engine->wall_mark_usec = snapshot_get(in);
+	/* Another target has other rows: nothing of them carries over. */
+	if (snapshot_get(in) != engine->target_digest)
+		return in->failed ? -EBADMSG : 0;
+
+	r = load_columns(&engine->plan, in, restore);
+	if (r == 0)
+		r = rows_load(&engine->rows, in, restore->columns, restore->n_columns);
+	while (r == 0 && (key = snapshot_get_string(in)))
+		r = engine_add_cpu_row(engine, (int)snapshot_get_below(in, CPU_LIMIT), key);
+	if (r < 0)
+		return r;
+	fallback = snapshot_get_string(in);
+	error_format(&engine->fallback, "%s", fallback ?: "");
+	*ret_back_end = snapshot_get_string(in);
+	restore->in = *in;
+	return in->failed ? -EBADMSG : 0;
+}
+
+void engine_lend_fds(const struct engine *engine, struct fdbag *fds)
+{
+	const struct source *source;
+
+	DL_FOREACH(engine->sources, source)
+		source_lend_fds(source, fds);
+	ENGINE_CALL(engine, lend_fds, engine, fds);
+}
+
+void engine_disown_fds(struct engine *engine, struct fdbag *fds)
+{
+	struct source *source;
+
+	DL_FOREACH(engine->sources, source)
+		source_disown_fds(source, fds);
+}

@@ -1,0 +1,199 @@
+#include "engine/report.h"
+
+#include "base/array.h"
+
+void report_clear(struct report *report)
+{
+	free(report->rows);
+	free(report->values);
+	*report = (struct report){ 0 };
+}
+
+/* Listed targets, unlike those of a glob, are all that the set has: with none open it has failed. */
+static bool lacks_room(const struct engine *engine)
+{
+	return engine->n_omitted > 0 && engine->n_fds == 0 && !engine_follows_globs(engine);
+}
+
+static const char *back_end_note(const struct engine *engine)
+{
+	return engine->data && engine->ops->note ? engine->ops->note(engine) : NULL;
+}
+
+/* Why no row has the column in the interval that is ending, if that is so. */
+static enum reason interval_reason(const struct engine *engine, const struct column *column)
+{
+	if (engine_has_failed(engine))
+		return REASON_FAILED;
+	if (column->refusal)
+		return column->refusal;
+	if (!engine->was_enabled)
+		return REASON_DISABLED;
+	if (!engine->was_unpaused && engine->plan.units[column->unit].n_counters > 0)
+		return REASON_PAUSED;
+	return lacks_room(engine) ? REASON_FAILED : REASON_NONE;
+}
+
+static int list_rows(struct report *report, const struct engine *engine)
+{
+	size_t count = engine->rows.count;
+	struct row *row;
+
+	if (ARRAY_RESERVE(report->rows, report->rows_capacity, count) < 0 ||
+	    ARRAY_RESERVE(report->values, report->values_capacity, count * engine->plan.n_columns) < 0)
+		return -ENOMEM;
+	report->n_rows = 0;
+	DL_FOREACH(engine->rows.list, row)
+		if (!row->hidden)
+			report->rows[report->n_rows++] = row;
+	return 0;
+}
+
+static void review_column(struct column *column, bool starved, bool ran)
+{
+	column->starved = starved;
+	if (ran && TAKE(column->stuck, false))
+		free(TAKE_PTR(column->note));
+}
+
+static void fill_values(struct report *report, struct engine *engine, bool commit)
+{
+	size_t n_columns = engine->plan.n_columns;
+	struct value *value = report->values;
+	struct {
+		enum reason reason;
+		bool starved, ran;
+	} columns[n_columns + 1];
+
+	for (size_t i = 0; i < n_columns; i++) {
+		columns[i].reason = interval_reason(engine, &engine->plan.columns[i]);
+		columns[i].starved = columns[i].ran = false;
+	}
+	for (size_t r = 0; r < report->n_rows; r++) {
+		struct row *row = report->rows[r];
+		enum reason absence = engine->ready || row->absence ? row->absence : REASON_PENDING;
+
+		for (size_t i = 0; i < n_columns; i++, value++) {
+			struct tally *tally = &row->tallies[i];
+			enum reason reason = columns[i].reason ?: (tally->served ? REASON_NONE : absence);
+
+			columns[i].ran |= tally->measured > 0;
+			*value = commit ? tally_close(tally, reason) : tally_peek(tally, reason);
+			columns[i].starved |= value->reason == REASON_UNSCHEDULED;
+		}
+		/* It is being shown for the last time, which is what a saved state must say. */
+		row->hidden = commit && row->gone;
+	}
+	for (size_t i = 0; commit && i < n_columns; i++)
+		review_column(&engine->plan.columns[i], columns[i].starved, columns[i].ran);
+}
+
+static void begin_interval(struct engine *engine)
+{
+	engine->was_enabled = engine->enabled;
+	engine->was_unpaused = engine->enabled && !engine->paused;
+}
+
+int report_tick(struct report *report, struct engine *engine)
+{
+	engine_collect(engine, true);
+	if (list_rows(report, engine) < 0)
+		return -ENOMEM;
+	fill_values(report, engine, true);
+	begin_interval(engine);
+	return 0;
+}
+
+void report_done(struct engine *engine)
+{
+	rows_sweep(&engine->rows);
+	ENGINE_CALL(engine, ticked, engine);
+}
+
+int report_peek(struct report *report, struct engine *engine)
+{
+	size_t size = engine->plan.n_columns * sizeof(struct tally);
+	const char *saved;
+	struct row *row;
+
+	buffer_reset(&engine->scratch);
+	DL_FOREACH(engine->rows.list, row)
+		buffer_add(&engine->scratch, row->tallies, size);
+	if (engine->scratch.failed || list_rows(report, engine) < 0)
+		return -ENOMEM;
+	engine_collect(engine, false);
+	fill_values(report, engine, false);
+	saved = engine->scratch.data;
+	DL_FOREACH(engine->rows.list, row) {
+		memcpy(row->tallies, saved, size);
+		saved += size;
+	}
+	return 0;
+}
+
+void report_discard(struct engine *engine)
+{
+	struct row *row;
+
+	engine_collect(engine, true);
+	DL_FOREACH(engine->rows.list, row)
+		for (size_t i = 0; i < engine->plan.n_columns; i++)
+			row->tallies[i] = (struct tally){ .estimated = row->tallies[i].estimated };
+	begin_interval(engine);
+}
+
+bool report_failure(const struct engine *engine, struct error *why, struct origin *origin)
+{
+	const struct column *culprit = NULL;
+
+	if (engine_has_failed(engine)) {
+		*why = engine->failure;
+		*origin = engine->failure_origin;
+		return true;
+	}
+	*origin = engine->config->origin;
+	for (size_t i = 0; i < engine->plan.n_columns; i++) {
+		const struct column *column = &engine->plan.columns[i];
+
+		if (!column->refusal) {
+			culprit = NULL;
+			break;
+		}
+		/* An event that the machine lacks is nobody's mistake. */
+		if (!culprit && column->refusal != REASON_UNSUPPORTED)
+			culprit = column;
+	}
+	if (culprit) {
+		error_format(why, "%s", culprit->note ?: reason_name(culprit->refusal));
+		*origin = engine->config->event_origins[culprit - engine->plan.columns];
+	} else if (lacks_room(engine)) {
+		error_format(why, "%s", back_end_note(engine) ?: "no target could be opened");
+	}
+	return culprit || lacks_room(engine);
+}
+
+void report_note(const struct engine *engine, struct error *note)
+{
+	const char *fallback = engine->fallback.message, *other = back_end_note(engine);
+
+	error_format(note, "%s%s%s%s", fallback[0] ? "not using BPF: " : "", fallback,
+	             fallback[0] && other ? "; " : "", other ?: "");
+}
+
+enum reason report_column(const struct engine *engine, size_t index, const char **ret_note)
+{
+	const struct column *column = &engine->plan.columns[index];
+
+	*ret_note = column->note;
+	if (column->refusal)
+		return column->refusal;
+	if (engine_has_failed(engine) || lacks_room(engine))
+		return REASON_FAILED;
+	if (!engine->enabled)
+		return REASON_DISABLED;
+	if (engine->paused && engine->plan.units[column->unit].n_counters > 0)
+		return REASON_PAUSED;
+	if (column->starved && !engine->plan.rotating && !column->stuck)
+		*ret_note = "it got no hardware counter in the last interval: other users hold them";
+	return REASON_NONE;
+}

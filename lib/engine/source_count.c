@@ -1,0 +1,124 @@
+/* From a source's readings to the tallies of its rows. This is the tick's inner loop. */
+#include "engine/source.h"
+
+#include <sys/param.h>
+
+struct pass {
+	struct source *source;
+	struct plan *plan;
+	bool commit;
+	/* Of the evlist in hand, or NULL. */
+	const struct evgroup *clock;
+};
+
+static struct counts gain(const struct slot *slot)
+{
+	return counts_since(slot->now, slot->base);
+}
+
+static bool may_rest(const struct pass *pass, const struct evgroup *group)
+{
+	return group->hardware || pass->plan->rotating;
+}
+
+static void add_span(const struct pass *pass, struct tally *tally, struct counts span, uint64_t *owed)
+{
+	uint64_t copy = owed ? *owed : 0;
+
+	tally_add(tally, span, pass->commit || !owed ? owed : &copy);
+}
+
+/* A slot of a CPU or cgroup has a time of its own, and is scaled by it. */
+static void count_cpus(const struct pass *pass, const struct evgroup *group, struct evsel *evsel)
+{
+	const struct source *source = pass->source;
+	size_t column = pass->plan->parts[evsel->tag].column;
+	const int *cpu = group->cpus->cpus;
+
+	EVSEL_FOR_EACH_SLOT(evsel, slot) {
+		struct row *row = source->row ?: engine_cpu_row(source->engine, *cpu);
+		struct counts span = gain(slot);
+		int at = group->interrupted && pass->clock ? cpu_map_index(pass->clock->cpus, *cpu) : -1;
+
+		cpu++;
+		if (!row || slot->item.fd < 0)
+			continue;
+		if (at >= 0)
+			span.enabled = MAX(span.enabled,
+			                   gain(evsel_slot(pass->clock->members, (size_t)at)).enabled);
+		if (may_rest(pass, group))
+			add_span(pass, &row->tallies[column], span, &slot->owed);
+		else
+			tally_add_exact(&row->tallies[column], span.value);
+	}
+}
+
+/*
+ * On a hybrid CPU each part is enabled wherever the task runs, and runs only on its own cores. So the
+ * parts of a task's event are summed first, and scaled once against the task's time on any CPU.
+ */
+static void sum_tasks(const struct pass *pass, const struct evgroup *group, struct evsel *evsel)
+{
+	struct column *column = plan_column_of(pass->plan, evsel);
+	struct tally *tally = &pass->source->row->tallies[column - pass->plan->columns];
+	struct counts span = evsel_sum(evsel);
+
+	if (!may_rest(pass, group)) {
+		tally_add_exact(tally, span.value);
+		return;
+	}
+	if (group->interrupted && pass->clock)
+		span.enabled = MAX(span.enabled, evsel_sum(pass->clock->members).enabled);
+	column->sum.value += span.value;
+	column->sum.running += span.running;
+	column->sum.enabled = MAX(column->sum.enabled, span.enabled);
+	column->owed = column->owed ?: &evsel_slot(evsel, 0)->owed;
+}
+
+static void scale_tasks(const struct pass *pass)
+{
+	for (size_t i = 0; i < pass->plan->n_columns; i++) {
+		struct column *column = &pass->plan->columns[i];
+
+		if (!column->owed)
+			continue;
+		add_span(pass, &pass->source->row->tallies[i], column->sum,
+		         column->event->one_pmu ? NULL : column->owed);
+		column->sum = (struct counts){ 0 };
+		column->owed = NULL;
+	}
+}
+
+static void move_on(const struct source *source, struct evlist *evlist)
+{
+	struct evgroup *group;
+
+	DL_FOREACH(evlist->groups, group) {
+		for (const struct evsel *evsel = group->members; evsel; evsel = evsel->next)
+			EVSEL_FOR_EACH_SLOT(evsel, slot)
+				slot->base = slot->now;
+		group->interrupted = source_group_is_resting(source, group);
+	}
+}
+
+void source_count(struct source *source, bool commit)
+{
+	struct pass pass = { .source = source, .plan = &source->engine->plan, .commit = commit };
+	bool task = source_is_task(source);
+	struct evlist *evlist;
+
+	DL_FOREACH(source->evlists, evlist) {
+		evlist_read(evlist);
+		pass.clock = source_clock(evlist) ? evlist->groups->prev : NULL;
+		EVLIST_FOR_EACH_EVSEL(evlist, group, evsel) {
+			if (evsel->tag >= 0 && task)
+				sum_tasks(&pass, group, evsel);
+			else if (evsel->tag >= 0)
+				count_cpus(&pass, group, evsel);
+		}
+		if (task)
+			scale_tasks(&pass);
+		if (commit)
+			move_on(source, evlist);
+	}
+}
