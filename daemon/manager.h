@@ -92,3 +92,5 @@ void manager_reload(struct manager *manager, struct reload_request *request);
 
 /* For a requester that goes away first. The reload itself goes on. */
 void manager_reload_forget(struct manager *manager, struct reload_request *request);
+
+void manager_log_problems(const struct problem_list *problems);

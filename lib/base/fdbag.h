@@ -37,8 +37,8 @@ void fdbag_add(struct fdbag *bag, uint64_t token, int fd);
 int fdbag_take(struct fdbag *bag, uint64_t token);
 
 /*
- * Likewise with no duplicate, for counters, which may be too many to have twice: a borrowed fd stays
- * its lender's until the two have settled who closes it.
+ * Likewise with no duplicate, for counters, which may be too many to have twice: a borrowed fd
+ * stays its lender's until the two have settled who closes it.
  */
 int fdbag_move(struct fdbag *bag, uint64_t token);
 

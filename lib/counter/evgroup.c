@@ -53,6 +53,9 @@ void evgroup_close(struct evgroup *group, struct poller *poller)
 {
 	if (!group->members)
 		return;
+	/* The close may come later, or not be the last one, and the counters are to be free now. */
+	if (group->hardware && group->enabled)
+		evsel_disable(group->members);
 	/* The leader goes last: without it, each member would be scheduled as a group of its own.
 	 */
 	for (struct evsel *evsel = group->members->next; evsel; evsel = evsel->next)

@@ -40,10 +40,12 @@ struct evgroup *evlist_add_group(struct evlist *evlist, const int *cpus, size_t 
 /* Closes and frees one group. */
 void evlist_remove_group(struct evlist *evlist, struct evgroup *group);
 
-/* Loops over `struct evsel *evsel` in `struct evgroup *group`. A break leaves only the group. */
-#define EVLIST_FOR_EACH_EVSEL(evlist, group, evsel)                                                \
-	for (struct evgroup *group = (evlist)->groups; (group); (group) = (group)->next)           \
-		for (struct evsel *evsel = (group)->members; (evsel); (evsel) = (evsel)->next)
+/* Loops over `struct evsel *member` in `struct evgroup *group`. A break leaves only the group. */
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments name variables
+#define EVLIST_FOR_EACH_EVSEL(list, group, member) \
+	for (struct evgroup *group = (list)->groups; group; group = group->next) \
+		for (struct evsel *member = group->members; member; member = member->next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* How many fds evlist_open() takes at most, and how many are open. */
 size_t evlist_n_wanted(const struct evlist *evlist);

@@ -53,11 +53,11 @@ static inline struct slot *evsel_slot(const struct evsel *evsel, size_t index)
 	return xyarray_nth(evsel->slots, index);
 }
 
-/* Loops over `struct slot *slot`, open or not. */
-#define EVSEL_FOR_EACH_SLOT(evsel, slot)                                                           \
-	for (struct slot *slot = evsel_slot((evsel), 0),                                           \
-	                 *end_ = (slot) ? (slot) + xyarray_count((evsel)->slots) : NULL;           \
-	     (slot) != end_; (slot)++)
+/* Loops over `struct slot *each`, open or not. */
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a variable
+#define EVSEL_FOR_EACH_SLOT(evsel, each) \
+	for (struct slot *each = evsel_slot((evsel), 0), *end_ = each ? each + xyarray_count((evsel)->slots) : NULL; each != end_; each++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* `target` is a thread id or, with `cgroup`, the fd of one. leader_fd is -1 for a leader. */
 int evsel_open_slot(struct evsel *evsel, size_t index, int cpu, int target, bool cgroup,

@@ -109,7 +109,7 @@ static int try_tasks(struct attach *attach)
 	if (r < 0)
 		return r;
 
-	EVLIST_FOR_EACH_EVSEL(result->evlist, group, evsel) {
+	EVLIST_FOR_EACH_EVSEL (result->evlist, group, evsel) {
 		if (!evsel->attr.inherit)
 			continue;
 		r = held_still(attach, &evsel->attr);
@@ -145,7 +145,8 @@ static int open_cgroup(struct attach *attach)
 	int r = fd < 0 ? fd : open_and_start(attach, fd);
 
 	/* To a cgroup that is being removed, every event is unknown. */
-	for (const struct evgroup *group = attach->result.evlist->groups; group; group = group->next) {
+	for (const struct evgroup *group = attach->result.evlist->groups; group;
+	     group = group->next) {
 		if (r == 0 && group->refused && group->refused->error == -ENOENT) {
 			AUTO_CLOSE int again = roster_open_cgroup(attach->roster);
 
@@ -201,11 +202,12 @@ int attach_start(struct source *source, struct evlist *evlist, attach_fn done, s
 		return -ENOMEM;
 	if (source->target && roster_new(source->watch, source->target, &attach->roster) < 0)
 		return -ENOMEM;
-	DL_FOREACH(evlist->groups, group) {
+	DL_FOREACH (evlist->groups, group) {
 		const struct column *column = plan_column_of(&engine->plan, group->members);
 
-		attach->orders[i++] = (struct order){ .start = engine_wants_group(engine, group),
-			                              .probe_version = column ? column->probe_version : 0 };
+		attach->orders[i++] =
+		        (struct order){ .start = engine_wants_group(engine, group),
+			                .probe_version = column ? column->probe_version : 0 };
 	}
 	attach->job = (struct job){ .run = attach_run, .finish = attach_finish };
 	attach->source = source;

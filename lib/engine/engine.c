@@ -33,7 +33,8 @@ void engine_release(struct engine *engine)
 
 bool engine_is_starting(const struct engine *engine)
 {
-	return !engine->ready && clock_usec(CLOCK_MONOTONIC) - engine->start_usec < STARTING_LIMIT_USEC;
+	return !engine->ready &&
+	       clock_usec(CLOCK_MONOTONIC) - engine->start_usec < STARTING_LIMIT_USEC;
 }
 
 void engine_fds_changed(struct engine *engine)
@@ -58,7 +59,7 @@ void engine_mark_gap(struct engine *engine, struct row *row, size_t column)
 		row->tallies[column].estimated = true;
 		return;
 	}
-	DL_FOREACH(engine->rows.list, row)
+	DL_FOREACH (engine->rows.list, row)
 		row->tallies[column].estimated = true;
 }
 
@@ -73,7 +74,8 @@ enum reason engine_note_refusal(struct engine *engine, const struct evsel *evsel
 	if (evsel->error == -ENODEV && column->opened)
 		return REASON_OFFLINE;
 	if (evsel->filter_refused)
-		error_format(&why, "the kernel refused the filter \"%s\"; check its syntax and types",
+		error_format(&why,
+		             "the kernel refused the filter \"%s\"; check its syntax and types",
 		             column->event->filter);
 	else if (event_diagnose(column->event, evsel->error, !scope_is_tasks(engine->config->scope),
 	                        engine->host->sysfs, &why))
@@ -99,7 +101,7 @@ int engine_apply(struct engine *engine)
 	int r = 0;
 
 	for (int enable = 0; enable <= 1; enable++)
-		DL_FOREACH(engine->sources, source)
+		DL_FOREACH (engine->sources, source)
 			r = r < 0 ? r : source_apply(source, enable);
 	return r;
 }
@@ -114,7 +116,7 @@ static void collect(struct engine *engine, bool commit)
 		if (engine->plan.columns[i].event->kind != EVENT_WALL_TIME)
 			continue;
 		now = clock_usec(CLOCK_MONOTONIC);
-		DL_FOREACH(engine->rows.list, row)
+		DL_FOREACH (engine->rows.list, row)
 			tally_add_exact(&row->tallies[i],
 			                counts_gain(now, engine->wall_mark_usec) * NSEC_PER_USEC);
 	}
@@ -184,7 +186,8 @@ static int create_back_end(struct engine *engine, const struct engine_ops *ops,
 static bool needs_bpf(const struct set_config *config)
 {
 	return config->engine == ENGINE_BPF ||
-	       (config->scope == SCOPE_MACHINE && (config->by == BY_PROCESS || config->by == BY_THREAD));
+	       (config->scope == SCOPE_MACHINE &&
+	        (config->by == BY_PROCESS || config->by == BY_THREAD));
 }
 
 static bool prefers_bpf(const struct set_config *config)
@@ -201,7 +204,8 @@ static const struct engine_ops *find_bpf(UNUSED const struct engine *engine, str
 {
 #if HAVE_BPF
 	if (&bpf_engine_ops)
-	return !bpf_engine_ops.suits || bpf_engine_ops.suits(engine, why) ? &bpf_engine_ops : NULL;
+		return !bpf_engine_ops.suits || bpf_engine_ops.suits(engine, why) ? &bpf_engine_ops
+		                                                                  : NULL;
 #endif
 	error_format(why, "this build has no BPF support");
 	return NULL;
@@ -220,7 +224,8 @@ static int choose_back_end(struct engine *engine, const char *saved, struct rest
 		error_format(&engine->fallback, "its counters were opened under engine = perf");
 	}
 	if (!ops && needs_bpf(config)) {
-		engine_fail(engine, config->origin, "this set needs BPF: %s", engine->fallback.message);
+		engine_fail(engine, config->origin, "this set needs BPF: %s",
+		            engine->fallback.message);
 		return 0;
 	}
 	if (ops || !prefers_bpf(config))
@@ -270,8 +275,8 @@ static int check_cpus(struct engine *engine)
 }
 
 /*
- * The last close of a tracepoint blocks all tracepoint opens for 50 ms. While targets come and go, a
- * disabled event stays open on each, so that no target's close is the last.
+ * The last close of a tracepoint blocks all tracepoint opens for 50 ms. While targets come and go,
+ * a disabled event stays open on each, so that no target's close is the last.
  */
 static void drop_anchors(struct engine *engine, bool all)
 {
@@ -280,7 +285,7 @@ static void drop_anchors(struct engine *engine, bool all)
 	if (!engine->anchors)
 		return;
 	engine->host->fds_used -= evlist_n_open(engine->anchors);
-	DL_FOREACH_SAFE(engine->anchors->groups, group, next)
+	DL_FOREACH_SAFE (engine->anchors->groups, group, next)
 		if (all || !group->members || group->members->attr.type != PERF_TYPE_TRACEPOINT)
 			evlist_remove_group(engine->anchors, group);
 	engine->host->fds_used += evlist_n_open(engine->anchors);
@@ -378,7 +383,7 @@ void engine_start(struct engine *engine, bool enabled, bool paused)
 	engine->started = true;
 	engine->start_usec = clock_usec(CLOCK_MONOTONIC);
 	DL_APPEND(engine->host->engines, engine);
-	DL_FOREACH(engine->sources, source)
+	DL_FOREACH (engine->sources, source)
 		source_start(source);
 	ENGINE_CALL(engine, start, engine);
 	engine_set_state(engine, enabled, paused);

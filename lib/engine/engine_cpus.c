@@ -32,7 +32,8 @@ int engine_add_cpu_rows(struct engine *engine)
 		struct topology_key key;
 
 		/* The row `all` is there even when none of the set's CPUs is. */
-		if (engine_cpu_row(engine, cpu) || (by != BY_TOTAL && !engine_wants_cpu(engine, cpu)))
+		if (engine_cpu_row(engine, cpu) ||
+		    (by != BY_TOTAL && !engine_wants_cpu(engine, cpu)))
 			continue;
 		r = topology_key(engine->host->sysfs, cpu, by, &key);
 		if (r == 0)
@@ -55,11 +56,13 @@ void engine_update_cpu_rows(struct engine *engine, bool opening)
 		if (engine->cpu_rows[cpu])
 			engine->cpu_rows[cpu]->absence = REASON_OFFLINE;
 	for (size_t i = 0; i < online->count; i++)
-		if (engine_cpu_row(engine, online->cpus[i]) && engine_wants_cpu(engine, online->cpus[i]))
+		if (engine_cpu_row(engine, online->cpus[i]) &&
+		    engine_wants_cpu(engine, online->cpus[i]))
 			engine->cpu_rows[online->cpus[i]]->absence = absence;
 }
 
-/* The events of a CPU that goes stay frozen when it returns, so they are closed and opened again. */
+/* The events of a CPU that goes stay frozen when it returns, so they are closed and opened again.
+ */
 void engine_cpu_changed(struct engine *engine, int cpu, bool online)
 {
 	struct source *source;
@@ -69,9 +72,10 @@ void engine_cpu_changed(struct engine *engine, int cpu, bool online)
 		return;
 	r = online ? engine_add_cpu_rows(engine) : 0;
 	if (r == -ENOMEM)
-		engine_fail(engine, engine->config->origin, "out of memory for the row of CPU %d", cpu);
+		engine_fail(engine, engine->config->origin, "out of memory for the row of CPU %d",
+		            cpu);
 	engine_update_cpu_rows(engine, true);
-	DL_FOREACH(engine->sources, source) {
+	DL_FOREACH (engine->sources, source) {
 		source_close(source, -1, cpu);
 		source_retry(source);
 	}

@@ -25,7 +25,8 @@ static void save_offline_cpus(const struct engine *engine, struct buffer *out)
 void engine_save(const struct engine *engine, struct buffer *out)
 {
 	snapshot_put(out, engine->rows.last_serial);
-	snapshot_put(out, (engine->enabled ? SAVED_ENABLED : 0) | (engine->paused ? SAVED_PAUSED : 0) |
+	snapshot_put(out, (engine->enabled ? SAVED_ENABLED : 0) |
+	                          (engine->paused ? SAVED_PAUSED : 0) |
 	                          (engine->was_enabled ? SAVED_WAS_ENABLED : 0) |
 	                          (engine->was_unpaused ? SAVED_WAS_UNPAUSED : 0));
 	snapshot_put(out, engine->wall_mark_usec);
@@ -107,7 +108,7 @@ void engine_lend_fds(const struct engine *engine, struct fdbag *fds)
 {
 	const struct source *source;
 
-	DL_FOREACH(engine->sources, source)
+	DL_FOREACH (engine->sources, source)
 		source_lend_fds(source, fds);
 	ENGINE_CALL(engine, lend_fds, engine, fds);
 }
@@ -116,6 +117,6 @@ void engine_disown_fds(struct engine *engine, struct fdbag *fds)
 {
 	struct source *source;
 
-	DL_FOREACH(engine->sources, source)
+	DL_FOREACH (engine->sources, source)
 		source_disown_fds(source, fds);
 }

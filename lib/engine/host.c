@@ -5,7 +5,8 @@
 
 #include "engine/engine.h"
 
-/* Kept back from counters, for clients and the process's own files: a quarter, within these bounds. */
+/* Kept back from counters, for clients and the process's own files: a quarter, within these bounds.
+ */
 #define RESERVE_MIN 64
 #define RESERVE_MAX 4096
 
@@ -17,7 +18,7 @@ static void on_cpu(void *userdata, int cpu, bool online)
 	const struct host *host = userdata;
 	struct engine *engine;
 
-	DL_FOREACH(host->engines, engine)
+	DL_FOREACH (host->engines, engine)
 		engine_cpu_changed(engine, cpu, online);
 }
 
@@ -72,7 +73,8 @@ void host_free(struct host *host)
 
 bool host_has_room(const struct host *host, size_t count, bool for_glob)
 {
-	size_t budget = host->fd_budget - (for_glob ? host->fd_budget / 10 : 0);
+	/* Watches may hold a thirty-second of the limit in pidfds. */
+	size_t kept = host->fd_limit / 32 + (for_glob ? host->fd_budget / 10 : 0);
 
-	return host->fds_used + host->poller->n_closing + count <= budget;
+	return host->fds_used + host->poller->n_closing + count + kept <= host->fd_budget;
 }

@@ -1,4 +1,5 @@
-/* The back end of plain perf events: a source for each target, which counts into that target's row. */
+/* The back end of plain perf events: a source for each target, which counts into that target's row.
+ */
 #include "base/clock.h"
 #include "engine/source.h"
 
@@ -53,7 +54,8 @@ static int hold_row(struct source *source)
 	if (by == BY_TOTAL)
 		return rows_hold(&engine->rows, "all", 0, SIZE_MAX, &source->row);
 	if (source_is_task(source)) {
-		snprintf(number, sizeof(number), "%d", by == BY_THREAD ? target->id.tid : target->id.pid);
+		snprintf(number, sizeof(number), "%d",
+		         by == BY_THREAD ? target->id.tid : target->id.pid);
 		key = number;
 		/* A thread does not know when its process started. */
 		if (by == BY_PROCESS && target->id.kind == TARGET_THREAD)
@@ -75,14 +77,17 @@ static void wait_for_room(struct source *source, int error)
 		             engine->config->max_rows);
 	else if (error == -EMFILE)
 		error_format(&perf->shortage,
-		             "too few fds: %zu more are needed, and counters have %zu of the %zu that the "
+		             "too few fds: %zu more are needed, and counters have %zu of the %zu "
+		             "that the "
 		             "limit of %zu leaves them; raise LimitNOFILE",
-		             source->n_wanted, (size_t)engine->host->fds_used, engine->host->fd_budget,
-		             engine->host->fd_limit);
+		             source->n_wanted, (size_t)engine->host->fds_used,
+		             engine->host->fd_budget, engine->host->fd_limit);
 	else
 		error_format(&perf->shortage, "cannot open a target: %s", strerror(-error));
 	if (source->row && source->row->hidden)
 		release_row(source);
+	if (source->target)
+		watch_attached(source->watch, source->target, NULL);
 	source->waiting = true;
 	DL_APPEND2(perf->waiting, source, prev_waiting, next_waiting);
 	set_omitted(source, true);
@@ -163,7 +168,8 @@ static void perf_source_changed(struct source *source)
 	}
 	if (has_own_row(source)) {
 		source->row->absence = absence;
-		source->row->hidden &= source->row->gone || (source->error < 0 && source->n_fds == 0);
+		source->row->hidden &=
+		        source->row->gone || (source->error < 0 && source->n_fds == 0);
 	}
 	if (failed) {
 		wait_for_room(source, source->error);
@@ -193,9 +199,10 @@ static void note_late_uprobes(struct source *source)
 		if (plan->columns[i].event->kind != EVENT_UPROBE || plan->columns[i].refusal)
 			continue;
 		engine_mark_gap(source->engine, source->row, i);
-		column_set_note(&plan->columns[i], REASON_NONE,
-		                "a new thread is counted only from when it is noticed, as uprobes cannot "
-		                "be inherited; a cgroup target is exact");
+		column_set_note(
+		        &plan->columns[i], REASON_NONE,
+		        "a new thread is counted only from when it is noticed, as uprobes cannot "
+		        "be inherited; a cgroup target is exact");
 	}
 }
 
@@ -262,7 +269,8 @@ static void on_synced(void *userdata)
 	struct perf_engine *perf = feed->engine->data;
 
 	feed->synced = true;
-	/* These targets ended while nobody was watching. Their counters still hold the last counts. */
+	/* These targets ended while nobody was watching. Their counters still hold the last counts.
+	 */
 	while (perf->feeds[0].synced && perf->feeds[1].synced && perf->unclaimed) {
 		struct source *source = perf->unclaimed;
 
@@ -315,9 +323,11 @@ static int add_feeds(struct engine *engine, struct restore *restore, struct erro
 		mode = WATCH_THREADS;
 	else if (config->by == BY_PROCESS || config->by == BY_CGROUP)
 		mode = WATCH_EACH;
-	processes = scope_is_tasks(config->scope) && config->scope != SCOPE_TID && mode != WATCH_THREADS;
+	processes = scope_is_tasks(config->scope) && config->scope != SCOPE_TID &&
+	            mode != WATCH_THREADS;
 
-	r = add_feed(&perf->feeds[0], mode, processes ? SOURCE_NO_UPROBES : SOURCE_ALL, &saved[0], error);
+	r = add_feed(&perf->feeds[0], mode, processes ? SOURCE_NO_UPROBES : SOURCE_ALL, &saved[0],
+	             error);
 	if (r < 0 || !processes || !engine->uprobes)
 		return r;
 	r = add_feed(&perf->feeds[1], WATCH_THREADS, SOURCE_UPROBES, &saved[1], error);
@@ -363,7 +373,8 @@ static int perf_create(struct engine *engine, struct restore *restore, struct er
 	if (r == 0 && restore && restore->in.failed)
 		r = -EBADMSG;
 	if (r == 0 && engine->config->scope == SCOPE_MACHINE && !engine->sources)
-		r = source_new(engine, (struct source_key){ .target.kind = TARGET_MACHINE }, &machine);
+		r = source_new(engine, (struct source_key){ .target.kind = TARGET_MACHINE },
+		               &machine);
 	return r;
 }
 
@@ -383,7 +394,7 @@ static void perf_collect(struct engine *engine, bool commit)
 {
 	struct source *source;
 
-	DL_FOREACH(engine->sources, source)
+	DL_FOREACH (engine->sources, source)
 		source_count(source, commit);
 }
 
@@ -404,7 +415,7 @@ static void perf_save(const struct engine *engine, struct buffer *out)
 			watch_save(perf->feeds[i].watch, out);
 		snapshot_end_section(out, section);
 	}
-	DL_FOREACH(engine->sources, source) {
+	DL_FOREACH (engine->sources, source) {
 		if (!source->evlists || (source->row && source->row->gone))
 			continue;
 		snapshot_put_string(out, source->row ? source->row->key : NULL);

@@ -2,7 +2,8 @@
 
 #include "base/clock.h"
 
-/* The kernel gives each group a turn every few milliseconds, so one that fits runs well within this. */
+/* The kernel gives each group a turn every few milliseconds, so one that fits runs well within
+ * this. */
 #define RUN_WAIT_USEC (200 * USEC_PER_MSEC)
 
 enum fit {
@@ -55,13 +56,14 @@ static enum fit try_group(const struct probe *probe, size_t index)
 	unsigned n_counters = 0;
 	int r;
 
-	EVLIST_FOR_EACH_EVSEL(probe->trials, alone, trial) {
+	EVLIST_FOR_EACH_EVSEL (probe->trials, alone, trial) {
 		struct evsel *member;
 
 		if (!evlist || probe->plan.parts[trial->tag].group != index)
 			continue;
 		together = together ?: evlist_add_group(evlist, alone->cpus->cpus, 1);
-		member = together ? plan_add_member(&probe->plan, (size_t)trial->tag, together) : NULL;
+		member = together ? plan_add_member(&probe->plan, (size_t)trial->tag, together)
+		                  : NULL;
 		if (!member)
 			return FIT_OK;
 		member->optional = false;
@@ -103,26 +105,31 @@ static void note_misfit(struct plan *plan, size_t unit, enum fit fit)
 
 	for (size_t i = 0; i < plan->n_columns; i++)
 		if (plan->columns[i].unit == unit)
-			buffer_printf(&names, "%s%s", names.size ? "," : "", plan->columns[i].event->name);
+			buffer_printf(&names, "%s%s", names.size ? "," : "",
+			              plan->columns[i].event->name);
 	group = buffer_string(&names) ?: "";
 	plan->units[unit].split = plan->units[unit].kind == UNIT_LOOSE;
 
 	for (size_t i = 0; i < plan->n_columns; i++) {
 		struct column *column = &plan->columns[i];
 
-		if (column->unit != unit || column->blocked || (column->opened && fit != FIT_NEVER_RAN))
+		if (column->unit != unit || column->blocked ||
+		    (column->opened && fit != FIT_NEVER_RAN))
 			continue;
 		if (plan->units[unit].split) {
-			column_set_note(column, REASON_NONE,
-			                "the group {%s} did not fit the free counters, and was split", group);
+			column_set_note(
+			        column, REASON_NONE,
+			        "the group {%s} did not fit the free counters, and was split",
+			        group);
 			continue;
 		}
 		column->blocked = fit == FIT_TOO_LARGE;
 		column->stuck = !column->blocked;
-		column_set_note(column, column->blocked ? REASON_UNSUPPORTED : REASON_NONE,
-		                "the group {%s} %s; make it smaller, or add :W to let it be split", group,
-		                column->blocked ? "can never run: the PMU cannot hold it whole"
-		                                : "has never run: it needs more counters than are free");
+		column_set_note(
+		        column, column->blocked ? REASON_UNSUPPORTED : REASON_NONE,
+		        "the group {%s} %s; make it smaller, or add :W to let it be split", group,
+		        column->blocked ? "can never run: the PMU cannot hold it whole"
+		                        : "has never run: it needs more counters than are free");
 	}
 }
 
@@ -131,7 +138,7 @@ static void take_verdicts(struct probe *probe)
 	struct engine *engine = probe->engine;
 	const struct evgroup *group;
 
-	DL_FOREACH(probe->trials->groups, group) {
+	DL_FOREACH (probe->trials->groups, group) {
 		struct column *column;
 
 		if (!group->refused || group->refused->error == -EBUSY)
@@ -175,7 +182,8 @@ static int trial_cpu(const struct engine *engine, const struct event_part *part,
 	for (size_t i = 0; i < online->count; i++) {
 		int cpu = online->cpus[i];
 
-		if (engine_wants_cpu(engine, cpu) && (!part->cpus || cpu_map_has(part->cpus, cpu))) {
+		if (engine_wants_cpu(engine, cpu) &&
+		    (!part->cpus || cpu_map_has(part->cpus, cpu))) {
 			*ret = cpu;
 			return 0;
 		}
@@ -196,7 +204,8 @@ static int add_trials(struct probe *probe)
 		struct evgroup *group;
 		int cpu = CPU_ANY;
 
-		/* Even disabled, a breakpoint takes one of four places, and a uprobe is slow to close. */
+		/* Even disabled, a breakpoint takes one of four places, and a uprobe is slow to
+		 * close. */
 		if (kind == EVENT_BREAKPOINT || kind == EVENT_UPROBE ||
 		    (!tasks && trial_cpu(probe->engine, part->part, &cpu) < 0))
 			continue;

@@ -9,7 +9,8 @@ void report_clear(struct report *report)
 	*report = (struct report){ 0 };
 }
 
-/* Listed targets, unlike those of a glob, are all that the set has: with none open it has failed. */
+/* Listed targets, unlike those of a glob, are all that the set has: with none open it has failed.
+ */
 static bool lacks_room(const struct engine *engine)
 {
 	return engine->n_omitted > 0 && engine->n_fds == 0 && !engine_follows_globs(engine);
@@ -40,10 +41,11 @@ static int list_rows(struct report *report, const struct engine *engine)
 	struct row *row;
 
 	if (ARRAY_RESERVE(report->rows, report->rows_capacity, count) < 0 ||
-	    ARRAY_RESERVE(report->values, report->values_capacity, count * engine->plan.n_columns) < 0)
+	    ARRAY_RESERVE(report->values, report->values_capacity, count * engine->plan.n_columns) <
+	            0)
 		return -ENOMEM;
 	report->n_rows = 0;
-	DL_FOREACH(engine->rows.list, row)
+	DL_FOREACH (engine->rows.list, row)
 		if (!row->hidden)
 			report->rows[report->n_rows++] = row;
 	return 0;
@@ -75,7 +77,8 @@ static void fill_values(struct report *report, struct engine *engine, bool commi
 
 		for (size_t i = 0; i < n_columns; i++, value++) {
 			struct tally *tally = &row->tallies[i];
-			enum reason reason = columns[i].reason ?: (tally->served ? REASON_NONE : absence);
+			enum reason reason =
+			        columns[i].reason ?: (tally->served ? REASON_NONE : absence);
 
 			columns[i].ran |= tally->measured > 0;
 			*value = commit ? tally_close(tally, reason) : tally_peek(tally, reason);
@@ -96,7 +99,6 @@ static void begin_interval(struct engine *engine)
 
 int report_tick(struct report *report, struct engine *engine)
 {
-	engine_collect(engine, true);
 	if (list_rows(report, engine) < 0)
 		return -ENOMEM;
 	fill_values(report, engine, true);
@@ -117,14 +119,14 @@ int report_peek(struct report *report, struct engine *engine)
 	struct row *row;
 
 	buffer_reset(&engine->scratch);
-	DL_FOREACH(engine->rows.list, row)
+	DL_FOREACH (engine->rows.list, row)
 		buffer_add(&engine->scratch, row->tallies, size);
 	if (engine->scratch.failed || list_rows(report, engine) < 0)
 		return -ENOMEM;
 	engine_collect(engine, false);
 	fill_values(report, engine, false);
 	saved = engine->scratch.data;
-	DL_FOREACH(engine->rows.list, row) {
+	DL_FOREACH (engine->rows.list, row) {
 		memcpy(row->tallies, saved, size);
 		saved += size;
 	}
@@ -136,7 +138,7 @@ void report_discard(struct engine *engine)
 	struct row *row;
 
 	engine_collect(engine, true);
-	DL_FOREACH(engine->rows.list, row)
+	DL_FOREACH (engine->rows.list, row)
 		for (size_t i = 0; i < engine->plan.n_columns; i++)
 			row->tallies[i] = (struct tally){ .estimated = row->tallies[i].estimated };
 	begin_interval(engine);
@@ -194,6 +196,7 @@ enum reason report_column(const struct engine *engine, size_t index, const char 
 	if (engine->paused && engine->plan.units[column->unit].n_counters > 0)
 		return REASON_PAUSED;
 	if (column->starved && !engine->plan.rotating && !column->stuck)
-		*ret_note = "it got no hardware counter in the last interval: other users hold them";
+		*ret_note =
+		        "it got no hardware counter in the last interval: other users hold them";
 	return REASON_NONE;
 }

@@ -15,7 +15,7 @@ struct report {
 
 void report_clear(struct report *report);
 
-/* Reads the counters and ends the interval. The rows are good until report_done(). */
+/* Ends the interval, after engine_collect(). The rows are good until report_done(). */
 int report_tick(struct report *report, struct engine *engine);
 void report_done(struct engine *engine);
 

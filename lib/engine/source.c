@@ -22,7 +22,7 @@ static void recount_fds(struct source *source)
 	const struct evlist *evlist;
 	size_t count = 0;
 
-	DL_FOREACH(source->evlists, evlist)
+	DL_FOREACH (source->evlists, evlist)
 		count += evlist_n_open(evlist);
 	if (count == source->n_fds)
 		return;
@@ -80,11 +80,11 @@ static void prune(struct source *source)
 	struct evlist *evlist, *next_evlist;
 	struct evgroup *group, *next;
 
-	DL_FOREACH_SAFE(source->evlists, evlist, next_evlist) {
+	DL_FOREACH_SAFE (source->evlists, evlist, next_evlist) {
 		const struct evsel *clock = source_clock(evlist);
 		bool needed = false;
 
-		DL_FOREACH_SAFE(evlist->groups, group, next) {
+		DL_FOREACH_SAFE (evlist->groups, group, next) {
 			if (counts_something(group))
 				needed = true;
 			else if (!clock || group->members != clock)
@@ -104,13 +104,15 @@ void source_close(struct source *source, int column, int cpu)
 	/* What is being opened may be just what has to go. */
 	attach_cancel(TAKE_PTR(source->attach));
 	ENGINE_CALL(engine, source_closing, source);
-	DL_FOREACH(source->evlists, evlist) {
-		EVLIST_FOR_EACH_EVSEL(evlist, group, evsel) {
+	DL_FOREACH (source->evlists, evlist) {
+		EVLIST_FOR_EACH_EVSEL (evlist, group, evsel) {
 			const struct column *its = plan_column_of(&engine->plan, evsel);
 			int at = cpu_map_index(group->cpus, cpu);
 
 			if (column >= 0 && its != &engine->plan.columns[column])
 				continue;
+			if (cpu < 0 && group->hardware && evsel == group->members)
+				evgroup_set_enabled(group, false);
 			if (cpu < 0)
 				evsel_close(evsel, evlist->poller);
 			else if (at >= 0 && !(its && its->event->kind == EVENT_UNCORE))
@@ -139,8 +141,8 @@ int source_apply(struct source *source, bool enable)
 	const struct evlist *evlist;
 	struct evgroup *group;
 
-	DL_FOREACH(source->evlists, evlist) {
-		DL_FOREACH(evlist->groups, group) {
+	DL_FOREACH (source->evlists, evlist) {
+		DL_FOREACH (evlist->groups, group) {
 			int r;
 
 			if (engine_wants_group(engine, group) != enable)
@@ -165,7 +167,7 @@ static void note_opened(struct source *source, const struct evlist *evlist, bool
 {
 	struct engine *engine = source->engine;
 
-	EVLIST_FOR_EACH_EVSEL(evlist, group, evsel) {
+	EVLIST_FOR_EACH_EVSEL (evlist, group, evsel) {
 		struct column *column = plan_column_of(&engine->plan, evsel);
 
 		if (!column)
@@ -187,8 +189,8 @@ static void note_refused(struct source *source, const struct evlist *evlist)
 	const struct evgroup *group;
 	const struct evsel *evsel;
 
-	DL_FOREACH(evlist->groups, group)
-		DL_FOREACH(group->refused, evsel)
+	DL_FOREACH (evlist->groups, group)
+		DL_FOREACH (group->refused, evsel)
 			if (evsel->tag >= 0)
 				source->refusals[engine->plan.parts[evsel->tag].column] =
 				        (uint8_t)engine_note_refusal(engine, evsel);
@@ -197,7 +199,7 @@ static void note_refused(struct source *source, const struct evlist *evlist)
 /* The source has done what it can, for now. */
 static void rest(struct source *source)
 {
-	if (source->target && source->error != -EMFILE)
+	if (source->target)
 		watch_attached(source->watch, source->target, NULL);
 	if (source->key.target.kind == TARGET_MACHINE)
 		engine_update_cpu_rows(source->engine, false);
@@ -217,7 +219,7 @@ static void on_attached(struct source *source, struct attach_result *result)
 		r = evlist_register(evlist, source->engine->host->poller, on_edge, source);
 	}
 	/* Every thread had exited, and the kernel had nothing to refuse. */
-	EVLIST_FOR_EACH_EVSEL(evlist, group, evsel)
+	EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
 		if (r == 0 && evsel_n_open(evsel) == 0)
 			r = -ESRCH;
 	if (r < 0) {
@@ -283,7 +285,8 @@ static void find_frozen(struct evgroup *group, bool *frozen)
 	for (size_t i = 0; i < group->cpus->count; i++) {
 		const struct slot *slot = evsel_slot(group->members, i);
 
-		frozen[group->cpus->cpus[i]] |= slot->item.fd >= 0 && slot->now.enabled == before[i];
+		frozen[group->cpus->cpus[i]] |=
+		        slot->item.fd >= 0 && slot->now.enabled == before[i];
 	}
 }
 
@@ -295,8 +298,8 @@ static void resync(struct source *source)
 	const struct evlist *evlist;
 	struct evgroup *group;
 
-	DL_FOREACH(source->evlists, evlist) {
-		DL_FOREACH(evlist->groups, group) {
+	DL_FOREACH (source->evlists, evlist) {
+		DL_FOREACH (evlist->groups, group) {
 			if (source->key.target.kind == TARGET_MACHINE)
 				find_frozen(group, frozen);
 			evgroup_set_enabled(group, group->enabled);
@@ -316,7 +319,7 @@ void source_start(struct source *source)
 	bool restarted = !TAKE(source->borrowed, false);
 	struct evlist *evlist;
 
-	DL_FOREACH(source->evlists, evlist) {
+	DL_FOREACH (source->evlists, evlist) {
 		/* Without its edges a target is still retired, by its watch. */
 		evlist_register(evlist, source->engine->host->poller, on_edge, source);
 		note_opened(source, evlist, false);

@@ -21,7 +21,8 @@ static bool may_rest(const struct pass *pass, const struct evgroup *group)
 	return group->hardware || pass->plan->rotating;
 }
 
-static void add_span(const struct pass *pass, struct tally *tally, struct counts span, uint64_t *owed)
+static void add_span(const struct pass *pass, struct tally *tally, struct counts span,
+                     uint64_t *owed)
 {
 	uint64_t copy = owed ? *owed : 0;
 
@@ -35,17 +36,19 @@ static void count_cpus(const struct pass *pass, const struct evgroup *group, str
 	size_t column = pass->plan->parts[evsel->tag].column;
 	const int *cpu = group->cpus->cpus;
 
-	EVSEL_FOR_EACH_SLOT(evsel, slot) {
+	EVSEL_FOR_EACH_SLOT (evsel, slot) {
 		struct row *row = source->row ?: engine_cpu_row(source->engine, *cpu);
 		struct counts span = gain(slot);
-		int at = group->interrupted && pass->clock ? cpu_map_index(pass->clock->cpus, *cpu) : -1;
+		int at = group->interrupted && pass->clock ? cpu_map_index(pass->clock->cpus, *cpu)
+		                                           : -1;
 
 		cpu++;
 		if (!row || slot->item.fd < 0)
 			continue;
 		if (at >= 0)
-			span.enabled = MAX(span.enabled,
-			                   gain(evsel_slot(pass->clock->members, (size_t)at)).enabled);
+			span.enabled =
+			        MAX(span.enabled,
+			            gain(evsel_slot(pass->clock->members, (size_t)at)).enabled);
 		if (may_rest(pass, group))
 			add_span(pass, &row->tallies[column], span, &slot->owed);
 		else
@@ -54,8 +57,8 @@ static void count_cpus(const struct pass *pass, const struct evgroup *group, str
 }
 
 /*
- * On a hybrid CPU each part is enabled wherever the task runs, and runs only on its own cores. So the
- * parts of a task's event are summed first, and scaled once against the task's time on any CPU.
+ * On a hybrid CPU each part is enabled wherever the task runs, and runs only on its own cores. So
+ * the parts of a task's event are summed first, and scaled once against the task's time on any CPU.
  */
 static void sum_tasks(const struct pass *pass, const struct evgroup *group, struct evsel *evsel)
 {
@@ -93,9 +96,9 @@ static void move_on(const struct source *source, struct evlist *evlist)
 {
 	struct evgroup *group;
 
-	DL_FOREACH(evlist->groups, group) {
+	DL_FOREACH (evlist->groups, group) {
 		for (const struct evsel *evsel = group->members; evsel; evsel = evsel->next)
-			EVSEL_FOR_EACH_SLOT(evsel, slot)
+			EVSEL_FOR_EACH_SLOT (evsel, slot)
 				slot->base = slot->now;
 		group->interrupted = source_group_is_resting(source, group);
 	}
@@ -107,10 +110,10 @@ void source_count(struct source *source, bool commit)
 	bool task = source_is_task(source);
 	struct evlist *evlist;
 
-	DL_FOREACH(source->evlists, evlist) {
+	DL_FOREACH (source->evlists, evlist) {
 		evlist_read(evlist);
 		pass.clock = source_clock(evlist) ? evlist->groups->prev : NULL;
-		EVLIST_FOR_EACH_EVSEL(evlist, group, evsel) {
+		EVLIST_FOR_EACH_EVSEL (evlist, group, evsel) {
 			if (evsel->tag >= 0 && task)
 				sum_tasks(&pass, group, evsel);
 			else if (evsel->tag >= 0)

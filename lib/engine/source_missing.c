@@ -64,8 +64,8 @@ static void find_gaps(struct gaps *gaps)
 		for (size_t i = 0; i < gaps->n_cpus; i++)
 			*missing(gaps, part, i) =
 			        wants_part(gaps->source, &gaps->plan->parts[part], gaps->cpus[i]);
-	DL_FOREACH(gaps->source->evlists, evlist)
-		EVLIST_FOR_EACH_EVSEL(evlist, group, evsel)
+	DL_FOREACH (gaps->source->evlists, evlist)
+		EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
 			if (evsel->tag >= 0)
 				mark_open(gaps, group, evsel);
 }
@@ -117,12 +117,14 @@ static int add_group(struct gaps *gaps, size_t first, size_t cpu_index, struct e
 		return -ENOMEM;
 
 	/*
-	 * When an inherited group's read fails, members can be read one by one, but its leader cannot.
-	 * So such a group is read in one call only behind a leader whose count nobody needs.
+	 * When an inherited group's read fails, members can be read one by one, but its leader
+	 * cannot. So such a group is read in one call only behind a leader whose count nobody
+	 * needs.
 	 */
 	group->read_together = n_members > 1;
 	if (gaps->source->key.target.kind == TARGET_PROCESS) {
-		group->read_together = unit->kind == UNIT_AUTOMATIC && n_members >= INHERITED_GROUP_MIN;
+		group->read_together =
+		        unit->kind == UNIT_AUTOMATIC && n_members >= INHERITED_GROUP_MIN;
 		if (group->read_together && add_dummy(group, TAG_NONE) < 0)
 			return -ENOMEM;
 	}
@@ -139,7 +141,7 @@ static int add_clock(struct gaps *gaps, struct evlist *evlist)
 	struct evgroup *clock;
 	size_t n_cpus = 0;
 
-	EVLIST_FOR_EACH_EVSEL(evlist, group, evsel)
+	EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
 		needed |= evsel->attr.pinned;
 	if (!needed)
 		return 0;
@@ -155,13 +157,14 @@ static int add_clock(struct gaps *gaps, struct evlist *evlist)
 	return clock ? add_dummy(clock, TAG_CLOCK) : -ENOMEM;
 }
 
-/* A uprobe is never on a process source: inherited, it makes the target's fork() fail with EFAULT. */
+/* A uprobe is never on a process source: inherited, it makes the target's fork() fail with EFAULT.
+ */
 static void set_task_flags(const struct source *source, struct evlist *evlist)
 {
 	const struct engine *engine = source->engine;
 	bool inherit = source->key.target.kind == TARGET_PROCESS;
 
-	EVLIST_FOR_EACH_EVSEL(evlist, group, evsel) {
+	EVLIST_FOR_EACH_EVSEL (evlist, group, evsel) {
 		evsel->attr.inherit = inherit;
 		evsel->attr.inherit_thread = inherit && engine->config->by != BY_TOTAL;
 		evsel->attr.enable_on_exec = engine->host->enable_on_exec && !engine->ready &&

@@ -1,8 +1,8 @@
 /*
  * Saves a source's counters, and adopts them under a plan that may have changed.
  *
- * A kernel counter only ever rises. So a total and the reading that it includes, saved together, stay
- * true however long ago they were saved: the rest is in the fd.
+ * A kernel counter only ever rises. So a total and the reading that it includes, saved together,
+ * stay true however long ago they were saved: the rest is in the fd.
  */
 #include "engine/source.h"
 
@@ -35,7 +35,7 @@ static void save_evsel(const struct plan *plan, const struct evsel *evsel, struc
 	} else {
 		snapshot_put(out, evsel->tag == TAG_CLOCK ? SAVED_CLOCK : SAVED_NONE);
 	}
-	EVSEL_FOR_EACH_SLOT(evsel, slot) {
+	EVSEL_FOR_EACH_SLOT (evsel, slot) {
 		struct saved_slot saved = { .id = slot->item.fd >= 0 ? slot->id : 0,
 			                    .base = slot->base,
 			                    .owed = slot->owed };
@@ -59,7 +59,7 @@ static void save_group(const struct plan *plan, const struct evgroup *group, str
 	                          (group->members->attr.pinned ? SAVED_PINNED : 0));
 	DL_COUNT(group->members, evsel, count);
 	snapshot_put(out, count);
-	DL_FOREACH(group->members, evsel)
+	DL_FOREACH (group->members, evsel)
 		save_evsel(plan, evsel, out);
 }
 
@@ -72,11 +72,11 @@ void source_save(const struct source *source, struct buffer *out)
 	buffer_add(out, &source->key, sizeof(source->key));
 	DL_COUNT(source->evlists, evlist, count);
 	snapshot_put(out, count);
-	DL_FOREACH(source->evlists, evlist) {
+	DL_FOREACH (source->evlists, evlist) {
 		snapshot_put(out, evlist->groups->members->slots->n_y);
 		DL_COUNT(evlist->groups, group, count);
 		snapshot_put(out, count);
-		DL_FOREACH(evlist->groups, group)
+		DL_FOREACH (evlist->groups, group)
 			save_group(&source->engine->plan, group, out);
 	}
 }
@@ -94,7 +94,8 @@ static int load_tag(struct source *source, struct restore *restore)
 	if (restore->columns[saved] < 0)
 		return TAG_NONE;
 	column = &plan->columns[restore->columns[saved]];
-	if (restore->rebound[saved] || column->event->unavailable || part >= column->event->n_parts) {
+	if (restore->rebound[saved] || column->event->unavailable ||
+	    part >= column->event->n_parts) {
 		engine_mark_gap(source->engine, source->row, (size_t)restore->columns[saved]);
 		return TAG_NONE;
 	}
@@ -113,7 +114,7 @@ static int load_evsel(struct source *source, struct restore *restore, struct evg
 		return -EBADMSG;
 	if (evsel_alloc_slots(evsel, group->cpus->count, n_threads) < 0)
 		return -ENOMEM;
-	EVSEL_FOR_EACH_SLOT(evsel, slot) {
+	EVSEL_FOR_EACH_SLOT (evsel, slot) {
 		struct saved_slot saved;
 
 		snapshot_get_bytes(&restore->in, &saved, sizeof(saved));
@@ -127,23 +128,25 @@ static int load_evsel(struct source *source, struct restore *restore, struct evg
 /* Fds reach the store a little after they are opened, so the youngest may not have made it. */
 static bool has_fds(const struct evsel *evsel, struct fdbag *fds)
 {
-	EVSEL_FOR_EACH_SLOT(evsel, slot)
+	EVSEL_FOR_EACH_SLOT (evsel, slot)
 		if (slot->id != 0 && (!fds || !fdbag_has(fds, slot->id)))
 			return false;
 	return true;
 }
 
-/* Keeps the members that are still wanted, and their leader even if it is not. Returns whether any is. */
+/* Keeps the members that are still wanted, and their leader even if it is not. Returns whether any
+ * is. */
 static bool adopt(struct source *source, struct evgroup *group, struct fdbag *fds)
 {
 	struct engine *engine = source->engine;
 	bool led = has_fds(group->members, fds), wanted = false;
 	struct evsel *evsel, *next;
 
-	DL_FOREACH_SAFE(group->members, evsel, next) {
+	DL_FOREACH_SAFE (group->members, evsel, next) {
 		if (evsel->tag != TAG_NONE && (!led || !has_fds(evsel, fds))) {
 			if (evsel->tag >= 0)
-				engine_mark_gap(engine, source->row, engine->plan.parts[evsel->tag].column);
+				engine_mark_gap(engine, source->row,
+				                engine->plan.parts[evsel->tag].column);
 			evsel->tag = TAG_NONE;
 		}
 		wanted |= evsel->tag != TAG_NONE;
@@ -153,7 +156,7 @@ static bool adopt(struct source *source, struct evgroup *group, struct fdbag *fd
 		}
 	}
 	for (evsel = group->members; wanted && evsel; evsel = evsel->next)
-		EVSEL_FOR_EACH_SLOT(evsel, slot)
+		EVSEL_FOR_EACH_SLOT (evsel, slot)
 			slot->item.fd = slot->id != 0 ? fdbag_move(fds, slot->id) : -1;
 	return wanted;
 }
@@ -225,7 +228,8 @@ static int load_evlist(struct source *source, struct restore *restore)
 	return 0;
 }
 
-int source_load(struct engine *engine, struct restore *restore, struct row *row, struct source **ret)
+int source_load(struct engine *engine, struct restore *restore, struct row *row,
+                struct source **ret)
 {
 	struct source *source;
 	struct source_key key;
@@ -255,16 +259,16 @@ void source_lend_fds(const struct source *source, struct fdbag *fds)
 {
 	const struct evlist *evlist;
 
-	DL_FOREACH(source->evlists, evlist)
-		EVLIST_FOR_EACH_EVSEL(evlist, group, evsel)
-			EVSEL_FOR_EACH_SLOT(evsel, slot)
+	DL_FOREACH (source->evlists, evlist)
+		EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
+			EVSEL_FOR_EACH_SLOT (evsel, slot)
 				if (slot->item.fd >= 0)
 					fdbag_add(fds, slot->id, slot->item.fd);
 }
 
 static void disown(struct evsel *evsel, struct fdbag *fds)
 {
-	EVSEL_FOR_EACH_SLOT(evsel, slot) {
+	EVSEL_FOR_EACH_SLOT (evsel, slot) {
 		if (fds && !fdbag_has(fds, slot->id))
 			continue;
 		poller_remove(&slot->item);
@@ -276,7 +280,7 @@ void source_disown_fds(struct source *source, struct fdbag *fds)
 {
 	const struct evlist *evlist;
 
-	DL_FOREACH(source->evlists, evlist)
-		EVLIST_FOR_EACH_EVSEL(evlist, group, evsel)
+	DL_FOREACH (source->evlists, evlist)
+		EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
 			disown(evsel, fds);
 }

@@ -10,6 +10,7 @@ struct turns {
 	struct engine *engine;
 	struct timer *timer;
 	struct rotation *rotation;
+	uint64_t deadline_usec;
 	/* For each group of the rotation. */
 	size_t count;
 	size_t *units;
@@ -19,7 +20,7 @@ struct turns {
 void turns_advance(struct turns *turns)
 {
 	struct engine *engine = turns->engine;
-	uint64_t length;
+	uint64_t length, now = clock_usec(CLOCK_MONOTONIC);
 
 	if (!turns->rotation || !engine->enabled) {
 		timer_set(turns->timer, 0, 0);
@@ -30,7 +31,11 @@ void turns_advance(struct turns *turns)
 		engine->plan.units[turns->units[i]].active = turns->active[i];
 	/* A group that fails to start just has less coverage, and says so. */
 	engine_apply(engine);
-	timer_set(turns->timer, clock_usec(CLOCK_MONOTONIC) + length, 0);
+	/* Lateness comes out of this turn, unless it would take most of it. */
+	if (turns->deadline_usec > now || turns->deadline_usec + length / 2 < now)
+		turns->deadline_usec = now;
+	turns->deadline_usec += length;
+	timer_set(turns->timer, turns->deadline_usec, 0);
 }
 
 static void on_timer(void *userdata, UNUSED uint64_t expiries)

@@ -56,22 +56,23 @@ static void reattach(struct engine *engine, const struct sighting *sighting)
 
 	if (column->opened) {
 		engine_mark_gap(engine, NULL, sighting->column);
-		column_set_note(column, REASON_NONE,
-		                "attached again after %s was replaced; processes that still run the old "
-		                "file are not counted",
-		                column->event->probe_file);
+		column_set_note(
+		        column, REASON_NONE,
+		        "attached again after %s was replaced; processes that still run the old "
+		        "file are not counted",
+		        column->event->probe_file);
 	} else {
 		free(TAKE_PTR(column->note));
 		column->refusal = REASON_NONE;
 	}
 	if (sighting->error < 0)
-		column_set_note(column, sighting->error == -EACCES ? REASON_DENIED : REASON_FAILED, "%s",
-		                sighting->why.message);
+		column_set_note(column, sighting->error == -EACCES ? REASON_DENIED : REASON_FAILED,
+		                "%s", sighting->why.message);
 	column->blocked = sighting->error < 0;
 	column->probe_offset = sighting->offset;
 	column->probe_version = column->blocked ? 0 : sighting->version;
 
-	DL_FOREACH(engine->sources, source) {
+	DL_FOREACH (engine->sources, source) {
 		if (source->evlists || source->attach)
 			source_close(source, (int)sighting->column, -1);
 		source_retry(source);

@@ -32,11 +32,12 @@ struct set_ops {
  */
 int set_new(struct host *host, struct set_config *config, const struct set_ops *ops, void *userdata,
             struct snapshot *saved, struct fdbag *fds, struct set **ret);
-void set_start(struct set *set);
+void set_start(struct set *set, bool paused);
 void set_free(struct set *set);
 DEFINE_AUTO(set, set_free)
 
-/* For a set whose successor is about to start: lets go of the counters that it took, as it lends them. */
+/* For a set whose successor is about to start: lets go of the counters that it took, as it lends
+ * them. */
 void set_disown_fds(struct set *set, struct fdbag *successor_fds);
 
 /* Brings what set_save() will write up to date. No sample is the different for it. */

@@ -1,0 +1,133 @@
+#include "keeper.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "manager_private.h"
+#include "service/log.h"
+#include "service/message_id.h"
+
+/* Under churn, handing over fds takes at most a twentieth of the time. */
+#define FLUSH_DELAY_USEC (50 * USEC_PER_MSEC)
+#define FLUSH_DELAY_FACTOR 20
+#define FLUSH_RETRY_USEC (5 * USEC_PER_SEC)
+
+struct keeper {
+	struct manager *manager;
+	struct store *store;
+	struct buffer state;
+	struct event *timer;
+	uint64_t delay_usec;
+};
+
+void keeper_save(struct keeper *keeper, const struct set *set)
+{
+	const char *name = set_config(set)->name;
+	int r;
+
+	if (!keeper)
+		return;
+	buffer_reset(&keeper->state);
+	set_save(set, &keeper->state);
+	r = keeper->state.failed ? -ENOMEM : store_write(keeper->store, name, &keeper->state);
+	if (r < 0)
+		log_fields(LOG_ERR, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STORE_FAILED, "COUNTERD_SET", name),
+		           "%s: cannot save its state for a restart: %s", name, strerror(-r));
+}
+
+void keeper_forget(struct keeper *keeper, const char *name)
+{
+	if (keeper)
+		store_forget(keeper->store, name);
+}
+
+void keeper_fds_changed(struct keeper *keeper)
+{
+	struct timeval delay;
+
+	if (!keeper || evtimer_pending(keeper->timer, NULL))
+		return;
+	delay = timeval_from_usec(keeper->delay_usec);
+	event_add(keeper->timer, &delay);
+}
+
+/* The states go first: they hold the last counts of the fds that the store is about to lose. */
+static int store_all(struct keeper *keeper, struct fdbag *fds)
+{
+	for (size_t i = 0; i < manager_n_sets(keeper->manager); i++) {
+		keeper_save(keeper, manager_set_at(keeper->manager, i));
+		set_lend_fds(manager_set_at(keeper->manager, i), fds);
+	}
+	return fds->failed ? -ENOMEM : store_keep(keeper->store, fds);
+}
+
+void keeper_flush(struct keeper *keeper)
+{
+	uint64_t start = clock_usec(CLOCK_MONOTONIC);
+	AUTO_CLEAR(fdbag) fds = { 0 };
+
+	if (!keeper)
+		return;
+	event_del(keeper->timer);
+	if (store_all(keeper, &fds) < 0) {
+		keeper->delay_usec = FLUSH_RETRY_USEC;
+		keeper_fds_changed(keeper);
+		return;
+	}
+	keeper->delay_usec =
+	        MAX(FLUSH_DELAY_USEC, (clock_usec(CLOCK_MONOTONIC) - start) * FLUSH_DELAY_FACTOR);
+}
+
+static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	keeper_flush(userdata);
+}
+
+int keeper_restore(struct keeper *keeper, struct set_config *config, struct set **ret)
+{
+	struct snapshot saved;
+	int r;
+
+	if (!keeper || store_read(keeper->store, config->name, &saved) < 0)
+		return -ENOENT;
+	r = set_new(keeper->manager->host, config, &manager_set_ops, keeper->manager, &saved,
+	            store_inherited_fds(keeper->store), ret);
+	if (r == 0)
+		return 0;
+	log_fields(LOG_WARNING,
+	           LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STATE_LOST, "COUNTERD_SET", config->name),
+	           "%s: cannot go on from its saved state (%s); starting a new epoch", config->name,
+	           r == -EBADMSG ? "it is damaged" : strerror(-r));
+	return -ENOENT;
+}
+
+int keeper_new(struct manager *manager, struct store *store, struct keeper **ret)
+{
+	AUTO_FREE struct keeper *keeper = malloc(sizeof(*keeper));
+
+	if (!keeper)
+		return -ENOMEM;
+	*keeper = (struct keeper){ .manager = manager, .store = store, .delay_usec = FLUSH_DELAY_USEC };
+	keeper->timer = evtimer_new(manager->poller->base, on_timer, keeper);
+	if (!keeper->timer)
+		return -ENOMEM;
+	*ret = TAKE_PTR(keeper);
+	return 0;
+}
+
+void keeper_free(struct keeper *keeper, bool hand_over)
+{
+	AUTO_CLEAR(fdbag) fds = { 0 };
+
+	if (!keeper)
+		return;
+	if (hand_over) {
+		store_all(keeper, &fds);
+		/* Freeing a set would stop its hardware counters. The process's exit closes them. */
+		for (size_t i = 0; i < manager_n_sets(keeper->manager); i++)
+			set_disown_fds(manager_set_at(keeper->manager, i), NULL);
+	}
+	event_free(keeper->timer);
+	buffer_clear(&keeper->state);
+	free(keeper);
+}

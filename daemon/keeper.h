@@ -1,0 +1,27 @@
+/*
+ * Keeps the store as current as a restart needs it. State is written before every sample is sent, so
+ * no client can have seen more than the next process will know. Fds are handed over a moment after
+ * they change, since that takes time in proportion to all of them.
+ *
+ * Every function takes NULL for a keeper, and then does nothing: there is no store.
+ */
+#pragma once
+
+#include "manager.h"
+
+struct keeper;
+
+int keeper_new(struct manager *manager, struct store *store, struct keeper **ret);
+
+/* With `hand_over`, stores everything and leaves the counters running for the next process. */
+void keeper_free(struct keeper *keeper, bool hand_over);
+
+/* Builds a set from what the last process left of it. -ENOENT if there is nothing usable. */
+int keeper_restore(struct keeper *keeper, struct set_config *config, struct set **ret);
+
+void keeper_save(struct keeper *keeper, const struct set *set);
+void keeper_forget(struct keeper *keeper, const char *name);
+
+/* Stores every set's state and fds: soon, or now. */
+void keeper_fds_changed(struct keeper *keeper);
+void keeper_flush(struct keeper *keeper);

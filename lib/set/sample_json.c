@@ -1,0 +1,197 @@
+#include "set/sample_json.h"
+
+#include <math.h>
+
+#include "base/number.h"
+
+/* The most that a value or a metric takes besides its name, and a row or sample besides its strings. */
+#define VALUE_ROOM 144
+#define FRAME_ROOM 256
+/* What a byte of a string can become. */
+#define ESCAPE_ROOM 6
+
+/* Names are copied in whole blocks, which is one move where memcpy() would be a call. */
+#define BLOCK 32
+
+#define PUT(out, literal) ((char *)mempcpy((out), (literal), sizeof(literal) - 1))
+
+/* C1 controls are legal in JSON, but the text may end up on a terminal. */
+static char *put_string(char *out, const char *string)
+{
+	*out++ = '"';
+	for (const unsigned char *p = (const unsigned char *)string; *p; p++) {
+		if (*p == 0xc2 && p[1] >= 0x80 && p[1] < 0xa0) {
+			out += sprintf(out, "\\u%04x", *++p);
+		} else if (*p < 0x20 || *p == 0x7f) {
+			out += sprintf(out, "\\u%04x", *p);
+		} else {
+			if (*p == '"' || *p == '\\')
+				*out++ = '\\';
+			*out++ = (char)*p;
+		}
+	}
+	*out++ = '"';
+	return out;
+}
+
+void sample_encoder_clear(struct sample_encoder *encoder)
+{
+	layout_unref(encoder->layout);
+	buffer_clear(&encoder->names);
+	free(encoder->offsets);
+	*encoder = (struct sample_encoder){ 0 };
+}
+
+static bool learn_names(struct sample_encoder *encoder, struct layout *layout)
+{
+	size_t count = layout->n_events + layout->n_metrics;
+	struct buffer *names = &encoder->names;
+
+	sample_encoder_clear(encoder);
+	encoder->offsets = calloc(count + 1, sizeof(*encoder->offsets));
+	if (!encoder->offsets)
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		const char *name = i < layout->n_events ? layout->events[i].name
+		                                        : layout->metrics[i - layout->n_events].name;
+		char *out = buffer_reserve(names, strlen(name) * ESCAPE_ROOM + 3 + BLOCK);
+
+		if (!out)
+			return false;
+		out = PUT(put_string(out, name), ":");
+		memset(out, 0, BLOCK);
+		encoder->offsets[i + 1] = names->size = (size_t)(out - names->data);
+	}
+	encoder->layout = layout_ref(layout);
+	return true;
+}
+
+static char *put_name(char *out, const struct sample_encoder *encoder, size_t index)
+{
+	const char *name = encoder->names.data + encoder->offsets[index];
+	size_t length = encoder->offsets[index + 1] - encoder->offsets[index];
+
+	for (size_t at = 0; at < length; at += BLOCK)
+		memcpy(out + at, name + at, BLOCK);
+	return out + length;
+}
+
+static char *put_share(char *out, float share)
+{
+	uint64_t millionths = (uint64_t)lrintf(share * 1e6f);
+
+	/* Written behind a 1, which keeps its leading zeros, and is then made the point. */
+	millionths = millionths < 1 ? 1 : millionths > 999999 ? 999999 : millionths;
+	number_write(out + 1, 1000000 + millionths);
+	return PUT(out, "0.") + 6;
+}
+
+/* Each member is written with a comma behind it; this turns the last one into the closing bracket. */
+static char *close_with(char *out, char bracket)
+{
+	out -= out[-1] == ',';
+	*out++ = bracket;
+	*out++ = ',';
+	return out;
+}
+
+static char *put_value(char *out, const struct value *value)
+{
+	*out++ = '{';
+	if (!value->reason)
+		out = PUT(number_write(PUT(out, "\"delta\":"), value->delta), ",");
+	if (value->has_total)
+		out = PUT(number_write(PUT(out, "\"total\":"), value->total), ",");
+	if (!value->reason && value->coverage < 1)
+		out = PUT(put_share(PUT(out, "\"coverage\":"), value->coverage), ",");
+	if (value->has_total && value->estimated)
+		out = PUT(out, "\"estimated\":true,");
+	if (value->reason)
+		out = PUT(put_string(PUT(out, "\"reason\":"), reason_name(value->reason)), ",");
+	return close_with(out, '}');
+}
+
+static char *put_metrics(char *out, const struct sample_encoder *encoder, const double *metrics)
+{
+	const struct layout *layout = encoder->layout;
+
+	out = PUT(out, "\"metrics\":{");
+	for (size_t i = 0; i < layout->n_metrics; i++) {
+		if (!isfinite(metrics[i]))
+			continue;
+		out = put_name(out, encoder, layout->n_events + i);
+		out += sprintf(out, "%.15g,", metrics[i]);
+	}
+	return close_with(out, '}');
+}
+
+static char *put_row(char *out, const struct sample_encoder *encoder, const struct sample_row *row)
+{
+	out = put_string(PUT(out, "{\"key\":"), row->key);
+	if (row->id)
+		out = number_write(PUT(out, ",\"id\":"), row->id);
+	if (row->name)
+		out = put_string(PUT(out, ",\"name\":"), row->name);
+	out = PUT(out, ",\"values\":{");
+	for (size_t i = 0; i < encoder->layout->n_events; i++)
+		out = put_value(put_name(out, encoder, i), &row->values[i]);
+	out = close_with(out, '}');
+	if (encoder->layout->n_metrics > 0)
+		out = put_metrics(out, encoder, row->metrics);
+	if (row->gone)
+		out = PUT(out, "\"gone\":true,");
+	return close_with(out, '}');
+}
+
+static char *put_head(char *out, const struct sample *sample)
+{
+	out = put_string(PUT(out, "{\"set\":"), sample->layout->set);
+	out = put_string(PUT(out, ",\"epoch\":"), sample->layout->epoch);
+	out = number_write(PUT(out, ",\"generation\":"), sample->layout->generation);
+	if (sample->first_seq != sample->seq)
+		out = number_write(PUT(out, ",\"firstSeq\":"), sample->first_seq);
+	out = number_write(PUT(out, ",\"seq\":"), sample->seq);
+	out = number_write(PUT(out, ",\"timeUsec\":"), sample->time_usec);
+	out = number_write(PUT(out, ",\"durationUsec\":"), sample->duration_usec);
+	if (sample->partial)
+		out = PUT(out, ",\"partial\":true");
+	return PUT(out, ",\"rows\":[");
+}
+
+void sample_encode(struct sample_encoder *encoder, const struct sample *sample, size_t max_bytes,
+                   struct buffer *out)
+{
+	struct layout *layout = sample->layout;
+	size_t start = out->size, n_rows = 0, omitted, row_room;
+	char *end;
+
+	if (encoder->layout != layout && !learn_names(encoder, layout)) {
+		out->failed = true;
+		return;
+	}
+	end = buffer_reserve(out, 2 * FRAME_ROOM + (strlen(layout->set) + EPOCH_SIZE) * ESCAPE_ROOM);
+	if (!end)
+		return;
+	out->size = (size_t)(put_head(end, sample) - out->data);
+
+	row_room = 2 * FRAME_ROOM + encoder->names.size +
+	           (layout->n_events + layout->n_metrics) * VALUE_ROOM;
+	for (; n_rows < sample->n_rows; n_rows++) {
+		const struct sample_row *row = &sample->rows[n_rows];
+		size_t text = strlen(row->key) + (row->name ? strlen(row->name) : 0), size;
+
+		end = buffer_reserve(out, row_room + text * ESCAPE_ROOM);
+		if (!end)
+			return;
+		size = (size_t)(put_row(end, encoder, row) - out->data);
+		if (size - start + FRAME_ROOM > max_bytes)
+			break;
+		out->size = size;
+	}
+
+	end = close_with(out->data + out->size, ']');
+	omitted = sample->omitted_rows + sample->n_rows - n_rows;
+	if (omitted > 0)
+		end = PUT(number_write(PUT(end, "\"omittedRows\":"), omitted), ",");
+	out->size = (size_t)(close_with(end, '}') - 1 - out->data);
+}
