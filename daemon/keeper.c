@@ -31,7 +31,8 @@ void keeper_save(struct keeper *keeper, const struct set *set)
 	set_save(set, &keeper->state);
 	r = keeper->state.failed ? -ENOMEM : store_write(keeper->store, name, &keeper->state);
 	if (r < 0)
-		log_fields(LOG_ERR, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STORE_FAILED, "COUNTERD_SET", name),
+		log_fields(LOG_ERR,
+		           LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STORE_FAILED, "COUNTERD_SET", name),
 		           "%s: cannot save its state for a restart: %s", name, strerror(-r));
 }
 
@@ -107,7 +108,9 @@ int keeper_new(struct manager *manager, struct store *store, struct keeper **ret
 
 	if (!keeper)
 		return -ENOMEM;
-	*keeper = (struct keeper){ .manager = manager, .store = store, .delay_usec = FLUSH_DELAY_USEC };
+	*keeper = (struct keeper){ .manager = manager,
+		                   .store = store,
+		                   .delay_usec = FLUSH_DELAY_USEC };
 	keeper->timer = evtimer_new(manager->poller->base, on_timer, keeper);
 	if (!keeper->timer)
 		return -ENOMEM;
@@ -123,7 +126,8 @@ void keeper_free(struct keeper *keeper, bool hand_over)
 		return;
 	if (hand_over) {
 		store_all(keeper, &fds);
-		/* Freeing a set would stop its hardware counters. The process's exit closes them. */
+		/* Freeing a set would stop its hardware counters. The process's exit closes them.
+		 */
 		for (size_t i = 0; i < manager_n_sets(keeper->manager); i++)
 			set_disown_fds(manager_set_at(keeper->manager, i), NULL);
 	}

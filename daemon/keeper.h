@@ -1,7 +1,7 @@
 /*
- * Keeps the store as current as a restart needs it. State is written before every sample is sent, so
- * no client can have seen more than the next process will know. Fds are handed over a moment after
- * they change, since that takes time in proportion to all of them.
+ * Keeps the store as current as a restart needs it. State is written before every sample is sent,
+ * so no client can have seen more than the next process will know. Fds are handed over a moment
+ * after they change, since that takes time in proportion to all of them.
  *
  * Every function takes NULL for a keeper, and then does nothing: there is no store.
  */

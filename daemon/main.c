@@ -54,7 +54,8 @@ static void parse_arguments(int argc, char **argv, struct arguments *arguments)
 		}
 	}
 	if (optind < argc) {
-		log_error("unexpected argument \"%s\"; name a config file with --config", argv[optind]);
+		log_error("unexpected argument \"%s\"; name a config file with --config",
+		          argv[optind]);
 		exit(EXIT_USAGE);
 	}
 }
@@ -69,7 +70,8 @@ static void on_reload(UNUSED evutil_socket_t signal, UNUSED short what, void *us
 	manager_reload(userdata, NULL);
 }
 
-/* Signals wait while there is no loop to take them: a SIGHUP must not end a daemon that is starting. */
+/* Signals wait while there is no loop to take them: a SIGHUP must not end a daemon that is
+ * starting. */
 static void hold_signals(int how)
 {
 	sigset_t signals;

@@ -42,7 +42,8 @@ static void log_uncounted(const struct set *set)
 		}
 		log_fields(LOG_NOTICE, LOG_FIELDS("COUNTERD_SET", set_config(set)->name),
 		           "%s: %.200s: %s%s", set_config(set)->name, buffer_string(&names) ?: "",
-		           strcmp(status.state, "counting") == 0 ? "" : "not counted: ", status.reason);
+		           strcmp(status.state, "counting") == 0 ? "" : "not counted: ",
+		           status.reason);
 	}
 }
 
@@ -53,11 +54,13 @@ static void on_set_ready(void *userdata, struct set *set)
 	const char *name = set_config(set)->name;
 
 	if (status.failed)
-		log_fields(LOG_ERR, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_SET_FAILED, "COUNTERD_SET", name),
-		           "%s:%u: set %s failed: %s", status.origin.file ?: "", status.origin.line, name,
-		           status.reason);
+		log_fields(LOG_ERR,
+		           LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_SET_FAILED, "COUNTERD_SET", name),
+		           "%s:%u: set %s failed: %s", status.origin.file ?: "", status.origin.line,
+		           name, status.reason);
 	else if (status.reason)
-		log_fields(LOG_NOTICE, LOG_FIELDS("COUNTERD_SET", name), "%s: %s", name, status.reason);
+		log_fields(LOG_NOTICE, LOG_FIELDS("COUNTERD_SET", name), "%s: %s", name,
+		           status.reason);
 	if (!status.failed)
 		log_uncounted(set);
 	event_active(manager->settle_event, 0, 0);
@@ -114,8 +117,8 @@ static int manager_init(struct manager *manager, struct store *store)
 		r = keeper_new(manager, store, &manager->keeper);
 	for (size_t i = 0; r == 0 && i < config->n_sets; i++)
 		if (keeper_restore(manager->keeper, config->sets[i], &manager->sets[i]) < 0)
-			r = set_new(manager->host, config->sets[i], &manager_set_ops, manager, NULL, NULL,
-			            &manager->sets[i]);
+			r = set_new(manager->host, config->sets[i], &manager_set_ops, manager, NULL,
+			            NULL, &manager->sets[i]);
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < config->n_sets; i++)

@@ -1,6 +1,7 @@
 /* What the files of the manager share: manager.c, reload.c and keeper.c. */
 #pragma once
 
+#include "base/hash.h"
 #include "manager.h"
 
 struct manager {
@@ -36,10 +37,12 @@ extern const struct set_ops manager_set_ops;
 
 /* Calls a member of every listener that has it. */
 #define MANAGER_TELL(manager, member, ...)                                                         \
-	for (struct manager_listener *listener = (manager)->listeners; listener;                   \
-	     listener = listener->next)                                                            \
-		if (listener->member)                                                              \
-	listener->member(listener, ##__VA_ARGS__)
+	do {                                                                                       \
+		struct manager_listener *each_;                                                    \
+		DL_FOREACH ((manager)->listeners, each_)                                           \
+			if (each_->member)                                                         \
+				each_->member(each_, ##__VA_ARGS__);                               \
+	} while (0)
 
 /* Waits for the sets to be ready, then stores their state and tells listeners and requesters. */
 void manager_settle(struct manager *manager);

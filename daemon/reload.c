@@ -1,6 +1,7 @@
 /*
- * A reload, in three steps: read the config off the loop; build, beside the running sets, a successor
- * for each that changes; and swap. Only the first two can fail, and neither changes anything.
+ * A reload, in three steps: read the config off the loop; build, beside the running sets, a
+ * successor for each that changes; and swap. Only the first two can fail, and neither changes
+ * anything.
  */
 #include "base/hash.h"
 #include "keeper.h"
@@ -106,7 +107,9 @@ static int build_set(struct reload *reload, struct set_config *config, struct se
 
 	if (!old) {
 		r = add_name(reload->result.added, config->name);
-		return r ?: set_new(manager->host, config, &manager_set_ops, manager, NULL, NULL, ret);
+		return r
+		               ?: set_new(manager->host, config, &manager_set_ops, manager, NULL,
+		                          NULL, ret);
 	}
 	r = differs(set_config(old), config);
 	/* A failed set gets another try, even if it is unchanged. */
@@ -141,7 +144,8 @@ static int build_sets(struct reload *reload)
 
 		if (r < 0) {
 			problem_list_add(&result->problems, config->sets[i]->origin,
-			                 "cannot make the set %s: %s", config->sets[i]->name, strerror(-r));
+			                 "cannot make the set %s: %s", config->sets[i]->name,
+			                 strerror(-r));
 			return r;
 		}
 	}
@@ -182,7 +186,8 @@ static void commit(struct reload *reload)
 	}
 	manager->config = TAKE_PTR(reload->config);
 	manager->sets = sets;
-	/* The old let go of their fds before the new register them: the loop can have each only once. */
+	/* The old let go of their fds before the new register them: the loop can have each only
+	 * once. */
 	for (size_t i = 0; i < old_config->n_sets; i++)
 		retire(reload, old_sets[i]);
 	for (size_t i = 0; i < count; i++)
@@ -197,7 +202,7 @@ static int apply(struct reload *reload)
 	struct manager_listener *listener;
 	int r = 0;
 
-	DL_FOREACH(manager->listeners, listener)
+	DL_FOREACH (manager->listeners, listener)
 		if (r == 0 && listener->prepare)
 			r = listener->prepare(listener, reload->config, &reload->result.problems);
 	if (r == 0)
@@ -212,8 +217,9 @@ static void log_result(const struct reload_result *result)
 {
 	if (result->error == 0) {
 		log_fields(LOG_INFO, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_RELOADED),
-		           "reloaded: %zu added, %zu changed, %zu removed", count_names(result->added),
-		           count_names(result->changed), count_names(result->removed));
+		           "reloaded: %zu added, %zu changed, %zu removed",
+		           count_names(result->added), count_names(result->changed),
+		           count_names(result->removed));
 		return;
 	}
 	manager_log_problems(&result->problems);
@@ -256,7 +262,8 @@ static void config_read(struct job *job)
 		return;
 	}
 	if (result->problems.count == 0)
-		problem_list_add(&result->problems, (struct origin){ .file = reload->path ?: "counterd.conf" },
+		problem_list_add(&result->problems,
+		                 (struct origin){ .file = reload->path ?: "counterd.conf" },
 		                 "cannot reload: %s", strerror(-result->error));
 	manager->failed_reloads++;
 	reload_settled(manager);

@@ -42,8 +42,8 @@ void evlist_remove_group(struct evlist *evlist, struct evgroup *group);
 
 /* Loops over `struct evsel *member` in `struct evgroup *group`. A break leaves only the group. */
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments name variables
-#define EVLIST_FOR_EACH_EVSEL(list, group, member) \
-	for (struct evgroup *group = (list)->groups; group; group = group->next) \
+#define EVLIST_FOR_EACH_EVSEL(list, group, member)                                                 \
+	for (struct evgroup *group = (list)->groups; group; group = group->next)                   \
 		for (struct evsel *member = group->members; member; member = member->next)
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -55,8 +55,10 @@ static inline struct slot *evsel_slot(const struct evsel *evsel, size_t index)
 
 /* Loops over `struct slot *each`, open or not. */
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument names a variable
-#define EVSEL_FOR_EACH_SLOT(evsel, each) \
-	for (struct slot *each = evsel_slot((evsel), 0), *end_ = each ? each + xyarray_count((evsel)->slots) : NULL; each != end_; each++)
+#define EVSEL_FOR_EACH_SLOT(evsel, each)                                                           \
+	for (struct slot *each = evsel_slot((evsel), 0),                                           \
+	                 *end_ = each ? each + xyarray_count((evsel)->slots) : NULL;               \
+	     each != end_; each++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* `target` is a thread id or, with `cgroup`, the fd of one. leader_fd is -1 for a leader. */

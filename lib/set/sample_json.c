@@ -4,7 +4,8 @@
 
 #include "base/number.h"
 
-/* The most that a value or a metric takes besides its name, and a row or sample besides its strings. */
+/* The most that a value or a metric takes besides its name, and a row or sample besides its
+ * strings. */
 #define VALUE_ROOM 144
 #define FRAME_ROOM 256
 /* What a byte of a string can become. */
@@ -52,8 +53,9 @@ static bool learn_names(struct sample_encoder *encoder, struct layout *layout)
 	if (!encoder->offsets)
 		return false;
 	for (size_t i = 0; i < count; i++) {
-		const char *name = i < layout->n_events ? layout->events[i].name
-		                                        : layout->metrics[i - layout->n_events].name;
+		const char *name = i < layout->n_events
+		                           ? layout->events[i].name
+		                           : layout->metrics[i - layout->n_events].name;
 		char *out = buffer_reserve(names, strlen(name) * ESCAPE_ROOM + 3 + BLOCK);
 
 		if (!out)
@@ -86,7 +88,8 @@ static char *put_share(char *out, float share)
 	return PUT(out, "0.") + 6;
 }
 
-/* Each member is written with a comma behind it; this turns the last one into the closing bracket. */
+/* Each member is written with a comma behind it; this turns the last one into the closing bracket.
+ */
 static char *close_with(char *out, char bracket)
 {
 	out -= out[-1] == ',';
@@ -169,7 +172,8 @@ void sample_encode(struct sample_encoder *encoder, const struct sample *sample, 
 		out->failed = true;
 		return;
 	}
-	end = buffer_reserve(out, 2 * FRAME_ROOM + (strlen(layout->set) + EPOCH_SIZE) * ESCAPE_ROOM);
+	end = buffer_reserve(out,
+	                     2 * FRAME_ROOM + (strlen(layout->set) + EPOCH_SIZE) * ESCAPE_ROOM);
 	if (!end)
 		return;
 	out->size = (size_t)(put_head(end, sample) - out->data);

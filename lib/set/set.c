@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/digest.h"
 #include "counter/timer.h"
-#include "engine/report.h"
+#include "engine/readout.h"
 
 struct set {
 	struct set_config *config;
@@ -23,7 +23,8 @@ struct set {
 	bool enabled;
 
 	uint64_t seq;
-	/* On the monotonic clock: when this interval began, 0 before the first, and when it is to end. */
+	/* On the monotonic clock: when this interval began, 0 before the first, and when it is to
+	 * end. */
 	uint64_t since_usec;
 	uint64_t deadline_usec;
 	/* Periods that passed before the timer was set are not the loop's lateness. */
@@ -32,7 +33,7 @@ struct set {
 
 	/* The last sample, and the memory behind it. */
 	struct sample sample;
-	struct report report;
+	struct readout readout;
 	size_t rows_capacity;
 	double *metrics;
 	size_t metrics_capacity;
@@ -45,12 +46,13 @@ static int reserve_sample(struct set *set)
 
 	if (ARRAY_RESERVE(set->sample.rows, set->rows_capacity, n_rows) < 0)
 		return -ENOMEM;
-	return ARRAY_RESERVE(set->metrics, set->metrics_capacity, n_rows * set->layout->n_metrics + 1);
+	return ARRAY_RESERVE(set->metrics, set->metrics_capacity,
+	                     n_rows * set->layout->n_metrics + 1);
 }
 
 static void make_sample(struct set *set, uint64_t now_usec, bool partial)
 {
-	const struct report *report = &set->report;
+	const struct readout *readout = &set->readout;
 	struct sample *sample = &set->sample;
 
 	sample->layout = set->layout;
@@ -59,9 +61,9 @@ static void make_sample(struct set *set, uint64_t now_usec, bool partial)
 	sample->duration_usec = set->since_usec ? now_usec - set->since_usec : 0;
 	sample->partial = partial;
 	sample->omitted_rows = set->engine->n_omitted;
-	sample->n_rows = report->n_rows;
-	for (size_t i = 0; i < report->n_rows; i++) {
-		const struct row *row = report->rows[i];
+	sample->n_rows = readout->n_rows;
+	for (size_t i = 0; i < readout->n_rows; i++) {
+		const struct row *row = readout->rows[i];
 
 		sample->rows[i] = (struct sample_row){
 			.key = row->key,
@@ -69,7 +71,7 @@ static void make_sample(struct set *set, uint64_t now_usec, bool partial)
 			.id = row->id,
 			.serial = row->serial,
 			.gone = row->gone,
-			.values = report->values + i * set->layout->n_events,
+			.values = readout->values + i * set->layout->n_events,
 			.metrics = set->metrics + i * set->layout->n_metrics,
 		};
 	}
@@ -86,7 +88,7 @@ void set_tick(struct set *set)
 
 	engine_collect(set->engine, true);
 	/* With no memory to tell of it, the interval goes on, and nothing is lost. */
-	if (reserve_sample(set) < 0 || report_tick(&set->report, set->engine) < 0)
+	if (reserve_sample(set) < 0 || readout_tick(&set->readout, set->engine) < 0)
 		return;
 	set->seq++;
 	make_sample(set, now, false);
@@ -97,14 +99,14 @@ void set_tick(struct set *set)
 	alerts_judge(set->alerts, &set->sample, set->ops->alert ?: ignore_alert, set->userdata);
 	if (set->ops->tick)
 		set->ops->tick(set->userdata, set, &set->sample);
-	report_done(set->engine);
+	readout_done(set->engine);
 }
 
 const struct sample *set_read(struct set *set)
 {
 	uint64_t now = clock_usec(CLOCK_MONOTONIC);
 
-	if (reserve_sample(set) < 0 || report_peek(&set->report, set->engine) < 0)
+	if (reserve_sample(set) < 0 || readout_peek(&set->readout, set->engine) < 0)
 		return NULL;
 	make_sample(set, now, true);
 	return &set->sample;
@@ -127,7 +129,7 @@ static void on_ready(void *userdata)
 	if (set->since_usec == 0) {
 		set->since_usec = clock_usec(CLOCK_MONOTONIC);
 		set->deadline_usec = set->since_usec + set->config->interval_usec;
-		report_discard(set->engine);
+		readout_discard(set->engine);
 		timer_set(set->timer, set->deadline_usec, set->config->interval_usec);
 	}
 	if (set->ops->ready)
@@ -190,7 +192,8 @@ static int load_head(struct set *set, struct snapshot *in)
 		return -EBADMSG;
 	if (!same_interval)
 		set->deadline_usec = set->since_usec + set->config->interval_usec;
-	r = layout_new(set->config, epoch, generation + (digest != set->config_digest), &set->layout);
+	r = layout_new(set->config, epoch, generation + (digest != set->config_digest),
+	               &set->layout);
 	return r < 0 ? r : same_switch;
 }
 
@@ -230,7 +233,8 @@ static int set_init(struct set *set, struct host *host, struct snapshot *saved, 
 	if (r >= 0)
 		r = timer_new(host->poller, on_timer, set, &set->timer);
 	if (r >= 0)
-		r = engine_new(host, config, listener, next_section(saved, &section), fds, &set->engine);
+		r = engine_new(host, config, listener, next_section(saved, &section), fds,
+		               &set->engine);
 	if (r >= 0)
 		r = alerts_new(config, next_section(saved, &section), &set->alerts);
 	if (r >= 0 && config->history_usec > 0)
@@ -282,7 +286,7 @@ void set_free(struct set *set)
 	history_free(set->history);
 	layout_unref(set->layout);
 	set_config_unref(set->config);
-	report_clear(&set->report);
+	readout_clear(&set->readout);
 	free(set->sample.rows);
 	free(set->metrics);
 	free(set);
@@ -349,7 +353,7 @@ struct event_status set_event_status(const struct set *set, size_t event)
 {
 	struct event_status status;
 
-	status.state = state_name(report_column(set->engine, event, &status.reason));
+	status.state = state_name(readout_column(set->engine, event, &status.reason));
 	return status;
 }
 
@@ -368,12 +372,12 @@ struct set_status set_status(struct set *set)
 	for (size_t i = 0; i < set->layout->n_events; i++) {
 		const char *note;
 
-		if (report_column(engine, i, &note) == REASON_PAUSED)
+		if (readout_column(engine, i, &note) == REASON_PAUSED)
 			state = REASON_PAUSED;
 	}
-	status.failed = report_failure(engine, &set->reason, &status.origin);
+	status.failed = readout_failure(engine, &set->reason, &status.origin);
 	if (!status.failed)
-		report_note(engine, &set->reason);
+		readout_note(engine, &set->reason);
 	status.state = state_name(status.failed ? REASON_FAILED : state);
 	status.reason = set->reason.message[0] ? set->reason.message : NULL;
 	return status;

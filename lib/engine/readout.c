@@ -1,12 +1,12 @@
-#include "engine/report.h"
+#include "engine/readout.h"
 
 #include "base/array.h"
 
-void report_clear(struct report *report)
+void readout_clear(struct readout *readout)
 {
-	free(report->rows);
-	free(report->values);
-	*report = (struct report){ 0 };
+	free(readout->rows);
+	free(readout->values);
+	*readout = (struct readout){ 0 };
 }
 
 /* Listed targets, unlike those of a glob, are all that the set has: with none open it has failed.
@@ -35,19 +35,19 @@ static enum reason interval_reason(const struct engine *engine, const struct col
 	return lacks_room(engine) ? REASON_FAILED : REASON_NONE;
 }
 
-static int list_rows(struct report *report, const struct engine *engine)
+static int list_rows(struct readout *readout, const struct engine *engine)
 {
 	size_t count = engine->rows.count;
 	struct row *row;
 
-	if (ARRAY_RESERVE(report->rows, report->rows_capacity, count) < 0 ||
-	    ARRAY_RESERVE(report->values, report->values_capacity, count * engine->plan.n_columns) <
-	            0)
+	if (ARRAY_RESERVE(readout->rows, readout->rows_capacity, count) < 0 ||
+	    ARRAY_RESERVE(readout->values, readout->values_capacity,
+	                  count * engine->plan.n_columns) < 0)
 		return -ENOMEM;
-	report->n_rows = 0;
+	readout->n_rows = 0;
 	DL_FOREACH (engine->rows.list, row)
 		if (!row->hidden)
-			report->rows[report->n_rows++] = row;
+			readout->rows[readout->n_rows++] = row;
 	return 0;
 }
 
@@ -58,10 +58,10 @@ static void review_column(struct column *column, bool starved, bool ran)
 		free(TAKE_PTR(column->note));
 }
 
-static void fill_values(struct report *report, struct engine *engine, bool commit)
+static void fill_values(struct readout *readout, struct engine *engine, bool commit)
 {
 	size_t n_columns = engine->plan.n_columns;
-	struct value *value = report->values;
+	struct value *value = readout->values;
 	struct {
 		enum reason reason;
 		bool starved, ran;
@@ -71,8 +71,8 @@ static void fill_values(struct report *report, struct engine *engine, bool commi
 		columns[i].reason = interval_reason(engine, &engine->plan.columns[i]);
 		columns[i].starved = columns[i].ran = false;
 	}
-	for (size_t r = 0; r < report->n_rows; r++) {
-		struct row *row = report->rows[r];
+	for (size_t r = 0; r < readout->n_rows; r++) {
+		struct row *row = readout->rows[r];
 		enum reason absence = engine->ready || row->absence ? row->absence : REASON_PENDING;
 
 		for (size_t i = 0; i < n_columns; i++, value++) {
@@ -97,22 +97,22 @@ static void begin_interval(struct engine *engine)
 	engine->was_unpaused = engine->enabled && !engine->paused;
 }
 
-int report_tick(struct report *report, struct engine *engine)
+int readout_tick(struct readout *readout, struct engine *engine)
 {
-	if (list_rows(report, engine) < 0)
+	if (list_rows(readout, engine) < 0)
 		return -ENOMEM;
-	fill_values(report, engine, true);
+	fill_values(readout, engine, true);
 	begin_interval(engine);
 	return 0;
 }
 
-void report_done(struct engine *engine)
+void readout_done(struct engine *engine)
 {
 	rows_sweep(&engine->rows);
 	ENGINE_CALL(engine, ticked, engine);
 }
 
-int report_peek(struct report *report, struct engine *engine)
+int readout_peek(struct readout *readout, struct engine *engine)
 {
 	size_t size = engine->plan.n_columns * sizeof(struct tally);
 	const char *saved;
@@ -121,10 +121,10 @@ int report_peek(struct report *report, struct engine *engine)
 	buffer_reset(&engine->scratch);
 	DL_FOREACH (engine->rows.list, row)
 		buffer_add(&engine->scratch, row->tallies, size);
-	if (engine->scratch.failed || list_rows(report, engine) < 0)
+	if (engine->scratch.failed || list_rows(readout, engine) < 0)
 		return -ENOMEM;
 	engine_collect(engine, false);
-	fill_values(report, engine, false);
+	fill_values(readout, engine, false);
 	saved = engine->scratch.data;
 	DL_FOREACH (engine->rows.list, row) {
 		memcpy(row->tallies, saved, size);
@@ -133,7 +133,7 @@ int report_peek(struct report *report, struct engine *engine)
 	return 0;
 }
 
-void report_discard(struct engine *engine)
+void readout_discard(struct engine *engine)
 {
 	struct row *row;
 
@@ -144,7 +144,7 @@ void report_discard(struct engine *engine)
 	begin_interval(engine);
 }
 
-bool report_failure(const struct engine *engine, struct error *why, struct origin *origin)
+bool readout_failure(const struct engine *engine, struct error *why, struct origin *origin)
 {
 	const struct column *culprit = NULL;
 
@@ -174,7 +174,7 @@ bool report_failure(const struct engine *engine, struct error *why, struct origi
 	return culprit || lacks_room(engine);
 }
 
-void report_note(const struct engine *engine, struct error *note)
+void readout_note(const struct engine *engine, struct error *note)
 {
 	const char *fallback = engine->fallback.message, *other = back_end_note(engine);
 
@@ -182,7 +182,7 @@ void report_note(const struct engine *engine, struct error *note)
 	             fallback[0] && other ? "; " : "", other ?: "");
 }
 
-enum reason report_column(const struct engine *engine, size_t index, const char **ret_note)
+enum reason readout_column(const struct engine *engine, size_t index, const char **ret_note)
 {
 	const struct column *column = &engine->plan.columns[index];
 

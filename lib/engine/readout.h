@@ -1,0 +1,35 @@
+/* What an engine has to say: the values of its rows, and why any are missing. */
+#pragma once
+
+#include "engine/engine.h"
+
+/* Start from { 0 }. Its memory is reused from one readout to the next. */
+struct readout {
+	struct row **rows;
+	size_t n_rows;
+	/* A row's worth for each row. */
+	struct value *values;
+	size_t rows_capacity;
+	size_t values_capacity;
+};
+
+void readout_clear(struct readout *readout);
+
+/* Ends the interval, after engine_collect(). The rows are good until readout_done(). */
+int readout_tick(struct readout *readout, struct engine *engine);
+void readout_done(struct engine *engine);
+
+/* Reads the counters, and leaves the interval as it was. */
+int readout_peek(struct readout *readout, struct engine *engine);
+
+/* Forgets all that has been counted, so that the first interval starts now. */
+void readout_discard(struct engine *engine);
+
+/* Whether the set as a whole counts nothing for a cause that someone must mend; and if so, why. */
+bool readout_failure(const struct engine *engine, struct error *why, struct origin *origin);
+
+/* What else people should know of the set, or an empty message. */
+void readout_note(const struct engine *engine, struct error *note);
+
+/* Why a column is not counting now, or REASON_NONE; and a sentence on it, or NULL. */
+enum reason readout_column(const struct engine *engine, size_t column, const char **ret_note);
