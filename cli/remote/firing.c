@@ -1,5 +1,7 @@
 #include "remote/firing.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 
 void firing_clear(struct firing *firing)
@@ -70,4 +72,18 @@ int firing_next(struct firing *firing, json_t **ret_changes, struct error *error
 		return error_no_memory(error);
 	*ret_changes = TAKE_PTR(changes);
 	return STREAM_REPLY;
+}
+
+bool firing_in_row(const struct firing *firing, const char *set, const char *key)
+{
+	json_t *alerts = firing->alerts;
+
+	for (void *at = json_object_iter(alerts); at; at = json_object_iter_next(alerts, at)) {
+		const json_t *alert = json_object_iter_value(at);
+
+		if (strcmp(remote_text(alert, "key"), key) == 0 &&
+		    strcmp(remote_text(alert, "set"), set) == 0)
+			return true;
+	}
+	return false;
 }

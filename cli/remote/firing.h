@@ -17,3 +17,5 @@ void firing_clear(struct firing *firing);
  * differences from before it; one that resolved meanwhile has the present time and no value.
  */
 int firing_next(struct firing *firing, json_t **ret_changes, struct error *error);
+
+bool firing_in_row(const struct firing *firing, const char *set, const char *key);

@@ -1,0 +1,57 @@
+#include "history/report.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/duration.h"
+
+struct human report_value(const struct track *track, double value, bool estimated)
+{
+	return human_printf("%s%s%s", estimated ? "~" : "", human_number(value).text,
+	                    track->is_metric ? "" : reading_rate_suffix(track->unit).text);
+}
+
+void report_add_period(const struct report *report, struct buffer *out)
+{
+	const struct timeline *timeline = &report->timeline;
+
+	buffer_printf(out, "%s up to %s, in %s sample%s of %s", human_duration(timeline->end).text,
+	              human_date(timeline->end_time_usec).text,
+	              human_count(timeline->n_samples).text, timeline->n_samples == 1 ? "" : "s",
+	              duration_format(report->step_usec).text);
+}
+
+void report_add_peak(const struct report *report, size_t index, const struct trace *trace,
+                     struct buffer *out)
+{
+	const struct track *track = &report->timeline.tracks[index];
+	const struct series *series = trace_series(trace, index);
+	const struct reading *peak = &series->peak;
+	bool precise = report->step_usec % USEC_PER_SEC != 0;
+
+	if (peak->value == 0 && series->low == 0) {
+		buffer_printf(out, "%s0 throughout", series->estimated ? "~" : "");
+		return;
+	}
+	buffer_printf(out, "peak %s at %s", report_value(track, peak->value, peak->estimated).text,
+	              report->timeline.end >= USEC_PER_DAY
+	                      ? human_date(series->peak_time_usec).text
+	                      : human_time(series->peak_time_usec, precise).text);
+	if (strcmp(report->set->by, "total") != 0)
+		buffer_printf(out, " in %s", trace->label);
+	if (!track->is_metric && series->peak_duration_usec < USEC_PER_SEC * 9 / 10)
+		buffer_printf(
+		        out, " (%s in %s)",
+		        reading_amount(peak->delta, peak->estimated, track->unit, track->scale)
+		                .text,
+		        human_duration(series->peak_duration_usec).text);
+}
+
+void report_add_unmeasured(const struct report *report, size_t index, struct buffer *out)
+{
+	const struct track *track = &report->timeline.tracks[index];
+	const char *reason = catalog_event(report->set, track->name)->reason;
+
+	buffer_printf(out, "%s: not counted: %s", track->name,
+	              *reason ? reason : track->reason.text);
+}

@@ -1,0 +1,28 @@
+/* The two views of a stretch of history: text for a terminal, and a plot. */
+#pragma once
+
+#include "view/timeline.h"
+
+#define REPORT_ROWS_MAX 1000
+
+struct report {
+	const struct catalog_set *set;
+	struct timeline timeline;
+	/* How many of the busiest rows to show for each event; 0 for the view's default. */
+	size_t rows;
+	/* What a sample covers. */
+	uint64_t step_usec;
+};
+
+/* Both need at least one sample, and return 0 or -ENOMEM. */
+int report_print(const struct report *report);
+int report_plot(const struct report *report, struct buffer *svg);
+
+/* The sentences that both views use. They append plain text, which the view escapes. */
+void report_add_period(const struct report *report, struct buffer *out);
+void report_add_peak(const struct report *report, size_t track, const struct trace *trace,
+                     struct buffer *out);
+void report_add_unmeasured(const struct report *report, size_t track, struct buffer *out);
+
+/* A value of the track with its unit: "~1.2M/s". */
+struct human report_value(const struct track *track, double value, bool estimated);

@@ -1,0 +1,186 @@
+/* The report as text: for each event its peak, then its busiest rows with sparklines. */
+#include <inttypes.h>
+#include <math.h>
+#include <sys/param.h>
+
+#include "history/report.h"
+#include "output/display.h"
+#include "view/spark.h"
+
+#define DEFAULT_ROWS 4
+#define DEFAULT_COLUMNS 80
+#define SPARK_WIDTH_MIN 10
+#define GONE " (gone)"
+
+enum {
+	TOTAL,
+	MEAN,
+	PEAK,
+	N_NUMBERS
+};
+
+static const char *const titles[N_NUMBERS] = { "TOTAL", "MEAN", "PEAK" };
+
+/* The same for all events, so that their sparklines share one time axis. */
+struct widths {
+	size_t label;
+	size_t numbers[N_NUMBERS];
+	size_t spark;
+};
+
+struct choice {
+	const struct trace *traces[REPORT_ROWS_MAX];
+	size_t count;
+	size_t active;
+};
+
+static void choose(const struct report *report, size_t track, struct choice *choice)
+{
+	choice->count = timeline_busiest(&report->timeline, track, choice->traces,
+	                                 report->rows ?: DEFAULT_ROWS, &choice->active);
+}
+
+static void format_numbers(const struct track *track, const struct series *series,
+                           struct human numbers[N_NUMBERS])
+{
+	double mean = series->area / (double)MAX(series->measured_usec, 1);
+
+	numbers[TOTAL] = track->is_metric ? human_printf("-")
+	                                  : reading_amount(series->count, series->estimated,
+	                                                   track->unit, track->scale);
+	numbers[MEAN] =
+	        reading_text((struct reading){ .value = mean, .estimated = series->estimated });
+	numbers[PEAK] = reading_text(series->peak);
+}
+
+static struct widths measure(const struct report *report)
+{
+	const struct timeline *timeline = &report->timeline;
+	struct widths widths = { strlen(reading_key_title(report->set->by)), { 5, 5, 5 } };
+	size_t room = display_columns() ?: DEFAULT_COLUMNS, fixed = 4;
+	struct human numbers[N_NUMBERS];
+	struct choice choice;
+
+	for (size_t i = 0; i < timeline->n_tracks; i++) {
+		choose(report, i, &choice);
+		for (size_t j = 0; choice.active > 0 && j < choice.count; j++) {
+			const struct trace *trace = choice.traces[j];
+
+			widths.label = MAX(widths.label, display_width(trace->label) +
+			                                         (trace->gone ? strlen(GONE) : 0));
+			format_numbers(&timeline->tracks[i], trace_series(trace, i), numbers);
+			for (size_t k = 0; k < N_NUMBERS; k++)
+				widths.numbers[k] = MAX(widths.numbers[k], strlen(numbers[k].text));
+		}
+	}
+	for (size_t k = 0; k < N_NUMBERS; k++)
+		fixed += widths.numbers[k] + 2;
+	room = MAX(room, fixed + 3 * SPARK_WIDTH_MIN) - fixed;
+	widths.label = MIN(widths.label, room * 3 / 5);
+	widths.spark = MIN(room - widths.label, SPARK_WIDTH_MAX);
+	/* Whole characters for each sample, when there are few. */
+	if (timeline->n_samples < widths.spark)
+		widths.spark -= widths.spark % timeline->n_samples;
+	return widths;
+}
+
+static void add_titles(const struct report *report, const struct widths *widths, struct buffer *out)
+{
+	const struct timeline *timeline = &report->timeline;
+	struct human from = human_time(timeline->end_time_usec - timeline->end, false);
+	int rest = (int)widths->spark - (int)strlen(from.text);
+
+	buffer_printf(out, "\n  %-*s", (int)widths->label, reading_key_title(report->set->by));
+	for (size_t k = 0; k < N_NUMBERS; k++)
+		buffer_printf(out, "  %*s", (int)widths->numbers[k], titles[k]);
+	buffer_printf(out, "  %s", from.text);
+	if (rest > (int)strlen(from.text))
+		buffer_printf(out, "%*s", rest, human_time(timeline->end_time_usec, false).text);
+	buffer_add_char(out, '\n');
+}
+
+static void add_rows(const struct report *report, size_t track, const struct choice *choice,
+                     const struct widths *widths, struct buffer *out)
+{
+	double low = 0, high = trace_series(choice->traces[0], track)->peak.value;
+
+	for (size_t i = 0; i < choice->count; i++)
+		low = fmin(low, trace_series(choice->traces[i], track)->low);
+	for (size_t i = 0; i < choice->count; i++) {
+		const struct trace *trace = choice->traces[i];
+		const char *mark = trace->gone ? GONE : "";
+		size_t room = widths->label - strlen(mark), used;
+		struct bin bins[SPARK_WIDTH_MAX] = { 0 };
+		struct human numbers[N_NUMBERS];
+
+		buffer_add_string(out, "  ");
+		used = display_add_cut(out, trace->label, room, CUT_START);
+		buffer_printf(out, "%s%*s", mark, (int)(room - used), "");
+		format_numbers(&report->timeline.tracks[track], trace_series(trace, track),
+		               numbers);
+		for (size_t k = 0; k < N_NUMBERS; k++)
+			buffer_printf(out, "  %*s", (int)widths->numbers[k], numbers[k].text);
+		buffer_add_string(out, "  ");
+		series_bin(trace_series(trace, track), 0, (double)report->timeline.end, bins,
+		           widths->spark);
+		spark_add(out, bins, widths->spark, low, high);
+		buffer_add_char(out, '\n');
+	}
+	if (choice->active > choice->count)
+		buffer_printf(out, "  and %zu more; see --rows\n", choice->active - choice->count);
+}
+
+/* Moves a sentence into the output, as one line that is safe to show. */
+static void add_line(struct buffer *out, struct buffer *sentence)
+{
+	out->failed |= !buffer_string(sentence);
+	display_add(out, buffer_string(sentence) ?: "");
+	buffer_add_char(out, '\n');
+	buffer_reset(sentence);
+}
+
+int report_print(const struct report *report)
+{
+	const struct timeline *timeline = &report->timeline;
+	AUTO_CLEAR(buffer) sentence = { 0 };
+	AUTO_CLEAR(buffer) notes = { 0 };
+	AUTO_CLEAR(buffer) out = { 0 };
+	struct widths widths = measure(report);
+	bool estimated = false, first = true;
+	struct choice choice;
+
+	buffer_printf(&sentence, "%s: ", report->set->name);
+	report_add_period(report, &sentence);
+	add_line(&out, &sentence);
+	for (size_t i = 0; i < timeline->n_tracks; i++) {
+		choose(report, i, &choice);
+		for (size_t j = 0; j < choice.count; j++)
+			estimated |= trace_series(choice.traces[j], i)->estimated;
+		if (choice.count == 0) {
+			report_add_unmeasured(report, i, &sentence);
+		} else {
+			buffer_printf(&sentence, "%s: ", timeline->tracks[i].name);
+			report_add_peak(report, i, choice.traces[0], &sentence);
+		}
+		if (choice.active == 0) {
+			add_line(&notes, &sentence);
+			continue;
+		}
+		if (TAKE(first, false))
+			add_titles(report, &widths, &out);
+		else
+			buffer_add_char(&out, '\n');
+		add_line(&out, &sentence);
+		add_rows(report, i, &choice, &widths, &out);
+	}
+	if (timeline->n_traces == 0)
+		buffer_add_string(&notes, "no rows\n");
+	if (timeline->omitted_rows > 0)
+		buffer_printf(&notes, "rows omitted: up to %" PRIu64 "\n", timeline->omitted_rows);
+	if (estimated)
+		buffer_add_string(&notes, "~ marks an estimate\n");
+	if (!buffer_string(&out) || !buffer_string(&notes))
+		return -ENOMEM;
+	printf("%s%s%s", out.data, notes.size > 0 ? "\n" : "", notes.data);
+	return 0;
+}

@@ -1,0 +1,219 @@
+#include "top/grid.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "top/terminal.h"
+#include "view/spark.h"
+
+#define GAP 2
+#define NUMBER_WIDTH 7
+#define TITLE_WIDTH_MAX 20
+#define SPARK_WIDTH_MIN 12
+#define COLUMNS_MAX 64
+#define GONE " (gone)"
+
+struct grid {
+	const struct top *top;
+	const struct sheet *sheet;
+	/* The lines that are on the screen. */
+	const struct sheet_line *lines;
+	int n_lines;
+	int label_width;
+	int first_column;
+	int n_columns;
+	int widths[COLUMNS_MAX];
+	int spark_x;
+	int spark_width;
+};
+
+/* A title takes two lines. A long one breaks after a - or a colon; the unit follows it. */
+struct title {
+	struct human above;
+	struct human below;
+};
+
+static struct title title_of(const struct grid *grid, int index)
+{
+	const struct sheet_column *column = &grid->sheet->columns[index];
+	const char *name = column->title, *unit = column->unit.text;
+	int length = (int)strlen(name), best = 0;
+
+	if (*unit && *unit != '/')
+		return (struct title){ human_printf("%s", name), column->unit };
+	for (int i = 1; i < length; i++)
+		if (strchr("-:_.", name[i - 1]) && abs(length - 2 * i) < abs(length - 2 * best))
+			best = i;
+	if (length + (int)strlen(unit) <= NUMBER_WIDTH)
+		best = 0;
+	return (struct title){ human_printf("%.*s", best, name),
+		               human_printf("%s%s", name + best, unit) };
+}
+
+static int column_width(const struct grid *grid, int index)
+{
+	struct title title = title_of(grid, index);
+	size_t width = MAX(display_width(title.above.text), display_width(title.below.text));
+
+	width = MIN(MAX(width, NUMBER_WIDTH), TITLE_WIDTH_MAX);
+	for (int i = 0; i < grid->n_lines; i++)
+		width = MAX(width,
+		            strlen(sheet_cell(grid->sheet, &grid->lines[i], index).text.text));
+	return (int)width;
+}
+
+/* Takes columns from first_column while they leave a sparkline its room. */
+static void fit_columns(struct grid *grid)
+{
+	int x = 1 + grid->label_width + GAP, limit = terminal_width() - SPARK_WIDTH_MIN - 1;
+
+	for (grid->n_columns = 0; grid->n_columns < COLUMNS_MAX; grid->n_columns++) {
+		int index = grid->first_column + grid->n_columns, width;
+
+		if (index >= (int)grid->sheet->n_columns)
+			break;
+		width = column_width(grid, index);
+		if (grid->n_columns > 0 && x + width + GAP > limit)
+			break;
+		grid->widths[grid->n_columns] = width;
+		x += width + GAP;
+	}
+	grid->spark_x = x;
+	grid->spark_width = MAX(MIN(terminal_width() - x - 1, SPARK_WIDTH_MAX), 0);
+}
+
+static const char *label_title(const struct grid *grid)
+{
+	const char *by = grid->top->set->by;
+
+	return grid->sheet->turned ? "event" : by;
+}
+
+static void lay_out(struct grid *grid)
+{
+	int width = (int)strlen(label_title(grid)) + 2, sort = grid->top->sort;
+
+	for (int i = 0; i < grid->n_lines; i++)
+		width = MAX(width, (int)(display_width(grid->lines[i].label) +
+		                         (grid->lines[i].trace->gone ? strlen(GONE) : 0)));
+	grid->label_width = MIN(width, MAX(terminal_width() / 3, 10));
+	grid->first_column = MAX(MIN(grid->top->first_column, sort), 0);
+	for (fit_columns(grid); sort >= grid->first_column + grid->n_columns; fit_columns(grid))
+		grid->first_column++;
+}
+
+static void put_right(int y, int x, int width, enum style style, const char *text)
+{
+	int used = MIN((int)display_width(text), width);
+
+	terminal_put(y, x + width - used, used, style, CUT_START, text);
+}
+
+static const char *arrow(bool down)
+{
+	if (display_is_unicode())
+		return down ? "▼" : "▲";
+	return down ? "v" : "^";
+}
+
+static void draw_titles(const struct grid *grid, int y)
+{
+	const struct top *top = grid->top;
+	bool by_name = top->sort == SORT_BY_NAME;
+	int x = 1 + grid->label_width + GAP, hidden;
+
+	terminal_printf(y + 1, 1, by_name ? STYLE_SORTED : STYLE_STRONG, "%s%s", label_title(grid),
+	                by_name ? arrow(top->reversed) : "");
+	if (grid->first_column > 0)
+		terminal_printf(y, 1, STYLE_FAINT, "< %d", grid->first_column);
+	for (int i = 0; i < grid->n_columns; x += grid->widths[i++] + GAP) {
+		bool sorted = grid->first_column + i == top->sort && !grid->sheet->turned;
+		struct title title = title_of(grid, grid->first_column + i);
+		enum style style = sorted ? STYLE_SORTED : STYLE_STRONG;
+
+		put_right(y, x, grid->widths[i], style, title.above.text);
+		put_right(y + 1, x, grid->widths[i], style, title.below.text);
+		if (sorted)
+			terminal_printf(y + 1, x + grid->widths[i], style, "%s",
+			                arrow(!top->reversed));
+	}
+	hidden = (int)grid->sheet->n_columns - grid->first_column - grid->n_columns;
+	if (hidden > 0)
+		terminal_printf(y, grid->spark_x, STYLE_FAINT, "%d more >", hidden);
+	terminal_put(
+	        y + 1, grid->spark_x, grid->spark_width, STYLE_STRONG, CUT_END,
+	        human_printf("last %s", human_duration(top_step_usec(top) * grid->spark_width).text)
+	                .text);
+}
+
+/* Fills the line's bins, and widens the range to hold them. */
+static void bin_line(const struct grid *grid, const struct sheet_line *line, struct bin *bins,
+                     struct bin *range)
+{
+	double end = (double)grid->top->timeline.end;
+
+	series_bin(trace_series(line->trace, line->track),
+	           end - (double)top_step_usec(grid->top) * grid->spark_width, end, bins,
+	           (size_t)grid->spark_width);
+	for (int i = 0; i < grid->spark_width; i++) {
+		range->min = fminf(range->min, bins[i].min);
+		range->max = fmaxf(range->max, bins[i].max);
+	}
+}
+
+static void draw_line(const struct grid *grid, const struct sheet_line *line, int y,
+                      struct bin range)
+{
+	const struct top *top = grid->top;
+	bool alerting = !grid->sheet->turned &&
+	                firing_in_row(&top->firing, top->name, counterd_row_key(line->row));
+	enum style style = line->trace->gone ? STYLE_FAINT : alerting ? STYLE_ALERT : STYLE_PLAIN;
+	const char *mark = line->trace->gone ? GONE : "";
+	struct bin bins[SPARK_WIDTH_MAX] = { 0 };
+	AUTO_CLEAR(buffer) spark = { 0 };
+	int x;
+
+	if (alerting)
+		terminal_printf(y, 0, STYLE_ALERT, "!");
+	x = terminal_put(y, 1, grid->label_width - (int)strlen(mark), style, CUT_START,
+	                 line->label);
+	terminal_printf(y, x, style, "%s", mark);
+	x = 1 + grid->label_width + GAP;
+	for (int i = 0; i < grid->n_columns; x += grid->widths[i++] + GAP) {
+		struct sheet_cell cell = sheet_cell(grid->sheet, line, grid->first_column + i);
+		bool idle = cell.reading.reason || strcmp(cell.text.text, "0") == 0;
+
+		put_right(y, x, grid->widths[i],
+		          cell.reading.estimated ? STYLE_WARNING
+		          : idle                 ? STYLE_FAINT
+		                                 : style,
+		          cell.text.text);
+	}
+	bin_line(grid, line, bins, &range);
+	spark_add(&spark, bins, (size_t)grid->spark_width, range.min, range.max);
+	terminal_put(y, grid->spark_x, grid->spark_width, STYLE_SPARK, CUT_END,
+	             buffer_string(&spark) ?: "");
+}
+
+void grid_draw(struct top *top, const struct sheet *sheet, int y, int end)
+{
+	struct grid grid = { .top = top, .sheet = sheet };
+	int room = MAX(end - y - 2, 0);
+	struct bin range = { 0 };
+
+	top->page_lines = room;
+	top->n_columns = sheet->turned ? 1 : (int)sheet->n_columns;
+	top->sort = MIN(top->sort, top->n_columns - 1);
+	top->first_line = MAX(MIN(top->first_line, (long)sheet->n_lines - room), 0);
+	grid.lines = sheet->lines + top->first_line;
+	grid.n_lines = (int)MIN((long)sheet->n_lines - top->first_line, room);
+	lay_out(&grid);
+	top->first_column = grid.first_column;
+
+	draw_titles(&grid, y);
+	/* Rows share one scale, so that heights can be compared. Events each have their own. */
+	for (int i = 0; i < grid.n_lines && !sheet->turned; i++)
+		bin_line(&grid, &grid.lines[i], (struct bin[SPARK_WIDTH_MAX]){ 0 }, &range);
+	for (int i = 0; i < grid.n_lines; i++)
+		draw_line(&grid, &grid.lines[i], y + 2 + i, range);
+}

@@ -1,0 +1,7 @@
+/* Draws a sheet: names, as many columns of numbers as fit, and sparklines. */
+#pragma once
+
+#include "top/sheet.h"
+
+/* On the lines from y up to `end`. It brings top's scroll positions into range. */
+void grid_draw(struct top *top, const struct sheet *sheet, int y, int end);

@@ -1,0 +1,312 @@
+#include "view/timeline.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+
+struct span {
+	uint64_t start;
+	uint64_t end;
+	float value;
+	bool estimated;
+};
+
+static void trace_free(struct trace *trace)
+{
+	if (!trace)
+		return;
+	for (size_t i = 0; i < trace->n_series; i++)
+		free(trace->series[i].spans);
+	free(trace->series);
+	free(trace->label);
+	free(trace->identity);
+	free(trace);
+}
+
+DEFINE_AUTO(trace, trace_free)
+
+void timeline_clear(struct timeline *timeline)
+{
+	HASH_CLEAR(hh, timeline->open);
+	for (size_t i = 0; i < timeline->n_traces; i++)
+		trace_free(timeline->traces[i]);
+	for (size_t i = 0; i < timeline->n_tracks; i++) {
+		free(timeline->tracks[i].name);
+		free(timeline->tracks[i].unit);
+	}
+	free(timeline->traces);
+	free(timeline->tracks);
+	free(timeline->latest);
+	*timeline = (struct timeline){ 0 };
+}
+
+size_t timeline_find(const struct timeline *timeline, const char *name, bool is_metric)
+{
+	size_t i = 0;
+
+	while (i < timeline->n_tracks && (timeline->tracks[i].is_metric != is_metric ||
+	                                  strcmp(timeline->tracks[i].name, name) != 0))
+		i++;
+	return i;
+}
+
+static int add_track(struct timeline *timeline, const struct catalog_set *set, const char *name,
+                     bool is_metric)
+{
+	const struct catalog_event *event = catalog_event(is_metric ? NULL : set, name);
+	struct track *track;
+
+	if (timeline_find(timeline, name, is_metric) < timeline->n_tracks)
+		return 0;
+	if (ARRAY_RESERVE(timeline->tracks, timeline->track_capacity, timeline->n_tracks + 1) < 0)
+		return -ENOMEM;
+	track = &timeline->tracks[timeline->n_tracks++];
+	*track = (struct track){ strdup(name), strdup(event->unit), event->scale, is_metric };
+	return track->name && track->unit ? 0 : -ENOMEM;
+}
+
+static struct trace *find_trace(struct timeline *timeline, const struct counterd_row *row)
+{
+	AUTO_CLEAR(buffer) identity = { 0 };
+	AUTO(trace) fresh = NULL;
+	struct trace *known;
+
+	buffer_printf(&identity, "%" PRIu64 " %s", counterd_row_id(row), counterd_row_key(row));
+	if (!buffer_string(&identity))
+		return NULL;
+	HASH_FIND_STR(timeline->open, identity.data, known);
+	if (known)
+		return known;
+	fresh = calloc(1, sizeof(*fresh));
+	if (!fresh ||
+	    ARRAY_RESERVE(timeline->traces, timeline->trace_capacity, timeline->n_traces + 1) < 0)
+		return NULL;
+	fresh->identity = TAKE_PTR(identity.data);
+	HASH_ADD_KEYPTR(hh, timeline->open, fresh->identity, identity.size, fresh);
+	if (!HASH_ADDED(fresh))
+		return NULL;
+	return timeline->traces[timeline->n_traces++] = TAKE_PTR(fresh);
+}
+
+/* The sample ends at timeline->end. */
+static int add_reading(struct timeline *timeline, struct series *series,
+                       const struct counterd_sample *sample, struct reading reading)
+{
+	uint64_t duration = counterd_sample_duration_usec(sample);
+	struct span span = { timeline->end - duration, timeline->end,
+		             (float)fmax(fmin(reading.value, 1e30), -1e30), reading.estimated };
+	struct span *last = series->n_spans > 0 ? &series->spans[series->n_spans - 1] : NULL;
+
+	if (!last || reading.value > series->peak.value) {
+		series->peak = reading;
+		series->peak_time_usec = counterd_sample_time_usec(sample);
+		series->peak_duration_usec = duration;
+		series->peak_place = span.end - duration / 2;
+	}
+	series->low = fmin(series->low, span.value);
+	series->count += reading.delta;
+	series->measured_usec += duration;
+	series->area += reading.value * (double)duration;
+	series->estimated |= reading.estimated;
+
+	if (last && last->end == span.start && last->value == span.value &&
+	    last->estimated == span.estimated) {
+		last->end = span.end;
+		return 0;
+	}
+	if (timeline->n_spans >= TIMELINE_SPANS_MAX)
+		return -E2BIG;
+	if (ARRAY_RESERVE(series->spans, series->capacity, series->n_spans + 1) < 0)
+		return -ENOMEM;
+	series->spans[series->n_spans++] = span;
+	timeline->n_spans++;
+	return 0;
+}
+
+static int add_row(struct timeline *timeline, struct trace *trace, const struct catalog_set *set,
+                   const struct counterd_sample *sample, const struct counterd_row *row)
+{
+	AUTO_CLEAR(buffer) label = { 0 };
+	int r = ARRAY_RESERVE(trace->series, trace->n_series, timeline->n_tracks);
+
+	/* A process changes its name when it execs. */
+	reading_add_label(&label, set->by, counterd_row_key(row), counterd_row_name(row));
+	free(trace->label);
+	trace->label = buffer_take_string(&label);
+	if (!trace->label)
+		return -ENOMEM;
+	trace->last_sample = timeline->n_samples;
+	trace->gone = counterd_row_gone(row);
+	if (trace->gone)
+		HASH_DEL(timeline->open, trace);
+	for (size_t i = 0; r == 0 && i < timeline->n_tracks; i++) {
+		struct track *track = &timeline->tracks[i];
+		struct reading reading =
+		        track->is_metric ? reading_of_metric(sample, row, track->name)
+		                         : reading_of_event(sample, row, track->name, track->scale);
+
+		if (reading.reason)
+			track->reason = reading_text(reading);
+		else
+			r = add_reading(timeline, &trace->series[i], sample, reading);
+	}
+	return r;
+}
+
+/* Samples may be missing, or the machine was suspended. */
+static uint64_t gap_before(const struct timeline *timeline, const struct counterd_sample *sample)
+{
+	uint64_t expected = timeline->end_time_usec + counterd_sample_duration_usec(sample);
+	uint64_t jitter = counterd_sample_first_seq(sample) == timeline->seq + 1 ? USEC_PER_SEC : 0;
+	uint64_t time = counterd_sample_time_usec(sample);
+
+	return timeline->n_samples > 0 && time > expected + jitter ? time - expected : 0;
+}
+
+int timeline_add(struct timeline *timeline, const struct catalog_set *set,
+                 const struct counterd_sample *sample)
+{
+	const struct counterd_row *row;
+	const char *name;
+	int r = 0;
+
+	timeline->end += gap_before(timeline, sample) + counterd_sample_duration_usec(sample);
+	timeline->end_time_usec = counterd_sample_time_usec(sample);
+	timeline->seq = counterd_sample_seq(sample);
+	timeline->omitted_rows = MAX(timeline->omitted_rows, counterd_sample_omitted_rows(sample));
+	timeline->n_samples++;
+
+	for (size_t i = 0; r == 0 && (name = counterd_sample_event(sample, i)); i++)
+		r = add_track(timeline, set, name, false);
+	for (size_t i = 0; r == 0 && (name = counterd_sample_metric(sample, i)); i++)
+		r = add_track(timeline, set, name, true);
+	for (size_t i = 0; r == 0 && (row = counterd_sample_row(sample, i)); i++) {
+		struct trace *trace = find_trace(timeline, row);
+
+		if (!trace || ARRAY_RESERVE(timeline->latest, timeline->latest_capacity, i + 1) < 0)
+			return -ENOMEM;
+		timeline->latest[i] = trace;
+		r = add_row(timeline, trace, set, sample, row);
+	}
+	return r;
+}
+
+/* Waits until half is old, so that a span is moved about once in its life. */
+static void series_trim(struct series *series, uint64_t oldest)
+{
+	size_t half = series->n_spans / 2;
+
+	if (half == 0 || series->spans[half - 1].end > oldest)
+		return;
+	series->n_spans -= half;
+	memmove(series->spans, series->spans + half, series->n_spans * sizeof(*series->spans));
+}
+
+void timeline_trim(struct timeline *timeline, uint64_t keep_usec)
+{
+	size_t kept = 0;
+
+	timeline->n_spans = 0;
+	for (size_t i = 0; i < timeline->n_traces; i++) {
+		struct trace *trace = timeline->traces[i];
+
+		if (trace->last_sample != timeline->n_samples) {
+			if (!trace->gone && timeline->open)
+				HASH_DEL(timeline->open, trace);
+			trace_free(trace);
+			continue;
+		}
+		timeline->traces[kept++] = trace;
+		for (size_t j = 0; j < trace->n_series; j++) {
+			series_trim(&trace->series[j],
+			            timeline->end - MIN(timeline->end, keep_usec));
+			timeline->n_spans += trace->series[j].n_spans;
+		}
+	}
+	timeline->n_traces = kept;
+}
+
+const struct series *trace_series(const struct trace *trace, size_t track)
+{
+	static const struct series empty;
+
+	return track < trace->n_series ? &trace->series[track] : &empty;
+}
+
+/* `top` holds the highest peak and area of any row. */
+static double busyness(const struct series *series, const struct series *top)
+{
+	double by_peak = top->peak.value > 0 ? series->peak.value / top->peak.value : 0;
+
+	if (series->peak.value == top->peak.value)
+		return 2;
+	return fmax(by_peak, top->area > 0 ? series->area / top->area : 0);
+}
+
+static bool is_active(const struct series *series)
+{
+	return series->peak.value != 0 || series->low != 0;
+}
+
+size_t timeline_busiest(const struct timeline *timeline, size_t track, const struct trace **out,
+                        size_t max, size_t *ret_active)
+{
+	struct series top = { .peak.value = -INFINITY };
+	size_t n = 0, active = 0;
+
+	for (size_t i = 0; i < timeline->n_traces; i++) {
+		const struct series *series = trace_series(timeline->traces[i], track);
+
+		if (series->n_spans > 0)
+			top.peak.value = fmax(top.peak.value, series->peak.value);
+		top.area = fmax(top.area, series->area);
+		active += is_active(series);
+	}
+	for (size_t i = 0; i < timeline->n_traces; i++) {
+		const struct series *series = trace_series(timeline->traces[i], track);
+		size_t at = n;
+
+		if (series->n_spans == 0 || (active > 0 && !is_active(series)))
+			continue;
+		while (at > 0 &&
+		       busyness(series, &top) > busyness(trace_series(out[at - 1], track), &top))
+			at--;
+		if (at == max)
+			continue;
+		n = MIN(n + 1, max);
+		memmove(out + at + 1, out + at, (n - at - 1) * sizeof(*out));
+		out[at] = timeline->traces[i];
+	}
+	*ret_active = active;
+	return n;
+}
+
+void series_bin(const struct series *series, double from, double to, struct bin *bins, size_t n)
+{
+	double per_usec = (double)n / fmax(to - from, 1);
+
+	for (size_t i = 0; i < series->n_spans; i++) {
+		const struct span *span = &series->spans[i];
+		double left = ((double)span->start - from) * per_usec;
+		double right = ((double)span->end - from) * per_usec;
+		/* The bins whose middles it covers, or else the one that it lies in. */
+		double first = round(left), end = round(right);
+
+		if (first == end) {
+			first = fmin(floor((left + right) / 2), (double)n - 1);
+			end = first + 1;
+		}
+		for (size_t j = (size_t)fmax(first, 0); j < n && (double)j < end; j++) {
+			struct bin *bin = &bins[j];
+
+			bin->min = bin->measured ? fminf(bin->min, span->value) : span->value;
+			bin->max = bin->measured ? fmaxf(bin->max, span->value) : span->value;
+			bin->last = span->value;
+			bin->estimated |= span->estimated;
+			bin->measured = true;
+		}
+	}
+}

@@ -1,0 +1,111 @@
+/*
+ * A set's samples as time series, one for each row and track (an event or a metric).
+ *
+ * Places on the timeline are microseconds from its start, added up from the samples' durations, so
+ * a step of the wall clock cannot disorder it. Equal neighbours share a span: idle rows are cheap.
+ */
+#pragma once
+
+#include "base/hash.h"
+#include "view/reading.h"
+
+/* About 400 MB. */
+#define TIMELINE_SPANS_MAX ((size_t)1 << 24)
+
+struct track {
+	char *name;
+	/* Empty for a plain count or a metric. */
+	char *unit;
+	double scale;
+	bool is_metric;
+	/* Why a row last had no value, or "". */
+	struct human reason;
+};
+
+struct series {
+	struct span *spans;
+	size_t n_spans;
+	size_t capacity;
+	uint64_t count;
+	uint64_t measured_usec;
+	/* The sum of value x microseconds. */
+	double area;
+	double low;
+	bool estimated;
+	/* The first sample with the highest value. */
+	struct reading peak;
+	uint64_t peak_time_usec;
+	uint64_t peak_duration_usec;
+	/* The middle of that sample. */
+	uint64_t peak_place;
+};
+
+/* One row, from its first sample until it is gone. */
+struct trace {
+	char *label;
+	char *identity;
+	bool gone;
+	uint64_t last_sample;
+	struct series *series;
+	size_t n_series;
+	UT_hash_handle hh;
+};
+
+/* Start from { 0 }. */
+struct timeline {
+	struct track *tracks;
+	size_t n_tracks;
+	size_t track_capacity;
+	struct trace **traces;
+	size_t n_traces;
+	size_t trace_capacity;
+	/* Those not gone, by identity. */
+	struct trace *open;
+	/* The trace of each row of the last sample. */
+	struct trace **latest;
+	size_t latest_capacity;
+
+	uint64_t n_samples;
+	size_t n_spans;
+	/* The place where the last sample ended, and the wall clock then. */
+	uint64_t end;
+	uint64_t end_time_usec;
+	/* The most that any sample left out. */
+	uint64_t omitted_rows;
+	uint64_t seq;
+};
+
+void timeline_clear(struct timeline *timeline);
+
+/* set gives the units. -E2BIG past TIMELINE_SPANS_MAX. After a failure, only clear it. */
+int timeline_add(struct timeline *timeline, const struct catalog_set *set,
+                 const struct counterd_sample *sample);
+
+/* Frees the rows that the last sample lacked, and some of what is older than keep_usec. */
+void timeline_trim(struct timeline *timeline, uint64_t keep_usec);
+
+/* The index of a track, or n_tracks. */
+size_t timeline_find(const struct timeline *timeline, const char *name, bool is_metric);
+
+/* Never NULL: a series that was never measured is empty. */
+const struct series *trace_series(const struct trace *trace, size_t track);
+
+/*
+ * Picks up to `max` rows that were measured: the highest peak first, then those nearest to the top
+ * by either peak or sum, so that neither bursts nor steady loads crowd out the other. Idle rows
+ * come only if there are no others. Returns how many, and in *ret_active how many there were.
+ */
+size_t timeline_busiest(const struct timeline *timeline, size_t track, const struct trace **out,
+                        size_t max, size_t *ret_active);
+
+/* Extremes, never means: a burst shorter than a bin keeps its height. */
+struct bin {
+	float min;
+	float max;
+	float last;
+	bool measured;
+	bool estimated;
+};
+
+/* Adds the series to n bins that divide the places from `from`, which may be negative, to `to`. */
+void series_bin(const struct series *series, double from, double to, struct bin *bins, size_t n);
