@@ -1,0 +1,241 @@
+#include "api/prometheus.h"
+
+#include "api/prometheus_http.h"
+#include "api/prometheus_page.h"
+#include "service/log.h"
+#include "target/slice.h"
+
+struct endpoint {
+	/* Both NULL when off. */
+	char *address;
+	struct scrape_server *server;
+};
+
+struct prometheus {
+	struct manager_listener listener;
+	struct manager *manager;
+	const struct api *api;
+	struct endpoint endpoint;
+	/* What a reload that is not decided yet would change to. */
+	struct endpoint prepared;
+	bool is_prepared;
+
+	struct exported *sets;
+	struct event *write;
+	struct page page;
+	/* When the page in hand was begun, or 0; likewise the last one that was finished. */
+	uint64_t began_usec;
+	uint64_t scraped_usec;
+};
+
+static void restart_page(struct prometheus *prometheus)
+{
+	buffer_clear(&prometheus->page.text);
+	prometheus->page = (struct page){ 0 };
+	prometheus->began_usec = 0;
+}
+
+static void on_write(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	struct prometheus *prometheus = userdata;
+
+	if (!prometheus->began_usec) {
+		prometheus->began_usec = clock_usec(CLOCK_MONOTONIC);
+		for (struct exported *set = prometheus->sets; set; set = set->next)
+			series_expire(&set->series, prometheus->began_usec,
+			              prometheus->scraped_usec);
+	}
+	if (!page_write_rows(&prometheus->page, prometheus->sets)) {
+		slice_schedule(prometheus->write, 0);
+		return;
+	}
+	page_write_status(&prometheus->page, prometheus->sets, prometheus->manager,
+	                  prometheus->api);
+	scrape_server_answer(prometheus->endpoint.server, &prometheus->page.text);
+	prometheus->scraped_usec = prometheus->began_usec;
+	restart_page(prometheus);
+}
+
+static void on_wanted(void *userdata)
+{
+	struct prometheus *prometheus = userdata;
+
+	if (!event_pending(prometheus->write, EV_TIMEOUT, NULL))
+		event_active(prometheus->write, EV_TIMEOUT, 0);
+}
+
+/* The link to the set of that name, or the end of the list. */
+static struct exported **find_set(struct prometheus *prometheus, const char *name)
+{
+	struct exported **link = &prometheus->sets;
+
+	while (*link && strcmp((*link)->name, name) != 0)
+		link = &(*link)->next;
+	return link;
+}
+
+static void drop_set(struct prometheus *prometheus, struct exported **link)
+{
+	struct exported *set = *link;
+
+	*link = set->next;
+	series_clear(&set->series);
+	free(set);
+	restart_page(prometheus);
+}
+
+static int record(struct prometheus *prometheus, const struct sample *sample)
+{
+	const char *name = sample->layout->set;
+	struct exported **link = find_set(prometheus, name);
+	uint64_t now = clock_usec(CLOCK_MONOTONIC);
+
+	if (!*link) {
+		*link = calloc(1, sizeof(**link) + strlen(name) + 1);
+		if (!*link)
+			return -ENOMEM;
+		memcpy((*link)->name, name, strlen(name) + 1);
+	}
+	if ((*link)->series.layout != sample->layout)
+		restart_page(prometheus);
+	if (!prometheus->began_usec)
+		series_expire(&(*link)->series, now, prometheus->scraped_usec);
+	return series_record(&(*link)->series, sample, now);
+}
+
+static void on_sample(struct manager_listener *listener, struct set *set,
+                      const struct sample *sample)
+{
+	struct prometheus *prometheus = (struct prometheus *)listener;
+
+	if (prometheus->endpoint.server && set_config(set)->export &&
+	    record(prometheus, sample) < 0)
+		log_warning("Prometheus: out of memory; rows of set %s are left out",
+		            sample->layout->set);
+}
+
+/* The series of a set that has gone, or will tick no more, would stay as they are for ever. */
+static void on_ready(struct manager_listener *listener)
+{
+	struct prometheus *prometheus = (struct prometheus *)listener;
+
+	for (struct exported **link = &prometheus->sets; *link;) {
+		struct set *set = manager_find_set(prometheus->manager, (*link)->name);
+
+		if (set && set_config(set)->export && !set_status(set).failed)
+			link = &(*link)->next;
+		else
+			drop_set(prometheus, link);
+	}
+}
+
+static void endpoint_clear(struct endpoint *endpoint)
+{
+	scrape_server_free(TAKE_PTR(endpoint->server));
+	free(TAKE_PTR(endpoint->address));
+}
+
+static int prepare(struct prometheus *prometheus, const char *address, struct error *error)
+{
+	AUTO_CLEAR(endpoint) endpoint = { 0 };
+
+	if (strcmp(address ?: "", prometheus->endpoint.address ?: "") == 0)
+		return 0;
+	if (address) {
+		int fd = scrape_listen(address, scrape_server_fd(prometheus->endpoint.server),
+		                       error);
+
+		if (fd < 0)
+			return fd;
+		if (scrape_server_new(event_get_base(prometheus->write), fd, on_wanted, prometheus,
+		                      &endpoint.server) < 0 ||
+		    !(endpoint.address = strdup(address)))
+			return error_no_memory(error);
+	}
+	prometheus->prepared = TAKE(endpoint, (struct endpoint){ 0 });
+	prometheus->is_prepared = true;
+	return 0;
+}
+
+static int on_prepare(struct manager_listener *listener, const struct config *config,
+                      struct problem_list *problems)
+{
+	struct error error;
+	int r = prepare((struct prometheus *)listener, config->prometheus, &error);
+
+	if (r < 0)
+		problem_list_add(problems, config->prometheus_origin, "%s", error.message);
+	return r;
+}
+
+static void stop(struct prometheus *prometheus)
+{
+	if (prometheus->write)
+		event_del(prometheus->write);
+	restart_page(prometheus);
+	endpoint_clear(&prometheus->endpoint);
+}
+
+static void drop_sets(struct prometheus *prometheus)
+{
+	while (prometheus->sets)
+		drop_set(prometheus, &prometheus->sets);
+}
+
+static void on_decided(struct manager_listener *listener, bool committed)
+{
+	struct prometheus *prometheus = (struct prometheus *)listener;
+
+	if (!TAKE(prometheus->is_prepared, false) || !committed) {
+		endpoint_clear(&prometheus->prepared);
+		return;
+	}
+	stop(prometheus);
+	prometheus->endpoint = TAKE(prometheus->prepared, (struct endpoint){ 0 });
+	if (!prometheus->endpoint.server) {
+		drop_sets(prometheus);
+		return;
+	}
+	scrape_server_start(prometheus->endpoint.server);
+	log_info("serving Prometheus at http://%s/metrics", prometheus->endpoint.address);
+}
+
+int prometheus_new(struct manager *manager, const struct api *api, struct prometheus **ret,
+                   struct error *error)
+{
+	const struct config *config = manager_config(manager);
+	AUTO(prometheus) prometheus = calloc(1, sizeof(*prometheus));
+	int r;
+
+	if (!prometheus)
+		return error_no_memory(error);
+	prometheus->listener = (struct manager_listener){
+		.sample = on_sample, .ready = on_ready, .prepare = on_prepare, .decided = on_decided
+	};
+	prometheus->manager = manager;
+	prometheus->api = api;
+	manager_listen(manager, &prometheus->listener);
+	prometheus->write = evtimer_new(manager_host(manager)->poller->base, on_write, prometheus);
+	if (!prometheus->write)
+		return error_no_memory(error);
+	r = prepare(prometheus, config->prometheus, error);
+	if (r < 0)
+		return error_set(error, r, "%s:%u: %s", config->prometheus_origin.file,
+		                 config->prometheus_origin.line, error->message);
+	on_decided(&prometheus->listener, true);
+	*ret = TAKE_PTR(prometheus);
+	return 0;
+}
+
+void prometheus_free(struct prometheus *prometheus)
+{
+	if (!prometheus)
+		return;
+	manager_unlisten(prometheus->manager, &prometheus->listener);
+	stop(prometheus);
+	drop_sets(prometheus);
+	endpoint_clear(&prometheus->prepared);
+	if (prometheus->write)
+		event_free(prometheus->write);
+	free(prometheus);
+}

@@ -1,0 +1,32 @@
+/*
+ * The HTTP side of /metrics, with the limits that libevent's server lacks. Requests wait until the
+ * owner has a page, and then share it.
+ */
+#pragma once
+
+#include <event2/event.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct scrape_server;
+
+/*
+ * Returns a socket listening on a numeric address. `replaced_fd`, or -1, is one that it will take
+ * over from, which may have the same port.
+ */
+int scrape_listen(const char *address, int replaced_fd, struct error *error);
+
+/* Takes the fd, even on failure. `wanted` is called for each request that waits for a page. */
+int scrape_server_new(struct event_base *base, int fd, void (*wanted)(void *userdata),
+                      void *userdata, struct scrape_server **ret);
+void scrape_server_free(struct scrape_server *server);
+
+/* Until then, connections wait. */
+void scrape_server_start(struct scrape_server *server);
+
+/* -1 for NULL. */
+int scrape_server_fd(const struct scrape_server *server);
+
+/* Answers every waiting request, and takes the buffer's memory. */
+void scrape_server_answer(struct scrape_server *server, struct buffer *page);

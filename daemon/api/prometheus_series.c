@@ -1,0 +1,177 @@
+#include "api/prometheus_series.h"
+
+#include <math.h>
+
+static void set_ended(struct series *series, struct series_row *row, uint64_t usec)
+{
+	if (row->ended_usec) {
+		DL_DELETE(series->ended, row);
+		series->n_ended--;
+	}
+	row->ended_usec = usec;
+	if (usec) {
+		DL_APPEND(series->ended, row);
+		series->n_ended++;
+	}
+}
+
+static void remove_row(struct series *series, struct series_row *row)
+{
+	set_ended(series, row, 0);
+	HASH_DELETE(hh, series->rows, row);
+	free(row->cells);
+	free(row);
+}
+
+void series_clear(struct series *series)
+{
+	while (series->rows)
+		remove_row(series, series->rows);
+	layout_unref(TAKE_PTR(series->layout));
+}
+
+/* Gives the row empty cells and metrics, in one allocation. The caller frees any earlier ones. */
+static int shape_row(struct series_row *row, const struct layout *layout)
+{
+	struct series_cell *cells = calloc(1, layout->n_events * sizeof(*cells) +
+	                                              (layout->n_metrics + 1) * sizeof(double));
+
+	if (!cells)
+		return -ENOMEM;
+	row->cells = cells;
+	row->metrics = (double *)(cells + layout->n_events);
+	return 0;
+}
+
+static int find_event(const struct layout *layout, const char *name)
+{
+	for (size_t i = 0; i < layout->n_events; i++)
+		if (strcmp(layout->events[i].name, name) == 0)
+			return (int)i;
+	return -ENOENT;
+}
+
+/* After a reload, events that keep their names keep their peaks, and ended rows their totals. */
+static int carry_over(struct series *series, const struct layout *layout)
+{
+	AUTO_FREE int *sources = calloc(layout->n_events + 1, sizeof(*sources));
+
+	if (!sources)
+		return -ENOMEM;
+	for (size_t i = 0; i < layout->n_events; i++)
+		sources[i] = find_event(series->layout, layout->events[i].name);
+	for (struct series_row *row = series->rows; row; row = row->hh.next) {
+		struct series_cell *old = row->cells;
+
+		if (shape_row(row, layout) < 0)
+			return -ENOMEM;
+		for (size_t i = 0; i < layout->n_events; i++)
+			if (sources[i] >= 0)
+				row->cells[i] = old[sources[i]];
+		free(old);
+	}
+	return 0;
+}
+
+static void change_layout(struct series *series, struct layout *layout)
+{
+	const struct layout *old = series->layout;
+
+	if (!old || old->by != layout->by || strcmp(old->epoch, layout->epoch) != 0 ||
+	    carry_over(series, layout) < 0)
+		series_clear(series);
+	layout_unref(TAKE(series->layout, layout_ref(layout)));
+}
+
+static struct series_row *find_or_add_row(struct series *series, const char *key)
+{
+	size_t length = strlen(key);
+	struct series_row *row;
+
+	HASH_FIND(hh, series->rows, key, length, row);
+	if (row)
+		return row;
+	row = calloc(1, sizeof(*row) + length + 1);
+	if (!row)
+		return NULL;
+	memcpy(row->key, key, length + 1);
+	if (shape_row(row, series->layout) == 0)
+		HASH_ADD(hh, series->rows, key[0], length, row);
+	if (HASH_ADDED(row))
+		return row;
+	free(row->cells);
+	free(row);
+	return NULL;
+}
+
+static void record_row(struct series *series, struct series_row *row, const struct sample *sample,
+                       const struct sample_row *from, uint64_t now_usec)
+{
+	const struct layout *layout = sample->layout;
+	float per_second = sample->duration_usec ? 1e6F / (float)sample->duration_usec : NAN;
+	uint32_t second = (uint32_t)(now_usec / USEC_PER_SEC);
+
+	for (size_t i = 0; i < layout->n_events; i++)
+		peak_add(&row->cells[i].peak, second,
+		         from->values[i].reason ? NAN : (float)from->values[i].delta * per_second);
+	/* Of two rows with one key in a sample, the series shows the living, or else the later. */
+	if (row->seq == sample->seq && !row->ended_usec &&
+	    (from->gone || from->serial < row->serial))
+		return;
+	row->serial = from->serial;
+	row->seq = sample->seq;
+	for (size_t i = 0; i < layout->n_events; i++)
+		row->cells[i].value = from->values[i];
+	for (size_t i = 0; i < layout->n_metrics; i++)
+		row->metrics[i] = from->metrics[i];
+	if (from->name)
+		*stpncpy(row->name, from->name, sizeof(row->name) - 1) = '\0';
+	set_ended(series, row, from->gone ? now_usec : 0);
+}
+
+int series_record(struct series *series, const struct sample *sample, uint64_t now_usec)
+{
+	struct series_row *row;
+	size_t n_living = 0;
+	int r = 0;
+
+	if (series->layout != sample->layout)
+		change_layout(series, sample->layout);
+	row = series->rows;
+	for (size_t i = 0; i < sample->n_rows; i++) {
+		const struct sample_row *from = &sample->rows[i];
+		bool counted;
+
+		/* Rows keep their order, so the next is nearly always the one. */
+		if (!row || strcmp(row->key, from->key) != 0)
+			row = find_or_add_row(series, from->key);
+		if (!row) {
+			r = -ENOMEM;
+			continue;
+		}
+		counted = row->seq == sample->seq && !row->ended_usec;
+		record_row(series, row, sample, from, now_usec);
+		n_living += !counted && !row->ended_usec;
+		row = row->hh.next;
+	}
+	/* A row can also leave without a word, when a reload changes the target or max-rows. */
+	if (n_living + series->n_ended < HASH_COUNT(series->rows))
+		for (row = series->rows; row; row = row->hh.next)
+			if (row->seq != sample->seq && !row->ended_usec)
+				set_ended(series, row, now_usec);
+	return r;
+}
+
+void series_expire(struct series *series, uint64_t now_usec, uint64_t scraped_usec)
+{
+	while (series->ended) {
+		uint64_t ended_usec = series->ended->ended_usec;
+		bool scraped = scraped_usec > ended_usec;
+
+		if (series->n_ended <= SERIES_ENDED_LIMIT &&
+		    now_usec - ended_usec < (scraped ? SERIES_LINGER_USEC : SERIES_UNSCRAPED_USEC))
+			return;
+		series->unscraped_rows += !scraped;
+		remove_row(series, series->ended);
+	}
+}

@@ -1,0 +1,58 @@
+/*
+ * What a scrape needs of one set: each row's last values and peaks. Prometheus tells series apart
+ * by their labels alone, so rows are kept by key, and a row that reuses a key takes over its
+ * series.
+ */
+#pragma once
+
+#include "api/prometheus_peak.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "set/sample.h"
+
+/* An ended row stays this long, or if nobody has scraped it by then, until the longer time. */
+#define SERIES_LINGER_USEC USEC_PER_MINUTE
+#define SERIES_UNSCRAPED_USEC (5 * USEC_PER_MINUTE)
+/* Past this many ended rows in a set, the oldest go early. */
+#define SERIES_ENDED_LIMIT 1000
+
+struct series_cell {
+	struct value value;
+	struct peak peak;
+};
+
+struct series_row {
+	/* One for each event, and each metric, of the set's layout. */
+	struct series_cell *cells;
+	double *metrics;
+	/* Of a task. Each of 15 bytes may have become four. */
+	char name[64];
+	uint64_t serial;
+	uint64_t seq;
+	/* 0 while it lives. */
+	uint64_t ended_usec;
+	/* The ended rows, oldest first. */
+	struct series_row *prev, *next;
+	UT_hash_handle hh;
+	char key[];
+};
+
+/* Start from { 0 }. Times are monotonic. */
+struct series {
+	/* NULL before the first sample. */
+	struct layout *layout;
+	/* In order of arrival, through hh.next. */
+	struct series_row *rows;
+	struct series_row *ended;
+	size_t n_ended;
+	/* Ended rows that went before any scrape had shown them so. */
+	uint64_t unscraped_rows;
+};
+
+void series_clear(struct series *series);
+
+/* Allocates only for a new row or layout, and frees rows only for a new layout. */
+int series_record(struct series *series, const struct sample *sample, uint64_t now_usec);
+
+/* Frees the ended rows that have had their time. The last complete scrape began at scraped_usec. */
+void series_expire(struct series *series, uint64_t now_usec, uint64_t scraped_usec);

@@ -1,0 +1,27 @@
+/* The pieces of Prometheus's text format, version 0.0.4. */
+#pragma once
+
+#include "base/buffer.h"
+#include "set/layout.h"
+
+#define EXPOSITION_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
+/* All the series of a metric must follow this in one run. A name in "_total" is a counter. */
+void exposition_family(struct buffer *out, const char *name, const char *help);
+
+/* A series is its start, any more labels, and one value. */
+void exposition_start(struct buffer *out, const char *name, const char *set);
+void exposition_label(struct buffer *out, const char *label, const char *text);
+/* The label named after `by`; none for a total. */
+void exposition_row_label(struct buffer *out, enum by by, const char *key);
+void exposition_integer(struct buffer *out, uint64_t value);
+void exposition_real(struct buffer *out, double value, int digits);
+
+struct base_unit {
+	/* Empty for a plain count. */
+	const char *name;
+	/* From the kernel's counts. */
+	double scale;
+};
+
+struct base_unit exposition_base_unit(const struct layout_event *event);
