@@ -1,13 +1,12 @@
 #include "target/cgroup_match.h"
 
-#include <limits.h>
 #include <string.h>
 
 #include "target/glob.h"
 
 static bool is_root(const char *path)
 {
-	return !*path || strcmp(path, ".") == 0;
+	return strcmp(path, ".") == 0;
 }
 
 /* The unit that a cgroup is named after, or NULL. Only these types have cgroups. */
@@ -28,15 +27,11 @@ static const char *unit_of(const char *path)
 static bool unit_matches(const char *pattern, const char *path)
 {
 	const char *unit = unit_of(path);
-	char service[NAME_MAX + 1];
+	
 
 	if (is_root(path))
 		return strcmp(pattern, "-.slice") == 0;
-	if (!unit)
-		return false;
-	/* As for systemctl, a name with no type is a service's. */
-	snprintf(service, sizeof(service), "%s.service", pattern);
-	return glob_match(pattern, unit) || strcmp(service, unit) == 0;
+	return unit && glob_match(pattern, unit);
 }
 
 static bool path_matches(const char *pattern, const char *path)

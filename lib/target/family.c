@@ -134,6 +134,21 @@ struct process *families_find_kin(const struct families *families, const struct 
 	return parent.session != orphan->session ? leader : NULL;
 }
 
+struct process *families_find_namesake(const struct families *families,
+                                       const struct proc_stat *orphan)
+{
+	struct proc_stat parent;
+
+	if (!orphan->forked || proc_stat_read(orphan->parent, orphan->parent, &parent) < 0 ||
+	    strcmp(parent.name, orphan->name) == 0)
+		return NULL;
+	for (struct process *kin = families->by_pid; kin; kin = kin->hh.next)
+		if ((!orphan->stack || !kin->stack) && kin->target.id.number <= orphan->start &&
+		    strcmp(kin->target.name, orphan->name) == 0)
+			return kin;
+	return NULL;
+}
+
 static int add_all(struct thread_map *map, const struct thread_map *other)
 {
 	for (size_t i = 0; i < other->count; i++)

@@ -171,6 +171,22 @@ static int note_elder(struct process_watch *watch, const struct proc_stat *stat)
 	return thread_map_add(&parent->elders, stat->tid);
 }
 
+/*
+ * A match that may or may not have inherited counters would be counted twice as a target, or never
+ * as an heir. It is counted once if it joins the family and all their counters are opened again.
+ */
+static void adopt_if_in_doubt(struct process_watch *watch, struct process *process,
+                              const struct proc_stat *stat)
+{
+	struct process *kin = families_find_namesake(&watch->families, stat);
+
+	if (!kin || kin == process)
+		return;
+	families_descend(&watch->families, process, kin, proc_birth(stat->start).latest_usec);
+	if (process->head != process)
+		process_reopen(process->head);
+}
+
 static int found_new(struct process_watch *watch, const struct proc_stat *stat)
 {
 	const struct hub_listener *listener = &watch->listener;
@@ -189,6 +205,8 @@ static int found_new(struct process_watch *watch, const struct proc_stat *stat)
 		                 proc_birth(stat->start).latest_usec);
 		if (!stat->forked)
 			check_exec(process);
+	} else if (listener->blind) {
+		adopt_if_in_doubt(watch, process, stat);
 	}
 	return 0;
 }

@@ -133,6 +133,12 @@ static void make_head(struct process *process)
 	report_later(process);
 }
 
+void process_reopen(struct process *head)
+{
+	head->detached = true;
+	report_later(head);
+}
+
 void process_detach(struct process *process, uint64_t usec)
 {
 	struct process *head = process->head;
@@ -144,8 +150,7 @@ void process_detach(struct process *process, uint64_t usec)
 		make_head(process);
 		end_if_extinct(head);
 	} else if (process->state != FAMILY_NEW && usec >= process->reported_usec) {
-		process->detached = true;
-		report_later(process);
+		process_reopen(process);
 	}
 }
 
@@ -191,7 +196,7 @@ static void report(struct process *process)
 	}
 	/* A new roster needs to know the heirs, so this waits for the judgement. */
 	if (process->state != FAMILY_ATTACHING && process->state != FAMILY_JUDGING &&
-	    TAKE(process->detached, false) && !process->dead)
+	    TAKE(process->detached, false) && (!process->dead || process->members))
 		watch_tell(base, detached, &process->target);
 }
 

@@ -27,6 +27,9 @@ void process_rename(struct process *process, const char *name);
 /* The kernel has taken its counters away, at that time. */
 void process_detach(struct process *process, uint64_t usec);
 
+/* Has the counters of a whole family opened again. */
+void process_reopen(struct process *head);
+
 void process_mark_dead(struct process *process);
 
 /* Asks the kernel, and marks it if it is dead. */

@@ -21,7 +21,7 @@ static int read_id(const char *sysfs, int cpu, const char *name, int *ret)
 
 static int package_key(const char *sysfs, int cpu, enum by by, struct topology_key *ret)
 {
-	int socket, core, die = 0;
+	int socket = 0, core = 0, die = 0;
 	int r = read_id(sysfs, cpu, "physical_package_id", &socket);
 
 	if (r < 0)

@@ -35,7 +35,10 @@ struct watch_ops {
 	void (*appeared)(void *userdata, struct target *target);
 	void (*ended)(void *userdata, struct target *target);
 	void (*renamed)(void *userdata, struct target *target);
-	/* The kernel took the counters off a task that goes on, as it does at a setuid exec. */
+	/*
+	 * The counters must be opened again, from a new roster. The kernel takes them off a task at a
+	 * setuid exec, for one.
+	 */
 	void (*detached)(void *userdata, struct target *target);
 	/* Once, when all that existed at the start has appeared. */
 	void (*synced)(void *userdata);

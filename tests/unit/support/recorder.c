@@ -1,0 +1,133 @@
+#include "support/recorder.h"
+
+void recorder_attach(struct recorder *recorder, struct target *target)
+{
+	AUTO_CLEAR(thread_map) threads = { 0 }, children = { 0 };
+	struct roster *roster;
+	int r;
+
+	assert_ok(roster_new(recorder->watch, target, &roster));
+	r = roster_list(roster, &threads, &children);
+	watch_attached(recorder->watch, target, r == 0 ? &children : NULL);
+	roster_free(roster);
+}
+
+static void on_appeared(void *userdata, struct target *target)
+{
+	struct recorder *recorder = userdata;
+
+	/* What had its path or pid before must have ended first. */
+	assert_null(target->path ? recorder_cgroup(recorder, target->path)
+	                         : recorder_task(recorder, target->id.tid ?: target->id.pid));
+	assert_true(recorder->count < RECORDER_TARGETS);
+	target->userdata = &recorder->targets[recorder->count];
+	recorder->targets[recorder->count++] = target;
+	recorder->appeared++;
+	if (!target->path && !recorder->manual)
+		recorder_attach(recorder, target);
+}
+
+static void on_ended(void *userdata, struct target *target)
+{
+	struct recorder *recorder = userdata;
+	struct target **slot = target->userdata;
+
+	assert_ptr_equal(*slot, target);
+	*slot = recorder->targets[--recorder->count];
+	(*slot)->userdata = slot;
+	recorder->ended++;
+}
+
+static void on_renamed(void *userdata, UNUSED struct target *target)
+{
+	((struct recorder *)userdata)->renamed++;
+}
+
+static void on_detached(void *userdata, UNUSED struct target *target)
+{
+	((struct recorder *)userdata)->detached++;
+}
+
+static void on_synced(void *userdata)
+{
+	assert_int_equal(((struct recorder *)userdata)->synced++, 0);
+}
+
+int recorder_setup(void **state)
+{
+	struct recorder *recorder = calloc(1, sizeof(*recorder));
+
+	*state = recorder;
+	if (!recorder)
+		return -ENOMEM;
+	return poller_new(&recorder->poller) ?: watch_hub_new(recorder->poller, &recorder->hub);
+}
+
+int recorder_teardown(void **state)
+{
+	struct recorder *recorder = *state;
+
+	recorder_stop(recorder);
+	watch_hub_free(recorder->hub);
+	poller_free(recorder->poller);
+	free(recorder);
+	return 0;
+}
+
+void recorder_stop(struct recorder *recorder)
+{
+	watch_free(TAKE_PTR(recorder->watch));
+	recorder->count = recorder->appeared = recorder->ended = 0;
+	recorder->renamed = recorder->detached = recorder->synced = 0;
+}
+
+int recorder_try(struct recorder *recorder, struct snapshot *saved, struct error *error)
+{
+	static const struct watch_ops ops = { on_appeared, on_ended, on_renamed, on_detached,
+		                              on_synced };
+
+	recorder_stop(recorder);
+	return watch_new(recorder->hub, &recorder->config, recorder->mode, &ops, recorder, saved,
+	                 &recorder->watch, error);
+}
+
+void recorder_start(struct recorder *recorder, const struct buffer *saved)
+{
+	struct snapshot in = { saved ? saved->data : NULL, saved ? saved->size : 0 };
+	struct error error;
+
+	if (recorder_try(recorder, saved ? &in : NULL, &error) < 0)
+		fail_msg("%s", error.message);
+	assert_int_equal(recorder->appeared, 0);
+	run_until(recorder, recorder->synced);
+}
+
+struct target *recorder_task(const struct recorder *recorder, pid_t id)
+{
+	for (size_t i = 0; i < recorder->count; i++)
+		if ((recorder->targets[i]->id.tid ?: recorder->targets[i]->id.pid) == id)
+			return recorder->targets[i];
+	return NULL;
+}
+
+struct target *recorder_cgroup(const struct recorder *recorder, const char *path)
+{
+	for (size_t i = 0; i < recorder->count; i++)
+		if (strcmp(recorder->targets[i]->path, path) == 0)
+			return recorder->targets[i];
+	return NULL;
+}
+
+static void do_nothing(UNUSED evutil_socket_t fd, UNUSED short what, UNUSED void *userdata)
+{
+}
+
+void recorder_turn(struct recorder *recorder)
+{
+	struct event *limit = evtimer_new(recorder->poller->base, do_nothing, NULL);
+
+	assert_non_null(limit);
+	slice_schedule(limit, 5 * USEC_PER_MSEC);
+	event_base_loop(recorder->poller->base, EVLOOP_ONCE);
+	event_free(limit);
+}

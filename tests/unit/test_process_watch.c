@@ -1,0 +1,430 @@
+/* Each test runs twice: with the proc connector, and in a network namespace, which has none. */
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "support/puppet.h"
+#include "support/recorder.h"
+
+static bool polling;
+static char name[16], glob[32];
+static char *patterns[] = { glob };
+static pid_t pids[2];
+
+static int teardown(void **state)
+{
+	puppets_end_all();
+	return recorder_teardown(state);
+}
+
+static struct recorder *watch_name(void **state, enum watch_mode mode)
+{
+	struct recorder *r = *state;
+
+	r->config = (struct set_config){ .scope = SCOPE_PROCESS, .patterns = patterns, .n_patterns = 1 };
+	r->mode = mode;
+	recorder_start(r, NULL);
+	return r;
+}
+
+static struct recorder *list_ids(void **state, enum scope scope, pid_t first, pid_t second)
+{
+	struct recorder *r = *state;
+
+	pids[0] = first;
+	pids[1] = second;
+	r->config = (struct set_config){ .scope = scope, .pids = pids, .n_pids = second ? 2 : 1 };
+	return r;
+}
+
+/* When a match has come and gone, all that happened before it has been dealt with. */
+static void catch_up(struct recorder *r)
+{
+	struct puppet *marker = puppet_new(name, 0);
+
+	run_until(r, recorder_task(r, marker->tid));
+	puppet_exit(marker);
+	run_until(r, !recorder_task(r, marker->tid));
+	r->appeared--;
+	r->ended--;
+}
+
+static void need_connector(const struct recorder *r)
+{
+	if (watch_note(r->watch))
+		skip_because(watch_note(r->watch));
+}
+
+static void assert_covers(struct recorder *r, pid_t target, size_t count, const pid_t *expected)
+{
+	AUTO_CLEAR(thread_map) threads = { 0 }, children = { 0 };
+	struct roster *roster;
+
+	assert_non_null(recorder_task(r, target));
+	assert_ok(roster_new(r->watch, recorder_task(r, target), &roster));
+	assert_ok(roster_list(roster, &threads, &children));
+	roster_free(roster);
+	assert_int_equal(threads.count, count);
+	for (size_t i = 0; i < count; i++)
+		assert_true(thread_map_has(&threads, expected[i]));
+}
+
+#define COVERS(r, target, ...)                                                                     \
+	assert_covers(r, (target)->tid, ARRAY_SIZE(((pid_t[]){ __VA_ARGS__ })), (pid_t[]){ __VA_ARGS__ })
+
+static void test_matches_come_and_go(void **state)
+{
+	struct puppet *early = puppet_new(name, 0), *late = puppet_new("other", 0);
+	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
+
+	assert_int_equal(r->count, 1);
+	assert_string_equal(recorder_task(r, early->tid)->name, name);
+	assert_false(watch_target_has_gone(r->watch, recorder_task(r, early->tid)));
+	if (polling)
+		assert_contains(watch_note(r->watch), "scanning /proc");
+	puppet_rename(late, name);
+	run_until(r, recorder_task(r, late->tid));
+	puppet_exit(early);
+	run_until(r, r->ended == 1);
+	assert_null(recorder_task(r, early->tid));
+	assert_int_equal(r->appeared, 2);
+}
+
+static void test_older_workers_are_targets_and_later_ones_heirs(void **state)
+{
+	struct puppet *master = puppet_new(name, 0), *older = puppet_fork(master);
+	struct puppet *stranger = puppet_fork(master), *later, *grandchild;
+	struct recorder *r;
+
+	puppet_rename(stranger, "other");
+	r = watch_name(state, WATCH_OUTERMOST);
+	assert_int_equal(r->count, 2);
+	later = puppet_fork(master);
+	grandchild = puppet_fork(later);
+	/* Before the watch has heard of them, and after. */
+	COVERS(r, master, master->tid, later->tid, grandchild->tid);
+	catch_up(r);
+	COVERS(r, master, master->tid, later->tid, grandchild->tid);
+	COVERS(r, older, older->tid);
+	assert_int_equal(r->appeared, 2);
+}
+
+static void test_heirs_keep_a_target_alive(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0), *middle, *daemon;
+	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
+
+	middle = puppet_fork(parent);
+	puppet_setsid(middle);
+	daemon = puppet_fork(middle);
+	puppet_exit(middle);
+	puppet_exit(parent);
+	assert_false(watch_target_has_gone(r->watch, recorder_task(r, parent->tid)));
+	catch_up(r);
+	assert_int_equal(r->appeared, 1);
+	COVERS(r, parent, daemon->tid);
+	puppet_exit(daemon);
+	run_until(r, r->count == 0);
+}
+
+static void test_children_born_during_the_attach(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0), *before, *middle, *orphan, *after;
+	AUTO_CLEAR(thread_map) threads = { 0 }, children = { 0 };
+	struct recorder *r = *state;
+	struct roster *roster;
+
+	r->manual = true;
+	watch_name(state, WATCH_OUTERMOST);
+	r->manual = false;
+	assert_ok(roster_new(r->watch, r->targets[0], &roster));
+	before = puppet_fork(parent);
+	puppet_rename(before, "other");
+	middle = puppet_fork(parent);
+	orphan = puppet_fork(middle);
+	puppet_exit(middle);
+	/* Start times, which are all that a scan has, are only good to 10 ms. */
+	usleep(20000);
+	assert_ok(roster_list(roster, &threads, &children));
+	after = puppet_fork(parent);
+	catch_up(r);
+	assert_int_equal(r->appeared, 1);
+
+	watch_attached(r->watch, recorder_task(r, parent->tid), &children);
+	roster_free(roster);
+	run_until(r, recorder_task(r, before->tid) && recorder_task(r, orphan->tid));
+	catch_up(r);
+	assert_int_equal(r->appeared, 3);
+	COVERS(r, parent, parent->tid, after->tid);
+}
+
+static void test_without_counters_there_are_no_heirs(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0), *child, *heir;
+	struct recorder *r = *state;
+
+	r->manual = true;
+	watch_name(state, WATCH_OUTERMOST);
+	r->manual = false;
+	watch_attached(r->watch, r->targets[0], NULL);
+	child = puppet_fork(parent);
+	run_until(r, recorder_task(r, child->tid));
+
+	recorder_attach(r, recorder_task(r, parent->tid));
+	heir = puppet_fork(parent);
+	catch_up(r);
+	assert_int_equal(r->appeared, 2);
+	COVERS(r, parent, parent->tid, heir->tid);
+}
+
+static void test_a_listed_parent_and_child(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0), *child = puppet_fork(parent), *heir;
+	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, child->tid);
+
+	puppet_fork(parent);
+	recorder_start(r, NULL);
+	heir = puppet_fork(child);
+	assert_int_equal(r->count, 2);
+	COVERS(r, parent, parent->tid);
+	COVERS(r, child, child->tid, heir->tid);
+}
+
+static void test_wrong_ids(void **state)
+{
+	struct puppet *process = puppet_new(name, 0), *thread = puppet_thread(process);
+	struct error error;
+
+	assert_int_equal(recorder_try(list_ids(state, SCOPE_PID, thread->tid, 0), NULL, &error), -ESRCH);
+	assert_contains(error.message, "is a thread of process");
+	puppet_exit(thread);
+	assert_int_equal(recorder_try(list_ids(state, SCOPE_PID, process->tid, INT32_MAX), NULL, &error),
+	                 -ESRCH);
+	assert_contains(error.message, "no process 2147483647");
+	assert_int_equal(recorder_try(list_ids(state, SCOPE_TID, process->tid, INT32_MAX), NULL, &error),
+	                 -ESRCH);
+	assert_contains(error.message, "no thread 2147483647");
+}
+
+static void test_each_later_descendant(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0), *older = puppet_fork(parent), *child;
+	struct recorder *r;
+
+	puppet_rename(older, "other");
+	r = watch_name(state, WATCH_EACH);
+	puppet_fork(older);
+	child = puppet_fork(parent);
+	puppet_rename(child, "a) Z 1 (\n");
+	catch_up(r);
+	assert_int_equal(r->count, 2);
+	assert_string_equal(recorder_task(r, child->tid)->name, "a) Z 1 (\n");
+	COVERS(r, parent, parent->tid);
+	puppet_rename(child, "again");
+	run_until(r, r->renamed == 1);
+	puppet_exit(parent);
+	assert_true(watch_target_has_gone(r->watch, recorder_task(r, parent->tid)));
+	run_until(r, r->count == 1);
+}
+
+static void test_a_zombie_leader(void **state)
+{
+	struct puppet *leader = puppet_new(name, 0), *heir, *threads[2];
+	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
+
+	/* The target has a pidfd, and the heir has none. */
+	heir = puppet_fork(leader);
+	threads[0] = puppet_thread(leader);
+	threads[1] = puppet_thread(heir);
+	puppet_exit(leader);
+	puppet_exit(heir);
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
+		catch_up(r);
+		assert_int_equal(r->count, 1);
+		puppet_exit(threads[i]);
+	}
+	run_until(r, r->count == 0);
+}
+
+static void test_threads(void **state)
+{
+	struct puppet *leader = puppet_new(name, 0), *early = puppet_thread(leader), *late, *child;
+	struct recorder *r = watch_name(state, WATCH_THREADS);
+
+	assert_int_equal(r->count, 2);
+	late = puppet_thread(early);
+	child = puppet_fork(leader);
+	run_until(r, recorder_task(r, late->tid) && recorder_task(r, child->tid));
+	assert_int_equal(recorder_task(r, late->tid)->id.pid, leader->tid);
+	COVERS(r, late, late->tid);
+	puppet_rename(late, "worker");
+	run_until(r, r->renamed == 1);
+	assert_string_equal(recorder_task(r, late->tid)->name, "worker");
+	puppet_exit(leader);
+	assert_true(watch_target_has_gone(r->watch, recorder_task(r, leader->tid)));
+	puppet_exit(early);
+	run_until(r, r->ended == 2);
+	assert_int_equal(r->count, 2);
+}
+
+static void test_listed_threads_stand_alone(void **state)
+{
+	struct puppet *leader = puppet_new(name, 0), *a = puppet_thread(leader), *b = puppet_thread(a);
+	struct recorder *r = list_ids(state, SCOPE_TID, a->tid, b->tid);
+	AUTO_CLEAR(buffer) saved = { 0 };
+
+	recorder_start(r, NULL);
+	assert_int_equal(r->count, 2);
+	watch_save(r->watch, &saved);
+	puppet_exit(a);
+	recorder_start(r, &saved);
+	assert_int_equal(r->count, 1);
+	puppet_thread(b);
+	puppet_exit(b);
+	run_until(r, r->count == 0);
+	assert_int_equal(r->appeared, 1);
+}
+
+static void test_a_name_that_makes_no_event(void **state)
+{
+	struct recorder *r = watch_name(state, WATCH_EACH);
+	AUTO_CLOSE int fd = open("/proc/self/comm", O_WRONLY | O_CLOEXEC);
+
+	assert_int_equal(write(fd, name, strlen(name)), strlen(name));
+	run_until(r, recorder_task(r, getpid()));
+	prctl(PR_SET_NAME, "test");
+}
+
+static void test_a_reused_pid(void **state)
+{
+	struct puppet *first = puppet_new(name, 0);
+	struct recorder *r = watch_name(state, WATCH_EACH);
+	struct target_id id = r->targets[0]->id;
+
+	if (geteuid() != 0)
+		skip_because("choosing a pid needs root");
+	usleep(20000);
+	puppet_exit(first);
+	puppet_new(name, id.pid);
+	run_until(r, r->appeared == 2);
+	assert_int_equal(r->ended, 1);
+	assert_int_equal(r->targets[0]->id.pid, id.pid);
+	assert_int_not_equal(r->targets[0]->id.number, id.number);
+}
+
+static void test_restore(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0), *doomed = puppet_new(name, 0);
+	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
+	struct puppet *known = puppet_fork(parent), *unheard, *middle, *orphan, *newcomer;
+	AUTO_CLEAR(buffer) saved = { 0 };
+
+	catch_up(r);
+	watch_save(r->watch, &saved);
+	recorder_stop(r);
+	puppet_exit(doomed);
+	unheard = puppet_fork(known);
+	middle = puppet_fork(parent);
+	orphan = puppet_fork(middle);
+	puppet_exit(middle);
+	newcomer = puppet_new(name, 0);
+
+	recorder_start(r, &saved);
+	assert_int_equal(r->appeared, 2);
+	COVERS(r, newcomer, newcomer->tid);
+	COVERS(r, parent, parent->tid, known->tid, unheard->tid, orphan->tid);
+}
+
+static void test_damaged_state(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0);
+	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
+	AUTO_CLEAR(buffer) saved = { 0 };
+	uint64_t seed = 1;
+
+	puppet_fork(parent);
+	catch_up(r);
+	watch_save(r->watch, &saved);
+	for (size_t size = 0; size < saved.size; size += 8)
+		assert_int_equal(recorder_try(r, &(struct snapshot){ saved.data, size }, NULL), -EBADMSG);
+	for (size_t at = 0; at < saved.size; at += 8) {
+		char old = TAKE(saved.data[at], (char)(test_random(&seed) % 5));
+		int result = recorder_try(r, &(struct snapshot){ saved.data, saved.size }, NULL);
+
+		assert_true(result == 0 || result == -EBADMSG);
+		run_until(r, result < 0 || r->synced);
+		saved.data[at] = old;
+	}
+}
+
+static void test_more_targets_than_pidfds(void **state)
+{
+	struct recorder *r = watch_name(state, WATCH_EACH);
+	struct rlimit old, low;
+
+	assert_ok(getrlimit(RLIMIT_NOFILE, &old));
+	low = (struct rlimit){ 40, old.rlim_max };
+	assert_ok(setrlimit(RLIMIT_NOFILE, &low));
+	for (int i = 0; i < 50; i++)
+		puppet_new(name, 0);
+	run_until(r, r->count == 50);
+	puppets_end_all();
+	run_until(r, r->count == 0);
+	assert_ok(setrlimit(RLIMIT_NOFILE, &old));
+}
+
+static void test_overflow(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0), *doomed = puppet_new(name, 0), *heir, *late;
+	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
+
+	need_connector(r);
+	for (int i = 0; i < 30000; i++)
+		prctl(PR_SET_NAME, "test");
+	heir = puppet_fork(parent);
+	late = puppet_new(name, 0);
+	puppet_exit(doomed);
+	run_until(r, recorder_task(r, late->tid) && r->ended == 1);
+	assert_contains(watch_note(r->watch), "overflowed");
+	catch_up(r);
+	assert_int_equal(r->appeared, 3);
+	COVERS(r, parent, parent->tid, heir->tid);
+}
+
+#define TEST(function) cmocka_unit_test_setup_teardown(function, recorder_setup, teardown)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(test_matches_come_and_go),
+		TEST(test_older_workers_are_targets_and_later_ones_heirs),
+		TEST(test_heirs_keep_a_target_alive),
+		TEST(test_children_born_during_the_attach),
+		TEST(test_without_counters_there_are_no_heirs),
+		TEST(test_a_listed_parent_and_child),
+		TEST(test_wrong_ids),
+		TEST(test_each_later_descendant),
+		TEST(test_a_zombie_leader),
+		TEST(test_threads),
+		TEST(test_listed_threads_stand_alone),
+		TEST(test_a_name_that_makes_no_event),
+		TEST(test_a_reused_pid),
+		TEST(test_restore),
+		TEST(test_damaged_state),
+		TEST(test_more_targets_than_pidfds),
+	};
+	const struct CMUnitTest connector_tests[] = { TEST(test_overflow) };
+	int failed;
+
+	snprintf(name, sizeof(name), "w%d-x", getpid());
+	snprintf(glob, sizeof(glob), "w%d-*", getpid());
+	failed = cmocka_run_group_tests(tests, NULL, NULL);
+	failed += cmocka_run_group_tests(connector_tests, NULL, NULL);
+	polling = unshare(CLONE_NEWNET) == 0;
+	if (!polling)
+		print_message("skipped the runs without the connector: needs root\n");
+	else
+		failed += cmocka_run_group_tests(tests, NULL, NULL);
+	return failed;
+}
