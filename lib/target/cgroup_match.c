@@ -27,7 +27,6 @@ static const char *unit_of(const char *path)
 static bool unit_matches(const char *pattern, const char *path)
 {
 	const char *unit = unit_of(path);
-	
 
 	if (is_root(path))
 		return strcmp(pattern, "-.slice") == 0;

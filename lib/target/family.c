@@ -105,33 +105,52 @@ void families_descend(struct families *families, struct process *child,
 		families_move(families, child, child);
 }
 
-static bool has_same_image(const struct proc_stat *stat, uint64_t stack, pid_t session,
-                           const char *name)
+/* Whether it has made no exec, and yet is no copy of its present parent. */
+static bool is_stray_copy(const struct proc_stat *stat, const struct proc_stat *parent)
 {
-	if (stat->stack && stack)
-		return stat->stack == stack;
-	return stat->session == session && strcmp(stat->name, name) == 0;
+	if (!stat->forked)
+		return false;
+	if (stat->stack && parent->stack)
+		return stat->stack != parent->stack;
+	return strcmp(stat->name, parent->name) != 0 &&
+	       (stat->session != parent->session || parent->tid == 1);
+}
+
+static bool is_namesake(const struct process *kin, const struct proc_stat *orphan)
+{
+	return (!orphan->stack || !kin->stack) && strcmp(kin->target.name, orphan->name) == 0;
+}
+
+static bool is_original(const struct process *kin, const struct proc_stat *orphan)
+{
+	return (orphan->stack && orphan->stack == kin->stack) ||
+	       (is_namesake(kin, orphan) && kin->session == orphan->session);
+}
+
+static struct process *find_older(const struct families *families, const struct proc_stat *orphan,
+                                  bool (*fits)(const struct process *, const struct proc_stat *))
+{
+	for (struct process *kin = families->by_pid; kin; kin = kin->hh.next)
+		if (kin->target.id.number <= orphan->start && fits(kin, orphan))
+			return kin;
+	return NULL;
 }
 
 /*
- * Two things outlast a parent: only the descendants of a session's leader are in its session, and a
- * process that has made no exec is a copy of its ancestor. Either shows an orphan only if the
- * present parent does not share it.
+ * Two things outlast a parent: a process that has made no exec is a copy of its ancestor, and only
+ * the descendants of a session's leader are in its session.
  */
 struct process *families_find_kin(const struct families *families, const struct proc_stat *orphan)
 {
-	struct process *leader = families_find(families, orphan->session);
+	struct process *leader = families_find(families, orphan->session), *original = NULL;
 	struct proc_stat parent;
 
 	if ((!leader && !orphan->forked) || !families->by_pid ||
 	    proc_stat_read(orphan->parent, orphan->parent, &parent) < 0)
 		return NULL;
-	if (orphan->forked && !has_same_image(orphan, parent.stack, parent.session, parent.name))
-		for (struct process *kin = families->by_pid; kin; kin = kin->hh.next)
-			if (kin->target.id.number <= orphan->start &&
-			    has_same_image(orphan, kin->stack, kin->session, kin->target.name))
-				return kin;
-	return parent.session != orphan->session ? leader : NULL;
+	if (is_stray_copy(orphan, &parent))
+		original = find_older(families, orphan, is_original);
+	return original ?: parent.session != orphan->session ? leader : NULL;
 }
 
 struct process *families_find_namesake(const struct families *families,
@@ -140,13 +159,9 @@ struct process *families_find_namesake(const struct families *families,
 	struct proc_stat parent;
 
 	if (!orphan->forked || proc_stat_read(orphan->parent, orphan->parent, &parent) < 0 ||
-	    strcmp(parent.name, orphan->name) == 0)
+	    !is_stray_copy(orphan, &parent))
 		return NULL;
-	for (struct process *kin = families->by_pid; kin; kin = kin->hh.next)
-		if ((!orphan->stack || !kin->stack) && kin->target.id.number <= orphan->start &&
-		    strcmp(kin->target.name, orphan->name) == 0)
-			return kin;
-	return NULL;
+	return find_older(families, orphan, is_namesake);
 }
 
 static int add_all(struct thread_map *map, const struct thread_map *other)
@@ -232,7 +247,7 @@ static int load_process(struct families *families, struct snapshot *in, struct p
 	stat.session = (pid_t)snapshot_get(in);
 	snprintf(stat.name, sizeof(stat.name), "%s", snapshot_get_string(in) ?: "");
 	in_table = snapshot_get_below(in, 2);
-	if (in->failed || (in_table && families_find(families, stat.tid)))
+	if (in->failed || (in_table ? families_find(families, stat.tid) != NULL : head != NULL))
 		return -EBADMSG;
 	process = add(families, &stat, in_table);
 	if (!process)

@@ -172,42 +172,33 @@ static int note_elder(struct process_watch *watch, const struct proc_stat *stat)
 }
 
 /*
- * A match that may or may not have inherited counters would be counted twice as a target, or never
- * as an heir. It is counted once if it joins the family and all their counters are opened again.
+ * Without the right to trace it, an orphan is only known by its name. If it matches, it would be
+ * counted twice as a target if it has inherited counters, and never as an heir if it has not. It is
+ * counted once if it joins the family and all their counters are opened again.
  */
-static void adopt_if_in_doubt(struct process_watch *watch, struct process *process,
-                              const struct proc_stat *stat)
-{
-	struct process *kin = families_find_namesake(&watch->families, stat);
-
-	if (!kin || kin == process)
-		return;
-	families_descend(&watch->families, process, kin, proc_birth(stat->start).latest_usec);
-	if (process->head != process)
-		process_reopen(process->head);
-}
-
 static int found_new(struct process_watch *watch, const struct proc_stat *stat)
 {
 	const struct hub_listener *listener = &watch->listener;
-	const struct process *ancestor = find_ancestor(watch, stat);
+	const struct process *ancestor = find_ancestor(watch, stat), *namesake = NULL;
+	bool matching = matches(watch, stat);
 	struct process *process;
 
-	if (!ancestor && !matches(watch, stat))
+	if (!ancestor && !matching)
 		return listener->has_scanned || listener->blind ? 0 : note_elder(watch, stat);
+	if (matching && listener->blind && !families_find(&watch->families, stat->parent))
+		namesake = families_find_namesake(&watch->families, stat);
 	/* At the horizon it did not match yet. */
 	process = process_watch_add(watch, stat, ancestor ? 0 : listener->horizon_usec);
 	if (!process)
 		return -ENOMEM;
 	process->in_scan = true;
-	if (ancestor) {
-		families_descend(&watch->families, process, ancestor,
+	if (ancestor || namesake)
+		families_descend(&watch->families, process, ancestor ?: namesake,
 		                 proc_birth(stat->start).latest_usec);
-		if (!stat->forked)
-			check_exec(process);
-	} else if (listener->blind) {
-		adopt_if_in_doubt(watch, process, stat);
-	}
+	if (namesake && process->head != process)
+		process_reopen(process->head);
+	if (ancestor && !stat->forked)
+		check_exec(process);
 	return 0;
 }
 

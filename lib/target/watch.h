@@ -36,8 +36,8 @@ struct watch_ops {
 	void (*ended)(void *userdata, struct target *target);
 	void (*renamed)(void *userdata, struct target *target);
 	/*
-	 * The counters must be opened again, from a new roster. The kernel takes them off a task at a
-	 * setuid exec, for one.
+	 * The counters must be opened again, from a new roster. The kernel takes them off a task at
+	 * a setuid exec, for one.
 	 */
 	void (*detached)(void *userdata, struct target *target);
 	/* Once, when all that existed at the start has appeared. */

@@ -268,14 +268,10 @@ static void test_finding_the_mount(UNUSED void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(test_with_inotify),
-		TEST(test_without_inotify),
-		TEST(test_out_of_watches),
-		TEST(test_nested_matches),
-		TEST(test_units),
-		TEST(test_thousands_take_many_turns),
-		TEST(test_overflow),
-		cmocka_unit_test(test_finding_the_mount),
+		TEST(test_with_inotify),   TEST(test_without_inotify),
+		TEST(test_out_of_watches), TEST(test_nested_matches),
+		TEST(test_units),          TEST(test_thousands_take_many_turns),
+		TEST(test_overflow),       cmocka_unit_test(test_finding_the_mount),
 	};
 
 	cgroup_mount_find(&mount_point, NULL);

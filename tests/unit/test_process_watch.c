@@ -22,7 +22,9 @@ static struct recorder *watch_name(void **state, enum watch_mode mode)
 {
 	struct recorder *r = *state;
 
-	r->config = (struct set_config){ .scope = SCOPE_PROCESS, .patterns = patterns, .n_patterns = 1 };
+	r->config = (struct set_config){ .scope = SCOPE_PROCESS,
+		                         .patterns = patterns,
+		                         .n_patterns = 1 };
 	r->mode = mode;
 	recorder_start(r, NULL);
 	return r;
@@ -71,7 +73,8 @@ static void assert_covers(struct recorder *r, pid_t target, size_t count, const 
 }
 
 #define COVERS(r, target, ...)                                                                     \
-	assert_covers(r, (target)->tid, ARRAY_SIZE(((pid_t[]){ __VA_ARGS__ })), (pid_t[]){ __VA_ARGS__ })
+	assert_covers(r, (target)->tid, ARRAY_SIZE(((pid_t[]){ __VA_ARGS__ })),                    \
+	              (pid_t[]){ __VA_ARGS__ })
 
 static void test_matches_come_and_go(void **state)
 {
@@ -196,14 +199,17 @@ static void test_wrong_ids(void **state)
 	struct puppet *process = puppet_new(name, 0), *thread = puppet_thread(process);
 	struct error error;
 
-	assert_int_equal(recorder_try(list_ids(state, SCOPE_PID, thread->tid, 0), NULL, &error), -ESRCH);
+	assert_int_equal(recorder_try(list_ids(state, SCOPE_PID, thread->tid, 0), NULL, &error),
+	                 -ESRCH);
 	assert_contains(error.message, "is a thread of process");
 	puppet_exit(thread);
-	assert_int_equal(recorder_try(list_ids(state, SCOPE_PID, process->tid, INT32_MAX), NULL, &error),
-	                 -ESRCH);
+	assert_int_equal(
+	        recorder_try(list_ids(state, SCOPE_PID, process->tid, INT32_MAX), NULL, &error),
+	        -ESRCH);
 	assert_contains(error.message, "no process 2147483647");
-	assert_int_equal(recorder_try(list_ids(state, SCOPE_TID, process->tid, INT32_MAX), NULL, &error),
-	                 -ESRCH);
+	assert_int_equal(
+	        recorder_try(list_ids(state, SCOPE_TID, process->tid, INT32_MAX), NULL, &error),
+	        -ESRCH);
 	assert_contains(error.message, "no thread 2147483647");
 }
 
@@ -270,7 +276,8 @@ static void test_threads(void **state)
 
 static void test_listed_threads_stand_alone(void **state)
 {
-	struct puppet *leader = puppet_new(name, 0), *a = puppet_thread(leader), *b = puppet_thread(a);
+	struct puppet *leader = puppet_new(name, 0), *a = puppet_thread(leader),
+	              *b = puppet_thread(a);
 	struct recorder *r = list_ids(state, SCOPE_TID, a->tid, b->tid);
 	AUTO_CLEAR(buffer) saved = { 0 };
 
@@ -347,7 +354,8 @@ static void test_damaged_state(void **state)
 	catch_up(r);
 	watch_save(r->watch, &saved);
 	for (size_t size = 0; size < saved.size; size += 8)
-		assert_int_equal(recorder_try(r, &(struct snapshot){ saved.data, size }, NULL), -EBADMSG);
+		assert_int_equal(recorder_try(r, &(struct snapshot){ saved.data, size }, NULL),
+		                 -EBADMSG);
 	for (size_t at = 0; at < saved.size; at += 8) {
 		char old = TAKE(saved.data[at], (char)(test_random(&seed) % 5));
 		int result = recorder_try(r, &(struct snapshot){ saved.data, saved.size }, NULL);

@@ -22,7 +22,9 @@ static struct layout_event events[] = { { (char *)"faults", NULL, 1 },
 
 /* They start with a reference that is never dropped. */
 static struct layout both = { 1, (char *)"s", "e", 1, BY_CGROUP, USEC_PER_SEC, events, 2 };
-static struct layout clock_only = { 1, (char *)"s", "e", 2, BY_CGROUP, USEC_PER_SEC, events + 1, 1 };
+static struct layout clock_only = {
+	1, (char *)"s", "e", 2, BY_CGROUP, USEC_PER_SEC, events + 1, 1
+};
 
 static int setup(void **state)
 {
@@ -53,7 +55,8 @@ static struct sample_row *add(struct fixture *f, const char *key, uint64_t seria
 	snprintf(f->keys[i], sizeof(f->keys[i]), "%s", key);
 	f->values[i][0] = f->values[i][1] =
 	        (struct value){ .delta = delta, .total = total, .coverage = 1, .has_total = true };
-	f->rows[i] = (struct sample_row){ .key = f->keys[i], .serial = serial, .values = f->values[i] };
+	f->rows[i] =
+	        (struct sample_row){ .key = f->keys[i], .serial = serial, .values = f->values[i] };
 	return &f->rows[i];
 }
 
@@ -71,7 +74,9 @@ static const char *tick(struct fixture *f, unsigned second)
 
 static void test_peak_against_a_full_record(UNUSED void **state)
 {
-	enum { COUNT = 3000 };
+	enum {
+		COUNT = 3000
+	};
 	uint32_t seconds[COUNT], now = 0;
 	struct peak peak = { 0 };
 	uint64_t seed = 3;
@@ -80,7 +85,8 @@ static void test_peak_against_a_full_record(UNUSED void **state)
 	for (size_t i = 0; i < COUNT; i++) {
 		float expected = NAN;
 
-		now += test_random(&seed) % 100 == 0 ? test_random(&seed) % 130 : test_random(&seed) % 2;
+		now += test_random(&seed) % 100 == 0 ? test_random(&seed) % 130
+		                                     : test_random(&seed) % 2;
 		seconds[i] = now;
 		rates[i] = test_random(&seed) % 4 == 0 ? NAN : (float)(test_random(&seed) % 100000);
 		peak_add(&peak, now, rates[i]);
@@ -107,8 +113,9 @@ static void test_values_and_units(void **state)
 	assert_contains(page, "coverage_ratio{set=\"s\",event=\"faults\",cgroup=\"off\"} 0\n");
 	assert_null(strstr(page, "total{set=\"s\",event=\"faults\",cgroup=\"off\"}"));
 	assert_null(strstr(page, "rate{set=\"s\",event=\"faults\",cgroup=\"off\"}"));
-	assert_true(exposition_base_unit(&(struct layout_event){ NULL, (char *)"MiB", 6.103515625e-5 })
-	                    .scale == 64);
+	assert_true(
+	        exposition_base_unit(&(struct layout_event){ NULL, (char *)"MiB", 6.103515625e-5 })
+	                .scale == 64);
 }
 
 static void test_a_reused_key_is_one_series(void **state)

@@ -88,8 +88,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_keys),
-		cmocka_unit_test_setup_teardown(test_polls_where_there_are_no_uevents, recorder_setup,
-		                                recorder_teardown),
+		cmocka_unit_test_setup_teardown(test_polls_where_there_are_no_uevents,
+		                                recorder_setup, recorder_teardown),
 	};
 	int failed;
 

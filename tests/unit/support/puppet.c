@@ -16,7 +16,13 @@
 /* Should the test crash, they end by themselves. */
 #define LIFETIME_SECONDS 120
 
-enum { FORK, THREAD, RENAME, SETSID, EXIT };
+enum {
+	FORK,
+	THREAD,
+	RENAME,
+	SETSID,
+	EXIT
+};
 
 /* Shared between all of them. */
 static struct puppet *puppets;
@@ -27,7 +33,7 @@ static void *obey(void *argument)
 	struct puppet *self = argument;
 	pthread_t thread;
 
-	for (;;) {
+	do {
 		self->tid = gettid();
 		alarm(LIFETIME_SECONDS);
 		sem_post(&self->done);
@@ -43,10 +49,10 @@ static void *obey(void *argument)
 			prctl(PR_SET_NAME, self->name);
 		} else if (self->command == SETSID) {
 			setsid();
-		} else {
-			syscall(SYS_exit, 0);
 		}
-	}
+	} while (self->command != EXIT);
+	syscall(SYS_exit, 0);
+	return NULL;
 }
 
 static struct puppet *allocate(void)

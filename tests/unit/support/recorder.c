@@ -16,9 +16,11 @@ static void on_appeared(void *userdata, struct target *target)
 {
 	struct recorder *recorder = userdata;
 
-	/* What had its path or pid before must have ended first. */
-	assert_null(target->path ? recorder_cgroup(recorder, target->path)
-	                         : recorder_task(recorder, target->id.tid ?: target->id.pid));
+	/* What had its path or pid must have ended first, unless it lives on in its heirs. */
+	if (target->path)
+		assert_null(recorder_cgroup(recorder, target->path));
+	else if (recorder->mode != WATCH_OUTERMOST)
+		assert_null(recorder_task(recorder, target->id.tid ?: target->id.pid));
 	assert_true(recorder->count < RECORDER_TARGETS);
 	target->userdata = &recorder->targets[recorder->count];
 	recorder->targets[recorder->count++] = target;

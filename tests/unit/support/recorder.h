@@ -46,4 +46,4 @@ void recorder_turn(struct recorder *recorder);
 #define run_until(recorder, condition)                                                             \
 	for (uint64_t end_ = boot_usec() + USEC_PER_MINUTE; !(condition); recorder_turn(recorder)) \
 		if (boot_usec() > end_)                                                            \
-			fail_msg("waited a minute for %s", #condition)
+	fail_msg("waited a minute for %s", #condition)
