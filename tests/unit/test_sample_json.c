@@ -1,0 +1,126 @@
+/* The sample encoder, with jansson as the judge of what it writes. */
+#include <jansson.h>
+#include <math.h>
+
+#include "base/text.h"
+#include "set/sample_json.h"
+#include "support/test.h"
+
+static char plain[] = "a", odd[] = "an \"odd\" name \\ that is longer than one block of the copy";
+static struct layout_event events[] = { { .name = plain }, { .name = odd } };
+static struct metric_config metrics[] = { { .name = plain }, { .name = odd } };
+static struct layout layout = { .references = 1,
+	                        .set = plain,
+	                        .epoch = "e",
+	                        .generation = 2,
+	                        .events = events,
+	                        .n_events = 2,
+	                        .metrics = metrics,
+	                        .n_metrics = 2 };
+
+static json_t *encode(const struct sample *sample, size_t max_bytes)
+{
+	AUTO_CLEAR(sample_encoder) encoder = { 0 };
+	AUTO_CLEAR(buffer) out = { 0 };
+	json_t *json;
+
+	sample_encode(&encoder, sample, max_bytes, &out);
+	assert_true(out.size <= max_bytes);
+	json = json_loadb(out.data, out.size, JSON_REJECT_DUPLICATES, NULL);
+	assert_non_null(json);
+	return json;
+}
+
+static void assert_json(json_t *actual, json_t *expected)
+{
+	assert_non_null(expected);
+	if (!json_equal(actual, expected))
+		fail_msg("%s", json_dumps(actual, 0));
+	json_decref(actual);
+	json_decref(expected);
+}
+
+static void every_member_is_written(UNUSED void **state)
+{
+	struct value values[] = {
+		{ .delta = INT64_MAX,
+		  .total = INT64_MAX,
+		  .coverage = 0.0625f,
+		  .has_total = true,
+		  .estimated = true },
+		{ .reason = REASON_UNSUPPORTED },
+	};
+	struct sample_row row = { .key = "7",
+		                  .name = "n",
+		                  .id = 9,
+		                  .gone = true,
+		                  .values = values,
+		                  .metrics = (double[]){ NAN, 1.5e-9 } };
+	struct sample sample = { .layout = &layout,
+		                 .first_seq = 3,
+		                 .seq = 4,
+		                 .time_usec = 5,
+		                 .duration_usec = 6,
+		                 .partial = true,
+		                 .rows = &row,
+		                 .n_rows = 1,
+		                 .omitted_rows = 8 };
+
+	assert_json(encode(&sample, SIZE_MAX),
+	            json_pack("{ss ss si si si si si sb si s[{ss si ss sb s{sf} s{s{sI sI sf sb} "
+	                      "s{ss}}}]}",
+	                      "set", "a", "epoch", "e", "generation", 2, "firstSeq", 3, "seq", 4,
+	                      "timeUsec", 5, "durationUsec", 6, "partial", 1, "omittedRows", 8,
+	                      "rows", "key", "7", "id", 9, "name", "n", "gone", 1, "metrics", odd,
+	                      1.5e-9, "values", "a", "delta", (json_int_t)INT64_MAX, "total",
+	                      (json_int_t)INT64_MAX, "coverage", 0.0625, "estimated", 1, odd,
+	                      "reason", "unsupported"));
+
+	sample = (struct sample){ .layout = &layout };
+	assert_json(encode(&sample, SIZE_MAX),
+	            json_pack("{ss ss si si si si s[]}", "set", "a", "epoch", "e", "generation", 2,
+	                      "seq", 0, "timeUsec", 0, "durationUsec", 0, "rows"));
+}
+
+static void any_name_reads_back_and_no_row_is_lost_in_silence(UNUSED void **state)
+{
+	struct value values[2] = { { .coverage = 1 }, { .coverage = 1 } };
+	double none[] = { NAN, INFINITY };
+	struct sample_row rows[200];
+	struct sample sample = { .layout = &layout, .rows = rows, .n_rows = ARRAY_SIZE(rows) };
+	char *keys[ARRAY_SIZE(rows)];
+	uint64_t seed = 3;
+
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		char bytes[200] = { 0 };
+
+		for (size_t j = 0; j < i; j++)
+			bytes[j] = (char)(j % 7 == 0 ? 0xc2 : test_random(&seed) % 255 + 1);
+		keys[i] = text_dup_valid(bytes);
+		rows[i] = (struct sample_row){ .key = keys[i], .values = values, .metrics = none };
+	}
+	for (size_t limit = 512; limit < 1000000; limit *= 2) {
+		json_t *json = encode(&sample, limit), *written = json_object_get(json, "rows");
+		json_int_t omitted = json_integer_value(json_object_get(json, "omittedRows"));
+
+		assert_int_equal(json_array_size(written) + (size_t)omitted, ARRAY_SIZE(rows));
+		assert_true(limit < 500000 || omitted == 0);
+		for (size_t i = 0; i < json_array_size(written); i++)
+			assert_string_equal(json_string_value(json_object_get(
+			                            json_array_get(written, i), "key")),
+			                    keys[i]);
+		json_decref(json);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+		free(keys[i]);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_member_is_written),
+		cmocka_unit_test(any_name_reads_back_and_no_row_is_lost_in_silence),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
