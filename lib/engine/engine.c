@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include <stdarg.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/digest.h"
@@ -13,6 +14,10 @@
 
 /* With targets that never stop coming, the set must still get ready. */
 #define STARTING_LIMIT_USEC (10 * USEC_PER_SEC)
+
+/* When to try again an event that found its breakpoint register or PMU taken. The wait doubles. */
+#define BUSY_RETRY_USEC (100 * USEC_PER_MSEC)
+#define BUSY_RETRY_LIMIT_USEC USEC_PER_MINUTE
 
 static void restore_clear(struct restore *restore)
 {
@@ -63,9 +68,21 @@ void engine_mark_gap(struct engine *engine, struct row *row, size_t column)
 		row->tallies[column].estimated = true;
 }
 
+static void on_busy_retry(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	struct engine *engine = userdata;
+	struct source *source;
+
+	engine->busy_retry_usec = MIN(2 * engine->busy_retry_usec, BUSY_RETRY_LIMIT_USEC);
+	DL_FOREACH(engine->sources, source)
+		if (memchr(source->refusals, REASON_UNSCHEDULED, engine->plan.n_columns))
+			source_retry(source);
+}
+
 enum reason engine_note_refusal(struct engine *engine, const struct evsel *evsel)
 {
 	struct column *column = plan_column_of(&engine->plan, evsel);
+	struct timeval delay = timeval_from_usec(engine->busy_retry_usec);
 	enum reason reason = REASON_FAILED;
 	struct error why;
 
@@ -84,7 +101,11 @@ enum reason engine_note_refusal(struct engine *engine, const struct evsel *evsel
 		reason = REASON_UNSUPPORTED;
 	column_set_note(column, column->opened ? REASON_NONE : reason, "%s%s",
 	                column->opened ? "not counted on some targets: " : "", why.message);
-	return reason;
+	if (evsel->error != -ENOSPC && evsel->error != -EBUSY)
+		return reason;
+	if (!evtimer_pending(engine->busy_retry, NULL))
+		event_add(engine->busy_retry, &delay);
+	return REASON_UNSCHEDULED;
 }
 
 bool engine_wants_group(const struct engine *engine, const struct evgroup *group)
@@ -334,7 +355,9 @@ static int engine_init(struct engine *engine, struct snapshot *saved, struct fdb
 	set_config_target_identity(engine->config, &target);
 	engine->target_digest = digest_add(DIGEST_INITIAL, target.data, target.size);
 	engine->ready_event = event_new(engine->host->poller->base, -1, 0, on_ready, engine);
-	if (target.failed || !engine->ready_event)
+	engine->busy_retry = evtimer_new(engine->host->poller->base, on_busy_retry, engine);
+	engine->busy_retry_usec = BUSY_RETRY_USEC;
+	if (target.failed || !engine->ready_event || !engine->busy_retry)
 		return -ENOMEM;
 	r = plan_init(&engine->plan, engine->config);
 	engine->rows.n_columns = engine->plan.n_columns;
@@ -406,6 +429,8 @@ void engine_free(struct engine *engine)
 	evlist_free(engine->anchors);
 	if (engine->ready_event)
 		event_free(engine->ready_event);
+	if (engine->busy_retry)
+		event_free(engine->busy_retry);
 	rows_clear(&engine->rows);
 	plan_clear(&engine->plan);
 	buffer_clear(&engine->scratch);

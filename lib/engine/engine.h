@@ -127,6 +127,9 @@ struct engine {
 	struct origin failure_origin;
 	struct error fallback;
 
+	struct event *busy_retry;
+	uint64_t busy_retry_usec;
+
 	struct probe *probe;
 	struct evlist *anchors;
 	struct uprobe_watch *uprobes;

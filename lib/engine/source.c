@@ -172,6 +172,8 @@ static void note_opened(struct source *source, const struct evlist *evlist, bool
 
 		if (!column)
 			continue;
+		if (column->refusal)
+			free(TAKE_PTR(column->note));
 		column->opened = true;
 		column->refusal = REASON_NONE;
 		if (!unsure)
