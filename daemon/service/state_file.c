@@ -122,7 +122,7 @@ int state_file_new(const char *name, struct state_file **ret)
 	if (file->fd < 0)
 		return -errno;
 	r = grow(file, FIRST_HALF_SIZE);
-	if (r < 0)
+	if (!file->header)
 		return r;
 	strcpy(file->name, name);
 	memcpy(file->header->name, file->name, sizeof(file->name));

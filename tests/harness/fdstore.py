@@ -1,5 +1,6 @@
 """A stand-in for systemd as a service sees it: notices, the fd store, and passed fds."""
 
+import array
 import contextlib
 import fcntl
 import os
@@ -11,6 +12,7 @@ from .daemon import Daemon
 from .wait import TIMEOUT, wait_for
 
 MAX_FDS_IN_A_MESSAGE = 253
+SO_PEEK_OFF = 42
 
 
 class FdStore:
@@ -101,9 +103,26 @@ def passing(named_fds):
     moves = " ".join(f"{first + index}<&{fd}-" for index, fd in enumerate(copies))
     try:
         yield (["bash", "-c", f'LISTEN_PID=$$ exec "$@" {moves}', "bash"], copies,
-               {"LISTEN_FDS": count, "LISTEN_FDNAMES": ":".join(name for name, _ in named_fds)})
+               {"LISTEN_FDS": count or None,
+                "LISTEN_FDNAMES": ":".join(name for name, _ in named_fds)})
     finally:
         for fd in copies:
+            os.close(fd)
+
+
+@contextlib.contextmanager
+def peek(sockets):
+    """Yields copies of the fds in a parcel's sockets. No daemon may be starting meanwhile."""
+    fds = []
+    try:
+        for fd in sockets:
+            with socket.socket(fileno=os.dup(fd)) as holder:
+                holder.setsockopt(socket.SOL_SOCKET, SO_PEEK_OFF, 0)
+                while (message := holder.recvmsg(4096, 4096, socket.MSG_PEEK))[0]:
+                    fds += array.array("i", message[1][0][2])
+        yield fds
+    finally:
+        for fd in fds:
             os.close(fd)
 
 
@@ -156,6 +175,22 @@ class Service(Daemon):
         before = len(self.store.values("READY"))
         self.spawn()
         wait_for(is_ready, lambda: f"counterd to be ready:\n{self.log()}")
+
+    @contextlib.contextmanager
+    def stored(self):
+        """Yields what the stored parcels hold, as {fd: what /proc calls it}."""
+        self.store.sync()
+        with self.store.stalled(), peek(fd for name, fd in self.store.fds
+                                        if name.startswith("parcel-")) as fds:
+            yield {fd: os.readlink(f"/proc/self/fd/{fd}") for fd in fds}
+
+    def wait_stored(self):
+        """Counters for a target that came late are stored a moment after they are opened."""
+        def all_stored():
+            with self.stored() as fds:
+                return list(fds.values()).count("anon_inode:[perf_event]") == self.perf_fd_count()
+
+        wait_for(all_stored, "the counters to be stored")
 
     def close(self):
         if self.directory.exists():
