@@ -130,7 +130,6 @@ static void leave_feed(struct stream *stream)
 	struct feed *feed = TAKE_PTR(stream->feed);
 
 	DL_DELETE(feed->streams, stream);
-	DL_APPEND(channel->waiting, stream);
 	if (feed->streams)
 		return;
 	DL_DELETE(channel->feeds, feed);
@@ -149,8 +148,12 @@ void channel_flush(struct channel *channel)
 static void dissolve_feeds(struct channel *channel)
 {
 	channel_flush(channel);
-	while (channel->feeds)
-		leave_feed(channel->feeds->streams);
+	while (channel->feeds) {
+		struct stream *stream = channel->feeds->streams;
+
+		leave_feed(stream);
+		DL_APPEND(channel->waiting, stream);
+	}
 }
 
 /* A new generation ends every span, and may change how many ticks each interval is. */
@@ -234,7 +237,8 @@ void channel_remove_stream(struct stream *stream)
 
 	if (stream->feed)
 		leave_feed(stream);
-	DL_DELETE(channel->waiting, stream);
+	else
+		DL_DELETE(channel->waiting, stream);
 	if (channel->waiting || channel->feeds)
 		return;
 	HASH_DEL(channel->api->channels, channel);
