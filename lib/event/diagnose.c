@@ -1,11 +1,10 @@
 #include "event/diagnose.h"
 
-#include <linux/capability.h>
-#include <sys/syscall.h>
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
 #endif
 
+#include "base/capability.h"
 #include "base/file.h"
 #include "event/pmu.h"
 
@@ -33,15 +32,6 @@ bool event_lacks_pmu(const char *sysfs)
 	AUTO_CLEAR(pmu_list) list = { 0 };
 
 	return pmu_list_read(&list, sysfs ?: "/sys", NULL) == 0 && list.n_core == 0;
-}
-
-static bool has_capability(int capability)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	return syscall(SYS_capget, &header, data) == 0 &&
-	       data[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }
 
 static bool excludes_something(const struct perf_event_attr *attr)

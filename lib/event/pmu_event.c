@@ -4,6 +4,7 @@
  */
 #include "event/pmu_event.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "base/suggest.h"
@@ -192,15 +193,24 @@ static int set_base(struct encoder *encoder, const struct term *term)
 	return r == -ENOENT ? unknown_term(encoder->pmu, term, encoder->error) : r;
 }
 
+static int has_alias(const struct pmu *pmu, const char *name)
+{
+	AUTO_CLEAR(pmu_alias) alias = { 0 };
+	int r = pmu_read_alias(pmu, name, &alias);
+
+	return r == -ENOMEM ? r : r != -ENOENT;
+}
+
 static int encode(struct encoder *encoder)
 {
 	for (size_t i = 0; i < encoder->terms->count; i++) {
 		const struct term *term = &encoder->terms->terms[i];
 		int r;
 
-		/* perf also reads event=NAME as that name. */
-		if (strcmp(term->key, "event") == 0 && term->value && !encoder->base_name &&
-		    term_number(term, &(uint64_t){ 0 }, NULL) < 0 && term->value[0] > '9')
+		/* perf also reads event=ALIAS as that alias. */
+		if (strcmp(term->key, "event") == 0 && term->value &&
+		    !isdigit((unsigned char)*term->value) &&
+		    has_alias(encoder->pmu, term->value) > 0)
 			r = set_base(encoder, &(struct term){ term->value, NULL }) ?: 1;
 		else
 			r = set_field(encoder->pmu, term, &encoder->fields, encoder->error);
@@ -267,10 +277,7 @@ static int by_pattern(const struct event_catalog *catalog, const struct pmu *pmu
 static int by_alias(UNUSED const struct event_catalog *catalog, const struct pmu *pmu,
                     const char *name)
 {
-	AUTO_CLEAR(pmu_alias) alias = { 0 };
-	int r = pmu_read_alias(pmu, name, &alias);
-
-	return r == -ENOMEM ? r : r != -ENOENT;
+	return has_alias(pmu, name);
 }
 
 static int resolve(struct event_catalog *catalog, select_fn select, const char *word,

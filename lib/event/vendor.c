@@ -18,8 +18,9 @@
 #define FUNCTIONS(X)                                                                               \
 	X(initialize)                                                                              \
 	X(terminate)                                                                               \
-	X(strerror) X(get_os_event_encoding) X(find_event) X(get_pmu_info) X(get_event_next)       \
-	        X(get_event_info) X(get_event_attr_info)
+	X(strerror)                                                                                \
+	X(get_os_event_encoding) X(find_event) X(get_pmu_info) X(get_event_next) X(get_event_info) \
+	        X(get_event_attr_info)
 #define DECLARE(name) __typeof__(pfm_##name) *(name);
 #define LOOK_UP(name) found &= !!(vendor->name = dlsym(vendor->library, "pfm_" #name));
 
