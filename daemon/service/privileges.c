@@ -5,12 +5,12 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 
 #include "base/file.h"
 #include "base/number.h"
 #include "build-config.h"
 #include "service/log.h"
+#include "target/connector.h"
 
 #define BIT(capability) (UINT64_C(1) << (capability))
 
@@ -41,6 +41,7 @@ struct need {
 
 struct needs {
 	struct need of[ARRAY_SIZE(capability_names)];
+	bool connector_tried;
 };
 
 /* What the process had at its start and has given up. */
@@ -92,11 +93,14 @@ static bool perfmon_is_refused(void)
 	return fd < 0 && (errno == EACCES || errno == EPERM);
 }
 
-static bool proc_connector_is_privileged(void)
+/* Some kernels open it to all users, and the version number does not tell which. */
+static bool connector_is_refused(void)
 {
-	struct utsname system;
+	AUTO_CLOSE int fd = connector_open();
 
-	return uname(&system) < 0 || strverscmp(system.release, "6.6") < 0;
+	if (fd >= 0)
+		connector_leave(fd);
+	return fd == -EPERM;
 }
 
 static bool is_unreadable(const char *path)
@@ -135,7 +139,8 @@ static void add_set_needs(struct needs *needs, const struct set_config *set)
 	for (size_t i = 0; i < set->events.count; i++)
 		add_event_needs(needs, &set->events.events[i], set->event_origins[i]);
 	need(needs, CAP_BPF, bpf_urgency(set), set->origin, "for the BPF engine");
-	if (scope_is_tasks(set->scope) && proc_connector_is_privileged())
+	if (scope_is_tasks(set->scope) && !TAKE(needs->connector_tried, true) &&
+	    connector_is_refused())
 		need(needs, CAP_NET_ADMIN, WANTED, set->origin, "to hear of new processes at once");
 	if (scope_is_cgroups(set->scope) || set->by == BY_CGROUP)
 		need(needs, CAP_DAC_READ_SEARCH, WANTED, set->origin,

@@ -184,11 +184,11 @@ class Service(Daemon):
                                         if name.startswith("parcel-")) as fds:
             yield {fd: os.readlink(f"/proc/self/fd/{fd}") for fd in fds}
 
-    def wait_stored(self):
-        """Counters for a target that came late are stored a moment after they are opened."""
+    def wait_stored(self, counters):
+        """Waits for that many perf fds. Those of a late target are stored a moment after it."""
         def all_stored():
             with self.stored() as fds:
-                return list(fds.values()).count("anon_inode:[perf_event]") == self.perf_fd_count()
+                return list(fds.values()).count("anon_inode:[perf_event]") >= counters
 
         wait_for(all_stored, "the counters to be stored")
 

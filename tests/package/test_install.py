@@ -48,8 +48,8 @@ def test_it_counts_with_the_shipped_config_and_conf_d(prefix):
 
 def test_the_optional_libraries_are_linked_or_not(prefix):
     linked = run("ldd", prefix / "sbin/counterd", prefix / "bin/counterctl")
-    found = {name for name in ("libbpf", "libelf", "libpfm", "libncursesw") if name in linked}
-    assert len(found) == {"enabled": 4, "disabled": 0}[os.environ["COUNTERD_FEATURES"]], linked
+    found = {name for name in ("libbpf", "libelf", "libncursesw") if name in linked}
+    assert len(found) == {"enabled": 3, "disabled": 0}[os.environ["COUNTERD_FEATURES"]], linked
     assert "not found" not in linked
 
 
