@@ -175,6 +175,9 @@ static void serve(struct varlink_connection *connection, const char *text, size_
 		begin_call(connection, &request);
 		varlink_dispatch(&connection->call, &request);
 		connection->call.parameters = NULL;
+		/* Otherwise a flood would go on costing its user long after it was killed. */
+		if (connection->hung_up && !request.oneway)
+			stop_reading(connection, NULL);
 	}
 }
 

@@ -52,7 +52,7 @@ struct varlink_connection {
 	bool readable;
 	/* No more requests will be read. Replies go on. */
 	bool input_ended;
-	/* The client has closed. Requests that it sent before are still carried out. */
+	/* The client has closed. Its calls are still carried out, up to one that wants a reply. */
 	bool hung_up;
 	/* write_event is added. */
 	bool blocked;

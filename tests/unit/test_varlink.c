@@ -293,14 +293,19 @@ static void test_a_silent_stream_notices_a_close(UNUSED void **state)
 	}
 }
 
-static void test_calls_sent_before_a_close_are_carried_out(UNUSED void **state)
+static void test_a_close_cancels_what_follows_a_call_that_wants_a_reply(UNUSED void **state)
 {
 	int fd = connect_client();
 
-	say(fd, CALL("Echo", ",'parameters':{'n':1},'oneway':true") HOLD ECHO(2) "{'meth");
+	say(fd, CALL("Echo", ",'parameters':{'n':1},'oneway':true") ECHO(2) ECHO(3));
 	close(fd);
 	assert_int_equal(n_connections(), 0);
 	assert_int_equal(fixture.echoes, 2);
+
+	fd = connect_client();
+	say(fd, HOLD);
+	close(fd);
+	assert_int_equal(n_connections(), 0);
 	assert_null(fixture.held);
 }
 
@@ -399,7 +404,7 @@ int main(void)
 		TEST(test_size_and_depth_are_limited),
 		TEST(test_a_stream_holds_back_later_calls_and_outlasts_a_half_close),
 		TEST(test_a_silent_stream_notices_a_close),
-		TEST(test_calls_sent_before_a_close_are_carried_out),
+		TEST(test_a_close_cancels_what_follows_a_call_that_wants_a_reply),
 		TEST(test_a_paced_call_waits_for_its_reader),
 		TEST(test_stalled_clients_use_up_only_their_queues),
 		TEST(test_a_surplus_connection_is_told_why),
