@@ -7,6 +7,7 @@
 #include "base/capability.h"
 #include "base/file.h"
 #include "event/pmu.h"
+#include "event/spec.h"
 
 static bool is_virtual(const char *sysfs)
 {
@@ -65,7 +66,7 @@ static void explain_refusal(const struct event_spec *event, const struct perf_ev
 		error_format(why,
 		             "cannot count in the kernel: perf_event_paranoid is %d; %srun as root "
 		             "or with CAP_PERFMON",
-		             level, event->kind == EVENT_MSR ? "" : "add :u, or ");
+		             level, event_spec_counts_in_user_mode(event) ? "add :u, or " : "");
 	else if (!admin && event->kind == EVENT_BREAKPOINT && (int64_t)attr->bp_addr < 0)
 		error_format(why, "a breakpoint in the kernel needs CAP_SYS_ADMIN; run as root");
 	else if (!capable && !system_wide)

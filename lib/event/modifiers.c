@@ -79,27 +79,11 @@ int modifiers_append(char **text, const char *modifiers, struct error *error)
 	return event_string_set(text, error, "%s%s%s", *text, joins ? "" : ":", modifiers);
 }
 
-static bool happens_in_user_mode(const struct event_spec *event)
-{
-	uint64_t config = event->parts[0].attr.config;
-
-	switch (event->kind) {
-	case EVENT_SOFTWARE:
-		return config != PERF_COUNT_SW_CONTEXT_SWITCHES &&
-		       config != PERF_COUNT_SW_CPU_MIGRATIONS &&
-		       config != PERF_COUNT_SW_CGROUP_SWITCHES;
-	case EVENT_TRACEPOINT:
-		return event->tracepoint && strncmp(event->tracepoint, "syscalls:", 9) == 0;
-	default:
-		return event->kind == EVENT_CORE || event->kind == EVENT_BREAKPOINT;
-	}
-}
-
 int event_spec_restrict_to_user(struct event_spec *event, struct error *error)
 {
 	int r = 0;
 
-	if (event->has_levels || event->n_parts == 0 || !happens_in_user_mode(event))
+	if (event->has_levels || !event_spec_counts_in_user_mode(event))
 		return 0;
 	/* A group's modifiers are in the text alone. */
 	if (strncmp(event->name, event->text, strlen(event->name)) == 0)

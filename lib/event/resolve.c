@@ -196,7 +196,7 @@ static int resolve_stem(struct entry *entry, const char *stem)
 	r = resolve_vendor(entry, entry->name, stem);
 	if (r == -ENOENT)
 		r = blame_modifiers(entry->name, entry->error) ?: r;
-	if (is_unknown(entry, r) && tracefs->fd < 0 && looks_like_tracepoint(stem))
+	if (r == -ENOENT && tracefs->fd < 0 && looks_like_tracepoint(stem))
 		return tracepoint_resolve(entry->catalog, stem, entry->list, entry->error);
 	return r;
 }

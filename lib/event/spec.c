@@ -141,6 +141,25 @@ bool event_spec_needs_counter(const struct event_spec *event)
 	return true;
 }
 
+bool event_spec_counts_in_user_mode(const struct event_spec *event)
+{
+	uint64_t config;
+
+	if (event->n_parts == 0)
+		return false;
+	config = event->parts[0].attr.config;
+	switch (event->kind) {
+	case EVENT_SOFTWARE:
+		return config != PERF_COUNT_SW_CONTEXT_SWITCHES &&
+		       config != PERF_COUNT_SW_CPU_MIGRATIONS &&
+		       config != PERF_COUNT_SW_CGROUP_SWITCHES;
+	case EVENT_TRACEPOINT:
+		return event->tracepoint && strncmp(event->tracepoint, "syscalls:", 9) == 0;
+	default:
+		return event->kind == EVENT_CORE || event->kind == EVENT_BREAKPOINT;
+	}
+}
+
 const char *event_kind_name(enum event_kind kind)
 {
 	static const char *const names[] = {

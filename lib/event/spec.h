@@ -21,5 +21,8 @@ int event_spec_set_unavailable(struct event_spec *event, const char *reason, str
 /* Adds a word to `ignored`. */
 int event_spec_ignore(struct event_spec *event, const char *word, struct error *error);
 
+/* Whether :u would leave it anything to count, and is all the privilege that it needs. */
+bool event_spec_counts_in_user_mode(const struct event_spec *event);
+
 /* Replaces one of an event's strings. */
 PRINTF(3, 4) int event_string_set(char **string, struct error *error, const char *format, ...);

@@ -1,5 +1,6 @@
 #include "event/tracepoint.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
 
@@ -8,7 +9,7 @@
 #include "event/catalog.h"
 #include "event/spec.h"
 
-#define NAME_SIZE (2 * NAME_MAX + 2)
+#define NAME_SIZE (2 * NAME_MAX + sizeof("//id"))
 #define FORMAT_LIMIT (1 << 20)
 
 static int read_file(struct event_catalog *catalog, const char *name, const char *file,
@@ -57,6 +58,10 @@ static int browse_subsystem(int fd, const char *subsystem, const char *pattern,
 
 		if (names.entries[i]->d_type == DT_REG ||
 		    fnmatch(pattern, listing_name(&names, i), 0) != 0)
+			continue;
+		/* Most of ftrace's own records have no id, and are no events. */
+		snprintf(name, sizeof(name), "%s/%s/id", subsystem, listing_name(&names, i));
+		if (strcmp(subsystem, "ftrace") == 0 && faccessat(fd, name, F_OK, AT_EACCESS) < 0)
 			continue;
 		snprintf(name, sizeof(name), "%s:%s", subsystem, listing_name(&names, i));
 		r = callback(userdata, &(struct event_entry){ name, EVENT_TRACEPOINT, "" });
@@ -115,7 +120,6 @@ static int add_match(void *userdata, const struct event_entry *entry)
 	uint64_t id;
 	int r = read_id(expansion->catalog, entry->name, &id);
 
-	/* Most of ftrace's own records have no id, and are no events. */
 	if (r < 0)
 		return r == -ENOENT ? 0 : r;
 	attr.config = id;

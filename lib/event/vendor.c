@@ -19,8 +19,8 @@
 	X(initialize)                                                                              \
 	X(terminate)                                                                               \
 	X(strerror)                                                                                \
-	X(get_os_event_encoding) X(find_event) X(get_pmu_info) X(get_event_next) X(get_event_info) \
-	        X(get_event_attr_info)
+	X(get_os_event_encoding)                                                                   \
+	X(find_event) X(get_pmu_info) X(get_event_next) X(get_event_info) X(get_event_attr_info)
 #define DECLARE(name) __typeof__(pfm_##name) *(name);
 #define LOOK_UP(name) found &= !!(vendor->name = dlsym(vendor->library, "pfm_" #name));
 
@@ -92,6 +92,8 @@ static int refuse(const struct vendor *vendor, const char *name, int code, struc
 
 	if (!base)
 		return error_no_memory(error);
+	if (code == PFM_ERR_NOTSUPP)
+		return error_set(error, -ENOENT, "this machine lacks the PMU of \"%.128s\"", name);
 	if (!get_event(vendor, vendor->find_event(base), &event))
 		event.nattrs = 0;
 	for (int i = 0; i < event.nattrs; i++)
@@ -104,6 +106,16 @@ static int refuse(const struct vendor *vendor, const char *name, int code, struc
 	                 vendor->strerror(code),
 	                 nearest.hint[0] && nearest.distance > 0 ? nearest.hint
 	                                                         : buffer_string(&umasks) ?: "");
+}
+
+static bool is_uncore(const struct vendor *vendor, int index)
+{
+	pfm_pmu_info_t pmu = { .size = sizeof(pmu) };
+	pfm_event_info_t event;
+
+	return get_event(vendor, index, &event) &&
+	       vendor->get_pmu_info(event.pmu, &pmu) == PFM_SUCCESS &&
+	       pmu.type == PFM_PMU_TYPE_UNCORE;
 }
 
 static int encode(const struct vendor *vendor, const char *name, struct perf_event_attr *ret)
@@ -120,6 +132,10 @@ static int encode(const struct vendor *vendor, const char *name, struct perf_eve
 
 	if (r != PFM_SUCCESS)
 		return r;
+	/* For a PMU that is not in sysfs it may name the CPU's, which would count something else.
+	 */
+	if (out.attr.type == PERF_TYPE_RAW && is_uncore(vendor, argument.idx))
+		return PFM_ERR_NOTSUPP;
 	*ret = (struct perf_event_attr){
 		.type = out.attr.type,
 		.config = out.attr.config,

@@ -204,6 +204,12 @@ def test_misspelt_vendor_names(event, hint):
     assert f'did you mean "{hint}"?' in result.stderr
 
 
+def test_an_absent_uncore_pmu_never_becomes_the_cpus(sysfs):
+    result = counterctl("explain", "--sysfs", sysfs("bare"), "rapl::rapl_energy_pkg", status=1,
+                        env={"LIBPFM_ENCODE_INACTIVE": 1})
+    assert not result.stdout
+
+
 def test_libpfm_is_loaded_only_for_its_names():
     def loads(events):
         return "libpfm" in counterctl("explain", events, status=None,

@@ -1,0 +1,340 @@
+/*
+ * One set, run in this process: open it, release the command, count until something ends the run,
+ * and report. Signals are blocked throughout and read from the loop.
+ */
+#include <sys/signalfd.h>
+
+#include "base/text.h"
+#include "counter/timer.h"
+#include "set/merge.h"
+#include "set/set.h"
+#include "stat/command.h"
+#include "stat/report.h"
+#include "verbs.h"
+
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+#define EXIT_SIGNAL 128
+
+struct session {
+	struct stat_request request;
+	struct stat_command command;
+	struct stat_report report;
+	struct set_config *config;
+
+	struct poller *poller;
+	struct poller_item signals;
+	struct host *host;
+	struct set *set;
+	/* The ticks since the last report: more than one only in a run of over an hour. */
+	struct merge *merge;
+	struct timer *timer;
+	/* Of -p and -t, to know when they have all ended. */
+	struct watch *watch;
+	size_t n_targets;
+	bool synced;
+
+	bool counting, finished;
+	/* No more reports: there have been enough, or they cannot be written. */
+	bool mute;
+	/* The signal that ended the run, and the negative errno that spoilt a report. */
+	int signal, failure;
+	/* The reason last given for each event, so that a new one is told and no other. */
+	char **told;
+};
+
+static void session_clear(struct session *session)
+{
+	stat_command_clear(&session->command);
+	for (size_t i = 0; session->told && i < session->config->events.count; i++)
+		free(session->told[i]);
+	free(session->told);
+	watch_free(session->watch);
+	timer_free(session->timer);
+	set_free(session->set);
+	merge_free(session->merge);
+	host_free(session->host);
+	poller_item_close(&session->signals);
+	poller_free(session->poller);
+	stat_report_clear(&session->report);
+	set_config_unref(session->config);
+	stat_request_clear(&session->request);
+}
+
+/* Events that share a reason share a line. */
+static void tell_reasons(struct session *session)
+{
+	size_t n_events = session->config->events.count - 1;
+
+	for (size_t i = 0; i < n_events; i++) {
+		struct event_status status = set_event_status(session->set, i);
+		AUTO_CLEAR(buffer) names = { 0 };
+
+		if (!status.reason || strcmp(status.reason, session->told[i] ?: "") == 0)
+			continue;
+		for (size_t j = i; j < n_events; j++) {
+			if (strcmp(set_event_status(session->set, j).reason ?: "", status.reason) !=
+			    0)
+				continue;
+			buffer_printf(&names, "%s%s", j > i ? ", " : "",
+			              session->config->events.events[j].name);
+			free(session->told[j]);
+			session->told[j] = strdup(status.reason);
+		}
+		complain(0, "%.300s: %s%s", buffer_string(&names) ?: "",
+		         strcmp(status.state, "counting") == 0 ? "" : "not counted: ",
+		         status.reason);
+	}
+}
+
+static void report(struct session *session)
+{
+	const struct sample *sample;
+
+	if (session->mute)
+		return;
+	set_tick(session->set);
+	sample = merge_take(session->merge);
+	if (session->failure == 0)
+		session->failure = sample ? stat_report_print(&session->report, sample) : -ENOMEM;
+	if (sample && sample->omitted_rows > 0 && session->report.n_printed == 1)
+		complain(0, "%zu cgroups are left out; narrow -G, or raise ulimit -n",
+		         sample->omitted_rows);
+	session->mute = session->failure < 0 ||
+	                session->report.n_printed == session->request.interval_count;
+}
+
+static void on_tick(void *userdata, UNUSED struct set *set, const struct sample *sample)
+{
+	struct session *session = userdata;
+
+	if (session->counting && !session->mute && merge_add(session->merge, sample) < 0)
+		session->failure = -ENOMEM;
+}
+
+/* A command is never cut short for the sake of its counters. */
+static void on_interval(void *userdata, UNUSED uint64_t expiries)
+{
+	struct session *session = userdata;
+
+	report(session);
+	tell_reasons(session);
+	if (session->mute)
+		timer_set(session->timer, 0, 0);
+	session->finished |= session->mute && !session->request.command;
+}
+
+static void on_signal(int fd, UNUSED short what, void *userdata)
+{
+	struct session *session = userdata;
+	struct signalfd_siginfo info;
+
+	if (read(fd, &info, sizeof(info)) != sizeof(info))
+		return;
+	if (info.ssi_signo == SIGCHLD) {
+		session->finished |= stat_command_reap(&session->command);
+	} else if (!session->counting || session->command.pid == 0) {
+		session->signal = (int)info.ssi_signo;
+		session->finished = true;
+	} else if (info.ssi_code != SI_KERNEL || info.ssi_signo == SIGHUP) {
+		/* Ctrl-C and Ctrl-\ reach the command by themselves. */
+		kill(session->command.pid, (int)info.ssi_signo);
+	}
+}
+
+static void on_appeared(void *userdata, UNUSED struct target *target)
+{
+	((struct session *)userdata)->n_targets++;
+}
+
+static void on_ended(void *userdata, UNUSED struct target *target)
+{
+	((struct session *)userdata)->n_targets--;
+}
+
+static void on_synced(void *userdata)
+{
+	((struct session *)userdata)->synced = true;
+}
+
+static void on_changed(UNUSED void *userdata, UNUSED struct target *target)
+{
+}
+
+static int catch_signals(struct session *session, sigset_t *ret_before)
+{
+	static const int signals[] = {
+		SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2
+	};
+	struct sigaction action;
+	sigset_t caught;
+
+	/* If it is ignored, the command's status is thrown away. */
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(&caught);
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+		sigaddset(&caught, signals[i]);
+	/* Under nohup. */
+	if (sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+		sigdelset(&caught, SIGHUP);
+	sigprocmask(SIG_BLOCK, &caught, ret_before);
+	session->signals.fd = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
+	return session->signals.fd < 0 ? -errno : 0;
+}
+
+static int open_set(struct session *session)
+{
+	static const struct set_ops ops = { .tick = on_tick };
+	int r;
+
+	session->told = calloc(session->config->events.count, sizeof(*session->told));
+	r = session->told ? poller_new(&session->poller) : -ENOMEM;
+	if (r >= 0)
+		r = poller_add(session->poller, &session->signals, 0, on_signal, session);
+	if (r >= 0)
+		r = timer_new(session->poller, on_interval, session, &session->timer);
+	if (r >= 0)
+		r = merge_new(&session->merge);
+	if (r >= 0)
+		r = host_new(session->poller, &session->host);
+	if (r < 0)
+		return r;
+	session->host->enable_on_exec = session->request.counts_command;
+	r = set_new(session->host, session->config, &ops, session, NULL, NULL, &session->set);
+	if (r < 0)
+		return r;
+	set_start(session->set, false);
+	while (!session->finished && !set_is_ready(session->set))
+		if (event_base_loop(session->poller->base, EVLOOP_ONCE) < 0)
+			return -EIO;
+	return 0;
+}
+
+/* For a set, a cgroup that does not exist yet is no mistake. Here it is a misspelling. */
+static const char *find_missing_cgroup(struct session *session)
+{
+	const struct set_config *config = session->config;
+	const struct sample *sample = config->by == BY_CGROUP ? set_read(session->set) : NULL;
+
+	if (config->scope == SCOPE_CGROUP && config->by == BY_CPU &&
+	    !strpbrk(config->patterns[0], "*?[") && set_status(session->set).fds == 0)
+		return config->patterns[0];
+	for (size_t i = 0; sample && sample->omitted_rows == 0 && i < config->n_patterns; i++) {
+		AUTO_FREE char *key = text_dup_valid(config->patterns[i]);
+		bool found = !key || strpbrk(key, "*?[");
+
+		for (size_t j = 0; !found && j < sample->n_rows; j++)
+			found = strcmp(sample->rows[j].key, key) == 0;
+		if (!found)
+			return config->patterns[i];
+	}
+	return NULL;
+}
+
+/* As with perf, an event that this machine lacks does not stop the run. One that failed does. */
+static int check_set(struct session *session)
+{
+	struct set_status status = set_status(session->set);
+	size_t n_events = session->config->events.count - 1, n_lacking = 0, n_denied = 0;
+	const char *missing = find_missing_cgroup(session);
+	bool failed = false;
+
+	if (status.failed)
+		return complain(EXIT_FAILURE, "%s", status.reason);
+	if (missing)
+		return complain(EXIT_FAILURE,
+		                "there is no cgroup \"%s\"; name it as /proc/PID/cgroup does",
+		                missing);
+	for (size_t i = 0; i < n_events; i++) {
+		const char *state = set_event_status(session->set, i).state;
+
+		n_lacking += strcmp(state, "unsupported") == 0;
+		n_denied += strcmp(state, "denied") == 0;
+		failed |= strcmp(state, "failed") == 0;
+	}
+	if (!failed && (n_denied == 0 || n_denied + n_lacking < n_events))
+		return 0;
+	tell_reasons(session);
+	return EXIT_FAILURE;
+}
+
+static int start_counting(struct session *session)
+{
+	static const struct watch_ops ops = { on_appeared, on_ended, on_changed, on_changed,
+		                              on_synced };
+	const struct stat_request *request = &session->request;
+	struct error error;
+	int r;
+
+	if (!request->command && scope_is_tasks(session->config->scope) &&
+	    watch_new(session->host->hub, session->config, WATCH_OUTERMOST, &ops, session, NULL,
+	              &session->watch, &error) < 0)
+		return complain(EXIT_FAILURE, "%s", error.message);
+	r = stat_report_open(&session->report);
+	if (r < 0)
+		return complain(EXIT_FAILURE, "cannot write %s: %s", request->output, strerror(-r));
+
+	/* The time that the opening took belongs to no interval. */
+	set_tick(session->set);
+	session->counting = true;
+	if (request->interval_usec)
+		timer_set(session->timer, clock_usec(CLOCK_MONOTONIC) + request->interval_usec,
+		          request->interval_usec);
+	r = request->counts_command ? 0 : set_enable(session->set, true);
+	if (r < 0)
+		return complain(EXIT_FAILURE, "cannot start the counters: %s", strerror(-r));
+	r = request->command ? stat_command_release(&session->command) : 0;
+	if (r < 0)
+		return complain(r == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN,
+		                "cannot run %s: %s", request->command[0], strerror(-r));
+	return 0;
+}
+
+static int set_up(struct session *session)
+{
+	sigset_t mask;
+	int status, r = catch_signals(session, &mask);
+
+	if (r >= 0 && session->request.command)
+		r = stat_command_prepare(&session->command, session->request.command, &mask);
+	if (r < 0)
+		return complain(EXIT_FAILURE, "cannot start: %s", strerror(-r));
+	status = stat_request_finish(&session->request, session->command.pid, &session->config);
+	if (status != 0)
+		return status;
+	session->report = (struct stat_report){ &session->request, session->config };
+	r = open_set(session);
+	if (r < 0)
+		return complain(EXIT_FAILURE, "cannot open the counters: %s", strerror(-r));
+	if (session->finished)
+		return session->signal ? EXIT_SIGNAL + session->signal : session->command.status;
+	return check_set(session) ?: start_counting(session);
+}
+
+static int count(struct session *session)
+{
+	const struct stat_request *request = &session->request;
+	int status;
+
+	while (!session->finished && !(session->synced && session->n_targets == 0))
+		if (event_base_loop(session->poller->base, EVLOOP_ONCE) < 0)
+			return complain(EXIT_FAILURE, "the event loop has failed");
+	report(session);
+	if (session->failure == 0)
+		session->failure = stat_report_finish(
+		        &session->report, request->counts_command ? &session->command.usage : NULL);
+	tell_reasons(session);
+	status = session->command.status;
+	if (session->failure == 0 || session->failure == -EPIPE)
+		return status;
+	clearerr(stdout);
+	return complain(status ?: EXIT_FAILURE, "cannot write %s: %s",
+	                request->output ?: "the counts", strerror(-session->failure));
+}
+
+int verb_stat(struct options *options, int argc, char **argv)
+{
+	AUTO_CLEAR(session) session = { .command.fd = -1, .signals.fd = -1 };
+
+	return stat_request_parse(&session.request, options, argc, argv) ?: set_up(&session) ?: count(&session);
+}
