@@ -1,5 +1,6 @@
 #include "config/config.h"
 
+#include <ctype.h>
 #include <limits.h>
 
 #include "base/array.h"
@@ -129,6 +130,7 @@ static void read_daemon(struct loader *loader, const struct ini_section *section
 static void refuse_section(struct loader *loader, const struct ini_section *section)
 {
 	struct suggestion suggestion = { .word = section->kind };
+	const char *name = section->kind;
 
 	if (!section->kind) {
 		report_mistake(&loader->report, section->origin,
@@ -138,8 +140,10 @@ static void refuse_section(struct loader *loader, const struct ini_section *sect
 		                                                                      : "set NAME");
 		return;
 	}
-	suggestion_offer(&suggestion, "set");
-	suggestion_offer(&suggestion, "daemon");
+	suggestion_offer(&suggestion, *section->name ? "set" : "daemon");
+	/* As in [set.web] or [set:web]. */
+	if (strncasecmp(name, "set", 3) == 0 && ispunct((unsigned char)name[3]) && name[4])
+		name += 4;
 	if (suggestion.hint[0])
 		report_mistake(&loader->report, section->origin, "unknown section \"%.64s\"%s",
 		               section->kind, suggestion.hint);
@@ -147,7 +151,7 @@ static void refuse_section(struct loader *loader, const struct ini_section *sect
 		report_mistake(
 		        &loader->report, section->origin,
 		        "unknown section \"%.64s\"; write [set %.64s] for a set, or [daemon]",
-		        section->kind, *section->name ? section->name : section->kind);
+		        section->kind, *section->name ? section->name : name);
 }
 
 static void read_text(struct loader *loader, const char *name, const char *data, size_t size)

@@ -105,11 +105,12 @@ static bool find_name(const struct parser *parser, const char *name, size_t leng
 }
 
 /* The longest name that stands at the cursor but is cut short for want of quotes, or NULL. */
-static const char *find_unquoted(const struct parser *parser, size_t bare_length)
+static const char *find_unquoted(const struct parser *parser)
 {
+	size_t longest = bare_name_length(parser->cursor);
 	const char *found = NULL;
 
-	for (size_t i = 0, longest = bare_length; i < parser->n_names; i++) {
+	for (size_t i = 0; i < parser->n_names; i++) {
 		size_t length = strlen(parser->names[i]);
 
 		if (length > longest && strncmp(parser->names[i], parser->cursor, length) == 0) {
@@ -122,7 +123,7 @@ static const char *find_unquoted(const struct parser *parser, size_t bare_length
 
 static int refuse_name(const struct parser *parser, const char *name, size_t length)
 {
-	const char *unquoted = find_unquoted(parser, length);
+	const char *unquoted = find_unquoted(parser);
 	char word[SHOWN_LIMIT + 1] = { 0 };
 	struct suggestion suggestion = { .word = word };
 	struct step step;

@@ -1,49 +1,26 @@
 #include "config/ini_list.h"
 
-/* A breakpoint's length and a uprobe's path have slashes that enclose no terms. */
-static bool has_plain_slashes(const char *event)
-{
-	static const char *const prefixes[] = { "mem:", "uprobe:", "uretprobe:" };
-
-	event += strspn(event, " \t-{");
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-		if (strncasecmp(event, prefixes[i], strlen(prefixes[i])) == 0)
-			return true;
-	return false;
-}
+#include "event/resolve.h"
 
 static size_t measure_event(const char *text)
 {
-	bool in_group = false, plain = has_plain_slashes(text);
-	const char *p = text;
+	const char *p = text + strspn(text, "- \t");
 
-	for (; *p; p += ini_skip(text, p)) {
-		if ((*p == ',' || *p == '}') && !in_group)
-			break;
-		if (*p == ',')
-			plain = has_plain_slashes(p + 1);
-		if (*p == '{' || *p == '}')
-			in_group = *p == '{';
-		if (*p != '/')
-			continue;
-		/* Among plain slashes, terms show by their "=", as in mem:0x10/name=a,period=1/. */
-		if (plain && p[1 + strcspn(p + 1, "/,=")] != '=')
-			continue;
-		for (p++; *p && *p != '/'; p += ini_skip(text, p))
-			;
-		if (!*p)
-			break;
-	}
-	return (size_t)(p - text);
+	if (*p != '{')
+		return (size_t)(p - text) + event_entry_length(p);
+	do {
+		p += 1 + strspn(p + 1, "- \t");
+		p += event_entry_length(p);
+	} while (*p == ',');
+	return (size_t)(p - text) + strcspn(p, ",");
 }
 
 size_t ini_list_measure(const char *text, enum ini_list_kind kind)
 {
-	size_t quoted;
+	size_t quoted = *text == '"' || *text == '\'' ? ini_skip(text, text) : 0;
 
-	if (kind == INI_LIST_EVENTS)
+	if (kind == INI_LIST_EVENTS && quoted == 0)
 		return measure_event(text);
-	quoted = *text && *text != ',' ? ini_skip(text, text) : 0;
 	return quoted + strcspn(text + quoted, kind == INI_LIST_WORDS ? ", \t" : ",");
 }
 
@@ -58,7 +35,7 @@ bool ini_list_next(struct ini_list *list)
 		if (!*item)
 			return false;
 		/* A stray brace stays in the item, for the event parser to name. */
-		if (item[length] == '}')
+		if (item[length] == '{' || item[length] == '}')
 			length += strcspn(item + length, ",");
 		list->next = (size_t)(item - value) + length;
 		list->quoted = ini_unquote(&item, &length);

@@ -30,5 +30,5 @@ struct ini_list {
 bool ini_list_next(struct ini_list *list);
 void ini_list_clear(struct ini_list *list);
 
-/* How long the item at the start of text is. A "}" that it did not open ends it too. */
+/* How long the item at the start of text is. A stray brace ends an event too. */
 size_t ini_list_measure(const char *text, enum ini_list_kind kind);

@@ -320,6 +320,12 @@ uint64_t history_bytes(const struct history *history)
 	return history->ring->head - history->ring->tail;
 }
 
+uint64_t history_busy_sample_bytes(size_t n_rows, size_t n_events)
+{
+	/* Four bytes hold a delta of up to 134 million. */
+	return 12 + n_rows * (1 + 4 * n_events);
+}
+
 uint64_t history_find(const struct history *history, uint64_t realtime_usec)
 {
 	uint64_t stepped_usec = wall_offset() - history->wall_offset_usec;

@@ -33,6 +33,9 @@ uint64_t history_oldest_seq(const struct history *history);
 uint64_t history_newest_seq(const struct history *history);
 uint64_t history_bytes(const struct history *history);
 
+/* About what a sample takes when every row has an exact count of every event, for planning. */
+uint64_t history_busy_sample_bytes(size_t n_rows, size_t n_events);
+
 /*
  * The first sample that ended at or after a time, or the newest seq + 1. The time is on the wall
  * clock as it stands now; samples are placed by the monotonic clock, so steps do not disorder them.

@@ -1,0 +1,28 @@
+/* The expression parser. A mistake must lie within the text, and a value is finite or absent. */
+#include <math.h>
+#include <string.h>
+
+#include "config/expr.h"
+#include "fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static const char *const names[] = { "a", "page-faults", "cycles:u", "msr/tsc/", "4k" };
+	static const double inputs[] = { 1, 0, 1e308, NAN, -3 };
+	AUTO_FREE char *text = strndup(size > 0 ? (const char *)data : "", size);
+	struct error error = { "" };
+	AUTO(expr) expr = NULL;
+	size_t offset = 0;
+
+	if (!text)
+		abort();
+	if (expr_parse_located(text, names, ARRAY_SIZE(names), &expr, &error, &offset) < 0) {
+		if (!error.message[0] || offset > strlen(text))
+			abort();
+		return 0;
+	}
+	if (isinf(expr_evaluate(expr, inputs, 0.5)) ||
+	    (expr_uses(expr, 3) && !isnan(expr_evaluate(expr, inputs, 1))))
+		abort();
+	return 0;
+}

@@ -1,0 +1,255 @@
+#include "support/samples.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "support/test.h"
+
+struct set_config *test_set_config(const char *keys)
+{
+	AUTO_CLEAR(problem_list) problems = { 0 };
+	AUTO_CLEAR(buffer) text = { 0 };
+	AUTO(event_catalog) catalog = NULL;
+	AUTO(config) config = NULL;
+
+	buffer_printf(&text, "[set test]\n%s", keys);
+	assert_ok(event_catalog_new(NULL, &catalog));
+	if (config_parse("test.conf", text.data, text.size, catalog, &config, &problems) == 0)
+		return set_config_ref(config->sets[0]);
+	fail_msg("%s", problems.problems[0].message);
+	abort();
+}
+
+void test_samples_start(struct test_samples *samples, const char *keys)
+{
+	*samples = (struct test_samples){ .sample.time_usec = TEST_START_USEC };
+	test_samples_reload(samples, keys);
+}
+
+static void drop_generation(struct test_samples *samples)
+{
+	while (samples->sample.n_rows > 0)
+		test_samples_remove_row(samples, samples->sample.n_rows - 1);
+	layout_unref(TAKE_PTR(samples->sample.layout));
+	set_config_unref(TAKE_PTR(samples->config));
+}
+
+void test_samples_clear(struct test_samples *samples)
+{
+	drop_generation(samples);
+	free(samples->sample.rows);
+}
+
+void test_samples_reload(struct test_samples *samples, const char *keys)
+{
+	uint64_t generation = samples->sample.layout ? samples->sample.layout->generation : 0;
+
+	drop_generation(samples);
+	samples->config = test_set_config(keys);
+	assert_ok(layout_new(samples->config, "epoch", generation + 1, &samples->sample.layout));
+}
+
+void test_samples_tick(struct test_samples *samples, uint64_t duration_usec)
+{
+	struct sample *sample = &samples->sample;
+
+	sample->first_seq = ++sample->seq;
+	sample->time_usec += duration_usec;
+	sample->duration_usec = duration_usec;
+	for (size_t r = sample->n_rows; r-- > 0;) {
+		struct value *values = sample->rows[r].values;
+
+		for (size_t i = 0; i < sample->layout->n_events; i++)
+			values[i] = (struct value){ .total = values[i].total,
+				                    .coverage = 1,
+				                    .has_total = true,
+				                    .estimated = values[i].estimated };
+		if (sample->rows[r].gone)
+			test_samples_remove_row(samples, r);
+	}
+}
+
+struct sample_row *test_samples_add_row(struct test_samples *samples, size_t index, const char *key)
+{
+	struct sample *sample = &samples->sample;
+	struct sample_row *rows = reallocarray(sample->rows, sample->n_rows + 1, sizeof(*rows));
+	struct value *values = calloc(sample->layout->n_events + 1, sizeof(*values));
+
+	if (!rows || !values)
+		abort();
+	sample->rows = rows;
+	memmove(rows + index + 1, rows + index, (sample->n_rows++ - index) * sizeof(*rows));
+	for (size_t i = 0; i < sample->layout->n_events; i++)
+		values[i] = (struct value){ .coverage = 1, .has_total = true };
+	rows[index] = (struct sample_row){
+		.key = strdup(key),
+		.serial = ++samples->n_serials,
+		.values = values,
+		.metrics = calloc(sample->layout->n_metrics + 1, sizeof(double)),
+	};
+	return &rows[index];
+}
+
+void test_samples_remove_row(struct test_samples *samples, size_t index)
+{
+	struct sample_row *row = &samples->sample.rows[index];
+
+	free((char *)row->key);
+	free(row->values);
+	free(row->metrics);
+	memmove(row, row + 1, (--samples->sample.n_rows - index) * sizeof(*row));
+}
+
+void test_samples_count(struct test_samples *samples, size_t row, size_t event, uint64_t delta)
+{
+	struct value *value = &samples->sample.rows[row].values[event];
+
+	value->delta = delta;
+	value->total = (value->total + delta) & TOTAL_MASK;
+}
+
+const struct sample *test_samples_done(struct test_samples *samples)
+{
+	sample_compute_metrics(&samples->sample);
+	return &samples->sample;
+}
+
+static bool one_in(uint64_t *seed, unsigned n)
+{
+	return test_random(seed) % n == 0;
+}
+
+/* Every magnitude is as likely as any other. */
+static uint64_t any_count(uint64_t *seed)
+{
+	unsigned shift = 1 + test_random(seed) % 63;
+
+	return test_random(seed) >> shift;
+}
+
+static void stir_value(struct test_samples *samples, uint64_t *seed, size_t row, size_t event)
+{
+	struct value *value = &samples->sample.rows[row].values[event];
+
+	if (one_in(seed, 8)) {
+		value->reason = (uint8_t)(1 + test_random(seed) % (REASON_COUNT - 1));
+		value->has_total = !one_in(seed, 4);
+		return;
+	}
+	test_samples_count(samples, row, event, any_count(seed));
+	if (one_in(seed, 6)) {
+		value->coverage = (float)(1 + test_random(seed) % 999) / 1000;
+		value->estimated = true;
+		value->total = (value->total + any_count(seed)) & TOTAL_MASK;
+	}
+}
+
+const struct sample *test_samples_random(struct test_samples *samples, uint64_t *seed,
+                                         size_t max_rows)
+{
+	static const char *const words[] = { "a", "", "system.slice/é \"x\".service", "12", NULL };
+	struct sample *sample = &samples->sample;
+
+	test_samples_tick(samples, USEC_PER_SEC - 500 + test_random(seed) % 1000);
+	sample->time_usec += test_random(seed) % 20;
+	sample->omitted_rows = one_in(seed, 10) ? test_random(seed) % 300 : 0;
+	while (sample->n_rows > 0 && one_in(seed, 12))
+		test_samples_remove_row(samples, test_random(seed) % sample->n_rows);
+	while (sample->n_rows < max_rows && one_in(seed, 2)) {
+		size_t index = test_random(seed) % (sample->n_rows + 1);
+
+		test_samples_add_row(samples, index, words[test_random(seed) % 4])->id =
+		        any_count(seed);
+	}
+	for (size_t r = 0; r < sample->n_rows; r++) {
+		if (one_in(seed, 20))
+			sample->rows[r].name = words[test_random(seed) % ARRAY_SIZE(words)];
+		sample->rows[r].gone = one_in(seed, 30);
+		if (one_in(seed, 2))
+			for (size_t i = 0; i < sample->layout->n_events; i++)
+				stir_value(samples, seed, r, i);
+	}
+	return test_samples_done(samples);
+}
+
+static void digest(uint64_t *hash, uint64_t number)
+{
+	*hash ^= number;
+	*hash = test_random(hash);
+}
+
+static void digest_text(uint64_t *hash, const char *text)
+{
+	digest(hash, text ? strlen(text) : UINT64_MAX);
+	for (; text && *text; text++)
+		digest(hash, (unsigned char)*text);
+}
+
+static void digest_real(uint64_t *hash, double number)
+{
+	uint64_t bits;
+
+	memcpy(&bits, &number, sizeof(bits));
+	digest(hash, isnan(number) ? 1 : bits);
+}
+
+uint64_t test_sample_digest(const struct sample *sample)
+{
+	const struct layout *layout = sample->layout;
+	const uint64_t numbers[] = {
+		sample->first_seq,     sample->seq,        sample->time_usec,
+		sample->duration_usec, layout->generation, sample->omitted_rows
+	};
+	uint64_t hash = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		digest(&hash, numbers[i]);
+	for (size_t i = 0; i < layout->n_events; i++)
+		digest_text(&hash, layout->events[i].name);
+	for (size_t r = 0; r < sample->n_rows; r++) {
+		const struct sample_row *row = &sample->rows[r];
+
+		digest_text(&hash, row->key);
+		digest_text(&hash, row->name);
+		digest(&hash, row->id);
+		digest(&hash, row->serial * 2 + row->gone);
+		for (size_t i = 0; i < layout->n_metrics; i++)
+			digest_real(&hash, row->metrics[i]);
+		for (size_t i = 0; i < layout->n_events; i++) {
+			const struct value *value = &row->values[i];
+
+			digest(&hash,
+			       value->reason * 4U + value->has_total * 2U + value->estimated);
+			digest(&hash, value->reason ? 0 : value->delta);
+			digest_real(&hash, value->reason ? 0 : value->coverage);
+			digest(&hash, value->has_total ? value->total : 0);
+		}
+	}
+	return hash;
+}
+
+__attribute__((weak)) int
+__sanitizer_install_malloc_and_free_hooks(void (*allocated)(const volatile void *, size_t),
+                                          void (*freed)(const volatile void *));
+
+static size_t n_allocations;
+
+static void count_allocation(UNUSED const volatile void *memory, UNUSED size_t size)
+{
+	n_allocations++;
+}
+
+static void ignore_free(UNUSED const volatile void *memory)
+{
+}
+
+size_t test_count_allocations(void)
+{
+	static bool installed;
+
+	if (!__sanitizer_install_malloc_and_free_hooks)
+		skip_because("allocations are counted through AddressSanitizer");
+	else if (!TAKE(installed, true))
+		__sanitizer_install_malloc_and_free_hooks(count_allocation, ignore_free);
+	return n_allocations;
+}
