@@ -2,7 +2,7 @@
 set -euo pipefail
 source tools/common.sh
 
-need_packages python3-pytest linux-perf tmux varlink-go prometheus strace mmdebstrap
+need_packages python3-pytest linux-perf tmux varlink-go prometheus strace mmdebstrap binutils
 build_sanitized
 
 if [ $# = 0 ]; then

@@ -40,6 +40,16 @@ struct set {
 	struct error reason;
 };
 
+struct instant {
+	uint64_t monotonic;
+	uint64_t realtime;
+};
+
+static struct instant instant_now(void)
+{
+	return (struct instant){ clock_usec(CLOCK_MONOTONIC), clock_usec(CLOCK_REALTIME) };
+}
+
 static int reserve_sample(struct set *set)
 {
 	size_t n_rows = set->engine->rows.count;
@@ -50,15 +60,15 @@ static int reserve_sample(struct set *set)
 	                     n_rows * set->layout->n_metrics + 1);
 }
 
-static void make_sample(struct set *set, uint64_t now_usec, bool partial)
+static void make_sample(struct set *set, struct instant now, bool partial)
 {
 	const struct readout *readout = &set->readout;
 	struct sample *sample = &set->sample;
 
 	sample->layout = set->layout;
 	sample->first_seq = sample->seq = set->seq;
-	sample->time_usec = clock_usec(CLOCK_REALTIME);
-	sample->duration_usec = set->since_usec ? now_usec - set->since_usec : 0;
+	sample->time_usec = now.realtime;
+	sample->duration_usec = set->since_usec ? now.monotonic - set->since_usec : 0;
 	sample->partial = partial;
 	sample->omitted_rows = set->engine->n_omitted;
 	sample->n_rows = readout->n_rows;
@@ -84,7 +94,7 @@ static void ignore_alert(UNUSED void *userdata, UNUSED const struct alert *alert
 
 void set_tick(struct set *set)
 {
-	uint64_t now = clock_usec(CLOCK_MONOTONIC);
+	struct instant now = instant_now();
 
 	engine_collect(set->engine, true);
 	/* With no memory to tell of it, the interval goes on, and nothing is lost. */
@@ -92,7 +102,7 @@ void set_tick(struct set *set)
 		return;
 	set->seq++;
 	make_sample(set, now, false);
-	set->since_usec = now;
+	set->since_usec = now.monotonic;
 
 	if (set->history)
 		history_add(set->history, &set->sample);
@@ -104,7 +114,7 @@ void set_tick(struct set *set)
 
 const struct sample *set_read(struct set *set)
 {
-	uint64_t now = clock_usec(CLOCK_MONOTONIC);
+	struct instant now = instant_now();
 
 	if (reserve_sample(set) < 0 || readout_peek(&set->readout, set->engine) < 0)
 		return NULL;

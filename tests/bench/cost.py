@@ -1,0 +1,148 @@
+"""What counting costs, beside perf stat and the floor."""
+
+import contextlib
+import os
+import subprocess
+import time
+from functools import partial
+
+from harness import SOURCE, Cgroup, Workload, binary, online_cpus
+from harness.fdstore import Service
+
+from .measure import compare, counterd, cpu_usec, floor, judge, perf_stats, perfs, rss_mb
+
+TICK = "us a tick"
+STORED = "counterd, state stored"
+
+
+def ours(config, **options):
+    return {"counterd": partial(counterd, config, **options),
+            STORED: partial(counterd, config, stored=True, **options)}
+
+
+def cost_for(seconds):
+    return lambda subject: subject.cost(seconds)
+
+
+def system_perf(results, key=TICK):
+    return results[next(iter(perfs()))][key]
+
+
+def host_perfs():
+    return perf_stats(10, len(online_cpus()), "-a", "-A")
+
+
+def host():
+    """the machine by cpu, 8 events, every 10 ms"""
+    results = compare({**ours("by = cpu\ninterval = 10ms"), "floor": partial(floor, 10),
+                       **host_perfs()}, cost_for(2))
+    cost = results["counterd"][TICK]
+    judge("times the floor", cost / results["floor"][TICK], at_most=1.3)
+    judge("times less than perf stat", system_perf(results) / cost, at_least=6)
+    judge("MB resident", results["counterd"]["MB"], at_most=8)
+
+
+@contextlib.contextmanager
+def process_of(n_threads):
+    with Workload() as process:
+        process.run("threads", n_threads - 1)
+        yield process.pid
+
+
+def threads():
+    """one process of 500 threads, every 100 ms"""
+    with process_of(500) as pid:
+        results = compare({**ours(f"pid = {pid}\ninterval = 100ms"),
+                           "floor": partial(floor, 100, os.listdir(f"/proc/{pid}/task")),
+                           **perf_stats(100, 1, "-p", pid)}, cost_for(2))
+    judge("times less than perf stat", system_perf(results) / results["counterd"][TICK], at_least=3)
+
+
+@contextlib.contextmanager
+def tree_of(n_cgroups):
+    with Cgroup.create() as root:
+        yield root, [root.child(f"g{i}") for i in range(n_cgroups)]
+
+
+def by_cgroup(root, interval_ms):
+    return f"cgroup = {root}/*\nby = cgroup\ninterval = {interval_ms}ms"
+
+
+def perf_by_cgroup(children, interval_ms):
+    return perf_stats(interval_ms, len(children), "-a", "--for-each-cgroup",
+                      ",".join(map(str, children)))
+
+
+def cgroups():
+    """500 cgroups by cgroup, every 250 ms"""
+    with tree_of(500) as (root, children):
+        results = compare({
+            **ours(by_cgroup(root, 250)),
+            "counterd, engine = perf": partial(counterd, by_cgroup(root, 250) + "\nengine = perf"),
+            **perf_by_cgroup(children, 250)}, cost_for(2))
+    judge("times less than perf stat", system_perf(results) / results["counterd"][TICK],
+          at_least=200)
+    judge("perf fds a CPU", results["counterd"]["perf fds"] / len(online_cpus()), at_most=49)
+
+
+def tax():
+    """a switch between two of 500 counted cgroups"""
+    def switch(_):
+        procs = [child.path / "cgroup.procs" for child in children[:2]]
+        argv = [binary("tests/bench/pingpong"), "100000", *procs]
+        return {"ns a switch": int(subprocess.check_output(argv))}
+
+    with tree_of(500) as (root, children):
+        results = compare({"nothing counting": contextlib.nullcontext,
+                           "counterd": partial(counterd, by_cgroup(root, 1000)),
+                           **perf_by_cgroup(children, 1000)}, switch)
+    bare = results["nothing counting"]["ns a switch"]
+    judge("share of what perf stat adds", (results["counterd"]["ns a switch"] - bare) /
+          (system_perf(results, "ns a switch") - bare), at_most=0.7)
+
+
+def fanout():
+    """the host case to 100 subscribers, beside one perf stat"""
+    results = compare({**ours("by = cpu\ninterval = 10ms", subscribers=100), **host_perfs()},
+                      cost_for(2))
+    judge("times one perf stat", results["counterd"][TICK] / system_perf(results), at_most=1.25)
+    judge("MB resident", results["counterd"]["MB"], at_most=8)
+
+
+def idle():
+    """the shipped config with its state stored, 30 services and no client"""
+    def share(daemon):
+        time.sleep(1.5)
+        before = cpu_usec(daemon.pid)
+        time.sleep(5)
+        return {"% of a CPU": (cpu_usec(daemon.pid) - before) / 5e4, "MB": rss_mb(daemon.pid)}
+
+    with Cgroup.create() as root:
+        for i in range(30):
+            root.child(f"system.slice/s{i}.service")
+        shipped = (SOURCE / "conf/counterd.conf").read_text()
+        config = shipped.replace("system.slice/", f"{root}/system.slice/")
+        results = compare({"counterd": partial(Service, config)}, share)
+    judge("% of a CPU", results["counterd"]["% of a CPU"], at_most=0.1)
+
+
+def tenfold():
+    """each case at its size and at ten times it, counterd alone"""
+    def grow(what, small, large, seconds=2):
+        results = compare({f"{what} x1": small, f"{what} x10": large}, cost_for(seconds))
+        one, ten = results.values()
+        judge(f"{what}, times the CPU a tick", ten[TICK] / one[TICK], at_most=10)
+        judge(f"{what}, times the memory", ten["MB"] / one["MB"], at_most=10)
+
+    by_cpu = "by = cpu\ninterval = 10ms"
+    grow("host, 10 ms to 1 ms", partial(counterd, by_cpu),
+         partial(counterd, "by = cpu\ninterval = 1ms"), 1)
+    grow("100 subscribers", partial(counterd, by_cpu, 100), partial(counterd, by_cpu, 1000), 1)
+    with tree_of(500) as (small, _), tree_of(5000) as (large, _):
+        grow("500 cgroups", partial(counterd, by_cgroup(small, 100)),
+             partial(counterd, by_cgroup(large, 100)))
+    # 5,000 threads take 45,000 fds, which the limit may not allow.
+    n = min(5000, os.sysconf("SC_OPEN_MAX") // 1200 * 100)
+    with process_of(n // 10) as small, process_of(n) as large:
+        grow(f"{n // 10} threads", partial(counterd, f"pid = {small}\ninterval = 100ms"),
+             partial(counterd, f"pid = {large}\ninterval = 100ms"))

@@ -1,0 +1,111 @@
+"""How punctual and how near the truth counterd is."""
+
+import itertools
+import statistics
+import time
+
+from harness import GETPPID, Cgroup, Daemon, Workload, row_of, wait_for
+
+from .measure import EVENTS, judge, number, show
+
+
+def quantiles(usecs):
+    p99 = statistics.quantiles(usecs, n=100)[98]
+    return (f"median {number(statistics.median(usecs))} us, 99th percentile {number(p99)} us, "
+            f"worst {number(max(usecs))} us")
+
+
+def lateness_of(daemon, name, interval_usec):
+    """How long after its deadline each tick so far came. Deadlines count from the set's start."""
+    samples = [reply["sample"] for reply in daemon.stream("History", set=name)]
+    assert samples[0]["seq"] == 1
+    ends = [0, *itertools.accumulate(sample["durationUsec"] for sample in samples)]
+    return [end - (last // interval_usec + 1) * interval_usec
+            for last, end in itertools.pairwise(ends)]
+
+
+def lateness():
+    """the host case for 10 s: from deadline to tick, and from tick to a Python subscriber"""
+    for usec in 10000, 1000:
+        config = f"[set s]\nevents = {EVENTS}\nby = cpu\ninterval = {usec}us\nhistory = 1min"
+        with Daemon(config) as daemon:
+            delays = [time.time_ns() / 1000 - sample["timeUsec"]
+                      for sample in daemon.samples("s", count=10**7 // usec)]
+            merged = daemon.call("Status")["lateTicks"]
+            late = lateness_of(daemon, "s", usec)[:len(delays)]
+        show(f"{usec // 1000} ms, lateness", f"{quantiles(late)}; {merged} ticks merged")
+        show(f"{usec // 1000} ms, to the subscriber", quantiles(delays))
+        drift = statistics.median(late[-200:]) - statistics.median(late[:200])
+        judge("us of drift in 10 s", abs(drift), at_most=100)
+
+
+def discovery():
+    """from making a target to its row being counted, 20 times"""
+    def wait_row(daemon, key):
+        start = time.monotonic()
+        while not row_of(daemon.call("Read", set="s")["sample"], key):
+            time.sleep(0.001)
+        return (time.monotonic() - start) * 1e3
+
+    for engine in "bpf", "perf":
+        with Cgroup.create() as root, Daemon(
+                f"[set s]\nevents = {EVENTS}, {GETPPID}\ncgroup = {root}/*\nby = cgroup\n"
+                f"engine = {engine}") as daemon:
+            worst = max(wait_row(daemon, root.child(f"g{i}")) for i in range(20))
+        judge(f"ms for a cgroup, engine = {engine}, at worst", worst, at_most=100)
+
+    with Daemon(f"[set s]\nevents = {EVENTS}, {GETPPID}\nprocess = bench-new\nby = process") as d:
+        waits = []
+        for _ in range(20):
+            with Workload(name="bench-new") as process:
+                waits.append(wait_row(d, process.pid))
+    judge("ms for a process, at worst", max(waits), at_most=250)
+
+
+def churn():
+    """10,000 targets made and removed, beside a set that ticks every 10 ms"""
+    def cgroups(n):
+        for batch in range(n // 100):
+            children = [root.child(f"g{batch}-{i}") for i in range(100)]
+            wait_for(lambda: row_of(daemon.read("s"), children[-1]), "the cgroups to be counted")
+            for child in children:
+                child.path.rmdir()
+
+    def processes(n):
+        parent.run("brief-children", n, "sleep", 1000)
+
+    def settled():
+        time.sleep(1.5)
+        return daemon.fd_count(), daemon.rss() / 1e6
+
+    with Cgroup.create() as root, Workload(name="bench-churn") as parent:
+        by_cgroup = f"cgroup = {root}/*\nby = cgroup\nengine = "
+        for name, target, make in [("cgroups, bpf", by_cgroup + "bpf", cgroups),
+                                   ("cgroups, perf", by_cgroup + "perf", cgroups),
+                                   ("processes", "process = bench-churn\nby = process", processes)]:
+            with Daemon(f"[set s]\nevents = {EVENTS}\ninterval = 100ms\n{target}\n"
+                        "[set other]\nevents = cs\ninterval = 10ms\nhistory = 1h") as daemon:
+                make(2000)
+                before = settled()
+                make(10000)
+                after = settled()
+                late = lateness_of(daemon, "other", 10000)
+            show(name, f"fds {before[0]} to {after[0]}, MB {before[1]:.1f} to {after[1]:.1f}; "
+                       f"the other set: {quantiles(late)}")
+            judge("ms that the other set was late, at worst", max(late) / 1000, at_most=20)
+
+
+def rotation():
+    """4 events on 1 slot, 5 ms turns, a burst every 20 ms, 30 s"""
+    bursts, calls = 1500, 5000
+    with Workload() as task:
+        events = "".join(f"event.{name} = {GETPPID} if common_pid == {task.pid}\n" for name in "abcd")
+        rest = f"{events}slots = 1\nrotate = 5ms\n"
+        with Daemon(f"[set machine]\n{rest}[set process]\npid = {task.pid}\n{rest}") as daemon:
+            for _ in range(3):
+                task.run("bursts", bursts // 3, 20000, "getppid", calls)
+            for name in "machine", "process":
+                errors = [100 * (value["total"] / (bursts * calls) - 1)
+                          for value in row_of(daemon.tick(name))["values"].values()]
+                show(f"on the {name}", "errors " + ", ".join(f"{e:+.1f}%" for e in errors))
+                judge("% off, at worst", max(map(abs, errors)), at_most=10)
