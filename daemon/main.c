@@ -7,8 +7,6 @@
 #include "service/log.h"
 #include "service/service.h"
 
-#pragma weak prometheus_new
-#pragma weak prometheus_free
 #define EXIT_USAGE 2
 
 struct arguments {
@@ -127,7 +125,7 @@ static int run(const struct arguments *arguments, struct error *error)
 	AUTO(store) store = NULL;
 	AUTO(manager) manager = NULL;
 	AUTO(api) api = NULL;
-	struct prometheus *prometheus = NULL;
+	AUTO(prometheus) prometheus = NULL;
 	AUTO(service) service = NULL;
 	const char *socket_path = listen_fd < 0 ? arguments->socket : NULL;
 	int r;
@@ -145,7 +143,7 @@ static int run(const struct arguments *arguments, struct error *error)
 		r = manager_new(poller, arguments->config, TAKE_PTR(config), store, &manager);
 	if (r >= 0)
 		r = api_new(manager, TAKE_FD(listen_fd), socket_path, &api);
-	if (r >= 0 && &prometheus_new)
+	if (r >= 0)
 		r = prometheus_new(manager, api, &prometheus, error);
 	if (r >= 0)
 		r = service_new(manager, &service);

@@ -22,7 +22,7 @@ foreach source : run_command(glob, 'unit/test_*.c', check: true).stdout().split(
   )
 endforeach
 
-foreach folder : ['workload', 'bench', 'fuzz']
+foreach folder : ['workload', 'bench', 'fuzz', 'faults']
   if fs.exists(folder / 'meson.build')
     subdir(folder)
   endif
