@@ -74,7 +74,7 @@ static void on_busy_retry(UNUSED evutil_socket_t fd, UNUSED short what, void *us
 	struct source *source;
 
 	engine->busy_retry_usec = MIN(2 * engine->busy_retry_usec, BUSY_RETRY_LIMIT_USEC);
-	DL_FOREACH(engine->sources, source)
+	DL_FOREACH (engine->sources, source)
 		if (memchr(source->refusals, REASON_UNSCHEDULED, engine->plan.n_columns))
 			source_retry(source);
 }
@@ -224,12 +224,11 @@ static bool prefers_bpf(const struct set_config *config)
 static const struct engine_ops *find_bpf(UNUSED const struct engine *engine, struct error *why)
 {
 #if HAVE_BPF
-	if (&bpf_engine_ops)
-		return !bpf_engine_ops.suits || bpf_engine_ops.suits(engine, why) ? &bpf_engine_ops
-		                                                                  : NULL;
-#endif
+	return bpf_engine_ops.suits(engine, why) ? &bpf_engine_ops : NULL;
+#else
 	error_format(why, "this build has no BPF support");
 	return NULL;
+#endif
 }
 
 /* `saved` names the back end whose state is in `restore`, if any. */

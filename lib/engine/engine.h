@@ -70,7 +70,7 @@ struct engine_ops {
 };
 
 extern const struct engine_ops perf_engine_ops;
-extern const struct engine_ops bpf_engine_ops __attribute__((weak));
+extern const struct engine_ops bpf_engine_ops;
 
 /* Calls an operation that may be missing, of a back end that may have failed. */
 #define ENGINE_CALL(engine, operation, ...)                                                        \

@@ -122,7 +122,7 @@ static int add_event(struct ledger *ledger, uint64_t tag, enum ledger_word_kind 
 
 	assert_true(word >= 0);
 	for (size_t i = 0; i < online->count; i++) {
-		assert_ok(ledger_plug(ledger, word, online->cpus[i], event_fds[i], i));
+		assert_int_equal(ledger_plug(ledger, word, online->cpus[i], event_fds[i], i), 1);
 		ledger_activate(ledger, online->cpus[i]);
 	}
 	ledger_sync(ledger);
@@ -282,7 +282,7 @@ static void test_growth_moves_no_sum(UNUSED void **state)
 	run_in("a", 60);
 	assert_int_equal(sum(ledger, first, 0), 65);
 	assert_int_equal(sum(ledger, first, word), 60);
-	assert_true(sum(ledger, first, word + 1) > 0);
+	assert_int_equal(sum(ledger, first, word + 1) > 0, ledger->control->options.has_times);
 	assert_int_equal(sum(ledger, first, word + 2), 0);
 }
 
@@ -294,14 +294,13 @@ static void test_words_and_rows_start_again_at_zero(UNUSED void **state)
 
 	run_in("a", 5);
 	ledger_unplace(ledger, 0);
-	assert_int_equal(ledger_find_word(ledger, 1, LEDGER_WORD_COUNT), -ENOENT);
+	assert_int_equal(ledger_find_word(ledger, 1), -ENOENT);
 	run_in("a", 100);
 	assert_int_equal(add_event(ledger, 2, LEDGER_WORD_COUNT), 0);
 	run_in("a", 7);
 	assert_int_equal(sum(ledger, row, 0), 7 * online->count);
 
 	ledger_drop(ledger, row);
-	ledger_sync(ledger);
 	ledger_release(ledger, row);
 	run_in("a", 100);
 	row = claim(ledger, id);
@@ -328,7 +327,7 @@ static void test_it_counts_with_only_its_fds_left(UNUSED void **state)
 	assert_int_equal(ledger_adopt(~token, &stored, &ledger), -ENOENT);
 	assert_ok(ledger_adopt(token, &stored, &ledger));
 	ledger_start(ledger);
-	assert_int_equal(ledger_find_word(ledger, 1, LEDGER_WORD_COUNT), 0);
+	assert_int_equal(ledger_find_word(ledger, 1), 0);
 	run_in("a", 300);
 	assert_int_equal(sum(ledger, claim(ledger, id), 0), 321 * online->count);
 }

@@ -63,7 +63,7 @@ enum ledger_row_state {
 	LEDGER_ROW_FREE,
 	LEDGER_ROW_UNCLAIMED,
 	LEDGER_ROW_LIVE,
-	/* No longer found by its key, but a CPU may still be charging it. */
+	/* No longer found by its key. */
 	LEDGER_ROW_DROPPED,
 };
 
@@ -94,12 +94,23 @@ struct ledger_cell {
 
 _Static_assert(sizeof(struct ledger_header) == sizeof(struct ledger_cell), "planes are all alike");
 
+/* Fixed at load, so the verifier removes the code that they rule out. */
+struct ledger_options {
+	unsigned mode;
+	/*
+	 * Some 6.12 stable kernels have lost bpf_perf_event_read_value(). Without it the two times
+	 * behind a timed count stay 0.
+	 */
+	unsigned has_times;
+};
+
 struct ledger_control {
 	/* Written by the daemon. */
 	unsigned long long abi;
-	unsigned mode;
+	struct ledger_options options;
 	unsigned n_blocks;
 	unsigned n_words;
+	unsigned newest_twin;
 	unsigned char kinds[LEDGER_WORDS];
 	/* Says which event a word belongs to. The programs do not look at it. */
 	unsigned long long tags[LEDGER_WORDS];
@@ -124,6 +135,7 @@ struct ledger_cpu {
 	/* Written by the daemon: the set counts on this CPU. */
 	unsigned active;
 	unsigned busy;
+	unsigned relieved;
 	/* The cgroup or task that began the slice. */
 	unsigned long long key;
 	/* A flush would charge something. */

@@ -12,8 +12,7 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-/* Fixed at load, so the verifier removes the code of the other modes. */
-const volatile __u32 mode;
+const volatile struct ledger_options options;
 
 struct ledger_control control;
 
@@ -133,7 +132,7 @@ __noinline int read_timed(__u32 cpu_number, __u64 word)
 	__u32 plugged;
 	int primed;
 
-	if (!cpu || word > LEDGER_WORDS - 3)
+	if (!options.has_times || !cpu || word > LEDGER_WORDS - 3)
 		return 0;
 	reading = &cpu->readings[word];
 	plugged = reading->plugged;
@@ -162,10 +161,11 @@ __noinline int read_counters(void)
 		__u32 kind = control.kinds[word], plugged = reading->plugged;
 		__u64 now;
 
-		if (kind == LEDGER_WORD_TIMED)
-			read_timed(cpu_number, word);
-		if (kind >= LEDGER_WORD_TIMED)
+		if (options.has_times && kind >= LEDGER_WORD_TIMED) {
+			if (kind == LEDGER_WORD_TIMED)
+				read_timed(cpu_number, word);
 			continue;
+		}
 		/* This helper spares the clock reading that the times would cost. */
 		now = plugged ? bpf_perf_event_read(&events, cpu_number * LEDGER_WORDS + word) : -1;
 		if (now >= (__u64)-MAX_ERRNO)
@@ -204,12 +204,10 @@ __noinline int own_cgroup(__u64 id)
 {
 	int row = row_find(id);
 	struct ledger_cpu *cpu = row >= 0 ? this_cpu() : NULL;
-	__u64 count = cpu ? cpu->n_owners : LEDGER_OWNERS;
 
-	if (count < LEDGER_OWNERS) {
-		cpu->owners[count] = row;
-		cpu->n_owners = count + 1;
-	}
+	/* If there are too many the outermost stay, so that nesting cannot hide a task. */
+	if (cpu)
+		cpu->owners[cpu->n_owners++ % LEDGER_OWNERS] = row;
 	return 0;
 }
 
@@ -225,7 +223,7 @@ static __always_inline void begin_cgroup_slice(struct ledger_cpu *cpu, struct ta
 			break;
 		cgroup = parent->cgroup;
 	}
-	if (mode == LEDGER_CGROUP_CPUS && cpu->n_owners > 0) {
+	if (options.mode == LEDGER_CGROUP_CPUS && cpu->n_owners > 0) {
 		cpu->n_owners = 0;
 		own_cgroup(LEDGER_CPU_KEY(bpf_get_smp_processor_id()));
 	}
@@ -235,17 +233,17 @@ static __always_inline void begin_cgroup_slice(struct ledger_cpu *cpu, struct ta
 
 static __always_inline int counts_tasks(void)
 {
-	return mode == LEDGER_PROCESSES || mode == LEDGER_THREADS;
+	return options.mode == LEDGER_PROCESSES || options.mode == LEDGER_THREADS;
 }
 
 static __always_inline struct task_struct *row_task(struct task_struct *task)
 {
-	return mode == LEDGER_PROCESSES ? task->group_leader : task;
+	return options.mode == LEDGER_PROCESSES ? task->group_leader : task;
 }
 
 static __always_inline int row_task_id(struct task_struct *task)
 {
-	return mode == LEDGER_PROCESSES ? task->tgid : task->pid;
+	return options.mode == LEDGER_PROCESSES ? task->tgid : task->pid;
 }
 
 /* An id has 22 bits. The start time above it makes a reused id another key. */
@@ -274,7 +272,7 @@ static __always_inline int add_task(struct task_struct *task, __u64 key)
 	header->ended = 0;
 	header->start_nsec = row_task(task)->start_boottime;
 	header->pid = task->tgid;
-	header->tid = mode == LEDGER_THREADS ? task->pid : 0;
+	header->tid = options.mode == LEDGER_THREADS ? task->pid : 0;
 	copy_name(header, task);
 	return row_publish(row, key, LEDGER_ROW_LIVE);
 }
@@ -289,7 +287,7 @@ static __always_inline void begin_task_slice(struct ledger_cpu *cpu, struct task
 		return;
 	row = row_find(cpu->key);
 	/* A task on its way out must not bring back a row that has been reported as gone. */
-	if (row < 0 && !(task->flags & PF_EXITING))
+	if (row < 0 && cpu->active && !(task->flags & PF_EXITING))
 		row = add_task(task, cpu->key);
 	header = row >= 0 ? row_cell(row, 0) : NULL;
 	if (!header)
@@ -311,11 +309,12 @@ static __always_inline void end_task_slice(struct ledger_cpu *cpu, struct task_s
 		return;
 	/* A thread that calls exec takes over its leader's id, and its own is never seen again. */
 	if (slice_key(task) != cpu->key) {
-		header->ended = 1;
+		if (header->pid == task->pid)
+			header->ended = 1;
 		return;
 	}
 	copy_name(header, task);
-	if (dead && (mode == LEDGER_THREADS || task->signal->live.counter == 0))
+	if (dead && (options.mode == LEDGER_THREADS || task->signal->live.counter == 0))
 		header->ended = 1;
 }
 
@@ -347,19 +346,59 @@ static __always_inline void turn(struct ledger_cpu *cpu, struct task_struct *pre
 	if (!had_owners && cpu->n_owners)
 		read_counters();
 
-	cpu->owing = cpu->n_owners;
+	cpu->owing = cpu->active ? cpu->n_owners : 0;
 	*(volatile __u32 *)&cpu->busy = 0;
 }
 
-SEC("tp_btf/sched_switch")
-int counterd_switch(__u64 *arguments)
+/* A task that has a row may be renamed, or exit, on a CPU where the set does not count. */
+static __always_inline int is_followed(const struct ledger_cpu *cpu)
+{
+	return cpu && (counts_tasks() || cpu->active);
+}
+
+/*
+ * To get behind a callback that was added later, the daemon attaches the other twin. The older link
+ * may linger in the fd store, and leaves the work to the newer for as long as that is seen to run.
+ */
+static __always_inline int is_relieved(struct ledger_cpu *cpu, __u32 twin)
+{
+	__u32 relieved = cpu->relieved;
+
+	cpu->relieved = twin == control.newest_twin;
+	return relieved && twin != control.newest_twin;
+}
+
+static __always_inline int on_switch(__u64 *arguments, __u32 twin)
 {
 	struct task_struct *prev = (void *)arguments[1], *next = (void *)arguments[2];
 	struct ledger_cpu *cpu = this_cpu();
 	int dead = counts_tasks() && prev->__state & TASK_DEAD;
 
-	if (cpu && cpu->active && (dead || slice_key(next) != cpu->key))
+	if (is_followed(cpu) && !is_relieved(cpu, twin) && (dead || slice_key(next) != cpu->key))
 		turn(cpu, prev, next, dead);
+	return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int counterd_twin0(__u64 *arguments)
+{
+	return on_switch(arguments, 0);
+}
+
+SEC("tp_btf/sched_switch")
+int counterd_twin1(__u64 *arguments)
+{
+	return on_switch(arguments, 1);
+}
+
+/* Begins a slice if the current task is not the one, or not in the cgroup, that began this one. */
+static __always_inline int catch_up(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct ledger_cpu *cpu = this_cpu();
+
+	if (is_followed(cpu) && slice_key(task) != cpu->key)
+		turn(cpu, task, task, 0);
 	return 0;
 }
 
@@ -367,12 +406,17 @@ int counterd_switch(__u64 *arguments)
 SEC("raw_tp")
 int counterd_move(void *unused)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct ledger_cpu *cpu = this_cpu();
+	return catch_up();
+}
 
-	if (cpu && cpu->active && slice_key(task) != cpu->key)
-		turn(cpu, task, task, 0);
-	return 0;
+/*
+ * Runs in the incoming task. Some kernels do not report every switch to sched_switch, and without
+ * this the task that follows such a switch would lose its slice.
+ */
+SEC("raw_tp")
+int counterd_resume(void *unused)
+{
+	return catch_up();
 }
 
 SEC("tp_btf/cgroup_mkdir")
@@ -398,7 +442,7 @@ int counterd_flush(void *unused)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct ledger_cpu *cpu = this_cpu();
 
-	if (cpu && cpu->active)
+	if (is_followed(cpu))
 		turn(cpu, task, task, 0);
 	return 0;
 }

@@ -97,8 +97,6 @@ int ledger_new(enum ledger_mode mode, size_t n_cpus, struct ledger **ret, struct
 	r = map_state(ledger);
 	if (r < 0)
 		return error_set(error, r, "cannot map the BPF programs' memory: %s", strerror(-r));
-	ledger->control->abi = LEDGER_ABI;
-	ledger->control->mode = mode;
 	*ret = TAKE_PTR(ledger);
 	return 0;
 }

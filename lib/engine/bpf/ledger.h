@@ -62,7 +62,7 @@ void ledger_start(struct ledger *ledger);
 /* How many words an event takes. */
 static inline unsigned ledger_width(enum ledger_word_kind kind)
 {
-	return kind == LEDGER_WORD_TIMED ? 3 : 1;
+	return kind == LEDGER_WORD_TIMED ? 3 : kind == LEDGER_WORD_COUNT;
 }
 
 /* The planes that hold the headers and so many words. */
@@ -72,7 +72,7 @@ static inline unsigned ledger_planes_for(unsigned n_words)
 }
 
 /* The word of the event with this tag, or -ENOENT. */
-int ledger_find_word(const struct ledger *ledger, uint64_t tag, enum ledger_word_kind kind);
+int ledger_find_word(const struct ledger *ledger, uint64_t tag);
 
 /* Returns a word that is 0 in every row. -ENOSPC if the planes have no room. tag is not 0. */
 int ledger_place(struct ledger *ledger, uint64_t tag, enum ledger_word_kind kind);
@@ -80,17 +80,25 @@ void ledger_unplace(struct ledger *ledger, unsigned word);
 
 /*
  * Makes a perf event on `cpu` the source of a word, from that CPU's next flush or switch on. `id`
- * is the kernel's; plugging in the same event again changes nothing. The kernel keeps the event
- * open until it is unplugged.
+ * is the kernel's; returns 0 if that event was plugged in already, and else 1. The kernel keeps the
+ * event open until it is unplugged.
  */
 int ledger_plug(struct ledger *ledger, unsigned word, int cpu, int fd, uint64_t id);
 void ledger_unplug(struct ledger *ledger, unsigned word, int cpu);
+
+static inline bool ledger_is_plugged(const struct ledger *ledger, unsigned word, int cpu)
+{
+	return ledger->cpus[cpu].readings[word].plugged != 0;
+}
 
 /* Nothing is charged, and no task gets a row, on a CPU that is not active. */
 void ledger_activate(struct ledger *ledger, int cpu);
 
 /* Charges what has been counted up to now. It disturbs only the CPUs that have anything. */
 void ledger_flush(struct ledger *ledger);
+
+/* The same for one row. */
+void ledger_flush_row(struct ledger *ledger, int row);
 
 /* The same on every active CPU, so that tasks that are running see changes to rows and words. */
 void ledger_sync(struct ledger *ledger);
@@ -100,9 +108,10 @@ void ledger_sync(struct ledger *ledger);
 /* The row of a key, which may have been counting since the cgroup was made. -ENOSPC when full. */
 int ledger_claim(struct ledger *ledger, uint64_t key);
 
-/* Freeing takes two steps, and a ledger_sync() between them so that no CPU still charges the row.
- */
+/* Charges the row for the last time. Its sums stay, and its key is free for another row. */
 void ledger_drop(struct ledger *ledger, int row);
+
+/* Frees a row that has been dropped. */
 void ledger_release(struct ledger *ledger, int row);
 
 /* The next row that has ever been used, from -1 to -1. Pointers into rows do not outlast it. */

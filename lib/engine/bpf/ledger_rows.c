@@ -93,6 +93,7 @@ int ledger_claim(struct ledger *ledger, uint64_t key)
 void ledger_drop(struct ledger *ledger, int row)
 {
 	edit(ledger, LEDGER_DROP, row);
+	ledger_flush_row(ledger, row);
 }
 
 void ledger_release(struct ledger *ledger, int row)

@@ -19,6 +19,22 @@ void ledger_flush(struct ledger *ledger)
 			flush_cpu(ledger, cpu);
 }
 
+static bool may_own(const volatile struct ledger_cpu *cpu, int row)
+{
+	bool owns = __atomic_load_n(&cpu->busy, __ATOMIC_ACQUIRE);
+
+	for (unsigned i = 0; i < MIN(cpu->n_owners, LEDGER_OWNERS); i++)
+		owns |= cpu->owners[i] == (unsigned)row;
+	return owns || cpu->busy;
+}
+
+void ledger_flush_row(struct ledger *ledger, int row)
+{
+	for (size_t cpu = 0; cpu < ledger->n_cpus; cpu++)
+		if (may_own(&ledger->cpus[cpu], row))
+			flush_cpu(ledger, cpu);
+}
+
 void ledger_sync(struct ledger *ledger)
 {
 	for (size_t cpu = 0; cpu < ledger->n_cpus; cpu++)
@@ -38,12 +54,13 @@ static unsigned room(const struct ledger *ledger)
 	return ledger->n_planes > 0 ? (ledger->n_planes - 1) * LEDGER_CELL_WORDS : 0;
 }
 
-int ledger_find_word(const struct ledger *ledger, uint64_t tag, enum ledger_word_kind kind)
+int ledger_find_word(const struct ledger *ledger, uint64_t tag)
 {
 	const struct ledger_control *control = ledger->control;
 
-	for (unsigned word = 0; word + ledger_width(kind) <= room(ledger); word++)
-		if (control->tags[word] == tag && control->kinds[word] == kind)
+	for (unsigned word = 0; word < room(ledger); word++)
+		if (control->tags[word] == tag &&
+		    word + ledger_width(control->kinds[word]) <= room(ledger))
 			return (int)word;
 	return -ENOENT;
 }
@@ -124,5 +141,5 @@ int ledger_plug(struct ledger *ledger, unsigned word, int cpu, int fd, uint64_t 
 	if (r < 0)
 		return r;
 	reading->plugged = name;
-	return 0;
+	return 1;
 }

@@ -20,11 +20,19 @@ if have_bpf
     capture: true,
   )
   core_sources += files(
+    'accounts.c',
+    'accounts_state.c',
+    'bpf_engine.c',
+    'cgroups.c',
+    'chore.c',
     'growth.c',
     'ledger.c',
     'ledger_rows.c',
     'ledger_words.c',
     'programs.c',
+    'tasks.c',
+    'upkeep.c',
+    'wiring.c',
   )
   core_dependencies += dep_bpf
 endif

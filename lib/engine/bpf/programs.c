@@ -23,10 +23,19 @@ static const char *const names[PROGRAM_FDS] = {
 	[MAP_PLANES] = "planes",
 	[PROGRAM_FLUSH] = "counterd_flush",
 	[PROGRAM_EDIT] = "counterd_edit",
-	[LINK_SWITCH] = "counterd_switch",
+	[PROGRAM_TWIN0] = "counterd_twin0",
+	[PROGRAM_TWIN1] = "counterd_twin1",
+	[LINK_SWITCH] = "counterd_twin0",
+	[LINK_RESUME] = "counterd_resume",
 	[LINK_MKDIR] = "counterd_mkdir",
 	[LINK_SELF_MOVE] = "counterd_move",
 	[LINK_REMOTE_MOVE] = "counterd_move",
+};
+
+/* For the programs whose section does not name one. */
+static const char *const tracepoints[PROGRAM_FDS] = {
+	[LINK_RESUME] = "sched_exit_tp",
+	[LINK_SELF_MOVE] = "cgroup_attach_task",
 };
 
 /*
@@ -63,7 +72,7 @@ static bool is_used(enum ledger_mode mode, enum program_fd which)
 	/* Counts by CPU cannot be kept for a cgroup before it is known to match. */
 	if (which == LINK_MKDIR)
 		return mode == LEDGER_CGROUPS;
-	return which <= LINK_SWITCH || mode == LEDGER_CGROUPS || mode == LEDGER_CGROUP_CPUS;
+	return which <= LINK_RESUME || mode == LEDGER_CGROUPS || mode == LEDGER_CGROUP_CPUS;
 }
 
 static struct bpf_map *map_of(const struct bpf_object *object, enum program_fd which)
@@ -84,11 +93,10 @@ static int set_inner(struct bpf_map *outer, enum block_map kind)
 	return fd < 0 ? fd : bpf_map__set_inner_map_fd(outer, fd);
 }
 
-static int configure(struct bpf_object *object, enum ledger_mode mode, size_t n_cpus)
+static int configure(struct bpf_object *object, struct ledger_options options, size_t n_cpus)
 {
-	__u32 constant = mode;
 	int r = bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"),
-	                                   &constant, sizeof(constant));
+	                                   &options, sizeof(options));
 
 	r = r ?: bpf_map__set_max_entries(map_of(object, MAP_CPUS), n_cpus);
 	r = r ?: bpf_map__set_max_entries(map_of(object, MAP_EVENTS), n_cpus * LEDGER_WORDS);
@@ -96,7 +104,7 @@ static int configure(struct bpf_object *object, enum ledger_mode mode, size_t n_
 	r = r ?: set_inner(map_of(object, MAP_STACKS), BLOCK_STACK);
 	r = r ?: set_inner(map_of(object, MAP_PLANES), BLOCK_PLANE);
 	for (enum program_fd i = PROGRAM_FLUSH; i < PROGRAM_FDS; i++)
-		r = r ?: bpf_program__set_autoload(program_of(object, i), is_used(mode, i));
+		r = r ?: bpf_program__set_autoload(program_of(object, i), is_used(options.mode, i));
 	return r;
 }
 
@@ -116,6 +124,16 @@ static int attach_to_interrupts(int program_fd)
 	return fd;
 }
 
+int programs_attach_last(const int twin_fds[2], unsigned *twin)
+{
+	int fd = bpf_raw_tracepoint_open(NULL, twin_fds[*twin]);
+
+	if (fd != -EEXIST)
+		return fd;
+	*twin = !*twin;
+	return bpf_raw_tracepoint_open(NULL, twin_fds[*twin]);
+}
+
 static int take_fd(const struct bpf_object *object, enum program_fd which)
 {
 	int program_fd;
@@ -127,8 +145,7 @@ static int take_fd(const struct bpf_object *object, enum program_fd which)
 		return copy_fd(program_fd);
 	if (which == LINK_REMOTE_MOVE)
 		return attach_to_interrupts(program_fd);
-	return bpf_raw_tracepoint_open(which == LINK_SELF_MOVE ? "cgroup_attach_task" : NULL,
-	                               program_fd);
+	return bpf_raw_tracepoint_open(tracepoints[which], program_fd);
 }
 
 static int take_fds(const struct bpf_object *object, enum ledger_mode mode, int fds[PROGRAM_FDS])
@@ -149,16 +166,18 @@ static int take_fds(const struct bpf_object *object, enum ledger_mode mode, int 
 	return 0;
 }
 
-static int load(enum ledger_mode mode, size_t n_cpus, int fds[PROGRAM_FDS])
+static int load(struct ledger_options options, size_t n_cpus, int fds[PROGRAM_FDS])
 {
-	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "counterd");
-	AUTO(bpf_object)
-	object = bpf_object__open_mem(object_bytes, sizeof(object_bytes), &options);
+	struct ledger_control control = { .abi = LEDGER_ABI, .options = options };
+	LIBBPF_OPTS(bpf_object_open_opts, named, .object_name = "counterd");
+	AUTO(bpf_object) object = bpf_object__open_mem(object_bytes, sizeof(object_bytes), &named);
+	int r = object ? configure(object, options, n_cpus) : -errno;
 
-	if (!object)
-		return -errno;
-	return configure(object, mode, n_cpus) ?: bpf_object__load(object) ?:
-	                                           take_fds(object, mode, fds);
+	r = r ?: bpf_object__load(object);
+	r = r
+	            ?: bpf_map_update_elem(bpf_map__fd(map_of(object, MAP_CONTROL)), &(__u32){ 0 },
+	                                   &control, BPF_ANY);
+	return r ?: take_fds(object, options.mode, fds);
 }
 
 int programs_load(enum ledger_mode mode, size_t n_cpus, int fds[PROGRAM_FDS], struct error *error)
@@ -166,7 +185,9 @@ int programs_load(enum ledger_mode mode, size_t n_cpus, int fds[PROGRAM_FDS], st
 	int r;
 
 	libbpf_set_print(NULL);
-	r = load(mode, n_cpus, fds);
+	r = load((struct ledger_options){ .mode = mode, .has_times = true }, n_cpus, fds);
+	if (r == -EINVAL)
+		r = load((struct ledger_options){ .mode = mode }, n_cpus, fds);
 	/* libbpf has read and freed the kernel's types, some 10 MB that malloc would keep. */
 	malloc_trim(0);
 
