@@ -5,6 +5,7 @@ import grp
 import json
 import os
 import resource
+import socket
 import stat
 import threading
 import time
@@ -215,3 +216,30 @@ def test_a_failing_accept_neither_spins_nor_loses_the_client(daemon):
     resource.prlimit(d.pid, resource.RLIMIT_NOFILE, limits)
     assert next(waiting) == {"alerts": []}
     assert d.log().count("cannot accept") == 1
+
+
+@pytest.mark.root
+def test_huge_samples_are_cut_to_16_mib_and_one_users_queues_are_bounded(daemon, workload):
+    task = workload()
+    task.run("threads", 999)
+    metrics = "".join(f"metric.{'m' * 57}{i:03} = 1 / 3\n" for i in range(250))
+    d = checked(daemon(own_set() + f"[set huge]\npid = {task.pid}\nby = thread\ninterval = 1h\n"
+                       f"max-rows = 1000\nevents = page-faults\n{metrics}"))
+    with contextlib.ExitStack() as stack:
+        def start_reading(uid):
+            """Returns the client, which has not read yet, and the start of its reply."""
+            client = stack.enter_context(connect_as(d, uid))
+            client.send("Read", {"set": "huge"})
+            return client, client.socket.recv(100, socket.MSG_PEEK)
+
+        starts = [start_reading(NOBODY)[1] for _ in range(10)]
+        assert b'"sample"' in starts[0] and b'"queuedBytes","value":67108864' in starts[-1]
+        with connect_as(d, NOBODY) as same_user:
+            assert_contiguous(same_user.stream("Subscribe", set="own", count=3))
+
+        other_user, _ = start_reading(0)
+        while not other_user.pending.endswith(b"\0"):
+            other_user.pending += other_user.socket.recv(1 << 20)
+        assert 15 << 20 < len(other_user.pending) <= 16 << 20
+        sample = other_user.receive()["parameters"]["sample"]
+        assert len(sample["rows"]) + sample["omittedRows"] == 1000
