@@ -85,27 +85,28 @@ static struct bpf_program *program_of(const struct bpf_object *object, enum prog
 	return bpf_object__find_program_by_name(object, names[which]);
 }
 
-/* A map of maps takes its type from an example, which libbpf then owns. */
-static int set_inner(struct bpf_map *outer, enum block_map kind)
+/* A map of maps takes its type from an example, which must stay open until it has been made. */
+static int set_inner(struct bpf_map *outer, enum block_map kind, int *example_fd)
 {
-	int fd = block_map_new(kind, 1);
-
-	return fd < 0 ? fd : bpf_map__set_inner_map_fd(outer, fd);
+	*example_fd = block_map_new(kind, 1);
+	return *example_fd < 0 ? *example_fd : bpf_map__set_inner_map_fd(outer, *example_fd);
 }
 
-static int configure(struct bpf_object *object, struct ledger_options options, size_t n_cpus)
+static int configure_and_load(struct bpf_object *object, struct ledger_options options,
+                              size_t n_cpus)
 {
+	AUTO_CLOSE int index = -1, stack = -1, plane = -1;
 	int r = bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"),
 	                                   &options, sizeof(options));
 
 	r = r ?: bpf_map__set_max_entries(map_of(object, MAP_CPUS), n_cpus);
 	r = r ?: bpf_map__set_max_entries(map_of(object, MAP_EVENTS), n_cpus * LEDGER_WORDS);
-	r = r ?: set_inner(map_of(object, MAP_INDEXES), BLOCK_INDEX);
-	r = r ?: set_inner(map_of(object, MAP_STACKS), BLOCK_STACK);
-	r = r ?: set_inner(map_of(object, MAP_PLANES), BLOCK_PLANE);
+	r = r ?: set_inner(map_of(object, MAP_INDEXES), BLOCK_INDEX, &index);
+	r = r ?: set_inner(map_of(object, MAP_STACKS), BLOCK_STACK, &stack);
+	r = r ?: set_inner(map_of(object, MAP_PLANES), BLOCK_PLANE, &plane);
 	for (enum program_fd i = PROGRAM_FLUSH; i < PROGRAM_FDS; i++)
 		r = r ?: bpf_program__set_autoload(program_of(object, i), is_used(options.mode, i));
-	return r;
+	return r ?: bpf_object__load(object);
 }
 
 static int copy_fd(int fd)
@@ -171,9 +172,8 @@ static int load(struct ledger_options options, size_t n_cpus, int fds[PROGRAM_FD
 	struct ledger_control control = { .abi = LEDGER_ABI, .options = options };
 	LIBBPF_OPTS(bpf_object_open_opts, named, .object_name = "counterd");
 	AUTO(bpf_object) object = bpf_object__open_mem(object_bytes, sizeof(object_bytes), &named);
-	int r = object ? configure(object, options, n_cpus) : -errno;
+	int r = object ? configure_and_load(object, options, n_cpus) : -errno;
 
-	r = r ?: bpf_object__load(object);
 	r = r
 	            ?: bpf_map_update_elem(bpf_map__fd(map_of(object, MAP_CONTROL)), &(__u32){ 0 },
 	                                   &control, BPF_ANY);

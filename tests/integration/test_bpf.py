@@ -1,0 +1,293 @@
+"""What only the BPF engine does. test_engines.py has what it shares with plain perf events."""
+
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import GETPPID, binary, online_cpus, row_of, wait_for, workload_argv
+
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+
+WITHOUT_BPF = ["setpriv", "--bounding-set=-bpf,-sys_admin", "--inh-caps=-all"]
+EIGHT_EVENTS = ("page-faults, context-switches, cpu-migrations, minor-faults, major-faults, "
+                "alignment-faults, emulation-faults, task-clock")
+
+
+def config(*lines, interval="50ms"):
+    return "\n".join(["[set s]", f"events = {GETPPID}", f"interval = {interval}", *lines, ""])
+
+
+def gone_rows(samples, wanted, count):
+    """Reads a stream until `count` rows that `wanted` accepts have gone, and a few ticks more."""
+    rows, extra = [], 3
+    for sample in samples:
+        rows += [row for row in sample["rows"] if row.get("gone") and wanted(row)]
+        extra -= len(rows) >= count
+        if not extra:
+            return rows
+    raise AssertionError("the stream ended")
+
+
+def total(row):
+    return row["values"][GETPPID]["total"]
+
+
+def start_time(pid):
+    return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[19])
+
+
+@pytest.mark.guest
+def test_auto_takes_bpf_for_globs_only(daemon, cgroup):
+    d = daemon(config(f"cgroup = {cgroup}/*") + f"[set t]\nevents = page-faults\ncgroup = {cgroup}")
+    assert [(d.sets()[name]["engine"], d.sets()[name].get("reason")) for name in "st"] == [
+        ("bpf", None), ("perf", None)]
+
+
+def test_without_the_capability(daemon, workload, cgroup):
+    a = cgroup.child("a")
+    task = workload(cgroup=a)
+    d = daemon(config(f"cgroup = {cgroup}/*", "by = cgroup") + f"""
+        [set forced]
+        events = page-faults
+        cgroup = {cgroup}/*
+        engine = bpf
+        [set tasks]
+        events = page-faults
+        by = process
+    """, wrapper=WITHOUT_BPF)
+    task.getppid(12)
+    sets = d.sets()
+    assert (sets["s"]["engine"], d.total("s", GETPPID, a)) == ("perf", 12)
+    assert [sets[name]["state"] for name in ("s", "forced", "tasks")] == [
+        "counting", "failed", "failed"]
+    assert all("CAP_BPF" in entry["reason"] for entry in sets.values())
+    assert "libbpf" not in d.log()
+
+
+def test_too_many_events(daemon, workload, cgroup):
+    task = workload(cgroup=cgroup.child("a"))
+    for n, engine in (127, "bpf"), (128, "perf"):
+        d = daemon(config(f"cgroup = {cgroup}/*", *(f"event.e{i} = {GETPPID}" for i in range(n))))
+        task.getppid(3)
+        assert {value["total"] for value in row_of(d.read("s"))["values"].values()} == {3}
+        assert d.sets()["s"]["engine"] == engine
+    assert "split the set" in d.sets()["s"]["reason"]
+
+
+def test_fds_do_not_grow_with_cgroups(daemon, cgroup):
+    for i in range(500):
+        cgroup.child(f"g{i}")
+    d = daemon(f"[set s]\nevents = {EIGHT_EVENTS}\ncgroup = {cgroup}/*\nby = cgroup")
+    assert len(d.read("s")["rows"]) == 500
+    assert d.perf_fd_count() == 8 * len(online_cpus())
+    assert d.sets()["s"]["fds"] == d.perf_fd_count() + sum("bpf" in fd for fd in d.fds())
+    assert d.sets()["s"]["fds"] <= d.perf_fd_count() + 20
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("by", ["total", "cgroup"])
+def test_a_cgroup_is_counted_from_its_creation(daemon, workload, cgroup, by):
+    d = daemon(config(f"cgroup = {cgroup}/*", f"by = {by}"))
+    d.process.send_signal(signal.SIGSTOP)
+    try:
+        a = cgroup.child("a")
+        workload(cgroup=a).getppid(345)
+    finally:
+        d.process.send_signal(signal.SIGCONT)
+    d.wait_total("s", GETPPID, 345, a if by == "cgroup" else "all")
+
+
+def test_cgroups_that_do_not_match_give_their_place_back(daemon, workload, cgroup):
+    d = daemon(config(f"cgroup = {cgroup}/wanted*", "by = cgroup", interval="1h"))
+    for i in range(200):
+        cgroup.child(f"other{i}")
+    task, names = workload(), (f"wanted{i}" for i in range(10_000))
+
+    def counted_from_creation():
+        d.process.send_signal(signal.SIGSTOP)
+        try:
+            group = cgroup.child(next(names))
+            group.add(task.pid)
+            task.getppid(1)
+        finally:
+            d.process.send_signal(signal.SIGCONT)
+        return d.wait_counting("s", GETPPID, group) == 1
+
+    wait_for(counted_from_creation, "the places to be free again")
+
+
+def test_churn_reuses_rows(daemon, workload, cgroup):
+    d = daemon(config(f"cgroup = {cgroup}/*", "by = cgroup", interval="10ms"))
+    fds, task = d.fd_count(), workload()
+    for batch in range(30):
+        groups = [cgroup.child(f"g{batch}.{i}") for i in range(30)]
+        groups[0].add(task.pid)
+        d.wait_counting("s", GETPPID, groups[-1])
+        task.getppid(batch)
+        assert {row["key"]: total(row) for row in d.read("s")["rows"] if not row.get("gone")} == {
+            **{group.name: 0 for group in groups}, groups[0].name: batch}
+        cgroup.add(task.pid)
+        for group in groups:
+            group.remove()
+        d.tick("s")
+    wait_for(lambda: d.fd_count() == fds, "the maps not to have grown")
+
+
+def test_the_machine_by_cgroup(daemon, workload, cgroup):
+    task = workload(cgroup=cgroup.child("a"))
+    d = daemon(config("by = cgroup"))
+    task.getppid(19)
+    assert (d.sets()["s"]["engine"], d.total("s", GETPPID, cgroup)) == ("bpf", 19)
+
+
+@pytest.mark.guest
+def test_by_process(daemon, workload):
+    d = daemon(config("by = process"))
+    task = workload(name="before")
+    child = task.child()
+    task.getppid(1)
+    task.thread().getppid(20)
+    child.getppid(300)
+    task.rename('a "b",\x1b\udcff')
+    d.tick("s")
+    sample = d.tick("s")
+    row = row_of(sample, task.pid)
+    assert (row["name"], row["id"]) == ('a "b",\x1b\\xff', start_time(task.pid))
+    assert row_of(sample, child.pid)["name"] == "before"
+
+    before = total(row), total(row_of(sample, child.pid))
+    task.tasks[1].getppid(7)
+    child.getppid(50)
+    assert before[1] == 300
+    assert (d.total("s", GETPPID, task.pid), d.total("s", GETPPID, child.pid)) == (
+        before[0] + 7, 350)
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("by, command", [("process", "brief-children"), ("thread", "brief-threads")])
+def test_tasks_that_live_for_less_than_a_tick(daemon, workload, by, command):
+    task = workload(name=f"brief-{by}")
+    d = daemon(config(f"by = {by}", interval="200ms"))
+    samples = d.samples("s")
+    task.run(command, 100, "getppid", 17)
+    rows = gone_rows(samples, lambda row: row["name"] == f"brief-{by}", 100)
+    assert [total(row) for row in rows] == [17] * 100
+    assert len({row["key"] for row in rows}) == 100
+
+
+def test_a_process_ends_with_its_last_thread(daemon, workload):
+    task = workload()
+    task.run("threads", 20)
+    d = daemon(config("by = process", interval="10ms"))
+    samples = d.samples("s")
+    task.run("each", "getppid", 10)
+    task.leader_exit()
+    d.tick("s")
+    task.getppid(3)
+    task.close()
+    assert list(map(total, gone_rows(samples, lambda row: row["key"] == str(task.pid), 1))) == [203]
+
+
+def test_a_reused_pid_is_a_new_row(daemon, workload):
+    d = daemon(config("by = process", interval="500ms"))
+    samples = d.samples("s")
+    first = workload(name="first")
+    first.getppid(5)
+    first.exit()
+    subprocess.run([binary("tests/workload/with_pid"), str(first.pid),
+                    *workload_argv("getppid", 60)], check=True)
+    rows = gone_rows(samples, lambda row: row["key"] == str(first.pid), 2)
+    assert [row["name"] for row in rows] == ["first", "workload"]
+    assert total(rows[1]) == 60
+
+
+@pytest.mark.smp
+def test_a_task_that_exits_on_a_cpu_outside_the_list(daemon, workload):
+    first, last = online_cpus()[0], online_cpus()[-1]
+    task, stranger = workload(cpu=last), workload(cpu=first)
+    d = daemon(config("by = process", f"cpus = {last}"))
+    samples = d.samples("s")
+    task.getppid(8)
+    task.pin(first)
+    task.getppid(100)
+    stranger.getppid(1)
+    task.exit()
+    assert list(map(total, gone_rows(samples, lambda row: row["key"] == str(task.pid), 1))) == [8]
+    assert not row_of(d.read("s"), stranger.pid)
+
+
+def test_tasks_past_max_rows_are_reported(daemon, workload):
+    task = workload()
+    d = daemon(config("by = process", "max-rows = 3", "history = 1min"))
+    task.run("brief-children", 200, "getppid", 1)
+    d.tick("s")
+    samples = [reply["sample"] for reply in d.stream("History", set="s")]
+    assert max(len(sample["rows"]) for sample in samples) == 3
+    assert sum(sample.get("omittedRows", 0) for sample in samples) >= 200 - 3 * len(samples)
+
+    d.reload(config("by = process", "max-rows = 5000"))
+    late = workload()
+    before = d.wait_counting("s", GETPPID, late.pid)
+    late.getppid(4)
+    assert d.total("s", GETPPID, late.pid) == before + 4
+
+
+def test_tasks_are_followed_while_the_set_is_disabled(daemon, workload):
+    task = workload(name="while-disabled")
+    d = daemon(config("by = process", "enabled = no"))
+    samples = d.samples("s")
+    task.run("brief-children", 10, "getppid", 1)
+    rows = gone_rows(samples, lambda row: row["name"] == "while-disabled", 10)
+    assert [row["values"][GETPPID] for row in rows] == [{"total": 0, "reason": "disabled"}] * 10
+
+
+def test_brief_tasks_are_reported_once_across_kills(service, workload):
+    task = workload(name="across-kills")
+    d = service(config("by = process", "history = 1min", interval="5ms"))
+    task.send("bursts", 300, 3000, "brief-children", 1, "getppid", 11)
+    while task.busy():
+        d.kill()
+        d.start()
+        d.tick("s")
+    task.wait()
+
+    def ended():
+        return [total(row) for reply in d.stream("History", set="s")
+                for row in reply["sample"]["rows"]
+                if row.get("gone") and row["name"] == "across-kills"]
+
+    wait_for(lambda: len(ended()) >= 300, "every child")
+    d.kill()
+    d.start()
+    d.tick("s")
+    assert ended() == [11] * 300
+
+
+def test_total_keeps_a_cgroup_that_came_and_went_between_two_saves(service, workload, cgroup):
+    d = service(config(f"cgroup = {cgroup}/*", interval="1h"))
+    for n in 1, 20:
+        group = cgroup.child("a")
+        task = workload(cgroup=group)
+        before = d.total("s", GETPPID)
+        task.getppid(n)
+        d.wait_total("s", GETPPID, before + n)
+        task.exit()
+        group.remove()
+    d.read("s")
+    d.kill()
+    d.start()
+    assert d.total("s", GETPPID) == 21
+
+
+def test_a_pid_namespace_is_refused(daemon):
+    d = daemon(config("by = thread"), start=False)
+    inner = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    d.wrapper = inner
+    d.start()
+    try:
+        assert d.sets()["s"]["state"] == "failed"
+        assert "PID namespace" in d.sets()["s"]["reason"]
+    finally:
+        d.kill()
