@@ -78,13 +78,13 @@ static struct origin locate_mistake(struct set_reader *reader, const struct ini_
 	do {
 		AUTO_CLEAR(event_list) events = { 0 };
 		AUTO_FREE char *text = NULL;
-		struct error error;
+		int r;
 
 		member += 1 + strspn(member + 1, " \t");
 		text = strndup(member, ini_list_measure(member, INI_LIST_EVENTS));
-		if (!text)
-			break;
-		if (event_list_parse(&events, reader->catalog, text, &error) < 0)
+		r = text ? event_list_parse(&events, reader->catalog, text, NULL) : -ENOMEM;
+		reader->report->no_memory |= r == -ENOMEM;
+		if (r < 0)
 			return ini_origin_at(item->entry,
 			                     item->offset + (size_t)(member - item->text));
 		member += strlen(text);

@@ -1,0 +1,102 @@
+#include "check/findings.h"
+
+#include <malloc.h>
+#include <sys/param.h>
+
+static uint64_t heap_in_use(void)
+{
+	struct mallinfo2 info = mallinfo2();
+
+	return info.uordblks + info.hblkhd;
+}
+
+static int open_set(struct findings *findings, struct set_config *config)
+{
+	static const struct set_ops ops = { 0 };
+	struct set_finding *finding = &findings->sets[findings->n_sets];
+	uint64_t before = heap_in_use();
+	int r = set_new(findings->host, config, &ops, NULL, NULL, NULL, &finding->set);
+
+	if (r < 0)
+		return r;
+	findings->n_sets++;
+	set_start(finding->set, false);
+	while (!set_is_ready(finding->set))
+		if (event_base_loop(findings->poller->base, EVLOOP_ONCE) != 0)
+			return -EIO;
+	/* The first tick allocates what all later ones use. */
+	set_tick(finding->set);
+	finding->heap_bytes = MAX(heap_in_use(), before) - before;
+	return 0;
+}
+
+static void estimate_history(struct set_finding *finding)
+{
+	const struct set_config *config = set_config(finding->set);
+	uint64_t sample_bytes =
+	        history_busy_sample_bytes(finding->status.rows, config->events.count);
+	uint64_t wanted = howmany(config->history_usec, config->interval_usec);
+	uint64_t kept = MIN(wanted, config->history_max_bytes / sample_bytes);
+
+	finding->history_bytes = kept < wanted ? config->history_max_bytes : kept * sample_bytes;
+	finding->history_usec = kept < wanted ? kept * config->interval_usec : config->history_usec;
+}
+
+static int add_failures(const struct set_finding *finding, struct problem_list *problems)
+{
+	const struct set_config *config = set_config(finding->set);
+	const struct set_status *status = &finding->status;
+	int r = 0;
+
+	if (status->failed)
+		return problem_list_add(problems,
+		                        status->origin.file ? status->origin : config->origin,
+		                        "the set \"%s\" would fail: %s", config->name,
+		                        status->reason ?: status->state);
+	for (size_t i = 0; r == 0 && i < config->events.count; i++) {
+		struct event_status event = set_event_status(finding->set, i);
+
+		if (strcmp(event.state, "failed") == 0)
+			r = problem_list_add(problems, config->event_origins[i],
+			                     "the event \"%s\" would fail: %s",
+			                     config->events.events[i].name,
+			                     event.reason ?: event.state);
+	}
+	return r;
+}
+
+int findings_gather(struct findings *findings)
+{
+	const struct config *config = findings->config;
+	int r;
+
+	findings->sets = calloc(config->n_sets + 1, sizeof(*findings->sets));
+	if (!findings->sets)
+		return -ENOMEM;
+	r = poller_new(&findings->poller) ?: host_new(findings->poller, &findings->host);
+	for (size_t i = 0; r == 0 && i < config->n_sets; i++)
+		r = open_set(findings, config->sets[i]);
+
+	/* The loop runs no more, so the strings of each status stay good. */
+	for (size_t i = 0; r == 0 && i < findings->n_sets; i++) {
+		struct set_finding *finding = &findings->sets[i];
+
+		finding->status = set_status(finding->set);
+		estimate_history(finding);
+		findings->fds += finding->status.fds;
+		findings->memory_bytes += finding->heap_bytes + finding->history_bytes;
+		r = add_failures(finding, &findings->problems);
+	}
+	return r;
+}
+
+void findings_clear(struct findings *findings)
+{
+	for (size_t i = 0; i < findings->n_sets; i++)
+		set_free(findings->sets[i].set);
+	free(findings->sets);
+	host_free(findings->host);
+	poller_free(findings->poller);
+	config_free(findings->config);
+	problem_list_clear(&findings->problems);
+}

@@ -1,0 +1,38 @@
+/* What `check` learns of a config by opening its sets in this process. */
+#pragma once
+
+#include "config/config.h"
+#include "options.h"
+#include "set/set.h"
+
+struct set_finding {
+	struct set *set;
+	struct set_status status;
+	/* What the set allocated for the rows that it has now. */
+	uint64_t heap_bytes;
+	/* What its history grows to if they are all busy, and how far back that reaches. */
+	uint64_t history_bytes;
+	uint64_t history_usec;
+};
+
+/* Start from { 0 }. */
+struct findings {
+	/* NULL if it has mistakes. */
+	struct config *config;
+	/* Those mistakes, or else the sets and events that failed. */
+	struct problem_list problems;
+
+	struct poller *poller;
+	struct host *host;
+	struct set_finding *sets;
+	size_t n_sets;
+	size_t fds;
+	uint64_t memory_bytes;
+};
+
+/* Opens the config's sets. They stay open together, so that they share one budget of fds. */
+int findings_gather(struct findings *findings);
+void findings_clear(struct findings *findings);
+
+/* On standard output. The table leaves the problems out. */
+int findings_print(const struct findings *findings, enum format format);

@@ -1,0 +1,265 @@
+/*
+ * Makes each allocation fail in turn, under the config reader, history, merging and alerts. Each
+ * must give the right result or -ENOMEM; the sanitizer sees to leaks.
+ */
+#include "base/clock.h"
+#include "set/alerts.h"
+#include "set/history.h"
+#include "set/merge.h"
+#include "support/samples.h"
+#include "support/test.h"
+
+/* The loader allocates before the sanitizer has its shadow memory. */
+#define EARLY __attribute__((no_sanitize("address", "undefined")))
+
+#define KEYS "events = cs, faults\nmetric.m = cs / faults\nalert.a = m > 0"
+
+__attribute__((weak)) void *__interceptor_realloc(void *memory, size_t size);
+void *__libc_realloc(void *memory, size_t size);
+
+/* The allocation that brings it to 0 fails. */
+static size_t countdown;
+
+EARLY void *realloc(void *memory, size_t size)
+{
+	if (countdown > 0 && --countdown == 0) {
+		errno = ENOMEM;
+		return NULL;
+	}
+	return (__interceptor_realloc ?: __libc_realloc)(memory, size);
+}
+
+/* Keeps the compiler from turning the functions below into calls of themselves. */
+static void *(*volatile reallocate)(void *memory, size_t size) = realloc;
+
+EARLY void *malloc(size_t size)
+{
+	return reallocate(NULL, size);
+}
+
+EARLY void *reallocarray(void *memory, size_t count, size_t size)
+{
+	return reallocate(memory, count * size);
+}
+
+EARLY void *calloc(size_t count, size_t size)
+{
+	volatile char *memory = reallocate(NULL, count * size);
+
+	for (size_t i = 0; memory && i < count * size; i++)
+		memory[i] = 0;
+	return (void *)memory;
+}
+
+char *strndup(const char *string, size_t limit)
+{
+	size_t length = strnlen(string, limit);
+	char *copy = reallocate(NULL, length + 1);
+
+	if (copy)
+		*(char *)mempcpy(copy, string, length) = '\0';
+	return copy;
+}
+
+char *strdup(const char *string)
+{
+	return strndup(string, strlen(string));
+}
+
+static void fail_each_allocation(int (*run)(void *userdata), void *userdata)
+{
+	size_t n_refusals = 0;
+
+	for (size_t n = 1;; n++) {
+		int r;
+
+		countdown = n;
+		r = run(userdata);
+		if (TAKE(countdown, 0) > 0) {
+			assert_ok(r);
+			break;
+		}
+		if (r != 0 && r != -ENOMEM)
+			fail_msg("allocation %zu gives %s", n, strerror(-r));
+		n_refusals += r == -ENOMEM;
+	}
+	assert_true(n_refusals > 5);
+}
+
+struct reading {
+	const char *text;
+	struct event_catalog *catalog;
+	struct buffer expected;
+};
+
+static int describe(const struct reading *reading, struct buffer *out)
+{
+	AUTO_CLEAR(problem_list) problems = { 0 };
+	AUTO(config) config = NULL;
+	int r = config_parse("t", reading->text, strlen(reading->text), reading->catalog, &config,
+	                     &problems);
+
+	if (r < 0 && r != -EINVAL)
+		return r;
+	for (size_t i = 0; i < problems.count; i++)
+		problem_format(&problems.problems[i], out);
+	for (size_t i = 0; config && i < config->n_sets; i++)
+		set_config_identity(config->sets[i], out);
+	buffer_add_string(out, config && config->prometheus ? config->prometheus : "");
+	return buffer_string(out) ? 0 : -ENOMEM;
+}
+
+static int read_config(void *userdata)
+{
+	const struct reading *reading = userdata;
+	AUTO_CLEAR(buffer) text = { 0 };
+
+	return describe(reading, &text)
+	               ?: (strcmp(text.data, reading->expected.data) ? -EILSEQ : 0);
+}
+
+static void test_the_config_reader(UNUSED void **state)
+{
+	static const char *const texts[] = {
+		"[daemon]\nprometheus = 1\n[set a]\nevents = {cs, \\\n faults}, cycles\nevent.e = "
+		"cs:u\n"
+		"use = ipc\ncgroup = b, a\ncpus = 0, 1\nmetric.b = a\nmetric.a = cs / 2\n"
+		"alert.c = b > 1\n[set b]\npid = 1 2\nuse = system",
+		"x = 1\n[set a]\nevents = {cs, \\\n falts}, cs\nby = x\nmetric.m = m + "
+		"falts\nnonsense\n"
+		"[set a]\npid = 1\nby = cpu\nuse = x",
+	};
+	AUTO(event_catalog) catalog = NULL;
+
+	assert_ok(event_catalog_new("/nonexistent", &catalog));
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+		struct reading reading = { texts[i], catalog };
+
+		assert_ok(describe(&reading, &reading.expected));
+		fail_each_allocation(read_config, &reading);
+		buffer_clear(&reading.expected);
+	}
+}
+
+/* The samples are the test's own, and must not fail. */
+static const struct sample *next_sample(struct test_samples *samples, uint64_t *seed)
+{
+	size_t paused = TAKE(countdown, 0);
+	const struct sample *sample;
+
+	if (!samples->config)
+		test_samples_start(samples, KEYS);
+	sample = test_samples_random(samples, seed, 20);
+	countdown = paused;
+	return sample;
+}
+
+DEFINE_AUTO(history, history_free)
+DEFINE_AUTO(alerts, alerts_free)
+
+static int use_history(UNUSED void *userdata)
+{
+	AUTO_CLEAR(test_samples) samples = { 0 };
+	AUTO_CLEAR(buffer) saved = { 0 };
+	AUTO_CLEAR(fdbag) fds = { 0 };
+	AUTO(history_reader) reader = NULL;
+	AUTO(history) history = NULL;
+	AUTO(history) heir = NULL;
+	const struct sample *sample;
+	int r = history_new(USEC_PER_HOUR, 1 << 20, NULL, NULL, &history);
+	uint64_t seed = 1;
+
+	next_sample(&samples, &seed);
+	if (r < 0)
+		return r;
+	/* A failed add must not spoil those after it. */
+	for (unsigned i = 0; i < 20 || r == -ENOMEM; i++)
+		r = history_add(history, next_sample(&samples, &seed));
+	history_save(history, &saved);
+	history_lend_fds(history, &fds);
+	if (saved.failed || fds.failed)
+		return -ENOMEM;
+	r = history_new(USEC_PER_HOUR, 2 << 20, &(struct snapshot){ saved.data, saved.size }, &fds,
+	                &heir)
+	            ?: history_reader_new(&reader);
+	if (r < 0)
+		return r;
+	while ((r = history_read(reader, heir, samples.sample.seq, &sample)) == -ENOMEM)
+		;
+	return r
+	               ?: (test_sample_digest(sample) != test_sample_digest(&samples.sample)
+	                           ? -EILSEQ
+	                           : 0);
+}
+
+static void test_history(UNUSED void **state)
+{
+	fail_each_allocation(use_history, NULL);
+}
+
+static int use_merge(void *userdata)
+{
+	AUTO_CLEAR(test_samples) samples = { 0 };
+	uint64_t seed = 1, *digest = userdata;
+	AUTO(merge) merge = NULL;
+	int r = merge_new(&merge);
+
+	next_sample(&samples, &seed);
+	for (unsigned i = 0; r == 0 && i < 30; i++)
+		r = merge_add(merge, next_sample(&samples, &seed));
+	if (r < 0)
+		return merge && merge_take(merge) ? -EILSEQ : r;
+	if (*digest == 0)
+		*digest = test_sample_digest(merge_take(merge));
+	else if (*digest != test_sample_digest(merge_take(merge)))
+		return -EILSEQ;
+	return 0;
+}
+
+static void test_merging(UNUSED void **state)
+{
+	uint64_t digest = 0;
+
+	assert_ok(use_merge(&digest));
+	fail_each_allocation(use_merge, &digest);
+}
+
+static int use_alerts(void *other_config)
+{
+	AUTO_CLEAR(test_samples) samples = { 0 };
+	AUTO_CLEAR(buffer) saved = { 0 };
+	AUTO(alerts) alerts = NULL;
+	AUTO(alerts) heir = NULL;
+	uint64_t seed = 1;
+	int r;
+
+	next_sample(&samples, &seed);
+	r = alerts_new(samples.config, NULL, &alerts);
+	if (r < 0)
+		return r;
+	for (unsigned i = 0; i < 20; i++)
+		alerts_judge(alerts, next_sample(&samples, &seed), NULL, NULL);
+	alerts_save(alerts, &saved);
+	if (saved.failed)
+		return -ENOMEM;
+	return alerts_new(other_config, &(struct snapshot){ saved.data, saved.size }, &heir);
+}
+
+static void test_alerts(UNUSED void **state)
+{
+	AUTO(set_config) other = test_set_config(KEYS ".5");
+
+	fail_each_allocation(use_alerts, other);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_the_config_reader),
+		cmocka_unit_test(test_history),
+		cmocka_unit_test(test_merging),
+		cmocka_unit_test(test_alerts),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
