@@ -1,5 +1,4 @@
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -54,18 +53,12 @@ static bool keep_paused(struct stream *pause)
 	}
 }
 
-static int start(char **argv, const sigset_t *mask, pid_t *ret)
+static _Noreturn void become(char **argv, const sigset_t *mask)
 {
-	posix_spawnattr_t attributes;
-	int r = posix_spawnattr_init(&attributes);
-
-	if (r != 0)
-		return -r;
-	posix_spawnattr_setsigmask(&attributes, mask);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-	r = posix_spawnp(ret, argv[0], NULL, &attributes, argv, environ);
-	posix_spawnattr_destroy(&attributes);
-	return -r;
+	sigprocmask(SIG_SETMASK, mask, NULL);
+	execvp(argv[0], argv);
+	_exit(complain(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %s",
+	               argv[0], strerror(errno)));
 }
 
 static int supervise(struct stream *pause, pid_t child, int signal_fd)
@@ -97,8 +90,7 @@ int verb_pause(struct options *options, int argc, char **argv)
 	AUTO_CLOSE int signal_fd = -1;
 	sigset_t caught, before;
 	struct error error;
-	pid_t child = 0;
-	int r;
+	pid_t child;
 
 	options_next(options, &syntax, argc, argv);
 	pause.socket = options->socket;
@@ -112,9 +104,10 @@ int verb_pause(struct options *options, int argc, char **argv)
 		sigaddset(&caught, signals[i]);
 	sigprocmask(SIG_BLOCK, &caught, &before);
 	signal_fd = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
-	r = signal_fd < 0 ? -errno : start(argv + optind, &before, &child);
-	if (r < 0)
-		return complain(r == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN,
-		                "cannot run %s: %s", argv[optind], strerror(-r));
+	child = signal_fd < 0 ? -1 : fork();
+	if (child < 0)
+		return complain(EXIT_FAILURE, "cannot start a process: %s", strerror(errno));
+	if (child == 0)
+		become(argv + optind, &before);
 	return supervise(&pause, child, signal_fd);
 }

@@ -49,7 +49,8 @@ static void describe_again(struct watch *watch)
 	catalog_clear(&watch->catalog);
 	watch->catalog = TAKE(fresh, (struct catalog){ 0 });
 	watch->set = set;
-	rates_explain(set);
+	if (watch->started)
+		rates_explain(set);
 }
 
 static void tell_news(struct watch *watch, const struct counterd_reply *reply)
@@ -69,7 +70,7 @@ static void tell_news(struct watch *watch, const struct counterd_reply *reply)
 	else if (news->missed_ticks > 0)
 		complain(0, "ticks missed, and not in the set's history: %" PRIu64,
 		         news->missed_ticks);
-	if (news->new_layout && watch->started)
+	if (news->new_layout)
 		describe_again(watch);
 	watch->started = true;
 }

@@ -39,7 +39,8 @@ void report_add_peak(const struct report *report, size_t index, const struct tra
 	                      : human_time(series->peak_time_usec, precise).text);
 	if (strcmp(report->set->by, "total") != 0)
 		buffer_printf(out, " in %s", trace->label);
-	if (!track->is_metric && series->peak_duration_usec < USEC_PER_SEC * 9 / 10)
+	if (!track->is_metric && !*track->unit &&
+	    series->peak_duration_usec < USEC_PER_SEC * 9 / 10)
 		buffer_printf(
 		        out, " (%s in %s)",
 		        reading_amount(peak->delta, peak->estimated, track->unit, track->scale)

@@ -20,9 +20,9 @@ int report_plot(const struct report *report, struct buffer *svg);
 
 /* The sentences that both views use. They append plain text, which the view escapes. */
 void report_add_period(const struct report *report, struct buffer *out);
-void report_add_peak(const struct report *report, size_t track, const struct trace *trace,
+void report_add_peak(const struct report *report, size_t index, const struct trace *trace,
                      struct buffer *out);
-void report_add_unmeasured(const struct report *report, size_t track, struct buffer *out);
+void report_add_unmeasured(const struct report *report, size_t index, struct buffer *out);
 
 /* A value of the track with its unit: "~1.2M/s". */
 struct human report_value(const struct track *track, double value, bool estimated);

@@ -130,15 +130,6 @@ static void add_rows(const struct report *report, size_t track, const struct cho
 		buffer_printf(out, "  and %zu more; see --rows\n", choice->active - choice->count);
 }
 
-/* Moves a sentence into the output, as one line that is safe to show. */
-static void add_line(struct buffer *out, struct buffer *sentence)
-{
-	out->failed |= !buffer_string(sentence);
-	display_add(out, buffer_string(sentence) ?: "");
-	buffer_add_char(out, '\n');
-	buffer_reset(sentence);
-}
-
 int report_print(const struct report *report)
 {
 	const struct timeline *timeline = &report->timeline;
@@ -151,7 +142,7 @@ int report_print(const struct report *report)
 
 	buffer_printf(&sentence, "%s: ", report->set->name);
 	report_add_period(report, &sentence);
-	add_line(&out, &sentence);
+	display_move_line(&out, &sentence);
 	for (size_t i = 0; i < timeline->n_tracks; i++) {
 		choose(report, i, &choice);
 		for (size_t j = 0; j < choice.count; j++)
@@ -163,14 +154,14 @@ int report_print(const struct report *report)
 			report_add_peak(report, i, choice.traces[0], &sentence);
 		}
 		if (choice.active == 0) {
-			add_line(&notes, &sentence);
+			display_move_line(&notes, &sentence);
 			continue;
 		}
 		if (TAKE(first, false))
 			add_titles(report, &widths, &out);
 		else
 			buffer_add_char(&out, '\n');
-		add_line(&out, &sentence);
+		display_move_line(&out, &sentence);
 		add_rows(report, i, &choice, &widths, &out);
 	}
 	if (timeline->n_traces == 0)

@@ -105,3 +105,11 @@ int display_print(const char *format, ...)
 	puts(shown.data);
 	return 0;
 }
+
+void display_move_line(struct buffer *out, struct buffer *line)
+{
+	out->failed |= !buffer_string(line);
+	display_add(out, buffer_string(line) ?: "");
+	buffer_add_char(out, '\n');
+	buffer_reset(line);
+}

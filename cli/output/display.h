@@ -25,3 +25,6 @@ size_t display_columns(void);
 
 /* Prints one line of any text on standard output. 0 or -ENOMEM. */
 int display_print(const char *format, ...) PRINTF(1, 2);
+
+/* Appends the text of `line` as display_add() does, then a newline, and empties `line`. */
+void display_move_line(struct buffer *out, struct buffer *line);

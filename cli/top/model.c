@@ -8,6 +8,9 @@
 #define RETRY_AFTER USEC_PER_SEC
 /* The longest that a flood of history keeps keys waiting. */
 #define WORK_USEC (50 * USEC_PER_MSEC)
+/* The history loaded at the start: about a second's work, but at least a few samples. */
+#define BACKLOG_VALUES 300000
+#define BACKLOG_SAMPLES_MIN 5
 
 void top_clear(struct top *top)
 {
@@ -37,6 +40,7 @@ static void subscribe(struct top *top)
 	timeline_clear(&top->timeline);
 	counterd_reply_free(TAKE_PTR(top->latest));
 	top->retry_at = 0;
+	top->backlog_sized = false;
 	top->follow = (struct follow){
 		.stream = { .socket = top->socket, .answered = true },
 		.set = top->name,
@@ -140,6 +144,28 @@ static void describe(struct top *top)
 		top->set = catalog_find(&top->catalog, top->name, NULL);
 }
 
+/* The first sample of history shows how large they are. True if fewer were asked for instead. */
+static bool shorten_backlog(struct top *top, const struct counterd_sample *first)
+{
+	uint64_t now = clock_usec(CLOCK_REALTIME), affordable;
+	size_t rows = 0, events = 0;
+
+	if (TAKE(top->backlog_sized, true) || top->follow.since_usec == 0)
+		return false;
+	while (counterd_sample_row(first, rows))
+		rows++;
+	while (counterd_sample_event(first, events))
+		events++;
+	affordable = MAX(BACKLOG_VALUES / MAX(rows * events, 1), BACKLOG_SAMPLES_MIN) *
+	             MIN(top_step_usec(top), USEC_PER_DAY);
+	if (counterd_sample_time_usec(first) + affordable >= now)
+		return false;
+	subscribe(top);
+	top->follow.since_usec = now - affordable;
+	top->backlog_sized = true;
+	return true;
+}
+
 static int take_sample(struct top *top, struct counterd_reply *reply)
 {
 	const struct follow_news *news = &top->follow.news;
@@ -148,6 +174,8 @@ static int take_sample(struct top *top, struct counterd_reply *reply)
 	counterd_reply_free(top->latest);
 	top->latest = reply;
 	top->trouble.message[0] = '\0';
+	if (shorten_backlog(top, counterd_reply_sample(reply)))
+		return 0;
 	if (news->new_layout || news->back ||
 	    clock_usec(CLOCK_MONOTONIC) - top->described_at >= DESCRIBE_EVERY)
 		describe(top);

@@ -44,7 +44,7 @@ static void draw_tabs(const struct top *top, const struct sheet *sheet)
 			break;
 	}
 	for (size_t i = first; i < catalog->n_sets; i++) {
-		bool current = &catalog->sets[i] == top->set;
+		bool current = strcmp(catalog->sets[i].name, top->name) == 0;
 		enum style style = current ? STYLE_TAB : STYLE_BAR;
 
 		x = terminal_put(0, x, end - x, style, CUT_END, current ? "[" : " ");
@@ -101,15 +101,6 @@ static void draw_keys(const struct top *top, int y)
 	}
 }
 
-/* Pages and notes are gathered as lines, each already safe to show and ended by a newline. */
-static void add_line(struct buffer *lines, struct buffer *line)
-{
-	lines->failed |= !buffer_string(line);
-	display_add(lines, buffer_string(line) ?: "");
-	buffer_add_char(lines, '\n');
-	buffer_reset(line);
-}
-
 static void gather_alerts(const struct top *top, struct buffer *lines)
 {
 	AUTO_CLEAR(buffer) line = { 0 };
@@ -122,7 +113,7 @@ static void gather_alerts(const struct top *top, struct buffer *lines)
 		              remote_text(alert, "set"),
 		              human_time(remote_number(alert, "timeUsec"), false).text,
 		              remote_text(alert, "key"));
-		add_line(lines, &line);
+		display_move_line(lines, &line);
 	}
 }
 
@@ -133,7 +124,7 @@ static void gather_notes(const struct catalog_set *set, struct buffer *lines)
 
 	buffer_add_string(&line, set->reason);
 	while (line.size > 0 || reading_next_uncounted(set, &next, &line))
-		add_line(lines, &line);
+		display_move_line(lines, &line);
 }
 
 static void gather_events(const struct top *top, struct buffer *lines)
@@ -144,7 +135,7 @@ static void gather_events(const struct top *top, struct buffer *lines)
 	gather_alerts(top, lines);
 	if (set && *set->reason) {
 		buffer_add_string(&line, set->reason);
-		add_line(lines, &line);
+		display_move_line(lines, &line);
 	}
 	buffer_add_string(lines, lines->size > 0 ? "\n" : "");
 	for (size_t i = 0; set && i < set->n_events; i++) {
@@ -152,7 +143,7 @@ static void gather_events(const struct top *top, struct buffer *lines)
 
 		buffer_printf(&line, "%-24s %s%s%s", event->name, event->state,
 		              *event->reason ? ": " : "", event->reason);
-		add_line(lines, &line);
+		display_move_line(lines, &line);
 	}
 }
 
@@ -218,7 +209,7 @@ static int draw_rows(struct top *top, const struct sheet *sheet, int y, int end)
 	if (!buffer_string(&alerts) || !buffer_string(&notes))
 		return -ENOMEM;
 	draw_notice(alerts.data, y, STYLE_ALERT);
-	y += lines_allowed(alerts.data);
+	y += lines_allowed(alerts.data) + (terminal_height() >= 2 * HEIGHT_MIN);
 	end -= lines_allowed(notes.data);
 	draw_notice(notes.data, end, STYLE_WARNING);
 

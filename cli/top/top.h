@@ -34,6 +34,8 @@ struct top {
 	struct error trouble;
 	/* When to try a set again that has ended in an error; otherwise 0. */
 	uint64_t retry_at;
+	/* How much history to load has been settled. */
+	bool backlog_sized;
 
 	enum page page;
 	int sort;

@@ -1,0 +1,61 @@
+"""Runs counterctl in a terminal: a tmux server of its own."""
+
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from .daemon import assert_no_sanitizer_report, counterctl_argv, environment
+from .wait import wait_for
+
+
+class Terminal:
+    def __init__(self, *arguments, width=80, height=24, env=None):
+        self.directory = Path(tempfile.mkdtemp(prefix="counterd-", dir="/tmp"))
+        self.status_path = self.directory / "status"
+        self.stderr_path = self.directory / "stderr"
+        settings = [f"{name}={value}" for name, value in (env or {}).items()]
+        command = shlex.join(["env", *settings, *counterctl_argv(*arguments)])
+        self.tmux("new-session", "-d", "-x", width, "-y", height, "sh", "-c",
+                  f"{command} 2>{self.stderr_path}; echo $? >{self.status_path}; read line")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.tmux("kill-server")
+        stderr = self.stderr()
+        shutil.rmtree(self.directory)
+        assert_no_sanitizer_report(stderr)
+
+    def tmux(self, *words):
+        argv = ["tmux", "-u", "-f", "/dev/null", "-S", self.directory / "tmux", *words]
+        env = environment({"LC_ALL": "C.UTF-8", "TMUX": None, "NO_COLOR": None})
+        return subprocess.run(list(map(str, argv)), env=env, check=True, stdout=subprocess.PIPE,
+                              encoding="utf-8").stdout
+
+    def stderr(self):
+        return self.stderr_path.read_text() if self.stderr_path.exists() else ""
+
+    def screen(self, styles=False):
+        return self.tmux("capture-pane", "-p", *(["-e"] if styles else []))
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def resize(self, width, height):
+        self.tmux("resize-window", "-x", width, "-y", height)
+
+    def wait(self, wanted):
+        """Waits until the screen holds some text, or satisfies a function. Returns the screen."""
+        def shown():
+            screen = self.screen()
+            return screen if (wanted(screen) if callable(wanted) else wanted in screen) else None
+
+        return wait_for(shown, lambda: f"{wanted!r} in:\n{self.screen()}{self.stderr()}")
+
+    def status(self):
+        """Waits for the program to end."""
+        return int(wait_for(lambda: self.status_path.exists() and self.status_path.read_text(),
+                            self.screen))

@@ -1,0 +1,190 @@
+"""counterctl top, through tmux."""
+
+import contextlib
+import re
+
+import pytest
+
+from harness.output import HOSTILE_NAMES
+from harness.scripted import describe, sample, scripted
+from harness.terminal import Terminal
+from harness.workload import GETPPID
+
+pytestmark = pytest.mark.tracepoints
+
+MACHINE = """
+[set machine]
+events = task-clock, cpu-clock
+slots = 1
+rotate = 5ms
+interval = 100ms
+[set empty]
+cgroup = counterd-no-such-cgroup*
+by = cgroup
+events = page-faults
+"""
+
+
+def config(workloads, extra=""):
+    return MACHINE + f"""
+[set work]
+pid = {",".join(str(w.pid) for w in workloads)}
+by = process
+event.calls = {GETPPID}
+event.writes = syscalls:sys_enter_write
+interval = 50ms
+history = 1min
+{extra}
+"""
+
+
+@pytest.fixture
+def top():
+    def start(d, *arguments, **options):
+        return stack.enter_context(
+            Terminal("--socket", d.socket, "top", "--interval", "100ms", *arguments, **options))
+
+    with contextlib.ExitStack() as stack:
+        yield start
+
+
+def order(*names):
+    return lambda screen: re.findall(r"^.(\w+) \(\d+\)", screen, re.M) == list(names)
+
+
+def leave(terminal):
+    terminal.press("q")
+    assert (terminal.status(), terminal.stderr()) == (0, "")
+
+
+def test_sort_filter_and_sets(daemon, workload, top):
+    ant, bee, cat = (workload(name=name) for name in ("ant", "bee", "cat"))
+    d = daemon(config([ant, bee, cat]))
+    cat.send("bursts", 100_000, 10_000, "getppid", 10)
+    bee.send("bursts", 100_000, 10_000, "writes", 10, 1)
+    terminal = top(d)
+    assert "[work]" in terminal.wait(order("cat", "ant", "bee"))
+    for keys, expected in [(["Right"], "bee ant cat"), (["r"], "ant cat bee"),
+                           (["<", "<"], "cat bee ant"), (["r"], "ant bee cat"),
+                           (["/", "A", "q", "BSpace", "Enter"], "ant cat"),
+                           (["Escape"], "ant bee cat")]:
+        terminal.press(*keys)
+        terminal.wait(order(*expected.split()))
+    terminal.press("?")
+    terminal.wait("reverse the order")
+    terminal.press("?", "Tab")
+    assert "[machine]" in terminal.wait(lambda s: re.search(r"cpu-clock +~[\d.]+ CPUs +~", s))
+    terminal.press("Tab")
+    assert "[empty]" in terminal.wait("Nothing is counted")
+    terminal.press("BTab")
+    terminal.wait("[machine]")
+    leave(terminal)
+
+
+def test_history_fills_sparklines_and_freezing_loses_nothing(daemon, workload, top):
+    ant, bee = workload(name="ant"), workload(name="bee")
+    d = daemon(config([ant, bee]))
+    ant.getppid(1)
+    d.tick("work")
+    terminal = top(d, "--interval", "300ms", width=200)
+    terminal.wait(lambda screen: re.search("ant .*█", screen))
+    terminal.press("Space")
+    frozen = terminal.wait("FROZEN")
+    bee.getppid(1000)
+    list(d.samples("work", count=12))
+    assert terminal.screen() == frozen
+    terminal.press("Space")
+    terminal.wait(lambda screen: re.search("bee .*█", screen))
+    leave(terminal)
+
+
+def test_alerts_and_reasons(daemon, workload, top):
+    w = workload(name="ant")
+    d = daemon(config([w], "alert.quiet = calls < 1\nevent.absent = software/config=99/"))
+    reason = d.events("work")["absent"]["reason"]
+    terminal = top(d, width=200)
+    screen = terminal.wait(lambda s: "ALERT quiet in work" in s and "\n!ant" in s)
+    assert f"absent: not counted: {reason}" in screen
+    terminal.press("e")
+    terminal.wait(lambda s: re.search(r"calls +counting", s))
+    terminal.press("e")
+    w.send("bursts", 100_000, 5000, "getppid", 1)
+    terminal.wait(lambda s: "ALERT" not in s and "\n ant" in s)
+    leave(terminal)
+
+
+def test_hostile_names_scrolling_and_resizing(daemon, workload, top):
+    workloads = [workload(name=names[0]) for names in HOSTILE_NAMES]
+    d = daemon(config(workloads, "events = context-switches, cpu-migrations, minor-faults, "
+                                 "major-faults, task-clock"))
+    terminal = top(d, width=160)
+    terminal.wait(lambda screen: all(names[1] in screen for names in HOSTILE_NAMES))
+    terminal.resize(80, 9)
+    assert "日本語" not in terminal.wait(lambda s: "more >" in s and s.endswith("q quit\n"))
+    terminal.press("End")
+    terminal.wait("日本語")
+    terminal.press(*["Right"] * 9)
+    terminal.wait("CPUs▼")
+    terminal.resize(10, 2)
+    terminal.wait("too small")
+    for size in ((30, 7), (31, 8), (400, 100)):
+        terminal.resize(*size)
+        terminal.wait("[work]")
+    leave(terminal)
+
+
+@pytest.mark.parametrize("env, colour, unicode", [
+    ({}, True, True), ({"NO_COLOR": "1"}, False, True), ({"LC_ALL": "C"}, True, False),
+    ({"TERM": "vt100", "LC_ALL": "C"}, False, False)])
+def test_plain_terminals(daemon, workload, top, env, colour, unicode):
+    terminal = top(daemon(config([workload(name="é")])), env=env)
+    screen = terminal.wait(lambda s: re.search("é .*▁" if unicode else r"\\xc3\\xa9 .*_", s))
+    assert screen.isascii() != unicode
+    assert bool(re.search(r"\x1b\[([\d;]*;)?3[0-8]", terminal.screen(styles=True))) == colour
+    leave(terminal)
+
+
+def test_restart_and_reload(daemon, workload, top):
+    w = workload(name="ant")
+    d = daemon(config([w]))
+    terminal = top(d, "work")
+    terminal.wait("ant")
+    d.kill()
+    terminal.wait("lost the daemon")
+    d.write_config(config([w], "metric.fresh = calls"))
+    d.start()
+    terminal.wait(lambda screen: "fresh" in screen and "lost" not in screen)
+    d.reload(MACHINE)
+    terminal.wait(lambda screen: '"work"' in screen and "ant" not in screen)
+    d.reload(config([w]))
+    terminal.wait(order("ant"))
+    leave(terminal)
+
+
+def test_refusals(daemon, top):
+    d = daemon(MACHINE)
+    assert "needs a terminal" in d.ctl("top", status=1).stderr
+    # ncurses leaks its own state when it does not know the terminal.
+    unknown = {"TERM": "nonesuch", "ASAN_OPTIONS": "detect_leaks=0"}
+    for arguments, env, message in [(["machin"], {}, 'did you mean "machine"'),
+                                    ([], {"TERM": "dumb"}, 'of type "dumb"'),
+                                    ([], unknown, 'of type "nonesuch"')]:
+        terminal = top(d, *arguments, env=env)
+        assert terminal.status() == 1
+        assert message in terminal.stderr()
+
+
+def test_large_set_loads_less_history():
+    rows = [{"key": str(i), "values": {"e": {"delta": i}}} for i in range(10_000)]
+    asked = []
+
+    def history(parameters):
+        asked.append(parameters["sinceUsec"])
+        return [{"parameters": {"sample": sample(1, rows, timeUsec=asked[-1])}, "continues": True}]
+
+    with scripted(describe(["e"]), History=history, Subscribe=[], Alerts=[]) as path, \
+            Terminal("--socket", path, "top", "s") as terminal:
+        terminal.wait(lambda screen: re.search(r"9999 +10k.*\n 9998 ", screen))
+        leave(terminal)
+    assert len(asked) == 2
+    assert asked[1] - asked[0] >= (160 - 30) * 1_000_000
