@@ -126,8 +126,12 @@ static void check_exec(struct process *process)
 {
 	int r = proc_exec_was_privileged(process->target.id.pid);
 
-	if (r > 0 || (r == -EACCES && proc_ids_differ(process->target.id.pid)))
+	if (r > 0)
 		process_detach(process, boot_usec());
+	/* It may as well have changed its ids itself and kept its counters, so it stays an heir. */
+	else if (r == -EACCES && process->head->state != FAMILY_NEW &&
+	         proc_ids_differ(process->target.id.pid))
+		process_reopen(process->head);
 }
 
 static void found_again(struct process *process, const struct proc_stat *stat, bool blind)

@@ -1,0 +1,23 @@
+# Sets may overlap, so no rule sums over the label "set".
+groups:
+  - name: counterd.recording
+    rules:
+      - record: instance_set_event:counterd_events:rate5m
+        expr: sum by (job, instance, set, event) (rate(counterd_events_total[5m]))
+
+      - record: set_event:counterd_events:rate5m
+        expr: sum by (job, set, event) (instance_set_event:counterd_events:rate5m)
+
+      - record: cgroup_set_event:counterd_events:rate5m
+        expr: sum by (job, cgroup, set, event) (rate(counterd_events_total{cgroup!=""}[5m]))
+
+      # Peaks of different rows come at different moments, so they are compared and never added.
+      - record: instance_set_event:counterd_event_peak_rate:max5m
+        expr: max by (job, instance, set, event) (max_over_time(counterd_event_peak_rate[5m]))
+
+      # From the counters: an average of counterd_metric would weigh idle ticks like busy ones.
+      - record: instance_set:counterd_instructions_per_cycle:ratio_rate5m
+        expr: |
+          sum without (event) (instance_set_event:counterd_events:rate5m{event="instructions"})
+          /
+          (sum without (event) (instance_set_event:counterd_events:rate5m{event="cycles"}) > 0)

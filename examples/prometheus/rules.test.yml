@@ -1,0 +1,109 @@
+# promtool test rules rules.test.yml
+rule_files: [recording.rules.yml, alerting.rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: rates are summed over rows and hosts, and peaks are not
+    interval: 1m
+    input_series:
+      - series: counterd_events_total{job="counterd",instance="a",set="s",event="cycles",cgroup="x"}
+        values: 0+600x10
+      - series: counterd_events_total{job="counterd",instance="a",set="s",event="cycles",cgroup="y"}
+        values: 0+1800x10
+      - series: counterd_events_total{job="counterd",instance="b",set="s",event="cycles",cgroup="x"}
+        values: 0+1200x10
+      - series: counterd_events_total{job="counterd",instance="a",set="s",event="instructions"}
+        values: 0+4800x10
+      - series: counterd_event_peak_rate{job="counterd",instance="a",set="s",event="cycles",cgroup="x"}
+        values: 10x7 900 10 10
+      - series: counterd_event_peak_rate{job="counterd",instance="a",set="s",event="cycles",cgroup="y"}
+        values: 30x10
+    promql_expr_test:
+      - expr: sum(set_event:counterd_events:rate5m{event="cycles"})
+        eval_time: 10m
+        exp_samples: [{value: 60}]
+      - expr: sum(cgroup_set_event:counterd_events:rate5m{cgroup="x"})
+        eval_time: 10m
+        exp_samples: [{value: 30}]
+      - expr: sum(instance_set_event:counterd_event_peak_rate:max5m)
+        eval_time: 10m
+        exp_samples: [{value: 900}]
+      - expr: sum by (instance) (instance_set:counterd_instructions_per_cycle:ratio_rate5m)
+        eval_time: 10m
+        exp_samples: [{labels: '{instance="a"}', value: 2}]
+
+  - name: the daemon's health, on a sick host and a well one
+    interval: 1m
+    input_series:
+      - {series: 'up{job="counterd",instance="a"}', values: 1 0x10}
+      - {series: 'up{job="counterd",instance="b"}', values: 1 0 1x9}
+      - {series: 'counterd_failed_sets{instance="a"}', values: 1x10}
+      - {series: 'counterd_failed_sets{instance="b"}', values: 0x10}
+      - {series: 'counterd_set_omitted_rows{instance="a",set="s"}', values: 7x10}
+      - {series: 'counterd_set_omitted_rows{instance="b",set="s"}', values: 0x10}
+      - {series: 'counterd_failed_reloads_total{instance="a"}', values: 0x4 1x5}
+      - {series: 'counterd_failed_reloads_total{instance="b"}', values: 3x10}
+    alert_rule_test:
+      - alertname: CounterdDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: counterd, instance: a}
+            exp_annotations: {summary: counterd on a does not answer}
+      - alertname: CounterdSetFailed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: A set on a cannot count; see counterctl list}
+      - alertname: CounterdRowsOmitted
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, set: s}
+            exp_annotations: {summary: Set s leaves out 7 targets; see counterctl list}
+      - alertname: CounterdReloadRefused
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: counterd on a refused a config; see counterctl check}
+
+  - name: an event that the machine lacks is no alarm
+    interval: 1m
+    input_series:
+      - {series: 'counterd_event_state{set="s",event="lacking",state="unsupported"}', values: 1x20}
+      - {series: 'counterd_event_coverage_ratio{set="s",event="lacking"}', values: 0x20}
+      - {series: 'counterd_event_state{set="s",event="secret",state="denied"}', values: 1x20}
+      - {series: 'counterd_event_state{set="s",event="starved",state="counting"}', values: 1x20}
+      - {series: 'counterd_event_coverage_ratio{set="s",event="starved"}', values: 0.01x20}
+      - {series: 'counterd_event_state{set="s",event="shared",state="counting"}', values: 1x20}
+      - {series: 'counterd_event_coverage_ratio{set="s",event="shared"}', values: 0.5x20}
+    alert_rule_test:
+      - alertname: CounterdEventNotCounted
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, set: s, event: secret, state: denied}
+            exp_annotations: {summary: "secret in set s: denied"}
+      - alertname: CounterdLowCoverage
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: info, set: s, event: starved}
+            exp_annotations: {summary: starved in set s is measured under a tenth of the time}
+
+  - name: a burst, but not a steady high rate
+    interval: 1m
+    input_series:
+      - {series: 'counterd_events_total{set="bursty",event="page-faults"}', values: 0+6000x10}
+      - {series: 'counterd_event_peak_rate{set="bursty",event="page-faults"}', values: 100x9 400000}
+      - {series: 'counterd_events_total{set="busy",event="page-faults"}', values: 0+18000000x10}
+      - {series: 'counterd_event_peak_rate{set="busy",event="page-faults"}', values: 400000x10}
+      - {series: 'counterd_alert_firing{set="busy",alert="storm"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: CounterdPageFaultBurst, eval_time: 9m}
+      - alertname: CounterdPageFaultBurst
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: info, set: bursty, event: page-faults}
+            exp_annotations: {summary: Page faults in set bursty burst to 400k a second}
+      - alertname: CounterdAlertFiring
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, set: busy, alert: storm}
+            exp_annotations: {summary: Alert storm of set busy is firing}
