@@ -105,35 +105,17 @@ void families_descend(struct families *families, struct process *child,
 		families_move(families, child, child);
 }
 
-/* Whether it has made no exec, and yet is no copy of its present parent. */
-static bool is_stray_copy(const struct proc_stat *stat, const struct proc_stat *parent)
+bool process_is_namesake(const struct process *kin, const struct proc_stat *orphan)
 {
-	if (!stat->forked)
-		return false;
-	if (stat->stack && parent->stack)
-		return stat->stack != parent->stack;
-	return strcmp(stat->name, parent->name) != 0 &&
-	       (stat->session != parent->session || parent->tid == 1);
+	return kin->target.id.number <= orphan->start && (!orphan->stack || !kin->stack) &&
+	       strcmp(kin->target.name, orphan->name) == 0;
 }
 
-static bool is_namesake(const struct process *kin, const struct proc_stat *orphan)
+static bool is_original(const struct process *kin, const struct proc_stat *copy)
 {
-	return (!orphan->stack || !kin->stack) && strcmp(kin->target.name, orphan->name) == 0;
-}
-
-static bool is_original(const struct process *kin, const struct proc_stat *orphan)
-{
-	return (orphan->stack && orphan->stack == kin->stack) ||
-	       (is_namesake(kin, orphan) && kin->session == orphan->session);
-}
-
-static struct process *find_older(const struct families *families, const struct proc_stat *orphan,
-                                  bool (*fits)(const struct process *, const struct proc_stat *))
-{
-	for (struct process *kin = families->by_pid; kin; kin = kin->hh.next)
-		if (kin->target.id.number <= orphan->start && fits(kin, orphan))
-			return kin;
-	return NULL;
+	if (copy->stack && copy->stack == kin->stack)
+		return kin->target.id.number <= copy->start;
+	return process_is_namesake(kin, copy) && kin->session == copy->session;
 }
 
 /*
@@ -142,26 +124,16 @@ static struct process *find_older(const struct families *families, const struct 
  */
 struct process *families_find_kin(const struct families *families, const struct proc_stat *orphan)
 {
-	struct process *leader = families_find(families, orphan->session), *original = NULL;
+	struct process *leader = families_find(families, orphan->session);
 	struct proc_stat parent;
 
-	if ((!leader && !orphan->forked) || !families->by_pid ||
-	    proc_stat_read(orphan->parent, orphan->parent, &parent) < 0)
+	if (families->by_pid && proc_is_stray_copy(orphan))
+		for (struct process *kin = families->by_pid; kin; kin = kin->hh.next)
+			if (is_original(kin, orphan))
+				return kin;
+	if (!leader || proc_stat_read(orphan->parent, orphan->parent, &parent) < 0)
 		return NULL;
-	if (is_stray_copy(orphan, &parent))
-		original = find_older(families, orphan, is_original);
-	return original ?: parent.session != orphan->session ? leader : NULL;
-}
-
-struct process *families_find_namesake(const struct families *families,
-                                       const struct proc_stat *orphan)
-{
-	struct proc_stat parent;
-
-	if (!orphan->forked || proc_stat_read(orphan->parent, orphan->parent, &parent) < 0 ||
-	    !is_stray_copy(orphan, &parent))
-		return NULL;
-	return find_older(families, orphan, is_namesake);
+	return parent.session != orphan->session ? leader : NULL;
 }
 
 static int add_all(struct thread_map *map, const struct thread_map *other)

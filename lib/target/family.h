@@ -106,9 +106,8 @@ void families_descend(struct families *families, struct process *child,
 /* The likely ancestor of a process whose parent has died unseen, or NULL. */
 struct process *families_find_kin(const struct families *families, const struct proc_stat *orphan);
 
-/* Where there is no telling: a process that it may be a copy of, for all that can be seen. */
-struct process *families_find_namesake(const struct families *families,
-                                       const struct proc_stat *orphan);
+/* Whether the orphan may be a copy of it, where there is only the name to go by. */
+bool process_is_namesake(const struct process *kin, const struct proc_stat *orphan);
 
 /* Once the head's counters are open: whether a member has them. */
 bool process_has_inherited(const struct process *member);

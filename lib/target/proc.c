@@ -95,6 +95,19 @@ int proc_find_thread(pid_t pid, pid_t tid, uint64_t start, struct proc_stat *ret
 	return r == 0 && (ret->start != start || ret->zombie) ? -ESRCH : r;
 }
 
+bool proc_is_stray_copy(const struct proc_stat *stat)
+{
+	struct proc_stat parent = { 0 };
+
+	if (!stat->forked || proc_stat_read(stat->parent, stat->parent, &parent) < 0)
+		return false;
+	if (stat->stack && parent.stack)
+		return stat->stack != parent.stack;
+	/* A worker may well rename itself, but it stays in its parent's session. */
+	return strcmp(stat->name, parent.name) != 0 &&
+	       (stat->session != parent.session || parent.tid == 1);
+}
+
 int proc_next(DIR *dir, struct proc_stat *ret)
 {
 	for (;;) {

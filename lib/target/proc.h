@@ -43,6 +43,9 @@ static inline bool proc_stat_has_ended(const struct proc_stat *stat)
 int proc_find_process(pid_t pid, uint64_t start, struct proc_stat *ret);
 int proc_find_thread(pid_t pid, pid_t tid, uint64_t start, struct proc_stat *ret);
 
+/* Whether it has made no exec, and yet is no copy of its present parent: so it is an orphan. */
+bool proc_is_stray_copy(const struct proc_stat *stat);
+
 /* The next process in a listing of /proc: 1, or 0 at the end. */
 int proc_next(DIR *dir, struct proc_stat *ret);
 

@@ -177,31 +177,46 @@ static int note_elder(struct process_watch *watch, const struct proc_stat *stat)
 
 /*
  * Without the right to trace it, an orphan is only known by its name. If it matches, it would be
- * counted twice as a target if it has inherited counters, and never as an heir if it has not. It is
- * counted once if it joins the family and all their counters are opened again.
+ * counted twice as a target if it has inherited counters, and never as an heir if it has not. So it
+ * becomes a target, and the counters that it may have are opened again without it.
  */
+static bool disown(struct process_watch *watch, const struct proc_stat *orphan)
+{
+	uint64_t born_usec = proc_birth(orphan->start).latest_usec;
+	bool found = false;
+
+	if (!watch->listener.blind || families_find(&watch->families, orphan->parent) ||
+	    !proc_is_stray_copy(orphan))
+		return false;
+	for (struct process *kin = watch->families.by_pid; kin; kin = kin->hh.next) {
+		if (!process_is_namesake(kin, orphan) || kin->head->state < FAMILY_ATTACHING ||
+		    kin->head->listed_usec > born_usec)
+			continue;
+		process_reopen(kin->head);
+		found = true;
+	}
+	return found;
+}
+
 static int found_new(struct process_watch *watch, const struct proc_stat *stat)
 {
 	const struct hub_listener *listener = &watch->listener;
-	const struct process *ancestor = find_ancestor(watch, stat), *namesake = NULL;
 	bool matching = matches(watch, stat);
+	const struct process *ancestor =
+	        matching && disown(watch, stat) ? NULL : find_ancestor(watch, stat);
 	struct process *process;
 
 	if (!ancestor && !matching)
 		return listener->has_scanned || listener->blind ? 0 : note_elder(watch, stat);
-	if (matching && listener->blind && !families_find(&watch->families, stat->parent))
-		namesake = families_find_namesake(&watch->families, stat);
 	/* At the horizon it did not match yet. */
 	process = process_watch_add(watch, stat, ancestor ? 0 : listener->horizon_usec);
 	if (!process)
 		return -ENOMEM;
 	process->in_scan = true;
-	if (ancestor || namesake)
-		families_descend(&watch->families, process, ancestor ?: namesake,
-		                 proc_birth(stat->start).latest_usec);
-	if (namesake && process->head != process)
-		process_reopen(process->head);
-	if (ancestor && !stat->forked)
+	if (!ancestor)
+		return 0;
+	families_descend(&watch->families, process, ancestor, proc_birth(stat->start).latest_usec);
+	if (!stat->forked)
 		check_exec(process);
 	return 0;
 }

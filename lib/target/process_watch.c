@@ -196,7 +196,7 @@ static void report(struct process *process)
 	}
 	/* A new roster needs to know the heirs, so this waits for the judgement. */
 	if (process->state != FAMILY_ATTACHING && process->state != FAMILY_JUDGING &&
-	    TAKE(process->detached, false) && (!process->dead || process->members))
+	    TAKE(process->detached, false))
 		watch_tell(base, detached, &process->target);
 }
 
