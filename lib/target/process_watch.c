@@ -194,9 +194,7 @@ static void report(struct process *process)
 		process->reported_usec = boot_usec();
 		watch_tell(base, appeared, &process->target);
 	}
-	/* A new roster needs to know the heirs, so this waits for the judgement. */
-	if (process->state != FAMILY_ATTACHING && process->state != FAMILY_JUDGING &&
-	    TAKE(process->detached, false))
+	if (process->state != FAMILY_ATTACHING && TAKE(process->detached, false))
 		watch_tell(base, detached, &process->target);
 }
 
@@ -216,8 +214,6 @@ static void judge(struct process *head)
 		head->elders = TAKE(head->uncovered, (struct thread_map){ 0 });
 		head->elders_usec = head->to_settle.usec;
 	}
-	if (head->detached)
-		report_later(head);
 }
 
 static void settle_process(struct process *process)
@@ -266,6 +262,8 @@ static void attached(UNUSED struct watch *base, struct target *target,
 	/* Should one not fit, its birth before the listing nearly always tells as much. */
 	for (size_t i = 0; children && i < children->count; i++)
 		thread_map_add(&head->uncovered, children->tids[i]);
+	if (head->detached)
+		report_later(head);
 	settle_later(head);
 }
 
