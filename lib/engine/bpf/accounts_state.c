@@ -115,6 +115,10 @@ static int load_account(struct accounts *accounts, struct snapshot *in, uint64_t
 		account->row = row;
 		if (row)
 			row->holders++;
+	} else if (accounts->ledger && (row || !accounts_hold_rows(accounts))) {
+		/* Its block was made just before a kill, and had not reached the fd store. */
+		for (size_t i = 0; i < accounts->engine->plan.n_columns; i++)
+			engine_mark_gap(accounts->engine, row, i);
 	}
 	for (size_t i = 0; i < map->count; i++) {
 		uint64_t mark = snapshot_get(in);

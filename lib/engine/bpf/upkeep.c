@@ -90,7 +90,7 @@ static size_t rows_to_add(const struct bpf_engine *bpf)
 	if (wanted <= capacity)
 		return 0;
 	if (bpf_counts_tasks(bpf))
-		return MIN(2 * wanted, bpf->engine->config->max_rows) - capacity;
+		return MAX(MIN(2 * wanted, bpf->engine->config->max_rows) - capacity, capacity);
 	return 2 * wanted - capacity;
 }
 
@@ -144,17 +144,25 @@ static int plan_chore(struct bpf_engine *bpf)
 	return plan_growth(bpf);
 }
 
-/* A full ledger is no failure: the next step makes it grow. */
+/* For when the next step needs a chore. One that is running asks for a step when it ends. */
+static void request_chore(struct bpf_engine *bpf)
+{
+	if (!bpf->chore && !bpf->stalled)
+		upkeep_request(bpf);
+}
+
+/* A full ledger is no failure, if it can grow. */
 static int admit(struct bpf_engine *bpf)
 {
 	int r = bpf_counts_tasks(bpf) ? 0 : cgroups_admit(bpf);
 
-	if (r > 0 || (r == -ENOSPC && (bpf->chore || rows_to_add(bpf) > 0))) {
-		if (r > 0 || !bpf->chore)
-			upkeep_request(bpf);
-		return 0;
-	}
-	return r;
+	if (r > 0)
+		upkeep_request(bpf);
+	else if (r == -ENOSPC && rows_to_add(bpf) > 0)
+		request_chore(bpf);
+	else
+		return r;
+	return 0;
 }
 
 /* Does what can be done on the loop, which a chore for more rows does not hold up. */
@@ -171,8 +179,8 @@ static int maintain(struct bpf_engine *bpf)
 	opening = source->attach || !bpf->engine->probed;
 	r = plug(bpf);
 	update_absence(bpf, !opening && !bpf->chore);
-	if (bpf->must_reattach && !bpf->chore)
-		upkeep_request(bpf);
+	if (bpf->must_reattach)
+		request_chore(bpf);
 	/* A row that can be seen is being counted. */
 	if (r < 0 || (bpf->holding && (opening || bpf->must_reattach)))
 		return r;
