@@ -3,11 +3,34 @@
 #include <malloc.h>
 #include <sys/param.h>
 
+#include "base/file.h"
+
+#define FDINFO_LIMIT 4096
+
 static uint64_t heap_in_use(void)
 {
 	struct mallinfo2 info = mallinfo2();
 
 	return info.uordblks + info.hblkhd;
+}
+
+/* BPF maps and programs show their size in fdinfo. Nothing else there has this field. */
+static uint64_t bpf_memory_in_use(void)
+{
+	static const char field[] = "\nmemlock:";
+	AUTO_CLOSEDIR DIR *dir = opendir("/proc/self/fdinfo");
+	AUTO_CLEAR(buffer) text = { 0 };
+	uint64_t bytes = 0;
+
+	for (struct dirent *entry; dir && (entry = readdir(dir)); buffer_reset(&text)) {
+		const char *found = NULL;
+
+		if (file_read(dirfd(dir), entry->d_name, FDINFO_LIMIT, &text) == 0)
+			found = strstr(text.data, field);
+		if (found)
+			bytes += strtoull(found + strlen(field), NULL, 10);
+	}
+	return bytes;
 }
 
 static int open_set(struct findings *findings, struct set_config *config)
@@ -26,7 +49,12 @@ static int open_set(struct findings *findings, struct set_config *config)
 			return -EIO;
 	/* The first tick allocates what all later ones use. */
 	set_tick(finding->set);
-	finding->heap_bytes = MAX(heap_in_use(), before) - before;
+	finding->working_bytes = MAX(heap_in_use(), before) - before;
+	if (strcmp(set_status(finding->set).engine, "bpf") == 0) {
+		before = findings->bpf_bytes;
+		findings->bpf_bytes = MAX(bpf_memory_in_use(), before);
+		finding->working_bytes += findings->bpf_bytes - before;
+	}
 	return 0;
 }
 
@@ -84,7 +112,7 @@ int findings_gather(struct findings *findings)
 		finding->status = set_status(finding->set);
 		estimate_history(finding);
 		findings->fds += finding->status.fds;
-		findings->memory_bytes += finding->heap_bytes + finding->history_bytes;
+		findings->memory_bytes += finding->working_bytes + finding->history_bytes;
 		r = add_failures(finding, &findings->problems);
 	}
 	return r;

@@ -8,8 +8,8 @@
 struct set_finding {
 	struct set *set;
 	struct set_status status;
-	/* What the set allocated for the rows that it has now. */
-	uint64_t heap_bytes;
+	/* What the set allocated for the rows that it has now, BPF maps included. */
+	uint64_t working_bytes;
 	/* What its history grows to if they are all busy, and how far back that reaches. */
 	uint64_t history_bytes;
 	uint64_t history_usec;
@@ -28,6 +28,8 @@ struct findings {
 	size_t n_sets;
 	size_t fds;
 	uint64_t memory_bytes;
+	/* The part of it that is in the kernel. */
+	uint64_t bpf_bytes;
 };
 
 /* Opens the config's sets. They stay open together, so that they share one budget of fds. */

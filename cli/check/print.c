@@ -42,7 +42,7 @@ static json_t *set_json(const struct set_finding *finding)
 	        (json_int_t)config->interval_usec, "historyUsec", (json_int_t)config->history_usec,
 	        "rows", (json_int_t)status->rows, "omittedRows", (json_int_t)status->omitted_rows,
 	        "fds", (json_int_t)status->fds, "memoryBytes",
-	        (json_int_t)finding->heap_bytes + (json_int_t)finding->history_bytes,
+	        (json_int_t)finding->working_bytes + (json_int_t)finding->history_bytes,
 	        "historyBytes", (json_int_t)finding->history_bytes, "events", events);
 }
 
@@ -83,7 +83,7 @@ static void print_record(struct csv *csv, struct origin origin, const char *set,
 		csv_text(csv, finding->status.engine);
 		csv_number(csv, "%zu", finding->status.rows);
 		csv_number(csv, "%zu", finding->status.fds);
-		csv_number(csv, "%" PRIu64, finding->heap_bytes + finding->history_bytes);
+		csv_number(csv, "%" PRIu64, finding->working_bytes + finding->history_bytes);
 	}
 	for (int i = 0; !finding && i < 4; i++)
 		csv_text(csv, NULL);
@@ -138,7 +138,43 @@ static void add_set_row(struct table *table, const struct set_finding *finding)
 		table_cell(table, "%zu of %zu", counted, config->events.count);
 	table_cell(table, "%zu", finding->status.rows);
 	table_cell(table, "%zu", finding->status.fds);
-	table_cell(table, "%s", human_bytes(finding->heap_bytes + finding->history_bytes).text);
+	table_cell(table, "%s", human_bytes(finding->working_bytes + finding->history_bytes).text);
+}
+
+/* Why an event that is no failure is not counted, or "". */
+static const char *excuse(const struct set *set, size_t index)
+{
+	struct event_status event = set_event_status(set, index);
+
+	if (!is_uncounted(event) || strcmp(event.state, "failed") == 0)
+		return "";
+	return event.reason ?: event.state;
+}
+
+/* Neighbours from one line of the config that have one reason share a line here. */
+static int print_uncounted(const struct set *set)
+{
+	const struct set_config *config = set_config(set);
+	const struct origin *origins = config->event_origins;
+	AUTO_CLEAR(buffer) names = { 0 };
+
+	for (size_t i = 0; i < config->events.count; i++) {
+		const char *reason = excuse(set, i);
+
+		if (!*reason)
+			continue;
+		buffer_printf(&names, "%s%s", names.size ? ", " : "",
+		              config->events.events[i].name);
+		if (i + 1 < config->events.count && origins[i + 1].line == origins[i].line &&
+		    strcmp(excuse(set, i + 1), reason) == 0)
+			continue;
+		if (!buffer_string(&names) ||
+		    display_print("%s:%u: %s: not counted: %s", origins[i].file, origins[i].line,
+		                  names.data, reason) < 0)
+			return -ENOMEM;
+		buffer_reset(&names);
+	}
+	return 0;
 }
 
 /* What is worth knowing about a set that runs. Failures are among the problems. */
@@ -162,15 +198,7 @@ static int print_notes(const struct set_finding *finding)
 		        "%s; raise it for more",
 		        file, line, config->name, human_duration(finding->history_usec).text,
 		        duration_format(config->history_usec).text);
-	for (size_t i = 0; i < config->events.count; i++) {
-		struct event_status event = set_event_status(finding->set, i);
-
-		if (is_uncounted(event) && strcmp(event.state, "failed") != 0)
-			r |= display_print(
-			        "%s:%u: %s: not counted: %s", file, config->event_origins[i].line,
-			        config->events.events[i].name, event.reason ?: event.state);
-	}
-	return r < 0 ? -ENOMEM : 0;
+	return r < 0 ? -ENOMEM : print_uncounted(finding->set);
 }
 
 static int print_table(const struct findings *findings)

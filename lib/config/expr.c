@@ -146,7 +146,7 @@ static int refuse_name(const struct parser *parser, const char *name, size_t len
 	return error_set(parser->error, -ENOENT, "unknown name \"%s\"%s", word,
 	                 suggestion.hint[0]
 	                         ? suggestion.hint
-	                         : "; use the set's events and metrics, and \"seconds\"");
+	                         : " in this set; add it to \"events\", or define it as a metric");
 }
 
 static int refuse_text(const struct parser *parser, const char *wanted)

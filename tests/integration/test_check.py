@@ -101,7 +101,8 @@ def test_sets_that_would_fail_are_blamed_on_their_line(write):
 @pytest.mark.tracepoints
 @pytest.mark.parametrize("condition, cause", [
     ("cont > 1", 'did you mean "count"?'),
-    ("count > > 1", "filter"),
+    # Only the kernel minds how long a number is.
+    ("count > " + "0" * 40, "the kernel refused the filter"),
 ])
 def test_a_wrong_filter_fails_the_check(write, condition, cause):
     path = write(f"""

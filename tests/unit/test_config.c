@@ -210,6 +210,7 @@ static void test_other_spellings_mean_the_same(UNUSED void **state)
 		{ SET "process = Web Content, x", SET "process = x, 'Web Content' # it's two" },
 		{ SET "process = a#b", SET "process = \"a#b\"" },
 		{ SET "cgroup = 'a b', c", SET "cgroup = \"a b, c\"" },
+		{ SET "by = cgroup", SET "by = cgroup\ncgroup = **" },
 		{ SET "cpus = 0-2", SET "cpus = 2, 0\ncpus = 1" },
 		{ SET "metric.m = page-faults / 2", SET "metric.m = \"page-faults/2.0\"" },
 		{ SET "events = cs:u\nmetric.m = (\"cs:u\")",

@@ -72,7 +72,7 @@ static void test_mistakes(UNUSED void **state)
 		{ "1 + cache-miss", 4, "did you mean \"cache-misses\"?" },
 		{ "a / second", 4, "did you mean \"seconds\"?" },
 		{ "A", 0, "did you mean \"a\"?" },
-		{ "instructions", 0, "use the set's events and metrics" },
+		{ "instructions", 0, "add it to \"events\"" },
 		{ "a-b", 0, "needs spaces, as in \"a - b\"" },
 		{ "cache-misses-1", 0, "as in \"cache-misses - 1\"" },
 		{ "cache-misses- a", 0, "needs spaces" },
