@@ -79,14 +79,15 @@ enum ledger_command {
 struct ledger_header {
 	unsigned long long key;
 	unsigned state;
+	/* For a cgroup: it had the row before any task could enter it. */
+	unsigned from_birth;
 	/* The rest is for tasks. */
 	unsigned ended;
-	unsigned long long start_nsec;
 	int pid;
 	int tid;
+	unsigned long long start_nsec;
 	char name[16];
-	unsigned long long padding[2];
-};
+} __attribute__((aligned(64)));
 
 struct ledger_cell {
 	unsigned long long sums[LEDGER_CELL_WORDS];

@@ -51,84 +51,92 @@ void account_enqueue(struct account *account, struct account **queue)
 }
 
 /* What one of a place's sums has gained over its mark. */
-static uint64_t take_gain(const struct ledger *ledger, struct account *account,
-                          const struct place *place, unsigned which, bool commit)
+static inline uint64_t take_gain(const struct ledger *ledger, struct account *account,
+                                 const struct place *place, unsigned which, bool commit)
 {
 	uint64_t *mark = &account->marks[place->first_mark + which];
 	uint64_t gain = *ledger_sum(ledger, account->slot, place->word + which) - *mark;
 
 	/* Sums wrap. On some kernels an event's times can also step back a little. */
-	if (gain > INT64_MAX)
+	if (gain == 0 || gain > INT64_MAX)
 		return 0;
 	if (commit)
 		*mark += gain;
 	return gain;
 }
 
-static struct counts take_span(const struct ledger *ledger, struct account *account,
-                               const struct place *place, bool commit)
+static struct counts take_times(const struct ledger *ledger, struct account *account,
+                                const struct place *place, bool commit)
 {
-	struct counts span = { .value = take_gain(ledger, account, place, MARK_VALUE, commit) };
+	uint64_t running = take_gain(ledger, account, place, MARK_RUNNING, commit);
+	uint64_t missed = take_gain(ledger, account, place, MARK_MISSED, commit);
 
-	if (place->kind == LEDGER_WORD_TIMED) {
-		span.running = take_gain(ledger, account, place, MARK_RUNNING, commit);
-		span.enabled =
-		        span.running + take_gain(ledger, account, place, MARK_MISSED, commit);
-	}
-	return span;
+	return (struct counts){ .enabled = running + missed, .running = running };
 }
 
-/* Whether a 0 in that place is a true one. */
-static bool is_served(const struct ledger *ledger, const struct account *account,
-                      const struct place *place)
+/* The tally that a count goes to. NULL if there is none, or if a 0 would not be a true one. */
+static inline struct tally *tally_for(const struct ledger *ledger, const struct account *account,
+                                      const struct place *place, size_t column, uint64_t count)
 {
 	uint32_t cpu = (uint32_t)account->key;
+	bool served = place->plugged;
 
-	if (ledger->control->options.mode == LEDGER_CGROUP_CPUS)
-		return cpu < ledger->n_cpus && ledger_is_plugged(ledger, place->word, (int)cpu);
-	return place->plugged;
+	if (account->key >= LEDGER_CPU_KEY(0) &&
+	    ledger->control->options.mode == LEDGER_CGROUP_CPUS)
+		served = cpu < ledger->n_cpus && ledger_is_plugged(ledger, place->word, (int)cpu);
+	return account->row && (served || count > 0) ? &account->row->tallies[column] : NULL;
 }
 
-static void add_timed(struct account *account, size_t column, const struct place *place,
-                      struct counts span, bool commit)
+/* `wanted` is how long the account was on a CPU by the clock, if the set has one. */
+static void collect_timed(const struct accounts *accounts, struct account *account, size_t column,
+                          uint64_t wanted, bool commit)
 {
+	const struct ledger *ledger = accounts->ledger;
+	const struct place *place = &accounts->wiring->places[column];
+	const struct tally *machine = &accounts->wiring->machine->tallies[column];
 	uint64_t *mark = &account->marks[place->first_mark + MARK_OWED], owed = *mark;
+	struct counts span = take_times(ledger, account, place, commit);
+	struct tally *tally;
 
-	tally_add(&account->row->tallies[column], span, &owed);
+	span.value = take_gain(ledger, account, place, MARK_VALUE, commit);
+	if (!ledger->control->options.has_times) {
+		span.enabled = machine->wanted;
+		span.running = machine->measured;
+	} else if (place->interrupted) {
+		span.enabled = MAX(span.enabled, wanted);
+	}
+	tally = tally_for(ledger, account, place, column, span.value);
+	if (tally)
+		tally_add(tally, span, &owed);
 	if (commit)
 		*mark = owed;
 }
 
 void account_collect(struct accounts *accounts, struct account *account, bool commit)
 {
-	const struct wiring *wiring = accounts->wiring;
 	const struct ledger *ledger = accounts->ledger;
-	const struct place *clock = wiring_clock(wiring);
-	uint64_t on_cpu = 0;
+	const struct place *places = accounts->wiring->places,
+	                   *clock = wiring_clock(accounts->wiring);
+	uint64_t wanted = 0;
 
 	if (account->slot < 0)
 		return;
 	if (clock->word >= 0)
-		on_cpu = take_span(ledger, account, clock, commit).enabled;
-	for (size_t column = 0; column < wiring->n_places - 1; column++) {
-		const struct place *place = &wiring->places[column];
-		struct counts span;
+		wanted = take_times(ledger, account, clock, commit).enabled;
+	for (const struct place *place = places; place < clock; place++) {
+		struct tally *tally;
+		uint64_t count;
 
 		if (place->word < 0)
 			continue;
-		span = take_span(ledger, account, place, commit);
-		if (!account->row || (span.value == 0 && !is_served(ledger, account, place)))
+		if (place->kind == LEDGER_WORD_TIMED) {
+			collect_timed(accounts, account, place - places, wanted, commit);
 			continue;
-		if (!ledger->control->options.has_times) {
-			span.enabled = wiring->machine->tallies[column].wanted;
-			span.running = wiring->machine->tallies[column].measured;
-		} else if (place->interrupted) {
-			span.enabled = MAX(span.enabled, on_cpu);
 		}
-		if (place->kind == LEDGER_WORD_TIMED)
-			add_timed(account, column, place, span, commit);
-		else
-			tally_add_exact(&account->row->tallies[column], span.value);
+		count = take_gain(ledger, account, place, MARK_VALUE, commit);
+		tally = tally_for(ledger, account, place, place - places, count);
+		if (tally)
+			tally_add_exact(tally, count);
 	}
 }
 

@@ -19,6 +19,8 @@ struct cgroups {
 	struct account *omitted;
 	struct account *unclaimed;
 	size_t n_omitted;
+	/* A slot has been claimed for a cgroup whose tasks may be running already. */
+	bool must_sync;
 
 	/* The slots of new cgroups that nobody had claimed at the last sweep. */
 	struct slot_ref strays[LEDGER_UNCLAIMED];

@@ -51,6 +51,8 @@ static int claim(struct bpf_engine *bpf, struct account *account)
 
 	if (slot < 0)
 		return slot;
+	bpf->cgroups.must_sync |=
+	        account->slot < 0 && !ledger_header(bpf->accounts.ledger, slot)->from_birth;
 	account->slot = slot;
 	enqueue(bpf, account, NULL);
 	if (accounts_hold_rows(&bpf->accounts)) {
@@ -180,7 +182,8 @@ int cgroups_admit(struct bpf_engine *bpf)
 		return r;
 	for (int i = 0; r == 0 && i < CLAIMS_PER_TURN && cgroups->unclaimed; i++)
 		r = claim(bpf, cgroups->unclaimed);
-	ledger_sync(bpf->accounts.ledger);
+	if (TAKE(cgroups->must_sync, false))
+		ledger_sync(bpf->accounts.ledger);
 	return r < 0 ? r : cgroups->unclaimed != NULL;
 }
 

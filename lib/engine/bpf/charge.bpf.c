@@ -107,6 +107,7 @@ __noinline int row_publish(int row, __u64 key, __u32 state)
 	if (!header || !index)
 		return -1;
 	header->key = key;
+	header->from_birth = state == LEDGER_ROW_UNCLAIMED;
 	if (bpf_map_update_elem(index, &key, &row, BPF_NOEXIST) == 0) {
 		header->state = state;
 		return row;
