@@ -103,5 +103,5 @@ int verb_read(struct options *options, int argc, char **argv)
 	if (r < 0)
 		return complain_no_memory();
 	rates_explain(set);
-	return strcmp(set->state, "failed") == 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	return catalog_set_has_failed(set) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

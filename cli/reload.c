@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <string.h>
 
 #include "output/csv.h"
 #include "output/table.h"
@@ -74,7 +73,7 @@ static void tell_failed_sets(const char *socket)
 	if (catalog_load(&catalog, socket, NULL) < 0)
 		return;
 	for (size_t i = 0; i < catalog.n_sets; i++)
-		if (strcmp(catalog.sets[i].state, "failed") == 0)
+		if (catalog_set_has_failed(&catalog.sets[i]))
 			complain(0, "the set \"%s\" has failed: %s", catalog.sets[i].name,
 			         catalog.sets[i].reason);
 }

@@ -98,7 +98,7 @@ static int run(struct watch *watch, uint64_t count)
 			return complain_no_memory();
 		count--;
 	}
-	return EXIT_SUCCESS;
+	return catalog_set_has_failed(watch->set) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int verb_watch(struct options *options, int argc, char **argv)

@@ -53,6 +53,8 @@ void report_add_unmeasured(const struct report *report, size_t index, struct buf
 	const struct track *track = &report->timeline.tracks[index];
 	const char *reason = catalog_event(report->set, track->name)->reason;
 
+	if (!*reason && catalog_set_has_failed(report->set))
+		reason = report->set->reason;
 	buffer_printf(out, "%s: not counted: %s", track->name,
 	              *reason ? reason : track->reason.text);
 }

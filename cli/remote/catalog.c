@@ -127,6 +127,11 @@ const char *catalog_metric(const struct catalog_set *set, size_t index)
 	return set ? json_string_value(json_array_get(set->metrics, index)) : NULL;
 }
 
+bool catalog_set_has_failed(const struct catalog_set *set)
+{
+	return strcmp(set->state, "failed") == 0;
+}
+
 bool catalog_event_is_uncounted(const struct catalog_event *event)
 {
 	return strcmp(event->state, "unsupported") == 0 || strcmp(event->state, "denied") == 0 ||

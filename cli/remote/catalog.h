@@ -56,5 +56,7 @@ const struct catalog_event *catalog_event(const struct catalog_set *set, const c
 /* NULL past the end. */
 const char *catalog_metric(const struct catalog_set *set, size_t index);
 
+bool catalog_set_has_failed(const struct catalog_set *set);
+
 /* Whether it is out of action for a reason of its own, not just stopped for now. */
 bool catalog_event_is_uncounted(const struct catalog_event *event);

@@ -42,7 +42,7 @@ void rates_explain(const struct catalog_set *set)
 {
 	AUTO_CLEAR(buffer) note = { 0 };
 
-	if (strcmp(set->state, "failed") == 0)
+	if (catalog_set_has_failed(set))
 		complain(0, "the set \"%s\" has failed: %s", set->name, set->reason);
 	else if (*set->reason)
 		complain(0, "%s: %s", set->name, set->reason);

@@ -97,9 +97,9 @@ bool reading_next_uncounted(const struct catalog_set *set, size_t *index, struct
 
 		while (!share_reason(other, event))
 			other++;
-		/* A failed set gives its one reason to all of its events. */
+		/* The reason of a failed set speaks for its events. */
 		if (other != event || !uncounted ||
-		    (*set->reason && strcmp(event->reason, set->reason) == 0))
+		    (catalog_set_has_failed(set) && !*event->reason))
 			continue;
 		for (; other < set->events + set->n_events; other++)
 			if (share_reason(other, event))

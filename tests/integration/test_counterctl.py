@@ -125,7 +125,9 @@ def test_list_and_status(daemon):
     assert re.search(r"^system +counting +total +perf +20ms +- +\d+ +2$", text, re.M)
     assert f"dead: {sets['dead']['reason']}" in text
     assert re.search(r"^task-clock +counting +s$", d.ctl("list", "system").stdout, re.M)
-    assert sets["dead"]["reason"] in d.ctl("read", "dead", status=1).stderr
+    for verb in (["read"], ["watch", "--count", "1"]):
+        assert d.ctl(*verb, "dead", status=1).stderr == (
+            f"counterctl: the set \"dead\" has failed: {sets['dead']['reason']}\n")
 
     status = d.call("Status")
     assert json_lines(d.ctl("--json", "status").stdout)[0].keys() == status.keys()
