@@ -201,7 +201,8 @@ static int create_back_end(struct engine *engine, const struct engine_ops *ops,
 	destroy_back_end(engine);
 	engine->n_holds = engine->probe ? 1 : 0;
 	engine_fail(engine, engine->config->scope_origin, "%s", error.message);
-	return r == -ENOMEM || r == -EMFILE || r == -EBADMSG ? r : 0;
+	/* A set that has counters to go on with must not lose them to a passing error. */
+	return restore || r == -ENOMEM || r == -EMFILE ? r : 0;
 }
 
 static bool needs_bpf(const struct set_config *config)

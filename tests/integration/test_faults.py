@@ -1,0 +1,140 @@
+"""Each allocation and acquiring system call fails in turn. tests/faults/inject.c does it."""
+
+import contextlib
+import itertools
+import mmap
+import os
+import struct
+
+import pytest
+
+from harness import GETPPID, VarlinkError, binary, wait_for
+
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+
+# 1 tries every call, which takes minutes. Steps that share no factor try different ones.
+STEP = int(os.environ.get("COUNTERD_FAULT_STEP", 7))
+
+
+class Faults:
+    def __init__(self, path):
+        path.write_bytes(bytes(48))
+        with path.open("r+b") as file:
+            self.page = mmap.mmap(file.fileno(), 48)
+        self.options = {
+            "env": {"COUNTERD_FAULTS": path},
+            "wrapper": ["sh", "-c", 'shift; exec "$0" "$@"', binary("tests/faults/counterd")]}
+
+    def n_calls(self):
+        return struct.unpack_from("q", self.page, 8)[0]
+
+    @contextlib.contextmanager
+    def failing(self, n):
+        """The nth call from now fails. Afterwards self.failed names it, if there were so many."""
+        self.page[16:48] = bytes(32)
+        struct.pack_into("q", self.page, 0, n)
+        try:
+            yield
+        finally:
+            struct.pack_into("q", self.page, 0, 0)
+            self.failed = self.page[16:48].rstrip(b"\0").decode()
+            print(f"call {n}: {self.failed}")
+
+
+@pytest.fixture
+def faults(tmp_path):
+    return Faults(tmp_path / "faults")
+
+
+def sets(task, cgroup, extra=""):
+    calls = f"event.calls = {GETPPID} if common_pid == {task.pid}\ninterval = 1h\n{extra}"
+    return (f"[set machine]\n{calls}\n[set pid]\npid = {task.pid}\n{calls}\n"
+            f"[set perf]\ncgroup = {cgroup}/*\nengine = perf\n{calls}\n"
+            f"[set auto]\ncgroup = {cgroup}/*\nhistory = 1min\n{calls}\n")
+
+
+def try_reload(d, config):
+    """Whether it succeeded; None if the connection did not live to tell."""
+    try:
+        return bool(d.reload(config))
+    except VarlinkError as error:
+        return False if error.error.endswith("InvalidConfig") else None
+    except ConnectionError:
+        return None
+
+
+def test_a_reload_that_fails_anywhere_loses_and_leaks_nothing(service, workload, cgroup, faults):
+    w = workload(cgroup=cgroup.child("a"))
+    old = sets(w, cgroup)
+    new = (sets(w, cgroup, "events = faults, cs\nmetric.m = faults / cs\nalert.a = m > 1") +
+           f"[set added]\npid = {w.pid}\nby = thread\nevents = faults, cs\nslots = 1")
+    d = service(old, **faults.options)
+    d.reload(new)
+    d.reload(old)
+    before, made, refused = d.sets(), 0, 0
+
+    def settled_fds():
+        d.wait_stored()
+        return d.fd_count()
+
+    n_fds = settled_fds()
+    for n in itertools.count(1, STEP):
+        with faults.failing(n):
+            succeeded = try_reload(d, new)
+        if not faults.failed:
+            break
+        if succeeded is False:
+            refused += 1
+            assert d.sets() == before
+        else:
+            d.reload(old)
+        w.getppid(10)
+        made += 10
+        for name in before:
+            rows = d.call("Read", set=name)["sample"]["rows"]
+            if rows[0]["values"]["calls"].get("total") != made:
+                assert d.value(name, "calls") == {"delta": made, "total": made}, name
+
+    assert succeeded and refused > 100 // STEP
+    d.reload(old)
+    wait_for(lambda: settled_fds() <= n_fds, lambda: f"{d.fds()} to be {n_fds} again")
+
+
+def test_a_start_that_fails_anywhere_leaks_nothing(daemon, workload, cgroup, faults):
+    w = workload(cgroup=cgroup.child("a"))
+    d = daemon(sets(w, cgroup).replace(GETPPID, "faults #"), start=False, **faults.options)
+
+    def has_ended_or_is_ready():
+        return d.process.poll() is not None or "ready" in d.log()
+
+    for n in itertools.count(1, STEP):
+        d.log_path.write_text("")
+        with faults.failing(n):
+            d.spawn()
+            wait_for(has_ended_or_is_ready, d.log)
+        d.process.terminate()
+        status = d.wait()
+        assert status in (0, 1) and "Sanitizer" not in d.log() and d.log(), d.log()
+        if not faults.failed:
+            break
+    assert n > 200 and status == 0
+
+
+@pytest.mark.parametrize("target", ["by = cpu", "pid = {pid}", "cgroup = {cgroup}/*\nby = cgroup"],
+                         ids=["machine", "pid", "cgroups"])
+def test_a_steady_tick_allocates_and_opens_nothing(service, workload, cgroup, faults, target):
+    w = workload(cgroup=cgroup.child("a"))
+    d = service(f"[set s]\nevents = faults, cs, {GETPPID}\ninterval = 2ms\nhistory = 1min\n"
+                "metric.rate = faults / seconds\nalert.never = rate < 0\n" +
+                target.format(pid=w.pid, cgroup=cgroup), **faults.options)
+    streams = d.samples("s"), d.samples("s", intervalUsec=4000)
+
+    def is_steady():
+        before = faults.n_calls()
+        for _ in range(100):
+            w.faults(1)
+            for stream in streams[0], streams[0], streams[1]:
+                next(stream)
+        return faults.n_calls() == before
+
+    wait_for(is_steady, "200 ticks with no allocation")
