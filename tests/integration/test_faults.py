@@ -8,7 +8,7 @@ import struct
 
 import pytest
 
-from harness import GETPPID, VarlinkError, binary, wait_for
+from harness import GETPPID, VarlinkError, wait_for
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -23,7 +23,7 @@ class Faults:
             self.page = mmap.mmap(file.fileno(), 48)
         self.options = {
             "env": {"COUNTERD_FAULTS": path},
-            "wrapper": ["sh", "-c", 'shift; exec "$0" "$@"', binary("tests/faults/counterd")]}
+            "wrapper": ["bash", "-c", 'exec "${@/%daemon?counterd/tests/faults/counterd}"', "-"]}
 
     def n_calls(self):
         return struct.unpack_from("q", self.page, 8)[0]
@@ -73,11 +73,7 @@ def test_a_reload_that_fails_anywhere_loses_and_leaks_nothing(service, workload,
     d.reload(old)
     before, made, refused = d.sets(), 0, 0
 
-    def settled_fds():
-        d.wait_stored()
-        return d.fd_count()
-
-    n_fds = settled_fds()
+    n_fds = d.fd_count()
     for n in itertools.count(1, STEP):
         with faults.failing(n):
             succeeded = try_reload(d, new)
@@ -97,7 +93,7 @@ def test_a_reload_that_fails_anywhere_loses_and_leaks_nothing(service, workload,
 
     assert succeeded and refused > 100 // STEP
     d.reload(old)
-    wait_for(lambda: settled_fds() <= n_fds, lambda: f"{d.fds()} to be {n_fds} again")
+    wait_for(lambda: d.fd_count() <= n_fds, lambda: f"{d.fds()} to be {n_fds} again")
 
 
 def test_a_start_that_fails_anywhere_leaks_nothing(daemon, workload, cgroup, faults):
