@@ -127,39 +127,36 @@ int engine_apply(struct engine *engine)
 	return r;
 }
 
-static void collect(struct engine *engine, bool commit)
+static void collect(struct engine *engine, uint64_t now_usec, bool commit)
 {
-	ENGINE_CALL(engine, collect, engine, commit);
-	for (size_t i = 0; i < engine->plan.n_columns; i++) {
-		uint64_t now;
-		struct row *row;
+	uint64_t wall_nsec = counts_gain(now_usec, engine->wall_mark_usec) * NSEC_PER_USEC;
+	struct row *row;
 
-		if (engine->plan.columns[i].event->kind != EVENT_WALL_TIME)
-			continue;
-		now = clock_usec(CLOCK_MONOTONIC);
-		DL_FOREACH (engine->rows.list, row)
-			tally_add_exact(&row->tallies[i],
-			                counts_gain(now, engine->wall_mark_usec) * NSEC_PER_USEC);
-	}
+	ENGINE_CALL(engine, collect, engine, commit);
+	for (size_t i = 0; i < engine->plan.n_columns; i++)
+		if (engine->plan.columns[i].event->kind == EVENT_WALL_TIME)
+			DL_FOREACH (engine->rows.list, row)
+				tally_add_exact(&row->tallies[i], wall_nsec);
 	if (commit)
-		engine->wall_mark_usec = clock_usec(CLOCK_MONOTONIC);
+		engine->wall_mark_usec = now_usec;
 }
 
-void engine_collect(struct engine *engine, bool commit)
+void engine_collect(struct engine *engine, uint64_t now_usec, bool commit)
 {
 	if (engine->enabled)
-		collect(engine, commit);
+		collect(engine, now_usec, commit);
 }
 
 /* Collecting on both sides of the change keeps stopped time out of every estimate. */
 int engine_set_state(struct engine *engine, bool enabled, bool paused)
 {
 	bool was_enabled = engine->enabled, was_paused = engine->paused;
+	uint64_t now = clock_usec(CLOCK_MONOTONIC);
 	int r;
 
 	if (enabled == was_enabled && paused == was_paused)
 		return 0;
-	engine_collect(engine, true);
+	engine_collect(engine, now, true);
 	engine->enabled = enabled;
 	engine->paused = paused;
 	r = engine_apply(engine);
@@ -170,8 +167,8 @@ int engine_set_state(struct engine *engine, bool enabled, bool paused)
 		return r;
 	}
 	if (was_enabled)
-		collect(engine, true);
-	engine->wall_mark_usec = clock_usec(CLOCK_MONOTONIC);
+		collect(engine, now, true);
+	engine->wall_mark_usec = now;
 	engine->was_enabled |= enabled;
 	engine->was_unpaused |= enabled && !paused;
 	if (engine->turns && enabled != was_enabled)

@@ -158,7 +158,7 @@ void engine_disown_fds(struct engine *engine, struct fdbag *fds);
 int engine_set_state(struct engine *engine, bool enabled, bool paused);
 
 /* Reads the counters into the tallies. See engine_ops.collect. */
-void engine_collect(struct engine *engine, bool commit);
+void engine_collect(struct engine *engine, uint64_t now_usec, bool commit);
 
 /* engine_cpus.c: the rows of CPUs. */
 

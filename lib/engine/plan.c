@@ -104,12 +104,20 @@ static void place_metric(struct plan *plan, const struct expr *expr, unsigned ro
 			join(plan, &plan->columns[i], unit);
 }
 
+/*
+ * Tracepoints could share a group with software events, but must not. Starting any event takes the
+ * groups led by its PMU off the CPU and puts them back, from an interrupt, at the head of the list
+ * that each tracepoint or software event walks as it fires. If that reorders a list during a walk,
+ * some counters see the occurrence twice and others never. Under a leader of their own PMU, all on
+ * one list move together, and their order holds.
+ */
 static void place_rest(struct plan *plan)
 {
-	size_t automatic = NO_UNIT;
+	size_t open_units[2] = { NO_UNIT, NO_UNIT };
 
 	for (size_t i = 0; i < plan->n_columns; i++) {
 		struct column *column = &plan->columns[i];
+		size_t *automatic = &open_units[column->event->kind == EVENT_TRACEPOINT];
 
 		if (column->unit != NO_UNIT)
 			continue;
@@ -117,9 +125,9 @@ static void place_rest(struct plan *plan)
 			join(plan, column, new_unit(plan, UNIT_LOOSE));
 			continue;
 		}
-		if (automatic == NO_UNIT || plan->units[automatic].size == EVGROUP_LIMIT - 1)
-			automatic = new_unit(plan, UNIT_AUTOMATIC);
-		join(plan, column, automatic);
+		if (*automatic == NO_UNIT || plan->units[*automatic].size == EVGROUP_LIMIT - 1)
+			*automatic = new_unit(plan, UNIT_AUTOMATIC);
+		join(plan, column, *automatic);
 	}
 }
 

@@ -112,7 +112,7 @@ void readout_done(struct engine *engine)
 	ENGINE_CALL(engine, ticked, engine);
 }
 
-int readout_peek(struct readout *readout, struct engine *engine)
+int readout_peek(struct readout *readout, struct engine *engine, uint64_t now_usec)
 {
 	size_t size = engine->plan.n_columns * sizeof(struct tally);
 	const char *saved;
@@ -123,7 +123,7 @@ int readout_peek(struct readout *readout, struct engine *engine)
 		buffer_add(&engine->scratch, row->tallies, size);
 	if (engine->scratch.failed || list_rows(readout, engine) < 0)
 		return -ENOMEM;
-	engine_collect(engine, false);
+	engine_collect(engine, now_usec, false);
 	fill_values(readout, engine, false);
 	saved = engine->scratch.data;
 	DL_FOREACH (engine->rows.list, row) {
@@ -133,11 +133,11 @@ int readout_peek(struct readout *readout, struct engine *engine)
 	return 0;
 }
 
-void readout_discard(struct engine *engine)
+void readout_discard(struct engine *engine, uint64_t now_usec)
 {
 	struct row *row;
 
-	engine_collect(engine, true);
+	engine_collect(engine, now_usec, true);
 	DL_FOREACH (engine->rows.list, row)
 		for (size_t i = 0; i < engine->plan.n_columns; i++)
 			row->tallies[i] = (struct tally){ .estimated = row->tallies[i].estimated };

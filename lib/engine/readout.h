@@ -20,10 +20,10 @@ int readout_tick(struct readout *readout, struct engine *engine);
 void readout_done(struct engine *engine);
 
 /* Reads the counters, and leaves the interval as it was. */
-int readout_peek(struct readout *readout, struct engine *engine);
+int readout_peek(struct readout *readout, struct engine *engine, uint64_t now_usec);
 
 /* Forgets all that has been counted, so that the first interval starts now. */
-void readout_discard(struct engine *engine);
+void readout_discard(struct engine *engine, uint64_t now_usec);
 
 /* Whether the set as a whole counts nothing for a cause that someone must mend; and if so, why. */
 bool readout_failure(const struct engine *engine, struct error *why, struct origin *origin);

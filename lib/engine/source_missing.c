@@ -89,9 +89,9 @@ static size_t take_cpus(struct gaps *gaps, size_t n_members)
 	return count;
 }
 
-static int add_dummy(struct evgroup *group, int tag)
+static int add_extra(struct evgroup *group, const struct perf_event_attr *attr, int tag)
 {
-	struct evsel *evsel = evgroup_add(group, &dummy, tag);
+	struct evsel *evsel = evgroup_add(group, attr, tag);
 
 	if (!evsel)
 		return -ENOMEM;
@@ -99,11 +99,27 @@ static int add_dummy(struct evgroup *group, int tag)
 	return 0;
 }
 
+/* Software events need a leader of their own PMU (see plan.c), and each clock is a PMU apart. */
+static void choose_leader(struct gaps *gaps, size_t n_members)
+{
+	for (size_t m = 0; m < n_members; m++) {
+		size_t part = gaps->members[m];
+		const struct perf_event_attr *attr = &gaps->plan->parts[part].part->attr;
+
+		if (attr->type == PERF_TYPE_SOFTWARE && attr->config > PERF_COUNT_SW_TASK_CLOCK) {
+			gaps->members[m] = gaps->members[0];
+			gaps->members[0] = part;
+			return;
+		}
+	}
+}
+
 /* Adds the group of a part that is missing on one CPU, for all CPUs that lack the same. */
 static int add_group(struct gaps *gaps, size_t first, size_t cpu_index, struct evlist *evlist)
 {
 	const struct plan *plan = gaps->plan;
 	const struct unit *unit = &plan->units[plan->columns[plan->parts[first].column].unit];
+	const struct perf_event_attr *attr = &plan->parts[first].part->attr;
 	size_t n_members = 0, n_cpus;
 	struct evgroup *group;
 
@@ -111,6 +127,8 @@ static int add_group(struct gaps *gaps, size_t first, size_t cpu_index, struct e
 		if (plan->parts[part].group == plan->parts[first].group &&
 		    *missing(gaps, part, cpu_index))
 			gaps->members[n_members++] = part;
+	if (unit->kind == UNIT_AUTOMATIC)
+		choose_leader(gaps, n_members);
 	n_cpus = take_cpus(gaps, n_members);
 	group = evlist_add_group(evlist, gaps->group_cpus, n_cpus);
 	if (!group)
@@ -125,7 +143,9 @@ static int add_group(struct gaps *gaps, size_t first, size_t cpu_index, struct e
 	if (gaps->source->key.target.kind == TARGET_PROCESS) {
 		group->read_together =
 		        unit->kind == UNIT_AUTOMATIC && n_members >= INHERITED_GROUP_MIN;
-		if (group->read_together && add_dummy(group, TAG_NONE) < 0)
+		if (attr->type != PERF_TYPE_TRACEPOINT)
+			attr = &dummy;
+		if (group->read_together && add_extra(group, attr, TAG_NONE) < 0)
 			return -ENOMEM;
 	}
 	for (size_t m = 0; m < n_members; m++)
@@ -154,7 +174,7 @@ static int add_clock(struct gaps *gaps, struct evlist *evlist)
 			gaps->group_cpus[n_cpus++] = gaps->cpus[i];
 	}
 	clock = evlist_add_group(evlist, gaps->group_cpus, n_cpus);
-	return clock ? add_dummy(clock, TAG_CLOCK) : -ENOMEM;
+	return clock ? add_extra(clock, &dummy, TAG_CLOCK) : -ENOMEM;
 }
 
 /* A uprobe is never on a process source: inherited, it makes the target's fork() fail with EFAULT.

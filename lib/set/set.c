@@ -17,6 +17,7 @@ struct set {
 	struct engine *engine;
 	struct layout *layout;
 	struct history *history;
+	int history_error;
 	struct alerts *alerts;
 	struct timer *timer;
 	/* As the set starts; the engine has it from then on. */
@@ -96,7 +97,7 @@ void set_tick(struct set *set)
 {
 	struct instant now = instant_now();
 
-	engine_collect(set->engine, true);
+	engine_collect(set->engine, now.monotonic, true);
 	/* With no memory to tell of it, the interval goes on, and nothing is lost. */
 	if (reserve_sample(set) < 0 || readout_tick(&set->readout, set->engine) < 0)
 		return;
@@ -105,7 +106,7 @@ void set_tick(struct set *set)
 	set->since_usec = now.monotonic;
 
 	if (set->history)
-		history_add(set->history, &set->sample);
+		set->history_error = history_add(set->history, &set->sample);
 	alerts_judge(set->alerts, &set->sample, set->ops->alert ?: ignore_alert, set->userdata);
 	if (set->ops->tick)
 		set->ops->tick(set->userdata, set, &set->sample);
@@ -116,7 +117,7 @@ const struct sample *set_read(struct set *set)
 {
 	struct instant now = instant_now();
 
-	if (reserve_sample(set) < 0 || readout_peek(&set->readout, set->engine) < 0)
+	if (reserve_sample(set) < 0 || readout_peek(&set->readout, set->engine, now.monotonic) < 0)
 		return NULL;
 	make_sample(set, now, true);
 	return &set->sample;
@@ -139,7 +140,7 @@ static void on_ready(void *userdata)
 	if (set->since_usec == 0) {
 		set->since_usec = clock_usec(CLOCK_MONOTONIC);
 		set->deadline_usec = set->since_usec + set->config->interval_usec;
-		readout_discard(set->engine);
+		readout_discard(set->engine, set->since_usec);
 		timer_set(set->timer, set->deadline_usec, set->config->interval_usec);
 	}
 	if (set->ops->ready)
@@ -156,7 +157,7 @@ static void on_fds_changed(void *userdata)
 
 void set_collect(struct set *set)
 {
-	engine_collect(set->engine, true);
+	engine_collect(set->engine, clock_usec(CLOCK_MONOTONIC), true);
 }
 
 void set_save(const struct set *set, struct buffer *out)
@@ -388,6 +389,10 @@ struct set_status set_status(struct set *set)
 	status.failed = readout_failure(engine, &set->reason, &status.origin);
 	if (!status.failed)
 		readout_note(engine, &set->reason);
+	if (!status.failed && set->history_error < 0)
+		error_format(&set->reason, "samples are not kept in history: %s",
+		             set->history_error == -EMSGSIZE ? "history-max is too small for even one"
+		                                             : strerror(-set->history_error));
 	status.state = state_name(status.failed ? REASON_FAILED : state);
 	status.reason = set->reason.message[0] ? set->reason.message : NULL;
 	return status;

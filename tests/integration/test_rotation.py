@@ -86,3 +86,18 @@ def test_disabled_time_is_not_estimated(daemon, workload):
     d.tick("s")
     after = values(d.tick("s"))
     assert [after[name]["total"] for name in NAMES] == [before[name]["total"] for name in NAMES]
+
+
+@pytest.mark.parametrize("event, command, n", [(GETPPID, "getppid", 1000000),
+                                               ("page-faults", "faults", 50000)])
+def test_other_sets_stay_exact_while_events_start_and_stop(daemon, workload, event, command, n):
+    """Starting an event reschedules its PMU's groups, which must not reorder any event's list."""
+    w = workload()
+    companions = ["task-clock, cpu-clock", "cpu-clock", "cs, migrations", "sched:sched_wakeup"]
+    d = daemon("".join(f"[set s{i}]\npid = {w.pid}\nevents = {others}, {event}\n"
+                       for i, others in enumerate(companions)) +
+               f"[set machine]\nevents = cpu-clock, {event}\n"
+               f"[set turns]\nslots = 1\nrotate = 1ms\nevents = {', '.join(companions[::2])}")
+    for _ in range(4):
+        w.run(command, n)
+    assert [d.total(f"s{i}", event) for i in range(len(companions))] == [4 * n] * len(companions)
