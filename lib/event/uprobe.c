@@ -118,7 +118,7 @@ static void consider(struct search *search, const GElf_Sym *symbol, const char *
 
 static void search_table(struct search *search, GElf_Word type)
 {
-	GElf_Shdr header, unused;
+	GElf_Shdr header = { 0 }, unused;
 	Elf_Data *symbols = elf_getdata(find_section(search->elf, type, &header), NULL);
 	Elf_Data *versions = NULL;
 	GElf_Sym symbol;
@@ -298,9 +298,13 @@ int uprobe_resolve(const char *file, const char *symbol, uint64_t *ret_offset, s
 		return error_set(error, passes ? -errno : -ENOENT, "cannot read %.200s: %m", file);
 	}
 	elf_version(EV_CURRENT);
+	errno = 0;
 	/* Not mapped: a file that is cut short meanwhile would raise SIGBUS. */
 	elf = elf_begin(fd, ELF_C_READ, NULL);
 	r = resolve_in(elf, file, symbol, ret_offset, error);
+	/* libelf's want of memory looks like a missing section, which is no fault of the file. */
+	if (r < 0 && errno == ENOMEM)
+		r = error_no_memory(error);
 	elf_end(elf);
 	return r;
 }

@@ -61,7 +61,9 @@ void vendor_free(struct vendor *vendor)
 
 const char *vendor_problem(const struct event_catalog *catalog)
 {
-	return catalog->vendor && !catalog->vendor->library ? "libpfm4 is not installed" : NULL;
+	return catalog->vendor && !catalog->vendor->library ? LIBRARY
+	               " cannot be loaded; install libpfm4"
+	                                                    : NULL;
 }
 
 static bool get_event(const struct vendor *vendor, int index, pfm_event_info_t *event)
@@ -248,7 +250,7 @@ int vendor_resolve(struct event_catalog *catalog, const char *name, struct event
                    struct error *error)
 {
 	static const char *const sampling[] = { ":period", ":freq", ":precise", ":hw_smpl" };
-	struct perf_event_attr attr;
+	struct perf_event_attr attr = { 0 };
 	struct event_spec *event;
 	int r = vendor_encode(catalog, name, NULL, &attr, error);
 
