@@ -133,6 +133,7 @@ def probe(program, kind="uprobe"):
     return f"{kind}:{program}:workload_function"
 
 
+@pytest.mark.guest
 def test_uprobe_on_a_process_leaves_it_able_to_fork(counting, workload, program):
     w, stranger = workload(path=program), workload(path=program)
     d = counting(f"pid = {w.pid}", calls=probe(program), returns=probe(program, "uretprobe"))
@@ -178,6 +179,7 @@ def libc_of(pid):
                 if line.endswith("/libc.so.6"))
 
 
+@pytest.mark.guest
 def test_uprobe_on_an_ifunc_counts_the_function(counting, workload):
     w = workload(path=binary("tests/workload/libc_calls"))
     d = counting(f"pid = {w.pid}", calls=f"uprobe:{libc_of(w.pid)}:strlen")
