@@ -38,7 +38,7 @@ function print_row(row,    cells, n, i, text) {
 	n = split_row(row, cells)
 	for (i = 2; i <= n; i++)
 		if (cells[i] != "")
-			text = text (text == "" ? "" : "  \n    ") (columns > 2 ? heads[i] ": " : "") cells[i]
+			text = text (text == "" ? "" : "  \n    ") (columns > 2 && heads[i] != "Meaning" ? heads[i] ": " : "") cells[i]
 	print cells[1] "\n: " text "\n"
 }
 

@@ -7,9 +7,6 @@ man_pages = [
 ]
 
 foreach page : lowdown.found() ? man_pages : []
-  if not fs.exists(page[0])
-    continue
-  endif
   custom_target(
     input: page[0],
     output: page[1] + '.' + page[2],
