@@ -1,23 +1,16 @@
 #include "engine/engine.h"
 
 #include <stdarg.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/digest.h"
-#include "build-config.h"
 #include "engine/probe.h"
 #include "engine/source.h"
 #include "engine/turns.h"
 #include "engine/uprobe_watch.h"
-#include "event/diagnose.h"
 
 /* With targets that never stop coming, the set must still get ready. */
 #define STARTING_LIMIT_USEC (10 * USEC_PER_SEC)
-
-/* When to try again an event that found its breakpoint register or PMU taken. The wait doubles. */
-#define BUSY_RETRY_USEC (100 * USEC_PER_MSEC)
-#define BUSY_RETRY_LIMIT_USEC USEC_PER_MINUTE
 
 static void restore_clear(struct restore *restore)
 {
@@ -66,211 +59,6 @@ void engine_mark_gap(struct engine *engine, struct row *row, size_t column)
 	}
 	DL_FOREACH (engine->rows.list, row)
 		row->tallies[column].estimated = true;
-}
-
-static void on_busy_retry(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
-{
-	struct engine *engine = userdata;
-	struct source *source;
-
-	engine->busy_retry_usec = MIN(2 * engine->busy_retry_usec, BUSY_RETRY_LIMIT_USEC);
-	DL_FOREACH (engine->sources, source)
-		if (memchr(source->refusals, REASON_UNSCHEDULED, engine->plan.n_columns))
-			source_retry(source);
-}
-
-enum reason engine_note_refusal(struct engine *engine, const struct evsel *evsel)
-{
-	struct column *column = plan_column_of(&engine->plan, evsel);
-	struct timeval delay = timeval_from_usec(engine->busy_retry_usec);
-	enum reason reason = REASON_FAILED;
-	struct error why;
-
-	if (evsel->error == -ESTALE)
-		return REASON_PENDING;
-	if (evsel->error == -ENODEV && column->opened)
-		return REASON_OFFLINE;
-	if (evsel->filter_refused)
-		error_format(&why,
-		             "the kernel refused the filter \"%s\"; check its syntax and types",
-		             column->event->filter);
-	else if (event_diagnose(column->event, evsel->error, !scope_is_tasks(engine->config->scope),
-	                        engine->host->sysfs, &why))
-		reason = REASON_DENIED;
-	else
-		reason = REASON_UNSUPPORTED;
-	column_set_note(column, column->opened ? REASON_NONE : reason, "%s%s",
-	                column->opened ? "not counted on some targets: " : "", why.message);
-	if (evsel->error != -ENOSPC && evsel->error != -EBUSY)
-		return reason;
-	if (!evtimer_pending(engine->busy_retry, NULL))
-		event_add(engine->busy_retry, &delay);
-	return REASON_UNSCHEDULED;
-}
-
-bool engine_wants_group(const struct engine *engine, const struct evgroup *group)
-{
-	const struct unit *unit = plan_unit_of(&engine->plan, group);
-
-	return engine->enabled && !(engine->paused && group->hardware) && (!unit || unit->active);
-}
-
-/* Stopping comes first, so that the budget of slots is never exceeded. */
-int engine_apply(struct engine *engine)
-{
-	struct source *source;
-	int r = 0;
-
-	for (int enable = 0; enable <= 1; enable++)
-		DL_FOREACH (engine->sources, source)
-			r = r < 0 ? r : source_apply(source, enable);
-	return r;
-}
-
-static void collect(struct engine *engine, uint64_t now_usec, bool commit)
-{
-	uint64_t wall_nsec = counts_gain(now_usec, engine->wall_mark_usec) * NSEC_PER_USEC;
-	struct row *row;
-
-	ENGINE_CALL(engine, collect, engine, commit);
-	for (size_t i = 0; i < engine->plan.n_columns; i++)
-		if (engine->plan.columns[i].event->kind == EVENT_WALL_TIME)
-			DL_FOREACH (engine->rows.list, row)
-				tally_add_exact(&row->tallies[i], wall_nsec);
-	if (commit)
-		engine->wall_mark_usec = now_usec;
-}
-
-void engine_collect(struct engine *engine, uint64_t now_usec, bool commit)
-{
-	if (engine->enabled)
-		collect(engine, now_usec, commit);
-}
-
-/* Collecting on both sides of the change keeps stopped time out of every estimate. */
-int engine_set_state(struct engine *engine, bool enabled, bool paused)
-{
-	bool was_enabled = engine->enabled, was_paused = engine->paused;
-	uint64_t now = clock_usec(CLOCK_MONOTONIC);
-	int r;
-
-	if (enabled == was_enabled && paused == was_paused)
-		return 0;
-	engine_collect(engine, now, true);
-	engine->enabled = enabled;
-	engine->paused = paused;
-	r = engine_apply(engine);
-	if (r < 0) {
-		engine->enabled = was_enabled;
-		engine->paused = was_paused;
-		engine_apply(engine);
-		return r;
-	}
-	if (was_enabled)
-		collect(engine, now, true);
-	engine->wall_mark_usec = now;
-	engine->was_enabled |= enabled;
-	engine->was_unpaused |= enabled && !paused;
-	if (engine->turns && enabled != was_enabled)
-		turns_advance(engine->turns);
-	return 0;
-}
-
-static void destroy_back_end(struct engine *engine)
-{
-	ENGINE_CALL(engine, destroy, engine);
-	engine->data = NULL;
-	engine->n_omitted = engine->n_other_fds = 0;
-	while (engine->sources)
-		source_free(engine->sources);
-}
-
-static int create_back_end(struct engine *engine, const struct engine_ops *ops,
-                           struct restore *restore)
-{
-	struct error error = { "out of memory" };
-	int r;
-
-	engine->ops = ops;
-	r = ops->create(engine, restore, &error);
-	if (r == 0)
-		return 0;
-	destroy_back_end(engine);
-	engine->n_holds = engine->probe ? 1 : 0;
-	engine_fail(engine, engine->config->scope_origin, "%s", error.message);
-	/* A set that has counters to go on with must not lose them to a passing error. */
-	return restore || r == -ENOMEM || r == -EMFILE ? r : 0;
-}
-
-static bool needs_bpf(const struct set_config *config)
-{
-	return config->engine == ENGINE_BPF ||
-	       (config->scope == SCOPE_MACHINE &&
-	        (config->by == BY_PROCESS || config->by == BY_THREAD));
-}
-
-static bool prefers_bpf(const struct set_config *config)
-{
-	if (config->engine != ENGINE_AUTO || !scope_is_cgroups(config->scope))
-		return false;
-	for (size_t i = 0; i < config->n_patterns; i++)
-		if (strpbrk(config->patterns[i], "*?["))
-			return true;
-	return false;
-}
-
-static const struct engine_ops *find_bpf(UNUSED const struct engine *engine, struct error *why)
-{
-#if HAVE_BPF
-	return bpf_engine_ops.suits(engine, why) ? &bpf_engine_ops : NULL;
-#else
-	error_format(why, "this build has no BPF support");
-	return NULL;
-#endif
-}
-
-/* `saved` names the back end whose state is in `restore`, if any. */
-static int choose_back_end(struct engine *engine, const char *saved, struct restore *restore)
-{
-	const struct set_config *config = engine->config;
-	const struct engine_ops *ops = NULL;
-	bool was_perf = saved && strcmp(saved, perf_engine_ops.name) == 0;
-
-	if (needs_bpf(config) || (prefers_bpf(config) && !was_perf)) {
-		ops = find_bpf(engine, &engine->fallback);
-	} else if (prefers_bpf(config) && !engine->fallback.message[0]) {
-		error_format(&engine->fallback, "its counters were opened under engine = perf");
-	}
-	if (!ops && needs_bpf(config)) {
-		engine_fail(engine, config->origin, "this set needs BPF: %s",
-		            engine->fallback.message);
-		return 0;
-	}
-	if (ops || !prefers_bpf(config))
-		engine->fallback.message[0] = '\0';
-	ops = ops ?: &perf_engine_ops;
-	if (saved && strcmp(saved, ops->name) == 0)
-		return create_back_end(engine, ops, restore);
-
-	for (size_t i = 0; saved && i < restore->n_columns; i++)
-		if (restore->columns[i] >= 0)
-			engine_mark_gap(engine, NULL, (size_t)restore->columns[i]);
-	return create_back_end(engine, ops, NULL);
-}
-
-void engine_fall_back(struct engine *engine, const char *why)
-{
-	error_format(&engine->fallback, "%s", why);
-	engine_hold(engine);
-	destroy_back_end(engine);
-	if (needs_bpf(engine->config))
-		engine_fail(engine, engine->config->origin, "this set needs BPF: %s",
-		            engine->fallback.message);
-	else
-		create_back_end(engine, &perf_engine_ops, NULL);
-	ENGINE_CALL(engine, start, engine);
-	engine_fds_changed(engine);
-	engine_release(engine);
 }
 
 static int check_cpus(struct engine *engine)
@@ -352,9 +140,7 @@ static int engine_init(struct engine *engine, struct snapshot *saved, struct fdb
 	set_config_target_identity(engine->config, &target);
 	engine->target_digest = digest_add(DIGEST_INITIAL, target.data, target.size);
 	engine->ready_event = event_new(engine->host->poller->base, -1, 0, on_ready, engine);
-	engine->busy_retry = evtimer_new(engine->host->poller->base, on_busy_retry, engine);
-	engine->busy_retry_usec = BUSY_RETRY_USEC;
-	if (target.failed || !engine->ready_event || !engine->busy_retry)
+	if (target.failed || !engine->ready_event)
 		return -ENOMEM;
 	r = plan_init(&engine->plan, engine->config);
 	engine->rows.n_columns = engine->plan.n_columns;
@@ -374,7 +160,7 @@ static int engine_init(struct engine *engine, struct snapshot *saved, struct fdb
 		return r;
 	engine_hold(engine);
 	engine_update_cpu_rows(engine, true);
-	return engine_has_failed(engine) ? 0 : choose_back_end(engine, back_end, &restore);
+	return engine_has_failed(engine) ? 0 : engine_choose_back_end(engine, back_end, &restore);
 }
 
 int engine_new(struct host *host, struct set_config *config, struct engine_listener listener,
@@ -418,7 +204,7 @@ void engine_free(struct engine *engine)
 		return;
 	if (TAKE(engine->started, false))
 		DL_DELETE(engine->host->engines, engine);
-	destroy_back_end(engine);
+	engine_destroy_back_end(engine);
 	probe_cancel(engine->probe);
 	uprobe_watch_free(engine->uprobes);
 	turns_free(engine->turns);

@@ -36,12 +36,11 @@ struct engine_ops {
 	/*
 	 * Sets engine->data. restore is NULL unless this back end saved it, for the same target;
 	 * the rows are restored in any case, unheld. It changes nothing in the kernel. -ENOMEM,
-	 * -EMFILE and -EBADMSG fail the set's making; any other error fails the set, with the
-	 * message.
+	 * -EMFILE and any error in restoring fail the set's making; another error fails the set,
+	 * with the message.
 	 */
 	int (*create)(struct engine *engine, struct restore *restore, struct error *error);
-	/* Frees engine->data, even if half made. The engine frees the sources and rows afterwards.
-	 */
+	/* Frees engine->data, even if half made. The sources and rows are freed afterwards. */
 	void (*destroy)(struct engine *engine);
 	/* The set has taken over from the one saved. */
 	void (*start)(struct engine *engine);
@@ -174,6 +173,10 @@ void engine_cpu_changed(struct engine *engine, int cpu, bool online);
 /* engine_state.c: reads what engine_save() wrote, and leaves `restore` at the back end's part. */
 int engine_load(struct engine *engine, struct snapshot *in, struct restore *restore,
                 const char **ret_back_end);
+
+/* engine_back_end.c. `saved` names the back end whose state is in `restore`, if any. */
+int engine_choose_back_end(struct engine *engine, const char *saved, struct restore *restore);
+void engine_destroy_back_end(struct engine *engine);
 
 /* For back ends and the other parts of the engine. */
 

@@ -154,6 +154,8 @@ static void add_parts(struct plan *plan, size_t index)
 		struct plan_part *part = &plan->parts[plan->n_parts++], *other = plan->parts;
 
 		*part = (struct plan_part){ .column = index, .part = &column->event->parts[i] };
+		if (plan->units[column->unit].size == 1)
+			other = part;
 		while (other < part && !share_group(plan, other, part))
 			other++;
 		part->group = other < part ? other->group : plan->n_groups++;
