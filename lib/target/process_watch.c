@@ -220,6 +220,9 @@ static void settle_process(struct process *process)
 {
 	if (process->state == FAMILY_JUDGING || process->state == FAMILY_BARE)
 		judge(process);
+	/* Its counters may have covered a stray orphan, whose counts will have a gap. */
+	if (process->dead && process->detached && process->reported_usec)
+		report(process);
 	if (process->dead)
 		process_evict(process);
 }

@@ -109,7 +109,12 @@ def test_heirs_outlive_their_parent(daemon, workload, name, wrapper, key):
     with d.frozen():
         heir = parent.orphan()
         parent.exit()
-    wait_for(lambda: "anon_inode:[pidfd]" not in d.fds())
+    if wrapper and key == "process":
+        # A scan cannot tell this from a restart, so the orphan is opened afresh.
+        wait_for(lambda: d.value("s", "calls").get("estimated"))
+        wait_fds(d, 1)
+    else:
+        wait_for(lambda: "anon_inode:[pidfd]" not in d.fds())
     for _ in range(10):
         d.tick("s")
         heir.getppid(7)
@@ -202,7 +207,7 @@ def test_attaching_under_thread_churn(daemon, workload, name, by):
         w = workload()
         w.run("churn", 4, 2000)
         w.rename(name)
-        wait_for(lambda: d.sets()["s"]["fds"] > 0)
+        wait_for(lambda: d.sets()["s"]["fds"] > 0, lambda: f"{d.fds()} {d.read('s')} {d.sets()}")
         key = w.pid if by == "process" else "all"
         w.run("churn-getppid", 250)
         for sample in d.samples("s", count=5):
