@@ -166,7 +166,8 @@ def test_by_process(daemon, workload):
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("by, command", [("process", "brief-children"), ("thread", "brief-threads")])
+@pytest.mark.parametrize("by, command", [("process", "brief-children"),
+                                         ("thread", "brief-threads")])
 def test_tasks_that_live_for_less_than_a_tick(daemon, workload, by, command):
     task = workload(name=f"brief-{by}")
     d = daemon(config(f"by = {by}", interval="200ms"))

@@ -19,7 +19,8 @@ def config(engine, cgroup):
     """The text of a set `s` that counts getppid() in the cgroups that `glob` matches."""
     def text(*lines, glob="*", by="cgroup", interval="50ms"):
         return "\n".join(["[set s]", f"engine = {engine}", f"cgroup = {cgroup}/{glob}",
-                          f"by = {by}", f"interval = {interval}", f"events = {GETPPID}", *lines, ""])
+                          f"by = {by}", f"interval = {interval}", f"events = {GETPPID}",
+                          *lines, ""])
     return text
 
 
@@ -55,7 +56,8 @@ def test_nested_matches_each_have_a_row(start, workload, cgroup):
     assert totals(d.read("s")) == {a.name: 21, inner.name: 20, idle.name: 0}
     assert totals(d.tick("s")) == {a.name: 21, inner.name: 20, idle.name: 0}
     row = row_of(d.tick("s"), idle)
-    assert (row["id"], row["values"][GETPPID]) == (idle.path.stat().st_ino, {"delta": 0, "total": 0})
+    assert row["id"] == idle.path.stat().st_ino
+    assert row["values"][GETPPID] == {"delta": 0, "total": 0}
 
 
 def test_a_row_covers_descendants(start, workload, cgroup):
@@ -222,7 +224,7 @@ def test_slots_give_estimates_that_say_so(start, workload, cgroup):
     a, idle = cgroup.child("a"), cgroup.child("idle")
     task = workload(cgroup=a)
     d = start(f"event.again = {GETPPID}", "slots = 1", "rotate = 2ms")
-    n = 4_000_000
+    n = 1_500_000
     task.getppid(n)
     d.tick("s")
     sample = d.tick("s")

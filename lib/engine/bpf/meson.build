@@ -3,7 +3,7 @@ if have_bpf
   charge_object = custom_target(
     input: 'charge.bpf.c',
     output: 'charge.bpf.elf',
-    depend_files: files('abi.h', 'kernel.bpf.h'),
+    depend_files: files('abi.h', 'counters.bpf.h', 'kernel.bpf.h', 'maps.bpf.h'),
     command: [
       clang, '-target', host_machine.endian() == 'little' ? 'bpfel' : 'bpfeb', '-mcpu=v2',
       '-std=gnu17', '-O2', '-g', '-fno-stack-protector', '-Wall',
