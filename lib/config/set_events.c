@@ -192,7 +192,7 @@ void set_reader_add_named_event(struct set_reader *reader, const struct ini_entr
 	struct error error;
 	int r = text ? parse_named_event(reader, name, text, &events, &error) : -ENOMEM;
 
-	if (!report_check(reader->report, origin, r, &error)) {
+	if (!report_check(reader->report, origin, r, &error) || !events.events) {
 		lose_name(reader, name);
 		return;
 	}

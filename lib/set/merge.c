@@ -169,7 +169,7 @@ static void set_name(struct merge *merge, struct row_text *text, const char *nam
 	if (size > text->name_room) {
 		text->name = add_string(merge, name);
 		text->name_room = size;
-	} else if (name) {
+	} else if (name && merge->strings.data) {
 		memcpy(merge->strings.data + text->name, name, size);
 	}
 }

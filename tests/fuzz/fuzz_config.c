@@ -28,7 +28,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO(config) config = NULL;
 	int r;
 
-	if (!catalog && event_catalog_new(NULL, &catalog) < 0)
+	/* Searching this machine's tracepoints for each misspelling would take all the time. */
+	if (!catalog && event_catalog_new("/nonexistent", &catalog) < 0)
 		abort();
 	r = config_parse("fuzz.conf", (const char *)data, size, catalog, &config, &problems);
 	if (r != (problems.count > 0 ? -EINVAL : 0))

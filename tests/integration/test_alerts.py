@@ -98,7 +98,8 @@ def test_an_unmeasured_value_changes_nothing(daemon, workload):
 def test_a_reload_keeps_unchanged_rules_and_resolves_the_rest(daemon, workload):
     task = workload()
     target = f"pid = {task.pid}"
-    d = daemon(config(target, *(f"alert.{name} = calls < 1" for name in ["kept", "changed", "cut"])))
+    rules = [f"alert.{name} = calls < 1" for name in ["kept", "changed", "cut"]]
+    d = daemon(config(target, *rules))
     kept = wait_firing(d, 3)[0]
     heard = listen(d)
     d.reload(config(target, "events = cs", "alert.changed = calls < 2", "alert.kept = (calls)<1.0"))

@@ -14,46 +14,46 @@
 
 #define KEYS "events = cs, faults\nmetric.m = cs / faults\nalert.a = m > 0"
 
-__attribute__((weak)) void *__interceptor_realloc(void *memory, size_t size);
-void *__libc_realloc(void *memory, size_t size);
+__attribute__((weak)) void *__interceptor_realloc(void *ptr, size_t size);
+void *__libc_realloc(void *ptr, size_t size);
 
 /* The allocation that brings it to 0 fails. */
 static size_t countdown;
 
-EARLY void *realloc(void *memory, size_t size)
+EARLY void *realloc(void *ptr, size_t size)
 {
 	if (countdown > 0 && --countdown == 0) {
 		errno = ENOMEM;
 		return NULL;
 	}
-	return (__interceptor_realloc ?: __libc_realloc)(memory, size);
+	return (__interceptor_realloc ?: __libc_realloc)(ptr, size);
 }
 
 /* Keeps the compiler from turning the functions below into calls of themselves. */
-static void *(*volatile reallocate)(void *memory, size_t size) = realloc;
+static void *(*volatile reallocate)(void *ptr, size_t size) = realloc;
 
 EARLY void *malloc(size_t size)
 {
 	return reallocate(NULL, size);
 }
 
-EARLY void *reallocarray(void *memory, size_t count, size_t size)
+EARLY void *reallocarray(void *ptr, size_t nmemb, size_t size)
 {
-	return reallocate(memory, count * size);
+	return reallocate(ptr, nmemb * size);
 }
 
-EARLY void *calloc(size_t count, size_t size)
+EARLY void *calloc(size_t nmemb, size_t size)
 {
-	volatile char *memory = reallocate(NULL, count * size);
+	volatile char *ptr = reallocate(NULL, nmemb * size);
 
-	for (size_t i = 0; memory && i < count * size; i++)
-		memory[i] = 0;
-	return (void *)memory;
+	for (size_t i = 0; ptr && i < nmemb * size; i++)
+		ptr[i] = 0;
+	return (void *)ptr;
 }
 
-char *strndup(const char *string, size_t limit)
+char *strndup(const char *string, size_t n)
 {
-	size_t length = strnlen(string, limit);
+	size_t length = strnlen(string, n);
 	char *copy = reallocate(NULL, length + 1);
 
 	if (copy)
@@ -61,9 +61,9 @@ char *strndup(const char *string, size_t limit)
 	return copy;
 }
 
-char *strdup(const char *string)
+char *strdup(const char *s)
 {
-	return strndup(string, strlen(string));
+	return strndup(s, strlen(s));
 }
 
 static void fail_each_allocation(int (*run)(void *userdata), void *userdata)

@@ -26,6 +26,18 @@
 	"events = cs, faults, migrations, minor-faults, major-faults, alignment-faults, "          \
 	"emulation-faults, task-clock"
 
+static time_t wall_clock_step;
+
+/* Stands in for the C library's. */
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
+{
+	int r = (int)syscall(SYS_clock_gettime, clock_id, tp);
+
+	if (clock_id == CLOCK_REALTIME)
+		tp->tv_sec += wall_clock_step;
+	return r;
+}
+
 /* A history, and what went into it. */
 struct bench {
 	struct test_samples samples;
@@ -318,7 +330,7 @@ static void test_a_steady_add_allocates_nothing(UNUSED void **state)
 
 static void test_a_steady_add_makes_no_system_call(UNUSED void **state)
 {
-	/* The clock is a system call only where the vDSO cannot read it. */
+	/* The clock is a system call here, but the real one is read through the vDSO. */
 	struct sock_filter filter[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 2, 0),
@@ -381,6 +393,20 @@ static void test_a_step_of_the_wall_clock_disorders_nothing(UNUSED void **state)
 			                 seq - ago);
 	}
 	assert_int_equal(assert_intact(bench, bench->history), 300);
+}
+
+static void test_a_step_since_the_last_tick_counts_too(UNUSED void **state)
+{
+	AUTO(bench) bench = bench_new(TWO_EVENTS, FOREVER, MIB);
+	uint64_t seed = 9, between;
+
+	add_random(bench, &seed, 100, 2);
+	between = bench->times[40] - USEC_PER_SEC / 2;
+	wall_clock_step -= 3600;
+	assert_int_equal(history_find(bench->history, between - USEC_PER_HOUR), 40);
+	assert_int_equal(history_find(bench->history, between), 101);
+	wall_clock_step += 7200;
+	assert_int_equal(history_find(bench->history, between + USEC_PER_HOUR), 40);
 }
 
 static void test_it_starts_afresh_rather_than_keep_a_gap(UNUSED void **state)
@@ -602,6 +628,7 @@ int main(void)
 		cmocka_unit_test(test_a_steady_add_makes_no_system_call),
 		cmocka_unit_test(test_a_time_finds_its_sample),
 		cmocka_unit_test(test_a_step_of_the_wall_clock_disorders_nothing),
+		cmocka_unit_test(test_a_step_since_the_last_tick_counts_too),
 		cmocka_unit_test(test_it_starts_afresh_rather_than_keep_a_gap),
 		cmocka_unit_test(test_new_limits_keep_what_fits_and_spare_the_old_history),
 		cmocka_unit_test(test_an_old_save_yields_what_is_left_of_it),
