@@ -1,0 +1,124 @@
+"""CPU 1 goes offline and returns."""
+
+from pathlib import Path
+
+import pytest
+
+from harness import GETPPID, row_of, wait_for
+
+# With cycles there are two groups. Going offline splits a group, so the one counted is no leader.
+EVENTS = f"events = page-faults, {GETPPID}, cycles"
+
+
+def set_online(online):
+    Path("/sys/devices/system/cpu/cpu1/online").write_text(str(int(online)))
+
+
+@pytest.fixture(autouse=True)
+def cpu_comes_back():
+    yield
+    set_online(True)
+
+
+def wait_until_seen(counterd, name, task, key="all"):
+    """Reopening takes a moment, in which events are lost. Returns the total once it is over."""
+    def seen():
+        before = counterd.total(name, GETPPID, key)
+        task.getppid(1)
+        return before is not None and counterd.total(name, GETPPID, key) == before + 1
+
+    assert counterd.sets()[name]["state"] != "failed"
+    task.pin(1)
+    wait_for(seen, "CPU 1 to be counted")
+    return counterd.total(name, GETPPID, key)
+
+
+@pytest.mark.parametrize("interval", ["50ms", "1h"])
+@pytest.mark.parametrize("lines, key", [
+    ("by = total", "all"),
+    ("by = cpu", "1"),
+    ("cpus = 1", "all"),
+    ("cgroup = {cgroup}\nengine = perf", "all"),
+    ("cgroup = {cgroup}\nengine = bpf", "all"),
+], ids=["machine", "by-cpu", "cpus", "cgroup-perf", "cgroup-bpf"])
+def test_totals_are_kept(lines, key, interval, daemon, workload, cgroup):
+    task = workload(cgroup=cgroup)
+    counterd = daemon(f"[set s]\n{EVENTS}\ninterval = {interval}\n{lines.format(cgroup=cgroup)}\n")
+    total = wait_until_seen(counterd, "s", task, key)
+    fds = counterd.perf_fd_count()
+
+    for _ in range(2):
+        task.getppid(1000)
+        set_online(False)
+        assert counterd.total("s", GETPPID, key) == total + 1000
+        set_online(True)
+        after = wait_until_seen(counterd, "s", task, key)
+        assert 1 <= after - total - 1000 <= 2
+        total = after
+
+    cycles = counterd.total("s", "cycles", key)
+    task.loop(1_000_000)
+    assert counterd.total("s", "cycles", key) > cycles
+    wait_for(lambda: counterd.perf_fd_count() == fds, "the old fds to close")
+
+
+def test_offline_row_has_a_reason_and_the_others_count(daemon, workload):
+    task = workload(cpu=1)
+    counterd = daemon(f"[set s]\n{EVENTS}\nby = cpu\ninterval = 50ms\n")
+    total = wait_until_seen(counterd, "s", task, "1")
+    set_online(False)
+    wait_for(lambda: "reason" in row_of(counterd.tick("s"), 1)["values"][GETPPID], "a reason")
+    assert row_of(counterd.tick("s"), 1)["values"][GETPPID] == {"reason": "offline", "total": total}
+
+    before = counterd.total("s", GETPPID, 0)
+    task.getppid(500)
+    assert counterd.total("s", GETPPID, 0) == before + 500
+
+
+def test_cpu_that_is_offline_at_the_start(daemon, workload):
+    set_online(False)
+    counterd = daemon(f"[set s]\n{EVENTS}\nby = cpu\ninterval = 50ms\n")
+    counterd.wait_counting("s", GETPPID, 0)
+    set_online(True)
+    task = workload()
+    total = wait_until_seen(counterd, "s", task, "1")
+    task.getppid(700)
+    assert counterd.total("s", GETPPID, 1) == total + 700
+
+
+def test_change_that_the_daemon_sleeps_through(daemon, workload):
+    """The CPU is online whenever the daemon looks, but its counters are dead."""
+    task = workload()
+    counterd = daemon(f"[set s]\n{EVENTS}\ninterval = 50ms\n")
+    total = wait_until_seen(counterd, "s", task)
+    with counterd.frozen():
+        task.getppid(1000)
+        set_online(False)
+        set_online(True)
+    after = wait_until_seen(counterd, "s", task)
+    assert 1 <= after - total - 1000 <= 2
+
+
+def test_task_loses_nothing(daemon, workload):
+    task = workload(cpu=1)
+    counterd = daemon(f"[set s]\n{EVENTS}\npid = {task.pid}\ninterval = 50ms\n")
+    counterd.wait_counting("s", GETPPID)
+    task.send("bursts", 300, 10_000, "getppid", 10)
+    set_online(False)
+    set_online(True)
+    task.wait()
+    assert counterd.value("s", GETPPID)["total"] == 3000
+
+
+def test_disabled_set_stays_stopped_on_a_returning_cpu(daemon, workload):
+    task = workload()
+    counterd = daemon(f"[set s]\n{EVENTS}\ninterval = 50ms\n[set witness]\n{EVENTS}\n")
+    total = wait_until_seen(counterd, "s", task)
+    counterd.call("Disable", set="s")
+    set_online(False)
+    set_online(True)
+    wait_until_seen(counterd, "witness", task)
+    task.getppid(1000)
+    assert counterd.total("s", GETPPID) == total
+    counterd.call("Enable", set="s")
+    assert 1 <= wait_until_seen(counterd, "s", task) - total <= 2
