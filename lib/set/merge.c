@@ -163,13 +163,16 @@ static int start_row(struct merge *merge, const struct sample_row *row)
 
 static void set_name(struct merge *merge, struct row_text *text, const char *name)
 {
-	size_t size = name ? strlen(name) + 1 : 0;
+	size_t size;
 
 	text->has_name = name;
+	if (!name)
+		return;
+	size = strlen(name) + 1;
 	if (size > text->name_room) {
 		text->name = add_string(merge, name);
 		text->name_room = size;
-	} else if (name && merge->strings.data) {
+	} else {
 		memcpy(merge->strings.data + text->name, name, size);
 	}
 }

@@ -374,9 +374,9 @@ static void test_one_mistake_gives_one_message(UNUSED void **state)
 	bool good = true;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		AUTO(config) config = try_parse(cases[i].text, strlen(cases[i].text), &lines);
 		char place[32];
 
+		config_free(try_parse(cases[i].text, strlen(cases[i].text), &lines));
 		snprintf(place, sizeof(place), "t.conf:%u: ", cases[i].line);
 		if (count_lines(lines.data) == 1 && strstr(lines.data, place) == lines.data &&
 		    strstr(lines.data, cases[i].message))
