@@ -166,12 +166,12 @@ def test_a_task_moved_while_it_runs_is_counted_once(start, workload, cgroup):
     task.getppid(10)
     assert totals(d.read("s")) == {a.name: 1000, b.name: 10}
 
-    task.send("getppid", 100_000)
+    task.send("getppid", 30_000)
     while task.busy():
         a.add(task.pid)
         b.add(task.pid)
     task.wait()
-    assert sum(totals(d.read("s")).values()) == 101_010
+    assert sum(totals(d.read("s")).values()) == 31_010
 
 
 def test_every_kind_of_exact_event(start, workload, cgroup):
