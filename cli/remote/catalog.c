@@ -135,5 +135,5 @@ bool catalog_set_has_failed(const struct catalog_set *set)
 bool catalog_event_is_uncounted(const struct catalog_event *event)
 {
 	return strcmp(event->state, "unsupported") == 0 || strcmp(event->state, "denied") == 0 ||
-	       strcmp(event->state, "failed") == 0;
+	       strcmp(event->state, "failed") == 0 || strcmp(event->state, "unscheduled") == 0;
 }

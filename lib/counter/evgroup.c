@@ -87,12 +87,12 @@ static int prepare(struct evgroup *group, size_t n_threads)
  * A task that has forked may be running on its child's copy of the events, as the kernel swaps the
  * two to save a switch. It then refuses to let anything join the group, with a plain EINVAL.
  */
-static bool opens_alone(struct evsel *evsel, size_t index, int cpu, int target)
+static bool is_invalid_alone(struct evsel *evsel, size_t index, int cpu, int target)
 {
-	bool opened = evsel_open_slot(evsel, index, cpu, target, false, -1) == 0;
+	int r = evsel_open_slot(evsel, index, cpu, target, false, -1);
 
 	slot_close(evsel_slot(evsel, index), NULL);
-	return opened;
+	return r == -EINVAL;
 }
 
 /* Moves an optional member out of the group if the error is the event's own. */
@@ -120,7 +120,7 @@ static int open_members(struct evgroup *group, size_t index, int target, bool cg
 		if (r == -ESRCH || (r == -ENODEV && evsel == leader && cpu != CPU_ANY))
 			return 0;
 		if (r == -EINVAL && evsel != leader && evsel->attr.inherit &&
-		    opens_alone(evsel, index, cpu, target))
+		    !is_invalid_alone(evsel, index, cpu, target))
 			return -EAGAIN;
 		if (r < 0 && !refuse(group, evsel, r))
 			return r;

@@ -148,37 +148,55 @@ static bool has_own_row(const struct source *source)
 	return source->row && source->engine->config->by != BY_TOTAL;
 }
 
-static void perf_source_changed(struct source *source)
+/* A row that other targets add to has no way to give a reason, and must not pass for whole. */
+static void review_shared(struct source *source)
 {
 	struct engine *engine = source->engine;
 	struct perf_engine *perf = engine->data;
-	bool failed = source->error < 0 && source->error != -ESRCH;
-	enum reason absence = failed ? REASON_FAILED : REASON_NONE;
+	const struct column *lacking = NULL;
 
-	if (source->attach || source->waiting || source->retired || !engine->probed)
-		return;
 	for (size_t i = 0; i < engine->plan.n_columns; i++) {
 		const struct column *column = &engine->plan.columns[i];
+		enum reason refusal = source->refusals[i];
 
-		absence = source->refusals[i] ?: absence;
-		/* A shared row has this column from other targets, and must not pass for whole. */
-		if (source->target && !has_own_row(source) && column->opened && source->n_fds > 0 &&
-		    source->refusals[i] && source->refusals[i] != REASON_OFFLINE)
+		if (!refusal || refusal == REASON_OFFLINE ||
+		    (column->refusal && refusal != REASON_DENIED))
+			continue;
+		lacking = column;
+		if (source->n_fds > 0 && column->opened)
 			engine_mark_gap(engine, source->row, i);
 	}
-	if (has_own_row(source)) {
-		source->row->absence = absence;
-		source->row->hidden &=
-		        source->row->gone || (source->error < 0 && source->n_fds == 0);
-	}
-	if (failed) {
-		wait_for_room(source, source->error);
+	set_omitted(source, lacking && source->n_fds == 0);
+	if (lacking && source->omitted)
+		error_format(&perf->shortage, "%s: %s", lacking->event->name,
+		             lacking->note ?: "refused");
+}
+
+static void review_own(struct source *source, bool failed)
+{
+	struct row *row = source->row;
+
+	row->absence = failed ? REASON_FAILED : REASON_NONE;
+	for (size_t i = 0; i < source->engine->plan.n_columns; i++)
+		row->absence = source->refusals[i] ?: row->absence;
+	/* A target that was never opened has no row. */
+	if (!row->gone && (source->error == 0 || source->n_fds > 0))
+		row->hidden = false;
+}
+
+static void perf_source_changed(struct source *source)
+{
+	bool failed = source->error < 0 && source->error != -ESRCH;
+
+	if (source->attach || source->waiting || source->retired || !source->engine->probed)
 		return;
-	}
-	set_omitted(source, source->target && !has_own_row(source) && source->n_fds == 0 &&
-	                            absence == REASON_DENIED);
-	if (source->omitted)
-		error_format(&perf->shortage, "some targets may not be counted by this user");
+	set_omitted(source, false);
+	if (has_own_row(source))
+		review_own(source, failed);
+	else if (source->target)
+		review_shared(source);
+	if (failed)
+		wait_for_room(source, source->error);
 }
 
 static void drop(struct source *source)

@@ -81,6 +81,9 @@ static void fill_values(struct readout *readout, struct engine *engine, bool com
 			        columns[i].reason ?: (tally->served ? REASON_NONE : absence);
 
 			columns[i].ran |= tally->measured > 0;
+			/* An idle task would otherwise give a 0 for a group that cannot run. */
+			if (!reason && engine->plan.columns[i].stuck && tally->measured == 0)
+				reason = REASON_UNSCHEDULED;
 			*value = commit ? tally_close(tally, reason) : tally_peek(tally, reason);
 			columns[i].starved |= value->reason == REASON_UNSCHEDULED;
 		}
@@ -195,7 +198,9 @@ enum reason readout_column(const struct engine *engine, size_t index, const char
 		return REASON_DISABLED;
 	if (engine->paused && engine->plan.units[column->unit].n_counters > 0)
 		return REASON_PAUSED;
-	if (column->starved && !engine->plan.rotating && !column->stuck)
+	if (column->stuck)
+		return REASON_UNSCHEDULED;
+	if (column->starved && !engine->plan.rotating)
 		*ret_note =
 		        "it got no hardware counter in the last interval: other users hold them";
 	return REASON_NONE;

@@ -82,7 +82,7 @@ struct set_status {
 };
 
 struct event_status {
-	/* "counting", "disabled", "paused", "unsupported", "denied" or "failed". */
+	/* "counting", "disabled", "paused", "unscheduled", "unsupported", "denied" or "failed". */
 	const char *state;
 	/* A sentence, or NULL. */
 	const char *reason;
