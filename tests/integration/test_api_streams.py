@@ -152,7 +152,7 @@ def traced_sends(daemon, clients, ticks):
     with system_calls(daemon) as lines:
         read(ticks)
     sends = re.findall(r"^sendto\((\d+), \S+ (\d+),.* = (\S+)", "".join(lines), re.M)
-    return collections.Counter(line.partition("(")[0] for line in lines), sends
+    return lines, sends
 
 
 @pytest.mark.root
@@ -162,11 +162,16 @@ def test_a_tick_costs_each_subscriber_one_send_and_nothing_else(daemon):
         clients = [stack.enter_context(d.connect()) for _ in range(100)]
         for client in clients:
             client.stream("Subscribe", set="own")
-        calls, sends = traced_sends(d, clients, 6)
-    assert len({fd for fd, _, _ in sends}) == 100
+        lines, sends = traced_sends(d, clients, 6)
+    per_fd = collections.Counter(fd for fd, _, _ in sends)
+    assert len(per_fd) == 100
     assert all(size == sent for _, size, sent in sends)
-    assert calls.pop("sendto") <= 100 * (calls["epoll_wait"] + 1)
-    assert sum(calls.values()) < len(sends) / 10 and "epoll_ctl" not in calls, calls
+    turns = sum(line.startswith(("epoll_wait", "epoll_pwait")) for line in lines)
+    assert max(per_fd.values()) <= turns + 1
+    for line in lines:
+        name, first_argument = re.match(r"(\w+)\((\d*)", line).groups()
+        assert name not in ("epoll_ctl", "poll", "ppoll"), line
+        assert name == "sendto" or first_argument not in per_fd, line
 
 
 @pytest.mark.root
