@@ -1,56 +1,91 @@
 #!/usr/bin/env bash
 # A private daemon on the shipped config, and its counts, until Ctrl-C.
+# COUNTERD_BUILD names a build to use as it is.
 set -euo pipefail
 source tools/common.sh
 
-TARGETS="daemon/counterd cli/counterctl" build_release
+# After `sudo ./dev run`, the checkout's owner must still be able to build.
+give_back_build() {
+	[ "$(id -u)" != 0 ] || chown -fR --no-dereference --reference=. build || true
+}
 
-directory=$(mktemp -d -t counterd-run.XXXXXX)
-export COUNTERD_SOCKET=$directory/socket COUNTERD_PRESET_DIR=$PWD/conf/presets
-counterctl=build/release/cli/counterctl
-config=conf/counterd.conf
-children=()
-
+# The viewer goes first, or it would report that the daemon has gone.
 clean_up() {
-	[ ${#children[@]} = 0 ] || kill "${children[@]}" 2>/dev/null || true
-	wait
+	local child
+
+	trap '' INT TERM HUP
+	for child in $viewer $daemon; do
+		kill "$child" 2>/dev/null || true
+		wait "$child" 2>/dev/null || true
+	done
 	rm -rf "$directory"
 }
-trap clean_up EXIT
-trap 'exit 0' INT TERM HUP PIPE
 
 # Without privilege the kernel allows at most one's own processes, in user space.
-if ! "$counterctl" check "$config" >/dev/null 2>"$directory/why"; then
+choose_config() {
+	config=conf/counterd.conf
+	"$counterctl" check "$config" >/dev/null 2>"$directory/why" && return
+	cat "$directory/why" >&2
+	[ "$(id -u)" != 0 ] || die "the shipped config cannot run here; for the cause, run: $counterctl doctor"
+
 	config=$directory/counterd.conf
 	cat >"$config" <<-END
 		[set system]
-		process     = *
-		by          = process
-		events      = task-clock:u, page-faults:u
-		metric.cpus = "task-clock:u" / seconds
-		history     = 5min
+		process = *
+		by      = $own_rows
+		events  = task-clock:u, page-faults:u
+		history = 5min
 	END
-	cat "$directory/why" >&2
 	"$counterctl" check "$config" >/dev/null 2>&1 ||
 		die "this user may count nothing here; run: sudo ./dev run"
-	say "counting only your own processes, in user space; for the whole machine run: sudo ./dev run"
-	[ ! -t 1 ] || sleep 3
+	say "counting only your own processes, in user space"
+	say "for the whole machine, run: sudo ./dev run"
+}
+
+# In a session of its own, Ctrl-C does not reach it; it still ends if this script is killed.
+start_daemon() {
+	setsid setpriv --pdeathsig TERM "$build/daemon/counterd" --config "$config" \
+		--socket "$COUNTERD_SOCKET" 2>"$directory/log" &
+	daemon=$!
+	until "$counterctl" status >/dev/null 2>&1; do
+		kill -0 "$daemon" 2>/dev/null || die "counterd did not start: $(cat "$directory/log")"
+		sleep 0.05
+	done
+	cat "$directory/log" >&2
+}
+
+[ $# = 0 ] || die "run takes no arguments"
+build=${COUNTERD_BUILD:-build/release}
+if [ -z "${COUNTERD_BUILD:-}" ]; then
+	say "building in $build"
+	trap give_back_build EXIT
+	TARGETS="daemon/counterd cli/counterctl" build_release
+	give_back_build
 fi
 
-build/release/daemon/counterd --config "$config" --socket "$COUNTERD_SOCKET" 2>"$directory/log" &
-children+=($!)
-until "$counterctl" status >/dev/null 2>&1; do
-	kill -0 "${children[0]}" 2>/dev/null || die "counterd did not start: $(cat "$directory/log")"
-	sleep 0.05
-done
-cat "$directory/log" >&2
-say "in another shell, try: $counterctl --socket $COUNTERD_SOCKET list"
+counterctl=$build/cli/counterctl daemon='' viewer='' failed=no
+directory=$(mktemp -d -t counterd-run.XXXXXX)
+trap clean_up EXIT
+trap 'exit 0' INT TERM HUP PIPE
+export COUNTERD_SOCKET=$directory/socket COUNTERD_PRESET_DIR=$PWD/conf/presets
 
-if [ -t 0 ] && [ -t 1 ]; then
-	"$counterctl" top system
-else
-	# In the background, so that a signal to this script alone is acted on at once.
-	"$counterctl" watch system &
-	children+=($!)
-	wait $!
+# Other users' processes are rows too, marked as denied. top sorts them last; they would flood watch.
+verb='watch' own_rows=total
+[ ! -t 0 ] || [ ! -t 1 ] || verb=top own_rows=process
+
+choose_config
+start_daemon
+say "in another shell, try:"
+echo "  ${SUDO_USER:+sudo }$counterctl --socket $COUNTERD_SOCKET list" >&2
+
+if [ $verb = top ]; then
+	# The screen would cover these lines before they could be read.
+	say "the live screen opens in 5 s, or on Enter; q or Ctrl-C ends it all"
+	read -rs -t 5 || true
 fi
+# In the background, so that a signal to this script alone is acted on at once.
+setpriv --pdeathsig TERM "$counterctl" "$verb" system <&0 &
+viewer=$!
+wait -n "$viewer" "$daemon" || failed=yes
+kill -0 "$daemon" 2>/dev/null || die "counterd has ended: $(tail -n 5 "$directory/log")"
+[ "$failed" = no ]
