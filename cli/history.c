@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -54,6 +55,17 @@ static uint64_t time_ago(const char *option)
 	uint64_t now = clock_usec(CLOCK_REALTIME), ago = options_duration(option);
 
 	return ago < now ? now - ago : 1;
+}
+
+/* SVG under the name of another format would open in no viewer. */
+static const char *plot_path(void)
+{
+	const char *suffix = strrchr(basename(optarg), '.');
+
+	if (suffix && strcasecmp(suffix, ".svg") != 0)
+		exit(complain(EXIT_USAGE, "--plot writes SVG; name the file .svg, not %.16s",
+		              suffix));
+	return optarg;
 }
 
 static int take(struct query *query, const struct counterd_reply *reply, struct error *error)
@@ -163,7 +175,7 @@ int verb_history(struct options *options, int argc, char **argv)
 		else if (option == OPTION_ROWS)
 			query.report.rows = options_number("--rows", 1, REPORT_ROWS_MAX);
 		else
-			query.plot = optarg;
+			query.plot = plot_path();
 	}
 	if (query.until_usec > 0 && query.until_usec < query.since_usec)
 		return complain(EXIT_USAGE, "--since must be longer ago than --until");

@@ -91,8 +91,8 @@ static void check_arguments(const struct options *options, const struct syntax *
 		             arguments[syntax->max_arguments]);
 	else
 		return;
-	exit(complain(EXIT_USAGE, "%s; usage: counterctl %s %s", error.message, options->verb,
-	              syntax->usage));
+	exit(complain(EXIT_USAGE, "%s; usage: counterctl %s%s%s", error.message, options->verb,
+	              *syntax->usage ? " " : "", syntax->usage));
 }
 
 int options_next(struct options *options, const struct syntax *syntax, int argc, char **argv)

@@ -77,7 +77,7 @@ static int print_totals(const struct catalog_set *set, const struct counterd_sam
 	if (counterd_sample_omitted_rows(sample) > 0)
 		printf("rows omitted: %" PRIu64 "\n", counterd_sample_omitted_rows(sample));
 	else if (!counterd_sample_row(sample, 0))
-		puts("no rows");
+		puts(reading_no_rows(set));
 	return 0;
 }
 

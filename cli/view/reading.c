@@ -76,6 +76,14 @@ const char *reading_key_title(const char *by)
 	return "ROW";
 }
 
+const char *reading_no_rows(const struct catalog_set *set)
+{
+	if (strcmp(set->state, "counting") != 0)
+		return "no rows";
+	return strcmp(set->by, "cgroup") == 0 ? "no rows: no cgroup matches the set"
+	                                      : "no rows: no task of the set is running";
+}
+
 void reading_add_label(struct buffer *out, const char *by, const char *key, const char *name)
 {
 	if (name)

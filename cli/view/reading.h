@@ -36,6 +36,9 @@ struct human reading_amount(uint64_t count, bool estimated, const char *unit, do
 /* What the rows of a set are, in capitals: "CPU", "PID". */
 const char *reading_key_title(const char *by);
 
+/* What to show for a sample without rows: "no rows: no cgroup matches the set". */
+const char *reading_no_rows(const struct catalog_set *set);
+
 /* Appends a row's name for a legend or a sentence, unescaped: "CPU 3", "nginx (812)". */
 void reading_add_label(struct buffer *out, const char *by, const char *key, const char *name);
 

@@ -75,6 +75,8 @@ def test_finds_an_exact_burst(daemon, workload, tmp_path):
     assert "no samples in that time" in d.ctl("history", "work", "--until", "1h").stderr
     for path in ("/dev/full", tmp_path / "no/such.svg"):
         assert f"cannot write {path}" in d.ctl("history", "work", "--plot", path, status=1).stderr
+    assert "writes SVG" in d.ctl("history", "work", "--plot", tmp_path / "p.png", status=2).stderr
+    assert not (tmp_path / "p.png").exists()
 
 
 @pytest.mark.root

@@ -162,7 +162,7 @@ def test_table():
     assert result.stdout == (
         "TIME      CGROUP       n/s  clock (CPUs)   guess/s     off/s         m         x\n"
         "08:00:01  a          12.3k          0.25       ~1M    paused      ~0.5         -\n"
-        "08:00:05  no rows\n")
+        "08:00:05  no rows: no cgroup matches the set\n")
     assert "cycles: not counted: no PMU" in result.stderr
     assert "not read in time: 7" in result.stderr
 
