@@ -29,4 +29,4 @@ void scrape_server_start(struct scrape_server *server);
 int scrape_server_fd(const struct scrape_server *server);
 
 /* Answers every waiting request, and takes the buffer's memory. */
-void scrape_server_answer(struct scrape_server *server, struct buffer *page);
+void scrape_server_answer(struct scrape_server *server, struct buffer *text);

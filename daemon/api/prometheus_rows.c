@@ -117,7 +117,7 @@ bool page_write_rows(struct page *page, const struct exported *sets)
 	struct slice slice = slice_begin();
 
 	while (page->family < ARRAY_SIZE(families)) {
-		if (page->row) {
+		if (page->set && page->row) {
 			write_row(page);
 			page->row = page->row->hh.next;
 			if (slice_is_over(slice))

@@ -25,8 +25,10 @@ static void remove_row(struct series *series, struct series_row *row)
 
 void series_clear(struct series *series)
 {
-	while (series->rows)
-		remove_row(series, series->rows);
+	struct series_row *row, *next;
+
+	HASH_ITER (hh, series->rows, row, next)
+		remove_row(series, row);
 	layout_unref(TAKE_PTR(series->layout));
 }
 
@@ -164,7 +166,7 @@ int series_record(struct series *series, const struct sample *sample, uint64_t n
 
 void series_expire(struct series *series, uint64_t now_usec, uint64_t scraped_usec)
 {
-	while (series->ended) {
+	while (series->rows && series->ended) {
 		uint64_t ended_usec = series->ended->ended_usec;
 		bool scraped = scraped_usec > ended_usec;
 

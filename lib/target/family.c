@@ -68,8 +68,13 @@ void families_remove(struct families *families, struct process *process)
 
 void families_clear(struct families *families)
 {
-	while (families->heads)
-		families_remove(families, families->heads->members ?: families->heads);
+	struct process *head, *next_head, *member, *next;
+
+	DL_FOREACH_SAFE (families->heads, head, next_head) {
+		DL_FOREACH_SAFE (head->members, member, next)
+			families_remove(families, member);
+		families_remove(families, head);
+	}
 }
 
 void families_move(struct families *families, struct process *process, struct process *head)

@@ -213,7 +213,7 @@ static bool is_undumpable(pid_t pid, unsigned long euid)
 
 int proc_exec_was_privileged(pid_t pid)
 {
-	unsigned long vector[128], values[AT_SECURE + 1] = { 0 };
+	unsigned long vector[128] = { 0 }, values[AT_SECURE + 1] = { 0 };
 	ssize_t n = read_start(pid, pid, "auxv", vector, sizeof(vector));
 
 	if (n < 0)

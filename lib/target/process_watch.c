@@ -78,7 +78,7 @@ int process_check(struct process *process)
 {
 	struct pollfd pidfd = { .fd = process->pidfd.fd, .events = POLLIN };
 	struct hub_listener *listener = &process->watch->listener;
-	struct proc_stat stat;
+	struct proc_stat stat = { 0 };
 	int r;
 
 	if (process->dead)
@@ -164,7 +164,7 @@ static void open_pidfd(struct process *process)
 {
 	const struct target_id *id = &process->target.id;
 	struct watch_hub *hub = process->watch->base.hub;
-	struct proc_stat stat;
+	struct proc_stat stat = { 0 };
 
 	if (process->dead || !hub_charge_pidfd(hub))
 		return;
@@ -341,7 +341,7 @@ static int restore(struct process_watch *watch, struct snapshot *saved, struct e
 
 static int add_listed(struct process_watch *watch, pid_t pid, struct error *error)
 {
-	struct proc_stat stat;
+	struct proc_stat stat = { 0 };
 	pid_t owner = pid;
 	int r = proc_process_of(pid, &owner) ?: proc_stat_read(pid, pid, &stat);
 

@@ -273,6 +273,22 @@ def test_a_large_page_during_churn_and_reloads(daemon, cgroup, port):
         assert sum("lasting" in labels["cgroup"] for labels in scrape(port).labels(TOTAL)) == 900
 
 
+def test_unread_pages_are_bounded(daemon, cgroup, port):
+    deep = cgroup.child("/".join(["x" * 250] * 14))
+    for i in range(300):
+        deep.child(str(i))
+    d = daemon(config(port, f"cgroup = {cgroup}/{'*/' * 14}*", "by = cgroup", "engine = perf",
+                      "events = page-faults, minor-faults, major-faults", "interval = 200ms"))
+    d.tick("s")
+    with contextlib.ExitStack() as stack:
+        for _ in range(10):
+            stalled = stack.enter_context(dial(port))
+            stalled.sendall(REQUEST)
+            assert stalled.recv(12) == b"HTTP/1.1 200"
+        assert "a scraper that is not reading" in d.log()
+        assert len(scrape(port).labels(TOTAL)) == 900
+
+
 @needs_prometheus
 def test_example_rules():
     promtool("check", "config", "prometheus.yml")

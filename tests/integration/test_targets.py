@@ -461,7 +461,7 @@ def test_churn_leaves_nothing_behind(daemon, workload, by):
 
 def test_an_idle_daemon_sleeps(daemon, workload, cgroup):
     w = workload()
-    d = daemon(f"[set s]\nevents = page-faults\ninterval = 1h\nengine = perf\ncgroup = {cgroup}/*\n")
+    d = daemon(f"[set s]\nevents = page-faults\ninterval = 1h\ncgroup = {cgroup}/*\nengine = perf")
 
     def wakeups():
         return Path(f"/proc/{d.pid}/schedstat").read_text().split()[2]
