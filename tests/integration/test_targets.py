@@ -443,16 +443,17 @@ def test_the_fd_limit(daemon, workload, name):
 @pytest.mark.parametrize("by", ["total", "process", "thread"])
 def test_churn_leaves_nothing_behind(daemon, workload, by):
     w = workload()
+    w.run("threads", 10)
     # Freed memory must come back at once, for the size to mean anything.
     d = daemon(f"[set s]\nevents = page-faults\npid = {w.pid}\nby = {by}\ninterval = 20ms\n",
                env={"ASAN_OPTIONS": "quarantine_size_mb=0:thread_local_quarantine_size_kb=0"})
-    d.tick("s")
+    rows = len(d.tick("s")["rows"])
     fds = d.fd_count()
 
     def churn(count):
         for _ in range(count // 500):
-            w.run("brief-children", 500, "sleep", 100)
-        wait_for(lambda: d.fd_count() == fds and len(d.tick("s")["rows"]) == 1)
+            w.run("each", "brief-children", 50, "sleep", 1000)
+        wait_for(lambda: d.fd_count() == fds and len(d.tick("s")["rows"]) == rows)
         return d.rss()
 
     warm = churn(1000)
