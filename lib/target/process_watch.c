@@ -346,9 +346,10 @@ static int add_listed(struct process_watch *watch, pid_t pid, struct error *erro
 	int r = proc_process_of(pid, &owner) ?: proc_stat_read(pid, pid, &stat);
 
 	if (r == -ESRCH)
-		return error_set(error, r,
-		                 "there is no process %d; to follow one by name, use \"process\"",
-		                 pid);
+		return error_set(
+		        error, r,
+		        "there is no process %d; in a config, \"process\" follows one by name",
+		        pid);
 	if (r < 0)
 		return error_set(error, r, "cannot read /proc/%d: %s", pid, strerror(-r));
 	if (owner != pid)
