@@ -8,8 +8,8 @@
 #include "service/message_id.h"
 
 /* Under churn, handing over fds takes at most a twentieth of the time. */
-#define FLUSH_DELAY_USEC (50 * USEC_PER_MSEC)
-#define FLUSH_DELAY_FACTOR 20
+#define FLUSH_GAP_USEC (10 * USEC_PER_MSEC)
+#define FLUSH_GAP_FACTOR 20
 #define FLUSH_RETRY_USEC (5 * USEC_PER_SEC)
 
 struct keeper {
@@ -17,7 +17,7 @@ struct keeper {
 	struct store *store;
 	struct buffer state;
 	struct event *timer;
-	uint64_t delay_usec;
+	uint64_t not_before_usec;
 };
 
 void keeper_save(struct keeper *keeper, const struct set *set)
@@ -44,11 +44,12 @@ void keeper_forget(struct keeper *keeper, const char *name)
 
 void keeper_fds_changed(struct keeper *keeper)
 {
+	uint64_t now = clock_usec(CLOCK_MONOTONIC);
 	struct timeval delay;
 
 	if (!keeper || evtimer_pending(keeper->timer, NULL))
 		return;
-	delay = timeval_from_usec(keeper->delay_usec);
+	delay = timeval_from_usec(MAX(keeper->not_before_usec, now) - now);
 	event_add(keeper->timer, &delay);
 }
 
@@ -71,12 +72,13 @@ void keeper_flush(struct keeper *keeper)
 		return;
 	event_del(keeper->timer);
 	if (store_all(keeper, &fds) < 0) {
-		keeper->delay_usec = FLUSH_RETRY_USEC;
+		keeper->not_before_usec = start + FLUSH_RETRY_USEC;
 		keeper_fds_changed(keeper);
 		return;
 	}
-	keeper->delay_usec =
-	        MAX(FLUSH_DELAY_USEC, (clock_usec(CLOCK_MONOTONIC) - start) * FLUSH_DELAY_FACTOR);
+	keeper->not_before_usec =
+	        start +
+	        MAX(FLUSH_GAP_USEC, (clock_usec(CLOCK_MONOTONIC) - start) * FLUSH_GAP_FACTOR);
 }
 
 static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
@@ -108,9 +110,7 @@ int keeper_new(struct manager *manager, struct store *store, struct keeper **ret
 
 	if (!keeper)
 		return -ENOMEM;
-	*keeper = (struct keeper){ .manager = manager,
-		                   .store = store,
-		                   .delay_usec = FLUSH_DELAY_USEC };
+	*keeper = (struct keeper){ .manager = manager, .store = store };
 	keeper->timer = evtimer_new(manager->poller->base, on_timer, keeper);
 	if (!keeper->timer)
 		return -ENOMEM;
@@ -118,19 +118,18 @@ int keeper_new(struct manager *manager, struct store *store, struct keeper **ret
 	return 0;
 }
 
-void keeper_free(struct keeper *keeper, bool hand_over)
+void keeper_free(struct keeper *keeper, bool started)
 {
 	AUTO_CLEAR(fdbag) fds = { 0 };
 
 	if (!keeper)
 		return;
-	if (hand_over) {
+	if (started)
 		store_all(keeper, &fds);
-		/* Freeing a set would stop its hardware counters. The process's exit closes them.
-		 */
-		for (size_t i = 0; i < manager_n_sets(keeper->manager); i++)
+	/* Freeing a set would stop its hardware counters. The process's exit closes them. */
+	for (size_t i = 0; i < manager_n_sets(keeper->manager); i++)
+		if (manager_set_at(keeper->manager, i))
 			set_disown_fds(manager_set_at(keeper->manager, i), NULL);
-	}
 	event_free(keeper->timer);
 	buffer_clear(&keeper->state);
 	free(keeper);

@@ -13,8 +13,8 @@ struct keeper;
 
 int keeper_new(struct manager *manager, struct store *store, struct keeper **ret);
 
-/* With `hand_over`, stores everything and leaves the counters running for the next process. */
-void keeper_free(struct keeper *keeper, bool hand_over);
+/* Leaves the counters running for the next process. If the sets were started, stores them first. */
+void keeper_free(struct keeper *keeper, bool started);
 
 /* Builds a set from what the last process left of it. -ENOENT if there is nothing usable. */
 int keeper_restore(struct keeper *keeper, struct set_config *config, struct set **ret);

@@ -117,7 +117,9 @@ static int open_members(struct evgroup *group, size_t index, int target, bool cg
 	DL_FOREACH_SAFE (group->members, evsel, next) {
 		int r = evsel_open_slot(evsel, index, cpu, target, cgroup, leader_fd);
 
-		if (r == -ESRCH || (r == -ENODEV && evsel == leader && cpu != CPU_ANY))
+		/* ENODEV is an offline CPU to a leader, and to a member a thread that has just
+		 * exited. */
+		if (r == -ESRCH || (r == -ENODEV && (evsel == leader) == (cpu != CPU_ANY)))
 			return 0;
 		if (r == -EINVAL && evsel != leader && evsel->attr.inherit &&
 		    !is_invalid_alone(evsel, index, cpu, target))

@@ -1,10 +1,17 @@
 #include "counter/evlist.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/hash.h"
 
-/* Fds registered in one turn of the loop: about a millisecond's worth. */
-#define REGISTER_SLICE 512
+/*
+ * Registering an fd and taking its first edge costs a few microseconds. All evlists together do it
+ * at this pace, in slices, so that thousands at once delay no tick.
+ */
+#define REGISTER_USEC 20
+#define REGISTER_SLICE 256
+#define REGISTER_SLICE_USEC (REGISTER_SLICE * REGISTER_USEC)
 
 /* Edges a second, beyond those of registering and exiting, at which a target is too noisy to hear.
  */
@@ -100,6 +107,15 @@ static void resume_after(struct evlist *evlist, uint64_t usec)
 	event_add(evlist->resume, &delay);
 }
 
+/* Books the time for some fds, and returns how long it is until then. */
+static uint64_t book(struct poller *poller, size_t n_fds)
+{
+	uint64_t now = clock_usec(CLOCK_MONOTONIC), start = MAX(now, poller->booked_usec);
+
+	poller->booked_usec = start + MIN(n_fds, REGISTER_SLICE) * REGISTER_USEC;
+	return start - now;
+}
+
 /* Every exit of an inheriting thread is an edge on each fd: the target's churn must not be our
  * cost. */
 static bool mute_if_noisy(struct evlist *evlist)
@@ -154,7 +170,7 @@ static int register_some(struct evlist *evlist)
 			if (slot->item.fd < 0 || slot->item.event)
 				continue;
 			if (budget-- == 0) {
-				resume_after(evlist, 0);
+				resume_after(evlist, book(evlist->poller, REGISTER_SLICE));
 				return 0;
 			}
 			if (poller_add(evlist->poller, &slot->item, EV_ET, on_edge, evlist) < 0)
@@ -173,11 +189,19 @@ static void on_resume(UNUSED evutil_socket_t fd, UNUSED short what, void *userda
 int evlist_register(struct evlist *evlist, struct poller *poller, evlist_fn callback,
                     void *userdata)
 {
+	size_t n_fds = evlist_n_open(evlist);
+	uint64_t wait = book(poller, n_fds);
+
 	evlist->poller = poller;
 	evlist->callback = callback;
 	evlist->userdata = userdata;
-	evlist->edge_allowance = 2 * evlist_n_open(evlist) + EDGE_LIMIT;
+	evlist->edge_allowance = 2 * n_fds + EDGE_LIMIT;
 	evlist->edges_since_usec = clock_usec(CLOCK_MONOTONIC);
 	evlist->resume = evtimer_new(poller->base, on_resume, evlist);
-	return evlist->resume ? register_some(evlist) : -ENOMEM;
+	if (!evlist->resume)
+		return -ENOMEM;
+	if (wait < REGISTER_SLICE_USEC)
+		return register_some(evlist);
+	resume_after(evlist, wait);
+	return 0;
 }

@@ -15,16 +15,15 @@ static void close_run(struct job *job)
 {
 	const struct close_job *batch = (struct close_job *)job;
 
-	for (size_t i = 0; i < batch->count; i++)
+	for (size_t i = 0; i < batch->count; i++) {
 		close(batch->fds[i]);
+		batch->poller->n_closing--;
+	}
 }
 
 static void close_finish(struct job *job)
 {
-	struct close_job *batch = (struct close_job *)job;
-
-	batch->poller->n_closing -= batch->count;
-	free(batch);
+	free(job);
 }
 
 static void flush_closes(struct poller *poller)

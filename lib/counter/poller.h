@@ -7,6 +7,7 @@
 
 #include <event2/event.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/cleanup.h"
 #include "counter/worker.h"
@@ -19,6 +20,8 @@ struct poller {
 	struct close_job *closing;
 	struct event *flush;
 	_Atomic size_t n_closing;
+	/* Until when the loop's time for registering counters is spoken for. */
+	uint64_t booked_usec;
 };
 
 /* One fd, -1 while there is none, and its registration with the loop. */

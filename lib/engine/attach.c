@@ -8,6 +8,9 @@
 #define SETTLE_USEC (500 * USEC_PER_MSEC)
 #define SETTLE_LIMIT_USEC (5 * USEC_PER_SEC)
 
+/* Between looks at whether the fds on their way to being closed have made room. */
+#define CLOSE_WAIT_USEC 1000
+
 /* What the worker must know of a group, without the plan, which it may not touch. */
 struct order {
 	bool start;
@@ -28,6 +31,11 @@ struct attach {
 	bool for_glob;
 	size_t n_reserved;
 
+	/* Each try is a job of its own, so that a hard target keeps no other waiting. */
+	unsigned n_tries;
+	uint64_t first_try_usec;
+	bool again;
+
 	struct attach_result result;
 	struct order orders[];
 };
@@ -36,8 +44,12 @@ static int reserve_fds(struct attach *attach)
 {
 	attach->host->fds_used -= TAKE(attach->n_reserved, 0);
 	attach->result.n_wanted = evlist_n_wanted(attach->result.evlist);
-	if (!host_has_room(attach->host, attach->result.n_wanted, attach->for_glob))
-		return -EMFILE;
+	if (!host_has_room(attach->host, attach->result.n_wanted, attach->for_glob)) {
+		if (attach->host->poller->n_closing == 0)
+			return -EMFILE;
+		usleep(CLOSE_WAIT_USEC);
+		return -EAGAIN;
+	}
 	attach->n_reserved = attach->result.n_wanted;
 	attach->host->fds_used += attach->n_reserved;
 	return 0;
@@ -94,7 +106,7 @@ static int held_still(const struct attach *attach, const struct perf_event_attr 
 	       (attr->inherit_thread || thread_map_covers(&attach->result.children, &children));
 }
 
-static int try_tasks(struct attach *attach)
+static int open_tasks(struct attach *attach)
 {
 	struct attach_result *result = &attach->result;
 	int r;
@@ -119,26 +131,6 @@ static int try_tasks(struct attach *attach)
 	return 0;
 }
 
-/*
- * A thread born while we open has the events only if its parent had them by then. Leaving it out
- * undercounts and adding it overcounts, so the one exact way is to start again.
- */
-static int open_tasks(struct attach *attach)
-{
-	uint64_t start = clock_usec(CLOCK_MONOTONIC);
-
-	for (unsigned tries = 1;; tries++) {
-		int r = try_tasks(attach);
-		uint64_t spent = clock_usec(CLOCK_MONOTONIC) - start;
-
-		if (r != -EAGAIN && (r < 0 || !attach->result.unsure))
-			return r;
-		if (attach->cancelled || spent > SETTLE_LIMIT_USEC ||
-		    (r == 0 && tries >= SETTLE_TRIES && spent > SETTLE_USEC))
-			return r;
-	}
-}
-
 static int open_cgroup(struct attach *attach)
 {
 	AUTO_CLOSE int fd = roster_open_cgroup(attach->roster);
@@ -156,6 +148,24 @@ static int open_cgroup(struct attach *attach)
 	return r == -ENOENT ? -ESRCH : r;
 }
 
+/*
+ * A thread born while we open has the events only if its parent had them by then. Leaving it out
+ * undercounts and adding it overcounts, so the one exact way is to start again.
+ */
+static bool should_try_again(struct attach *attach)
+{
+	uint64_t now = clock_usec(CLOCK_MONOTONIC), spent;
+
+	if (attach->n_tries++ == 0)
+		attach->first_try_usec = now;
+	spent = now - attach->first_try_usec;
+	if (spent > SETTLE_LIMIT_USEC)
+		return false;
+	if (attach->result.error < 0)
+		return attach->result.error == -EAGAIN;
+	return attach->result.unsure && (attach->n_tries < SETTLE_TRIES || spent < SETTLE_USEC);
+}
+
 static void attach_run(struct job *job)
 {
 	struct attach *attach = (struct attach *)job;
@@ -171,21 +181,36 @@ static void attach_run(struct job *job)
 		result->error = open_cgroup(attach);
 	else
 		result->error = open_and_start(attach, -1);
+	attach->again = should_try_again(attach);
 }
 
 static void attach_finish(struct job *job)
 {
 	struct attach *attach = (struct attach *)job;
 
+	if (attach->again && !attach->cancelled) {
+		worker_submit(attach->host->poller->opener, job);
+		return;
+	}
+	attach->host->fds_used -= attach->n_reserved;
 	attach->result.evlist->poller = attach->host->poller;
 	if (!attach->cancelled)
 		attach->done(attach->source, &attach->result);
 	evlist_free(attach->result.evlist);
-	attach->host->fds_used -= attach->n_reserved;
 	thread_map_clear(&attach->result.children);
 	roster_free(attach->roster);
 	set_config_unref(attach->config);
 	free(attach);
+}
+
+/*
+ * Threads must inherit a group that is already running. Any other that a pause or a turn may stop
+ * is started on the loop, which knows whether one has come meanwhile.
+ */
+static bool starts_early(const struct engine *engine, const struct evgroup *group)
+{
+	return group->members->attr.inherit || group->members->attr.enable_on_exec ||
+	       !(group->hardware || engine->plan.rotating);
 }
 
 int attach_start(struct source *source, struct evlist *evlist, attach_fn done, struct attach **ret)
@@ -206,7 +231,8 @@ int attach_start(struct source *source, struct evlist *evlist, attach_fn done, s
 		const struct column *column = plan_column_of(&engine->plan, group->members);
 
 		attach->orders[i++] =
-		        (struct order){ .start = engine_wants_group(engine, group),
+		        (struct order){ .start = engine_wants_group(engine, group) &&
+			                         starts_early(engine, group),
 			                .probe_version = column ? column->probe_version : 0 };
 	}
 	attach->job = (struct job){ .run = attach_run, .finish = attach_finish };

@@ -159,7 +159,7 @@ static int engine_init(struct engine *engine, struct snapshot *saved, struct fdb
 	if (r < 0)
 		return r;
 	engine_hold(engine);
-	engine_update_cpu_rows(engine, true);
+	engine_update_cpu_rows(engine, REASON_PENDING);
 	return engine_has_failed(engine) ? 0 : engine_choose_back_end(engine, back_end, &restore);
 }
 

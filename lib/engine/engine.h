@@ -51,6 +51,8 @@ struct engine_ops {
 	 * rows.
 	 */
 	void (*collect)(struct engine *engine, bool commit);
+	/* Why an event that no counter served is not a 0, in a row that gives no reason itself. */
+	enum reason (*absence)(const struct engine *engine);
 	/* Gone rows have been freed, or time has passed: there may be room for what was left out.
 	 */
 	void (*ticked)(struct engine *engine);
@@ -166,7 +168,7 @@ int engine_add_cpu_rows(struct engine *engine);
 int engine_add_cpu_row(struct engine *engine, int cpu, const char *key);
 
 /* Sets what those rows say of an event that no counter served. */
-void engine_update_cpu_rows(struct engine *engine, bool opening);
+void engine_update_cpu_rows(struct engine *engine, enum reason absence);
 
 void engine_cpu_changed(struct engine *engine, int cpu, bool online);
 

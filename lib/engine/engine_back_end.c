@@ -22,7 +22,6 @@ static int create_back_end(struct engine *engine, const struct engine_ops *ops,
 	if (r == 0)
 		return 0;
 	engine_destroy_back_end(engine);
-	engine->n_holds = engine->probe ? 1 : 0;
 	engine_fail(engine, engine->config->scope_origin, "%s", error.message);
 	/* A set that has counters to go on with must not lose them to a passing error. */
 	return restore || r == -ENOMEM || r == -EMFILE ? r : 0;

@@ -44,12 +44,11 @@ int engine_add_cpu_rows(struct engine *engine)
 	return 0;
 }
 
-void engine_update_cpu_rows(struct engine *engine, bool opening)
+void engine_update_cpu_rows(struct engine *engine, enum reason absence)
 {
 	const struct cpu_map *online = cpu_watch_online(engine->host->cpus);
-	enum reason absence = opening ? REASON_PENDING : REASON_UNSUPPORTED;
 
-	/* Where targets come and go, having none is a true 0. */
+	/* Where targets come and go, it is for the back end to say. */
 	if (engine->config->scope != SCOPE_MACHINE)
 		absence = REASON_NONE;
 	for (size_t cpu = 0; cpu < engine->n_cpu_rows; cpu++)
@@ -74,7 +73,7 @@ void engine_cpu_changed(struct engine *engine, int cpu, bool online)
 	if (r == -ENOMEM)
 		engine_fail(engine, engine->config->origin, "out of memory for the row of CPU %d",
 		            cpu);
-	engine_update_cpu_rows(engine, true);
+	engine_update_cpu_rows(engine, REASON_PENDING);
 	DL_FOREACH (engine->sources, source) {
 		source_close(source, -1, cpu);
 		source_retry(source);

@@ -100,6 +100,9 @@ int engine_load(struct engine *engine, struct snapshot *in, struct restore *rest
 	fallback = snapshot_get_string(in);
 	error_format(&engine->fallback, "%s", fallback ?: "");
 	*ret_back_end = snapshot_get_string(in);
+	for (size_t i = 0; *ret_back_end && i < restore->n_columns; i++)
+		if (restore->columns[i] >= 0)
+			engine->plan.columns[restore->columns[i]].fresh = false;
 	restore->in = *in;
 	return in->failed ? -EBADMSG : 0;
 }

@@ -19,11 +19,15 @@ static bool is_pinned(const struct event_spec *event)
 	return event->parts[0].attr.pinned || event->parts[0].attr.exclusive;
 }
 
-/* Uprobes stay apart: they are never inherited, and are opened again when their file changes. */
+/*
+ * Whether it may join an automatic group, whose leader stays open as long as any member. A
+ * breakpoint would keep its register, and a uprobe is never inherited and follows its file.
+ */
 static bool is_free(const struct event_spec *event)
 {
-	return event->kind != EVENT_CORE && event->kind != EVENT_UNCORE &&
-	       event->kind != EVENT_UPROBE && !is_pinned(event);
+	return (event->kind == EVENT_SOFTWARE || event->kind == EVENT_TRACEPOINT ||
+	        event->kind == EVENT_MSR) &&
+	       !is_pinned(event);
 }
 
 static size_t new_unit(struct plan *plan, enum unit_kind kind)
@@ -166,7 +170,7 @@ static int init_column(struct column *column, const struct event_spec *event)
 {
 	AUTO_CLEAR(buffer) identity = { 0 };
 
-	*column = (struct column){ .event = event, .unit = NO_UNIT };
+	*column = (struct column){ .event = event, .unit = NO_UNIT, .fresh = true };
 	buffer_add(&identity, event->name, strlen(event->name) + 1);
 	event_spec_identity(event, &identity);
 	column->identity = digest_add(DIGEST_INITIAL, identity.data, identity.size);

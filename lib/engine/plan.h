@@ -33,6 +33,8 @@ struct column {
 	enum reason refusal;
 	/* A sentence on the refusal or on another shortcoming, or NULL. */
 	char *note;
+	/* It is new, and nothing of it counts until the engine is ready and an interval begins. */
+	bool fresh;
 	/* The kernel has taken it for some target. */
 	bool opened;
 	/* It was refused whatever the target, so no source tries it. */

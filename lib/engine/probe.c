@@ -145,7 +145,9 @@ static void take_verdicts(struct probe *probe)
 			continue;
 		column = plan_column_of(&engine->plan, group->refused);
 		engine_note_refusal(engine, group->refused);
-		column->blocked = !column->opened;
+		if (!column->opened && !TAKE(column->blocked, true))
+			engine->plan.units[column->unit].n_counters -=
+			        event_spec_needs_counter(column->event);
 	}
 	for (size_t unit = 0; unit < engine->plan.n_units; unit++)
 		if (probe->fits[unit] != FIT_OK)

@@ -28,6 +28,8 @@ static enum reason interval_reason(const struct engine *engine, const struct col
 		return REASON_FAILED;
 	if (column->refusal)
 		return column->refusal;
+	if (column->fresh)
+		return REASON_PENDING;
 	if (!engine->was_enabled)
 		return REASON_DISABLED;
 	if (!engine->was_unpaused && engine->plan.units[column->unit].n_counters > 0)
@@ -58,32 +60,55 @@ static void review_column(struct column *column, bool starved, bool ran)
 		free(TAKE_PTR(column->note));
 }
 
+/* What an event says in a row where no counter served it. */
+static enum reason absence_in(const struct engine *engine, const struct row *row)
+{
+	if (row->absence)
+		return row->absence;
+	if (!engine->ready)
+		return REASON_PENDING;
+	return engine->data && engine->ops->absence ? engine->ops->absence(engine) : REASON_NONE;
+}
+
+static void forget_interval(struct tally *tally)
+{
+	*tally = (struct tally){ .total = tally->total,
+		                 .has_total = tally->has_total,
+		                 .estimated = tally->estimated };
+}
+
 static void fill_values(struct readout *readout, struct engine *engine, bool commit)
 {
 	size_t n_columns = engine->plan.n_columns;
 	struct value *value = readout->values;
 	struct {
 		enum reason reason;
-		bool starved, ran;
+		bool fresh, stuck, starved, ran;
 	} columns[n_columns + 1];
 
 	for (size_t i = 0; i < n_columns; i++) {
-		columns[i].reason = interval_reason(engine, &engine->plan.columns[i]);
+		const struct column *column = &engine->plan.columns[i];
+
+		columns[i].reason = interval_reason(engine, column);
+		columns[i].fresh = column->fresh;
+		columns[i].stuck = column->stuck;
 		columns[i].starved = columns[i].ran = false;
 	}
 	for (size_t r = 0; r < readout->n_rows; r++) {
 		struct row *row = readout->rows[r];
-		enum reason absence = engine->ready || row->absence ? row->absence : REASON_PENDING;
 
 		for (size_t i = 0; i < n_columns; i++, value++) {
 			struct tally *tally = &row->tallies[i];
-			enum reason reason =
-			        columns[i].reason ?: (tally->served ? REASON_NONE : absence);
+			enum reason reason = columns[i].reason;
 
-			columns[i].ran |= tally->measured > 0;
+			if (columns[i].fresh)
+				forget_interval(tally);
+			if (!reason && !tally->served)
+				reason = absence_in(engine, row);
 			/* An idle task would otherwise give a 0 for a group that cannot run. */
-			if (!reason && engine->plan.columns[i].stuck && tally->measured == 0)
+			if (!reason && columns[i].stuck && tally->measured == 0)
 				reason = REASON_UNSCHEDULED;
+			columns[i].ran |= tally->measured > 0;
 			*value = commit ? tally_close(tally, reason) : tally_peek(tally, reason);
 			columns[i].starved |= value->reason == REASON_UNSCHEDULED;
 		}
@@ -136,15 +161,24 @@ int readout_peek(struct readout *readout, struct engine *engine, uint64_t now_us
 	return 0;
 }
 
-void readout_discard(struct engine *engine, uint64_t now_usec)
+bool readout_has_fresh(const struct engine *engine)
+{
+	for (size_t i = 0; i < engine->plan.n_columns; i++)
+		if (engine->plan.columns[i].fresh && !engine->plan.columns[i].refusal)
+			return !engine_has_failed(engine);
+	return false;
+}
+
+void readout_begin(struct engine *engine, bool first)
 {
 	struct row *row;
 
-	engine_collect(engine, now_usec, true);
-	DL_FOREACH (engine->rows.list, row)
-		for (size_t i = 0; i < engine->plan.n_columns; i++)
-			row->tallies[i] = (struct tally){ .estimated = row->tallies[i].estimated };
-	begin_interval(engine);
+	for (size_t i = 0; i < engine->plan.n_columns; i++)
+		if (TAKE(engine->plan.columns[i].fresh, false) || first)
+			DL_FOREACH (engine->rows.list, row)
+				forget_interval(&row->tallies[i]);
+	if (first)
+		begin_interval(engine);
 }
 
 bool readout_failure(const struct engine *engine, struct error *why, struct origin *origin)
@@ -194,6 +228,10 @@ enum reason readout_column(const struct engine *engine, size_t index, const char
 		return column->refusal;
 	if (engine_has_failed(engine) || lacks_room(engine))
 		return REASON_FAILED;
+	if (engine->n_omitted > 0 && !column->opened && column->event->n_parts > 0) {
+		*ret_note = back_end_note(engine);
+		return REASON_FAILED;
+	}
 	if (!engine->enabled)
 		return REASON_DISABLED;
 	if (engine->paused && engine->plan.units[column->unit].n_counters > 0)

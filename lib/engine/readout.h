@@ -22,8 +22,12 @@ void readout_done(struct engine *engine);
 /* Reads the counters, and leaves the interval as it was. */
 int readout_peek(struct readout *readout, struct engine *engine, uint64_t now_usec);
 
-/* Forgets all that has been counted, so that the first interval starts now. */
-void readout_discard(struct engine *engine, uint64_t now_usec);
+/* Whether there are new events, which need an interval that begins after they were opened. */
+bool readout_has_fresh(const struct engine *engine);
+
+/* Such an interval has begun. If it is the set's first, all that was collected before is forgotten.
+ */
+void readout_begin(struct engine *engine, bool first);
 
 /* Whether the set as a whole counts nothing for a cause that someone must mend; and if so, why. */
 bool readout_failure(const struct engine *engine, struct error *why, struct origin *origin);

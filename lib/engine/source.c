@@ -198,13 +198,47 @@ static void note_refused(struct source *source, const struct evlist *evlist)
 				        (uint8_t)engine_note_refusal(engine, evsel);
 }
 
+enum reason source_absence(const struct source *source)
+{
+	if (source->retired || source->error == -ESRCH)
+		return REASON_NONE;
+	if (source->attach)
+		return REASON_PENDING;
+	if (source->error < 0 || source->waiting)
+		return REASON_FAILED;
+	for (size_t i = 0; i < source->engine->plan.n_columns; i++)
+		if (source->refusals[i])
+			return source->refusals[i];
+	return REASON_NONE;
+}
+
+bool source_wants_column(const struct source *source, const struct column *column)
+{
+	bool uprobe = column->event->kind == EVENT_UPROBE;
+
+	return !column->blocked &&
+	       source->key.role != (uprobe ? SOURCE_NO_UPROBES : SOURCE_UPROBES);
+}
+
+bool source_has_column(const struct source *source, const struct column *column)
+{
+	const struct evlist *evlist;
+
+	DL_FOREACH (source->evlists, evlist)
+		EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
+			if (plan_column_of(&source->engine->plan, evsel) == column)
+				return true;
+	return false;
+}
+
 /* The source has done what it can, for now. */
 static void rest(struct source *source)
 {
 	if (source->target)
 		watch_attached(source->watch, source->target, NULL);
 	if (source->key.target.kind == TARGET_MACHINE)
-		engine_update_cpu_rows(source->engine, false);
+		engine_update_cpu_rows(source->engine,
+		                       source_absence(source) ?: REASON_UNSUPPORTED);
 	stop_being_awaited(source);
 	ENGINE_CALL(source->engine, source_changed, source);
 }

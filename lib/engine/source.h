@@ -90,6 +90,11 @@ void source_start(struct source *source);
 /* The clock of one of its evlists, or NULL if it needs none. */
 struct evsel *source_clock(const struct evlist *evlist);
 
+/* Why it lacks something, or REASON_NONE. */
+enum reason source_absence(const struct source *source);
+bool source_wants_column(const struct source *source, const struct column *column);
+bool source_has_column(const struct source *source, const struct column *column);
+
 /* Tries again what the kernel refused, and opens what is missing. */
 void source_retry(struct source *source);
 

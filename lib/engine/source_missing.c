@@ -32,11 +32,8 @@ static bool *missing(const struct gaps *gaps, size_t part, size_t cpu_index)
 static bool wants_part(const struct source *source, const struct plan_part *part, int cpu)
 {
 	const struct column *column = &source->engine->plan.columns[part->column];
-	bool uprobe = column->event->kind == EVENT_UPROBE;
 
-	if (column->blocked || source->refusals[part->column])
-		return false;
-	if (source->key.role == (uprobe ? SOURCE_NO_UPROBES : SOURCE_UPROBES))
+	if (!source_wants_column(source, column) || source->refusals[part->column])
 		return false;
 	return cpu == CPU_ANY || (engine_wants_cpu(source->engine, cpu) &&
 	                          (!part->part->cpus || cpu_map_has(part->part->cpus, cpu)));

@@ -5,6 +5,7 @@
  * stay true however long ago they were saved: the rest is in the fd.
  */
 #include "engine/source.h"
+#include "engine/turns.h"
 
 enum {
 	SAVED_READ_TOGETHER = 1,
@@ -44,8 +45,12 @@ static void save_evsel(const struct plan *plan, const struct evsel *evsel, struc
 	}
 }
 
-static void save_group(const struct plan *plan, const struct evgroup *group, struct buffer *out)
+static void save_group(const struct engine *engine, const struct evgroup *group, struct buffer *out)
 {
+	/* A turn may end after this and before a kill. */
+	bool interrupted =
+	        group->interrupted || (turns_are_taken(engine->turns) && group->members->tag >= 0 &&
+	                               !(engine->paused && group->hardware));
 	const struct evsel *evsel;
 	size_t count;
 
@@ -55,12 +60,12 @@ static void save_group(const struct plan *plan, const struct evgroup *group, str
 	snapshot_put(out, (group->read_together ? SAVED_READ_TOGETHER : 0) |
 	                          (group->hardware ? SAVED_HARDWARE : 0) |
 	                          (group->enabled ? SAVED_ENABLED : 0) |
-	                          (group->interrupted ? SAVED_INTERRUPTED : 0) |
+	                          (interrupted ? SAVED_INTERRUPTED : 0) |
 	                          (group->members->attr.pinned ? SAVED_PINNED : 0));
 	DL_COUNT(group->members, evsel, count);
 	snapshot_put(out, count);
 	DL_FOREACH (group->members, evsel)
-		save_evsel(plan, evsel, out);
+		save_evsel(&engine->plan, evsel, out);
 }
 
 void source_save(const struct source *source, struct buffer *out)
@@ -77,7 +82,7 @@ void source_save(const struct source *source, struct buffer *out)
 		DL_COUNT(evlist->groups, group, count);
 		snapshot_put(out, count);
 		DL_FOREACH (evlist->groups, group)
-			save_group(&source->engine->plan, group, out);
+			save_group(source->engine, group, out);
 	}
 }
 
@@ -191,10 +196,7 @@ static int load_group(struct source *source, struct restore *restore, struct evl
 	group->read_together = flags & SAVED_READ_TOGETHER;
 	group->hardware = flags & SAVED_HARDWARE;
 	group->enabled = flags & SAVED_ENABLED;
-	/* Turns are not saved as they are taken. */
-	group->interrupted = (flags & SAVED_INTERRUPTED) ||
-	                     (source->engine->plan.rotating && group->members->tag >= 0 &&
-	                      !(source->engine->paused && group->hardware));
+	group->interrupted = flags & SAVED_INTERRUPTED;
 
 	/* A clock comes last, and is of no use alone. */
 	if ((group->members->tag == TAG_CLOCK && evlist->groups == group) ||

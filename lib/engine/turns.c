@@ -114,3 +114,8 @@ int turns_start(struct turns *turns)
 		turns_advance(turns);
 	return r;
 }
+
+bool turns_are_taken(const struct turns *turns)
+{
+	return turns && turns->rotation;
+}

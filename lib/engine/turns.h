@@ -12,3 +12,6 @@ int turns_start(struct turns *turns);
 
 /* Begins the next turn now or, if the set is disabled, stops taking them. */
 void turns_advance(struct turns *turns);
+
+/* False for NULL, before turns_start(), and if what can be counted fits after all. */
+bool turns_are_taken(const struct turns *turns);

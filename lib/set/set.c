@@ -136,13 +136,18 @@ static void on_timer(void *userdata, uint64_t expiries)
 static void on_ready(void *userdata)
 {
 	struct set *set = userdata;
+	bool first = set->since_usec == 0;
 
-	if (set->since_usec == 0) {
+	if (first) {
 		set->since_usec = clock_usec(CLOCK_MONOTONIC);
 		set->deadline_usec = set->since_usec + set->config->interval_usec;
-		readout_discard(set->engine, set->since_usec);
+		engine_collect(set->engine, set->since_usec, true);
 		timer_set(set->timer, set->deadline_usec, set->config->interval_usec);
+	} else if (readout_has_fresh(set->engine)) {
+		/* A delta over a part of the interval would make rates and metrics wrong. */
+		set_tick(set);
 	}
+	readout_begin(set->engine, first);
 	if (set->ops->ready)
 		set->ops->ready(set->userdata, set);
 }
@@ -391,8 +396,9 @@ struct set_status set_status(struct set *set)
 		readout_note(engine, &set->reason);
 	if (!status.failed && set->history_error < 0)
 		error_format(&set->reason, "samples are not kept in history: %s",
-		             set->history_error == -EMSGSIZE ? "history-max is too small for even one"
-		                                             : strerror(-set->history_error));
+		             set->history_error == -EMSGSIZE
+		                     ? "history-max is too small for even one"
+		                     : strerror(-set->history_error));
 	status.state = state_name(status.failed ? REASON_FAILED : state);
 	status.reason = set->reason.message[0] ? set->reason.message : NULL;
 	return status;

@@ -1,0 +1,146 @@
+"""What is left out, refused or only partly measured never passes for a whole, exact count."""
+
+import resource
+
+import pytest
+
+from harness import GETPPID, row_of, wait_for, workload_path
+
+pytestmark = pytest.mark.tracepoints
+
+FEW_FDS = {resource.RLIMIT_NOFILE: (256, 256)}
+
+
+def config(*lines):
+    return "\n".join(["[set s]", *lines, ""])
+
+
+def breakpoints(task, *offsets):
+    return [f"event.b{offset} = mem:{task.address() + offset:#x}/8:w:u" for offset in offsets]
+
+
+def test_an_added_event_that_does_not_fit_is_not_a_zero(daemon, workload):
+    w = workload()
+    w.run("threads", 99)
+    d = daemon(config(f"pid = {w.pid}", "events = faults"), rlimits=FEW_FDS)
+    d.reload(config(f"pid = {w.pid}", f"events = faults, {GETPPID}"))
+    w.getppid(1000)
+    w.faults(10)
+    assert d.value("s", GETPPID) == {"reason": "failed"}
+    assert d.value("s", "faults")["total"] == 10 and "estimated" not in d.value("s", "faults")
+    assert "too few fds" in d.events("s")[GETPPID]["reason"]
+
+
+def test_a_total_that_lacks_a_refused_target_says_so(daemon, workload):
+    full, free = workload(), workload()
+    hog = "\n".join(["[set hog]", f"pid = {full.pid}", *breakpoints(full, 8, 16, 24, 32), ""])
+    d = daemon(hog)
+    d.reload(hog + config(f"pid = {full.pid}, {free.pid}", *breakpoints(full, 0)))
+    full.stores(100)
+    free.stores(7)
+    assert d.value("s", "b0") == {"delta": 7, "total": 7, "estimated": True}
+    free.exit()
+    d.tick("s")
+    assert "delta" not in row_of(d.tick("s"))["values"]["b0"]
+
+
+def test_a_total_that_lacked_a_waiting_target_says_so(daemon, workload):
+    tasks = workload(), workload()
+    for task in tasks:
+        task.run("threads", 99)
+    d = daemon(config(f"pid = {tasks[0].pid}, {tasks[1].pid}", f"events = {GETPPID}",
+                      "interval = 1h"), rlimits=FEW_FDS)
+    tasks[0].getppid(1)
+    tasks[1].getppid(2)
+    assert d.read("s")["omittedRows"] == 1
+    tasks[d.total("s", GETPPID) - 1].close()
+    wait_for(lambda: "omittedRows" not in d.read("s"), "the other process to be opened")
+    assert d.value("s", GETPPID)["estimated"]
+
+
+def test_an_added_event_never_has_a_delta_over_part_of_an_interval(daemon, workload):
+    w = workload()
+    old = config(f"pid = {w.pid}", f"event.a = {GETPPID}", "interval = 1h")
+    d = daemon(old)
+    samples = d.samples("s")
+    w.getppid(9000)
+    d.reload(old + f"event.b = {GETPPID}\nmetric.ratio = a / b")
+    w.getppid(1000)
+    assert row_of(next(samples))["values"] == {"a": {"delta": 9000, "total": 9000},
+                                               "b": {"reason": "pending"}}
+    assert row_of(d.read("s"))["metrics"] == {"ratio": 1}
+
+
+def test_fds_that_are_being_closed_fail_no_reload(daemon, workload):
+    w = workload()
+    w.run("threads", 139)
+
+    def counting(call):
+        return config(f"pid = {w.pid}", f"events = syscalls:sys_enter_{call}", "interval = 1h")
+
+    d = daemon(counting("geteuid"), rlimits=FEW_FDS)
+    for call in ["getpid", "getuid", "getgid", "getppid"] * 2:
+        d.reload(counting(call))
+        assert (d.sets()["s"]["state"], d.sets()["s"]["fds"]) == ("counting", 140)
+
+
+def test_a_replaced_breakpoint_frees_its_register(daemon, workload):
+    w = workload()
+    d = daemon(config(f"tid = {w.tid}", *breakpoints(w, 8, 16, 24, 32)))
+    d.reload(config(f"tid = {w.tid}", *breakpoints(w, 0, 16, 24, 32)))
+    d.wait_counting("s", "b0")
+    w.stores(100)
+    assert d.total("s", "b0") == 100
+
+
+def test_a_lower_max_rows_takes_effect(daemon, workload):
+    w = workload()
+    w.run("threads", 9)
+    by_thread = config(f"pid = {w.pid}", "by = thread", f"events = {GETPPID}", "interval = 20ms")
+    d = daemon(by_thread)
+    w.getppid(5)
+    d.reload(by_thread + "max-rows = 3")
+    d.tick("s")
+    sample = d.tick("s")
+    assert (len(sample["rows"]), sample["omittedRows"], d.sets()["s"]["fds"]) == (3, 7, 3)
+    assert d.total("s", GETPPID, w.pid) == 5
+
+
+def test_slots_that_suffice_stay_exact_across_a_reload(daemon):
+    fitting = config("events = software/config=9999/, faults, cpu-clock", "slots = 2")
+    d = daemon(fitting)
+    d.reload(fitting + "interval = 20ms")
+    assert set(row_of(d.tick("s"))["values"]["cpu-clock"]) == {"delta", "total"}
+
+
+def test_a_pause_withholds_nothing_that_counts(daemon, workload):
+    w = workload()
+    d = daemon(config(f"pid = {w.pid}", f"events = {{cycles, {GETPPID}}}", "interval = 20ms"))
+    with d.connect() as client:
+        next(client.stream("Pause"))
+        d.tick("s")
+        w.getppid(500)
+        value = row_of(d.tick("s"))["values"][GETPPID]
+        paused = d.events("s")["cycles"]["state"] == "paused"
+    assert (value["total"], value.get("reason")) == ((0, "paused") if paused else (500, None))
+
+
+def test_uprobes_added_after_a_listed_pid_has_exited(daemon, workload):
+    dead, w = workload(), workload()
+    uprobe = f"event.f = uprobe:{workload_path()}:workload_function\n"
+    old = f"[set keeps-privilege]\n{uprobe}" + config(f"pid = {dead.pid}, {w.pid}", "events = cs")
+    d = daemon(old)
+    dead.exit()
+    d.reload(old + uprobe)
+    w.calls(10)
+    assert d.value("s", "f") == {"reason": "failed"}
+    assert "has exited" in d.sets()["s"]["reason"]
+
+
+def test_threads_that_exit_during_an_attach_cost_no_event(daemon, workload):
+    w = workload()
+    w.run("churn", 8, 500)
+    d = daemon("[set first]\nevents = cs")
+    for attempt in range(25):
+        d.reload(f"[set s{attempt}]\npid = {w.pid}\nevents = cs, faults, migrations, task-clock")
+        assert {event["state"] for event in d.events(f"s{attempt}").values()} == {"counting"}
