@@ -43,24 +43,23 @@ struct checker {
 /* Reads the next line like "field:char comm[16]; offset:8; size:16; signed:0;". */
 static bool next_field(const char **cursor, struct field *field)
 {
-	const char *start = strstr(*cursor, "field:"), *end, *name;
-	size_t length, line;
+	const char *start = strstr(*cursor, "field:"), *bracket;
+	size_t length, line, name, end;
 
 	if (!start)
 		return false;
 	length = strcspn(start, ";\n");
 	line = strcspn(start, "\n");
 	*cursor = start + line;
-	end = start + length;
-	if (end[-1] == ']')
-		end = memrchr(start, '[', length) ?: end;
-	for (name = end; name > start && strchr(WORD, name[-1]);)
+	bracket = memrchr(start, '[', length);
+	end = bracket && start[length - 1] == ']' ? (size_t)(bracket - start) : length;
+	for (name = end; name > 0 && strchr(WORD, start[name - 1]);)
 		name--;
-	snprintf(field->name, sizeof(field->name), "%.*s", (int)(end - name), name);
+	snprintf(field->name, sizeof(field->name), "%.*s", (int)(end - name), start + name);
 
-	if ((memmem(start, (size_t)(name - start), "char", 4) && memchr(start, '[', length)) ||
-	    (name - start == 13 && strncmp(start, "field:char * ", 13) == 0) ||
-	    (name - start == 19 && strncmp(start, "field:const char * ", 19) == 0))
+	if ((memmem(start, name, "char", 4) && bracket) ||
+	    (name == 13 && strncmp(start, "field:char * ", 13) == 0) ||
+	    (name == 19 && strncmp(start, "field:const char * ", 19) == 0))
 		field->type = FIELD_STRING;
 	else
 		field->type = memmem(start, line, "signed:1", 8) ? FIELD_SIGNED : FIELD_UNSIGNED;
