@@ -19,3 +19,9 @@ foreach page : lowdown.found() ? man_pages : []
     install_dir: get_option('mandir') / 'man' + page[2],
   )
 endforeach
+
+install_data(
+  '../cli/counterctl.bash',
+  rename: 'counterctl',
+  install_dir: get_option('datadir') / 'bash-completion' / 'completions',
+)

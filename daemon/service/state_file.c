@@ -151,7 +151,7 @@ int state_file_open(int fd, struct state_file **ret)
 	if (half_size % FIRST_HALF_SIZE != 0)
 		return -EBADMSG;
 	r = map(file, half_size);
-	if (r < 0)
+	if (!file->header)
 		return r;
 	if (memcmp(file->header->magic, MAGIC, sizeof(file->header->magic)) != 0)
 		return -EBADMSG;

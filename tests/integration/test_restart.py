@@ -38,8 +38,8 @@ class Witness(threading.Thread):
                 pass
 
 
-@pytest.mark.parametrize("engine, kills", [("perf", 100), ("bpf", 30)])
-def test_kills_at_random_instants(service, workload, cgroup, engine, kills):
+@pytest.mark.parametrize("engine", ["perf", "bpf"])
+def test_kills_at_random_instants(service, workload, cgroup, engine):
     task = workload(cgroup=cgroup)
     began = time.monotonic()
     d = service(config(f"cgroup = {cgroup}", f"engine = {engine}", "history = 10min",
@@ -49,7 +49,7 @@ def test_kills_at_random_instants(service, workload, cgroup, engine, kills):
     witness = Witness(d)
     witness.start()
     try:
-        for _ in range(kills):
+        for _ in range(100):
             if not task.busy() or not expected:
                 if expected:
                     task.wait()
