@@ -10,7 +10,7 @@ import textwrap
 
 import pytest
 
-from harness import GETPPID, NOBODY, SOURCE, counterctl
+from harness import GETPPID, NOBODY, SOURCE, counterctl, workload_path
 
 DEAD_PID = 2**22 + 1
 
@@ -198,9 +198,10 @@ def ini_examples():
 @pytest.mark.tracepoints
 @pytest.mark.parametrize("example", ini_examples())
 def test_the_examples_in_the_manual_are_right(example):
+    # An example may name a program, a pid or a CPU that this machine lacks.
+    example = re.sub(r"probe:[^\s,]+", f"probe:{workload_path()}:workload_function", example)
     found = report("-", input=example, status=None)
-    # An example may name a pid, a CPU or a program that this machine lacks.
-    if re.search(r"^ *(pid|tid|cpus) *=|probe:", example, re.M):
+    if re.search(r"^ *(pid|tid|cpus) *=", example, re.M):
         assert found["sets"], found["problems"]
     else:
         assert found["problems"] == []
