@@ -20,7 +20,7 @@ struct keeper {
 	uint64_t not_before_usec;
 };
 
-void keeper_save(struct keeper *keeper, const struct set *set)
+HOT void keeper_save(struct keeper *keeper, const struct set *set)
 {
 	const char *name = set_config(set)->name;
 	int r;

@@ -8,7 +8,7 @@
 #include "service/log.h"
 #include "service/message_id.h"
 
-static void on_tick(void *userdata, struct set *set, const struct sample *sample)
+static HOT void on_tick(void *userdata, struct set *set, const struct sample *sample)
 {
 	struct manager *manager = userdata;
 

@@ -10,7 +10,7 @@ struct feed {
 	struct feed *prev, *next;
 };
 
-struct channel *channel_find(const struct api *api, const char *name)
+HOT struct channel *channel_find(const struct api *api, const char *name)
 {
 	struct channel *channel;
 
@@ -18,7 +18,7 @@ struct channel *channel_find(const struct api *api, const char *name)
 	return channel;
 }
 
-static void feed_send(struct channel *channel, const struct feed *feed, const struct sample *sample)
+static HOT void feed_send(struct channel *channel, const struct feed *feed, const struct sample *sample)
 {
 	struct buffer *reply = &channel->api->sample_reply;
 	struct stream *stream;
@@ -157,7 +157,7 @@ static void dissolve_feeds(struct channel *channel)
 }
 
 /* A new generation ends every span, and may change how many ticks each interval is. */
-static void follow_layout(struct channel *channel, struct layout *layout)
+static HOT void follow_layout(struct channel *channel, struct layout *layout)
 {
 	AUTO(layout) old = NULL;
 	struct stream *stream, *next;
@@ -173,7 +173,7 @@ static void follow_layout(struct channel *channel, struct layout *layout)
 			channel_go_live(stream, NULL);
 }
 
-void channel_publish(struct channel *channel, const struct sample *sample)
+HOT void channel_publish(struct channel *channel, const struct sample *sample)
 {
 	struct feed *feed;
 

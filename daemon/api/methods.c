@@ -27,7 +27,7 @@ json_t *api_json_append(json_t *array, json_t *element)
 	return NULL;
 }
 
-void api_begin_sample_reply(struct sample_encoder *encoder, const struct sample *sample,
+HOT void api_begin_sample_reply(struct sample_encoder *encoder, const struct sample *sample,
                             struct buffer *reply)
 {
 	varlink_reply_begin(reply);

@@ -103,7 +103,7 @@ static int record(struct prometheus *prometheus, const struct sample *sample)
 	return series_record(&(*link)->series, sample, now);
 }
 
-static void on_sample(struct manager_listener *listener, struct set *set,
+static HOT void on_sample(struct manager_listener *listener, struct set *set,
                       const struct sample *sample)
 {
 	struct prometheus *prometheus = (struct prometheus *)listener;

@@ -9,7 +9,7 @@ uint64_t stream_ticks(const struct stream *stream, const struct layout *layout)
 	return (stream->interval_usec - 1) / layout->interval_usec + 1;
 }
 
-void stream_send(struct stream *stream, struct buffer *reply)
+HOT void stream_send(struct stream *stream, struct buffer *reply)
 {
 	size_t size = reply->size;
 

@@ -5,7 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-int array_reserve(void *array, size_t *capacity, size_t needed, size_t element_size)
+#include "base/cleanup.h"
+
+HOT int array_reserve(void *array, size_t *capacity, size_t needed, size_t element_size)
 {
 	size_t count = MAX(needed, *capacity * 2);
 	char *elements;

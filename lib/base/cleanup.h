@@ -10,6 +10,12 @@
 #define PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define UNUSED __attribute__((unused))
 
+/*
+ * For the functions of a tick. It starts with cold caches, so it costs by the pages that it touches,
+ * and the linker puts these side by side.
+ */
+#define HOT __attribute__((hot))
+
 /* DEFINE_AUTO(evlist, evlist_free) allows `AUTO(evlist) list = NULL;`. */
 #define DEFINE_AUTO(tag, release)                                                                  \
 	static inline void tag##_auto(struct tag **pointer)                                        \

@@ -206,7 +206,7 @@ static ssize_t read_leader(const struct evgroup *group, struct slot *slot,
 	return (ssize_t)reading->count;
 }
 
-static bool read_slots(const struct evgroup *group, size_t index)
+static HOT bool read_slots(const struct evgroup *group, size_t index)
 {
 	struct slot *leader = evsel_slot(group->members, index);
 	struct group_reading reading;
@@ -214,6 +214,11 @@ static bool read_slots(const struct evgroup *group, size_t index)
 
 	if (leader->item.fd < 0)
 		return true;
+	/* The slots are cold, and can be on their way while the kernel works. */
+	for (const struct evsel *evsel = group->members->next; evsel; evsel = evsel->next) {
+		__builtin_prefetch(evsel_slot(evsel, index), 1);
+		__builtin_prefetch(&evsel_slot(evsel, index)->owed, 1);
+	}
 	count = read_leader(group, leader, &reading);
 	if (count == -ENODATA)
 		return false;
@@ -244,7 +249,7 @@ static bool read_slots(const struct evgroup *group, size_t index)
 	return true;
 }
 
-void evgroup_read(struct evgroup *group)
+HOT void evgroup_read(struct evgroup *group)
 {
 	bool evicted = false;
 

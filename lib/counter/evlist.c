@@ -92,7 +92,7 @@ void evlist_close(struct evlist *evlist)
 		evgroup_close(group, evlist->poller);
 }
 
-void evlist_read(struct evlist *evlist)
+HOT void evlist_read(struct evlist *evlist)
 {
 	struct evgroup *group;
 

@@ -119,7 +119,7 @@ int evsel_set_filter(struct evsel *evsel, const char *filter)
 	return run_ioctl(evsel, PERF_EVENT_IOC_SET_FILTER, filter, 0);
 }
 
-int slot_read(struct slot *slot)
+HOT int slot_read(struct slot *slot)
 {
 	struct counts counts;
 	ssize_t n = read(slot->item.fd, &counts, sizeof(counts));
@@ -132,7 +132,7 @@ int slot_read(struct slot *slot)
 	return 0;
 }
 
-struct counts evsel_sum(const struct evsel *evsel)
+HOT struct counts evsel_sum(const struct evsel *evsel)
 {
 	struct counts sum = { 0 };
 

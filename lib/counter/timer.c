@@ -11,7 +11,7 @@ struct timer {
 	void *userdata;
 };
 
-static void on_expiry(evutil_socket_t fd, UNUSED short what, void *userdata)
+static HOT void on_expiry(evutil_socket_t fd, UNUSED short what, void *userdata)
 {
 	const struct timer *timer = userdata;
 	uint64_t expiries;

@@ -22,7 +22,7 @@ int engine_apply(struct engine *engine)
 	return r;
 }
 
-static void collect(struct engine *engine, uint64_t now_usec, bool commit)
+static HOT void collect(struct engine *engine, uint64_t now_usec, bool commit)
 {
 	uint64_t wall_nsec = counts_gain(now_usec, engine->wall_mark_usec) * NSEC_PER_USEC;
 	struct row *row;
@@ -36,7 +36,7 @@ static void collect(struct engine *engine, uint64_t now_usec, bool commit)
 		engine->wall_mark_usec = now_usec;
 }
 
-void engine_collect(struct engine *engine, uint64_t now_usec, bool commit)
+HOT void engine_collect(struct engine *engine, uint64_t now_usec, bool commit)
 {
 	if (engine->enabled)
 		collect(engine, now_usec, commit);

@@ -211,7 +211,7 @@ static void perf_destroy(struct engine *engine)
 	free(perf);
 }
 
-static void perf_collect(struct engine *engine, bool commit)
+static HOT void perf_collect(struct engine *engine, bool commit)
 {
 	struct source *source;
 

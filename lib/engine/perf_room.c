@@ -55,7 +55,7 @@ static void retry_after(struct perf_engine *perf, uint64_t usec)
 		event_add(perf->retry, &delay);
 }
 
-void perf_retry_soon(struct engine *engine)
+HOT void perf_retry_soon(struct engine *engine)
 {
 	struct perf_engine *perf = engine->data;
 

@@ -37,7 +37,7 @@ static enum reason interval_reason(const struct engine *engine, const struct col
 	return lacks_room(engine) ? REASON_FAILED : REASON_NONE;
 }
 
-static int list_rows(struct readout *readout, const struct engine *engine)
+static HOT int list_rows(struct readout *readout, const struct engine *engine)
 {
 	size_t count = engine->rows.count;
 	struct row *row;
@@ -77,7 +77,7 @@ static void forget_interval(struct tally *tally)
 		                 .estimated = tally->estimated };
 }
 
-static void fill_values(struct readout *readout, struct engine *engine, bool commit)
+static HOT void fill_values(struct readout *readout, struct engine *engine, bool commit)
 {
 	size_t n_columns = engine->plan.n_columns;
 	struct value *value = readout->values;
@@ -125,7 +125,7 @@ static void begin_interval(struct engine *engine)
 	engine->was_unpaused = engine->enabled && !engine->paused;
 }
 
-int readout_tick(struct readout *readout, struct engine *engine)
+HOT int readout_tick(struct readout *readout, struct engine *engine)
 {
 	if (list_rows(readout, engine) < 0)
 		return -ENOMEM;
@@ -134,7 +134,7 @@ int readout_tick(struct readout *readout, struct engine *engine)
 	return 0;
 }
 
-void readout_done(struct engine *engine)
+HOT void readout_done(struct engine *engine)
 {
 	rows_sweep(&engine->rows);
 	ENGINE_CALL(engine, ticked, engine);

@@ -97,7 +97,7 @@ void rows_release_unheld(struct rows *rows)
 			row_end(rows, row);
 }
 
-void rows_sweep(struct rows *rows)
+HOT void rows_sweep(struct rows *rows)
 {
 	struct row *row, *next;
 

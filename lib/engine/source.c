@@ -59,7 +59,7 @@ void source_free(struct source *source)
 	free(source);
 }
 
-struct evsel *source_clock(const struct evlist *evlist)
+HOT struct evsel *source_clock(const struct evlist *evlist)
 {
 	struct evsel *last = evlist->groups ? evlist->groups->prev->members : NULL;
 
@@ -156,7 +156,7 @@ int source_apply(struct source *source, bool enable)
 	return 0;
 }
 
-bool source_group_is_resting(const struct source *source, const struct evgroup *group)
+HOT bool source_group_is_resting(const struct source *source, const struct evgroup *group)
 {
 	const struct engine *engine = source->engine;
 

@@ -104,7 +104,7 @@ static void move_on(const struct source *source, struct evlist *evlist)
 	}
 }
 
-void source_count(struct source *source, bool commit)
+HOT void source_count(struct source *source, bool commit)
 {
 	struct pass pass = { .source = source, .plan = &source->engine->plan, .commit = commit };
 	bool task = source_is_task(source);

@@ -2,10 +2,12 @@
 
 #include <sys/param.h>
 
+#include "base/cleanup.h"
+
 /* A share is printed with six decimals, and an estimate must show as neither 0 nor 1. */
 #define COVERAGE_STEP 1e-6f
 
-void tally_add(struct tally *tally, struct counts span, uint64_t *owed)
+HOT void tally_add(struct tally *tally, struct counts span, uint64_t *owed)
 {
 	uint64_t measured = MIN(span.running, span.enabled);
 
@@ -26,7 +28,7 @@ void tally_add(struct tally *tally, struct counts span, uint64_t *owed)
 	}
 }
 
-struct value tally_peek(const struct tally *tally, enum reason reason)
+HOT struct value tally_peek(const struct tally *tally, enum reason reason)
 {
 	struct value value = {
 		.delta = tally->raw & TOTAL_MASK,
@@ -53,7 +55,7 @@ struct value tally_peek(const struct tally *tally, enum reason reason)
 	return value;
 }
 
-struct value tally_close(struct tally *tally, enum reason reason)
+HOT struct value tally_close(struct tally *tally, enum reason reason)
 {
 	struct value value = tally_peek(tally, reason);
 

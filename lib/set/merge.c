@@ -78,7 +78,7 @@ void merge_free(struct merge *merge)
 	free(merge);
 }
 
-uint64_t merge_count(const struct merge *merge)
+HOT uint64_t merge_count(const struct merge *merge)
 {
 	return merge->count;
 }

@@ -22,7 +22,7 @@ void sample_row_inputs(const struct sample *sample, const struct sample_row *row
 		inputs[layout->n_events + i] = row->metrics[i];
 }
 
-void sample_compute_metrics(struct sample *sample)
+HOT void sample_compute_metrics(struct sample *sample)
 {
 	const struct layout *layout = sample->layout;
 	double seconds = (double)sample->duration_usec / USEC_PER_SEC;

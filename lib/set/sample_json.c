@@ -17,7 +17,7 @@
 #define PUT(out, literal) ((char *)mempcpy((out), (literal), sizeof(literal) - 1))
 
 /* C1 controls are legal in JSON, but the text may end up on a terminal. */
-static char *put_string(char *out, const char *string)
+static HOT char *put_string(char *out, const char *string)
 {
 	*out++ = '"';
 	for (const unsigned char *p = (const unsigned char *)string; *p; p++) {
@@ -68,7 +68,7 @@ static bool learn_names(struct sample_encoder *encoder, struct layout *layout)
 	return true;
 }
 
-static char *put_name(char *out, const struct sample_encoder *encoder, size_t index)
+static HOT char *put_name(char *out, const struct sample_encoder *encoder, size_t index)
 {
 	const char *name = encoder->names.data + encoder->offsets[index];
 	size_t length = encoder->offsets[index + 1] - encoder->offsets[index];
@@ -128,7 +128,7 @@ static char *put_metrics(char *out, const struct sample_encoder *encoder, const 
 	return close_with(out, '}');
 }
 
-static char *put_row(char *out, const struct sample_encoder *encoder, const struct sample_row *row)
+static HOT char *put_row(char *out, const struct sample_encoder *encoder, const struct sample_row *row)
 {
 	out = put_string(PUT(out, "{\"key\":"), row->key);
 	if (row->id)
@@ -161,7 +161,7 @@ static char *put_head(char *out, const struct sample *sample)
 	return PUT(out, ",\"rows\":[");
 }
 
-void sample_encode(struct sample_encoder *encoder, const struct sample *sample, size_t max_bytes,
+HOT void sample_encode(struct sample_encoder *encoder, const struct sample *sample, size_t max_bytes,
                    struct buffer *out)
 {
 	struct layout *layout = sample->layout;

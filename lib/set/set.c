@@ -51,7 +51,7 @@ static struct instant instant_now(void)
 	return (struct instant){ clock_usec(CLOCK_MONOTONIC), clock_usec(CLOCK_REALTIME) };
 }
 
-static int reserve_sample(struct set *set)
+static HOT int reserve_sample(struct set *set)
 {
 	size_t n_rows = set->engine->rows.count;
 
@@ -61,7 +61,7 @@ static int reserve_sample(struct set *set)
 	                     n_rows * set->layout->n_metrics + 1);
 }
 
-static void make_sample(struct set *set, struct instant now, bool partial)
+static HOT void make_sample(struct set *set, struct instant now, bool partial)
 {
 	const struct readout *readout = &set->readout;
 	struct sample *sample = &set->sample;
@@ -93,7 +93,7 @@ static void ignore_alert(UNUSED void *userdata, UNUSED const struct alert *alert
 {
 }
 
-void set_tick(struct set *set)
+HOT void set_tick(struct set *set)
 {
 	struct instant now = instant_now();
 
@@ -123,7 +123,7 @@ const struct sample *set_read(struct set *set)
 	return &set->sample;
 }
 
-static void on_timer(void *userdata, uint64_t expiries)
+static HOT void on_timer(void *userdata, uint64_t expiries)
 {
 	struct set *set = userdata;
 
@@ -320,7 +320,7 @@ void set_disown_fds(struct set *set, struct fdbag *successor_fds)
 	engine_disown_fds(set->engine, successor_fds);
 }
 
-const struct set_config *set_config(const struct set *set)
+HOT const struct set_config *set_config(const struct set *set)
 {
 	return set->config;
 }

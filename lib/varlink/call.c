@@ -44,12 +44,12 @@ void varlink_call_pace(struct varlink_call *call, bool on)
 	varlink_connection_update(call->connection);
 }
 
-bool varlink_call_has_room(const struct varlink_call *call)
+HOT bool varlink_call_has_room(const struct varlink_call *call)
 {
 	return call->open && varlink_outbox_has_room(&call->connection->outbox);
 }
 
-bool varlink_call_admit(struct varlink_call *call, const struct buffer *reply)
+HOT bool varlink_call_admit(struct varlink_call *call, const struct buffer *reply)
 {
 	struct varlink_connection *connection = call->connection;
 
@@ -64,7 +64,7 @@ static int add_text(const char *text, size_t size, void *reply)
 }
 
 /* Empty parameters may be left out, but are not: the smallest clients need no special case. */
-void varlink_reply_begin(struct buffer *reply)
+HOT void varlink_reply_begin(struct buffer *reply)
 {
 	buffer_reset(reply);
 	buffer_add_string(reply, "{\"parameters\":");
@@ -89,7 +89,7 @@ json_t *varlink_limit_parameters(const char *limit, uint64_t value)
 	return json_pack("{s:s,s:I}", "limit", limit, "value", (json_int_t)value);
 }
 
-static void deliver(struct varlink_call *call, const struct buffer *message, bool continues)
+static HOT void deliver(struct varlink_call *call, const struct buffer *message, bool continues)
 {
 	if (!call->open)
 		return;
@@ -111,7 +111,7 @@ void varlink_call_exceeded(struct varlink_call *call, const char *limit, uint64_
 	deliver(call, &message, false);
 }
 
-static void deliver_within_limits(struct varlink_call *call, const struct buffer *message,
+static HOT void deliver_within_limits(struct varlink_call *call, const struct buffer *message,
                                   bool continues)
 {
 	if (message->size > VARLINK_MAX_REPLY_BYTES)
@@ -123,7 +123,7 @@ static void deliver_within_limits(struct varlink_call *call, const struct buffer
 		deliver(call, message, continues);
 }
 
-void varlink_call_send(struct varlink_call *call, struct buffer *reply, bool continues)
+HOT void varlink_call_send(struct varlink_call *call, struct buffer *reply, bool continues)
 {
 	size_t size = reply->size;
 

@@ -57,7 +57,7 @@ static bool is_over_quota(const struct varlink_user *user)
 }
 
 /* A user's stalled clients can use up its quota. Those that need no queue are served even then. */
-bool varlink_outbox_has_room(const struct varlink_outbox *outbox)
+HOT bool varlink_outbox_has_room(const struct varlink_outbox *outbox)
 {
 	if (is_over_quota(outbox->user))
 		return varlink_outbox_queued(outbox) == 0 && wait_writable(outbox->fd, 0);
@@ -65,7 +65,7 @@ bool varlink_outbox_has_room(const struct varlink_outbox *outbox)
 }
 
 /* A unix socket is writable while three quarters of its buffer are free. */
-bool varlink_outbox_affords(const struct varlink_outbox *outbox, size_t size)
+HOT bool varlink_outbox_affords(const struct varlink_outbox *outbox, size_t size)
 {
 	return !is_over_quota(outbox->user) || size <= outbox->socket_bytes / 2;
 }
@@ -112,7 +112,7 @@ static int enqueue(struct varlink_outbox *outbox, const char *data, size_t size)
 	return queue->failed ? -ENOMEM : 0;
 }
 
-int varlink_outbox_send(struct varlink_outbox *outbox, const char *data, size_t size)
+HOT int varlink_outbox_send(struct varlink_outbox *outbox, const char *data, size_t size)
 {
 	ssize_t sent = 0;
 

@@ -83,7 +83,7 @@ uint64_t varlink_user_delay(const struct varlink_user *user, uint64_t now_usec)
 }
 
 /* The cost is reckoned, not measured: a send() wakes its reader, who may run first. */
-bool varlink_user_take_push(struct varlink_user *user, uint64_t now_usec, size_t size)
+HOT bool varlink_user_take_push(struct varlink_user *user, uint64_t now_usec, size_t size)
 {
 	const struct varlink_quota *quota = user->quota;
 
