@@ -65,11 +65,10 @@ fs = import('fs')
 subdir('lib')
 subdir('daemon')
 subdir('cli')
-foreach folder : ['conf', 'systemd', 'docs', 'examples']
-  if fs.exists(folder / 'meson.build')
-    subdir(folder)
-  endif
-endforeach
+subdir('conf')
+subdir('systemd')
+subdir('docs')
+subdir('examples')
 if dep_cmocka.found()
   subdir('tests')
 endif

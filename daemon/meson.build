@@ -1,12 +1,6 @@
-daemon_sources = []
-foreach source : run_command(glob, '*.c api/*.c service/*.c', check: true).stdout().split()
-  if source != 'main.c'
-    daemon_sources += files(source)
-  endif
-endforeach
-if fs.exists('api/meson.build')
-  subdir('api')
-endif
+daemon_sources = files('keeper.c', 'manager.c', 'reload.c')
+subdir('api')
+subdir('service')
 
 daemon_includes = include_directories('.')
 daemon_dependencies = [dep_core, dep_http, dep_systemd]
@@ -16,7 +10,6 @@ dep_daemon = declare_dependency(
   link_with: static_library('daemon', daemon_sources, dependencies: daemon_dependencies),
 )
 
-if fs.exists('main.c')
 counterd = executable(
   'counterd',
   'main.c',
@@ -24,4 +17,3 @@ counterd = executable(
   install: true,
   install_dir: get_option('sbindir'),
 )
-endif

@@ -1,10 +1,10 @@
-# A folder includes only those listed before it.
-core_sources = files(run_command(glob, 'base/*.c counter/*.c event/*.c config/*.c target/*.c engine/*.c set/*.c varlink/*.c', check: true).stdout().split())
+core_sources = []
 core_dependencies = [dep_event, dep_jansson, dep_threads, dep_math, dep_pfm, dep_elf]
 
-if fs.exists('engine/bpf/meson.build')
-  subdir('engine/bpf')
-endif
+# A folder includes only those before it.
+foreach folder : ['base', 'counter', 'event', 'config', 'target', 'engine', 'set', 'varlink']
+  subdir(folder)
+endforeach
 
 dep_core = declare_dependency(
   include_directories: includes,
@@ -17,7 +17,4 @@ dep_core = declare_dependency(
   ),
 )
 
-dep_client = []
-if fs.exists('client/meson.build')
-  subdir('client')
-endif
+subdir('client')

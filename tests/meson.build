@@ -1,18 +1,50 @@
+unit_tests = [
+  'alerts',
+  'allocation_failures',
+  'base',
+  'cgroup_watch',
+  'client',
+  'config',
+  'event',
+  'event_filter',
+  'evlist',
+  'expr',
+  'glob',
+  'history',
+  'ledger',
+  'log',
+  'merge',
+  'parcel',
+  'process_watch',
+  'prometheus',
+  'rotation',
+  'sample_json',
+  'state_file',
+  'tally',
+  'topology',
+  'varlink',
+  'varlink_certification',
+  'varlink_quota',
+]
+
 test_includes = include_directories('unit')
 test_support = static_library(
   'support',
-  run_command(glob, 'unit/support/*.c', check: true).stdout().split(),
+  'unit/support/puppet.c',
+  'unit/support/recorder.c',
+  'unit/support/samples.c',
+  'unit/support/test.c',
+  'unit/support/varlink.c',
   include_directories: test_includes,
   dependencies: [dep_daemon, dep_cmocka],
 )
 
-foreach source : run_command(glob, 'unit/test_*.c', check: true).stdout().split()
-  name = fs.stem(source)
+foreach name : unit_tests
   test(
     name,
     executable(
-      name,
-      source,
+      'test_' + name,
+      'unit/test_@0@.c'.format(name),
       include_directories: test_includes,
       link_with: test_support,
       dependencies: [dep_daemon, dep_client, dep_cmocka],
@@ -22,8 +54,6 @@ foreach source : run_command(glob, 'unit/test_*.c', check: true).stdout().split(
   )
 endforeach
 
-foreach folder : ['workload', 'bench', 'fuzz', 'faults']
-  if fs.exists(folder / 'meson.build')
-    subdir(folder)
-  endif
+foreach folder : ['bench', 'faults', 'fuzz', 'workload']
+  subdir(folder)
 endforeach

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/cleanup.h"
 #include "base/clock.h"
 
 /* However many other users there are, an administrator can still connect. */

@@ -2,14 +2,14 @@
 # libFuzzer it is a test that replays them.
 fuzz_options = get_option('fuzz') ? { 'link_args': '-fsanitize=fuzzer' } : { 'sources': 'replay.c' }
 
-foreach source : run_command(glob, 'fuzz_*.c', check: true).stdout().split()
-  name = fs.stem(source)
-  fuzzer = executable(name, source, dependencies: dep_daemon, kwargs: fuzz_options)
+foreach parser : ['config', 'event', 'expr', 'request']
+  name = 'fuzz_' + parser
+  fuzzer = executable(name, name + '.c', dependencies: dep_daemon, kwargs: fuzz_options)
   if not get_option('fuzz')
     test(
       name,
       fuzzer,
-      args: meson.current_source_dir() / 'corpus' / name.substring(5),
+      args: meson.current_source_dir() / 'corpus' / parser,
       workdir: meson.project_source_root(),
       timeout: 300,
     )

@@ -1,0 +1,15 @@
+core_sources += files(
+  'config.c',
+  'expr.c',
+  'ini.c',
+  'ini_list.c',
+  'preset.c',
+  'problem.c',
+  'scalar.c',
+  'set_builder.c',
+  'set_config.c',
+  'set_events.c',
+  'set_formulas.c',
+  'set_reader.c',
+  'set_rules.c',
+)

@@ -1,0 +1,26 @@
+core_sources += files(
+  'attach.c',
+  'engine.c',
+  'engine_back_end.c',
+  'engine_cpus.c',
+  'engine_refusal.c',
+  'engine_state.c',
+  'engine_switch.c',
+  'host.c',
+  'perf_engine.c',
+  'perf_room.c',
+  'plan.c',
+  'probe.c',
+  'readout.c',
+  'rotation.c',
+  'rows.c',
+  'source.c',
+  'source_count.c',
+  'source_missing.c',
+  'source_state.c',
+  'tally.c',
+  'turns.c',
+  'uprobe_watch.c',
+)
+
+subdir('bpf')

@@ -1,0 +1,11 @@
+core_sources += files(
+  'call.c',
+  'connection.c',
+  'dispatch.c',
+  'listener.c',
+  'outbox.c',
+  'request.c',
+  'scheduler.c',
+  'server.c',
+  'user.c',
+)
