@@ -107,7 +107,8 @@ def test_task_loses_nothing(daemon, workload):
     set_online(False)
     set_online(True)
     task.wait()
-    assert counterd.value("s", GETPPID)["total"] == 3000
+    sample = counterd.read("s")
+    assert row_of(sample)["values"][GETPPID]["total"] == 3000, f"{sample}\n{counterd.sets()}"
 
 
 def test_disabled_set_stays_stopped_on_a_returning_cpu(daemon, workload):
