@@ -58,7 +58,7 @@ static bool is_unheard_heir(const struct roster *roster, pid_t pid)
 	struct proc_stat stat;
 
 	return roster->unheard_usec > 0 && !thread_map_has(&roster->strangers, pid) &&
-	       proc_stat_read(pid, pid, &stat) == 0 &&
+	       proc_stat_read(pid, pid, &stat) == 0 && !proc_stat_has_ended(&stat) &&
 	       proc_birth(stat.start).latest_usec >= roster->unheard_usec;
 }
 
