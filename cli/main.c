@@ -50,7 +50,7 @@ static int run_verb(struct options *options, int argc, char **argv)
 	struct suggestion suggestion = { .word = argv[0] };
 
 	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
-		if (verbs[i].run && strcmp(verbs[i].name, argv[0]) == 0) {
+		if (strcmp(verbs[i].name, argv[0]) == 0) {
 			options->verb = verbs[i].name;
 			optind = 0;
 			return verbs[i].run(options, argc, argv);

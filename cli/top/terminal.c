@@ -1,9 +1,5 @@
 #include "top/terminal.h"
 
-#include "build-config.h"
-
-#if HAVE_NCURSES
-
 #include <curses.h>
 #include <stdarg.h>
 #include <sys/param.h>
@@ -148,5 +144,3 @@ void terminal_fill(int y, enum style style)
 	for (int x = 0; x < COLS; x++)
 		mvaddch(y, x, ' ');
 }
-
-#endif
