@@ -59,7 +59,6 @@ build_config.set10('HAVE_NCURSES', dep_ncurses.found())
 configure_file(output: 'build-config.h', configuration: build_config)
 
 includes = include_directories('.', 'lib')
-glob = [find_program('sh'), '-c', 'for f in $0; do [ ! -e "$f" ] || echo "$f"; done']
 fs = import('fs')
 
 subdir('lib')

@@ -81,18 +81,19 @@ const struct set_ops manager_set_ops = {
 static void on_settle(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
 {
 	struct manager *manager = userdata;
-	size_t count = manager_n_sets(manager);
+	size_t count = manager_n_sets(manager), n_fds = 0;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		if (!set_is_ready(manager->sets[i]))
 			return;
+		n_fds += set_status(manager->sets[i]).fds;
+	}
 	if (!TAKE(manager->settling, false))
 		return;
 	keeper_flush(manager->keeper);
 	if (!TAKE(manager->started, true))
 		log_fields(LOG_INFO, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STARTED),
-		           "ready, with %zu set%s on %zu fds", count, count == 1 ? "" : "s",
-		           (size_t)manager->host->fds_used);
+		           "ready, with %zu set%s on %zu fds", count, count == 1 ? "" : "s", n_fds);
 	MANAGER_TELL(manager, ready);
 	reload_settled(manager);
 }

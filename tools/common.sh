@@ -37,8 +37,7 @@ need_packages() {
 		return
 	fi
 	for package; do
-		[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == *installed &&
-			$(dpkg-query -W -f '${db:Status-Status}' "$package") != not-installed ]] ||
+		dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -x installed >/dev/null ||
 			missing+=("$package")
 	done
 	[ ${#missing[@]} -gt 0 ] || return 0
@@ -50,20 +49,27 @@ need_packages() {
 		die "as root, run: apt-get install --no-install-recommends ${missing[*]}"
 }
 
+# After `sudo ./dev run`, the checkout's owner must still be able to build.
+give_back_build() {
+	[ "$(id -u)" != 0 ] || [ -O . ] || chown -fR --no-dereference --reference=. build || true
+}
+
 # build NAME [MESON OPTION...] builds everything in build/NAME. TARGETS narrows it.
 build() {
-	local dir=build/$1 reconfigure=()
+	local dir=build/$1 status=0
 	shift
 
 	need_packages "${BUILD_PACKAGES[@]}"
 	mkdir -p build
-	[ ! -e "$dir/build.ninja" ] || reconfigure=(--reconfigure)
-	meson setup "${reconfigure[@]}" "$dir" "$@" >"$dir.log" 2>&1 || {
+	[ -e "$dir/build.ninja" ] || meson setup "$dir" "$@" >"$dir.log" 2>&1 || {
 		cat "$dir.log" >&2
+		give_back_build
 		die "meson setup failed"
 	}
 	# shellcheck disable=SC2086
-	ninja --quiet -C "$dir" ${TARGETS:-} >&2
+	ninja --quiet -C "$dir" ${TARGETS:-} >&2 || status=$?
+	give_back_build
+	return $status
 }
 
 build_release() {

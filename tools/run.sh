@@ -4,11 +4,6 @@
 set -euo pipefail
 source tools/common.sh
 
-# After `sudo ./dev run`, the checkout's owner must still be able to build.
-give_back_build() {
-	[ "$(id -u)" != 0 ] || chown -fR --no-dereference --reference=. build || true
-}
-
 # The viewer goes first, or it would report that the daemon has gone.
 clean_up() {
 	local child
@@ -58,9 +53,7 @@ start_daemon() {
 build=${COUNTERD_BUILD:-build/release}
 if [ -z "${COUNTERD_BUILD:-}" ]; then
 	say "building in $build"
-	trap give_back_build EXIT
 	TARGETS="daemon/counterd cli/counterctl" build_release
-	give_back_build
 fi
 
 counterctl=$build/cli/counterctl daemon='' viewer='' failed=no

@@ -3,6 +3,8 @@
 
 #include <sys/param.h>
 
+#define STALL_NSEC 1000000
+
 struct pass {
 	struct source *source;
 	struct plan *plan;
@@ -19,6 +21,16 @@ static struct counts gain(const struct slot *slot)
 static bool may_rest(const struct pass *pass, const struct evgroup *group)
 {
 	return group->hardware || pass->plan->rotating;
+}
+
+/* A software group has no cause not to run, but if the kernel says that it did not, that is no 0.
+ */
+static void add_unscaled(struct tally *tally, struct counts span)
+{
+	if (span.running == 0 && span.enabled > STALL_NSEC)
+		tally_add(tally, span, NULL);
+	else
+		tally_add_exact(tally, span.value);
 }
 
 static void add_span(const struct pass *pass, struct tally *tally, struct counts span,
@@ -52,7 +64,7 @@ static void count_cpus(const struct pass *pass, const struct evgroup *group, str
 		if (may_rest(pass, group))
 			add_span(pass, &row->tallies[column], span, &slot->owed);
 		else
-			tally_add_exact(&row->tallies[column], span.value);
+			add_unscaled(&row->tallies[column], span);
 	}
 }
 
@@ -67,7 +79,7 @@ static void sum_tasks(const struct pass *pass, const struct evgroup *group, stru
 	struct counts span = evsel_sum(evsel);
 
 	if (!may_rest(pass, group)) {
-		tally_add_exact(tally, span.value);
+		add_unscaled(tally, span);
 		return;
 	}
 	if (group->interrupted && pass->clock)

@@ -4,11 +4,12 @@ import contextlib
 import itertools
 import mmap
 import os
+import re
 import struct
 
 import pytest
 
-from harness import GETPPID, VarlinkError, wait_for
+from harness import GETPPID, VarlinkError, row_of, wait_for
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -87,9 +88,10 @@ def test_a_reload_that_fails_anywhere_loses_and_leaks_nothing(service, workload,
         w.getppid(10)
         made += 10
         for name in before:
-            rows = d.call("Read", set=name)["sample"]["rows"]
-            if rows[0]["values"]["calls"].get("total") != made:
-                assert d.value(name, "calls") == {"delta": made, "total": made}, name
+            value = row_of(d.call("Read", set=name)["sample"])["values"]["calls"]
+            if value.get("total") != made:
+                value = d.value(name, "calls")
+            assert (value.get("total"), value.get("estimated")) == (made, None), name
 
     assert succeeded and refused > 100 // STEP
     d.reload(old)
@@ -101,7 +103,8 @@ def test_a_start_that_fails_anywhere_leaks_nothing(daemon, workload, cgroup, fau
     d = daemon(sets(w, cgroup).replace(GETPPID, "faults #"), start=False, **faults.options)
 
     def has_ended_or_is_ready():
-        return d.process.poll() is not None or "ready" in d.log()
+        # The call that fails may be the one that makes the line saying so.
+        return d.process.poll() is not None or re.search("ready|: out of memory$", d.log())
 
     for n in itertools.count(1, STEP):
         d.log_path.write_text("")

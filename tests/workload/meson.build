@@ -9,6 +9,6 @@ workload_options = {
 executable('workload', 'main.c', 'actions.c', 'tasks.c', 'churn.c', kwargs: workload_options)
 
 # Each file in programs/ is a program of its own.
-foreach source : run_command(glob, 'programs/*.c', check: true).stdout().split()
-  executable(fs.stem(source), source, kwargs: workload_options)
+foreach name : ['libc_calls', 'with_pid']
+  executable(name, 'programs' / name + '.c', kwargs: workload_options)
 endforeach

@@ -158,6 +158,22 @@ static int adopt_blocks(struct ledger *ledger, struct fdbag *fds)
 	return 0;
 }
 
+/* A row that could not be mapped later would be taken for lost, and then be counted again. */
+static int map_used_rows(struct ledger *ledger)
+{
+	for (unsigned block = 0; block < ledger->n_blocks; block++) {
+		for (unsigned offset = 0; offset < ledger->blocks[block].size; offset++) {
+			int row = (int)LEDGER_ROW(block, offset);
+
+			if (!ledger_reach(ledger, row))
+				return -ENOMEM;
+			if (ledger_header(ledger, row)->state == LEDGER_ROW_UNTOUCHED)
+				break;
+		}
+	}
+	return 0;
+}
+
 int ledger_adopt(uint64_t token, struct fdbag *fds, struct ledger **ret)
 {
 	AUTO(ledger) ledger = ledger_alloc(token);
@@ -177,7 +193,7 @@ int ledger_adopt(uint64_t token, struct fdbag *fds, struct ledger **ret)
 		return r;
 	if (ledger->control->abi != LEDGER_ABI)
 		return -ESTALE;
-	r = adopt_blocks(ledger, fds);
+	r = adopt_blocks(ledger, fds) ?: map_used_rows(ledger);
 	if (r < 0)
 		return r;
 	*ret = TAKE_PTR(ledger);

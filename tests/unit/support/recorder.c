@@ -55,14 +55,29 @@ static void on_synced(void *userdata)
 	assert_int_equal(((struct recorder *)userdata)->synced++, 0);
 }
 
+static void do_nothing(UNUSED struct job *job)
+{
+}
+
+/* A thread that is still starting holds ASan's allocator lock, which a puppet's fork would copy. */
+static void wait_for_start(struct worker *worker)
+{
+	struct job job = { .run = do_nothing, .finish = do_nothing };
+
+	worker_submit(worker, &job);
+	worker_drain(worker);
+}
+
 int recorder_setup(void **state)
 {
 	struct recorder *recorder = calloc(1, sizeof(*recorder));
 
 	*state = recorder;
-	if (!recorder)
+	if (!recorder || poller_new(&recorder->poller) < 0)
 		return -ENOMEM;
-	return poller_new(&recorder->poller) ?: watch_hub_new(recorder->poller, &recorder->hub);
+	wait_for_start(recorder->poller->opener);
+	wait_for_start(recorder->poller->closer);
+	return watch_hub_new(recorder->poller, &recorder->hub);
 }
 
 int recorder_teardown(void **state)
