@@ -55,14 +55,14 @@ static void on_synced(void *userdata)
 	assert_int_equal(((struct recorder *)userdata)->synced++, 0);
 }
 
-static void do_nothing(UNUSED struct job *job)
+static void no_work(UNUSED struct job *job)
 {
 }
 
 /* A thread that is still starting holds ASan's allocator lock, which a puppet's fork would copy. */
 static void wait_for_start(struct worker *worker)
 {
-	struct job job = { .run = do_nothing, .finish = do_nothing };
+	struct job job = { .run = no_work, .finish = no_work };
 
 	worker_submit(worker, &job);
 	worker_drain(worker);
