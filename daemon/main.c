@@ -70,8 +70,10 @@ static void on_reload(UNUSED evutil_socket_t signal, UNUSED short what, void *us
 	manager_reload(userdata, NULL);
 }
 
-/* Signals wait while there is no loop to take them: a SIGHUP must not end a daemon that is
- * starting. */
+/*
+ * Signals wait while there is no loop to take them: a SIGHUP must not end a daemon that is
+ * starting.
+ */
 static void hold_signals(int how)
 {
 	sigset_t signals;

@@ -70,7 +70,8 @@ struct manager_status manager_status(const struct manager *manager);
 
 /* Lent for the length of the callback. */
 struct reload_result {
-	/* 0, or a negative errno with at least one problem if memory allows; then nothing changed.
+	/*
+	 * 0, or a negative errno with at least one problem if memory allows; then nothing changed.
 	 */
 	int error;
 	struct problem_list problems;

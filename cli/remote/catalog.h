@@ -1,4 +1,5 @@
-/* The daemon's sets, as List describes them. All strings belong to the catalog, and none is NULL.
+/*
+ * The daemon's sets, as List describes them. All strings belong to the catalog, and none is NULL.
  */
 #pragma once
 

@@ -10,7 +10,8 @@
 
 struct stream {
 	const char *socket;
-	/* Makes the call, on each new connection. If NULL, `method` is called with no parameters.
+	/*
+	 * Makes the call, on each new connection. If NULL, `method` is called with no parameters.
 	 */
 	int (*request)(struct stream *stream, struct counterd *connection);
 	const char *method;

@@ -21,7 +21,8 @@ struct stat_line {
 	uint64_t run_nsec;
 	double percent;
 
-	/* A figure that follows from it, such as "insn per cycle". Its unit is NULL if none does.
+	/*
+	 * A figure that follows from it, such as "insn per cycle". Its unit is NULL if none does.
 	 */
 	double derived;
 	const char *derived_unit;

@@ -84,7 +84,7 @@ static void on_accept_failed(UNUSED void *userdata, int error)
 }
 
 static HOT void on_sample(struct manager_listener *listener, UNUSED struct set *set,
-                      const struct sample *sample)
+                          const struct sample *sample)
 {
 	struct channel *channel = channel_find((struct api *)listener, sample->layout->set);
 

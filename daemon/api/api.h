@@ -11,8 +11,10 @@ struct api;
  */
 int api_listen(const char *path, struct error *error);
 
-/* Takes the fd, and serves it once the sets are ready. If path is not NULL, it is removed at the
- * end. */
+/*
+ * Takes the fd, and serves it once the sets are ready. If path is not NULL, it is removed at the
+ * end.
+ */
 int api_new(struct manager *manager, int listen_fd, const char *path, struct api **ret);
 
 /* Ends all streams. */

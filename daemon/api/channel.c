@@ -18,7 +18,8 @@ HOT struct channel *channel_find(const struct api *api, const char *name)
 	return channel;
 }
 
-static HOT void feed_send(struct channel *channel, const struct feed *feed, const struct sample *sample)
+static HOT void feed_send(struct channel *channel, const struct feed *feed,
+                          const struct sample *sample)
 {
 	struct buffer *reply = &channel->api->sample_reply;
 	struct stream *stream;

@@ -28,7 +28,7 @@ json_t *api_json_append(json_t *array, json_t *element)
 }
 
 HOT void api_begin_sample_reply(struct sample_encoder *encoder, const struct sample *sample,
-                            struct buffer *reply)
+                                struct buffer *reply)
 {
 	varlink_reply_begin(reply);
 	buffer_add_string(reply, "{\"sample\":");

@@ -104,7 +104,7 @@ static int record(struct prometheus *prometheus, const struct sample *sample)
 }
 
 static HOT void on_sample(struct manager_listener *listener, struct set *set,
-                      const struct sample *sample)
+                          const struct sample *sample)
 {
 	struct prometheus *prometheus = (struct prometheus *)listener;
 

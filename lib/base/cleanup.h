@@ -11,8 +11,8 @@
 #define UNUSED __attribute__((unused))
 
 /*
- * For the functions of a tick. It starts with cold caches, so it costs by the pages that it touches,
- * and the linker puts these side by side.
+ * For the functions of a tick. It starts with cold caches, so it costs by the pages that it
+ * touches, and the linker puts these side by side.
  */
 #define HOT __attribute__((hot))
 
@@ -24,7 +24,8 @@
 	}
 #define AUTO(tag) __attribute__((cleanup(tag##_auto))) struct tag *
 
-/* For an object that lives on the stack: `AUTO_CLEAR(buffer) text = { 0 };` calls buffer_clear().
+/*
+ * For an object that lives on the stack: `AUTO_CLEAR(buffer) text = { 0 };` calls buffer_clear().
  */
 #define AUTO_CLEAR(tag) __attribute__((cleanup(tag##_clear))) struct tag
 

@@ -1,5 +1,7 @@
-/* FNV-1a, to tell whether two descriptions are the same. Digests are in saved state: never change
- * it. */
+/*
+ * FNV-1a, to tell whether two descriptions are the same. Digests are in saved state: never change
+ * it.
+ */
 #pragma once
 
 #include <stddef.h>

@@ -32,7 +32,8 @@ uint64_t fdbag_new_token(void);
 /* On failure an owning bag closes fd. */
 void fdbag_add(struct fdbag *bag, uint64_t token, int fd);
 
-/* Returns an fd that the caller owns, a duplicate if the bag borrows it. -ENOENT if it is absent.
+/*
+ * Returns an fd that the caller owns, a duplicate if the bag borrows it. -ENOENT if it is absent.
  */
 int fdbag_take(struct fdbag *bag, uint64_t token);
 

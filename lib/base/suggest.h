@@ -8,6 +8,7 @@ struct suggestion {
 	char hint[160];
 };
 
-/* Start from `struct suggestion s = { .word = typed };`. The candidate need not outlive the call.
+/*
+ * Start from `struct suggestion s = { .word = typed };`. The candidate need not outlive the call.
  */
 void suggestion_offer(struct suggestion *suggestion, const char *candidate);

@@ -25,8 +25,10 @@ int expr_parse_located(const char *text, const char *const *names, size_t n_name
 void expr_free(struct expr *expr);
 DEFINE_AUTO(expr, expr_free)
 
-/* inputs[i] is the value of names[i], NAN if missing. NAN unless the result is finite. No
- * allocation. */
+/*
+ * inputs[i] is the value of names[i], NAN if missing. NAN unless the result is finite. No
+ * allocation.
+ */
 double expr_evaluate(const struct expr *expr, const double *inputs, double seconds);
 
 /* Whether names[index] occurs in it. */

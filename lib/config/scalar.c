@@ -121,7 +121,8 @@ int scalar_parse_address(const char *text, char **ret, struct error *error)
 		                 "9464, 127.0.0.1:9464 or [::1]:9464",
 		                 text);
 	snprintf(host, sizeof(host), "%.*s", (int)length - 2 * six, text + six);
-	/* There is no authentication, so every interface is served only when that is spelled out.
+	/*
+	 * There is no authentication, so every interface is served only when that is spelled out.
 	 */
 	if (!six && (length == 0 || strcasecmp(host, "localhost") == 0))
 		snprintf(host, sizeof(host), "127.0.0.1");

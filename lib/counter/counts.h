@@ -1,4 +1,5 @@
-/* A reading of a counter, or the difference of two. The three numbers only mean something together.
+/*
+ * A reading of a counter, or the difference of two. The three numbers only mean something together.
  */
 #pragma once
 

@@ -56,7 +56,8 @@ void evgroup_close(struct evgroup *group, struct poller *poller)
 	/* The close may come later, or not be the last one, and the counters are to be free now. */
 	if (group->hardware && group->enabled)
 		evsel_disable(group->members);
-	/* The leader goes last: without it, each member would be scheduled as a group of its own.
+	/*
+	 * The leader goes last: without it, each member would be scheduled as a group of its own.
 	 */
 	for (struct evsel *evsel = group->members->next; evsel; evsel = evsel->next)
 		evsel_close(evsel, poller);
@@ -117,8 +118,10 @@ static int open_members(struct evgroup *group, size_t index, int target, bool cg
 	DL_FOREACH_SAFE (group->members, evsel, next) {
 		int r = evsel_open_slot(evsel, index, cpu, target, cgroup, leader_fd);
 
-		/* ENODEV is an offline CPU to a leader, and to a member a thread that has just
-		 * exited. */
+		/*
+		 * ENODEV is an offline CPU to a leader, and to a member a thread that has just
+		 * exited.
+		 */
 		if (r == -ESRCH || (r == -ENODEV && (evsel == leader) == (cpu != CPU_ANY)))
 			return 0;
 		if (r == -EINVAL && evsel != leader && evsel->attr.inherit &&

@@ -26,7 +26,8 @@ struct evgroup {
 	/* It takes hardware counters, so the kernel may run it for only part of the time. */
 	bool hardware;
 	bool enabled;
-	/* It was stopped while it was wanted, so its own times do not tell how long it was wanted.
+	/*
+	 * It was stopped while it was wanted, so its own times do not tell how long it was wanted.
 	 */
 	bool interrupted;
 

@@ -13,7 +13,8 @@
 #define REGISTER_SLICE 256
 #define REGISTER_SLICE_USEC (REGISTER_SLICE * REGISTER_USEC)
 
-/* Edges a second, beyond those of registering and exiting, at which a target is too noisy to hear.
+/*
+ * Edges a second, beyond those of registering and exiting, at which a target is too noisy to hear.
  */
 #define EDGE_LIMIT 1000
 #define MUTE_USEC USEC_PER_MINUTE
@@ -116,8 +117,10 @@ static uint64_t book(struct poller *poller, size_t n_fds)
 	return start - now;
 }
 
-/* Every exit of an inheriting thread is an edge on each fd: the target's churn must not be our
- * cost. */
+/*
+ * Every exit of an inheriting thread is an edge on each fd: the target's churn must not be our
+ * cost.
+ */
 static bool mute_if_noisy(struct evlist *evlist)
 {
 	uint64_t now;

@@ -78,7 +78,8 @@ int evsel_disable(struct evsel *evsel);
 /* A refused filter would leave the event counting unfiltered, so failure closes every slot. */
 int evsel_set_filter(struct evsel *evsel, const char *filter);
 
-/* Updates `now`, for an event without PERF_FORMAT_GROUP. -ENODATA if it is pinned and was evicted.
+/*
+ * Updates `now`, for an event without PERF_FORMAT_GROUP. -ENODATA if it is pinned and was evicted.
  */
 int slot_read(struct slot *slot);
 

@@ -4,7 +4,8 @@
 #include "engine/source.h"
 
 struct attach_result {
-	/* 0, -ESRCH if the target has gone, -EMFILE if it does not fit, or another negative errno.
+	/*
+	 * 0, -ESRCH if the target has gone, -EMFILE if it does not fit, or another negative errno.
 	 */
 	int error;
 	/* The callback may take it. */

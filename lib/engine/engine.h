@@ -30,7 +30,8 @@ struct restore {
 struct engine_ops {
 	const char *name;
 
-	/* Whether it can serve the set at all, judged from the config and plan. If not, says why.
+	/*
+	 * Whether it can serve the set at all, judged from the config and plan. If not, says why.
 	 */
 	bool (*suits)(const struct engine *engine, struct error *why);
 	/*
@@ -53,11 +54,13 @@ struct engine_ops {
 	void (*collect)(struct engine *engine, bool commit);
 	/* Why an event that no counter served is not a 0, in a row that gives no reason itself. */
 	enum reason (*absence)(const struct engine *engine);
-	/* Gone rows have been freed, or time has passed: there may be room for what was left out.
+	/*
+	 * Gone rows have been freed, or time has passed: there may be room for what was left out.
 	 */
 	void (*ticked)(struct engine *engine);
 
-	/* Counters of the source are about to be closed, and what they hold must be collected now.
+	/*
+	 * Counters of the source are about to be closed, and what they hold must be collected now.
 	 */
 	void (*source_closing)(struct source *source);
 	/* The source has opened or closed counters, or has stopped trying to. */
@@ -108,8 +111,10 @@ struct engine {
 
 	bool enabled;
 	bool paused;
-	/* Whether anything, and whether hardware, was meant to count at some time since the last
-	 * tick. */
+	/*
+	 * Whether anything, and whether hardware, was meant to count at some time since the last
+	 * tick.
+	 */
 	bool was_enabled;
 	bool was_unpaused;
 	/* Up to when duration_time has been added to the tallies. */
@@ -228,6 +233,7 @@ static inline struct row *engine_cpu_row(const struct engine *engine, int cpu)
 /* Marks a column's total as lacking counts, in one row or, with NULL, in all. */
 void engine_mark_gap(struct engine *engine, struct row *row, size_t column);
 
-/* Records the kernel's refusal of an event, unless it has taken it elsewhere. Returns the reason.
+/*
+ * Records the kernel's refusal of an event, unless it has taken it elsewhere. Returns the reason.
  */
 enum reason engine_note_refusal(struct engine *engine, const struct evsel *evsel);

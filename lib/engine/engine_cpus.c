@@ -60,7 +60,8 @@ void engine_update_cpu_rows(struct engine *engine, enum reason absence)
 			engine->cpu_rows[online->cpus[i]]->absence = absence;
 }
 
-/* The events of a CPU that goes stay frozen when it returns, so they are closed and opened again.
+/*
+ * The events of a CPU that goes stay frozen when it returns, so they are closed and opened again.
  */
 void engine_cpu_changed(struct engine *engine, int cpu, bool online)
 {

@@ -5,7 +5,8 @@
 
 #include "engine/engine.h"
 
-/* Kept back from counters, for clients and the process's own files: a quarter, within these bounds.
+/*
+ * Kept back from counters, for clients and the process's own files: a quarter, within these bounds.
  */
 #define RESERVE_MIN 64
 #define RESERVE_MAX 4096

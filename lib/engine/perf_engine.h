@@ -1,4 +1,5 @@
-/* The back end of plain perf events: a source for each target, which counts into that target's row.
+/*
+ * The back end of plain perf events: a source for each target, which counts into that target's row.
  */
 #pragma once
 

@@ -24,7 +24,8 @@ struct column {
 	size_t unit;
 	size_t first_part;
 
-	/* Digests. With the same identity it keeps its total; with the same binding, its fds too.
+	/*
+	 * Digests. With the same identity it keeps its total; with the same binding, its fds too.
 	 */
 	uint64_t identity;
 	uint64_t binding;

@@ -2,8 +2,10 @@
 
 #include "base/clock.h"
 
-/* The kernel gives each group a turn every few milliseconds, so one that fits runs well within
- * this. */
+/*
+ * The kernel gives each group a turn every few milliseconds, so one that fits runs well within
+ * this.
+ */
 #define RUN_WAIT_USEC (200 * USEC_PER_MSEC)
 
 enum fit {
@@ -206,8 +208,10 @@ static int add_trials(struct probe *probe)
 		struct evgroup *group;
 		int cpu = CPU_ANY;
 
-		/* Even disabled, a breakpoint takes one of four places, and a uprobe is slow to
-		 * close. */
+		/*
+		 * Even disabled, a breakpoint takes one of four places, and a uprobe is slow to
+		 * close.
+		 */
 		if (kind == EVENT_BREAKPOINT || kind == EVENT_UPROBE ||
 		    (!tasks && trial_cpu(probe->engine, part->part, &cpu) < 0))
 			continue;

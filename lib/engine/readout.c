@@ -9,7 +9,8 @@ void readout_clear(struct readout *readout)
 	*readout = (struct readout){ 0 };
 }
 
-/* Listed targets, unlike those of a glob, are all that the set has: with none open it has failed.
+/*
+ * Listed targets, unlike those of a glob, are all that the set has: with none open it has failed.
  */
 static bool lacks_room(const struct engine *engine)
 {

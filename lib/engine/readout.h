@@ -25,7 +25,8 @@ int readout_peek(struct readout *readout, struct engine *engine, uint64_t now_us
 /* Whether there are new events, which need an interval that begins after they were opened. */
 bool readout_has_fresh(const struct engine *engine);
 
-/* Such an interval has begun. If it is the set's first, all that was collected before is forgotten.
+/*
+ * Such an interval has begun. If it is the set's first, all that was collected before is forgotten.
  */
 void readout_begin(struct engine *engine, bool first);
 

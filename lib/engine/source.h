@@ -26,7 +26,8 @@ struct source_key {
 struct source {
 	struct engine *engine;
 	struct source_key key;
-	/* Both NULL for the machine, and for a restored source until its target has appeared again.
+	/*
+	 * Both NULL for the machine, and for a restored source until its target has appeared again.
 	 */
 	struct watch *watch;
 	struct target *target;

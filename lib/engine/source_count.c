@@ -23,7 +23,8 @@ static bool may_rest(const struct pass *pass, const struct evgroup *group)
 	return group->hardware || pass->plan->rotating;
 }
 
-/* A software group has no cause not to run, but if the kernel says that it did not, that is no 0.
+/*
+ * A software group has no cause not to run, but if the kernel says that it did not, that is no 0.
  */
 static void add_unscaled(struct tally *tally, struct counts span)
 {

@@ -174,7 +174,8 @@ static int add_clock(struct gaps *gaps, struct evlist *evlist)
 	return clock ? add_extra(clock, &dummy, TAG_CLOCK) : -ENOMEM;
 }
 
-/* A uprobe is never on a process source: inherited, it makes the target's fork() fail with EFAULT.
+/*
+ * A uprobe is never on a process source: inherited, it makes the target's fork() fail with EFAULT.
  */
 static void set_task_flags(const struct source *source, struct evlist *evlist)
 {

@@ -139,8 +139,10 @@ static bool has_fds(const struct evsel *evsel, struct fdbag *fds)
 	return true;
 }
 
-/* Keeps the members that are still wanted, and their leader even if it is not. Returns whether any
- * is. */
+/*
+ * Keeps the members that are still wanted, and their leader even if it is not. Returns whether any
+ * is.
+ */
 static bool adopt(struct source *source, struct evgroup *group, struct fdbag *fds)
 {
 	struct engine *engine = source->engine;

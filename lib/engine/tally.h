@@ -10,8 +10,10 @@ struct tally {
 	uint64_t total;
 
 	uint64_t raw;
-	/* The estimate for the rest of this interval, and for earlier ones that had no measure at
-	 * all. */
+	/*
+	 * The estimate for the rest of this interval, and for earlier ones that had no measure at
+	 * all.
+	 */
 	uint64_t extra;
 	uint64_t late;
 	/* Nanoseconds, of counters that may run for only part of the time. */

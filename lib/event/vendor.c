@@ -134,7 +134,8 @@ static int encode(const struct vendor *vendor, const char *name, struct perf_eve
 
 	if (r != PFM_SUCCESS)
 		return r;
-	/* For a PMU that is not in sysfs it may name the CPU's, which would count something else.
+	/*
+	 * For a PMU that is not in sysfs it may name the CPU's, which would count something else.
 	 */
 	if (out.attr.type == PERF_TYPE_RAW && is_uncore(vendor, argument.idx))
 		return PFM_ERR_NOTSUPP;

@@ -252,7 +252,7 @@ void alerts_save(const struct alerts *alerts, struct buffer *out)
 
 /* Resolves what fired on rows that are not in the sample, and under rules that are no more. */
 static HOT void sweep(struct alerts *alerts, const struct sample *sample,
-                  const struct listener *listener)
+                      const struct listener *listener)
 {
 	bool same_epoch = strcmp(alerts->epoch, sample->layout->epoch) == 0;
 	struct alert_row *row, *next;
@@ -316,7 +316,7 @@ static void judge_row(struct alerts *alerts, const struct sample *sample,
 }
 
 HOT void alerts_judge(struct alerts *alerts, const struct sample *sample, alert_fn changed,
-                  void *userdata)
+                      void *userdata)
 {
 	const struct listener listener = { changed, userdata, sample->time_usec };
 

@@ -174,7 +174,8 @@ static void end_idle_run(struct buffer *out, size_t *n_idle)
 		add_step(out, STEP_IDLE, TAKE(*n_idle, 0));
 }
 
-/* A whole record matches rows up like any other, so as to keep their memory, but tells them anew.
+/*
+ * A whole record matches rows up like any other, so as to keep their memory, but tells them anew.
  */
 static int add_rows(struct record_writer *writer, const struct sample *sample, bool whole)
 {

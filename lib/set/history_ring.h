@@ -36,7 +36,8 @@ struct history_ring {
 	uint32_t *page_table;
 	char *pages;
 
-	/* What is kept: the blocks from first_block, and the bytes from tail, up to the other two.
+	/*
+	 * What is kept: the blocks from first_block, and the bytes from tail, up to the other two.
 	 */
 	uint64_t first_block, end_block;
 	uint64_t tail, head;

@@ -47,7 +47,8 @@ struct merge {
 	size_t metrics_capacity;
 	struct buffer strings;
 
-	/* Open addressing by serial, holding a row's index + 1. uthash would allocate in each span.
+	/*
+	 * Open addressing by serial, holding a row's index + 1. uthash would allocate in each span.
 	 */
 	uint32_t *slots;
 	size_t n_slots;

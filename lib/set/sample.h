@@ -10,7 +10,8 @@ struct sample_row {
 	const char *name;
 	/* 0 if the row has none. */
 	uint64_t id;
-	/* Never reused within an epoch, unlike a key. Rows keep their order from sample to sample.
+	/*
+	 * Never reused within an epoch, unlike a key. Rows keep their order from sample to sample.
 	 */
 	uint64_t serial;
 	bool gone;

@@ -4,8 +4,10 @@
 
 #include "base/number.h"
 
-/* The most that a value or a metric takes besides its name, and a row or sample besides its
- * strings. */
+/*
+ * The most that a value or a metric takes besides its name, and a row or sample besides its
+ * strings.
+ */
 #define VALUE_ROOM 144
 #define FRAME_ROOM 256
 /* What a byte of a string can become. */
@@ -88,7 +90,8 @@ static char *put_share(char *out, float share)
 	return PUT(out, "0.") + 6;
 }
 
-/* Each member is written with a comma behind it; this turns the last one into the closing bracket.
+/*
+ * Each member is written with a comma behind it; this turns the last one into the closing bracket.
  */
 static char *close_with(char *out, char bracket)
 {
@@ -128,7 +131,8 @@ static char *put_metrics(char *out, const struct sample_encoder *encoder, const 
 	return close_with(out, '}');
 }
 
-static HOT char *put_row(char *out, const struct sample_encoder *encoder, const struct sample_row *row)
+static HOT char *put_row(char *out, const struct sample_encoder *encoder,
+                         const struct sample_row *row)
 {
 	out = put_string(PUT(out, "{\"key\":"), row->key);
 	if (row->id)
@@ -161,8 +165,8 @@ static char *put_head(char *out, const struct sample *sample)
 	return PUT(out, ",\"rows\":[");
 }
 
-HOT void sample_encode(struct sample_encoder *encoder, const struct sample *sample, size_t max_bytes,
-                   struct buffer *out)
+HOT void sample_encode(struct sample_encoder *encoder, const struct sample *sample,
+                       size_t max_bytes, struct buffer *out)
 {
 	struct layout *layout = sample->layout;
 	size_t start = out->size, n_rows = 0, omitted, row_room;

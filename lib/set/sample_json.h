@@ -1,4 +1,5 @@
-/* The one JSON writer that is not jansson: it runs on every tick, and allocates nothing once warm.
+/*
+ * The one JSON writer that is not jansson: it runs on every tick, and allocates nothing once warm.
  */
 #pragma once
 

@@ -24,8 +24,10 @@ struct set {
 	bool enabled;
 
 	uint64_t seq;
-	/* On the monotonic clock: when this interval began, 0 before the first, and when it is to
-	 * end. */
+	/*
+	 * On the monotonic clock: when this interval began, 0 before the first, and when it is to
+	 * end.
+	 */
 	uint64_t since_usec;
 	uint64_t deadline_usec;
 	/* Periods that passed before the timer was set are not the loop's lateness. */

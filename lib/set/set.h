@@ -36,8 +36,10 @@ void set_start(struct set *set, bool paused);
 void set_free(struct set *set);
 DEFINE_AUTO(set, set_free)
 
-/* For a set whose successor is about to start: lets go of the counters that it took, as it lends
- * them. */
+/*
+ * For a set whose successor is about to start: lets go of the counters that it took, as it lends
+ * them.
+ */
 void set_disown_fds(struct set *set, struct fdbag *successor_fds);
 
 /* Brings what set_save() will write up to date. No sample is the different for it. */

@@ -22,7 +22,8 @@ static void unescape(char *text)
 	*out = '\0';
 }
 
-/* The mount point in a line, if cgroup2 can be reached there; and whether it shows the whole tree.
+/*
+ * The mount point in a line, if cgroup2 can be reached there; and whether it shows the whole tree.
  */
 static const char *parse_line(char *line, bool *whole)
 {

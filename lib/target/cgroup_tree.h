@@ -39,7 +39,8 @@ struct cgroup_tree {
 	struct cgroup *news;
 };
 
-/* Says what is at a path now: the cgroup with that id, or for 0, nothing. parent is NULL for ".".
+/*
+ * Says what is at a path now: the cgroup with that id, or for 0, nothing. parent is NULL for ".".
  */
 int cgroup_tree_set(struct cgroup_tree *tree, struct cgroup *parent, const char *path, uint64_t id);
 

@@ -1,8 +1,7 @@
 /*
  * Globs on cgroup paths, unit names and command names: `*` and `?` stop at a slash, `**` crosses
- * it,
- * `[a-z]` and `[!a-z]` are classes, and a backslash is itself. fnmatch() has no `**`, and cannot
- * say whether it is worth looking below a directory.
+ * it, `[a-z]` and `[!a-z]` are classes, and a backslash is itself. fnmatch() has no `**`, and
+ * cannot say whether it is worth looking below a directory.
  */
 #pragma once
 

@@ -6,7 +6,8 @@
 #include "base/hash.h"
 #include "target/census.h"
 
-/* Between scans without the connector, and at least between those that a death or a loss asks for.
+/*
+ * Between scans without the connector, and at least between those that a death or a loss asks for.
  */
 #define POLL_USEC (150 * USEC_PER_MSEC)
 #define HURRIED_USEC (30 * USEC_PER_MSEC)

@@ -8,7 +8,8 @@
 /* Returns a non-blocking fd. */
 int netlink_open(int protocol, unsigned groups);
 
-/* Has the kernel drop what the program refuses, so that it wakes nobody. Replaces any earlier one.
+/*
+ * Has the kernel drop what the program refuses, so that it wakes nobody. Replaces any earlier one.
  */
 int netlink_filter(int fd, const struct sock_filter *program, size_t length);
 

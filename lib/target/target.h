@@ -12,7 +12,8 @@ enum target_kind {
 	TARGET_THREAD,
 };
 
-/* Tells a target from any other since boot, across a restart too. It has no padding: hash it whole.
+/*
+ * Tells a target from any other since boot, across a restart too. It has no padding: hash it whole.
  */
 struct target_id {
 	uint64_t kind;
@@ -25,7 +26,8 @@ struct target_id {
 
 struct target {
 	struct target_id id;
-	/* Of a cgroup: raw bytes, relative to the mount, with no leading slash; "." for the root.
+	/*
+	 * Of a cgroup: raw bytes, relative to the mount, with no leading slash; "." for the root.
 	 */
 	char *path;
 	/* Of a task: its command name, raw bytes. */

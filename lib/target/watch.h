@@ -23,7 +23,8 @@ enum watch_mode {
 	 * all of its heirs have.
 	 */
 	WATCH_OUTERMOST,
-	/* Every matching cgroup; or every matching process and later descendant, each for itself.
+	/*
+	 * Every matching cgroup; or every matching process and later descendant, each for itself.
 	 */
 	WATCH_EACH,
 	/* Every thread of those processes. `tid` gives the listed threads alone, in any mode. */

@@ -112,7 +112,7 @@ void varlink_call_exceeded(struct varlink_call *call, const char *limit, uint64_
 }
 
 static HOT void deliver_within_limits(struct varlink_call *call, const struct buffer *message,
-                                  bool continues)
+                                      bool continues)
 {
 	if (message->size > VARLINK_MAX_REPLY_BYTES)
 		varlink_call_exceeded(call, "replyBytes", VARLINK_MAX_REPLY_BYTES);

@@ -20,7 +20,8 @@ struct varlink_quota {
 	/* A user past either of these is slowed down, never refused. */
 	unsigned user_requests_per_second;
 	unsigned user_loop_percent;
-	/* Replies that are pushed as things happen. Past these, an unprivileged user misses some.
+	/*
+	 * Replies that are pushed as things happen. Past these, an unprivileged user misses some.
 	 */
 	unsigned user_pushes_per_second;
 	uint64_t user_pushed_bytes_per_second;

@@ -99,7 +99,8 @@ def rotation():
     """4 events on 1 slot, 5 ms turns, a burst every 20 ms, 30 s"""
     bursts, calls = 1500, 5000
     with Workload() as task:
-        events = "".join(f"event.{name} = {GETPPID} if common_pid == {task.pid}\n" for name in "abcd")
+        events = "".join(f"event.{name} = {GETPPID} if common_pid == {task.pid}\n"
+                         for name in "abcd")
         rest = f"{events}slots = 1\nrotate = 5ms\n"
         with Daemon(f"[set machine]\n{rest}[set process]\npid = {task.pid}\n{rest}") as daemon:
             for _ in range(3):

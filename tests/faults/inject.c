@@ -1,6 +1,7 @@
 /*
- * Linked into a copy of the daemon, this stands between it and each call that acquires something. The
- * test shares a page with it, named by $COUNTERD_FAULTS, to count such calls and to make one fail.
+ * Linked into a copy of the daemon, this stands between it and each call that acquires something.
+ * The test shares a page with it, named by $COUNTERD_FAULTS, to count such calls and to make one
+ * fail.
  */
 #include <dirent.h>
 #include <errno.h>

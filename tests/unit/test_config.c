@@ -407,7 +407,8 @@ static void test_all_mistakes_are_reported_in_order(UNUSED void **state)
 
 static void test_targets_rows_and_engines(UNUSED void **state)
 {
-	/* For each `by`: 'p' or 'b' where only that engine serves it, '2' for both, '.' for none.
+	/*
+	 * For each `by`: 'p' or 'b' where only that engine serves it, '2' for both, '.' for none.
 	 */
 	static const char *const table[][2] = {
 		{ "", "ppppp2bb" },         { "cgroup = a", "22...2.." },

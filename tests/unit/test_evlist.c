@@ -26,7 +26,8 @@ static const struct perf_event_attr unknown = { .type = PERF_TYPE_SOFTWARE,
 	                                        .config = 9999,
 	                                        .exclude_kernel = 1 };
 
-/* The faults that each member sees, when this thread makes PAGES. The first round warms the code.
+/*
+ * The faults that each member sees, when this thread makes PAGES. The first round warms the code.
  */
 static void expect_faults(struct evlist *evlist, uint64_t expected)
 {

@@ -105,7 +105,8 @@ static __always_inline void begin_task_slice(struct ledger_cpu *cpu, struct task
 	header = row >= 0 ? row_cell(row, 0) : NULL;
 	if (!header)
 		return;
-	/* The threads of an exiting process each end its row, and the last one has the last word.
+	/*
+	 * The threads of an exiting process each end its row, and the last one has the last word.
 	 */
 	if (header->ended)
 		header->ended = 0;

@@ -9,7 +9,8 @@
 
 struct growth;
 
-/* For one more block of n_rows, unless that is 0, and n_planes in every block. -ENOSPC at the end.
+/*
+ * For one more block of n_rows, unless that is 0, and n_planes in every block. -ENOSPC at the end.
  */
 int growth_new(const struct ledger *ledger, size_t n_rows, unsigned n_planes, struct growth **ret);
 void growth_free(struct growth *growth);

@@ -37,8 +37,10 @@ struct wiring {
 	struct place *places;
 	size_t n_places;
 	unsigned n_marks;
-	/* Where the ledger has no times: the machine's, since the last commit, stand in for a
-	 * row's. */
+	/*
+	 * Where the ledger has no times: the machine's, since the last commit, stand in for a
+	 * row's.
+	 */
 	struct row *machine;
 };
 
