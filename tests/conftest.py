@@ -16,8 +16,10 @@ REQUIREMENTS = {
 }
 
 
-def pytest_configure():
+def pytest_configure(config):
     machine.enter_namespace()
+    if machine.in_guest():
+        config.held_events = machine.hold_static_keys()
 
 
 def guest_only(item):

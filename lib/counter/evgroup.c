@@ -110,10 +110,10 @@ static bool refuse(struct evgroup *group, struct evsel *evsel, int error)
 }
 
 /* These three return -ERESTART when the leader was refused, and the next must take its place. */
-static int open_members(struct evgroup *group, size_t index, int target, bool cgroup)
+static int open_members(struct evgroup *group, size_t index, int cpu, int target, bool cgroup)
 {
 	struct evsel *leader = group->members, *evsel, *next;
-	int cpu = evgroup_cpu_of(group, index), leader_fd = -1;
+	int leader_fd = -1;
 
 	DL_FOREACH_SAFE (group->members, evsel, next) {
 		int r = evsel_open_slot(evsel, index, cpu, target, cgroup, leader_fd);
@@ -157,17 +157,19 @@ static int set_filters(struct evgroup *group)
 /* A whole group at a time, which leaves a thread the least room to fork with half of one. */
 static int open_slots(struct evgroup *group, const struct thread_map *threads, int cgroup_fd)
 {
+	struct evsel *leader = group->members;
+	size_t n_slots = group->cpus->count * threads->count;
 	int r = prepare(group, threads->count);
 
-	for (size_t i = 0; r == 0 && i < xyarray_count(group->members->slots); i++)
-		r = open_members(group, i,
+	for (size_t i = 0; r == 0 && i < n_slots; i++)
+		r = open_members(group, i, group->cpus->cpus[i / threads->count],
 		                 cgroup_fd >= 0 ? cgroup_fd : threads->tids[i % threads->count],
 		                 cgroup_fd >= 0);
 	if (r < 0)
 		return r;
 	/* ENODEV on every CPU is not about CPUs. */
-	if (evsel_n_open(group->members) == 0 && !cpu_map_has(group->cpus, CPU_ANY))
-		return refuse(group, group->members, -ENODEV) ? -ERESTART : -ENODEV;
+	if (evsel_n_open(leader) == 0 && !cpu_map_has(group->cpus, CPU_ANY))
+		return refuse(group, leader, -ENODEV) ? -ERESTART : -ENODEV;
 	return set_filters(group);
 }
 
@@ -195,18 +197,14 @@ int evgroup_set_enabled(struct evgroup *group, bool enabled)
 	return r;
 }
 
-/* Returns how many members the reading holds, or a negative errno. */
-static ssize_t read_leader(const struct evgroup *group, struct slot *slot,
-                           struct group_reading *reading)
+/* Returns how many members the reading holds, which is none if it failed, or -ENODATA. */
+static ssize_t read_together(int fd, struct group_reading *reading)
 {
-	ssize_t n;
+	ssize_t n = read(fd, reading, sizeof(*reading));
 
-	if (!group->read_together)
-		return slot_read(slot);
-	n = read(slot->item.fd, reading, sizeof(*reading));
-	if (n <= 0)
-		return n < 0 ? -errno : -ENODATA;
-	return (ssize_t)reading->count;
+	if (n < 0)
+		return 0;
+	return n > 0 ? (ssize_t)reading->count : -ENODATA;
 }
 
 static HOT bool read_slots(const struct evgroup *group, size_t index)
@@ -222,7 +220,7 @@ static HOT bool read_slots(const struct evgroup *group, size_t index)
 		__builtin_prefetch(evsel_slot(evsel, index), 1);
 		__builtin_prefetch(&evsel_slot(evsel, index)->owed, 1);
 	}
-	count = read_leader(group, leader, &reading);
+	count = group->read_together ? read_together(leader->item.fd, &reading) : slot_read(leader);
 	if (count == -ENODATA)
 		return false;
 
@@ -233,9 +231,10 @@ static HOT bool read_slots(const struct evgroup *group, size_t index)
 		if (slot->item.fd < 0)
 			continue;
 		/* The reading may still hold members that we have let go of. */
-		while (found < count && reading.members[found].id != slot->id)
+		while (group->read_together && found < count &&
+		       reading.members[found].id != slot->id)
 			found++;
-		if (found < count) {
+		if (group->read_together && found < count) {
 			slot->now = (struct counts){ .value = reading.members[found].value,
 				                     .enabled = reading.enabled,
 				                     .running = reading.running };

@@ -54,8 +54,3 @@ int evgroup_set_enabled(struct evgroup *group, bool enabled);
 
 /* Updates `now` in every open slot that can be read, and revives an evicted group. */
 void evgroup_read(struct evgroup *group);
-
-static inline int evgroup_cpu_of(const struct evgroup *group, size_t slot_index)
-{
-	return group->cpus->cpus[slot_index / group->members->slots->n_y];
-}

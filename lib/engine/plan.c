@@ -49,15 +49,15 @@ static bool is_unplaced(const struct column *column)
 }
 
 /* A group with nothing to schedule is as well served by the automatic one. */
-static void place_groups(struct plan *plan)
+static void place_groups(struct plan *plan, const struct event_spec *events)
 {
 	for (size_t first = 0, end; first < plan->n_columns; first = end) {
-		const struct event_spec *leader = plan->columns[first].event;
+		const struct event_spec *leader = &events[first];
 		bool binds = false;
 		size_t unit;
 
 		for (end = first; end < plan->n_columns; end++) {
-			const struct event_spec *event = plan->columns[end].event;
+			const struct event_spec *event = &events[end];
 
 			if (event->group != leader->group)
 				break;
@@ -204,7 +204,7 @@ int plan_init(struct plan *plan, const struct set_config *config)
 		n_parts += config->events.events[i].n_parts;
 		n_countable += has_parts(&config->events.events[i]);
 	}
-	plan->rotating = config->slots > 0 && n_countable > config->slots;
+	*plan = (struct plan){ .rotating = config->slots > 0 && n_countable > config->slots };
 	plan->columns = calloc(n_columns + 1, sizeof(*plan->columns));
 	plan->units = calloc(n_columns + 1, sizeof(*plan->units));
 	plan->parts = calloc(n_parts + 1, sizeof(*plan->parts));
@@ -217,7 +217,7 @@ int plan_init(struct plan *plan, const struct set_config *config)
 			return -ENOMEM;
 	}
 
-	place_groups(plan);
+	place_groups(plan, config->events.events);
 	for (size_t i = 0; i < config->n_metrics; i++)
 		place_metric(plan, config->metrics[i].expr,
 		             plan->rotating ? config->slots : METRIC_GROUP_LIMIT);

@@ -37,4 +37,4 @@ bool readout_failure(const struct engine *engine, struct error *why, struct orig
 void readout_note(const struct engine *engine, struct error *note);
 
 /* Why a column is not counting now, or REASON_NONE; and a sentence on it, or NULL. */
-enum reason readout_column(const struct engine *engine, size_t column, const char **ret_note);
+enum reason readout_column(const struct engine *engine, size_t index, const char **ret_note);

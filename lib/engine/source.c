@@ -38,7 +38,7 @@ static void stop_being_awaited(struct source *source)
 		engine_release(source->engine);
 }
 
-static void remove_evlist(struct source *source, struct evlist *evlist)
+void source_remove_evlist(struct source *source, struct evlist *evlist)
 {
 	DL_DELETE(source->evlists, evlist);
 	evlist_free(evlist);
@@ -53,7 +53,7 @@ void source_free(struct source *source)
 	if (source->borrowed)
 		source_disown_fds(source, NULL);
 	while (source->evlists)
-		remove_evlist(source, source->evlists);
+		source_remove_evlist(source, source->evlists);
 	recount_fds(source);
 	DL_DELETE(source->engine->sources, source);
 	free(source);
@@ -91,7 +91,7 @@ static void prune(struct source *source)
 				evlist_remove_group(evlist, group);
 		}
 		if (!needed)
-			remove_evlist(source, evlist);
+			source_remove_evlist(source, evlist);
 	}
 	recount_fds(source);
 }
@@ -310,15 +310,16 @@ void source_retry(struct source *source)
  */
 static void find_frozen(struct evgroup *group, bool *frozen)
 {
-	uint64_t before[group->cpus->count];
+	size_t n_cpus = group->cpus->count;
+	uint64_t before[n_cpus];
 
 	if (!group->enabled || group->interrupted || group->members->attr.pinned)
 		return;
 	evgroup_read(group);
-	for (size_t i = 0; i < group->cpus->count; i++)
+	for (size_t i = 0; i < n_cpus; i++)
 		before[i] = evsel_slot(group->members, i)->now.enabled;
 	evgroup_read(group);
-	for (size_t i = 0; i < group->cpus->count; i++) {
+	for (size_t i = 0; i < n_cpus; i++) {
 		const struct slot *slot = evsel_slot(group->members, i);
 
 		frozen[group->cpus->cpus[i]] |=

@@ -79,6 +79,9 @@ void source_reconcile(struct source *source);
 /* Collects, and closes the counters of a column and a CPU; -1 for either means all. */
 void source_close(struct source *source, int column, int cpu);
 
+/* Closes and frees one, with nothing collected. */
+void source_remove_evlist(struct source *source, struct evlist *evlist);
+
 /* Starts or stops, as `enable` says, those of its groups that need it. */
 int source_apply(struct source *source, bool enable);
 

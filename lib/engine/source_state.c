@@ -225,10 +225,8 @@ static int load_evlist(struct source *source, struct restore *restore)
 		if (r < 0)
 			return r;
 	}
-	if (!evlist->groups) {
-		DL_DELETE(source->evlists, evlist);
-		evlist_free(evlist);
-	}
+	if (!evlist->groups)
+		source_remove_evlist(source, evlist);
 	return 0;
 }
 

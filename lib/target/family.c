@@ -46,6 +46,7 @@ struct process *families_add(struct families *families, const struct proc_stat *
 void families_forget(struct families *families, struct process *process)
 {
 	if (TAKE(process->in_table, false))
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the table
 		HASH_DELETE(hh, families->by_pid, process);
 }
 
@@ -81,6 +82,7 @@ void families_move(struct families *families, struct process *process, struct pr
 {
 	struct process **list = list_of(families, process);
 
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): utlist's links are consistent
 	DL_DELETE(*list, process);
 	process->head = head;
 	list = list_of(families, process);

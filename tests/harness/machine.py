@@ -17,6 +17,7 @@ TRACEFS = Path("/sys/kernel/tracing")
 CLONE_NEWNS = 0x20000
 MS_RDONLY, MS_REMOUNT, MS_BIND, MS_REC, MS_PRIVATE = 1, 32, 4096, 16384, 1 << 18
 MNT_DETACH = 2
+PERF_FLAG_FD_CLOEXEC = 8
 SYS_PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -89,14 +90,31 @@ def cgroup2_mount():
     return None
 
 
+def _open_event(kind, config, flags, pid=0, cpu=-1):
+    times_enabled_and_running = 3
+    attr = struct.pack("IIQQQQQ", kind, 64, config, 0, 0, times_enabled_and_running, flags)
+    fd = libc.syscall(SYS_PERF_EVENT_OPEN[platform.machine()], attr.ljust(64, b"\0"), pid, cpu, -1,
+                      PERF_FLAG_FD_CLOEXEC)
+    return open(fd, "rb", buffering=0) if fd >= 0 else None
+
+
 def open_instructions(pid=0, cpu=-1, pinned=False):
     """Takes a hardware counter for instructions:u as another tool would. A file, or None."""
-    exclude_kernel_and_hv, pin = 0b1100000, 0b100
-    times_enabled_and_running = 3
-    attr = struct.pack("IIQQQQQ", 0, 64, 1, 0, 0, times_enabled_and_running,
-                       exclude_kernel_and_hv | (pin if pinned else 0)).ljust(64, b"\0")
-    fd = libc.syscall(SYS_PERF_EVENT_OPEN[platform.machine()], attr, pid, cpu, -1, 0)
-    return open(fd, "rb", buffering=0) if fd >= 0 else None
+    hardware, instructions, exclude_kernel_and_hv, pin = 0, 1, 0b1100000, 0b100
+    return _open_event(hardware, instructions, exclude_kernel_and_hv | (pin if pinned else 0),
+                       pid, cpu)
+
+
+def hold_static_keys():
+    """Opens stopped events that keep the kernel's counting code patched in. Returns their files.
+
+    Otherwise each daemon's start and end rewrite kernel text, and under QEMU 7.2 with two CPUs a
+    task's or cgroup's counter then sometimes never counts.
+    """
+    software, tracepoint, stopped = 1, 2, 1
+    getppid = int((TRACEFS / "events/syscalls/sys_enter_getppid/id").read_text())
+    return [_open_event(kind, config, stopped)
+            for kind, config in [(tracepoint, getppid), *((software, n) for n in range(2, 7))]]
 
 
 def lacks_root():

@@ -29,7 +29,7 @@ def wait_until_seen(counterd, name, task, key="all"):
 
     assert counterd.sets()[name]["state"] != "failed"
     task.pin(1)
-    wait_for(seen, "CPU 1 to be counted")
+    wait_for(seen, lambda: f"CPU 1 to be counted: {counterd.read(name)} {counterd.sets()}")
     return counterd.total(name, GETPPID, key)
 
 
