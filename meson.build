@@ -27,8 +27,8 @@ add_project_arguments(
 )
 add_project_link_arguments('-Wl,--gc-sections', language: 'c')
 
-dep_event = dependency('libevent_core', version: '>= 2.1')
-dep_http = dependency('libevent_extra', version: '>= 2.1')
+dep_event = dependency('libevent_core', version: '>= 2.1.12')
+dep_http = dependency('libevent_extra', version: '>= 2.1.12')
 dep_jansson = dependency('jansson', version: '>= 2.13')
 dep_systemd = dependency('libsystemd', version: '>= 246')
 dep_threads = dependency('threads')

@@ -132,6 +132,10 @@ static int run(const struct arguments *arguments, struct error *error)
 	const char *socket_path = listen_fd < 0 ? arguments->socket : NULL;
 	int r;
 
+	if (listen_fd < 0 && listen_fd != -ENOENT)
+		return error_set(error, listen_fd,
+		                 "the socket unit must pass exactly one listening unix socket "
+		                 "named varlink");
 	r = load_config(arguments->config, &config, error);
 	if (r == 0 && socket_path)
 		r = listen_fd = api_listen(socket_path, error);

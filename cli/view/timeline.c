@@ -43,7 +43,8 @@ void timeline_clear(struct timeline *timeline)
 	*timeline = (struct timeline){ 0 };
 }
 
-size_t timeline_find(const struct timeline *timeline, const char *name, bool is_metric)
+/* The index of a track, or n_tracks. */
+static size_t timeline_find(const struct timeline *timeline, const char *name, bool is_metric)
 {
 	size_t i = 0;
 

@@ -84,9 +84,6 @@ int timeline_add(struct timeline *timeline, const struct catalog_set *set,
 /* Frees the rows that the last sample lacked, and some of what is older than keep_usec. */
 void timeline_trim(struct timeline *timeline, uint64_t keep_usec);
 
-/* The index of a track, or n_tracks. */
-size_t timeline_find(const struct timeline *timeline, const char *name, bool is_metric);
-
 /* Never NULL: a series that was never measured is empty. */
 const struct series *trace_series(const struct trace *trace, size_t track);
 

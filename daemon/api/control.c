@@ -98,7 +98,7 @@ static void on_reloaded(struct reload_request *request, const struct reload_resu
 		                             describe_names(result->changed), "removed",
 		                             describe_names(result->removed)),
 		                   false);
-	else if (result->problems.count > 0)
+	else if (result->problems.count > 0 && result->error != -ENOMEM)
 		varlink_call_error(reload->call, API_ERROR("InvalidConfig"),
 		                   describe_problems(&result->problems));
 	else

@@ -77,7 +77,7 @@ static void write_task(const struct place *place)
 {
 	if (place->layout->by != BY_PROCESS && place->layout->by != BY_THREAD)
 		return;
-	start(place, "comm", place->row->name);
+	start(place, "name", place->row->name);
 	exposition_integer(place->out, 1);
 }
 

@@ -29,7 +29,7 @@ void counterd_reply_free(struct counterd_reply *reply)
 int client_reply_parse(const char *text, size_t size, struct counterd_reply **ret)
 {
 	AUTO(counterd_reply) reply = calloc(1, sizeof(*reply) + size + 1);
-	json_t *parameters, *sample;
+	json_t *error, *continues, *parameters, *sample;
 	json_error_t problem;
 
 	if (!reply)
@@ -38,9 +38,17 @@ int client_reply_parse(const char *text, size_t size, struct counterd_reply **re
 	reply->root = json_loadb(text, size, 0, &problem);
 	if (!reply->root)
 		return json_error_code(&problem) == json_error_out_of_memory ? -ENOMEM : -EBADMSG;
-	if (json_unpack(reply->root, "{s?s, s?b}", "error", &reply->error, "continues",
-	                &reply->continues) < 0)
+	if (!json_is_object(reply->root))
 		return -EBADMSG;
+
+	/* To Varlink, a null member is an absent one. */
+	error = json_object_get(reply->root, "error");
+	continues = json_object_get(reply->root, "continues");
+	if ((error && !json_is_null(error) && !json_is_string(error)) ||
+	    (continues && !json_is_null(continues) && !json_is_boolean(continues)))
+		return -EBADMSG;
+	reply->error = json_string_value(error);
+	reply->continues = json_is_true(continues);
 
 	parameters = json_object_get(reply->root, "parameters");
 	reply->skipped = json_integer_value(json_object_get(parameters, "skipped"));

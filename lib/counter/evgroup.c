@@ -2,16 +2,12 @@
 
 #include "base/hash.h"
 
-#define READ_TOGETHER (PERF_FORMAT_GROUP | PERF_FORMAT_ID)
-
+/* The values come in the order that the members were opened. */
 struct group_reading {
 	uint64_t count;
 	uint64_t enabled;
 	uint64_t running;
-	struct {
-		uint64_t value;
-		uint64_t id;
-	} members[EVGROUP_LIMIT];
+	uint64_t values[EVGROUP_LIMIT];
 };
 
 struct evgroup *evgroup_new(const int *cpus, size_t n_cpus)
@@ -76,7 +72,9 @@ static int prepare(struct evgroup *group, size_t n_threads)
 			return r;
 		if (evsel == group->members) {
 			evsel->attr.disabled = 1;
-			evsel->attr.read_format |= group->read_together ? READ_TOGETHER : 0;
+			evsel->attr.pinned |= group->pinned;
+			evsel->attr.exclusive |= group->exclusive;
+			evsel->attr.read_format |= group->read_together ? PERF_FORMAT_GROUP : 0;
 		} else {
 			evsel->attr.disabled = evsel->attr.pinned = evsel->attr.exclusive = 0;
 		}
@@ -100,7 +98,7 @@ static bool is_invalid_alone(struct evsel *evsel, size_t index, int cpu, int tar
 static bool refuse(struct evgroup *group, struct evsel *evsel, int error)
 {
 	if (!evsel->optional || error == -EMFILE || error == -ENFILE || error == -ENOMEM ||
-	    error == -EAGAIN || error == -EINTR)
+	    error == -EAGAIN)
 		return false;
 	evsel_close(evsel, NULL);
 	evsel->error = error;
@@ -197,57 +195,60 @@ int evgroup_set_enabled(struct evgroup *group, bool enabled)
 	return r;
 }
 
-/* Returns how many members the reading holds, which is none if it failed, or -ENODATA. */
-static ssize_t read_together(int fd, struct group_reading *reading)
+static void read_members(const struct evgroup *group, size_t index)
 {
-	ssize_t n = read(fd, reading, sizeof(*reading));
-
-	if (n < 0)
-		return 0;
-	return n > 0 ? (ssize_t)reading->count : -ENODATA;
+	for (const struct evsel *evsel = group->members->next; evsel; evsel = evsel->next)
+		if (evsel_slot(evsel, index)->item.fd >= 0)
+			slot_read(evsel_slot(evsel, index));
 }
 
-static HOT bool read_slots(const struct evgroup *group, size_t index)
+/*
+ * Members' own fds serve whenever the group's reading does not match them: it fails with ECHILD
+ * while inheriting threads come and go, shrinks to the leader when its CPU goes offline, and still
+ * holds a member that we have let go of until its last close.
+ */
+static HOT int read_together(const struct evgroup *group, size_t index, struct slot *leader)
 {
-	struct slot *leader = evsel_slot(group->members, index);
+	const struct evsel *members = group->members->next, *evsel;
 	struct group_reading reading;
-	ssize_t count, at = 0;
+	const uint64_t *value = reading.values;
+	size_t count = 1;
+	ssize_t n;
 
-	if (leader->item.fd < 0)
-		return true;
 	/* The slots are cold, and can be on their way while the kernel works. */
-	for (const struct evsel *evsel = group->members->next; evsel; evsel = evsel->next) {
+	for (evsel = members; evsel; evsel = evsel->next) {
 		__builtin_prefetch(evsel_slot(evsel, index), 1);
 		__builtin_prefetch(&evsel_slot(evsel, index)->owed, 1);
 	}
-	count = group->read_together ? read_together(leader->item.fd, &reading) : slot_read(leader);
-	if (count == -ENODATA)
+	n = read(leader->item.fd, &reading, sizeof(reading));
+	if (n == 0)
+		return -ENODATA;
+	if (n > 0)
+		leader->now = (struct counts){ *value, reading.enabled, reading.running };
+	for (evsel = members; evsel; evsel = evsel->next)
+		count += evsel_slot(evsel, index)->item.fd >= 0;
+	if (n < 0 || reading.count != count)
+		return -ECHILD;
+	for (evsel = members; evsel; evsel = evsel->next)
+		if (evsel_slot(evsel, index)->item.fd >= 0)
+			evsel_slot(evsel, index)->now =
+			        (struct counts){ *++value, reading.enabled, reading.running };
+	return 0;
+}
+
+/* Returns false if the group has been evicted. */
+static HOT bool read_slots(const struct evgroup *group, size_t index)
+{
+	struct slot *leader = evsel_slot(group->members, index);
+	int r;
+
+	if (leader->item.fd < 0)
+		return true;
+	r = group->read_together ? read_together(group, index, leader) : slot_read(leader);
+	if (r == -ENODATA)
 		return false;
-
-	for (const struct evsel *evsel = group->members; evsel; evsel = evsel->next) {
-		struct slot *slot = evsel_slot(evsel, index);
-		ssize_t found = at;
-
-		if (slot->item.fd < 0)
-			continue;
-		/* The reading may still hold members that we have let go of. */
-		while (group->read_together && found < count &&
-		       reading.members[found].id != slot->id)
-			found++;
-		if (group->read_together && found < count) {
-			slot->now = (struct counts){ .value = reading.members[found].value,
-				                     .enabled = reading.enabled,
-				                     .running = reading.running };
-			at = found + 1;
-		} else if (slot != leader) {
-			/*
-			 * A group read fails with ECHILD while inheriting threads come and go, and
-			 * shrinks to the leader when its CPU goes offline. Members' own fds still
-			 * work.
-			 */
-			slot_read(slot);
-		}
-	}
+	if (r < 0 || !group->read_together)
+		read_members(group, index);
 	return true;
 }
 

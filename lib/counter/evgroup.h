@@ -11,8 +11,8 @@
 #include "counter/evsel.h"
 #include "counter/thread_map.h"
 
-/* A group read may return 16 KiB, which is 1,022 members. */
-#define EVGROUP_LIMIT 512
+/* Room for all of a set's events, and half of the 16 KiB that a group read may return. */
+#define EVGROUP_LIMIT 1025
 
 struct evgroup {
 	struct evsel *members;
@@ -23,6 +23,9 @@ struct evgroup {
 
 	/* Read all members through the leader, in one call a slot. */
 	bool read_together;
+	/* For whichever member comes to lead. */
+	bool pinned;
+	bool exclusive;
 	/* It takes hardware counters, so the kernel may run it for only part of the time. */
 	bool hardware;
 	bool enabled;

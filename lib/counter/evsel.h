@@ -10,7 +10,7 @@
 
 struct slot {
 	struct poller_item item;
-	/* The kernel's id for the event, which names it in a group read and across a restart. */
+	/* The kernel's id for the event, which names it across a restart. */
 	uint64_t id;
 	/* The last reading. */
 	struct counts now;

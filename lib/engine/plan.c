@@ -9,6 +9,8 @@
 
 #define NO_UNIT SIZE_MAX
 
+_Static_assert(EVENT_LIST_LIMIT < EVGROUP_LIMIT, "a group must hold all events and a leader");
+
 static bool has_parts(const struct event_spec *event)
 {
 	return !event->unavailable && event->n_parts > 0;
@@ -66,6 +68,7 @@ static void place_groups(struct plan *plan, const struct event_spec *events)
 		if (leader->group == 0 || !binds)
 			continue;
 		unit = new_unit(plan, leader->weak ? UNIT_LOOSE : UNIT_STRICT);
+		plan->units[unit].head = leader->n_parts > 0 ? &leader->parts[0].attr : NULL;
 		for (size_t i = first; i < end; i++)
 			if (is_unplaced(&plan->columns[i]))
 				join(plan, &plan->columns[i], unit);
@@ -129,7 +132,7 @@ static void place_rest(struct plan *plan)
 			join(plan, column, new_unit(plan, UNIT_LOOSE));
 			continue;
 		}
-		if (*automatic == NO_UNIT || plan->units[*automatic].size == EVGROUP_LIMIT - 1)
+		if (*automatic == NO_UNIT)
 			*automatic = new_unit(plan, UNIT_AUTOMATIC);
 		join(plan, column, *automatic);
 	}
@@ -210,12 +213,10 @@ int plan_init(struct plan *plan, const struct set_config *config)
 	plan->parts = calloc(n_parts + 1, sizeof(*plan->parts));
 	if (!plan->columns || !plan->units || !plan->parts)
 		return -ENOMEM;
-	while (plan->n_columns < n_columns) {
-		size_t i = plan->n_columns++;
-
+	plan->n_columns = n_columns;
+	for (size_t i = 0; i < n_columns; i++)
 		if (init_column(&plan->columns[i], &config->events.events[i]) < 0)
 			return -ENOMEM;
-	}
 
 	place_groups(plan, config->events.events);
 	for (size_t i = 0; i < config->n_metrics; i++)
@@ -270,6 +271,10 @@ struct evsel *plan_add_member(const struct plan *plan, size_t part, struct evgro
 	if (column->event->kind == EVENT_UPROBE) {
 		evsel->probe_path = column->event->probe_file;
 		evsel->attr.probe_offset = column->probe_offset;
+	}
+	if (plan->units[column->unit].head) {
+		group->pinned = plan->units[column->unit].head->pinned;
+		group->exclusive = plan->units[column->unit].head->exclusive;
 	}
 	group->hardware |= event_spec_needs_counter(column->event);
 	return evsel;

@@ -71,6 +71,8 @@ enum unit_kind {
 
 struct unit {
 	enum unit_kind kind;
+	/* Of a written group, its first event, whose :D and :e stand for all. May be NULL. */
+	const struct perf_event_attr *head;
 	unsigned size;
 	/* Members that need a hardware counter. */
 	unsigned n_counters;

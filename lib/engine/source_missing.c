@@ -159,7 +159,7 @@ static int add_clock(struct gaps *gaps, struct evlist *evlist)
 	size_t n_cpus = 0;
 
 	EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
-		needed |= evsel->attr.pinned;
+		needed |= evsel->attr.pinned || group->pinned;
 	if (!needed)
 		return 0;
 	for (size_t i = 0; i < gaps->n_cpus; i++) {

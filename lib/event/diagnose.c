@@ -135,6 +135,8 @@ static const char *explain_errno(const struct event_spec *event, const struct pe
 		return event->kind == EVENT_BREAKPOINT
 		               ? "no hardware breakpoint is free; most processors have four"
 		               : "the PMU has no counter free for this event";
+	case EINTR:
+		return "ftrace is using this probe, and perf events cannot share it";
 	case EBUSY:
 		return "another user holds the PMU exclusively";
 	case ENODEV:

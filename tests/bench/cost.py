@@ -35,7 +35,7 @@ def host_perfs():
 def host():
     """the machine by cpu, 8 events, every 10 ms"""
     results = compare({**ours("by = cpu\ninterval = 10ms"), "floor": partial(floor, 10),
-                       **host_perfs()}, cost_for(2))
+                       **host_perfs()}, cost_for(1), more=3)
     cost = results["counterd"][TICK]
     judge("times the floor", cost / results["floor"][TICK], at_most=1.3)
     judge("times less than perf stat", system_perf(results) / cost, at_least=6)
@@ -54,7 +54,7 @@ def threads():
     with process_of(500) as pid:
         results = compare({**ours(f"pid = {pid}\ninterval = 100ms"),
                            "floor": partial(floor, 100, os.listdir(f"/proc/{pid}/task")),
-                           **perf_stats(100, 1, "-p", pid)}, cost_for(2))
+                           **perf_stats(100, 1, "-p", pid)}, cost_for(1), more=2)
     judge("times less than perf stat", system_perf(results) / results["counterd"][TICK], at_least=3)
 
 

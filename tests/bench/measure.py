@@ -16,7 +16,7 @@ EVENTS = ("page-faults,context-switches,cpu-migrations,minor-faults,major-faults
           "alignment-faults,emulation-faults,task-clock")
 N_EVENTS = len(EVENTS.split(","))
 
-rounds = 5
+rounds = 3
 
 
 def cpu_usec(pid):
@@ -124,10 +124,10 @@ def perf_stats(interval_ms, n_rows, *arguments):
     return {name: functools.partial(start, command) for name, command in perfs().items()}
 
 
-def compare(subjects, take):
+def compare(subjects, take, more=1):
     """Starts each subject in turn, round after round, and prints the medians of take(subject)."""
     results = {name: [] for name in subjects}
-    for _ in range(rounds):
+    for _ in range(rounds * more):
         for name, start in subjects.items():
             with start() as subject:
                 results[name].append(take(subject))

@@ -59,7 +59,8 @@ def try_reload(d, config):
     try:
         return bool(d.reload(config))
     except VarlinkError as error:
-        return False if error.error.endswith("InvalidConfig") else None
+        refused = error.error.endswith("InvalidConfig") or "cannot reload" in str(error)
+        return False if refused else None
     except ConnectionError:
         return None
 

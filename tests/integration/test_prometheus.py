@@ -125,7 +125,7 @@ def test_export(daemon, workload, port):
     d.reload(config(port, *rest, "export = yes"))
     d.tick("s")
     assert scrape(port).labels("counterd_task_info") == [
-        {"set": "s", "process": str(w.pid), "comm": 'a"b\\c\n\\xff'}]
+        {"set": "s", "process": str(w.pid), "name": 'a"b\\c\n\\xff'}]
     d.reload(config(port, *rest))
     assert 'set="s"' not in scrape(port).text
 

@@ -25,7 +25,7 @@ static const char sample_reply[] =
         "\"guess\":{\"delta\":4,\"total\":8,\"coverage\":0.25,\"estimated\":true},"
         "\"none\":{\"reason\":\"paused\"}}},"
         "{\"key\":\"2\",\"name\":null,\"values\":{},\"metrics\":{\"m\":2}}]},\"skipped\":6},"
-        "\"continues\":true}";
+        "\"error\":null,\"continues\":true}";
 
 static int connect_pair(void **state)
 {
