@@ -20,6 +20,7 @@ unit_tests = [
   'rotation',
   'sample_json',
   'state_file',
+  'state_format',
   'tally',
   'topology',
   'varlink',
