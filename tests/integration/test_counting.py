@@ -221,9 +221,11 @@ def test_every_counter_is_in_the_loop_and_an_idle_daemon_sleeps(daemon, workload
         return {words[1] for words in lines if words[0] == "tfd:"}
 
     def asleep():
+        """Only briefly, as any process's fork or exit wakes a set of processes."""
         before = (proc / "schedstat").read_text()
-        time.sleep(0.3)
-        return (proc / "schedstat").read_text() == before
+        time.sleep(0.02)
+        return ((proc / "schedstat").read_text() == before and
+                "S (sleeping)" in (proc / "status").read_text())
 
     counters = fds("anon_inode:[perf_event]")
     assert len(counters) > 600
