@@ -116,14 +116,18 @@ static void record_row(struct series *series, struct series_row *row, const stru
 	for (size_t i = 0; i < layout->n_events; i++)
 		peak_add(&row->cells[i].peak, second,
 		         from->values[i].reason ? NAN : (float)from->values[i].delta * per_second);
-	/* Of two rows with one key in a sample, the series shows the living, or else the later. */
-	if (row->seq == sample->seq && !row->ended_usec &&
-	    (from->gone || from->serial < row->serial))
-		return;
+	/* Rows come in the order of their making, so of two with one key the earlier has just
+	 * ended. */
+	for (size_t i = 0; i < layout->n_events; i++) {
+		struct series_cell *cell = &row->cells[i];
+
+		if (row->serial != from->serial)
+			cell->inherited = row->ended_usec ? cell->value.total : 0;
+		cell->value = from->values[i];
+		cell->value.total = (cell->value.total + cell->inherited) & TOTAL_MASK;
+	}
 	row->serial = from->serial;
 	row->seq = sample->seq;
-	for (size_t i = 0; i < layout->n_events; i++)
-		row->cells[i].value = from->values[i];
 	for (size_t i = 0; i < layout->n_metrics; i++)
 		row->metrics[i] = from->metrics[i];
 	if (from->name)

@@ -18,6 +18,8 @@
 
 struct series_cell {
 	struct value value;
+	/* From earlier rows with this key, whose last counts may never have been scraped. */
+	uint64_t inherited;
 	struct peak peak;
 };
 

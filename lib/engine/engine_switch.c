@@ -42,11 +42,20 @@ HOT void engine_collect(struct engine *engine, uint64_t now_usec, bool commit)
 		collect(engine, now_usec, commit);
 }
 
+static bool has_counters(const struct engine *engine)
+{
+	for (size_t i = 0; i < engine->plan.n_units; i++)
+		if (engine->plan.units[i].n_counters > 0)
+			return true;
+	return false;
+}
+
 /* Collecting on both sides of the change keeps stopped time out of every estimate. */
 int engine_set_state(struct engine *engine, bool enabled, bool paused)
 {
 	bool was_enabled = engine->enabled, was_paused = engine->paused;
 	uint64_t now = clock_usec(CLOCK_MONOTONIC);
+	struct row *row;
 	int r;
 
 	if (enabled == was_enabled && paused == was_paused)
@@ -64,6 +73,8 @@ int engine_set_state(struct engine *engine, bool enabled, bool paused)
 	if (was_enabled)
 		collect(engine, now, true);
 	engine->wall_mark_usec = now;
+	DL_FOREACH (engine->rows.list, row)
+		row->cut_short |= enabled != was_enabled || has_counters(engine);
 	engine->was_enabled |= enabled;
 	engine->was_unpaused |= enabled && !paused;
 	if (engine->turns && enabled != was_enabled)

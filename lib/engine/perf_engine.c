@@ -34,6 +34,8 @@ static void on_appeared(void *userdata, struct target *target)
 		engine->n_omitted++;
 		return;
 	}
+	perf->tasks_came_late |=
+	        feed->synced && source_is_task(source) && perf_has_own_rows(engine);
 	source->watch = feed->watch;
 	source->target = target;
 	target->userdata = source;
@@ -274,7 +276,12 @@ static const char *perf_note(const struct engine *engine)
 		                              "exited; take it off the list";
 	if (engine->ready && !engine->sources && (scope == SCOPE_PID || scope == SCOPE_TID))
 		return "all that it counted has exited";
-	return perf->feeds[0].watch ? watch_note(perf->feeds[0].watch) : NULL;
+	if (perf->feeds[0].watch && watch_note(perf->feeds[0].watch))
+		return watch_note(perf->feeds[0].watch);
+	return perf->tasks_came_late
+	               ? "a new task is counted only from when it is noticed, and a brief one may "
+	                 "get no row; by = total misses none of a target's children"
+	               : NULL;
 }
 
 const struct engine_ops perf_engine_ops = {

@@ -26,6 +26,8 @@ struct perf_engine {
 	struct error shortage;
 	/* It goes on from another process, so what is new to it was not counted meanwhile. */
 	bool restarted;
+	/* Some task got a row of its own only after it had begun to run. */
+	bool tasks_came_late;
 	/* A reload added the uprobes, when the targets may have had children already. */
 	bool uprobes_came_late;
 };

@@ -137,6 +137,10 @@ HOT int readout_tick(struct readout *readout, struct engine *engine)
 
 HOT void readout_done(struct engine *engine)
 {
+	struct row *row;
+
+	DL_FOREACH (engine->rows.list, row)
+		row->cut_short = row->hidden;
 	rows_sweep(&engine->rows);
 	ENGINE_CALL(engine, ticked, engine);
 }
@@ -178,8 +182,11 @@ void readout_begin(struct engine *engine, bool first)
 		if (TAKE(engine->plan.columns[i].fresh, false) || first)
 			DL_FOREACH (engine->rows.list, row)
 				forget_interval(&row->tallies[i]);
-	if (first)
-		begin_interval(engine);
+	if (!first)
+		return;
+	DL_FOREACH (engine->rows.list, row)
+		row->cut_short = row->hidden;
+	begin_interval(engine);
 }
 
 bool readout_failure(const struct engine *engine, struct error *why, struct origin *origin)

@@ -73,7 +73,7 @@ int rows_hold(struct rows *rows, const char *key, uint64_t id, size_t limit, str
 		if (!row)
 			return -ENOMEM;
 		row->serial = ++rows->last_serial;
-		row->hidden = true;
+		row->hidden = row->cut_short = true;
 		row->absence = REASON_PENDING;
 	}
 	row->id = id ?: row->id;
@@ -123,7 +123,8 @@ void row_set_name(struct row *row, const char *name)
 
 enum {
 	SAVED_HIDDEN = 1,
-	SAVED_GONE = 2
+	SAVED_GONE = 2,
+	SAVED_CUT_SHORT = 4
 };
 
 void rows_save(const struct rows *rows, struct buffer *out)
@@ -134,7 +135,8 @@ void rows_save(const struct rows *rows, struct buffer *out)
 	DL_FOREACH (rows->list, row) {
 		snapshot_put_string(out, row->key);
 		snapshot_put_string(out, row->name);
-		snapshot_put(out, (row->hidden ? SAVED_HIDDEN : 0) | (row->gone ? SAVED_GONE : 0));
+		snapshot_put(out, (row->hidden ? SAVED_HIDDEN : 0) | (row->gone ? SAVED_GONE : 0) |
+		                          (row->cut_short ? SAVED_CUT_SHORT : 0));
 		snapshot_put(out, row->id);
 		snapshot_put(out, row->serial);
 		snapshot_put(out, row->absence);
@@ -158,6 +160,7 @@ int rows_load(struct rows *rows, struct snapshot *in, const int *columns, size_t
 		if (name && !row->name)
 			return -ENOMEM;
 		row->hidden = flags & SAVED_HIDDEN;
+		row->cut_short = flags & SAVED_CUT_SHORT;
 		row->id = snapshot_get(in);
 		row->serial = snapshot_get(in);
 		row->absence = (enum reason)snapshot_get_below(in, REASON_COUNT);

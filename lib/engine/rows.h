@@ -17,6 +17,8 @@ struct row {
 	unsigned holders;
 	/* In no sample yet: a row that can be seen is being counted. */
 	bool hidden;
+	/* It has not been counted since the interval began. */
+	bool cut_short;
 	/* The next tick is its last. */
 	bool gone;
 	/* What a tally says when no counter served it; REASON_NONE for a true 0. */

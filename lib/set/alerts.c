@@ -299,10 +299,13 @@ static void judge_row(struct alerts *alerts, const struct sample *sample,
 	for (size_t i = 0; i < alerts->n_rules; i++) {
 		const struct alert_config *rule = alerts->rules[i].config;
 		double value = expr_evaluate(rule->expr, inputs, seconds);
+		bool holds = rule->above ? value > rule->threshold : value < rule->threshold;
 
-		if (isnan(value))
+		/* Counts over a part of the interval can show that a rate was high, but not that it
+		 * was low. */
+		if (isnan(value) || (measured->cut_short && holds != rule->above))
 			continue;
-		if (rule->above ? value > rule->threshold : value < rule->threshold) {
+		if (holds) {
 			/* Out of memory, the row is tried again on the next tick. */
 			row = row ?: add_row(alerts, measured->serial, measured->key);
 			if (row)

@@ -15,6 +15,9 @@ struct sample_row {
 	 */
 	uint64_t serial;
 	bool gone;
+	/* It was counted for only a part of the interval: it came or went, or was stopped or
+	 * started. */
+	bool cut_short;
 	/* One for each event of the layout. */
 	struct value *values;
 	/* One for each metric of the layout; NAN where it is absent. */

@@ -84,6 +84,7 @@ static HOT void make_sample(struct set *set, struct instant now, bool partial)
 			.id = row->id,
 			.serial = row->serial,
 			.gone = row->gone,
+			.cut_short = row->gone || row->cut_short,
 			.values = readout->values + i * set->layout->n_events,
 			.metrics = set->metrics + i * set->layout->n_metrics,
 		};

@@ -1,5 +1,6 @@
 """What is left out, refused or only partly measured never passes for a whole, exact count."""
 
+import re
 import resource
 
 import pytest
@@ -144,3 +145,28 @@ def test_threads_that_exit_during_an_attach_cost_no_event(daemon, workload):
     for attempt in range(25):
         d.reload(f"[set s{attempt}]\npid = {w.pid}\nevents = cs, faults, migrations, task-clock")
         assert {event["state"] for event in d.events(f"s{attempt}").values()} == {"counting"}
+
+
+@pytest.mark.parametrize("ending", ["disable", "exit"])
+def test_a_part_of_an_interval_fires_no_alert_for_a_low_rate(daemon, workload, ending):
+    w = workload()
+    d = daemon(config(f"pid = {w.pid}", "by = process", f"event.calls = {GETPPID}",
+                      "interval = 1h", "alert.low = calls < 100", "alert.high = calls > 5"))
+    w.getppid(10)
+    with d.connect() as client:
+        changes = client.stream("Alerts")
+        next(changes)
+        if ending == "disable":
+            d.call("Disable", set="s")
+        else:
+            w.exit()
+            wait_for(lambda: row_of(d.read("s"), w.pid).get("gone"), "the row to go")
+        d.reload(d.config.read_text().replace("1h", "10ms"))
+        assert {alert["name"] for alert in next(changes)["alerts"]} == {"high"}
+
+
+def test_list_says_that_later_children_are_counted_late(daemon, workload):
+    w = workload()
+    d = daemon(config(f"pid = {w.pid}", "by = process", f"events = {GETPPID}"))
+    d.wait_counting("s", GETPPID, w.child().pid)
+    assert re.search("from when it is noticed|scanning", d.sets()["s"]["reason"])

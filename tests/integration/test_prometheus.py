@@ -146,10 +146,10 @@ def test_hostile_names_pass_promtool(daemon, cgroup, port):
 
 
 @pytest.mark.tracepoints
-def test_an_ended_row_stays_until_its_key_is_reused(daemon, workload, cgroup, port):
+def test_an_ended_row_stays_and_a_reused_key_adds_to_it(daemon, workload, cgroup, port):
     d = daemon(cgroups(port, cgroup, f"event.calls = {GETPPID}"))
     labels = {"set": "s", "event": "calls", "cgroup": f"{cgroup}/a"}
-    for count in 500, 70:
+    for count, total in (500, 500), (70, 570):
         service = cgroup.child("a")
         d.wait_counting("s", "calls", service)
         w = workload(cgroup=service)
@@ -158,7 +158,7 @@ def test_an_ended_row_stays_until_its_key_is_reused(daemon, workload, cgroup, po
         service.remove()
         wait_for(lambda: not d.tick("s")["rows"])
         page = scrape(port)
-        assert page.get(TOTAL, **labels) == count
+        assert page.get(TOTAL, **labels) == total
         assert page.get("counterd_event_coverage_ratio", **labels) is None
 
 

@@ -121,22 +121,19 @@ static void test_values_and_units(void **state)
 static void test_a_reused_key_is_one_series(void **state)
 {
 	struct fixture *f = *state;
+	const char *page;
 
-	for (int order = 0; order < 2; order++) {
-		const char *page;
+	add(f, "a", 1, 90, 100)->gone = true;
+	add(f, "a", 2, 1, 7);
+	page = tick(f, 0);
+	assert_int_equal(HASH_COUNT(f->set->series.rows), 1);
+	assert_int_equal(f->set->series.n_ended, 0);
+	assert_contains(page, "total{set=\"s\",event=\"faults\",cgroup=\"a\"} 107\n");
+	assert_contains(page, "rate{set=\"s\",event=\"faults\",cgroup=\"a\"} 900\n");
 
-		series_clear(&f->set->series);
-		if (order == 0)
-			add(f, "a", 2, 1, 7);
-		add(f, "a", 1, 90, 100)->gone = true;
-		if (order == 1)
-			add(f, "a", 2, 1, 7);
-		page = tick(f, 0);
-		assert_int_equal(HASH_COUNT(f->set->series.rows), 1);
-		assert_int_equal(f->set->series.n_ended, 0);
-		assert_contains(page, "total{set=\"s\",event=\"faults\",cgroup=\"a\"} 7\n");
-		assert_contains(page, "rate{set=\"s\",event=\"faults\",cgroup=\"a\"} 900\n");
-	}
+	add(f, "a", 2, 3, 10)->gone = true;
+	add(f, "a", 3, 1, 1);
+	assert_contains(tick(f, 1), "total{set=\"s\",event=\"faults\",cgroup=\"a\"} 111\n");
 }
 
 static void test_ended_rows_wait_for_a_scrape(void **state)
