@@ -88,6 +88,7 @@ def test_everything_works_in_the_sandbox(unit, workload, cgroup):
     task = workload(path=program, uid=NOBODY, cgroup=cgroup, name="late-comer")
     wait_for(lambda: unit.sets()["process"]["fds"] > 0, "the process to be found")
     unit.tick("process")
+    unit.wait_counting("everyone", "n", task.pid)
     task.calls(12)
     task.getppid(34)
     assert unit.total("uprobe", "n") == 12
@@ -116,7 +117,7 @@ def test_nothing_is_lost_however_it_ends(unit, workload, cgroup):
                                   "pid": f"pid = {task.pid}\nevents = page-faults, task-clock",
                                   "perf": f"cgroup = {cgroup}\nengine = perf",
                                   "bpf": f"cgroup = {cgroup}\nengine = bpf"}.items()))
-    unit.write_drop_in("[Service]\nWatchdogSec=6s\nLimitCORE=0\n")
+    unit.write_drop_in("[Service]\nWatchdogSec=15s\nLimitCORE=0\n")
     unit.systemctl("start")
     before = {name: unit.tick(name) for name in ("pid", "perf", "bpf")}
 
