@@ -115,8 +115,12 @@ static void test_agrees_with_the_kernel(UNUSED void **state)
 	/* It also keeps every other close from being the slow, last one. */
 	if (list.events->n_parts > 0)
 		anchor = (int)syscall(SYS_perf_event_open, &list.events->parts->attr, 0, -1, -1, 0);
-	if (anchor < 0)
+	if (anchor < 0) {
+		/* A skip jumps past the clean-up attributes. */
+		event_list_clear(&list);
+		event_catalog_free(TAKE_PTR(catalog));
 		skip_because("needs root and tracefs");
+	}
 	for (int i = 0; i < 2000; i++) {
 		AUTO_CLEAR(buffer) filter = { 0 };
 		struct error error = { "accepted" };
