@@ -40,18 +40,25 @@ struct attach {
 	struct order orders[];
 };
 
+static void set_reserved(struct attach *attach, size_t count)
+{
+	attach->host->fds_used += count - TAKE(attach->n_reserved, count);
+}
+
 static int reserve_fds(struct attach *attach)
 {
-	attach->host->fds_used -= TAKE(attach->n_reserved, 0);
+	/* Read first: the closer may finish just after the room was found lacking. */
+	bool closing = attach->host->poller->n_closing > 0;
+
+	set_reserved(attach, 0);
 	attach->result.n_wanted = evlist_n_wanted(attach->result.evlist);
 	if (!host_has_room(attach->host, attach->result.n_wanted, attach->for_glob)) {
-		if (attach->host->poller->n_closing == 0)
+		if (!closing)
 			return -EMFILE;
 		usleep(CLOSE_WAIT_USEC);
 		return -EAGAIN;
 	}
-	attach->n_reserved = attach->result.n_wanted;
-	attach->host->fds_used += attach->n_reserved;
+	set_reserved(attach, attach->result.n_wanted);
 	return 0;
 }
 
@@ -181,6 +188,7 @@ static void attach_run(struct job *job)
 		result->error = open_cgroup(attach);
 	else
 		result->error = open_and_start(attach, -1);
+	set_reserved(attach, evlist_n_open(result->evlist));
 	attach->again = should_try_again(attach);
 }
 
@@ -192,11 +200,13 @@ static void attach_finish(struct job *job)
 		worker_submit(attach->host->poller->opener, job);
 		return;
 	}
-	attach->host->fds_used -= attach->n_reserved;
 	attach->result.evlist->poller = attach->host->poller;
 	if (!attach->cancelled)
 		attach->done(attach->source, &attach->result);
-	evlist_free(attach->result.evlist);
+	if (attach->result.evlist) {
+		evlist_free(attach->result.evlist);
+		set_reserved(attach, 0);
+	}
 	thread_map_clear(&attach->result.children);
 	roster_free(attach->roster);
 	set_config_unref(attach->config);

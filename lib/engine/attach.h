@@ -8,7 +8,10 @@ struct attach_result {
 	 * 0, -ESRCH if the target has gone, -EMFILE if it does not fit, or another negative errno.
 	 */
 	int error;
-	/* The callback may take it. */
+	/*
+	 * The callback may take it. Its open fds are in host->fds_used, and stay there: the opener
+	 * is by now judging the room for the next target.
+	 */
 	struct evlist *evlist;
 	size_t n_wanted;
 	/* The child processes that were there first, and so inherited nothing. */

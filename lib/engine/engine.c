@@ -87,14 +87,15 @@ static int check_cpus(struct engine *engine)
 static void drop_anchors(struct engine *engine, bool all)
 {
 	struct evgroup *group, *next;
+	size_t before;
 
 	if (!engine->anchors)
 		return;
-	engine->host->fds_used -= evlist_n_open(engine->anchors);
+	before = evlist_n_open(engine->anchors);
 	DL_FOREACH_SAFE (engine->anchors->groups, group, next)
 		if (all || !group->members || group->members->attr.type != PERF_TYPE_TRACEPOINT)
 			evlist_remove_group(engine->anchors, group);
-	engine->host->fds_used += evlist_n_open(engine->anchors);
+	engine->host->fds_used -= before - evlist_n_open(engine->anchors);
 }
 
 static void on_ready(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)

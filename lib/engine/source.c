@@ -16,20 +16,23 @@ int source_new(struct engine *engine, struct source_key key, struct source **ret
 	return 0;
 }
 
+static void set_n_fds(struct source *source, size_t count)
+{
+	if (count == source->n_fds)
+		return;
+	source->engine->n_fds += count - TAKE(source->n_fds, count);
+	engine_fds_changed(source->engine);
+}
+
 static void recount_fds(struct source *source)
 {
-	struct engine *engine = source->engine;
 	const struct evlist *evlist;
 	size_t count = 0;
 
 	DL_FOREACH (source->evlists, evlist)
 		count += evlist_n_open(evlist);
-	if (count == source->n_fds)
-		return;
-	engine->n_fds += count - source->n_fds;
-	engine->host->fds_used += count - source->n_fds;
-	source->n_fds = count;
-	engine_fds_changed(engine);
+	source->engine->host->fds_used += count - source->n_fds;
+	set_n_fds(source, count);
 }
 
 static void stop_being_awaited(struct source *source)
@@ -269,6 +272,7 @@ static void on_attached(struct source *source, struct attach_result *result)
 		watch_attached(source->watch, source->target, &result->children);
 	result->evlist = NULL;
 	DL_APPEND(source->evlists, evlist);
+	set_n_fds(source, source->n_fds + evlist_n_open(evlist));
 	prune(source);
 	/* The set may have been disabled or paused, or the turn may have passed, meanwhile. */
 	source_apply(source, false);

@@ -59,6 +59,17 @@ def test_a_total_that_lacked_a_waiting_target_says_so(daemon, workload):
     assert d.value("s", GETPPID)["estimated"]
 
 
+def test_targets_opened_back_to_back_never_pass_the_fd_budget(daemon, workload):
+    tasks = [workload() for _ in range(3)]
+    for task in tasks:
+        task.run("threads", 99)
+    pids = ", ".join(str(task.pid) for task in tasks)
+    d = daemon("[set first]\nevents = cs", rlimits=FEW_FDS)
+    for attempt in range(40):
+        d.reload(f"[set s{attempt}]\npid = {pids}\nevents = cs\ninterval = 1h")
+        assert d.sets()[f"s{attempt}"]["fds"] == 100
+
+
 def test_an_added_event_never_has_a_delta_over_part_of_an_interval(daemon, workload):
     w = workload()
     old = config(f"pid = {w.pid}", f"event.a = {GETPPID}", "interval = 1h")

@@ -149,6 +149,6 @@ def test_a_reload_that_can_do_without_says_so(daemon, cgroup):
     expected()
     d.write_config(PLAIN + f"[set c]\nevents = page-faults\ncgroup = {cgroup}/*\n")
     d.process.send_signal(signal.SIGHUP)
-    wait_for(lambda: "c" in d.sets())
+    d.wait_log("reloaded: 1 added")
     assert f"{d.config}:4: CAP_BPF is wanted for the BPF engine" in d.log()
     assert (d.sets()["c"]["state"], d.sets()["c"]["engine"]) == ("counting", "perf")
