@@ -2,8 +2,8 @@
 #include <signal.h>
 
 #include "api/api.h"
-#include "api/prometheus.h"
 #include "build-config.h"
+#include "prometheus/prometheus.h"
 #include "service/log.h"
 #include "service/service.h"
 

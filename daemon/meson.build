@@ -1,5 +1,6 @@
 daemon_sources = files('keeper.c', 'manager.c', 'reload.c')
 subdir('api')
+subdir('prometheus')
 subdir('service')
 
 daemon_includes = include_directories('.')

@@ -1,8 +1,8 @@
 /* Series over time, on a made-up clock. */
 #include <math.h>
 
-#include "api/prometheus_page.h"
-#include "api/prometheus_text.h"
+#include "prometheus/exposition.h"
+#include "prometheus/page.h"
 #include "support/test.h"
 
 #define START (1000 * USEC_PER_SEC)

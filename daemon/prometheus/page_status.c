@@ -1,9 +1,9 @@
 #include <float.h>
 
-#include "api/prometheus_page.h"
-#include "api/prometheus_text.h"
 #include "base/array.h"
 #include "build-config.h"
+#include "prometheus/exposition.h"
+#include "prometheus/page.h"
 
 struct firing {
 	const struct alert_config *rule;

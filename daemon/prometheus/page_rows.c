@@ -1,8 +1,8 @@
 #include <float.h>
 #include <math.h>
 
-#include "api/prometheus_page.h"
-#include "api/prometheus_text.h"
+#include "prometheus/exposition.h"
+#include "prometheus/page.h"
 #include "target/slice.h"
 
 /* One row of one family. */

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "api/prometheus_peak.h"
 #include "base/clock.h"
 #include "base/hash.h"
+#include "prometheus/peak.h"
 #include "set/sample.h"
 
 /* An ended row stays this long, or if nobody has scraped it by then, until the longer time. */

@@ -1,4 +1,4 @@
-#include "api/prometheus_series.h"
+#include "prometheus/series.h"
 
 #include <math.h>
 

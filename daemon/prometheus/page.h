@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/api.h"
-#include "api/prometheus_series.h"
+#include "prometheus/series.h"
 
 /* An exported set, in a list. */
 struct exported {

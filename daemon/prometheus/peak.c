@@ -1,4 +1,4 @@
-#include "api/prometheus_peak.h"
+#include "prometheus/peak.h"
 
 #include <math.h>
 

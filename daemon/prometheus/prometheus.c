@@ -1,7 +1,7 @@
-#include "api/prometheus.h"
+#include "prometheus/prometheus.h"
 
-#include "api/prometheus_http.h"
-#include "api/prometheus_page.h"
+#include "prometheus/page.h"
+#include "prometheus/scrape_server.h"
 #include "service/log.h"
 #include "target/slice.h"
 

@@ -1,4 +1,4 @@
-#include "api/prometheus_text.h"
+#include "prometheus/exposition.h"
 
 #include <strings.h>
 

@@ -1,4 +1,4 @@
-#include "api/prometheus_http.h"
+#include "prometheus/scrape_server.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -8,8 +8,8 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include "api/prometheus_text.h"
 #include "base/hash.h"
+#include "prometheus/exposition.h"
 #include "service/log.h"
 #include "target/slice.h"
 
