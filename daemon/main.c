@@ -4,7 +4,9 @@
 #include "api/api.h"
 #include "build-config.h"
 #include "prometheus/prometheus.h"
+#include "service/activation.h"
 #include "service/log.h"
+#include "service/privileges.h"
 #include "service/service.h"
 
 #define EXIT_USAGE 2
@@ -122,7 +124,7 @@ static int run(const struct arguments *arguments, struct error *error)
 {
 	/* Freed in the reverse order. */
 	AUTO(config) config = NULL;
-	AUTO_CLOSE int listen_fd = service_take_socket();
+	AUTO_CLOSE int listen_fd = activation_take_socket(error);
 	AUTO(poller) poller = NULL;
 	AUTO(store) store = NULL;
 	AUTO(manager) manager = NULL;
@@ -133,14 +135,12 @@ static int run(const struct arguments *arguments, struct error *error)
 	int r;
 
 	if (listen_fd < 0 && listen_fd != -ENOENT)
-		return error_set(error, listen_fd,
-		                 "the socket unit must pass exactly one listening unix socket "
-		                 "named varlink");
+		return listen_fd;
 	r = load_config(arguments->config, &config, error);
 	if (r == 0 && socket_path)
 		r = listen_fd = api_listen(socket_path, error);
 	if (r >= 0)
-		r = service_drop_privileges(config);
+		r = privileges_drop(config);
 	if (r >= 0)
 		r = poller_new(&poller);
 	if (r >= 0)
@@ -150,7 +150,7 @@ static int run(const struct arguments *arguments, struct error *error)
 	if (r >= 0)
 		r = api_new(manager, TAKE_FD(listen_fd), socket_path, &api);
 	if (r >= 0)
-		r = prometheus_new(manager, api, &prometheus, error);
+		r = prometheus_new(manager, api, store, &prometheus, error);
 	if (r >= 0)
 		r = service_new(manager, &service);
 	return r < 0 ? r : loop(poller->base, manager);

@@ -15,6 +15,7 @@ struct prometheus {
 	struct manager_listener listener;
 	struct manager *manager;
 	const struct api *api;
+	struct store *store;
 	struct endpoint endpoint;
 	/* What a reload that is not decided yet would change to. */
 	struct endpoint prepared;
@@ -200,8 +201,8 @@ static void on_decided(struct manager_listener *listener, bool committed)
 	log_info("serving Prometheus at http://%s/metrics", prometheus->endpoint.address);
 }
 
-int prometheus_new(struct manager *manager, const struct api *api, struct prometheus **ret,
-                   struct error *error)
+int prometheus_new(struct manager *manager, const struct api *api, struct store *store,
+                   struct prometheus **ret, struct error *error)
 {
 	const struct config *config = manager_config(manager);
 	AUTO(prometheus) prometheus = calloc(1, sizeof(*prometheus));
@@ -214,6 +215,7 @@ int prometheus_new(struct manager *manager, const struct api *api, struct promet
 	};
 	prometheus->manager = manager;
 	prometheus->api = api;
+	prometheus->store = store;
 	manager_listen(manager, &prometheus->listener);
 	prometheus->write = evtimer_new(manager_host(manager)->poller->base, on_write, prometheus);
 	if (!prometheus->write)

@@ -5,7 +5,8 @@
 
 struct prometheus;
 
-int prometheus_new(struct manager *manager, const struct api *api, struct prometheus **ret,
-                   struct error *error);
+/* store may be NULL. */
+int prometheus_new(struct manager *manager, const struct api *api, struct store *store,
+                   struct prometheus **ret, struct error *error);
 void prometheus_free(struct prometheus *prometheus);
 DEFINE_AUTO(prometheus, prometheus_free)

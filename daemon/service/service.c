@@ -1,10 +1,8 @@
 #include "service/service.h"
 
 #include <inttypes.h>
-#include <sys/socket.h>
 #include <systemd/sd-daemon.h>
 
-#include "service/activation.h"
 #include "service/alert_log.h"
 #include "service/log.h"
 #include "service/privileges.h"
@@ -21,30 +19,6 @@ struct service {
 	bool watchdog;
 	bool ready;
 };
-
-static int find_socket(void *userdata, const char *name, int fd)
-{
-	int *found = userdata;
-
-	if (strcmp(name, ACTIVATION_SOCKET_NAME) != 0)
-		return 0;
-	if (*found >= 0 || sd_is_socket(fd, AF_UNIX, SOCK_STREAM, 1) <= 0)
-		return -EINVAL;
-	*found = fd;
-	return evutil_make_socket_nonblocking(fd) < 0 ? -errno : 0;
-}
-
-int service_take_socket(void)
-{
-	int fd = -ENOENT, r = activation_for_each(find_socket, &fd);
-
-	return r < 0 ? r : fd;
-}
-
-int service_drop_privileges(const struct config *config)
-{
-	return privileges_drop(config);
-}
 
 /* "Counting 2 of 3 sets; failed: web" */
 static void add_status(struct buffer *out, const struct manager *manager)

@@ -5,15 +5,6 @@
 
 struct service;
 
-/* The socket that systemd passed under the name `varlink`, or -ENOENT. The caller owns it. */
-int service_take_socket(void);
-
-/*
- * Drops the capabilities that this kernel and config do not need. They belong to threads, so call
- * it before there is a second one.
- */
-int service_drop_privileges(const struct config *config);
-
 /*
  * Sends ready and status notices, feeds the watchdog from the loop, writes alerts to the journal,
  * and refuses a reload that needs a dropped capability.
