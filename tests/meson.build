@@ -5,12 +5,14 @@ unit_tests = [
   'cgroup_watch',
   'client',
   'config',
+  'config_mistakes',
   'event',
   'event_filter',
   'evlist',
   'expr',
   'glob',
   'history',
+  'history_restore',
   'ledger',
   'log',
   'merge',
@@ -31,6 +33,8 @@ unit_tests = [
 test_includes = include_directories('unit')
 test_support = static_library(
   'support',
+  'unit/support/configs.c',
+  'unit/support/history_bench.c',
   'unit/support/puppet.c',
   'unit/support/recorder.c',
   'unit/support/samples.c',

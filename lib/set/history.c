@@ -59,7 +59,15 @@ struct history_reader {
 
 static uint64_t wall_offset(void)
 {
-	return clock_usec(CLOCK_REALTIME) - clock_usec(CLOCK_MONOTONIC);
+	uint64_t before, wall, after = clock_usec(CLOCK_MONOTONIC);
+
+	/* Losing the CPU between the two clocks would pass for a step. */
+	do {
+		before = after;
+		wall = clock_usec(CLOCK_REALTIME);
+		after = clock_usec(CLOCK_MONOTONIC);
+	} while (after - before > CLOCK_STEP_USEC / 2);
+	return wall - after;
 }
 
 static bool is_step(uint64_t difference_usec)
@@ -313,11 +321,6 @@ uint64_t history_oldest_seq(const struct history *history)
 uint64_t history_newest_seq(const struct history *history)
 {
 	return history_ring_is_empty(history->ring) ? 0 : history->newest_seq;
-}
-
-uint64_t history_bytes(const struct history *history)
-{
-	return history->ring->head - history->ring->tail;
 }
 
 uint64_t history_busy_sample_bytes(size_t n_rows, size_t n_events)

@@ -31,7 +31,6 @@ void history_lend_fds(const struct history *history, struct fdbag *fds);
 /* Both 0 while it is empty. */
 uint64_t history_oldest_seq(const struct history *history);
 uint64_t history_newest_seq(const struct history *history);
-uint64_t history_bytes(const struct history *history);
 
 /* About what a sample takes when every row has an exact count of every event, for planning. */
 uint64_t history_busy_sample_bytes(size_t n_rows, size_t n_events);
