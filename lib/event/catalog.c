@@ -20,6 +20,8 @@ void event_catalog_free(struct event_catalog *catalog)
 {
 	if (!catalog)
 		return;
+	buffer_clear(&catalog->names);
+	buffer_clear(&catalog->tracepoint_names);
 	vendor_free(catalog->vendor);
 	tracefs_close(&catalog->tracefs);
 	pmu_list_clear(&catalog->pmus);

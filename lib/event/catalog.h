@@ -10,6 +10,9 @@ struct event_catalog {
 	/* Both are opened by the first name that needs them. */
 	struct tracefs tracefs;
 	struct vendor *vendor;
+	/* What a misspelling may have meant, each with its NUL; listed by the first one. */
+	struct buffer names;
+	struct buffer tracepoint_names;
 };
 
 /* Reads `pmus`, once. */

@@ -9,6 +9,8 @@
 #include "event/pmu.h"
 #include "event/spec.h"
 
+#define NO_LEVELS "this PMU cannot tell levels apart; remove the modifiers"
+
 static bool is_virtual(const char *sysfs)
 {
 	AUTO_FREE char *hypervisor = NULL;
@@ -35,22 +37,27 @@ bool event_lacks_pmu(const char *sysfs)
 	return pmu_list_read(&list, sysfs ?: "/sys", NULL) == 0 && list.n_core == 0;
 }
 
-static bool excludes_something(const struct perf_event_attr *attr)
+/* A call that can only fail gives EPERM just when it never reaches the kernel's perf code. */
+static bool is_filtered(void)
 {
-	return attr->exclude_user || attr->exclude_kernel || attr->exclude_hv ||
-	       attr->exclude_idle || attr->exclude_host || attr->exclude_guest;
+	return syscall(SYS_perf_event_open, NULL, 0, -1, -1, 0) < 0 && errno == EPERM;
 }
 
-static void explain_refusal(const struct event_spec *event, const struct perf_event_attr *attr,
-                            bool system_wide, struct error *why)
+static void explain_refusal(const struct event_spec *event, int error, bool system_wide,
+                            struct error *why)
 {
+	static const struct perf_event_attr no_attr;
+	const struct perf_event_attr *attr = event->n_parts ? &event->parts[0].attr : &no_attr;
 	bool admin = has_capability(CAP_SYS_ADMIN), capable = admin || has_capability(CAP_PERFMON);
 	int64_t paranoid = -1;
 	int level;
 
 	(void)file_read_int(&paranoid, "/proc/sys/kernel/perf_event_paranoid");
 	level = (int)paranoid;
-	if (!admin && event->kind == EVENT_UPROBE)
+	if (error == -EPERM && is_filtered())
+		error_format(why, "a seccomp filter forbids perf_event_open(); allow it in the "
+		                  "profile of this container or service");
+	else if (!admin && event->kind == EVENT_UPROBE)
 		error_format(why, "uprobes need CAP_SYS_ADMIN; run as root");
 	else if (!admin && level > 2)
 		error_format(why,
@@ -76,12 +83,10 @@ static void explain_refusal(const struct event_spec *event, const struct perf_ev
 	else
 		error_format(why,
 		             "the kernel refuses this event whatever the capabilities; look at "
-		             "the container's seccomp filter or user namespace, lockdown, and "
-		             "security modules");
+		             "the container's user namespace, lockdown, and security modules");
 }
 
-static const char *explain_invalid(const struct event_spec *event,
-                                   const struct perf_event_attr *attr, bool system_wide)
+static const char *explain_invalid(const struct event_spec *event, bool system_wide)
 {
 	switch (event->kind) {
 	case EVENT_BREAKPOINT:
@@ -95,8 +100,8 @@ static const char *explain_invalid(const struct event_spec *event,
 			return "this PMU counts only for the whole machine, and not for a task";
 		/* fall through */
 	case EVENT_MSR:
-		if (excludes_something(attr))
-			return "this PMU cannot tell levels apart; remove the modifiers";
+		if (event_spec_excludes(event))
+			return NO_LEVELS;
 		return "this PMU does not accept the event's encoding";
 	case EVENT_CORE:
 		return event->group
@@ -110,8 +115,7 @@ static const char *explain_invalid(const struct event_spec *event,
 	}
 }
 
-static const char *explain_errno(const struct event_spec *event, const struct perf_event_attr *attr,
-                                 int error, bool system_wide)
+static const char *explain_errno(const struct event_spec *event, int error, bool system_wide)
 {
 	/* ENOTSUPP is the kernel's own, but escapes from the uprobe code. */
 	enum {
@@ -130,7 +134,12 @@ static const char *explain_errno(const struct event_spec *event, const struct pe
 	case EINVAL:
 	case EOPNOTSUPP:
 	case KERNEL_ENOTSUPP:
-		return explain_invalid(event, attr, system_wide);
+		return explain_invalid(event, system_wide);
+	case EPERM:
+		/* Many architectures say this with EPERM, and "no privilege" with EACCES. */
+		if (event->kind != EVENT_CORE && event->kind != EVENT_UNCORE)
+			return NULL;
+		return event_spec_excludes(event) && !is_filtered() ? NO_LEVELS : NULL;
 	case ENOSPC:
 		return event->kind == EVENT_BREAKPOINT
 		               ? "no hardware breakpoint is free; most processors have four"
@@ -158,9 +167,7 @@ static const char *explain_errno(const struct event_spec *event, const struct pe
 bool event_diagnose(const struct event_spec *event, int error, bool system_wide, const char *sysfs,
                     struct error *why)
 {
-	static const struct perf_event_attr no_attr;
-	const struct perf_event_attr *attr = event->n_parts ? &event->parts[0].attr : &no_attr;
-	const char *cause = explain_errno(event, attr, error, system_wide);
+	const char *cause = explain_errno(event, error, system_wide);
 	char text[128];
 
 	if (event->unavailable) {
@@ -171,7 +178,7 @@ bool event_diagnose(const struct event_spec *event, int error, bool system_wide,
 	if (event->kind == EVENT_CORE && event_lacks_pmu(sysfs))
 		cause = event_no_pmu_reason(sysfs);
 	if (!cause && (error == -EACCES || error == -EPERM)) {
-		explain_refusal(event, attr, system_wide, why);
+		explain_refusal(event, error, system_wide, why);
 		return true;
 	}
 	if (cause)

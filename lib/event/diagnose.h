@@ -4,8 +4,9 @@
 #include "event/event.h"
 
 /*
- * Writes one sentence, without the event's name, and returns true if more privilege would cure it.
- * error is negative. system_wide is true for CPUs and cgroups. sysfs may be NULL for the real one.
+ * Writes one sentence, without the event's name, and returns true if the refusal is of this
+ * process and not of the event. error is negative. system_wide is true for CPUs and cgroups. sysfs
+ * may be NULL for the real one.
  */
 bool event_diagnose(const struct event_spec *event, int error, bool system_wide, const char *sysfs,
                     struct error *why);

@@ -127,9 +127,7 @@ static const char *find_contradiction(const struct event_spec *event)
 
 	if (!attr)
 		return NULL;
-	if (event->kind == EVENT_MSR &&
-	    (attr->exclude_user || attr->exclude_kernel || attr->exclude_hv || attr->exclude_idle ||
-	     attr->exclude_host || attr->exclude_guest))
+	if (event->kind == EVENT_MSR && event_spec_excludes(event))
 		return "the msr PMU counts all the time and at every level; remove the modifiers";
 	/* libpfm4 reads :u=0 alone as "no level", and not as "the other levels". */
 	if (attr->exclude_user && attr->exclude_kernel &&

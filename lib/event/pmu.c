@@ -188,17 +188,24 @@ const char *pmu_refusal(const struct pmu *pmu)
 	return NULL;
 }
 
+/* PMU_CONFIG_WORDS if it is none of them. */
+static unsigned find_config_word(const char *name)
+{
+	static const char *const words[PMU_CONFIG_WORDS] = { "config", "config1", "config2" };
+	unsigned word = 0;
+
+	while (word < PMU_CONFIG_WORDS && strcmp(name, words[word]) != 0)
+		word++;
+	return word;
+}
+
 /* "config:0-7,32-35" */
 static int parse_format(char *text, struct pmu_format *ret)
 {
-	static const char *const words[PMU_CONFIG_WORDS] = { "config", "config1", "config2" };
-	const char *word = strsep(&text, ":");
-	struct pmu_format format = { 0 };
+	struct pmu_format format = { .word = find_config_word(strsep(&text, ":")) };
 	AUTO(cpu_map) bits = NULL;
 	int r;
 
-	while (format.word < PMU_CONFIG_WORDS && strcmp(word, words[format.word]) != 0)
-		format.word++;
 	if (!text || format.word == PMU_CONFIG_WORDS)
 		return -EBADMSG;
 	/* Bit ranges are spelled like CPU lists. */
@@ -216,8 +223,14 @@ static int parse_format(char *text, struct pmu_format *ret)
 int pmu_read_format(const struct pmu *pmu, const char *term, struct pmu_format *ret)
 {
 	AUTO_FREE char *text = NULL;
-	int r = file_read_string(&text, "%s/format/%s", pmu->path, term);
+	unsigned word = find_config_word(term);
+	int r;
 
+	if (word < PMU_CONFIG_WORDS) {
+		*ret = (struct pmu_format){ word, UINT64_MAX };
+		return 0;
+	}
+	r = file_read_string(&text, "%s/format/%s", pmu->path, term);
 	if (r < 0)
 		return is_absent(r) || r == -EISDIR ? -ENOENT : r;
 	return parse_format(text, ret);

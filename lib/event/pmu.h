@@ -47,7 +47,7 @@ struct pmu_format {
 	uint64_t mask;
 };
 
-/* -ENOENT if there is no such term, and -EBADMSG if it lies outside those words. */
+/* Each word is a term too. -ENOENT if there is no such term, and -EBADMSG if it lies elsewhere. */
 int pmu_read_format(const struct pmu *pmu, const char *term, struct pmu_format *ret);
 
 /* Start from { 0 }. */

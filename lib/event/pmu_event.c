@@ -44,25 +44,13 @@ static void overlay(struct perf_event_attr *attr, const struct fields *fields)
 	attr->config2 = (attr->config2 & ~fields->mask[2]) | fields->value[2];
 }
 
-static int find_format(const struct pmu *pmu, const char *key, struct pmu_format *ret)
-{
-	static const char *const words[PMU_CONFIG_WORDS] = { "config", "config1", "config2" };
-
-	for (unsigned i = 0; i < PMU_CONFIG_WORDS; i++)
-		if (strcmp(key, words[i]) == 0) {
-			*ret = (struct pmu_format){ .word = i, .mask = UINT64_MAX };
-			return 0;
-		}
-	return pmu_read_format(pmu, key, ret);
-}
-
 /* Returns 1 if the term is a field of the PMU, and 0 if it is not. */
 static int set_field(const struct pmu *pmu, const struct term *term, struct fields *fields,
                      struct error *error)
 {
 	struct pmu_format format;
 	uint64_t value;
-	int r = find_format(pmu, term->key, &format);
+	int r = pmu_read_format(pmu, term->key, &format);
 
 	if (r == -ENOENT)
 		return 0;

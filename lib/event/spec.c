@@ -141,6 +141,14 @@ bool event_spec_needs_counter(const struct event_spec *event)
 	return true;
 }
 
+bool event_spec_excludes(const struct event_spec *event)
+{
+	const struct perf_event_attr *attr = event->n_parts ? &event->parts[0].attr : NULL;
+
+	return attr && (attr->exclude_user || attr->exclude_kernel || attr->exclude_hv ||
+	                attr->exclude_idle || attr->exclude_host || attr->exclude_guest);
+}
+
 bool event_spec_counts_in_user_mode(const struct event_spec *event)
 {
 	uint64_t config;

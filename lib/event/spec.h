@@ -21,6 +21,9 @@ int event_spec_set_unavailable(struct event_spec *event, const char *reason, str
 /* Adds a word to `ignored`. */
 int event_spec_ignore(struct event_spec *event, const char *word, struct error *error);
 
+/* Whether its modifiers leave anything out. */
+bool event_spec_excludes(const struct event_spec *event);
+
 /* Whether :u would leave it anything to count, and is all the privilege that it needs. */
 bool event_spec_counts_in_user_mode(const struct event_spec *event);
 

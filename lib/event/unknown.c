@@ -1,56 +1,70 @@
 #include "event/unknown.h"
 
-#include <limits.h>
-
 #include "base/suggest.h"
 #include "event/browse.h"
 #include "event/catalog.h"
 #include "event/diagnose.h"
 #include "event/vendor.h"
 
-struct search {
-	struct suggestion nearest;
-	/* The name's last part, which may be a tracepoint under the wrong subsystem, or none. */
-	const char *leaf;
-};
-
-static int consider(void *userdata, const struct event_entry *entry)
+static int remember(void *userdata, const struct event_entry *entry)
 {
-	struct search *search = userdata;
 	const char *slash = strchr(entry->name, '/');
-	char alias[NAME_MAX + 1];
+	struct buffer *names = userdata;
 
-	if (slash) {
-		snprintf(alias, sizeof(alias), "%.*s", (int)strlen(slash) - 2, slash + 1);
-		suggestion_offer(&search->nearest, alias);
-	} else if (entry->kind == EVENT_TRACEPOINT &&
-	           strcasecmp(strchr(entry->name, ':') + 1, search->leaf) == 0) {
-		search->nearest.distance = 0;
-		snprintf(search->nearest.hint, sizeof(search->nearest.hint),
-		         "; did you mean \"%s\"?", entry->name);
-	} else {
-		suggestion_offer(&search->nearest, entry->name);
-	}
-	return 0;
+	/* An alias may be written without its PMU. */
+	if (slash)
+		buffer_add(names, slash + 1, strlen(slash) - 2);
+	else
+		buffer_add_string(names, entry->name);
+	buffer_add_char(names, '\0');
+	return names->failed ? -ENOMEM : 0;
+}
+
+/* A walk takes milliseconds, and a config for many machines has many names that this one lacks. */
+static int list_once(struct event_catalog *catalog, unsigned sources, struct buffer *names)
+{
+	if (names->size > 0 || event_browse(catalog, sources, remember, names, NULL) != -ENOMEM)
+		return 0;
+	buffer_clear(names);
+	return -ENOMEM;
+}
+
+static void offer_all(struct suggestion *nearest, const struct buffer *names)
+{
+	for (size_t at = 0; at < names->size; at += strlen(names->data + at) + 1)
+		suggestion_offer(nearest, names->data + at);
+}
+
+/* The name's last part may be a tracepoint under the wrong subsystem, or under none. */
+static void offer_leaf(struct suggestion *nearest, const struct buffer *tracepoints)
+{
+	const char *colon = strrchr(nearest->word, ':'), *leaf = colon ? colon + 1 : nearest->word;
+
+	for (size_t at = 0; at < tracepoints->size; at += strlen(tracepoints->data + at) + 1)
+		if (strcasecmp(strchr(tracepoints->data + at, ':') + 1, leaf) == 0)
+			snprintf(nearest->hint, sizeof(nearest->hint), "; did you mean \"%s\"?",
+			         tracepoints->data + at);
 }
 
 int unknown_event(struct event_catalog *catalog, const char *name, struct error *error)
 {
-	const char *colon = strrchr(name, ':');
-	struct search search = { .nearest.word = name, .leaf = colon ? colon + 1 : name };
-	unsigned sources = BROWSE_KERNEL | BROWSE_VENDOR;
+	struct suggestion nearest = { .word = name };
 	const char *problem;
 
-	if (colon && strpbrk(name, "*?["))
+	if (strchr(name, ':') && strpbrk(name, "*?["))
 		return error_set(error, -ENOENT, "no tracepoint matches \"%.128s\"", name);
-	/* Walking the tracepoints is the slow part, and they all have one or the other. */
-	if (strpbrk(name, ":_"))
-		sources |= BROWSE_TRACEPOINTS;
-	if (event_browse(catalog, sources, consider, &search, error) == -ENOMEM)
-		return -ENOMEM;
-	if (search.nearest.hint[0])
-		return error_set(error, -ENOENT, "unknown event \"%.128s\"%s", name,
-		                 search.nearest.hint);
+	if (list_once(catalog, BROWSE_KERNEL | BROWSE_VENDOR, &catalog->names) < 0)
+		return error_no_memory(error);
+	offer_all(&nearest, &catalog->names);
+	/* Tracepoints are the most, and they all have one or the other. */
+	if (strpbrk(name, ":_")) {
+		if (list_once(catalog, BROWSE_TRACEPOINTS, &catalog->tracepoint_names) < 0)
+			return error_no_memory(error);
+		offer_all(&nearest, &catalog->tracepoint_names);
+		offer_leaf(&nearest, &catalog->tracepoint_names);
+	}
+	if (nearest.hint[0])
+		return error_set(error, -ENOENT, "unknown event \"%.128s\"%s", name, nearest.hint);
 	problem = vendor_problem(catalog);
 	return error_set(error, -ENOENT,
 	                 "unknown event \"%.128s\"; `counterctl events` lists those of this "

@@ -1,10 +1,17 @@
 #include "support/test.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
 #include "event/diagnose.h"
 #include "event/event.h"
 
 /* No PMUs and no tracefs, on any machine. */
 #define EMPTY_SYSFS "tests/unit"
+#define SYSFS_WITH_PMU "tests/fuzz/sysfs"
 
 static struct event_catalog *catalog;
 
@@ -233,6 +240,47 @@ static void test_diagnosis(UNUSED void **state)
 	}
 }
 
+/* Whether EPERM, on a machine with a PMU, is taken as a denial or not, and in these words. */
+static bool eperm_means(const char *text, bool denied, const char *message)
+{
+	AUTO_CLEAR(event_list) list = { 0 };
+	struct error why;
+
+	parse(&list, text);
+	return event_diagnose(list.events, -EPERM, false, SYSFS_WITH_PMU, &why) == denied &&
+	       strstr(why.message, message);
+}
+
+static void test_eperm_may_be_the_modifiers(UNUSED void **state)
+{
+	if (syscall(SYS_perf_event_open, NULL, 0, -1, -1, 0) < 0 && errno == EPERM)
+		skip_because("perf_event_open() is filtered here");
+	assert_true(eperm_means("cycles:u", false, "remove the modifiers"));
+	assert_true(eperm_means("cycles:I", false, "remove the modifiers"));
+	assert_true(eperm_means("cycles", true, ""));
+	assert_true(eperm_means("faults:u", true, ""));
+}
+
+static void test_eperm_may_be_a_filter(UNUSED void **state)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = { ARRAY_SIZE(filter), filter };
+	int status;
+
+	if (fork() == 0)
+		_exit(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+		      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) < 0 ||
+		      !eperm_means("cycles:u", true, "a seccomp filter") ||
+		      !eperm_means("cs", true, "a seccomp filter"));
+	assert_true(wait(&status) > 0);
+	assert_int_equal(status, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -244,6 +292,8 @@ int main(void)
 		cmocka_unit_test(test_identity),
 		cmocka_unit_test(test_restrict_to_user),
 		cmocka_unit_test(test_diagnosis),
+		cmocka_unit_test(test_eperm_may_be_the_modifiers),
+		cmocka_unit_test(test_eperm_may_be_a_filter),
 	};
 
 	return cmocka_run_group_tests(tests, set_up, tear_down);
