@@ -11,7 +11,7 @@
 #define DEFAULT_MAX_ROWS 10000
 #define DEFAULT_HISTORY_MAX_BYTES (16 << 20)
 #define DEFAULT_ROTATE_USEC (10 * USEC_PER_MSEC)
-#define USUAL_CGROUP_MOUNT "/sys/fs/cgroup/"
+#define USUAL_CGROUP_MOUNT "/sys/fs/cgroup"
 
 int set_builder_start(struct set_builder *builder, const char *name, struct origin origin)
 {
@@ -94,11 +94,11 @@ static int spell_cgroup(const char *text, struct buffer *out, struct error *erro
 {
 	const size_t mount = strlen(USUAL_CGROUP_MOUNT);
 
-	if (strncmp(text, USUAL_CGROUP_MOUNT, mount) == 0)
+	if (strncmp(text, USUAL_CGROUP_MOUNT, mount) == 0 && (!text[mount] || text[mount] == '/'))
 		return error_set(
 		        error, -EINVAL,
 		        "a cgroup is named relative to the cgroup2 mount; write \"%.200s\"",
-		        text[mount] ? text + mount : "/");
+		        text[mount] && text[mount + 1] ? text + mount + 1 : "/");
 	for (size_t length; *(text += strspn(text, "/")); text += length) {
 		length = strcspn(text, "/");
 		if (length == 2 && strncmp(text, "..", 2) == 0)
@@ -117,19 +117,32 @@ static int spell_cgroup(const char *text, struct buffer *out, struct error *erro
 	return 0;
 }
 
+static bool has_type(const char *unit, const char *const *types)
+{
+	const char *type = strrchr(unit, '.');
+
+	for (; type && *types; types++)
+		if (strcmp(type, *types) == 0)
+			return true;
+	return false;
+}
+
 static int spell_unit(const char *text, struct buffer *out, struct error *error)
 {
-	static const char *const types[] = { ".service", ".slice", ".scope",
-		                             ".socket",  ".mount", ".swap" };
-	bool complete = strpbrk(text, "*?[");
-	const char *type = strrchr(text, '.');
+	static const char *const with_cgroup[] = { ".service", ".slice", ".scope", ".socket",
+		                                   ".mount",   ".swap",  NULL };
+	static const char *const without[] = { ".timer",  ".target",    ".path",
+		                               ".device", ".automount", NULL };
+	bool complete = strpbrk(text, "*?[") || has_type(text, with_cgroup);
 
 	if (strchr(text, '/'))
 		return error_set(error, -EINVAL,
 		                 "the unit name \"%.64s\" has a \"/\"; use \"cgroup\" for a path",
 		                 text);
-	for (size_t i = 0; type && i < ARRAY_SIZE(types); i++)
-		complete |= strcmp(type, types[i]) == 0;
+	if (has_type(text, without))
+		return error_set(error, -EINVAL,
+		                 "a %s unit has no processes to count; name the service that runs",
+		                 strrchr(text, '.'));
 	/* As systemctl reads it. */
 	buffer_printf(out, "%s%s", text, complete ? "" : ".service");
 	return 0;

@@ -110,48 +110,39 @@ static int parse_enabled(struct set_config *config, const struct ini_entry *entr
 	return scalar_parse_bool("enabled", entry->value, &config->enabled, error);
 }
 
-static bool is_all(const char *text)
+static int add_cpu_item(struct set_reader *reader, const char *text, struct error *error)
 {
-	return strncasecmp(text, "all", 3) == 0 && !text[3 + strspn(text + 3, ", \t")];
-}
+	bool all = strcasecmp(text, "all") == 0;
+	AUTO(cpu_map) checked = NULL;
+	int r;
 
-static int add_cpu_list(struct set_config *config, const char *text, struct error *error)
-{
-	AUTO_CLEAR(buffer) both = { 0 };
-	AUTO(cpu_map) cpus = NULL;
-	int r = cpu_map_parse(text, &cpus, error);
-
+	if (reader->n_cpu_items == CPU_LIMIT)
+		return error_set(error, -E2BIG,
+		                 "cpus has more than %d items; use ranges, as in 0-3", CPU_LIMIT);
+	if (!text[strspn(text, ", \t")])
+		return error_set(error, -EINVAL, "an item of cpus is empty; write it like 0-3,8");
+	if (reader->n_cpu_items > 0 && all != (reader->cpus.size == 0))
+		return error_set(error, -EINVAL,
+		                 "cpus is both \"all\" and a list; keep one of them");
+	r = all ? 0 : cpu_map_parse(text, &checked, error);
 	if (r < 0)
 		return r;
-	if (config->cpus) {
-		cpu_map_free(TAKE_PTR(cpus));
-		cpu_map_format(config->cpus, &both);
-		buffer_printf(&both, ",%s", text);
-		r = buffer_string(&both) ? cpu_map_parse(both.data, &cpus, error) : -ENOMEM;
-		if (r < 0)
-			return r;
-	}
-	cpu_map_free(config->cpus);
-	config->cpus = TAKE_PTR(cpus);
-	return 0;
+	if (!all)
+		buffer_printf(&reader->cpus, "%s,", text);
+	reader->n_cpu_items++;
+	return reader->cpus.failed ? -ENOMEM : 0;
 }
 
 static void add_cpus(struct set_reader *reader, const struct ini_entry *entry)
 {
 	AUTO_CLEAR(ini_list) list = { entry, INI_LIST_NAMES, reader->report };
-	struct set_config *config = reader->config;
 	struct error error;
 
-	while (ini_list_next(&list)) {
-		bool all = is_all(list.text), was_all = config->cpus_origin.line && !config->cpus;
-
-		if (all ? config->cpus != NULL : was_all)
-			report_mistake(reader->report, list.origin,
-			               "cpus is both \"all\" and a list; keep one of them");
-		else if ((all || report_check(reader->report, list.origin,
-		                              add_cpu_list(config, list.text, &error), &error)) &&
-		         !config->cpus_origin.line)
-			config->cpus_origin = own_origin(config, entry);
+	if (reader->n_cpu_items == 0)
+		reader->config->cpus_origin = own_origin(reader->config, entry);
+	for (int r = 0; r != -E2BIG && ini_list_next(&list);) {
+		r = add_cpu_item(reader, list.text, &error);
+		report_check(reader->report, list.origin, r, &error);
 	}
 }
 
@@ -376,6 +367,10 @@ static void complete(struct set_reader *reader, const unsigned *lines)
 		        reader->report, (struct origin){ config->file, rotate_line },
 		        "rotate does nothing without slots; say how many events may count at "
 		        "a time, as in \"slots = 4\"");
+	/* Each item has been checked. */
+	if (reader->cpus.size > 0 && (!buffer_string(&reader->cpus) ||
+	                              cpu_map_parse(reader->cpus.data, &config->cpus, NULL) < 0))
+		reader->report->no_memory = true;
 	/* Each pid would be a new series, kept by Prometheus long after it has gone. */
 	if (!lines[find_key("export") - keys])
 		config->export = config->by != BY_PROCESS && config->by != BY_THREAD;
@@ -389,6 +384,7 @@ static void set_reader_clear(struct set_reader *reader)
 		preset_free(preset);
 	free(reader->metrics.formulas);
 	free(reader->alerts.formulas);
+	buffer_clear(&reader->cpus);
 	buffer_clear(&reader->lost_names);
 	set_builder_clear(&reader->builder);
 }

@@ -39,6 +39,10 @@ struct set_reader {
 	/* The one being read, or NULL for the set's own keys. */
 	const struct preset *preset;
 
+	/* The items of every `cpus` line, with commas; empty for "all". */
+	struct buffer cpus;
+	size_t n_cpu_items;
+
 	struct formula_list metrics;
 	struct formula_list alerts;
 
