@@ -1,6 +1,7 @@
 cli_sources = files(
   'alerts.c',
   'check.c',
+  'command.c',
   'doctor.c',
   'enable.c',
   'events.c',
@@ -35,7 +36,6 @@ cli_sources = files(
   'remote/follow.c',
   'remote/remote.c',
   'remote/stream.c',
-  'stat/command.c',
   'stat/line.c',
   'stat/report.c',
   'stat/request.c',

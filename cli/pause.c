@@ -1,21 +1,14 @@
-#include <signal.h>
 #include <string.h>
-#include <sys/signalfd.h>
-#include <sys/wait.h>
 
+#include "command.h"
 #include "remote/stream.h"
 #include "verbs.h"
 
-#define EXIT_CANNOT_RUN 126
-#define EXIT_NOT_FOUND 127
-#define EXIT_SIGNAL 128
-
 static const struct syntax syntax = {
 	.usage = "-- COMMAND [ARGUMENT...]",
-	.help = "Have the daemon release every hardware counter, run COMMAND, and pass on its "
-	        "exit\n"
-	        "status. Counting resumes when counterctl ends, even if it is killed. Needs root\n"
-	        "or the daemon's own user.\n",
+	.help = "Have the daemon release every hardware counter, run COMMAND, and pass on its\n"
+	        "exit status. Counting resumes when counterctl ends, even if it is killed.\n"
+	        "Needs root or the daemon's own user.\n",
 	.shorts = "+",
 	.min_arguments = 1,
 	.max_arguments = -1,
@@ -53,20 +46,11 @@ static bool keep_paused(struct stream *pause)
 	}
 }
 
-static _Noreturn void become(char **argv, const sigset_t *mask)
-{
-	sigprocmask(SIG_SETMASK, mask, NULL);
-	execvp(argv[0], argv);
-	_exit(complain(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %s",
-	               argv[0], strerror(errno)));
-}
-
-static int supervise(struct stream *pause, pid_t child, int signal_fd)
+static int supervise(struct stream *pause, struct command *command, int signal_fd)
 {
 	bool paused = true;
-	int status = 0;
 
-	while (waitpid(child, &status, WNOHANG) == 0) {
+	while (command->pid > 0) {
 		struct pollfd fds[] = { { .fd = signal_fd, .events = POLLIN }, { .fd = -1 } };
 		struct signalfd_siginfo info;
 		int timeout_msec = -1;
@@ -75,39 +59,25 @@ static int supervise(struct stream *pause, pid_t child, int signal_fd)
 		if (paused)
 			fds[1] = stream_pollfd(pause, &timeout_msec);
 		poll(fds, ARRAY_SIZE(fds), timeout_msec);
-		/* What the terminal sends has reached the command by itself. */
-		if (read(signal_fd, &info, sizeof(info)) > 0 && info.ssi_signo != SIGCHLD &&
-		    info.ssi_code != SI_KERNEL)
-			kill(child, (int)info.ssi_signo);
+		if (read(signal_fd, &info, sizeof(info)) > 0)
+			command_take_signal(command, &info);
 	}
-	return WIFSIGNALED(status) ? EXIT_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+	return command->status;
 }
 
 int verb_pause(struct options *options, int argc, char **argv)
 {
-	static const int signals[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
 	AUTO_CLEAR(stream) pause = { .method = "io.counterd.Pause" };
+	AUTO_CLEAR(command) command = { .fd = -1 };
 	AUTO_CLOSE int signal_fd = -1;
-	sigset_t caught, before;
 	struct error error;
-	pid_t child;
 
 	options_next(options, &syntax, argc, argv);
 	pause.socket = options->socket;
 	if (begin_pause(&pause, &error) < 0)
 		return complain(EXIT_FAILURE, "%s", error.message);
-
-	/* If it is ignored, the command's status is thrown away. */
-	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(&caught);
-	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
-		sigaddset(&caught, signals[i]);
-	sigprocmask(SIG_BLOCK, &caught, &before);
-	signal_fd = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
-	child = signal_fd < 0 ? -1 : fork();
-	if (child < 0)
-		return complain(EXIT_FAILURE, "cannot start a process: %s", strerror(errno));
-	if (child == 0)
-		become(argv + optind, &before);
-	return supervise(&pause, child, signal_fd);
+	signal_fd = command_prepare(&command, argv + optind);
+	if (signal_fd < 0)
+		return complain(EXIT_FAILURE, "cannot start: %s", strerror(-signal_fd));
+	return command_release(&command) ?: supervise(&pause, &command, signal_fd);
 }

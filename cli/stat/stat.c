@@ -2,23 +2,17 @@
  * One set, run in this process: open it, release the command, count until something ends the run,
  * and report. Signals are blocked throughout and read from the loop.
  */
-#include <sys/signalfd.h>
-
 #include "base/text.h"
+#include "command.h"
 #include "counter/timer.h"
 #include "set/merge.h"
 #include "set/set.h"
-#include "stat/command.h"
 #include "stat/report.h"
 #include "verbs.h"
 
-#define EXIT_CANNOT_RUN 126
-#define EXIT_NOT_FOUND 127
-#define EXIT_SIGNAL 128
-
 struct session {
 	struct stat_request request;
-	struct stat_command command;
+	struct command command;
 	struct stat_report report;
 	struct set_config *config;
 
@@ -45,7 +39,7 @@ struct session {
 
 static void session_clear(struct session *session)
 {
-	stat_command_clear(&session->command);
+	command_clear(&session->command);
 	for (size_t i = 0; session->told && i < session->config->events.count; i++)
 		free(session->told[i]);
 	free(session->told);
@@ -131,14 +125,12 @@ static void on_signal(int fd, UNUSED short what, void *userdata)
 
 	if (read(fd, &info, sizeof(info)) != sizeof(info))
 		return;
-	if (info.ssi_signo == SIGCHLD) {
-		session->finished |= stat_command_reap(&session->command);
-	} else if (!session->counting || session->command.pid == 0) {
+	if (info.ssi_signo != SIGCHLD && (!session->counting || session->command.pid == 0)) {
 		session->signal = (int)info.ssi_signo;
 		session->finished = true;
-	} else if (info.ssi_code != SI_KERNEL || info.ssi_signo == SIGHUP) {
-		/* Ctrl-C and Ctrl-\ reach the command by themselves. */
-		kill(session->command.pid, (int)info.ssi_signo);
+	} else if (session->command.pid > 0) {
+		command_take_signal(&session->command, &info);
+		session->finished |= session->command.pid == 0;
 	}
 }
 
@@ -159,27 +151,6 @@ static void on_synced(void *userdata)
 
 static void on_changed(UNUSED void *userdata, UNUSED struct target *target)
 {
-}
-
-static int catch_signals(struct session *session, sigset_t *ret_before)
-{
-	static const int signals[] = {
-		SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2
-	};
-	struct sigaction action;
-	sigset_t caught;
-
-	/* If it is ignored, the command's status is thrown away. */
-	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(&caught);
-	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
-		sigaddset(&caught, signals[i]);
-	/* Under nohup. */
-	if (sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
-		sigdelset(&caught, SIGHUP);
-	sigprocmask(SIG_BLOCK, &caught, ret_before);
-	session->signals.fd = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
-	return session->signals.fd < 0 ? -errno : 0;
 }
 
 static int open_set(struct session *session)
@@ -283,22 +254,16 @@ static int start_counting(struct session *session)
 	r = request->counts_command ? 0 : set_enable(session->set, true);
 	if (r < 0)
 		return complain(EXIT_FAILURE, "cannot start the counters: %s", strerror(-r));
-	r = request->command ? stat_command_release(&session->command) : 0;
-	if (r < 0)
-		return complain(r == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN,
-		                "cannot run %s: %s", request->command[0], strerror(-r));
-	return 0;
+	return request->command ? command_release(&session->command) : 0;
 }
 
 static int set_up(struct session *session)
 {
-	sigset_t mask;
-	int status, r = catch_signals(session, &mask);
+	int status, r = command_prepare(&session->command, session->request.command);
 
-	if (r >= 0 && session->request.command)
-		r = stat_command_prepare(&session->command, session->request.command, &mask);
 	if (r < 0)
 		return complain(EXIT_FAILURE, "cannot start: %s", strerror(-r));
+	session->signals.fd = r;
 	status = stat_request_finish(&session->request, session->command.pid, &session->config);
 	if (status != 0)
 		return status;
@@ -335,6 +300,7 @@ static int count(struct session *session)
 int verb_stat(struct options *options, int argc, char **argv)
 {
 	AUTO_CLEAR(session) session = { .command.fd = -1, .signals.fd = -1 };
+	int status = stat_request_parse(&session.request, options, argc, argv) ?: set_up(&session);
 
-	return stat_request_parse(&session.request, options, argc, argv) ?: set_up(&session) ?: count(&session);
+	return status ?: count(&session);
 }

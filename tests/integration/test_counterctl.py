@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from harness.daemon import counterctl
+from harness.daemon import counterctl, counterctl_argv, environment
 from harness.machine import NOBODY
 from harness.output import HOSTILE_NAMES, csv_records, json_lines, running
 from harness.paths import SOURCE
@@ -226,6 +226,30 @@ def test_pause_lasts_as_long_as_the_command(daemon):
         process.send_signal(signal.SIGTERM)
         assert process.wait(TIMEOUT) == 128 + signal.SIGTERM
     wait_for(lambda: d.call("Status")["clients"] == 1)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("verb", [["pause"], ["stat", "-e", "cs", "-o", os.devnull]])
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGINT, signal.SIGUSR1])
+def test_a_command_hears_of_its_terminal_and_of_signals(daemon, tmp_path, verb, number):
+    """As under ssh -t, counterctl leads the session, so the kernel tells only it of a hangup."""
+    os.mkfifo(fifo := tmp_path / "never")
+    argv = counterctl_argv("--socket", daemon(SYSTEM).socket, *verb, "--", "cat",
+                           "/proc/version", fifo)
+    ours, theirs = (open(fd, "r+b", buffering=0) for fd in os.openpty())
+    with ours, theirs:
+        process = subprocess.Popen(["env", "--default-signal", "setsid", "--ctty", *argv],
+                                   stdin=theirs, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                                   text=True, env=environment())
+        with running(process) as (out, _):
+            out.until("Linux")
+            if number == signal.SIGHUP:
+                ours.close()
+            elif number == signal.SIGINT:
+                ours.write(b"\x03")
+            else:
+                process.send_signal(number)
+            assert process.wait(TIMEOUT) == 128 + number
 
 
 @pytest.mark.tracepoints

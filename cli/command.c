@@ -1,0 +1,112 @@
+#include "command.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "output/output.h"
+
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+static int catch_signals(sigset_t *ret_before)
+{
+	static const int signals[] = {
+		SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2
+	};
+	struct sigaction action;
+	sigset_t caught;
+	int fd;
+
+	/* If it is ignored, the command's status is thrown away. */
+	signal(SIGCHLD, SIG_DFL);
+	sigemptyset(&caught);
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+		sigaddset(&caught, signals[i]);
+	/* Under nohup. */
+	if (sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+		sigdelset(&caught, SIGHUP);
+	sigprocmask(SIG_BLOCK, &caught, ret_before);
+	fd = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
+	return fd < 0 ? -errno : fd;
+}
+
+static _Noreturn void wait_and_exec(int fd, char **argv, const sigset_t *mask)
+{
+	char go;
+
+	sigprocmask(SIG_SETMASK, mask, NULL);
+	if (TEMP_FAILURE_RETRY(read(fd, &go, 1)) == 1) {
+		execvp(argv[0], argv);
+		send(fd, &errno, sizeof(errno), MSG_NOSIGNAL);
+	}
+	_exit(EXIT_FAILURE);
+}
+
+int command_prepare(struct command *command, char **argv)
+{
+	AUTO_CLOSE int signal_fd = -1, ours = -1, theirs = -1;
+	sigset_t mask;
+	int pair[2];
+	pid_t pid;
+
+	signal_fd = catch_signals(&mask);
+	if (signal_fd < 0 || !argv)
+		return TAKE_FD(signal_fd);
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+		return -errno;
+	ours = pair[0];
+	theirs = pair[1];
+	pid = fork();
+	if (pid < 0)
+		return -errno;
+	if (pid == 0) {
+		close(ours);
+		wait_and_exec(theirs, argv, &mask);
+	}
+	*command = (struct command){ .name = argv[0], .pid = pid, .fd = TAKE_FD(ours) };
+	return TAKE_FD(signal_fd);
+}
+
+int command_release(struct command *command)
+{
+	AUTO_CLOSE int fd = TAKE_FD(command->fd);
+	int failure = 0;
+
+	/* An exec closes the other end, which leaves `failure` as it is. */
+	if (send(fd, "", 1, MSG_NOSIGNAL) < 0 ||
+	    TEMP_FAILURE_RETRY(read(fd, &failure, sizeof(failure))) < 0)
+		failure = errno;
+	if (failure == 0)
+		return 0;
+	return complain(failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %s",
+	                command->name, strerror(failure));
+}
+
+void command_take_signal(struct command *command, const struct signalfd_siginfo *info)
+{
+	int status;
+
+	if (command->pid == 0)
+		return;
+	if (info->ssi_signo != SIGCHLD) {
+		/* Ctrl-C and Ctrl-\ reach the command by themselves. A hangup may not. */
+		if (info->ssi_code != SI_KERNEL || info->ssi_signo == SIGHUP)
+			kill(command->pid, (int)info->ssi_signo);
+	} else if (wait4(command->pid, &status, WNOHANG, &command->usage) > 0) {
+		command->pid = 0;
+		command->status =
+		        WIFSIGNALED(status) ? EXIT_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+	}
+}
+
+void command_clear(struct command *command)
+{
+	auto_close(&command->fd);
+	if (command->pid > 0) {
+		kill(command->pid, SIGKILL);
+		waitpid(command->pid, NULL, 0);
+	}
+	*command = (struct command){ .fd = -1 };
+}
