@@ -1,10 +1,10 @@
-#include <inttypes.h>
-
-#include "output/csv.h"
 #include "output/human.h"
+#include "output/record.h"
 #include "output/table.h"
 #include "remote/firing.h"
 #include "verbs.h"
+
+#define FIELDS "set,name,key,firing,value,timeUsec"
 
 static const struct syntax syntax = {
 	.usage = "[--follow]",
@@ -14,23 +14,6 @@ static const struct syntax syntax = {
 	.shorts = "f",
 	.longs = (const struct option[]){ { "follow", no_argument, NULL, 'f' }, { 0 } },
 };
-
-static int print_csv(const json_t *alert)
-{
-	const json_t *value = json_object_get(alert, "value");
-	struct csv csv = { .out = stdout };
-
-	csv_text(&csv, remote_text(alert, "set"));
-	csv_text(&csv, remote_text(alert, "name"));
-	csv_text(&csv, remote_text(alert, "key"));
-	csv_text(&csv, json_is_true(json_object_get(alert, "firing")) ? "true" : "false");
-	if (json_is_number(value))
-		csv_number(&csv, "%.15g", json_number_value(value));
-	else
-		csv_text(&csv, NULL);
-	csv_number(&csv, "%" PRIu64, remote_number(alert, "timeUsec"));
-	return csv_end(&csv);
-}
 
 static void add_line(struct table *table, const json_t *alert)
 {
@@ -47,22 +30,19 @@ static void add_line(struct table *table, const json_t *alert)
 
 static int print(enum format format, struct table *table, const json_t *alerts, bool first)
 {
-	struct csv csv = { .out = stdout };
 	int r = 0;
 
-	if (first && format == FORMAT_CSV)
-		csv_header(&csv, "set,name,key,firing,value,timeUsec");
+	if (first)
+		record_begin(format, FIELDS);
 	if (first && format == FORMAT_TABLE && json_array_size(alerts) == 0)
 		puts("no alert is firing");
 	for (size_t i = 0; r == 0 && i < json_array_size(alerts); i++) {
 		json_t *alert = json_array_get(alerts, i);
 
-		if (format == FORMAT_JSON)
-			r = output_json(stdout, json_incref(alert));
-		else if (format == FORMAT_CSV)
-			r = print_csv(alert);
-		else
+		if (format == FORMAT_TABLE)
 			add_line(table, alert);
+		else
+			r = record_print(format, FIELDS, json_incref(alert));
 	}
 	if (format == FORMAT_TABLE && json_array_size(alerts) > 0)
 		return table_print(table, stdout);

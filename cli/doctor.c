@@ -2,7 +2,7 @@
 #include <stdarg.h>
 
 #include "doctor/checks.h"
-#include "output/csv.h"
+#include "output/record.h"
 #include "output/table.h"
 #include "verbs.h"
 
@@ -71,45 +71,29 @@ static int print_table(const struct finding *findings)
 	return table_print(&table, stdout);
 }
 
-static int print_json(const struct finding *findings)
+static int print_records(enum format format, const struct finding *findings)
 {
+	static const char fields[] = "check,state,detail,fix";
 	int r = 0;
 
-	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(checks); i++)
-		r = output_json(stdout,
-		                json_pack("{ss ss so ss*}", "check", checks[i].name, "state",
-		                          verdict_names[findings[i].verdict], "detail",
-		                          output_json_text(findings[i].detail), "fix",
-		                          *findings[i].fix ? findings[i].fix : NULL));
-	return r;
-}
-
-static int print_csv(const struct finding *findings)
-{
-	struct csv csv = { .out = stdout };
-	int r = 0;
-
-	csv_header(&csv, "check,state,detail,fix");
+	record_begin(format, fields);
 	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(checks); i++) {
-		csv_text(&csv, checks[i].name);
-		csv_text(&csv, verdict_names[findings[i].verdict]);
-		csv_text(&csv, findings[i].detail);
-		csv_text(&csv, findings[i].fix);
-		r = csv_end(&csv);
+		const struct finding *finding = &findings[i];
+
+		r = record_print(format, fields,
+		                 json_pack("{ss ss so so*}", "check", checks[i].name, "state",
+		                           verdict_names[finding->verdict], "detail",
+		                           output_json_text(finding->detail), "fix",
+		                           output_json_text(*finding->fix ? finding->fix : NULL)));
 	}
 	return r;
 }
 
 int verb_doctor(struct options *options, int argc, char **argv)
 {
-	static int (*const print[])(const struct finding *findings) = {
-		[FORMAT_TABLE] = print_table,
-		[FORMAT_JSON] = print_json,
-		[FORMAT_CSV] = print_csv,
-	};
 	AUTO(event_catalog) catalog = NULL;
 	struct finding findings[ARRAY_SIZE(checks)];
-	int status = EXIT_SUCCESS;
+	int r, status = EXIT_SUCCESS;
 
 	options_next(options, &syntax, argc, argv);
 	if (event_catalog_new(NULL, &catalog) < 0)
@@ -119,5 +103,7 @@ int verb_doctor(struct options *options, int argc, char **argv)
 		if (findings[i].verdict == VERDICT_BROKEN)
 			status = EXIT_FAILURE;
 	}
-	return print[options->format](findings) < 0 ? complain_no_memory() : status;
+	r = options->format == FORMAT_TABLE ? print_table(findings)
+	                                    : print_records(options->format, findings);
+	return r < 0 ? complain_no_memory() : status;
 }

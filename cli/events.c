@@ -1,18 +1,18 @@
 #include <fnmatch.h>
-#include <sys/stat.h>
 
 #include "event/browse.h"
 #include "event/diagnose.h"
-#include "output/csv.h"
+#include "output/record.h"
 #include "output/table.h"
 #include "verbs.h"
+
+#define FIELDS "name,kind,description,reason"
 
 static const struct syntax syntax = {
 	.usage = "[--sysfs DIR] [PATTERN]",
 	.help = "List the events that this machine knows. PATTERN is a glob on the name, a kind\n"
 	        "(hardware, software, tracepoint, uncore or msr), or any part of the name or\n"
-	        "description, in any letter case. Without one, a table leaves the tracepoints "
-	        "out.\n"
+	        "description, in any letter case. Without one, a table has no tracepoints.\n"
 	        "The exit status is 1 if nothing matches.\n"
 	        "\n"
 	        "  --sysfs DIR  read DIR in place of /sys, such as a copy from another machine\n",
@@ -49,7 +49,6 @@ static int list_entry(void *userdata, const struct event_entry *entry)
 	struct lister *lister = userdata;
 	const char *kind = event_kind_name(entry->kind);
 	const char *reason = entry->kind == EVENT_CORE ? lister->no_pmu : NULL;
-	struct csv csv = { .out = stdout };
 
 	if (lister->pattern && !matches(entry, lister->pattern))
 		return 0;
@@ -59,18 +58,12 @@ static int list_entry(void *userdata, const struct event_entry *entry)
 	}
 	lister->n_listed++;
 	lister->n_hardware += entry->kind == EVENT_CORE;
-	if (lister->format == FORMAT_JSON)
-		return output_json(
-		        stdout, json_pack("{so ss so ss*}", "name", output_json_text(entry->name),
-		                          "kind", kind, "description",
-		                          output_json_text(entry->description), "reason", reason));
-	if (lister->format == FORMAT_CSV) {
-		csv_text(&csv, entry->name);
-		csv_text(&csv, kind);
-		csv_text(&csv, entry->description);
-		csv_text(&csv, reason);
-		return csv_end(&csv);
-	}
+	if (lister->format != FORMAT_TABLE)
+		return record_print(lister->format, FIELDS,
+		                    json_pack("{so ss so ss*}", "name",
+		                              output_json_text(entry->name), "kind", kind,
+		                              "description", output_json_text(entry->description),
+		                              "reason", reason));
 	table_cell(&lister->table, "%s", entry->name);
 	table_cell(&lister->table, "%s", kind);
 	table_cell(&lister->table, "%s", entry->description);
@@ -100,15 +93,11 @@ int verb_events(struct options *options, int argc, char **argv)
 	unsigned sources = BROWSE_KERNEL | BROWSE_TRACEPOINTS;
 	AUTO(event_catalog) catalog = NULL;
 	AUTO_CLEAR(lister) lister = { 0 };
-	struct csv csv = { .out = stdout };
 	const char *sysfs = NULL;
 	struct error error;
-	struct stat status;
 
 	while (options_next(options, &syntax, argc, argv) >= 0)
-		sysfs = optarg;
-	if (sysfs && (stat(sysfs, &status) < 0 || !S_ISDIR(status.st_mode)))
-		return complain(EXIT_USAGE, "--sysfs: %s is not a directory", sysfs);
+		sysfs = options_directory("--sysfs");
 	if (event_catalog_new(sysfs, &catalog) < 0)
 		return complain_no_memory();
 	lister.format = options->format;
@@ -119,8 +108,7 @@ int verb_events(struct options *options, int argc, char **argv)
 	if (!lister.no_pmu || lister.pattern)
 		sources |= BROWSE_VENDOR;
 
-	if (lister.format == FORMAT_CSV)
-		csv_header(&csv, "name,kind,description,reason");
+	record_begin(lister.format, FIELDS);
 	table_column(&lister.table, "EVENT", ALIGN_LEFT);
 	table_column(&lister.table, "KIND", ALIGN_LEFT);
 	table_column(&lister.table, "DESCRIPTION", ALIGN_LEFT);

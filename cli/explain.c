@@ -1,8 +1,7 @@
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "event/event.h"
-#include "output/csv.h"
+#include "output/record.h"
 #include "output/table.h"
 #include "verbs.h"
 
@@ -27,13 +26,10 @@ static const struct syntax syntax = {
 	.max_arguments = -1,
 };
 
-/* In JSON and CSV. A reader of either gets the same fields under the same names. */
-static const char *const field_names[] = {
-	"name",          "type",      "config",      "config1",     "config2",      "excludeUser",
-	"excludeKernel", "excludeHv", "excludeIdle", "excludeHost", "excludeGuest", "pinned",
-	"exclusive",     "bpType",    "kind",        "pmu",         "cpus",         "group",
-	"unit",          "scale",     "filter",      "ignored",     "reason",
-};
+static const char fields[] =
+        "name,type,config,config1,config2,excludeUser,excludeKernel,excludeHv,excludeIdle,"
+        "excludeHost,excludeGuest,pinned,exclusive,bpType,kind,pmu,cpus,group,unit,scale,filter,"
+        "ignored,reason";
 
 static json_t *hex(uint64_t value)
 {
@@ -71,78 +67,59 @@ static json_t *describe(const struct event_spec *event, const struct event_part 
 	        "reason", output_json_text(event->unavailable));
 }
 
-static int print_record(json_t *record)
-{
-	struct csv csv = { .out = stdout };
-
-	if (!record)
-		return -ENOMEM;
-	for (size_t i = 0; i < ARRAY_SIZE(field_names); i++) {
-		const json_t *value = json_object_get(record, field_names[i]);
-
-		if (json_is_number(value))
-			csv_number(&csv, "%.15g", json_number_value(value));
-		else if (json_is_boolean(value))
-			csv_text(&csv, json_is_true(value) ? "true" : "false");
-		else
-			csv_text(&csv, json_string_value(value));
-	}
-	json_decref(record);
-	return csv_end(&csv);
-}
-
 static int print_records(enum format format, const struct event_list *list)
 {
-	struct csv csv = { .out = stdout };
 	int r = 0;
 
-	for (size_t i = 0; format == FORMAT_CSV && i < ARRAY_SIZE(field_names); i++)
-		csv_text(&csv, field_names[i]);
-	if (format == FORMAT_CSV)
-		r = csv_end(&csv);
-	for (size_t i = 0; i < list->count; i++)
-		for (size_t j = 0; r >= 0 && j < list->events[i].n_parts; j++) {
-			json_t *record = describe(&list->events[i], &list->events[i].parts[j]);
-
-			r = format == FORMAT_CSV ? print_record(record)
-			                         : output_json(stdout, record);
-		}
+	record_begin(format, fields);
+	for (const struct event_spec *event = list->events; event < list->events + list->count;
+	     event++)
+		for (size_t i = 0; r == 0 && i < event->n_parts; i++)
+			r = record_print(format, fields, describe(event, &event->parts[i]));
 	return r;
 }
 
-PRINTF(3, 4) static void add_note(struct buffer *notes, bool applies, const char *format, ...)
-{
-	struct error text;
-	va_list arguments;
-
-	if (!applies)
-		return;
-	va_start(arguments, format);
-	vsnprintf(text.message, sizeof(text.message), format, arguments);
-	va_end(arguments);
-	buffer_printf(notes, "%s%s", notes->size ? "; " : "", text.message);
-}
+/* Each note begins with a separator, which the cell leaves off the first. */
+#define NOTE "; "
 
 static void add_part_notes(struct buffer *notes, const struct event_part *part)
 {
-	const struct perf_event_attr *attr = &part->attr;
 	static const char *const accesses[] = { "", "reads", "writes", "reads and writes", "runs" };
+	const struct perf_event_attr *attr = &part->attr;
+	bool breakpoint = attr->bp_type > 0 && attr->bp_type < ARRAY_SIZE(accesses);
 
-	if (attr->bp_type > 0 && attr->bp_type < ARRAY_SIZE(accesses)) {
-		add_note(notes, true, "%s of %llu bytes at %#llx", accesses[attr->bp_type],
-		         attr->bp_len, attr->bp_addr);
-	} else {
-		add_note(notes, attr->config1, "config1 %#llx", attr->config1);
-		add_note(notes, attr->config2, "config2 %#llx", attr->config2);
-	}
-	add_note(notes, attr->exclude_idle, "not when idle");
-	add_note(notes, attr->exclude_host, "guests only");
-	add_note(notes, attr->exclude_guest, "host only");
-	add_note(notes, attr->pinned, "pinned");
-	add_note(notes, attr->exclusive, "exclusive");
-	add_note(notes, part->cpus, "on CPU ");
-	if (part->cpus)
+	if (breakpoint)
+		buffer_printf(notes, NOTE "%s of %llu bytes at %#llx", accesses[attr->bp_type],
+		              attr->bp_len, attr->bp_addr);
+	if (!breakpoint && attr->config1)
+		buffer_printf(notes, NOTE "config1 %#llx", attr->config1);
+	if (!breakpoint && attr->config2)
+		buffer_printf(notes, NOTE "config2 %#llx", attr->config2);
+	buffer_add_string(notes, attr->exclude_idle ? NOTE "not when idle" : "");
+	buffer_add_string(notes, attr->exclude_host ? NOTE "guests only" : "");
+	buffer_add_string(notes, attr->exclude_guest ? NOTE "host only" : "");
+	buffer_add_string(notes, attr->pinned ? NOTE "pinned" : "");
+	buffer_add_string(notes, attr->exclusive ? NOTE "exclusive" : "");
+	if (part->cpus) {
+		buffer_add_string(notes, NOTE "on CPU ");
 		cpu_map_format(part->cpus, notes);
+	}
+}
+
+static void add_event_notes(struct buffer *notes, const struct event_spec *event)
+{
+	if (event->kind == EVENT_WALL_TIME)
+		buffer_add_string(notes, NOTE "no kernel event");
+	if (event->group)
+		buffer_printf(notes, NOTE "%sgroup %u", event->weak ? "weak " : "", event->group);
+	if (event->unit || event->scale != 1)
+		buffer_printf(notes, NOTE "x %g %s", event->scale, event->unit ?: "");
+	if (event->filter)
+		buffer_printf(notes, NOTE "if %s", event->filter);
+	if (event->ignored)
+		buffer_printf(notes, NOTE "no effect: %s", event->ignored);
+	if (event->unavailable)
+		buffer_add_string(notes, NOTE "not counted");
 }
 
 static const char *levels(const struct perf_event_attr *attr)
@@ -167,16 +144,10 @@ static int add_row(struct table *table, const struct event_spec *event,
 	}
 	for (int i = 0; !part && i < 4; i++)
 		table_cell(table, "-");
-	add_note(&notes, event->kind == EVENT_WALL_TIME, "no kernel event");
-	add_note(&notes, event->group, "%sgroup %u", event->weak ? "weak " : "", event->group);
-	add_note(&notes, event->unit || event->scale != 1, "x %g %s", event->scale,
-	         event->unit ?: "");
-	add_note(&notes, event->filter, "if %s", event->filter);
-	add_note(&notes, event->ignored, "no effect: %s", event->ignored);
-	add_note(&notes, event->unavailable, "not counted");
+	add_event_notes(&notes, event);
 	if (!buffer_string(&notes))
 		return -ENOMEM;
-	table_cell(table, "%s", notes.data);
+	table_cell(table, "%s", notes.size > 0 ? notes.data + strlen(NOTE) : "");
 	return 0;
 }
 
@@ -221,13 +192,14 @@ int verb_explain(struct options *options, int argc, char **argv)
 	AUTO(event_catalog) catalog = NULL;
 	AUTO_CLEAR(event_list) list = { 0 };
 	struct error error;
-	struct stat status;
 	int option, r = 0;
 
-	while ((option = options_next(options, &syntax, argc, argv)) >= 0)
-		*(option == OPTION_SYSFS ? &sysfs : &filter) = optarg;
-	if (sysfs && (stat(sysfs, &status) < 0 || !S_ISDIR(status.st_mode)))
-		return complain(EXIT_USAGE, "--sysfs: %s is not a directory", sysfs);
+	while ((option = options_next(options, &syntax, argc, argv)) >= 0) {
+		if (option == OPTION_SYSFS)
+			sysfs = options_directory("--sysfs");
+		else
+			filter = optarg;
+	}
 	if (event_catalog_new(sysfs, &catalog) < 0)
 		return complain_no_memory();
 	for (int i = optind; r >= 0 && i < argc; i++)

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
 #include "base/duration.h"
-#include "output/csv.h"
 #include "output/display.h"
+#include "output/record.h"
 #include "output/table.h"
 #include "verbs.h"
 #include "view/reading.h"
@@ -13,36 +13,6 @@ static const struct syntax syntax = {
 	        "list its events and metrics.\n",
 	.max_arguments = 1,
 };
-
-static int print_csv(const struct catalog_set *sets, size_t n_sets, bool events)
-{
-	struct csv csv = { .out = stdout };
-
-	csv_header(&csv, events ? "name,state,reason,unit,scale"
-	                        : "name,state,reason,engine,by,intervalUsec,historyUsec,fds");
-	for (size_t i = 0; events && i < sets->n_events; i++) {
-		const struct catalog_event *event = &sets->events[i];
-
-		csv_text(&csv, event->name);
-		csv_text(&csv, event->state);
-		csv_text(&csv, event->reason);
-		csv_text(&csv, event->unit);
-		csv_number(&csv, "%.15g", event->scale);
-		csv_end(&csv);
-	}
-	for (const struct catalog_set *set = sets; !events && set < sets + n_sets; set++) {
-		csv_text(&csv, set->name);
-		csv_text(&csv, set->state);
-		csv_text(&csv, set->reason);
-		csv_text(&csv, set->engine);
-		csv_text(&csv, set->by);
-		csv_number(&csv, "%" PRIu64, set->interval_usec);
-		csv_number(&csv, "%" PRIu64, set->history_usec);
-		csv_number(&csv, "%" PRIu64, set->fds);
-		csv_end(&csv);
-	}
-	return csv.failed ? -ENOMEM : 0;
-}
 
 static int print_sets(const struct catalog_set *sets, size_t n_sets)
 {
@@ -120,18 +90,34 @@ static int print_events(const struct catalog_set *set)
 	return table_print(&table, stdout);
 }
 
-static int print(enum format format, const struct catalog_set *sets, size_t n_sets, bool events)
+/* CSV cannot nest, so it holds either the sets or the events of one. */
+static int print_records(enum format format, const struct catalog *catalog,
+                         const struct catalog_set *set)
 {
+	bool events = set && format == FORMAT_CSV;
+	const char *fields = events ? "name,state,reason,unit,scale"
+	                            : "name,state,reason,engine,by,intervalUsec,historyUsec,fds";
+	json_t *records = events ? json_object_get(set->json, "events")
+	                         : json_object_get(catalog->json, "sets");
 	int r = 0;
 
-	if (format == FORMAT_CSV)
-		return print_csv(sets, n_sets, events);
-	if (format == FORMAT_TABLE)
-		return print_sets(sets, n_sets)
-		               ?: (events ? print_events(sets) : print_reasons(sets, n_sets));
-	for (size_t i = 0; r == 0 && i < n_sets; i++)
-		r = output_json(stdout, json_incref(sets[i].json));
+	if (set && !events)
+		return output_json(json_incref(set->json));
+	record_begin(format, fields);
+	for (size_t i = 0; r == 0 && i < json_array_size(records); i++)
+		r = record_print(format, fields, json_incref(json_array_get(records, i)));
 	return r;
+}
+
+/* set is NULL for all of them. */
+static int print(enum format format, const struct catalog *catalog, const struct catalog_set *set)
+{
+	if (format != FORMAT_TABLE)
+		return print_records(format, catalog, set);
+	if (set)
+		return print_sets(set, 1) ?: print_events(set);
+	return print_sets(catalog->sets, catalog->n_sets)
+	               ?: print_reasons(catalog->sets, catalog->n_sets);
 }
 
 int verb_list(struct options *options, int argc, char **argv)
@@ -148,7 +134,7 @@ int verb_list(struct options *options, int argc, char **argv)
 		if (!set)
 			return complain(EXIT_FAILURE, "%s", error.message);
 	}
-	if (print(options->format, set ?: catalog.sets, set ? 1 : catalog.n_sets, set) < 0)
+	if (print(options->format, &catalog, set) < 0)
 		return complain_no_memory();
 	if (catalog.n_sets == 0)
 		complain(0, "the config has no sets; add a [set NAME] and run counterctl reload");

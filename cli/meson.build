@@ -30,6 +30,7 @@ cli_sources = files(
   'output/display.c',
   'output/human.c',
   'output/output.c',
+  'output/record.c',
   'output/table.c',
   'remote/catalog.c',
   'remote/firing.c',

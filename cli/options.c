@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/duration.h"
 #include "base/number.h"
@@ -165,4 +166,13 @@ uint64_t options_duration(const char *name)
 	if (usec == 0)
 		exit(complain(EXIT_USAGE, "%s must be longer than 0", name));
 	return usec;
+}
+
+const char *options_directory(const char *name)
+{
+	struct stat status;
+
+	if (stat(optarg, &status) < 0 || !S_ISDIR(status.st_mode))
+		exit(complain(EXIT_USAGE, "%s: %s is not a directory", name, optarg));
+	return optarg;
 }

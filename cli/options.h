@@ -43,3 +43,6 @@ int options_next(struct options *options, const struct syntax *syntax, int argc,
 /* optarg as a number from min to max, or as a duration above 0. `name` is like "--count". */
 uint64_t options_number(const char *name, uint64_t min, uint64_t max);
 uint64_t options_duration(const char *name);
+
+/* optarg, which must be a directory. */
+const char *options_directory(const char *name);

@@ -1,9 +1,11 @@
 #include <inttypes.h>
 
-#include "output/csv.h"
+#include "output/record.h"
 #include "output/table.h"
 #include "remote/catalog.h"
 #include "verbs.h"
+
+#define FIELDS "set,change"
 
 static const struct syntax syntax = {
 	.usage = "",
@@ -32,33 +34,31 @@ static int print_changes(enum format format, json_t *changes)
 {
 	static const char *const kinds[] = { "added", "changed", "removed" };
 	AUTO_CLEAR(table) table = { 0 };
-	struct csv csv = { .out = stdout };
 	size_t count = 0;
+	int r = 0;
 
 	if (format == FORMAT_JSON)
-		return output_json(stdout, json_incref(changes));
-	if (format == FORMAT_CSV)
-		csv_header(&csv, "set,change");
+		return output_json(json_incref(changes));
+	record_begin(format, FIELDS);
 	table_column(&table, "SET", ALIGN_LEFT);
 	table_column(&table, "CHANGE", ALIGN_LEFT);
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		const json_t *names = json_object_get(changes, kinds[i]);
 		const char *name;
 
-		for (size_t j = 0; (name = json_string_value(json_array_get(names, j))); j++) {
+		for (size_t j = 0; r == 0 && (name = json_string_value(json_array_get(names, j)));
+		     j++) {
 			count++;
-			if (format == FORMAT_CSV) {
-				csv_text(&csv, name);
-				csv_text(&csv, kinds[i]);
-				csv_end(&csv);
-			} else {
-				table_cell(&table, "%s", name);
-				table_cell(&table, "%s", kinds[i]);
-			}
+			table_cell(&table, "%s", name);
+			table_cell(&table, "%s", kinds[i]);
+			if (format == FORMAT_CSV)
+				r = record_print(
+				        format, FIELDS,
+				        json_pack("{ss ss}", "set", name, "change", kinds[i]));
 		}
 	}
 	if (format == FORMAT_CSV)
-		return csv.failed ? -ENOMEM : 0;
+		return r;
 	if (count > 0)
 		return table_print(&table, stdout);
 	puts("no set has changed");

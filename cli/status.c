@@ -1,29 +1,14 @@
-#include <inttypes.h>
-
-#include "output/csv.h"
 #include "output/human.h"
+#include "output/record.h"
 #include "remote/remote.h"
 #include "verbs.h"
+
+#define FIELDS "uptimeUsec,cpuUsec,memoryBytes,fds,fdLimit,clients,lateTicks"
 
 static const struct syntax syntax = {
 	.usage = "",
 	.help = "Show the daemon's own cost, limits and clients.\n",
 };
-
-static int print_csv(json_t *status)
-{
-	struct csv csv = { .out = stdout };
-
-	for (void *at = json_object_iter(status); at; at = json_object_iter_next(status, at))
-		if (json_is_integer(json_object_iter_value(at)))
-			csv_text(&csv, json_object_iter_key(at));
-	csv_end(&csv);
-	for (void *at = json_object_iter(status); at; at = json_object_iter_next(status, at))
-		if (json_is_integer(json_object_iter_value(at)))
-			csv_number(&csv, "%" PRIu64,
-			           remote_number(status, json_object_iter_key(at)));
-	return csv_end(&csv);
-}
 
 static void print_text(const json_t *status)
 {
@@ -49,11 +34,10 @@ int verb_status(struct options *options, int argc, char **argv)
 	options_next(options, &syntax, argc, argv);
 	if (remote_call(options->socket, "io.counterd.Status", NULL, &status, &error) < 0)
 		return complain(EXIT_FAILURE, "%s", error.message);
-	if (options->format == FORMAT_JSON)
-		r = output_json(stdout, json_incref(status));
-	else if (options->format == FORMAT_CSV)
-		r = print_csv(status);
-	else
+	record_begin(options->format, FIELDS);
+	if (options->format == FORMAT_TABLE)
 		print_text(status);
+	else
+		r = record_print(options->format, FIELDS, json_incref(status));
 	return r < 0 ? complain_no_memory() : EXIT_SUCCESS;
 }

@@ -64,9 +64,9 @@ static int print_json(const struct findings *findings)
 	for (size_t i = 0; sets && i < findings->n_sets; i++)
 		if (json_array_append_new(sets, set_json(&findings->sets[i])) < 0)
 			json_decref(TAKE_PTR(sets));
-	return output_json(stdout, json_pack("{s:o, s:o, s:I, s:I}", "problems", problems, "sets",
-	                                     sets, "fds", (json_int_t)findings->fds, "memoryBytes",
-	                                     (json_int_t)findings->memory_bytes));
+	return output_json(json_pack("{s:o, s:o, s:I, s:I}", "problems", problems, "sets", sets,
+	                             "fds", (json_int_t)findings->fds, "memoryBytes",
+	                             (json_int_t)findings->memory_bytes));
 }
 
 /* `finding` is NULL for an event or a mistake, which have no costs. */
@@ -94,7 +94,7 @@ static int print_csv(const struct findings *findings)
 {
 	struct csv csv = { .out = stdout };
 
-	csv_header(&csv, "file,line,set,event,state,reason,engine,rows,fds,memoryBytes");
+	csv_header(stdout, "file,line,set,event,state,reason,engine,rows,fds,memoryBytes");
 	for (size_t i = 0; !findings->config && i < findings->problems.count; i++) {
 		const struct problem *problem = &findings->problems.problems[i];
 

@@ -64,7 +64,7 @@ int csv_end(struct csv *csv)
 	return csv->failed ? -ENOMEM : 0;
 }
 
-void csv_header(struct csv *csv, const char *titles)
+void csv_header(FILE *out, const char *titles)
 {
-	fprintf(csv->out, "%s\r\n", titles);
+	fprintf(out, "%s\r\n", titles);
 }

@@ -24,4 +24,4 @@ void csv_number(struct csv *csv, const char *format, ...) PRINTF(2, 3);
 int csv_end(struct csv *csv);
 
 /* A whole record of fixed titles: "name,state". */
-void csv_header(struct csv *csv, const char *titles);
+void csv_header(FILE *out, const char *titles);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <langinfo.h>
-#include <stdarg.h>
 #include <sys/ioctl.h>
 #include <wchar.h>
 
@@ -43,6 +42,20 @@ size_t display_add(struct buffer *out, const char *text)
 		for (size_t i = 0; i < length; i++, width += 4)
 			buffer_printf(out, "\\x%02x", (unsigned char)text[i]);
 	}
+	return width;
+}
+
+size_t display_vprintf(struct buffer *out, const char *format, va_list arguments)
+{
+	size_t width;
+	char *text;
+
+	if (vasprintf(&text, format, arguments) < 0) {
+		out->failed = true;
+		return 0;
+	}
+	width = display_add(out, text);
+	free(text);
 	return width;
 }
 
@@ -90,16 +103,10 @@ int display_print(const char *format, ...)
 {
 	AUTO_CLEAR(buffer) shown = { 0 };
 	va_list arguments;
-	char *text;
-	int length;
 
 	va_start(arguments, format);
-	length = vasprintf(&text, format, arguments);
+	display_vprintf(&shown, format, arguments);
 	va_end(arguments);
-	if (length < 0)
-		return -ENOMEM;
-	display_add(&shown, text);
-	free(text);
 	if (!buffer_string(&shown))
 		return -ENOMEM;
 	puts(shown.data);

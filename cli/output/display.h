@@ -1,6 +1,8 @@
 /* Text as a terminal shows it. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "base/buffer.h"
 
 /* Whether the locale is UTF-8. */
@@ -8,6 +10,7 @@ bool display_is_unicode(void);
 
 /* Appends any bytes, with \xNN for what this terminal cannot show safely. Returns the columns. */
 size_t display_add(struct buffer *out, const char *text);
+size_t display_vprintf(struct buffer *out, const char *format, va_list arguments) PRINTF(2, 0);
 
 enum cut {
 	CUT_END,

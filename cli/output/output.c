@@ -59,7 +59,7 @@ int output_finish(int status)
 	                strerror(write_errno ?: EIO));
 }
 
-int output_json(FILE *out, json_t *value)
+int output_json(json_t *value)
 {
 	/* ASCII, so that no name can reach a terminal as a control character. */
 	AUTO_FREE char *line =
@@ -68,7 +68,7 @@ int output_json(FILE *out, json_t *value)
 	json_decref(value);
 	if (!line)
 		return -ENOMEM;
-	fprintf(out, "%s\n", line);
+	puts(line);
 	return 0;
 }
 

@@ -20,7 +20,7 @@ bool output_flush(void);
 int output_finish(int status);
 
 /* Prints one line of JSON and drops the reference. NULL, as from json_pack(), gives -ENOMEM. */
-int output_json(FILE *out, json_t *value);
+int output_json(json_t *value);
 
 /* A JSON string from any bytes, for json_pack()'s "o" and "o*". NULL gives NULL. */
 json_t *output_json_text(const char *text);

@@ -28,17 +28,20 @@ void table_clear(struct table *table)
 	*table = (struct table){ 0 };
 }
 
-static void add_cell(struct table *table, const char *text)
+void table_cell(struct table *table, const char *format, ...)
 {
 	struct table_cell cell = { .offset = table->text.size };
 	struct table_column *column;
+	va_list arguments;
 
 	if (table->text.failed ||
 	    ARRAY_RESERVE(table->cells, table->cell_capacity, table->n_cells + 1) < 0) {
 		table->text.failed = true;
 		return;
 	}
-	cell.width = display_add(&table->text, text);
+	va_start(arguments, format);
+	cell.width = display_vprintf(&table->text, format, arguments);
+	va_end(arguments);
 	cell.size = table->text.size - cell.offset;
 	column = &table->columns[table->n_cells % table->n_columns];
 	table->cells[table->n_cells++] = cell;
@@ -57,7 +60,7 @@ void table_column(struct table *table, const char *title, enum align align)
 		return;
 	}
 	table->columns[table->n_columns++].align = align;
-	add_cell(table, title);
+	table_cell(table, "%s", title);
 }
 
 void table_reserve(struct table *table, size_t width)
@@ -67,23 +70,6 @@ void table_reserve(struct table *table, size_t width)
 
 		column->width = MAX(column->width, width);
 	}
-}
-
-void table_cell(struct table *table, const char *format, ...)
-{
-	va_list arguments;
-	char *text;
-	int length;
-
-	va_start(arguments, format);
-	length = vasprintf(&text, format, arguments);
-	va_end(arguments);
-	if (length < 0) {
-		table->text.failed = true;
-		return;
-	}
-	add_cell(table, text);
-	free(text);
 }
 
 static void print_row(const struct table *table, size_t first, FILE *out)

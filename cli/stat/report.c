@@ -241,7 +241,7 @@ int stat_report_print(struct stat_report *report, const struct sample *sample)
 		r = print_json(report, sample);
 	} else if (request->format == FORMAT_CSV) {
 		if (first && !(request->append && ftell(report->out) > 0))
-			csv_header(&(struct csv){ .out = report->out }, CSV_TITLES);
+			csv_header(report->out, CSV_TITLES);
 		r = print_lines(report, sample, print_record);
 	} else {
 		if (first)

@@ -4,17 +4,14 @@
 
 #include "output/csv.h"
 #include "output/output.h"
+#include "output/record.h"
 #include "remote/remote.h"
 
 void export_begin(enum format format)
 {
-	struct csv csv = { .out = stdout };
-
-	if (format == FORMAT_CSV)
-		csv_header(&csv,
-		           "set,epoch,generation,firstSeq,seq,timeUsec,durationUsec,omittedRows,"
-		           "key,id,name,gone,event,delta,total,coverage,estimated,reason,"
-		           "metric,value");
+	record_begin(format, "set,epoch,generation,firstSeq,seq,timeUsec,durationUsec,omittedRows,"
+	                     "key,id,name,gone,event,delta,total,coverage,estimated,reason,"
+	                     "metric,value");
 }
 
 static void add_blanks(struct csv *csv, unsigned count)
@@ -101,5 +98,5 @@ int export_sample(enum format format, const struct counterd_reply *reply)
 	if (format == FORMAT_CSV)
 		return export_csv(counterd_reply_sample(reply));
 	parameters = remote_parameters(reply);
-	return output_json(stdout, json_incref(json_object_get(parameters, "sample")));
+	return output_json(json_incref(json_object_get(parameters, "sample")));
 }

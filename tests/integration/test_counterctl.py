@@ -125,13 +125,17 @@ def test_list_and_status(daemon):
     assert re.search(r"^system +counting +total +perf +20ms +- +\d+ +2$", text, re.M)
     assert f"dead: {sets['dead']['reason']}" in text
     assert re.search(r"^task-clock +counting +s$", d.ctl("list", "system").stdout, re.M)
+    assert json_lines(d.ctl("list", "system", "--json").stdout) == [sets["system"]]
+    assert csv_records(d.ctl("list", "system", "--csv").stdout)[1] == {
+        "name": "task-clock", "state": "counting", "reason": "", "unit": "s", "scale": "1e-09"}
     for verb in (["read"], ["watch", "--count", "1"]):
         assert d.ctl(*verb, "dead", status=1).stderr == (
             f"counterctl: the set \"dead\" has failed: {sets['dead']['reason']}\n")
 
     status = d.call("Status")
     assert json_lines(d.ctl("--json", "status").stdout)[0].keys() == status.keys()
-    assert csv_records(d.ctl("status", "--csv").stdout)[0]["fdLimit"] == str(status["fdLimit"])
+    [record] = csv_records(d.ctl("status", "--csv").stdout)
+    assert record.keys() == status.keys() and record["fdLimit"] == str(status["fdLimit"])
     assert f"of {status['fdLimit']:,}\n" in d.ctl("status").stdout
 
 

@@ -274,6 +274,15 @@ def test_formats_agree(sysfs):
     assert table.splitlines()[1].split()[1:] == ["cpu", "4", "0x1", "user"]
 
 
+def test_notes(sysfs):
+    table = counterctl("explain", "--sysfs", sysfs("intel"),
+                       "{cs:I,mem:0x10/2:w}:W,imc_1/cas_count_read/,duration_time,faults").stdout
+    start = table.index("NOTES")
+    assert [line[start:] for line in table.splitlines()[1:]] == [
+        "not when idle; weak group 1", "writes of 2 bytes at 0x10; weak group 1",
+        "on CPU 0,2; x 6.10352e-05 MiB", "no kernel event; x 1e-09 s", ""]
+
+
 def listed(*arguments, **options):
     return [json.loads(line)["name"]
             for line in counterctl("events", "--json", *arguments, **options).stdout.splitlines()]
