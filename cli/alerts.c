@@ -3,6 +3,7 @@
 #include "output/table.h"
 #include "remote/firing.h"
 #include "verbs.h"
+#include "view/reading.h"
 
 #define FIELDS "set,name,key,firing,value,timeUsec"
 
@@ -25,7 +26,7 @@ static void add_line(struct table *table, const json_t *alert)
 	table_cell(table, "%s", remote_text(alert, "name"));
 	table_cell(table, "%s",
 	           json_is_number(value) ? human_number(json_number_value(value)).text : "-");
-	table_cell(table, "%s", remote_text(alert, "key"));
+	table_cell(table, "%s", reading_key(remote_text(alert, "key")));
 }
 
 static int print(enum format format, struct table *table, const json_t *alerts, bool first)

@@ -16,8 +16,7 @@ static const struct syntax syntax = {
 	        "Nothing is opened. The exit status is 1 for an event that is unknown on this\n"
 	        "machine, and 2 for bad syntax.\n"
 	        "\n"
-	        "  --sysfs DIR      read DIR in place of /sys, such as a copy from another "
-	        "machine\n"
+	        "  --sysfs DIR      read DIR in place of /sys, such as another machine's copy\n"
 	        "  --filter FILTER  check a tracepoint filter against each of the events\n",
 	.longs = (const struct option[]){ { "sysfs", required_argument, NULL, OPTION_SYSFS },
 	                                  { "filter", required_argument, NULL, OPTION_FILTER },

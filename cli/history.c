@@ -16,10 +16,9 @@ enum {
 };
 
 static const struct syntax syntax = {
-	.usage = "SET [--since D] [--until D] [--step D] [--rows N] [--plot FILE.svg]",
-	.help = "Show what happened: each event's peak with its time and row, and its busiest "
-	        "rows\n"
-	        "with sparklines. With --json or --csv, print the samples themselves.\n"
+	.usage = "SET [--since D] [--plot FILE.svg] [OPTION...]",
+	.help = "Show what happened: each event's peak with its time and row, and its busiest\n"
+	        "rows with sparklines. With --json or --csv, print the samples themselves.\n"
 	        "\n"
 	        "  --since D        begin D ago, such as 2min; default all that is kept\n"
 	        "  --until D        end D ago; default now\n"

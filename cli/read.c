@@ -20,7 +20,8 @@ static void add_key(struct table *table, const struct catalog_set *set,
 	const char *name = counterd_row_name(row);
 
 	if (strcmp(set->by, "total") != 0)
-		table_cell(table, "%s%s%s", counterd_row_key(row), name ? " " : "", name ?: "");
+		table_cell(table, "%s%s%s", reading_key(counterd_row_key(row)), name ? " " : "",
+		           name ?: "");
 }
 
 static void add_event(struct table *table, const struct catalog_set *set,

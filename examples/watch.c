@@ -12,6 +12,13 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Whoever makes a cgroup chooses its name, which may hold a terminal's control characters. */
+static void print_escaped(const char *name)
+{
+	for (const unsigned char *p = (const unsigned char *)name; *p; p++)
+		printf(*p >= ' ' && *p <= '~' ? "%c" : "\\x%02x", *p);
+}
+
 static void print_sample(const struct counterd_sample *sample)
 {
 	const struct counterd_row *row;
@@ -21,8 +28,9 @@ static void print_sample(const struct counterd_sample *sample)
 		for (size_t j = 0; (event = counterd_sample_event(sample, j)); j++) {
 			uint64_t delta;
 
-			printf("%" PRIu64 " %s %s ", counterd_sample_seq(sample),
-			       counterd_row_key(row), event);
+			printf("%" PRIu64 " ", counterd_sample_seq(sample));
+			print_escaped(counterd_row_key(row));
+			printf(" %s ", event);
 			if (counterd_row_delta(row, event, &delta) < 0)
 				printf("(%s)\n", counterd_row_reason(row, event));
 			else

@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include "base/capability.h"
 #include "base/file.h"
@@ -94,16 +96,35 @@ struct finding check_fds(UNUSED const struct patient *patient)
 	        (uintmax_t)limit.rlim_max);
 }
 
+/*
+ * A connection would start a daemon that waits on its socket. A datagram socket makes none, but the
+ * kernel checks the permission, and that the path is served, before it objects to the type.
+ */
+static int probe_socket(const char *path)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (strlen(path) >= sizeof(address.sun_path))
+		return -ENAMETOOLONG;
+	memcpy(address.sun_path, path, strlen(path));
+	if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+		return -EPROTOTYPE;
+	return errno == EPROTOTYPE ? 0 : -errno;
+}
+
 struct finding check_socket(const struct patient *patient)
 {
-	if (eaccess(patient->socket, W_OK) == 0)
+	int r = probe_socket(patient->socket);
+
+	if (r == 0)
 		return finding_make(VERDICT_OK, NULL, "this user may connect to %s",
 		                    patient->socket);
-	if (errno == EACCES)
+	if (r == -EACCES)
 		return finding_make(
 		        VERDICT_LIMITED,
 		        "join the group counterd (usermod -aG counterd USER), and log in again",
 		        "this user may not connect to %s", patient->socket);
 	return finding_make(VERDICT_LIMITED, "start the daemon: systemctl start counterd", "%s: %s",
-	                    patient->socket, strerror(errno));
+	                    patient->socket, strerror(-r));
 }

@@ -23,10 +23,14 @@ static void add_escaped(struct buffer *out, const char *text)
 		out->failed |= !run;
 		text_add_printable(out, run ?: "");
 		text += length;
-		if (*text == '"')
-			buffer_add_char(out, '"');
-		if (*text)
-			buffer_add_char(out, *text++);
+		/* Alone, a carriage return is no line break, and lets a name overwrite its line. */
+		if (*text == '\r' && text[1] != '\n')
+			buffer_add_string(out, "\\x0d");
+		else if (*text == '"')
+			buffer_add_string(out, "\"\"");
+		else if (*text)
+			buffer_add_char(out, *text);
+		text += *text != '\0';
 	}
 }
 

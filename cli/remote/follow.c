@@ -15,6 +15,9 @@ static int request(struct stream *stream, struct counterd *connection)
 	struct follow *follow = (struct follow *)stream;
 	const struct follow_cursor *resume = &follow->resume;
 
+	/* A history that was cut short goes on from the cursor, like any stream. */
+	if (*follow->last.epoch)
+		follow->since_usec = 0;
 	if (follow->since_usec > 0)
 		return counterd_history(connection, follow->set, follow->since_usec, 0,
 		                        follow->interval_usec);
@@ -68,9 +71,6 @@ int follow_next(struct follow *follow, struct counterd_reply **ret, struct error
 		AUTO(counterd_reply) reply = NULL;
 		int r = stream_next(&follow->stream, &reply, error);
 
-		/* A history that was cut short goes on from the cursor like any stream. */
-		if (r == STREAM_LOST && *follow->last.epoch)
-			follow->since_usec = 0;
 		if (r != STREAM_REPLY)
 			return r;
 		follow->back |= follow->stream.back;

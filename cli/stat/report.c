@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "output/csv.h"
 #include "stat/line.h"
+#include "view/reading.h"
 
 #define CSV_TITLES "timeUsec,durationUsec,key,event,delta,unit,scale,coverage,reason"
 
@@ -38,10 +39,8 @@ static bool has_cgroups(const struct stat_report *report)
 
 static const char *cgroup_of(const struct stat_report *report, const struct stat_line *line)
 {
-	const char *path =
-	        report->config->by == BY_CGROUP ? line->row->key : report->config->patterns[0];
-
-	return strcmp(path, ".") == 0 ? "/" : path;
+	return reading_key(report->config->by == BY_CGROUP ? line->row->key
+	                                                   : report->config->patterns[0]);
 }
 
 static void name_columns(struct stat_report *report)

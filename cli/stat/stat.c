@@ -35,6 +35,8 @@ struct session {
 	int signal, failure;
 	/* The reason last given for each event, so that a new one is told and no other. */
 	char **told;
+	/* The most targets that were said to be left out. */
+	size_t told_omitted;
 };
 
 static void session_clear(struct session *session)
@@ -91,9 +93,11 @@ static void report(struct session *session)
 	sample = merge_take(session->merge);
 	if (session->failure == 0)
 		session->failure = sample ? stat_report_print(&session->report, sample) : -ENOMEM;
-	if (sample && sample->omitted_rows > 0 && session->report.n_printed == 1)
-		complain(0, "%zu cgroups are left out; narrow -G, or raise ulimit -n",
-		         sample->omitted_rows);
+	if (sample && sample->omitted_rows > session->told_omitted) {
+		session->told_omitted = sample->omitted_rows;
+		complain(0, "targets left out: %zu; %s", sample->omitted_rows,
+		         set_status(session->set).reason ?: "name fewer");
+	}
 	session->mute = session->failure < 0 ||
 	                session->report.n_printed == session->request.interval_count;
 }

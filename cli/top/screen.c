@@ -112,7 +112,7 @@ static void gather_alerts(const struct top *top, struct buffer *lines)
 		buffer_printf(&line, "ALERT %s in %s since %s: %s", remote_text(alert, "name"),
 		              remote_text(alert, "set"),
 		              human_time(remote_number(alert, "timeUsec"), false).text,
-		              remote_text(alert, "key"));
+		              reading_key(remote_text(alert, "key")));
 		display_move_line(lines, &line);
 	}
 }

@@ -9,9 +9,10 @@
 
 void export_begin(enum format format)
 {
-	record_begin(format, "set,epoch,generation,firstSeq,seq,timeUsec,durationUsec,omittedRows,"
-	                     "key,id,name,gone,event,delta,total,coverage,estimated,reason,"
-	                     "metric,value");
+	record_begin(format,
+	             "set,epoch,generation,firstSeq,seq,timeUsec,durationUsec,partial,"
+	             "omittedRows,key,id,name,gone,event,delta,total,coverage,estimated,reason,"
+	             "metric,value");
 }
 
 static void add_blanks(struct csv *csv, unsigned count)
@@ -38,6 +39,7 @@ static void add_row(struct csv *csv, const struct counterd_sample *sample,
 	add_count(csv, true, counterd_sample_seq(sample));
 	add_count(csv, true, counterd_sample_time_usec(sample));
 	add_count(csv, true, counterd_sample_duration_usec(sample));
+	csv_text(csv, counterd_sample_partial(sample) ? "true" : NULL);
 	add_count(csv, true, counterd_sample_omitted_rows(sample));
 	csv_text(csv, counterd_row_key(row));
 	add_count(csv, counterd_row_id(row) > 0, counterd_row_id(row));

@@ -154,7 +154,7 @@ static bool add_line(const struct rates *rates, struct rates_band *band,
 
 	table_cell(&band->table, "%s", time_of(set, sample).text);
 	if (has_keys(set))
-		table_cell(&band->table, "%s", counterd_row_key(row));
+		table_cell(&band->table, "%s", reading_key(counterd_row_key(row)));
 	if (has_names(set))
 		table_cell(&band->table, "%s", counterd_row_name(row) ?: "");
 	for (size_t i = band->first; i < band->end; i++) {

@@ -84,12 +84,17 @@ const char *reading_no_rows(const struct catalog_set *set)
 	                                      : "no rows: no task of the set is running";
 }
 
+const char *reading_key(const char *key)
+{
+	return strcmp(key, ".") == 0 ? "/" : key;
+}
+
 void reading_add_label(struct buffer *out, const char *by, const char *key, const char *name)
 {
 	if (name)
 		buffer_printf(out, "%s (%s)", name, key);
 	else
-		buffer_printf(out, "%s%s", strcmp(by, "cpu") == 0 ? "CPU " : "", *key ? key : "/");
+		buffer_printf(out, "%s%s", strcmp(by, "cpu") == 0 ? "CPU " : "", reading_key(key));
 }
 
 static bool share_reason(const struct catalog_event *a, const struct catalog_event *b)

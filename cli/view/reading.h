@@ -39,6 +39,9 @@ const char *reading_key_title(const char *by);
 /* What to show for a sample without rows: "no rows: no cgroup matches the set". */
 const char *reading_no_rows(const struct catalog_set *set);
 
+/* A row's key for people, to whom the root cgroup is "/". */
+const char *reading_key(const char *key);
+
 /* Appends a row's name for a legend or a sentence, unescaped: "CPU 3", "nginx (812)". */
 void reading_add_label(struct buffer *out, const char *by, const char *key, const char *name);
 

@@ -24,7 +24,7 @@ SYSTEM = "[set system]\nevents = page-faults, task-clock\ninterval = 20ms\n"
 
 def counting(pids, extra=""):
     return (f"[set work]\npid = {pids}\nevent.calls = {GETPPID}\ninterval = 20ms\n"
-            f"history = 1min\n{extra}\n")
+            f"history = 1h\n{extra}\n")
 
 
 def complete(*words):
@@ -42,6 +42,7 @@ def test_help_manual_and_completion_agree(verb):
     assert text.startswith(f"usage: counterctl {verb}")
     assert f"\n  {verb} " in counterctl("--help").stdout
     assert f"\n### {verb}" in manual or f", {verb}\n" in manual
+    assert max(map(len, text.splitlines())) <= 80
     assert verb in complete("")
     if verb != "stat":
         options = set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", text, re.M))
@@ -152,7 +153,8 @@ def test_read_enable_and_disable(daemon, workload):
     assert re.search(r"^calls +12,345 ", d.ctl("read", "work").stdout, re.M)
     [read] = json_lines(d.ctl("read", "work", "--json").stdout)
     assert read["partial"] and read["rows"][0]["values"]["calls"]["total"] == 12345
-    assert csv_records(d.ctl("read", "work", "--csv").stdout)[0]["total"] == "12345"
+    [record] = csv_records(d.ctl("read", "work", "--csv").stdout)
+    assert (record["total"], record["partial"]) == ("12345", "true")
 
 
 def test_large_integers_stay_exact(tmp_path):
@@ -166,6 +168,26 @@ def test_large_integers_stay_exact(tmp_path):
         with (tmp_path / "csv").open("w") as file:
             read("--csv", stdout=file)
     assert (tmp_path / "csv").read_bytes().endswith(b",%d,%d,,,,,\r\n" % (2**53 + 1, 2**63 - 1))
+
+
+def test_csv_cannot_overwrite_a_line_or_start_a_formula(tmp_path):
+    keys = {"a\rb": rb"a\x0db", "a\r\nb": b'"a\r\nb"', "\r\n=1": b'"\\x0d\n=1"', "a\r": rb"a\x0d",
+            **{f"{c}1": rb"\x%02x1" % ord(c) for c in "=+-@\t\r"}}
+    reading = sample(1, [{"key": key, "values": {"e": {"delta": 1}}} for key in keys])
+    with scripted(describe(["e"]), Read=[{"parameters": {"sample": reading}}]) as path, \
+            (tmp_path / "csv").open("w") as file:
+        counterctl("--socket", path, "read", "s", "--csv", stdout=file)
+    written = re.findall(rb",0,(.*?),,,,e,", (tmp_path / "csv").read_bytes(), re.S)
+    assert written == list(keys.values())
+
+
+def test_the_root_cgroup_is_a_slash_for_people_only():
+    replies = [{"parameters": {"sample": sample(1, [{"key": ".", "values": {"e": {"delta": 1}}}])}}]
+    with scripted(describe(["e"]), Read=replies, Subscribe=replies, History=replies) as path:
+        for verb in (["read"], ["watch", "--count", "1"], ["history"]):
+            arguments = ["--socket", path, *verb, "s"]
+            assert "/" in counterctl(*arguments).stdout.split()
+            assert csv_records(counterctl(*arguments, "--csv").stdout)[0]["key"] == "."
 
 
 @pytest.mark.tracepoints

@@ -52,14 +52,14 @@ def test_finds_an_exact_burst(daemon, workload, tmp_path):
         by = process
         event.calls = {GETPPID}
         interval = 20ms
-        history = 1min
+        history = 1h
         """)
     for w in workloads:
         w.getppid(1)
     workloads[0].getppid(49_999)
     d.tick("work")
 
-    text = d.ctl("history", "work", "--since", "2m", "--rows", "7", "--plot", tmp_path / "p.svg",
+    text = d.ctl("history", "work", "--since", "1h", "--rows", "7", "--plot", tmp_path / "p.svg",
                  env=ENV).stdout
     label = f"{HOSTILE_NAMES[0][1]} ({workloads[0].pid})"
     assert re.search(rf"^calls: peak \S+/s at [\d:.]+ in {re.escape(label)}", text, re.M)

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import select
 import shutil
 import socket
 import struct
@@ -149,6 +150,11 @@ def test_socket(daemon):
     assert "systemctl start" in doctor(path)["socket"]["fix"]
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(path))
+        listener.listen()
         path.chmod(0o660)
         assert doctor(path)["socket"]["state"] == "ok"
         assert "group counterd" in doctor(path, uid=NOBODY)["socket"]["fix"]
+        # A connection would start a daemon that waits on its socket.
+        assert select.select([listener], [], [], 0)[0] == []
+    for not_served in path, path.parent, "/" + "x" * 200:
+        assert doctor(not_served)["socket"]["state"] == "limited"

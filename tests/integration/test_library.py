@@ -9,6 +9,7 @@ import pytest
 from harness.daemon import environment
 from harness.output import running
 from harness.paths import SOURCE, binary
+from harness.scripted import describe, sample, scripted, stream
 from harness.wait import TIMEOUT
 from harness.workload import GETPPID
 
@@ -34,22 +35,33 @@ def test_header_stands_alone():
     assert "-lcounterd" in output("pkg-config", "--libs", binary("meson-private/libcounterd.pc"))
 
 
+def start_example(language, socket, name):
+    program = ([binary("examples/watch")] if language == "c"
+               else [sys.executable, "-I", SOURCE / "examples/watch.py"])
+    return subprocess.Popen([*program, name], env=environment({"COUNTERD_SOCKET": socket}),
+                            stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+@pytest.mark.parametrize("language", ["c", "python"])
+def test_example_keeps_names_text_and_fails_in_a_line(language):
+    rows = [{"key": "a\x1b[2J\n\x9b", "values": {"e": {"delta": 3}}}]
+    with scripted(describe(["e"]), Subscribe=stream({"sample": sample(1, rows)})) as path:
+        out, _ = start_example(language, path, "s").communicate(timeout=TIMEOUT)
+    assert out == "1 a\\x1b[2J\\x0a\\xc2\\x9b e 3\n"
+    _, err = start_example(language, path, "s").communicate(timeout=TIMEOUT)
+    assert err == f"{path}: No such file or directory\n"
+
+
 @pytest.mark.tracepoints
 @pytest.mark.parametrize("language", ["c", "python"])
 def test_example_counts_exactly(daemon, workload, language):
     w = workload()
     d = daemon(f"[set work]\npid = {w.pid}\nevent.calls = {GETPPID}\ninterval = 10ms\n")
 
-    def start(name):
-        program = ([binary("examples/watch")] if language == "c"
-                   else [sys.executable, "-I", SOURCE / "examples/watch.py"])
-        return subprocess.Popen([*program, name], env=environment({"COUNTERD_SOCKET": d.socket}),
-                                stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-
-    with running(process := start("other")) as (_, err):
+    with running(process := start_example(language, d.socket, "other")) as (_, err):
         err.until("io.counterd.NoSuchSet")
         assert process.wait(TIMEOUT) == 1
-    with running(process := start("work")) as (out, _):
+    with running(process := start_example(language, d.socket, "work")) as (out, _):
         out.next()
         w.getppid(4321)
         total = 0

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import SOURCE, Daemon, binary, counterctl, wait_for, workload_path
+from harness import SOURCE, Daemon, binary, counterctl, workload_path
 from harness.terminal import Terminal
 
 PAGES = [*sorted(SOURCE.glob("*.md")), *sorted(SOURCE.glob("docs/*.md"))]
@@ -44,7 +44,9 @@ def counterd():
     added = "".join(body for kind, body in blocks if kind == "ini")
     added = re.sub(r"uprobe:\S+", f"uprobe:{workload_path()}:workload_function", added)
     with Daemon(page("conf/counterd.conf") + added) as started:
-        wait_for(lambda: started.ctl("history", "system", "--json").stdout, "a first sample")
+        for name, description in started.sets().items():
+            if description["historyUsec"]:
+                started.tick(name)
         yield started
 
 

@@ -237,6 +237,15 @@ def test_cgroups_until_interrupted(workload, cgroup, pattern):
             f"{cgroup}/a": 10, f"{cgroup}/b\\x3bc": 200}
 
 
+def test_a_target_that_is_left_out_is_explained(workload):
+    small, large = workload(), workload()
+    for _ in range(40):
+        large.thread()
+    result = counterctl("stat", "-e", "cs", "-p", f"{small.pid},{large.pid}", "true",
+                        wrapper=["prlimit", "--nofile=100"])
+    assert "targets left out: 1; too few fds" in result.stderr
+
+
 def test_uprobe_on_a_command_that_forks():
     line, = stat("-e", f"uprobe:{workload_path()}:workload_function",
                  *workload_argv("calls", 70, ",", "brief-children", 2, "getppid", 1, ",",

@@ -1,13 +1,17 @@
 """counterctl top, through tmux."""
 
 import contextlib
+import queue
 import re
+import threading
+import time
 
 import pytest
 
 from harness.output import HOSTILE_NAMES
 from harness.scripted import describe, sample, scripted
 from harness.terminal import Terminal
+from harness.wait import TIMEOUT
 from harness.workload import GETPPID
 
 pytestmark = pytest.mark.tracepoints
@@ -103,8 +107,8 @@ def test_alerts_and_reasons(daemon, workload, top):
     d = daemon(config([w], "alert.quiet = calls < 1\nevent.absent = software/config=99/"))
     reason = d.events("work")["absent"]["reason"]
     terminal = top(d, width=200)
-    screen = terminal.wait(lambda s: "ALERT quiet in work" in s and "\n!ant" in s)
-    assert f"absent: not counted: {reason}" in screen
+    wanted = ["ALERT quiet in work", "\n!ant", f"absent: not counted: {reason}"]
+    terminal.wait(lambda screen: all(text in screen for text in wanted))
     terminal.press("e")
     terminal.wait(lambda s: re.search(r"calls +counting", s))
     terminal.press("e")
@@ -188,3 +192,24 @@ def test_large_set_loads_less_history():
         leave(terminal)
     assert len(asked) == 2
     assert asked[1] - asked[0] >= (160 - 30) * 1_000_000
+
+
+def test_freezing_amid_history_repeats_no_sample():
+    asked, done = queue.SimpleQueue(), threading.Event()
+
+    def unending(parameters):
+        asked.put(parameters)
+        rows = [{"key": "ant", "values": {"e": {"delta": 1}}}]
+        now = time.time_ns() // 1000
+        yield {"parameters": {"sample": sample(7, rows, timeUsec=now)}, "continues": True}
+        done.wait(TIMEOUT)
+
+    with scripted(describe(["e"]), History=unending, Subscribe=unending, Alerts=[]) as path, \
+            Terminal("--socket", path, "top", "s") as terminal:
+        try:
+            terminal.wait("ant")
+            terminal.press("Space", "Space")
+            assert "sinceUsec" in asked.get(timeout=TIMEOUT)
+            assert asked.get(timeout=TIMEOUT).get("afterSeq") == 7
+        finally:
+            done.set()

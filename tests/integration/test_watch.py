@@ -48,7 +48,7 @@ def test_count_and_csv(daemon):
     d = daemon(SYSTEM + "metric.two = 2 + 0 * page-faults\n")
     records = csv_records(d.ctl("watch", "system", "--csv", "--count", "3").stdout)
     assert [r["event"] or r["metric"] for r in records] == ["page-faults", "task-clock", "two"] * 3
-    assert records[2]["value"] == "2"
+    assert (records[2]["value"], records[2]["partial"]) == ("2", "")
     assert int(records[3]["total"]) - int(records[0]["total"]) == int(records[3]["delta"])
 
 
@@ -68,7 +68,7 @@ def test_ends_when_output_does(daemon):
 @pytest.mark.parametrize("end", ["stop", "kill"])
 def test_restart_loses_no_sample_of_the_new_daemon(daemon, workload, end):
     w = workload()
-    d = daemon(config(w.pid, "history = 1min"))
+    d = daemon(config(w.pid, "history = 1h"))
     process = d.ctl_start("watch", "work", "--json")
     with running(process) as (out, err):
         old = json.loads(out.next())["epoch"]
@@ -90,7 +90,7 @@ def test_restart_loses_no_sample_of_the_new_daemon(daemon, workload, end):
 @pytest.mark.parametrize("activated", [False, True])
 def test_restart_under_systemd_gives_each_sample_once(workload, activated):
     w = workload()
-    with Service(config(w.pid, "history = 1min"), activated=activated) as d, \
+    with Service(config(w.pid, "history = 1h"), activated=activated) as d, \
             running(d.ctl_start("watch", "work", "--json")) as (out, err):
         samples = [json.loads(out.next())]
         for turn, end in enumerate((d.stop, d.kill, d.kill, d.stop), 1):
