@@ -94,7 +94,10 @@ static bool run_upkeep(void *userdata)
 	if (has_hung_up(connection->fd))
 		hang_up(connection);
 	check_output(connection, varlink_outbox_flush(&connection->outbox));
-	if (connection->blocked && varlink_outbox_queued(&connection->outbox) == 0) {
+	/* Changing a registration repeats the socket's edge, so dropping it too early would spin.
+	 */
+	if (connection->blocked && varlink_outbox_queued(&connection->outbox) == 0 &&
+	    varlink_outbox_has_room(&connection->outbox)) {
 		event_del(connection->write_event);
 		connection->blocked = false;
 	}
@@ -135,6 +138,14 @@ static void refuse_request(struct varlink_connection *connection, const char *li
 	varlink_call_exceeded(&connection->call, limit, value);
 }
 
+/* As the newline that echo adds. */
+static bool is_blank(struct buffer *input)
+{
+	const char *text = input->size > 0 ? buffer_string(input) : NULL;
+
+	return !text || text[strspn(text, " \t\r\n")] == '\0';
+}
+
 static void receive(struct varlink_connection *connection)
 {
 	struct buffer *input = &connection->input;
@@ -150,7 +161,9 @@ static void receive(struct varlink_connection *connection)
 	else if (size < 0 && errno == EAGAIN)
 		connection->readable = false;
 	else
-		stop_reading(connection, NULL);
+		stop_reading(connection, is_blank(input)
+		                                 ? NULL
+		                                 : "the last request does not end with a NUL byte");
 	if (input->failed)
 		varlink_connection_close(connection);
 }

@@ -358,16 +358,48 @@ static void test_stalled_clients_use_up_only_their_queues(UNUSED void **state)
 	expect(other, LIMIT("replyBytes", 16777216));
 }
 
+/* Its socket is too full for a reply, and it has sent more than was read. */
+static void test_a_client_that_waits_for_its_users_quota_costs_nothing(UNUSED void **state)
+{
+	AUTO_CLOSE int behind = connect_client();
+	AUTO_CLOSE int stalled = connect_client();
+	AUTO_FREE char *heard = NULL;
+	struct varlink_call *call;
+	int socket_bytes;
+
+	say(behind, HOLD);
+	expect(behind, "");
+	call = fixture.held;
+	say(stalled, HOLD);
+	expect(stalled, "");
+	assert_ok(getsockopt(behind, SOL_SOCKET, SO_SNDBUF, &socket_bytes,
+	                     &(socklen_t){ sizeof(int) }));
+	for (int i = 0; i < 4; i++)
+		send_filler(call, (size_t)socket_bytes / 10);
+	varlink_call_reply(call, json_object(), false);
+	send_filler(fixture.held, 4 * TEST_QUEUED_BYTES);
+
+	/* A loop that spins would never settle. */
+	say(behind, ECHO(1));
+	test_server_settle(&fixture.test);
+	assert_int_equal(fixture.echoes, 0);
+	heard = hear(behind);
+	assert_contains(heard, ECHOED(1));
+}
+
 static void test_a_surplus_connection_is_told_why(UNUSED void **state)
 {
 	int fds[TEST_CONNECTIONS];
 
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
 		fds[i] = connect_client();
+	assert_int_equal(n_connections(), TEST_CONNECTIONS);
 	for (int i = 0; i < 2 * VARLINK_EXTRA_FDS; i++) {
 		AUTO_CLOSE int fd = connect_client();
 
-		assert_int_equal(n_connections(), TEST_CONNECTIONS);
+		/* Just the turn that refuses it: a later one may find that it has lingered enough.
+		 */
+		assert_ok(event_base_loop(fixture.test.base, EVLOOP_ONCE));
 		say(fd, ECHO(1));
 		expect(fd, LIMIT("connections", 16) CLOSED);
 	}
@@ -407,6 +439,7 @@ int main(void)
 		TEST(test_a_close_cancels_what_follows_a_call_that_wants_a_reply),
 		TEST(test_a_paced_call_waits_for_its_reader),
 		TEST(test_stalled_clients_use_up_only_their_queues),
+		TEST(test_a_client_that_waits_for_its_users_quota_costs_nothing),
 		TEST(test_a_surplus_connection_is_told_why),
 		TEST(test_a_stop_completes_a_stalled_stream),
 	};
