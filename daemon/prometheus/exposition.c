@@ -22,23 +22,46 @@ void exposition_family(struct buffer *out, const char *name, const char *help)
 		buffer_add_string(out, parts[i]);
 }
 
-static void add_quoted(struct buffer *out, const char *text)
+static size_t plain_length(const char *text)
+{
+	const unsigned char *bytes = (const unsigned char *)text;
+	size_t length = 0;
+
+	while (bytes[length] >= ' ' && bytes[length] <= '~' && bytes[length] != '"' &&
+	       bytes[length] != '\\')
+		length++;
+	return length;
+}
+
+/*
+ * Adds the next character, or its first byte, and returns the length. The format would allow
+ * control characters, but curl would pass them on to a terminal.
+ */
+static size_t add_special(struct buffer *out, const char *text)
+{
+	size_t length = text_decode(text, NULL) ?: 1, start = out->size;
+	char character[5] = "";
+
+	if (strchr("\"\\\n", *text)) {
+		buffer_printf(out, "\\%c", *text == '\n' ? 'n' : *text);
+		return 1;
+	}
+	text_add_printable(out, memcpy(character, text, length));
+	if (out->size - start == length)
+		return length;
+	out->size = start;
+	buffer_printf(out, "\\\\x%02x", (unsigned char)*text);
+	return 1;
+}
+
+void exposition_quote(struct buffer *out, const char *text)
 {
 	buffer_add_char(out, '"');
 	while (*text) {
-		size_t plain = 0;
+		size_t plain = plain_length(text);
 
-		while ((unsigned char)text[plain] < 0x80 && text[plain] && text[plain] != '"' &&
-		       text[plain] != '\\' && text[plain] != '\n')
-			plain++;
-		plain = plain ?: (unsigned char)*text < 0x80 ? 0 : text_decode(text, NULL);
-		if (plain > 0)
-			buffer_add(out, text, plain);
-		else if ((unsigned char)*text >= 0x80)
-			buffer_printf(out, "\\\\x%02x", (unsigned char)*text);
-		else
-			buffer_printf(out, "\\%c", *text == '\n' ? 'n' : *text);
-		text += plain ?: 1;
+		buffer_add(out, text, plain);
+		text += plain ?: add_special(out, text);
 	}
 	buffer_add_char(out, '"');
 }
@@ -47,21 +70,28 @@ void exposition_start(struct buffer *out, const char *name, const char *set)
 {
 	buffer_add_string(out, name);
 	buffer_add_string(out, "{set=");
-	add_quoted(out, set);
+	exposition_quote(out, set);
 }
 
-void exposition_label(struct buffer *out, const char *label, const char *text)
+static void start_label(struct buffer *out, const char *label)
 {
 	buffer_add_char(out, ',');
 	buffer_add_string(out, label);
 	buffer_add_char(out, '=');
-	add_quoted(out, text);
 }
 
-void exposition_row_label(struct buffer *out, enum by by, const char *key)
+void exposition_label(struct buffer *out, const char *label, const char *text)
 {
-	if (by != BY_TOTAL)
-		exposition_label(out, by_name(by), key);
+	start_label(out, label);
+	exposition_quote(out, text);
+}
+
+void exposition_row_label(struct buffer *out, enum by by, const char *quoted_key)
+{
+	if (by == BY_TOTAL)
+		return;
+	start_label(out, by_name(by));
+	buffer_add_string(out, quoted_key);
 }
 
 void exposition_integer(struct buffer *out, uint64_t value)

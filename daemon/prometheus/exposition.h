@@ -9,11 +9,17 @@
 /* All the series of a metric must follow this in one run. A name in "_total" is a counter. */
 void exposition_family(struct buffer *out, const char *name, const char *help);
 
+/*
+ * A label's value. Two texts can come out the same, since what is not printable becomes \xNN, and
+ * must then share one series.
+ */
+void exposition_quote(struct buffer *out, const char *text);
+
 /* A series is its start, any more labels, and one value. */
 void exposition_start(struct buffer *out, const char *name, const char *set);
 void exposition_label(struct buffer *out, const char *label, const char *text);
 /* The label named after `by`; none for a total. */
-void exposition_row_label(struct buffer *out, enum by by, const char *key);
+void exposition_row_label(struct buffer *out, enum by by, const char *quoted_key);
 void exposition_integer(struct buffer *out, uint64_t value);
 void exposition_real(struct buffer *out, double value, int digits);
 

@@ -17,7 +17,7 @@ static void start(const struct place *place, const char *label, const char *text
 {
 	exposition_start(place->out, place->family, place->layout->set);
 	exposition_label(place->out, label, text);
-	exposition_row_label(place->out, place->layout->by, place->row->key);
+	exposition_row_label(place->out, place->layout->by, place->row->quoted_key);
 }
 
 static void write_total(const struct place *place, const struct layout_event *event,
@@ -29,9 +29,9 @@ static void write_total(const struct place *place, const struct layout_event *ev
 		return;
 	start(place, "event", event->name);
 	if (scale == 1)
-		exposition_integer(place->out, cell->value.total);
+		exposition_integer(place->out, series_total(cell));
 	else
-		exposition_real(place->out, (double)cell->value.total * scale, DBL_DIG);
+		exposition_real(place->out, (double)series_total(cell) * scale, DBL_DIG);
 }
 
 static void write_peak(const struct place *place, const struct layout_event *event,
@@ -106,6 +106,8 @@ static void write_row(struct page *page)
 	const struct place place = { &page->text, family->name, page->set->series.layout,
 		                     page->row };
 
+	if (page->row->seq == 0)
+		return;
 	if (family->write_row)
 		family->write_row(&place);
 	for (size_t i = 0; family->write_cell && i < place.layout->n_events; i++)

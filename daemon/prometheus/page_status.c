@@ -7,7 +7,7 @@
 
 struct firing {
 	const struct alert_config *rule;
-	const char *key;
+	char *quoted_key;
 };
 
 /* All that is said of one set, asked for once. */
@@ -26,18 +26,23 @@ struct subject {
 static void add_firing(void *userdata, const struct alert *alert)
 {
 	struct subject *subject = userdata;
+	struct buffer quoted = { 0 };
+	AUTO_FREE char *key = NULL;
 
-	if (ARRAY_RESERVE(subject->firing, subject->capacity, subject->n_firing + 1) < 0)
+	exposition_quote(&quoted, alert->key);
+	key = buffer_take_string(&quoted);
+	if (!key || ARRAY_RESERVE(subject->firing, subject->capacity, subject->n_firing + 1) < 0)
 		subject->failed = true;
 	else
-		subject->firing[subject->n_firing++] = (struct firing){ alert->rule, alert->key };
+		subject->firing[subject->n_firing++] =
+		        (struct firing){ alert->rule, TAKE_PTR(key) };
 }
 
 static int compare_firing(const void *left, const void *right)
 {
 	const struct firing *a = left, *b = right;
 
-	return strcmp(a->rule->name, b->rule->name) ?: strcmp(a->key, b->key);
+	return strcmp(a->rule->name, b->rule->name) ?: strcmp(a->quoted_key, b->quoted_key);
 }
 
 static void subject_init(struct subject *subject, struct set *set, const struct exported *sets)
@@ -48,9 +53,17 @@ static void subject_init(struct subject *subject, struct set *set, const struct 
 	for (; sets && !subject->series; sets = sets->next)
 		if (strcmp(sets->name, subject->config->name) == 0)
 			subject->series = &sets->series;
-	alerts_for_each_firing(set_alerts(set), add_firing, subject);
+	if (subject->config->export)
+		alerts_for_each_firing(set_alerts(set), add_firing, subject);
 	if (subject->n_firing > 1)
 		qsort(subject->firing, subject->n_firing, sizeof(*subject->firing), compare_firing);
+}
+
+static void subject_clear(struct subject *subject)
+{
+	for (size_t i = 0; i < subject->n_firing; i++)
+		free(subject->firing[i].quoted_key);
+	free(subject->firing);
 }
 
 static void write_event_states(struct buffer *out, const char *name, const struct subject *subject)
@@ -100,7 +113,7 @@ static void write_firing(struct buffer *out, const char *name, const struct subj
 			continue;
 		exposition_start(out, name, subject->config->name);
 		exposition_label(out, "alert", firing->rule->name);
-		exposition_row_label(out, subject->config->by, firing->key);
+		exposition_row_label(out, subject->config->by, firing->quoted_key);
 		exposition_integer(out, 1);
 	}
 }
@@ -227,7 +240,7 @@ void page_write_status(struct page *page, const struct exported *sets, struct ma
 		write_family(&page->text, &families[i], subjects, count);
 	for (size_t i = 0; i < count; i++) {
 		page->text.failed |= subjects[i].failed;
-		free(subjects[i].firing);
+		subject_clear(&subjects[i]);
 	}
 	write_health(&page->text, manager, api);
 }

@@ -5,6 +5,9 @@
 #include "service/log.h"
 #include "target/slice.h"
 
+/* In the store, where no set can have this name. */
+#define STATE_NAME "/metrics"
+
 struct endpoint {
 	/* Both NULL when off. */
 	char *address;
@@ -85,23 +88,78 @@ static void drop_set(struct prometheus *prometheus, struct exported **link)
 	restart_page(prometheus);
 }
 
+static struct exported *find_or_add_set(struct prometheus *prometheus, const char *name)
+{
+	struct exported **link = find_set(prometheus, name);
+	size_t size = strlen(name) + 1;
+
+	if (!*link && (*link = calloc(1, sizeof(**link) + size)))
+		memcpy((*link)->name, name, size);
+	return *link;
+}
+
+static void save(struct prometheus *prometheus)
+{
+	AUTO_CLEAR(buffer) state = { 0 };
+	int r;
+
+	if (!prometheus->store)
+		return;
+	for (const struct exported *set = prometheus->sets; set; set = set->next)
+		series_save(&set->series, &state);
+	r = store_write(prometheus->store, STATE_NAME, &state);
+	if (r < 0)
+		log_fields(LOG_ERR, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STORE_FAILED),
+		           "Prometheus: cannot save its state for a restart: %s", strerror(-r));
+}
+
+static int load_set(struct prometheus *prometheus, struct snapshot *in)
+{
+	AUTO_CLEAR(series) series = { 0 };
+	struct exported *set;
+	int r = series_load(&series, in);
+
+	if (r < 0)
+		return r;
+	set = find_or_add_set(prometheus, series.layout->set);
+	if (!set)
+		return -ENOMEM;
+	series = TAKE(set->series, series);
+	return 0;
+}
+
+static void load(struct prometheus *prometheus)
+{
+	struct snapshot in;
+	int r = 0;
+
+	if (!prometheus->store || store_read(prometheus->store, STATE_NAME, &in) < 0)
+		return;
+	while (r == 0 && in.size > 0)
+		r = load_set(prometheus, &in);
+	if (r < 0)
+		log_fields(LOG_WARNING, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STATE_LOST),
+		           "Prometheus: cannot go on from its saved state (%s); series of reused "
+		           "keys fall once",
+		           r == -EBADMSG ? "it is damaged" : strerror(-r));
+}
+
 static int record(struct prometheus *prometheus, const struct sample *sample)
 {
-	const char *name = sample->layout->set;
-	struct exported **link = find_set(prometheus, name);
+	struct exported *set = find_or_add_set(prometheus, sample->layout->set);
 	uint64_t now = clock_usec(CLOCK_MONOTONIC);
+	int r;
 
-	if (!*link) {
-		*link = calloc(1, sizeof(**link) + strlen(name) + 1);
-		if (!*link)
-			return -ENOMEM;
-		memcpy((*link)->name, name, strlen(name) + 1);
-	}
-	if ((*link)->series.layout != sample->layout)
+	if (!set)
+		return -ENOMEM;
+	if (set->series.layout != sample->layout)
 		restart_page(prometheus);
 	if (!prometheus->began_usec)
-		series_expire(&(*link)->series, now, prometheus->scraped_usec);
-	return series_record(&(*link)->series, sample, now);
+		series_expire(&set->series, now, prometheus->scraped_usec);
+	r = series_record(&set->series, sample, now);
+	if (TAKE(set->series.unsaved, false))
+		save(prometheus);
+	return r;
 }
 
 static HOT void on_sample(struct manager_listener *listener, struct set *set,
@@ -128,6 +186,8 @@ static void on_ready(struct manager_listener *listener)
 		else
 			drop_set(prometheus, link);
 	}
+	if (prometheus->endpoint.server)
+		save(prometheus);
 }
 
 static void endpoint_clear(struct endpoint *endpoint)
@@ -195,8 +255,12 @@ static void on_decided(struct manager_listener *listener, bool committed)
 	prometheus->endpoint = TAKE(prometheus->prepared, (struct endpoint){ 0 });
 	if (!prometheus->endpoint.server) {
 		drop_sets(prometheus);
+		if (prometheus->store)
+			store_forget(prometheus->store, STATE_NAME);
 		return;
 	}
+	/* The store takes in a new name only along with the sets' fds, which are about to go. */
+	save(prometheus);
 	scrape_server_start(prometheus->endpoint.server);
 	log_info("serving Prometheus at http://%s/metrics", prometheus->endpoint.address);
 }
@@ -224,6 +288,8 @@ int prometheus_new(struct manager *manager, const struct api *api, struct store 
 	if (r < 0)
 		return error_set(error, r, "%s:%u: %s", config->prometheus_origin.file,
 		                 config->prometheus_origin.line, error->message);
+	if (config->prometheus)
+		load(prometheus);
 	on_decided(&prometheus->listener, true);
 	*ret = TAKE_PTR(prometheus);
 	return 0;

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "prometheus/exposition.h"
+
 static void set_ended(struct series *series, struct series_row *row, uint64_t usec)
 {
 	if (row->ended_usec) {
@@ -30,6 +32,7 @@ void series_clear(struct series *series)
 	HASH_ITER (hh, series->rows, row, next)
 		remove_row(series, row);
 	layout_unref(TAKE_PTR(series->layout));
+	buffer_clear(&series->scratch);
 }
 
 /* Gives the row empty cells and metrics, in one allocation. The caller frees any earlier ones. */
@@ -75,10 +78,20 @@ static int carry_over(struct series *series, const struct layout *layout)
 	return 0;
 }
 
+static bool has_inherited(const struct series_row *row, const struct layout *layout)
+{
+	for (size_t i = 0; i < layout->n_events; i++)
+		if (row->cells[i].inherited > 0)
+			return true;
+	return false;
+}
+
 static void change_layout(struct series *series, struct layout *layout)
 {
 	const struct layout *old = series->layout;
 
+	for (const struct series_row *row = series->rows; row; row = row->hh.next)
+		series->unsaved |= has_inherited(row, old);
 	if (!old || old->by != layout->by || strcmp(old->epoch, layout->epoch) != 0 ||
 	    carry_over(series, layout) < 0)
 		series_clear(series);
@@ -87,23 +100,38 @@ static void change_layout(struct series *series, struct layout *layout)
 
 static struct series_row *find_or_add_row(struct series *series, const char *key)
 {
-	size_t length = strlen(key);
+	struct buffer *quoted = &series->scratch;
+	size_t size = strlen(key) + 1;
 	struct series_row *row;
 
-	HASH_FIND(hh, series->rows, key, length, row);
+	buffer_reset(quoted);
+	exposition_quote(quoted, key);
+	if (!buffer_string(quoted))
+		return NULL;
+	HASH_FIND(hh, series->rows, quoted->data, quoted->size, row);
 	if (row)
 		return row;
-	row = calloc(1, sizeof(*row) + length + 1);
+	row = calloc(1, sizeof(*row) + size + quoted->size + 1);
 	if (!row)
 		return NULL;
-	memcpy(row->key, key, length + 1);
+	row->quoted_key = memcpy(mempcpy(row->key, key, size), quoted->data, quoted->size);
 	if (shape_row(row, series->layout) == 0)
-		HASH_ADD(hh, series->rows, key[0], length, row);
+		HASH_ADD_KEYPTR(hh, series->rows, row->quoted_key, quoted->size, row);
 	if (HASH_ADDED(row))
 		return row;
 	free(row->cells);
 	free(row);
 	return NULL;
+}
+
+/* A series must go on rising, or else start again from 0: Prometheus understands nothing else. */
+static uint64_t inheritance(const struct series_row *row, const struct series_cell *cell,
+                            uint64_t serial, uint64_t total)
+{
+	if (serial == row->serial)
+		return total < cell->value.total ? 0 : cell->inherited;
+	/* Rows come in the order of their making, so of two with one key the first has ended. */
+	return row->ended_usec && row->seq > 0 ? series_total(cell) : 0;
 }
 
 static void record_row(struct series *series, struct series_row *row, const struct sample *sample,
@@ -113,18 +141,19 @@ static void record_row(struct series *series, struct series_row *row, const stru
 	float per_second = sample->duration_usec ? 1e6F / (float)sample->duration_usec : NAN;
 	uint32_t second = (uint32_t)(now_usec / USEC_PER_SEC);
 
-	for (size_t i = 0; i < layout->n_events; i++)
-		peak_add(&row->cells[i].peak, second,
-		         from->values[i].reason ? NAN : (float)from->values[i].delta * per_second);
-	/* Rows come in the order of their making, so of two with one key the earlier has just
-	 * ended. */
 	for (size_t i = 0; i < layout->n_events; i++) {
+		const struct value *value = &from->values[i];
 		struct series_cell *cell = &row->cells[i];
+		uint64_t total = value->has_total ? value->total : 0;
+		uint64_t inherited = inheritance(row, cell, from->serial, total);
 
-		if (row->serial != from->serial)
-			cell->inherited = row->ended_usec ? cell->value.total : 0;
-		cell->value = from->values[i];
-		cell->value.total = (cell->value.total + cell->inherited) & TOTAL_MASK;
+		series->unsaved |= inherited != cell->inherited ||
+		                   (inherited > 0 && from->serial != row->serial);
+		cell->inherited = inherited;
+		cell->value = *value;
+		cell->value.total = total;
+		peak_add(&cell->peak, second,
+		         value->reason ? NAN : (float)value->delta * per_second);
 	}
 	row->serial = from->serial;
 	row->seq = sample->seq;
@@ -180,4 +209,41 @@ void series_expire(struct series *series, uint64_t now_usec, uint64_t scraped_us
 		series->unscraped_rows += !scraped;
 		remove_row(series, series->ended);
 	}
+}
+
+void series_save(const struct series *series, struct buffer *out)
+{
+	bool begun = false;
+
+	for (const struct series_row *row = series->rows; row; row = row->hh.next) {
+		if (!has_inherited(row, series->layout))
+			continue;
+		if (!TAKE(begun, true))
+			layout_save(series->layout, out);
+		snapshot_put_string(out, row->key);
+		snapshot_put(out, row->serial);
+		for (size_t i = 0; i < series->layout->n_events; i++)
+			snapshot_put(out, row->cells[i].inherited);
+	}
+	if (begun)
+		snapshot_put_string(out, NULL);
+}
+
+int series_load(struct series *series, struct snapshot *in)
+{
+	int r = layout_load(in, &series->layout);
+	const char *key;
+
+	if (r < 0)
+		return r;
+	while ((key = snapshot_get_string(in))) {
+		struct series_row *row = find_or_add_row(series, key);
+
+		if (!row)
+			return -ENOMEM;
+		row->serial = snapshot_get(in);
+		for (size_t i = 0; i < series->layout->n_events; i++)
+			row->cells[i].inherited = snapshot_get(in);
+	}
+	return in->failed ? -EBADMSG : 0;
 }

@@ -23,6 +23,11 @@ struct series_cell {
 	struct peak peak;
 };
 
+static inline uint64_t series_total(const struct series_cell *cell)
+{
+	return (cell->value.total + cell->inherited) & TOTAL_MASK;
+}
+
 struct series_row {
 	/* One for each event, and each metric, of the set's layout. */
 	struct series_cell *cells;
@@ -30,12 +35,16 @@ struct series_row {
 	/* Of a task. Each of 15 bytes may have become four. */
 	char name[64];
 	uint64_t serial;
+	/* Of its last sample. 0 if it was loaded and has had none, and so has nothing to show. */
 	uint64_t seq;
 	/* 0 while it lives. */
 	uint64_t ended_usec;
 	/* The ended rows, oldest first. */
 	struct series_row *prev, *next;
+	/* What the table goes by. */
+	const char *quoted_key;
 	UT_hash_handle hh;
+	/* With quoted_key behind it. */
 	char key[];
 };
 
@@ -49,12 +58,26 @@ struct series {
 	size_t n_ended;
 	/* Ended rows that went before any scrape had shown them so. */
 	uint64_t unscraped_rows;
+	/* What series_save() writes has changed. Its owner resets this. */
+	bool unsaved;
+	/* Where a key is quoted to be looked up. */
+	struct buffer scratch;
 };
 
 void series_clear(struct series *series);
 
-/* Allocates only for a new row or layout, and frees rows only for a new layout. */
+/* Allocates only for a new row or layout, and frees rows only for a new
+ * layout. */
 int series_record(struct series *series, const struct sample *sample, uint64_t now_usec);
 
 /* Frees the ended rows that have had their time. The last complete scrape began at scraped_usec. */
 void series_expire(struct series *series, uint64_t now_usec, uint64_t scraped_usec);
+
+/*
+ * The inherited counts. A series that lost them in a restart would fall, and Prometheus would take
+ * all that is left of it for new counts. Saving writes nothing if there are none.
+ */
+void series_save(const struct series *series, struct buffer *out);
+
+/* Into an empty one, which must be cleared even after a failure. -EBADMSG if it is damaged. */
+int series_load(struct series *series, struct snapshot *in);

@@ -68,6 +68,12 @@ def wait_clients(daemon, count):
     wait_for(lambda: daemon.call("Status")["clients"] == count + 1, f"{count} clients")
 
 
+def assert_log_is_limited(daemon):
+    """After a flood of one kind of message: 20 in each 10 s, and two lines about the rest."""
+    lines = sum("warning" in line or "suppress" in line for line in daemon.log().splitlines())
+    assert 20 < lines <= 22 * (1 + daemon.call("Status")["uptimeUsec"] // 10_000_000)
+
+
 @contextlib.contextmanager
 def refused(error, **parameters):
     """The block must raise that error, with at least these parameters. Yields all of them."""

@@ -13,6 +13,7 @@ import pytest
 
 from harness import GETPPID, SOURCE, TIMEOUT, VarlinkError, wait_for
 from harness.prometheus import connect, free_port, scrape
+from harness.streams import assert_log_is_limited
 
 EXAMPLES = SOURCE / "examples/prometheus"
 REQUEST = b"GET /metrics HTTP/1.1\r\nHost: test\r\n\r\n"
@@ -57,6 +58,17 @@ def listens(port, host="127.0.0.1"):
 
 def n_sockets(d):
     return sum(target.startswith("socket:") for target in d.fds())
+
+
+def run_once(d, workload, cgroup, calls):
+    """A service that starts in the cgroup `a`, makes its calls, and is gone from the set."""
+    service = cgroup.child("a")
+    d.wait_counting("s", "calls", service)
+    w = workload(cgroup=service)
+    w.getppid(calls)
+    w.exit()
+    service.remove()
+    wait_for(lambda: not d.tick("s")["rows"])
 
 
 @pytest.mark.tracepoints
@@ -117,7 +129,7 @@ def test_not_counted_is_never_zero(daemon, port):
 
 @pytest.mark.root
 def test_export(daemon, workload, port):
-    w = workload(name=b'a"b\\c\n\xff')
+    w = workload(name=b'a"b\\c\n\xff\x1b')
     rest = ["events = page-faults", f"pid = {w.pid}", "by = process", "interval = 20ms"]
     d = daemon(config(port, *rest))
     d.tick("s")
@@ -125,7 +137,7 @@ def test_export(daemon, workload, port):
     d.reload(config(port, *rest, "export = yes"))
     d.tick("s")
     assert scrape(port).labels("counterd_task_info") == [
-        {"set": "s", "process": str(w.pid), "name": 'a"b\\c\n\\xff'}]
+        {"set": "s", "process": str(w.pid), "name": 'a"b\\c\n\\xff\\x1b'}]
     d.reload(config(port, *rest))
     assert 'set="s"' not in scrape(port).text
 
@@ -133,16 +145,19 @@ def test_export(daemon, workload, port):
 @needs_prometheus
 @pytest.mark.tracepoints
 def test_hostile_names_pass_promtool(daemon, cgroup, port):
-    # The last two have one key, as invalid UTF-8 is written \xNN.
-    for name in b'q"uo,te}', b"back\\slash", b"\x1b[2J\r", "é".encode(), b"\xff", b"\\xff":
+    # Each of the last two pairs has one label, as what is not printable is written \xNN.
+    for name in (b'q"uo,te}', b"back\\slash", "é\u202e".encode(), b"\xff", b"\\xff",
+                 b"\x1b[2J\r", b"\\x1b[2J\r"):
         cgroup.child(os.fsdecode(name))
     d = daemon(cgroups(port, cgroup, f"events = {GETPPID}, task-clock, cycles",
                        "metric.one = 1", "alert.always = seconds > 0"))
     d.tick("s")
     page = scrape(port)
     promtool("check", "metrics", text=page.text)
-    assert {labels["cgroup"].split("/")[1] for labels in page.labels("counterd_alert_firing")} == {
-        'q"uo,te}', "back\\slash", "\x1b[2J\r", "é", "\\xff"}
+    assert page.text.replace("\n", "").isprintable()
+    for metric in TOTAL, "counterd_alert_firing":
+        assert {labels["cgroup"].split("/")[1] for labels in page.labels(metric)} == {
+            'q"uo,te}', "back\\slash", "é\\xe2\\x80\\xae", "\\xff", "\\x1b[2J\\x0d"}
 
 
 @pytest.mark.tracepoints
@@ -150,16 +165,42 @@ def test_an_ended_row_stays_and_a_reused_key_adds_to_it(daemon, workload, cgroup
     d = daemon(cgroups(port, cgroup, f"event.calls = {GETPPID}"))
     labels = {"set": "s", "event": "calls", "cgroup": f"{cgroup}/a"}
     for count, total in (500, 500), (70, 570):
-        service = cgroup.child("a")
-        d.wait_counting("s", "calls", service)
-        w = workload(cgroup=service)
-        w.getppid(count)
-        w.exit()
-        service.remove()
-        wait_for(lambda: not d.tick("s")["rows"])
+        run_once(d, workload, cgroup, count)
         page = scrape(port)
         assert page.get(TOTAL, **labels) == total
         assert page.get("counterd_event_coverage_ratio", **labels) is None
+
+
+@pytest.mark.tracepoints
+def test_a_reused_keys_series_does_not_fall_at_a_restart(service, workload, cgroup, port):
+    """rate() would take the fall for a reset, and so all of the row's total for new counts."""
+    def total():
+        d.tick("s")
+        return scrape(port).get(TOTAL, set="s", event="calls", cgroup=f"{cgroup}/a")
+
+    calls = f"event.calls = {GETPPID}"
+    d = service(cgroups(port, cgroup, calls))
+    run_once(d, workload, cgroup, 500)
+    again = cgroup.child("a")
+    d.wait_counting("s", "calls", again)
+    w = workload(cgroup=again)
+    w.getppid(70)
+    assert total() == 570
+    d.stop()
+    d.write_config(cgroups(port, cgroup, "events = page-faults", calls))
+    d.start()
+    assert total() == 570
+    d.kill()
+    w.getppid(4)
+    d.start()
+    assert total() == 574
+
+    # Nor does it rise again by what it had let go of.
+    d.reload(cgroups(port, cgroup, calls, "export = no"))
+    d.kill()
+    d.write_config(cgroups(port, cgroup, calls))
+    d.start()
+    assert total() == 74
 
 
 @pytest.mark.root
@@ -234,7 +275,7 @@ def test_surplus_connections_lock_nobody_out(daemon, port):
             impatient.sendall(REQUEST)
     scrape(port)
     wait_for(lambda: n_sockets(d) <= before)
-    assert d.log().count("\n") < 30
+    assert_log_is_limited(d)
 
 
 def test_running_out_of_fds(daemon, port):
@@ -339,6 +380,9 @@ def test_a_fleet(daemon, workload, tmp_path):
         busy = [sample for reply in d.stream("History", set="s")
                 if (sample := reply["sample"])["rows"][0]["values"]["calls"]["delta"]]
         mean = 50000 * 1e6 / sum(sample["durationUsec"] for sample in busy)
-        [peak] = query(f'counterd_event_peak_rate{{instance="127.0.0.1:{ports[2]}"}}')
+        # A scrape that times out leaves its series stale until the next.
+        third = f'{{instance="127.0.0.1:{ports[2]}"}}'
+        [peak] = wait_for(lambda: query(f"counterd_event_peak_rate{third}"))
         assert peak >= mean * 0.9999
-        wait_for(lambda: query("max(instance_set_event:counterd_event_peak_rate:max5m)") == [peak])
+        wait_for(lambda: query(f"instance_set_event:counterd_event_peak_rate:max5m{third}")
+                 == [peak])

@@ -60,16 +60,21 @@ static struct sample_row *add(struct fixture *f, const char *key, uint64_t seria
 	return &f->rows[i];
 }
 
-static const char *tick(struct fixture *f, unsigned second)
+static const char *write_page(struct fixture *f)
 {
-	f->sample.seq++;
-	assert_ok(series_record(&f->set->series, &f->sample, START + second * USEC_PER_SEC));
-	f->sample.n_rows = 0;
 	buffer_clear(&f->page.text);
 	f->page = (struct page){ 0 };
 	while (!page_write_rows(&f->page, f->set))
 		continue;
 	return buffer_string(&f->page.text);
+}
+
+static const char *tick(struct fixture *f, unsigned second)
+{
+	f->sample.seq++;
+	assert_ok(series_record(&f->set->series, &f->sample, START + second * USEC_PER_SEC));
+	f->sample.n_rows = 0;
+	return write_page(f);
 }
 
 static void test_peak_against_a_full_record(UNUSED void **state)
@@ -136,6 +141,74 @@ static void test_a_reused_key_is_one_series(void **state)
 	assert_contains(tick(f, 1), "total{set=\"s\",event=\"faults\",cgroup=\"a\"} 111\n");
 }
 
+static void test_a_total_that_starts_again_inherits_nothing(void **state)
+{
+	struct fixture *f = *state;
+
+	add(f, "a", 1, 1, 100)->gone = true;
+	add(f, "a", 2, 1, 50);
+	tick(f, 0);
+	add(f, "a", 2, 1, 50)->values[0].total = 3;
+	assert_contains(tick(f, 1), "total{set=\"s\",event=\"faults\",cgroup=\"a\"} 3\n");
+	assert_int_equal(series_total(&f->set->series.rows->cells[1]), 150);
+}
+
+/* As STORE_VERSION 1 has it: two rows that inherited 100 and 200. */
+static void write_state(struct buffer *out)
+{
+	layout_save(&both, out);
+	for (uint64_t i = 1; i <= 2; i++) {
+		snapshot_put_string(out, i == 1 ? "same" : "replaced");
+		buffer_add(out, (const uint64_t[]){ 10 + i, 100 * i, 100 * i }, 3 * sizeof(i));
+	}
+	snapshot_put_string(out, NULL);
+}
+
+static void test_inherited_counts_are_saved(void **state)
+{
+	struct fixture *f = *state;
+	AUTO_CLEAR(buffer) expected = { 0 };
+	AUTO_CLEAR(buffer) saved = { 0 };
+
+	add(f, "plain", 3, 1, 5);
+	add(f, "same", 1, 1, 100)->gone = true;
+	add(f, "replaced", 2, 1, 200)->gone = true;
+	tick(f, 0);
+	series_save(&f->set->series, &saved);
+	assert_int_equal(saved.size, 0);
+
+	add(f, "same", 11, 1, 1);
+	add(f, "replaced", 12, 1, 1);
+	tick(f, 1);
+	series_save(&f->set->series, &saved);
+	write_state(&expected);
+	assert_int_equal(saved.size, expected.size);
+	assert_memory_equal(saved.data, expected.data, saved.size);
+}
+
+static void test_inherited_counts_are_loaded_for_the_same_rows(void **state)
+{
+	struct fixture *f = *state;
+	AUTO_CLEAR(buffer) saved = { 0 };
+	const char *page;
+
+	write_state(&saved);
+	for (size_t size = 0; size <= saved.size; size++) {
+		series_clear(&f->set->series);
+		assert_int_equal(
+		        series_load(&f->set->series, &(struct snapshot){ saved.data, size }),
+		        size < saved.size ? -EBADMSG : 0);
+	}
+	assert_null(strstr(write_page(f), "{set="));
+	add(f, "same", 11, 1, 7);
+	tick(f, 0);
+	add(f, "same", 11, 1, 8);
+	add(f, "replaced", 13, 1, 9);
+	page = tick(f, 1);
+	assert_contains(page, "total{set=\"s\",event=\"faults\",cgroup=\"same\"} 108\n");
+	assert_contains(page, "total{set=\"s\",event=\"faults\",cgroup=\"replaced\"} 9\n");
+}
+
 static void test_ended_rows_wait_for_a_scrape(void **state)
 {
 	struct fixture *f = *state;
@@ -194,6 +267,9 @@ int main(void)
 		cmocka_unit_test(test_peak_against_a_full_record),
 		TEST(test_values_and_units),
 		TEST(test_a_reused_key_is_one_series),
+		TEST(test_a_total_that_starts_again_inherits_nothing),
+		TEST(test_inherited_counts_are_saved),
+		TEST(test_inherited_counts_are_loaded_for_the_same_rows),
 		TEST(test_ended_rows_wait_for_a_scrape),
 		TEST(test_ended_rows_are_bounded),
 		TEST(test_a_reload_keeps_peaks),
