@@ -94,12 +94,9 @@ void method_alerts(struct varlink_call *call, void *userdata)
 	varlink_call_hold(call, &ops, watcher);
 
 	firing = json_array();
-	for (size_t i = 0; i < manager_n_sets(api->manager); i++) {
-		const struct alerts *alerts = set_alerts(manager_set_at(api->manager, i));
-
-		if (alerts)
-			alerts_for_each_firing(alerts, append_alert, &firing);
-	}
+	for (size_t i = 0; i < manager_n_sets(api->manager); i++)
+		alerts_for_each_firing(set_alerts(manager_set_at(api->manager, i)), append_alert,
+		                       &firing);
 	varlink_call_reply(call, json_pack("{s:o}", "alerts", firing), true);
 }
 

@@ -181,8 +181,7 @@ void api_free(struct api *api)
 		alert_feed_flush(api->alerts);
 	varlink_server_free(api->server);
 	alert_feed_free(api->alerts);
-	sample_encoder_clear(&api->reading.encoder);
-	buffer_clear(&api->reading.reply);
+	sample_encoder_clear(&api->read_encoder);
 	buffer_clear(&api->sample_reply);
 	free(api->path);
 	free(api);

@@ -9,24 +9,31 @@ struct reload_call {
 	bool done;
 };
 
-static void fail(struct varlink_call *call, const char *action, int error)
+static void fail(struct varlink_call *call, const char *action, const char *why)
 {
-	json_t *message = json_sprintf("cannot %s: %s", action, strerror(-error));
+	struct error error;
 
-	varlink_call_error(call, API_ERROR("Failed"), json_pack("{s:o}", "message", message));
+	error_format(&error, "cannot %s: %s", action, why);
+	varlink_call_error(call, API_ERROR("Failed"),
+	                   json_pack("{s:o}", "message", api_json_text(error.message)));
 }
 
 static void switch_set(struct api *api, struct varlink_call *call, bool enabled)
 {
 	struct set *set = api_find_set(api, call);
+	struct set_status status;
 	int r;
 
 	if (!set)
 		return;
-	api->reading.expiry_usec = 0;
+	status = set_status(set);
+	if (enabled && status.failed) {
+		fail(call, "enable a set that has failed", status.reason);
+		return;
+	}
 	r = manager_enable(api->manager, set, enabled);
 	if (r < 0)
-		fail(call, enabled ? "enable the set" : "disable the set", r);
+		fail(call, enabled ? "enable the set" : "disable the set", strerror(-r));
 	else
 		varlink_call_reply(call, json_object(), false);
 }
@@ -53,10 +60,9 @@ void method_pause(struct varlink_call *call, void *userdata)
 	int r = manager_pause(api->manager);
 
 	if (r < 0) {
-		fail(call, "release the hardware counters", r);
+		fail(call, "release the hardware counters", strerror(-r));
 		return;
 	}
-	api->reading.expiry_usec = 0;
 	varlink_call_hold(call, &ops, api->manager);
 	varlink_call_reply(call, json_object(), true);
 }
@@ -102,7 +108,7 @@ static void on_reloaded(struct reload_request *request, const struct reload_resu
 		varlink_call_error(reload->call, API_ERROR("InvalidConfig"),
 		                   describe_problems(&result->problems));
 	else
-		fail(reload->call, "reload", result->error);
+		fail(reload->call, "reload", strerror(-result->error));
 }
 
 static void release_reload(void *userdata)

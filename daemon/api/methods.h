@@ -9,15 +9,6 @@
 
 #define API_ERROR(name) "io.counterd." name
 
-/* The last reply to Read. */
-struct reading {
-	struct sample_encoder encoder;
-	struct buffer reply;
-	uint64_t seq;
-	/* It may be sent again until this monotonic time. */
-	uint64_t expiry_usec;
-};
-
 struct api {
 	/* First, so that a listener is its api. */
 	struct manager_listener listener;
@@ -28,9 +19,9 @@ struct api {
 	struct stat file;
 
 	struct channel *channels;
-	/* Where streams' samples are encoded, one at a time. */
+	/* Where samples are encoded, one at a time. */
 	struct buffer sample_reply;
-	struct reading reading;
+	struct sample_encoder read_encoder;
 	struct alert_feed *alerts;
 };
 

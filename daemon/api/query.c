@@ -1,10 +1,5 @@
 /* The methods that answer at once and change nothing. */
 #include "api/methods.h"
-#include "base/clock.h"
-
-/* A reading that took this much CPU time is shared with those who ask soon after. */
-#define COSTLY_USEC USEC_PER_MSEC
-#define SHARE_USEC (10 * USEC_PER_MSEC)
 
 static json_t *describe_event(const struct set *set, size_t index)
 {
@@ -48,36 +43,22 @@ void method_list(struct varlink_call *call, void *userdata)
 	varlink_call_reply(call, json_pack("{s:o}", "sets", sets), false);
 }
 
-static void take_reading(struct reading *reading, struct set *set, uint64_t now)
-{
-	uint64_t start = clock_usec(CLOCK_THREAD_CPUTIME_ID);
-	const struct sample *sample = set_read(set);
-
-	reading->expiry_usec = 0;
-	if (!sample) {
-		reading->reply.failed = true;
-		return;
-	}
-	api_begin_sample_reply(&reading->encoder, sample, &reading->reply);
-	buffer_add_char(&reading->reply, '}');
-	reading->seq = sample->seq;
-	if (clock_usec(CLOCK_THREAD_CPUTIME_ID) - start >= COSTLY_USEC)
-		reading->expiry_usec = now + SHARE_USEC;
-}
-
 void method_read(struct varlink_call *call, void *userdata)
 {
 	struct api *api = userdata;
-	struct reading *reading = &api->reading;
 	struct set *set = api_find_set(api, call);
-	uint64_t now = clock_usec(CLOCK_MONOTONIC);
+	const struct sample *sample;
 
 	if (!set)
 		return;
-	if (now >= reading->expiry_usec || reading->encoder.layout != set_layout(set) ||
-	    reading->seq != set_seq(set))
-		take_reading(reading, set, now);
-	varlink_call_send(call, &reading->reply, false);
+	sample = set_read(set);
+	if (!sample) {
+		varlink_call_abort(call);
+		return;
+	}
+	api_begin_sample_reply(&api->read_encoder, sample, &api->sample_reply);
+	buffer_add_char(&api->sample_reply, '}');
+	varlink_call_send(call, &api->sample_reply, false);
 }
 
 void method_status(struct varlink_call *call, void *userdata)

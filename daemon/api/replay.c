@@ -44,6 +44,15 @@ static uint64_t oldest_seq(const struct set *set)
 	return set_history(set) ? history_oldest_seq(set_history(set)) : 0;
 }
 
+bool replay_can_resume(const struct set *set, const char *epoch, uint64_t after_seq)
+{
+	uint64_t oldest = oldest_seq(set);
+
+	if (strcmp(epoch, set_layout(set)->epoch) != 0 || after_seq > set_seq(set))
+		return false;
+	return after_seq == set_seq(set) || (oldest > 0 && oldest <= after_seq + 1);
+}
+
 void replay_refuse(struct varlink_call *call, const struct set *set)
 {
 	uint64_t oldest = oldest_seq(set);

@@ -18,5 +18,8 @@ DEFINE_AUTO(replay, replay_free)
 /* Sends at most one reply. When the stream goes live, its replay is freed. */
 void replay_step(struct stream *stream);
 
+/* Whether the tick after this one is kept, or is the next to come. */
+bool replay_can_resume(const struct set *set, const char *epoch, uint64_t after_seq);
+
 /* Ends the call with CursorExpired. */
 void replay_refuse(struct varlink_call *call, const struct set *set);

@@ -46,16 +46,6 @@ static void start_stream(struct api *api, struct varlink_call *call, const struc
 	}
 }
 
-static bool can_resume(const struct set *set, const char *epoch, uint64_t after_seq)
-{
-	const struct history *history = set_history(set);
-	uint64_t oldest = history ? history_oldest_seq(history) : 0;
-
-	if (strcmp(epoch, set_layout(set)->epoch) != 0 || after_seq > set_seq(set))
-		return false;
-	return after_seq == set_seq(set) || (oldest > 0 && oldest <= after_seq + 1);
-}
-
 void method_subscribe(struct varlink_call *call, void *userdata)
 {
 	const struct set *set = api_find_set(userdata, call);
@@ -67,7 +57,7 @@ void method_subscribe(struct varlink_call *call, void *userdata)
 		return;
 	if (resumes != (epoch != NULL))
 		varlink_call_invalid(call, resumes ? "epoch" : "afterSeq");
-	else if (resumes && !can_resume(set, epoch, after_seq))
+	else if (resumes && !replay_can_resume(set, epoch, after_seq))
 		replay_refuse(call, set);
 	else
 		start_stream(userdata, call, set, varlink_call_uint(call, "intervalUsec", 0),

@@ -107,7 +107,7 @@ def test_status_counts_clients(daemon):
 
 
 @pytest.mark.tracepoints
-def test_every_cheap_read_is_fresh_and_changes_nothing(daemon, workload):
+def test_every_read_is_fresh_and_changes_nothing(daemon, workload):
     task = workload()
     d = checked(daemon(exact_set(task, interval="1h")))
     with d.connect() as client:
@@ -129,6 +129,16 @@ def test_disable_and_enable_have_taken_effect_when_they_reply(daemon, workload):
     d.call("Enable", set="exact")
     task.getppid(30)
     assert d.total("exact", GETPPID) == 37
+
+
+def test_a_failed_set_cannot_be_enabled(daemon):
+    d = checked(daemon("[set own]\npid = 4194303\nevents = page-faults:u\n"))
+    d.call("Disable", set="own")
+    with refused("Failed") as error:
+        d.call("Enable", set="own")
+    assert "4194303" in error["message"]
+    d.reload(own_set())
+    assert d.sets()["own"]["state"] == "disabled"
 
 
 def test_a_oneway_call_is_carried_out_after_its_client_has_gone(daemon):
@@ -233,7 +243,7 @@ def varlinkctl():
 
 
 def test_varlinkctl(daemon, varlinkctl):
-    d = daemon(own_set(extra="history = 1min"))
+    d = daemon(own_set(extra="history = 1h"))
 
     def call(method, *flags, status=0, **parameters):
         return varlinkctl("call", "--json=short", *flags, d.socket, f"io.counterd.{method}",
@@ -245,7 +255,9 @@ def test_varlinkctl(daemon, varlinkctl):
         f"io.counterd.{method}" for method in INTERFACE.inputs}
     assert json.loads(call("List")) == d.call("List")
     replies = call("Subscribe", "--more", set="own", count=3).split("\x1e")[1:]
-    first, *_, last = (json.loads(reply)["sample"] for reply in replies)
+    samples = [json.loads(reply) for reply in replies]
+    first, _, last = (reply["sample"] for reply in samples)
     assert last["seq"] == first["seq"] + 2
-    assert {"sample": last} in json.loads(call("History", "--collect", set="own"))
+    assert samples == json.loads(call("History", "--collect", set="own",
+                                      sinceUsec=first["timeUsec"], untilUsec=last["timeUsec"]))
     assert "io.counterd.NoSuchSet" in call("Read", set="other", status=1)

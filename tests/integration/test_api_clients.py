@@ -14,15 +14,10 @@ import pytest
 
 from harness import NOBODY, Client, wait_for
 from harness.interface import checked, connect_as
-from harness.streams import (assert_contiguous, own_set, refused, system_calls, wait_clients,
-                             wait_ticks)
+from harness.streams import (assert_contiguous, assert_log_is_limited, own_set, system_calls,
+                             wait_clients, wait_ticks)
 
 GET_INFO = json.dumps({"method": "org.varlink.service.GetInfo"}).encode() + b"\0"
-MAX_LOG_LINES = 100
-
-
-def socket_count(daemon):
-    return len(daemon.fds()) - daemon.fd_count()
 
 
 @pytest.fixture
@@ -111,7 +106,18 @@ def test_bad_requests_cost_only_their_connections(daemon, data, limit):
                 assert client.receive() is None
     assert_contiguous(stream)
     assert f"closing a connection of uid {os.geteuid()}" in d.log()
-    assert d.log().count("\n") < MAX_LOG_LINES and "\x1b" not in d.log()
+    assert "\x1b" not in d.log()
+    assert_log_is_limited(d)
+
+
+@pytest.mark.parametrize("rest, logged", [(b"", False), (b"\r\n", False), (GET_INFO[:-1], True)])
+def test_a_request_without_its_nul_is_explained(daemon, rest, logged):
+    d = daemon(own_set())
+    with d.connect() as client:
+        client.socket.sendall(GET_INFO + rest)
+        client.socket.shutdown(socket.SHUT_WR)
+        assert len(list(iter(client.receive, None))) == 1
+    assert ("does not end with a NUL" in d.log()) == logged
 
 
 def test_a_flood_is_slowed_answered_in_full_and_leaves_others_served(daemon):
@@ -119,8 +125,13 @@ def test_a_flood_is_slowed_answered_in_full_and_leaves_others_served(daemon):
     # A burst of two seconds' worth, and then half a second at the full rate.
     count = 25_000
     with d.connect() as flooder:
+        def flood():
+            # A socket's timeout is for the whole of one sendall().
+            for _ in range(count // 100):
+                flooder.socket.sendall(GET_INFO * 100)
+
         started = time.monotonic()
-        writer = threading.Thread(target=flooder.socket.sendall, args=[GET_INFO * count])
+        writer = threading.Thread(target=flood)
         writer.start()
         assert_contiguous(d.stream("Subscribe", set="own", count=10))
         for _ in range(count):
@@ -162,19 +173,20 @@ def is_served(client):
 def test_thousands_of_half_open_connections_leak_nothing(daemon, many_fds):
     d = checked(daemon(own_set()))
     wait_clients(d, 0)
-    sockets, others = socket_count(d), d.fd_count()
+    before = len(d.fds())
     with d.connect() as witness, contextlib.ExitStack() as stack:
         witness.call("Status")
         for _ in range(3000):
             client = stack.enter_context(Client(d.socket))
             with contextlib.suppress(BrokenPipeError):
                 client.socket.send(b'{"method":')
-        with refused("LimitExceeded", limit="connections") as error, d.connect() as surplus:
-            surplus.call("Status")
+        with d.connect() as surplus:
+            error = surplus.receive()["parameters"]
+        assert error["limit"] == "connections"
         assert witness.call("Status")["clients"] == error["value"] >= 500
         assert_contiguous(witness.stream("Subscribe", set="own", count=5))
-    wait_for(lambda: socket_count(d) <= sockets, "the connections to be closed")
-    assert d.fd_count() == others and d.log().count("\n") < MAX_LOG_LINES
+    wait_for(lambda: len(d.fds()) <= before, "the connections to be closed")
+    assert_log_is_limited(d)
 
 
 def test_hundreds_of_subscribers(daemon, many_fds):

@@ -142,17 +142,9 @@ def test_one_user_has_a_bounded_number_of_intervals(daemon):
     assert span(next(d.samples("own", intervalUsec=20_000))) == 2
 
 
-def traced_sends(daemon, clients, ticks):
-    """The loop's system calls while these subscribers read, and each send's size and result."""
-    def read(count):
-        for client in clients * count:
-            assert client.socket.recv(1 << 22)
-
-    read(1)
-    with system_calls(daemon) as lines:
-        read(ticks)
-    sends = re.findall(r"^sendto\((\d+), \S+ (\d+),.* = (\S+)", "".join(lines), re.M)
-    return lines, sends
+def sends_among(lines):
+    """The fd, size and result of each."""
+    return re.findall(r"^sendto\((\d+), \S+ (\d+),.* = (\S+)", "".join(lines), re.M)
 
 
 @pytest.mark.root
@@ -162,7 +154,12 @@ def test_a_tick_costs_each_subscriber_one_send_and_nothing_else(daemon):
         clients = [stack.enter_context(d.connect()) for _ in range(100)]
         for client in clients:
             client.stream("Subscribe", set="own")
-        lines, sends = traced_sends(d, clients, 6)
+        for client in clients:
+            client.receive()
+        with system_calls(d) as lines:
+            for client in clients * 6:
+                assert client.socket.recv(1 << 22)
+    sends = sends_among(lines)
     per_fd = collections.Counter(fd for fd, _, _ in sends)
     assert len(per_fd) == 100
     assert all(size == sent for _, size, sent in sends)
@@ -180,12 +177,11 @@ def test_a_sample_larger_than_a_default_socket_goes_in_one_send(daemon, workload
     task.run("threads", 499)
     events = "".join(f"event.{'f' * 55}{i} = page-faults\n" for i in range(8))
     d = daemon(f"[set big]\npid = {task.pid}\nby = thread\ninterval = 200ms\n{events}")
-    with d.connect() as client:
-        client.stream("Subscribe", set="big")
-        _, sends = traced_sends(d, [client], 1)
-        while not sends:
-            _, sends = traced_sends(d, [client], 2)
-    _, size, sent = sends[0]
+    with system_calls(d) as lines:
+        d.tick("big")
+        # Once this is answered, strace has seen the send return.
+        d.call("Status")
+    _, size, sent = sends_among(lines)[0]
     assert int(size) > int(Path("/proc/sys/net/core/wmem_default").read_text()) and size == sent
 
 
