@@ -11,8 +11,9 @@ from harness import machine, online_cpus
 from . import cost, measure, scrape, timing
 
 CASES = {case.__name__: case for case in [
-    cost.host, cost.threads, cost.cgroups, cost.tax, cost.fanout, cost.idle, scrape.scrape,
-    timing.lateness, timing.discovery, timing.churn, timing.rotation, cost.tenfold]}
+    cost.host, cost.threads, cost.awake, cost.cgroups, cost.tax, cost.fanout, cost.idle,
+    scrape.scrape, timing.lateness, timing.discovery, timing.churn, timing.reload, timing.rotation,
+    cost.tenfold]}
 
 
 def main():

@@ -28,6 +28,11 @@ def system_perf(results, key=TICK):
     return results[next(iter(perfs()))][key]
 
 
+def judge_ours(results, what, figure, **goal):
+    judge(what, figure(results["counterd"]), **goal)
+    judge(f"{what}, stored", figure(results[STORED]), **goal)
+
+
 def host_perfs():
     return perf_stats(10, len(online_cpus()), "-a", "-A")
 
@@ -35,27 +40,40 @@ def host_perfs():
 def host():
     """the machine by cpu, 8 events, every 10 ms"""
     results = compare({**ours("by = cpu\ninterval = 10ms"), "floor": partial(floor, 10),
-                       **host_perfs()}, cost_for(1), more=3)
-    cost = results["counterd"][TICK]
-    judge("times the floor", cost / results["floor"][TICK], at_most=1.3)
-    judge("times less than perf stat", system_perf(results) / cost, at_least=6)
-    judge("MB resident", results["counterd"]["MB"], at_most=8)
+                       **host_perfs()}, cost_for(0.5), more=10)
+    judge_ours(results, "times the floor", lambda run: run[TICK] / results["floor"][TICK],
+               at_most=1.3)
+    judge_ours(results, "times less than perf stat",
+               lambda run: system_perf(results) / run[TICK], at_least=6)
+    judge_ours(results, "MB resident", lambda run: run["MB"], at_most=8)
 
 
 @contextlib.contextmanager
-def process_of(n_threads):
+def process_of(n_threads, waking=False):
     with Workload() as process:
         process.run("threads", n_threads - 1)
+        if waking:
+            process.send("bursts", 10**6, 50_000, "each", "getppid", 1)
         yield process.pid
 
 
-def threads():
-    """one process of 500 threads, every 100 ms"""
-    with process_of(500) as pid:
+def compare_threads(waking):
+    with process_of(500, waking) as pid:
         results = compare({**ours(f"pid = {pid}\ninterval = 100ms"),
                            "floor": partial(floor, 100, os.listdir(f"/proc/{pid}/task")),
                            **perf_stats(100, 1, "-p", pid)}, cost_for(1), more=2)
-    judge("times less than perf stat", system_perf(results) / results["counterd"][TICK], at_least=3)
+    judge_ours(results, "times less than perf stat",
+               lambda run: system_perf(results) / run[TICK], at_least=3)
+
+
+def threads():
+    """one process of 500 sleeping threads, every 100 ms"""
+    compare_threads(waking=False)
+
+
+def awake():
+    """the threads case, with every thread running in every interval"""
+    compare_threads(waking=True)
 
 
 @contextlib.contextmanager
@@ -80,8 +98,8 @@ def cgroups():
             **ours(by_cgroup(root, 250)),
             "counterd, engine = perf": partial(counterd, by_cgroup(root, 250) + "\nengine = perf"),
             **perf_by_cgroup(children, 250)}, cost_for(2))
-    judge("times less than perf stat", system_perf(results) / results["counterd"][TICK],
-          at_least=200)
+    judge_ours(results, "times less than perf stat",
+               lambda run: system_perf(results) / run[TICK], at_least=200)
     judge("perf fds a CPU", results["counterd"]["perf fds"] / len(online_cpus()), at_most=49)
 
 
@@ -105,8 +123,9 @@ def fanout():
     """the host case to 100 subscribers, beside one perf stat"""
     results = compare({**ours("by = cpu\ninterval = 10ms", subscribers=100), **host_perfs()},
                       cost_for(2))
-    judge("times one perf stat", results["counterd"][TICK] / system_perf(results), at_most=1.25)
-    judge("MB resident", results["counterd"]["MB"], at_most=8)
+    judge_ours(results, "times one perf stat", lambda run: run[TICK] / system_perf(results),
+               at_most=1.25)
+    judge_ours(results, "MB resident", lambda run: run["MB"], at_most=8)
 
 
 def idle():

@@ -5,7 +5,9 @@ import statistics
 import time
 
 from harness import GETPPID, Cgroup, Daemon, Workload, row_of, wait_for
+from harness.fdstore import Service
 
+from .cost import process_of, tree_of
 from .measure import EVENTS, judge, number, show
 
 
@@ -92,6 +94,23 @@ def churn():
                 late = lateness_of(daemon, "other", 10000)
             show(name, f"fds {before[0]} to {after[0]}, MB {before[1]:.1f} to {after[1]:.1f}; "
                        f"the other set: {quantiles(late)}")
+            judge("ms that the other set was late, at worst", max(late) / 1000, at_most=20)
+
+
+def reload():
+    """a large set changed 10 times with its state stored, beside a set that ticks every 10 ms"""
+    with process_of(1500) as pid, tree_of(2000) as (root, _):
+        for name, target in [("1,500 threads", f"pid = {pid}"),
+                             ("2,000 cgroups", f"cgroup = {root}/*\nby = cgroup\nmax-rows = 2000")]:
+            config = ("[set other]\nevents = cs\ninterval = 10ms\nhistory = 1h\n"
+                      f"[set s]\nevents = {EVENTS}\n{target}\n")
+            with Service(config) as daemon:
+                first = daemon.tick("other")["seq"]
+                for seconds in range(2, 12):
+                    daemon.reload(f"{config}interval = {seconds}s")
+                    time.sleep(0.5)
+                late = lateness_of(daemon, "other", 10000)[first:]
+                show(name, f"{daemon.sets()['s']['fds']} fds; the other set: {quantiles(late)}")
             judge("ms that the other set was late, at worst", max(late) / 1000, at_most=20)
 
 
