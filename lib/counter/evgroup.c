@@ -212,6 +212,7 @@ static HOT int read_together(const struct evgroup *group, size_t index, struct s
 	const struct evsel *members = group->members->next, *evsel;
 	struct group_reading reading;
 	const uint64_t *value = reading.values;
+	struct counts before = { 0 };
 	size_t count = 1;
 	ssize_t n;
 
@@ -223,17 +224,34 @@ static HOT int read_together(const struct evgroup *group, size_t index, struct s
 	n = read(leader->item.fd, &reading, sizeof(reading));
 	if (n == 0)
 		return -ENODATA;
+	leader->asleep = false;
 	if (n > 0)
-		leader->now = (struct counts){ *value, reading.enabled, reading.running };
+		before = TAKE(leader->now,
+		              ((struct counts){ *value, reading.enabled, reading.running }));
 	for (evsel = members; evsel; evsel = evsel->next)
 		count += evsel_slot(evsel, index)->item.fd >= 0;
 	if (n < 0 || reading.count != count)
 		return -ECHILD;
+	leader->asleep = group->follows_run_time && reading.enabled == before.enabled;
 	for (evsel = members; evsel; evsel = evsel->next)
 		if (evsel_slot(evsel, index)->item.fd >= 0)
 			evsel_slot(evsel, index)->now =
 			        (struct counts){ *++value, reading.enabled, reading.running };
 	return 0;
+}
+
+/*
+ * Most threads of most processes sleep. A task's times stand still while it does, and one member's
+ * own fd tells them at a third of the cost of the group.
+ */
+static bool is_still_asleep(const struct evgroup *group, size_t index, const struct slot *leader)
+{
+	struct slot member = { .item.fd = -1 };
+
+	if (leader->asleep && group->members->next)
+		member.item.fd = evsel_slot(group->members->next, index)->item.fd;
+	return member.item.fd >= 0 && slot_read(&member) == 0 &&
+	       member.now.enabled == leader->now.enabled;
 }
 
 /* Returns false if the group has been evicted. */
@@ -242,7 +260,7 @@ static HOT bool read_slots(const struct evgroup *group, size_t index)
 	struct slot *leader = evsel_slot(group->members, index);
 	int r;
 
-	if (leader->item.fd < 0)
+	if (leader->item.fd < 0 || is_still_asleep(group, index, leader))
 		return true;
 	r = group->read_together ? read_together(group, index, leader) : slot_read(leader);
 	if (r == -ENODATA)

@@ -14,6 +14,8 @@ struct slot {
 	uint64_t id;
 	/* The last reading. */
 	struct counts now;
+	/* Of a leader: its task had not run between the last two readings. */
+	bool asleep;
 	/* For the owner: the reading that it has accounted for, and time that it has not. */
 	struct counts base;
 	uint64_t owed;

@@ -166,10 +166,22 @@ HOT bool source_group_is_resting(const struct source *source, const struct evgro
 	return !group->enabled && engine->enabled && !(engine->paused && group->hardware);
 }
 
+static bool is_software(const struct plan *plan, const struct evgroup *group)
+{
+	for (const struct evsel *evsel = group->members; evsel; evsel = evsel->next)
+		if (evsel->tag >= 0 &&
+		    plan->parts[evsel->tag].part->attr.type != PERF_TYPE_SOFTWARE)
+			return false;
+	return true;
+}
+
 static void note_opened(struct source *source, const struct evlist *evlist, bool unsure)
 {
 	struct engine *engine = source->engine;
 
+	for (struct evgroup *group = evlist->groups; group; group = group->next)
+		group->follows_run_time =
+		        source_is_task(source) && is_software(&engine->plan, group);
 	EVLIST_FOR_EACH_EVSEL (evlist, group, evsel) {
 		struct column *column = plan_column_of(&engine->plan, evsel);
 

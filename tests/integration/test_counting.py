@@ -1,5 +1,6 @@
 """The whole path, from a config file to a subscriber, with exact workloads."""
 
+import itertools
 import os
 import re
 import time
@@ -91,6 +92,37 @@ def test_page_faults(daemon, workload):
     assert values["major-faults"] == {"delta": 0, "total": 0}
 
 
+@pytest.mark.guest
+@pytest.mark.parametrize("by", ["total", "thread"])
+def test_threads_that_wake_after_any_length_of_sleep(daemon, workload, by):
+    w = workload()
+    threads = [w.thread() for _ in range(3)]
+    for thread in threads:
+        thread.faults(1)
+    d = daemon(f"[set s]\npid = {w.pid}\nby = {by}\nevents = {SOFTWARE}\ninterval = 1h")
+
+    def total():
+        return sum(row["values"]["page-faults"]["total"] for row in d.read("s")["rows"])
+
+    expected = 0
+    for quiet_reads, thread in itertools.product(range(4), threads):
+        thread.faults(7)
+        expected += 7
+        thread.wait_asleep()
+        assert [total() for _ in range(1 + quiet_reads)] == [expected] * (1 + quiet_reads)
+
+
+def test_a_sleeping_thread_has_what_its_heirs_count(daemon, workload):
+    w = workload()
+    d = daemon(f"[set s]\npid = {w.pid}\nevents = {SOFTWARE}\ninterval = 1h")
+    heir = w.thread()
+    heir.faults(1)
+    for _ in range(3):
+        before = d.total("s", "page-faults")
+    heir.faults(100)
+    assert d.total("s", "page-faults") == before + 100
+
+
 def test_an_exit_keeps_the_total_and_frees_the_fds(daemon, workload):
     w = workload()
     d = daemon(f"[set s]\npid = {w.pid}\nevents = {GETPPID}, {SOFTWARE}\ninterval = 1h")
@@ -99,7 +131,7 @@ def test_an_exit_keeps_the_total_and_frees_the_fds(daemon, workload):
     wait_for(lambda: d.perf_fd_count() == 0, "the counters to close")
     assert d.total("s", GETPPID) == 77
     assert d.sets()["s"]["fds"] == 0
-    assert "exited" in d.sets()["s"]["reason"]
+    wait_for(lambda: "exited" in d.sets()["s"].get("reason", ""), "List to tell of the exit")
 
 
 def test_deltas_add_up_and_reads_change_nothing(daemon, workload):
