@@ -15,10 +15,14 @@
 struct keeper {
 	struct manager *manager;
 	struct store *store;
-	struct buffer state;
 	struct event *timer;
 	uint64_t not_before_usec;
 };
+
+static HOT void save_set(const void *set, struct buffer *out)
+{
+	set_save(set, out);
+}
 
 HOT void keeper_save(struct keeper *keeper, const struct set *set)
 {
@@ -27,9 +31,7 @@ HOT void keeper_save(struct keeper *keeper, const struct set *set)
 
 	if (!keeper)
 		return;
-	buffer_reset(&keeper->state);
-	set_save(set, &keeper->state);
-	r = keeper->state.failed ? -ENOMEM : store_write(keeper->store, name, &keeper->state);
+	r = store_write(keeper->store, name, save_set, set);
 	if (r < 0)
 		log_fields(LOG_ERR,
 		           LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STORE_FAILED, "COUNTERD_SET", name),
@@ -131,6 +133,5 @@ void keeper_free(struct keeper *keeper, bool started)
 		if (manager_set_at(keeper->manager, i))
 			set_disown_fds(manager_set_at(keeper->manager, i), NULL);
 	event_free(keeper->timer);
-	buffer_clear(&keeper->state);
 	free(keeper);
 }

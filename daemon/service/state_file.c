@@ -55,7 +55,7 @@ static inline uint64_t word_at(const char *data)
 }
 
 /* It runs over up to a megabyte on every tick; four sums keep the multiplier busy. */
-static uint64_t checksum(const char *data, size_t size)
+static HOT uint64_t checksum(const char *data, size_t size)
 {
 	uint64_t a = size, b = 1, c = 2, d = 3;
 
@@ -203,9 +203,25 @@ int state_file_read(const struct state_file *file, struct snapshot *ret)
 	return 0;
 }
 
-int state_file_write(struct state_file *file, const void *data, size_t size)
+static uint32_t spare_offset(const struct state_file *file)
 {
-	size_t half_size = file->half_size, offset = sizeof(struct header);
+	size_t second = sizeof(struct header) + file->half_size;
+
+	return (uint32_t)((uint32_t)file->header->current < second ? second
+	                                                           : sizeof(struct header));
+}
+
+HOT struct buffer state_file_draft(const struct state_file *file)
+{
+	return (struct buffer){ .data = record_at(file, spare_offset(file))->data,
+		                .capacity = file->half_size - sizeof(struct record),
+		                .borrowed = true };
+}
+
+HOT int state_file_write(struct state_file *file, const void *data, size_t size)
+{
+	size_t half_size = file->half_size;
+	uint32_t offset;
 	struct record *record;
 
 	if (size > STATE_SIZE_LIMIT)
@@ -218,14 +234,12 @@ int state_file_write(struct state_file *file, const void *data, size_t size)
 		if (r < 0)
 			return r;
 	}
-	if ((uint32_t)file->header->current < offset + half_size)
-		offset += half_size;
-
+	offset = spare_offset(file);
 	record = record_at(file, offset);
 	record->version = STORE_VERSION;
 	record->size = size;
 	record->checksum = checksum(data, size);
-	if (size > 0)
+	if (size > 0 && data != record->data)
 		memcpy(record->data, data, size);
 	atomic_store_explicit(&file->header->current, pointer_to(offset), memory_order_release);
 	return 0;

@@ -28,6 +28,9 @@ int state_file_fd(const struct state_file *file);
  */
 int state_file_read(const struct state_file *file, struct snapshot *ret);
 
+/* An empty buffer over the place of the next write, which then has nothing to copy. */
+struct buffer state_file_draft(const struct state_file *file);
+
 /* Makes a system call only to grow the file. */
 int state_file_write(struct state_file *file, const void *data, size_t size);
 

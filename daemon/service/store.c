@@ -53,7 +53,7 @@ static void log_loss(const char *what, const char *reason)
 	           "the saved state of %s cannot be used: %s; starting a new epoch", what, reason);
 }
 
-static struct state *find_state(const struct store *store, const char *name)
+static HOT struct state *find_state(const struct store *store, const char *name)
 {
 	struct state *state;
 
@@ -209,9 +209,10 @@ struct fdbag *store_inherited_fds(struct store *store)
 	return &store->inherited;
 }
 
-int store_write(struct store *store, const char *name, const struct buffer *contents)
+HOT int store_write(struct store *store, const char *name, store_fn save, const void *userdata)
 {
 	struct state *state = find_state(store, name);
+	AUTO_CLEAR(buffer) draft = { 0 };
 	int r;
 
 	if (!state) {
@@ -225,8 +226,9 @@ int store_write(struct store *store, const char *name, const struct buffer *cont
 			return -ENOMEM;
 	}
 	state->written = true;
-	r = contents->failed ? -ENOMEM
-	                     : state_file_write(state->file, contents->data, contents->size);
+	draft = state_file_draft(state->file);
+	save(userdata, &draft);
+	r = draft.failed ? -ENOMEM : state_file_write(state->file, draft.data, draft.size);
 	/* Going on from the state before would repeat sample numbers. A new epoch is honest. */
 	if (r < 0)
 		state_file_empty(state->file);

@@ -23,11 +23,13 @@ int store_read(struct store *store, const char *name, struct snapshot *ret);
 /* The fds that the last process left. The first store_keep() closes those not taken by then. */
 struct fdbag *store_inherited_fds(struct store *store);
 
+typedef void (*store_fn)(const void *userdata, struct buffer *out);
+
 /*
  * Atomic against a kill at any instant. With a steady size it makes no system call or allocation.
  * A failure leaves no state under the name.
  */
-int store_write(struct store *store, const char *name, const struct buffer *contents);
+int store_write(struct store *store, const char *name, store_fn save, const void *userdata);
 void store_forget(struct store *store, const char *name);
 
 /*

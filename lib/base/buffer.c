@@ -4,21 +4,25 @@
 #include <stdint.h>
 #include <sys/param.h>
 
-void buffer_clear(struct buffer *buffer)
+HOT void buffer_clear(struct buffer *buffer)
 {
-	free(buffer->data);
+	if (!buffer->borrowed)
+		free(buffer->data);
 	*buffer = (struct buffer){ 0 };
 }
 
 char *buffer_grow(struct buffer *buffer, size_t extra)
 {
 	size_t capacity = MAX(buffer->size + extra + 64, buffer->capacity * 2);
-	char *data = extra < SIZE_MAX / 4 ? realloc(buffer->data, capacity) : NULL;
+	char *owned = buffer->borrowed ? NULL : buffer->data;
+	char *data = extra < SIZE_MAX / 4 ? realloc(owned, capacity) : NULL;
 
 	if (!data) {
 		buffer->failed = true;
 		return NULL;
 	}
+	if (TAKE(buffer->borrowed, false))
+		memcpy(data, buffer->data, buffer->size);
 	buffer->data = data;
 	buffer->capacity = capacity;
 	return data + buffer->size;

@@ -15,6 +15,8 @@ struct buffer {
 	size_t size;
 	size_t capacity;
 	bool failed;
+	/* The memory is someone else's, until the contents outgrow it and move to the heap. */
+	bool borrowed;
 };
 
 /* Frees the memory and leaves the buffer empty. */

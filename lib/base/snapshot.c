@@ -1,6 +1,6 @@
 #include "base/snapshot.h"
 
-void snapshot_put_string(struct buffer *out, const char *string)
+HOT void snapshot_put_string(struct buffer *out, const char *string)
 {
 	size_t size = string ? strlen(string) + 1 : 0;
 
@@ -8,13 +8,13 @@ void snapshot_put_string(struct buffer *out, const char *string)
 	buffer_add(out, string, size);
 }
 
-size_t snapshot_begin_section(struct buffer *out)
+HOT size_t snapshot_begin_section(struct buffer *out)
 {
 	snapshot_put(out, 0);
 	return out->size;
 }
 
-void snapshot_end_section(struct buffer *out, size_t section)
+HOT void snapshot_end_section(struct buffer *out, size_t section)
 {
 	uint64_t size = out->size - section;
 

@@ -20,6 +20,11 @@ static inline void snapshot_put(struct buffer *out, uint64_t value)
 	buffer_add(out, &value, sizeof(value));
 }
 
+/* Several words, for the price of one. */
+#define SNAPSHOT_PUT(out, ...)                                                                     \
+	buffer_add((out), (const uint64_t[]){ __VA_ARGS__ },                                       \
+	           sizeof((const uint64_t[]){ __VA_ARGS__ }))
+
 static inline void snapshot_put_double(struct buffer *out, double value)
 {
 	buffer_add(out, &value, sizeof(value));

@@ -97,7 +97,7 @@ int cpu_map_read(const char *sysfs, const char *list, struct cpu_map **ret)
 	return r < 0 ? r : cpu_map_parse(text, ret, NULL);
 }
 
-int cpu_map_index(const struct cpu_map *map, int cpu)
+HOT int cpu_map_index(const struct cpu_map *map, int cpu)
 {
 	const int *found = bsearch(&cpu, map->cpus, map->count, sizeof(cpu), compare_cpus);
 

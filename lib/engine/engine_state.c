@@ -22,23 +22,19 @@ static void save_offline_cpus(const struct engine *engine, struct buffer *out)
 	snapshot_put_string(out, NULL);
 }
 
-void engine_save(const struct engine *engine, struct buffer *out)
+HOT void engine_save(const struct engine *engine, struct buffer *out)
 {
 	snapshot_put(out, engine->rows.last_serial);
 	snapshot_put(out, (engine->enabled ? SAVED_ENABLED : 0) |
 	                          (engine->paused ? SAVED_PAUSED : 0) |
 	                          (engine->was_enabled ? SAVED_WAS_ENABLED : 0) |
 	                          (engine->was_unpaused ? SAVED_WAS_UNPAUSED : 0));
-	snapshot_put(out, engine->wall_mark_usec);
-	snapshot_put(out, engine->target_digest);
-	snapshot_put(out, engine->plan.n_columns);
+	SNAPSHOT_PUT(out, engine->wall_mark_usec, engine->target_digest, engine->plan.n_columns);
 	for (size_t i = 0; i < engine->plan.n_columns; i++) {
 		const struct column *column = &engine->plan.columns[i];
 
-		snapshot_put(out, column->identity);
-		snapshot_put(out, column->binding);
-		snapshot_put(out, column->probe_offset);
-		snapshot_put(out, column->probe_version);
+		SNAPSHOT_PUT(out, column->identity, column->binding, column->probe_offset,
+		             column->probe_version);
 	}
 	rows_save(&engine->rows, out);
 	save_offline_cpus(engine, out);

@@ -242,7 +242,7 @@ static void perf_source_closing(struct source *source)
 	source_count(source, true);
 }
 
-static void perf_save(const struct engine *engine, struct buffer *out)
+static HOT void perf_save(const struct engine *engine, struct buffer *out)
 {
 	const struct perf_engine *perf = engine->data;
 	const struct source *source;

@@ -71,13 +71,6 @@ static enum reason absence_in(const struct engine *engine, const struct row *row
 	return engine->data && engine->ops->absence ? engine->ops->absence(engine) : REASON_NONE;
 }
 
-static void forget_interval(struct tally *tally)
-{
-	*tally = (struct tally){ .total = tally->total,
-		                 .has_total = tally->has_total,
-		                 .estimated = tally->estimated };
-}
-
 static HOT void fill_values(struct readout *readout, struct engine *engine, bool commit)
 {
 	size_t n_columns = engine->plan.n_columns;
@@ -103,7 +96,7 @@ static HOT void fill_values(struct readout *readout, struct engine *engine, bool
 			enum reason reason = columns[i].reason;
 
 			if (columns[i].fresh)
-				forget_interval(tally);
+				tally_restart(tally);
 			if (!reason && !tally->served)
 				reason = absence_in(engine, row);
 			/* An idle task would otherwise give a 0 for a group that cannot run. */
@@ -181,7 +174,7 @@ void readout_begin(struct engine *engine, bool first)
 	for (size_t i = 0; i < engine->plan.n_columns; i++)
 		if (TAKE(engine->plan.columns[i].fresh, false) || first)
 			DL_FOREACH (engine->rows.list, row)
-				forget_interval(&row->tallies[i]);
+				tally_restart(&row->tallies[i]);
 	if (!first)
 		return;
 	DL_FOREACH (engine->rows.list, row)

@@ -127,7 +127,7 @@ enum {
 	SAVED_CUT_SHORT = 4
 };
 
-void rows_save(const struct rows *rows, struct buffer *out)
+HOT void rows_save(const struct rows *rows, struct buffer *out)
 {
 	const struct row *row;
 
@@ -137,10 +137,8 @@ void rows_save(const struct rows *rows, struct buffer *out)
 		snapshot_put_string(out, row->name);
 		snapshot_put(out, (row->hidden ? SAVED_HIDDEN : 0) | (row->gone ? SAVED_GONE : 0) |
 		                          (row->cut_short ? SAVED_CUT_SHORT : 0));
-		snapshot_put(out, row->id);
-		snapshot_put(out, row->serial);
-		snapshot_put(out, row->absence);
-		buffer_add(out, row->tallies, rows->n_columns * sizeof(struct tally));
+		SNAPSHOT_PUT(out, row->id, row->serial, row->absence);
+		tallies_save(row->tallies, rows->n_columns, out);
 	}
 }
 
@@ -165,9 +163,8 @@ int rows_load(struct rows *rows, struct snapshot *in, const int *columns, size_t
 		row->serial = snapshot_get(in);
 		row->absence = (enum reason)snapshot_get_below(in, REASON_COUNT);
 		for (size_t i = 0; i < n_saved_columns; i++) {
-			struct tally tally;
+			struct tally tally = tally_load(in);
 
-			snapshot_get_bytes(in, &tally, sizeof(tally));
 			if (columns[i] >= 0)
 				row->tallies[columns[i]] = tally;
 		}

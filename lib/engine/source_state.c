@@ -30,12 +30,11 @@ static void save_evsel(const struct plan *plan, const struct evsel *evsel, struc
 {
 	const struct column *column = plan_column_of(plan, evsel);
 
-	if (column) {
-		snapshot_put(out, (uint64_t)(column - plan->columns));
-		snapshot_put(out, (uint64_t)evsel->tag - column->first_part);
-	} else {
+	if (column)
+		SNAPSHOT_PUT(out, (uint64_t)(column - plan->columns),
+		             (uint64_t)evsel->tag - column->first_part);
+	else
 		snapshot_put(out, evsel->tag == TAG_CLOCK ? SAVED_CLOCK : SAVED_NONE);
-	}
 	EVSEL_FOR_EACH_SLOT (evsel, slot) {
 		struct saved_slot saved = { .id = slot->item.fd >= 0 ? slot->id : 0,
 			                    .base = slot->base,
@@ -68,7 +67,7 @@ static void save_group(const struct engine *engine, const struct evgroup *group,
 		save_evsel(&engine->plan, evsel, out);
 }
 
-void source_save(const struct source *source, struct buffer *out)
+HOT void source_save(const struct source *source, struct buffer *out)
 {
 	const struct evlist *evlist;
 	const struct evgroup *group;

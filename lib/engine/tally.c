@@ -67,3 +67,43 @@ HOT struct value tally_close(struct tally *tally, enum reason reason)
 		                 .estimated = value.estimated };
 	return value;
 }
+
+enum {
+	SAVED_SERVED = 1,
+	SAVED_HAS_TOTAL = 2,
+	SAVED_ESTIMATED = 4,
+	/* Five more words follow. Just after a tick, which is when most are saved, all are 0. */
+	SAVED_UNDER_WAY = 8,
+};
+
+HOT void tallies_save(const struct tally *tallies, size_t count, struct buffer *out)
+{
+	for (const struct tally *t = tallies; t < tallies + count; t++) {
+		bool under_way = t->raw | t->extra | t->late | t->wanted | t->measured;
+
+		SNAPSHOT_PUT(out, t->total,
+		             (t->served ? SAVED_SERVED : 0) | (t->has_total ? SAVED_HAS_TOTAL : 0) |
+		                     (t->estimated ? SAVED_ESTIMATED : 0) |
+		                     (under_way ? SAVED_UNDER_WAY : 0));
+		if (under_way)
+			SNAPSHOT_PUT(out, t->raw, t->extra, t->late, t->wanted, t->measured);
+	}
+}
+
+struct tally tally_load(struct snapshot *in)
+{
+	struct tally tally = { .total = snapshot_get(in) };
+	uint64_t flags = snapshot_get(in);
+
+	tally.served = flags & SAVED_SERVED;
+	tally.has_total = flags & SAVED_HAS_TOTAL;
+	tally.estimated = flags & SAVED_ESTIMATED;
+	if (flags & SAVED_UNDER_WAY) {
+		tally.raw = snapshot_get(in);
+		tally.extra = snapshot_get(in);
+		tally.late = snapshot_get(in);
+		tally.wanted = snapshot_get(in);
+		tally.measured = snapshot_get(in);
+	}
+	return tally;
+}

@@ -1,10 +1,10 @@
 /* One event in one row: its total, and what has been counted since the last tick. */
 #pragma once
 
+#include "base/snapshot.h"
 #include "counter/counts.h"
 #include "engine/value.h"
 
-/* It is saved as it is, so its layout is part of the state format. */
 struct tally {
 	/* As of the last tick. */
 	uint64_t total;
@@ -21,14 +21,11 @@ struct tally {
 	uint64_t measured;
 
 	/* Some counter stood behind it in this interval. */
-	uint8_t served;
-	uint8_t has_total;
+	bool served;
+	bool has_total;
 	/* The total holds an estimate, or is known to lack some counts. */
-	uint8_t estimated;
-	uint8_t reserved[5];
+	bool estimated;
 };
-
-_Static_assert(sizeof(struct tally) == 56, "the size of a tally is part of the state format");
 
 /* For a counter that always runs. */
 static inline void tally_add_exact(struct tally *tally, uint64_t count)
@@ -49,3 +46,14 @@ struct value tally_close(struct tally *tally, enum reason reason);
 
 /* The same with raw counts only, and nothing changed. */
 struct value tally_peek(const struct tally *tally, enum reason reason);
+
+/* Drops what the interval has gathered so far. */
+static inline void tally_restart(struct tally *tally)
+{
+	*tally = (struct tally){ .total = tally->total,
+		                 .has_total = tally->has_total,
+		                 .estimated = tally->estimated };
+}
+
+void tallies_save(const struct tally *tallies, size_t count, struct buffer *out);
+struct tally tally_load(struct snapshot *in);

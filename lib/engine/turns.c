@@ -115,7 +115,7 @@ int turns_start(struct turns *turns)
 	return r;
 }
 
-bool turns_are_taken(const struct turns *turns)
+HOT bool turns_are_taken(const struct turns *turns)
 {
 	return turns && turns->rotation;
 }

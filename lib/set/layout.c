@@ -74,7 +74,7 @@ struct layout *layout_ref(struct layout *layout)
 	return layout;
 }
 
-void layout_unref(struct layout *layout)
+HOT void layout_unref(struct layout *layout)
 {
 	if (!layout || --layout->references > 0)
 		return;

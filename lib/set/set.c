@@ -168,19 +168,14 @@ void set_collect(struct set *set)
 	engine_collect(set->engine, clock_usec(CLOCK_MONOTONIC), true);
 }
 
-void set_save(const struct set *set, struct buffer *out)
+HOT void set_save(const struct set *set, struct buffer *out)
 {
 	size_t section;
 
 	snapshot_put_string(out, set->layout->epoch);
-	snapshot_put(out, set->layout->generation);
-	snapshot_put(out, set->config_digest);
-	snapshot_put(out, set->config->enabled);
-	snapshot_put(out, set->config->interval_usec);
-	snapshot_put(out, set->seq);
-	snapshot_put(out, set->since_usec);
-	snapshot_put(out, set->deadline_usec);
-	snapshot_put(out, set->late_ticks);
+	SNAPSHOT_PUT(out, set->layout->generation, set->config_digest, set->config->enabled,
+	             set->config->interval_usec);
+	SNAPSHOT_PUT(out, set->seq, set->since_usec, set->deadline_usec, set->late_ticks);
 
 	section = snapshot_begin_section(out);
 	engine_save(set->engine, out);

@@ -37,6 +37,16 @@ static size_t fill(uint64_t *words, uint64_t round)
 	return count * sizeof(*words);
 }
 
+/* Word by word, so that a draft outgrows its place halfway. */
+static int write_drafted(struct state_file *file, const uint64_t *words, size_t size)
+{
+	AUTO_CLEAR(buffer) draft = state_file_draft(file);
+
+	for (size_t i = 0; i < size / sizeof(*words); i++)
+		snapshot_put(&draft, words[i]);
+	return state_file_write(file, draft.data, draft.size);
+}
+
 static void test_a_reader_gets_the_last_write_at_any_size(UNUSED void **state)
 {
 	AUTO_FREE uint64_t *words = malloc(LARGEST);
@@ -63,7 +73,7 @@ static void test_a_reader_gets_the_last_write_at_any_size(UNUSED void **state)
 
 static void write_for_ever(struct state_file *file, uint64_t *words, volatile uint64_t *done)
 {
-	for (uint64_t round = 1; state_file_write(file, words, fill(words, round)) == 0; round++)
+	for (uint64_t round = 1; write_drafted(file, words, fill(words, round)) == 0; round++)
 		*done = round;
 	_exit(1);
 }

@@ -11,38 +11,33 @@ static const char text[] = "[set s]\ncpus = 0\nevents = task-clock:u, page-fault
 #define TARGET_DIGEST UINT64_C(0x4940b346d38fdb90)
 #define PAGE_FAULTS_DIGEST UINT64_C(0xbe185c4fea6802a3)
 
-#define PUT(out, ...)                                                                              \
-	buffer_add((out), (const uint64_t[]){ __VA_ARGS__ },                                       \
-	           sizeof((const uint64_t[]){ __VA_ARGS__ }))
-
 static void write_engine(struct buffer *out)
 {
 	/* The last serial, enabled, the wall mark and the target; then one column. */
-	PUT(out, 1, 13, 1, TARGET_DIGEST);
-	PUT(out, 1, PAGE_FAULTS_DIGEST, 0, 0, 0);
+	SNAPSHOT_PUT(out, 1, 13, 1, TARGET_DIGEST);
+	SNAPSHOT_PUT(out, 1, PAGE_FAULTS_DIGEST, 0, 0, 0);
 
 	/* One row: flags, id, serial and absence; a total of 4000 with 200 more since the tick. */
-	PUT(out, 1);
+	SNAPSHOT_PUT(out, 1);
 	snapshot_put_string(out, "all");
 	snapshot_put_string(out, NULL);
-	PUT(out, 0, 0, 1, REASON_UNSUPPORTED);
-	PUT(out, 4000, 200, 0, 0, 0, 0);
-	buffer_add(out, (const uint8_t[8]){ 1, 1 }, 8);
+	SNAPSHOT_PUT(out, 0, 0, 1, REASON_UNSUPPORTED);
+	SNAPSHOT_PUT(out, 4000, 11, 200, 0, 0, 0, 0);
 
 	/* No offline CPU and no fall back. The perf engine has two empty watches, and one source.
 	 */
 	snapshot_put_string(out, NULL);
 	snapshot_put_string(out, "");
 	snapshot_put_string(out, "perf");
-	PUT(out, 0, 0);
+	SNAPSHOT_PUT(out, 0, 0);
 	snapshot_put_string(out, NULL);
-	PUT(out, TARGET_MACHINE, 0, 0, 0);
+	SNAPSHOT_PUT(out, TARGET_MACHINE, 0, 0, 0);
 
 	/* One evlist of one thread and one enabled group on CPU 0, whose one slot has lost its fd.
 	 */
-	PUT(out, 1, 1, 1);
-	PUT(out, 1, 1, 4, 1);
-	PUT(out, 0, 0, 99, 4200, 5, 5, 0);
+	SNAPSHOT_PUT(out, 1, 1, 1);
+	SNAPSHOT_PUT(out, 1, 1, 4, 1);
+	SNAPSHOT_PUT(out, 0, 0, 99, 4200, 5, 5, 0);
 }
 
 static void write_set(struct buffer *out)
@@ -52,12 +47,12 @@ static void write_set(struct buffer *out)
 	snapshot_put_string(out, "0123456789abcdef0123456789abcdef");
 	/* Generation, the config's digest, enabled, interval, seq, since, deadline and late ticks.
 	 */
-	PUT(out, 3, 0, 1, 1000000, 77, 1, 1000001, 5);
+	SNAPSHOT_PUT(out, 3, 0, 1, 1000000, 77, 1, 1000001, 5);
 	section = snapshot_begin_section(out);
 	write_engine(out);
 	snapshot_end_section(out, section);
 	/* No alerts and no history. */
-	PUT(out, 0, 0);
+	SNAPSHOT_PUT(out, 0, 0);
 }
 
 struct bench {
