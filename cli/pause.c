@@ -17,10 +17,8 @@ static const struct syntax syntax = {
 static int begin_pause(struct stream *pause, struct error *error)
 {
 	AUTO(counterd_reply) reply = NULL;
-	int r;
+	int r = stream_next(pause, &reply, error);
 
-	while ((r = stream_next(pause, &reply, error)) == STREAM_IDLE)
-		stream_wait(pause);
 	return r < 0 ? r : remote_check_reply(reply, pause->socket, error);
 }
 

@@ -59,10 +59,12 @@ int stream_next(struct stream *stream, struct counterd_reply **ret, struct error
 		if (r < 0)
 			return broken(stream, r, error);
 	}
-	r = counterd_receive(stream->connection, &reply);
+	r = stream->answered ? remote_check(counterd_receive(stream->connection, &reply),
+	                                    stream->socket, error)
+	                     : remote_wait(stream->connection, stream->socket, &reply, error);
 	if (r < 0)
-		return broken(stream, remote_check(r, stream->socket, error), error);
-	if (r == 0)
+		return broken(stream, r, error);
+	if (!reply)
 		return STREAM_IDLE;
 	if (remote_is_error(reply, "io.counterd.ShuttingDown") ||
 	    remote_is_error(reply, "io.counterd.LimitExceeded"))

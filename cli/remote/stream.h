@@ -1,6 +1,7 @@
 /*
  * A streaming call that outlives the daemon: once it has been answered, it is made again whenever
- * the connection breaks. Nothing blocks but stream_wait().
+ * the connection breaks. Until then it waits as remote_wait() does; afterwards only stream_wait()
+ * blocks.
  */
 #pragma once
 

@@ -125,17 +125,25 @@ static int add_column(struct rates *rates, const struct catalog_set *set,
 	return 0;
 }
 
+static bool is_unsupported(const struct catalog_event *event)
+{
+	return strcmp(event->state, "unsupported") == 0;
+}
+
 static int lay_out(struct rates *rates, const struct catalog_set *set,
                    const struct counterd_sample *sample)
 {
 	int r = add_band(rates, set, sample) ? 0 : -ENOMEM;
+	bool all_unsupported = true;
 	const char *name;
 
+	for (size_t i = 0; i < set->n_events; i++)
+		all_unsupported &= is_unsupported(&set->events[i]);
 	for (size_t i = 0; r == 0 && (name = counterd_sample_event(sample, i)); i++) {
 		const struct catalog_event *event = catalog_event(set, name);
 
 		/* What this machine will never count is explained once, not in every line. */
-		if (strcmp(event->state, "unsupported") != 0 || set->n_events == 1)
+		if (!is_unsupported(event) || all_unsupported)
 			r = add_column(rates, set, sample, name, event);
 	}
 	for (size_t i = 0; r == 0 && (name = catalog_metric(set, i)); i++)

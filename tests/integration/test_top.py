@@ -131,9 +131,9 @@ def test_hostile_names_scrolling_and_resizing(daemon, workload, top):
     terminal.wait("CPUs▼")
     terminal.resize(10, 2)
     terminal.wait("too small")
-    for size in ((30, 7), (31, 8), (400, 100)):
-        terminal.resize(*size)
-        terminal.wait("[work]")
+    for width, height in ((30, 7), (31, 8), (400, 100)):
+        terminal.resize(width, height)
+        terminal.wait(lambda s: "[work]" in s and s.splitlines()[-1].startswith(" </> sort"))
     leave(terminal)
 
 

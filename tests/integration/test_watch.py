@@ -167,6 +167,14 @@ def test_table():
     assert "not read in time: 7" in result.stderr
 
 
+def test_a_set_that_counts_nothing_says_so_in_each_line():
+    events = [{"name": name, "state": "unsupported"} for name in "ab"]
+    rows = [{"key": "all", "values": dict.fromkeys("ab", {"reason": "unsupported"})}]
+    replies = stream({"sample": sample(1, rows)})
+    with scripted(describe(events, "total"), Subscribe=replies) as path:
+        assert counterctl("--socket", path, "watch", "s", "-n1").stdout.count("unsupported") == 2
+
+
 def test_resumes_from_its_cursor_and_reports_what_expired():
     cursors = []
 
