@@ -186,10 +186,6 @@ static void commit(struct reload *reload)
 	}
 	manager->config = TAKE_PTR(reload->config);
 	manager->sets = sets;
-	/*
-	 * The old let go of their fds before the new register them: the loop can have each only
-	 * once.
-	 */
 	for (size_t i = 0; i < old_config->n_sets; i++)
 		retire(reload, old_sets[i]);
 	for (size_t i = 0; i < count; i++)

@@ -137,7 +137,7 @@ static bool mute_if_noisy(struct evlist *evlist)
 
 	EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
 		EVSEL_FOR_EACH_SLOT (evsel, slot)
-			poller_remove(&slot->item);
+			poller_remove_later(evlist->poller, &slot->item);
 	resume_after(evlist, MUTE_USEC);
 	return true;
 }
@@ -170,7 +170,7 @@ static int register_some(struct evlist *evlist)
 		        evsel == group->members ? on_leader_edge : on_member_edge;
 
 		EVSEL_FOR_EACH_SLOT (evsel, slot) {
-			if (slot->item.fd < 0 || slot->item.event)
+			if (slot->item.fd < 0 || slot->item.registration)
 				continue;
 			if (budget-- == 0) {
 				resume_after(evlist, book(evlist->poller, REGISTER_SLICE));

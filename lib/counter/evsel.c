@@ -63,10 +63,10 @@ int evsel_open_slot(struct evsel *evsel, size_t index, int cpu, int target, bool
 
 void slot_close(struct slot *slot, struct poller *poller)
 {
-	poller_remove(&slot->item);
-	if (poller && slot->item.fd >= 0)
-		poller_close_later(poller, TAKE_FD(slot->item.fd));
-	poller_item_close(&slot->item);
+	if (poller)
+		poller_item_close_later(poller, &slot->item);
+	else
+		poller_item_close(&slot->item);
 }
 
 void evsel_close(struct evsel *evsel, struct poller *poller)

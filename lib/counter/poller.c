@@ -2,59 +2,115 @@
 
 #include <errno.h>
 
-#define CLOSE_BATCH 256
+#include "base/hash.h"
 
-struct close_job {
+/* Taking an fd out of epoll costs a few microseconds, so a batch is about a millisecond. */
+#define BATCH_SIZE 256
+
+struct registration {
+	/* NULL while it waits to be taken out of the loop. */
+	event_callback_fn callback;
+	void *userdata;
+	/* A struct event, whose size only libevent knows. */
+	max_align_t event[];
+};
+
+/* What is on its way out: first of the loop, and then to the closer. */
+struct batch {
 	struct job job;
 	struct poller *poller;
 	size_t count;
-	int fds[CLOSE_BATCH];
+	struct poller_item items[BATCH_SIZE];
+	struct batch *prev, *next;
 };
 
-static void close_run(struct job *job)
+static void batch_close(struct job *job)
 {
-	const struct close_job *batch = (struct close_job *)job;
+	const struct batch *batch = (struct batch *)job;
 
 	for (size_t i = 0; i < batch->count; i++) {
-		close(batch->fds[i]);
+		if (batch->items[i].fd < 0)
+			continue;
+		close(batch->items[i].fd);
 		batch->poller->n_closing--;
 	}
 }
 
-static void close_finish(struct job *job)
+static void batch_free(struct job *job)
 {
 	free(job);
 }
 
-static void flush_closes(struct poller *poller)
+static void flush_one(struct poller *poller)
 {
-	if (poller->closing)
-		worker_submit(poller->closer, &TAKE_PTR(poller->closing)->job);
+	struct batch *batch = poller->batches;
+
+	DL_DELETE(poller->batches, batch);
+	for (size_t i = 0; i < batch->count; i++)
+		poller_remove(&batch->items[i]);
+	worker_submit(poller->closer, &batch->job);
+}
+
+static void flush_all(struct poller *poller)
+{
+	while (poller->batches)
+		flush_one(poller);
+}
+
+/* Unlike an active event, a timer lets the loop poll between two batches. */
+static void flush_soon(struct poller *poller)
+{
+	if (poller->batches && event_add(poller->flush, &(struct timeval){ 0 }) < 0)
+		event_active(poller->flush, 0, 0);
 }
 
 static void on_flush(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
 {
-	flush_closes(userdata);
+	struct poller *poller = userdata;
+
+	if (poller->batches)
+		flush_one(poller);
+	flush_soon(poller);
+}
+
+static void dispose(struct poller *poller, struct poller_item item)
+{
+	struct batch *batch = poller->batches ? poller->batches->prev : NULL;
+
+	if (!batch || batch->count == BATCH_SIZE) {
+		batch = malloc(sizeof(*batch));
+		if (!batch) {
+			/* An earlier batch may hold a registration of this fd. */
+			flush_all(poller);
+			poller_item_close(&item);
+			return;
+		}
+		*batch = (struct batch){ .job = { .run = batch_close, .finish = batch_free },
+			                 .poller = poller };
+		DL_APPEND(poller->batches, batch);
+		flush_soon(poller);
+	}
+	if (item.registration)
+		item.registration->callback = NULL;
+	poller->n_closing += item.fd >= 0;
+	batch->items[batch->count++] = item;
+}
+
+void poller_remove_later(struct poller *poller, struct poller_item *item)
+{
+	if (item->registration)
+		dispose(poller, (struct poller_item){ -1, TAKE_PTR(item->registration) });
+}
+
+void poller_item_close_later(struct poller *poller, struct poller_item *item)
+{
+	if (item->fd >= 0)
+		dispose(poller, TAKE(*item, (struct poller_item){ .fd = -1 }));
 }
 
 void poller_close_later(struct poller *poller, int fd)
 {
-	if (!poller->closing) {
-		poller->closing = malloc(sizeof(*poller->closing));
-		if (!poller->closing) {
-			close(fd);
-			return;
-		}
-		*poller->closing = (struct close_job){
-			.job = { .run = close_run, .finish = close_finish },
-			.poller = poller,
-		};
-		event_active(poller->flush, 0, 0);
-	}
-	poller->closing->fds[poller->closing->count++] = fd;
-	poller->n_closing++;
-	if (poller->closing->count == CLOSE_BATCH)
-		flush_closes(poller);
+	dispose(poller, (struct poller_item){ .fd = fd });
 }
 
 static struct event_base *base_new(void)
@@ -81,7 +137,7 @@ int poller_new(struct poller **ret)
 	poller->base = base_new();
 	if (!poller->base)
 		return -ENOMEM;
-	poller->flush = event_new(poller->base, -1, 0, on_flush, poller);
+	poller->flush = evtimer_new(poller->base, on_flush, poller);
 	if (!poller->flush)
 		return -ENOMEM;
 	r = worker_new(poller->base, "opener", &poller->opener);
@@ -99,7 +155,7 @@ void poller_free(struct poller *poller)
 	if (!poller)
 		return;
 	worker_free(poller->opener);
-	flush_closes(poller);
+	flush_all(poller);
 	worker_free(poller->closer);
 	if (poller->flush)
 		event_free(poller->flush);
@@ -108,12 +164,31 @@ void poller_free(struct poller *poller)
 	free(poller);
 }
 
+static struct event *event_of(struct registration *registration)
+{
+	return (struct event *)registration->event;
+}
+
+static HOT void on_event(evutil_socket_t fd, short what, void *userdata)
+{
+	const struct registration *registration = userdata;
+
+	if (registration->callback)
+		registration->callback(fd, what, registration->userdata);
+}
+
 int poller_add(struct poller *poller, struct poller_item *item, short flags,
                event_callback_fn callback, void *userdata)
 {
-	item->event = event_new(poller->base, item->fd, (short)(EV_READ | EV_PERSIST | flags),
-	                        callback, userdata);
-	if (item->event && event_add(item->event, NULL) == 0)
+	struct registration *added = malloc(sizeof(*added) + event_get_struct_event_size());
+
+	if (!added)
+		return -ENOMEM;
+	*added = (struct registration){ .callback = callback, .userdata = userdata };
+	item->registration = added;
+	event_assign(event_of(added), poller->base, item->fd, (short)(EV_READ | EV_PERSIST | flags),
+	             on_event, added);
+	if (event_add(event_of(added), NULL) == 0)
 		return 0;
 	poller_remove(item);
 	return -ENOMEM;
@@ -121,8 +196,9 @@ int poller_add(struct poller *poller, struct poller_item *item, short flags,
 
 void poller_remove(struct poller_item *item)
 {
-	if (item->event)
-		event_free(TAKE_PTR(item->event));
+	if (item->registration)
+		event_del(event_of(item->registration));
+	free(TAKE_PTR(item->registration));
 }
 
 void poller_item_close(struct poller_item *item)

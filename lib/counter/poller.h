@@ -16,8 +16,8 @@ struct poller {
 	struct event_base *base;
 	struct worker *opener;
 	struct worker *closer;
-	/* Fds waiting for the closer, and how many it has not closed yet in all. */
-	struct close_job *closing;
+	/* Items on their way out, and how many fds of theirs the closer has yet to close. */
+	struct batch *batches;
 	struct event *flush;
 	_Atomic size_t n_closing;
 	/* Until when the loop's time for registering counters is spoken for. */
@@ -27,7 +27,7 @@ struct poller {
 /* One fd, -1 while there is none, and its registration with the loop. */
 struct poller_item {
 	int fd;
-	struct event *event;
+	struct registration *registration;
 };
 
 int poller_new(struct poller **ret);
@@ -46,5 +46,13 @@ void poller_remove(struct poller_item *item);
 /* Removes the item and closes its fd at once. */
 void poller_item_close(struct poller_item *item);
 
-/* Takes an fd whose close() may block, and closes it off the loop, in the order given. */
+/*
+ * The same two for items that come by the thousand, or whose close() may block. No callback comes
+ * afterwards; the work is done in slices and off the loop, in the order given. An fd that was
+ * removed so may be added again at once, but must then be closed in this way too.
+ */
+void poller_remove_later(struct poller *poller, struct poller_item *item);
+void poller_item_close_later(struct poller *poller, struct poller_item *item);
+
+/* Takes an fd that is not in the loop. */
 void poller_close_later(struct poller *poller, int fd);

@@ -267,12 +267,12 @@ void source_lend_fds(const struct source *source, struct fdbag *fds)
 					fdbag_add(fds, slot->id, slot->item.fd);
 }
 
-static void disown(struct evsel *evsel, struct fdbag *fds)
+static void disown(struct evsel *evsel, struct poller *poller, struct fdbag *fds)
 {
 	EVSEL_FOR_EACH_SLOT (evsel, slot) {
 		if (fds && !fdbag_has(fds, slot->id))
 			continue;
-		poller_remove(&slot->item);
+		poller_remove_later(poller, &slot->item);
 		slot->item.fd = -1;
 	}
 }
@@ -283,5 +283,5 @@ void source_disown_fds(struct source *source, struct fdbag *fds)
 
 	DL_FOREACH (source->evlists, evlist)
 		EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
-			disown(evsel, fds);
+			disown(evsel, evlist->poller, fds);
 }

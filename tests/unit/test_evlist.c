@@ -1,5 +1,6 @@
 /* The counter core on the real kernel. The exact workload is page faults of this very thread. */
 #include <fcntl.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -260,6 +261,46 @@ static void the_loop_has_every_fd_and_does_not_spin(UNUSED void **state)
 	poller_free(poller);
 }
 
+static void count_event(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	count_call(userdata);
+}
+
+static void items_leave_the_loop_in_slices_and_call_back_no_more(UNUSED void **state)
+{
+	struct poller_item items[600], again;
+	int calls = 0, calls_again = 0, idle, before;
+	struct poller *poller;
+
+	assert_ok(poller_new(&poller));
+	idle = event_base_get_num_events(poller->base, EVENT_BASE_COUNT_ADDED);
+	before = next_fd();
+	for (size_t i = 0; i < ARRAY_SIZE(items); i++) {
+		items[i] = (struct poller_item){ .fd = eventfd(1, 0) };
+		assert_ok(poller_add(poller, &items[i], 0, count_event, &calls));
+	}
+	for (size_t i = 1; i < ARRAY_SIZE(items); i++)
+		poller_item_close_later(poller, &items[i]);
+	poller_remove_later(poller, &items[0]);
+	again = items[0];
+	assert_ok(poller_add(poller, &again, 0, count_event, &calls_again));
+
+	event_base_loop(poller->base, EVLOOP_ONCE);
+	assert_in_range(event_base_get_num_events(poller->base, EVENT_BASE_COUNT_ADDED), idle + 100,
+	                idle + 500);
+	while (poller->batches || poller->n_closing > 0)
+		event_base_loop(poller->base, EVLOOP_ONCE);
+	assert_int_equal(calls, 0);
+	assert_int_equal(next_fd(), before + 1);
+
+	/* The one that was added again has outlived its first registration. */
+	calls_again = 0;
+	event_base_loop(poller->base, EVLOOP_ONCE);
+	assert_int_equal(calls_again, 1);
+	poller_item_close_later(poller, &again);
+	poller_free(poller);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -271,6 +312,7 @@ int main(void)
 		cmocka_unit_test(a_thread_that_has_exited_fails_no_other),
 		cmocka_unit_test(a_failed_ioctl_is_undone),
 		cmocka_unit_test(the_loop_has_every_fd_and_does_not_spin),
+		cmocka_unit_test(items_leave_the_loop_in_slices_and_call_back_no_more),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
