@@ -98,16 +98,19 @@ static struct exported *find_or_add_set(struct prometheus *prometheus, const cha
 	return *link;
 }
 
+static void save_sets(const void *sets, struct buffer *out)
+{
+	for (const struct exported *set = sets; set; set = set->next)
+		series_save(&set->series, out);
+}
+
 static void save(struct prometheus *prometheus)
 {
-	AUTO_CLEAR(buffer) state = { 0 };
 	int r;
 
 	if (!prometheus->store)
 		return;
-	for (const struct exported *set = prometheus->sets; set; set = set->next)
-		series_save(&set->series, &state);
-	r = store_write(prometheus->store, STATE_NAME, &state);
+	r = store_write(prometheus->store, STATE_NAME, save_sets, prometheus->sets);
 	if (r < 0)
 		log_fields(LOG_ERR, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STORE_FAILED),
 		           "Prometheus: cannot save its state for a restart: %s", strerror(-r));
