@@ -13,7 +13,6 @@ unit_tests = [
   'glob',
   'history',
   'history_restore',
-  'ledger',
   'log',
   'merge',
   'parcel',
@@ -29,12 +28,16 @@ unit_tests = [
   'varlink_certification',
   'varlink_quota',
 ]
+if have_bpf
+  unit_tests += ['ledger', 'ledger_tasks']
+endif
 
 test_includes = include_directories('unit')
 test_support = static_library(
   'support',
   'unit/support/configs.c',
   'unit/support/history_bench.c',
+  have_bpf ? 'unit/support/ledgers.c' : [],
   'unit/support/puppet.c',
   'unit/support/recorder.c',
   'unit/support/samples.c',
