@@ -31,6 +31,7 @@ enum watch_mode {
 	WATCH_THREADS,
 };
 
+/* Any may be NULL. */
 struct watch_ops {
 	/* The target is the watch's, and lives until `ended` returns or the watch is freed. */
 	void (*appeared)(void *userdata, struct target *target);

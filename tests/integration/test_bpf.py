@@ -1,6 +1,5 @@
 """What only the BPF engine does. test_engines.py has what it shares with plain perf events."""
 
-import signal
 import subprocess
 from pathlib import Path
 
@@ -16,18 +15,26 @@ EIGHT_EVENTS = ("page-faults, context-switches, cpu-migrations, minor-faults, ma
 
 
 def config(*lines, interval="50ms"):
-    return "\n".join(["[set s]", f"events = {GETPPID}", f"interval = {interval}", *lines, ""])
+    return "\n".join(["[set s]", f"events = {GETPPID}", f"interval = {interval}",
+                      "history = 10min", *lines, ""])
 
 
-def gone_rows(samples, wanted, count):
-    """Reads a stream until `count` rows that `wanted` accepts have gone, and a few ticks more."""
-    rows, extra = [], 3
-    for sample in samples:
-        rows += [row for row in sample["rows"] if row.get("gone") and wanted(row)]
-        extra -= len(rows) >= count
-        if not extra:
-            return rows
-    raise AssertionError("the stream ended")
+def history(d):
+    return [reply["sample"] for reply in d.stream("History", set="s") if "sample" in reply]
+
+
+def gone_rows(d, count, **fields):
+    """All the gone rows with these fields, a few ticks after there are `count`.
+
+    They come from history, since a subscriber that lags misses samples.
+    """
+    def rows():
+        return [row for sample in history(d) for row in sample["rows"]
+                if row.get("gone") and fields.items() <= row.items()]
+
+    wait_for(lambda: len(rows()) >= count, lambda: f"{count} gone rows: {rows()}")
+    list(d.samples("s", count=2))
+    return rows()
 
 
 def total(row):
@@ -81,7 +88,7 @@ def test_fds_do_not_grow_with_cgroups(daemon, cgroup):
         cgroup.child(f"g{i}")
     d = daemon(f"[set s]\nevents = {EIGHT_EVENTS}\ncgroup = {cgroup}/*\nby = cgroup")
     assert len(d.read("s")["rows"]) == 500
-    assert d.perf_fd_count() == 8 * len(online_cpus())
+    wait_for(lambda: d.perf_fd_count() == 8 * len(online_cpus()), "trial counters to be closed")
     assert d.sets()["s"]["fds"] == d.perf_fd_count() + sum("bpf" in fd for fd in d.fds())
     assert d.sets()["s"]["fds"] <= d.perf_fd_count() + 20
 
@@ -90,12 +97,9 @@ def test_fds_do_not_grow_with_cgroups(daemon, cgroup):
 @pytest.mark.parametrize("by", ["total", "cgroup"])
 def test_a_cgroup_is_counted_from_its_creation(daemon, workload, cgroup, by):
     d = daemon(config(f"cgroup = {cgroup}/*", f"by = {by}"))
-    d.process.send_signal(signal.SIGSTOP)
-    try:
+    with d.frozen():
         a = cgroup.child("a")
         workload(cgroup=a).getppid(345)
-    finally:
-        d.process.send_signal(signal.SIGCONT)
     d.wait_total("s", GETPPID, 345, a if by == "cgroup" else "all")
 
 
@@ -106,13 +110,10 @@ def test_cgroups_that_do_not_match_give_their_place_back(daemon, workload, cgrou
     task, names = workload(), (f"wanted{i}" for i in range(10_000))
 
     def counted_from_creation():
-        d.process.send_signal(signal.SIGSTOP)
-        try:
+        with d.frozen():
             group = cgroup.child(next(names))
             group.add(task.pid)
             task.getppid(1)
-        finally:
-            d.process.send_signal(signal.SIGCONT)
         return d.wait_counting("s", GETPPID, group) == 1
 
     wait_for(counted_from_creation, "the places to be free again")
@@ -120,7 +121,7 @@ def test_cgroups_that_do_not_match_give_their_place_back(daemon, workload, cgrou
 
 def test_churn_reuses_rows(daemon, workload, cgroup):
     d = daemon(config(f"cgroup = {cgroup}/*", "by = cgroup", interval="10ms"))
-    fds, task = d.fd_count(), workload()
+    fds, task = d.sets()["s"]["fds"], workload()
     for batch in range(30):
         groups = [cgroup.child(f"g{batch}.{i}") for i in range(30)]
         groups[0].add(task.pid)
@@ -132,7 +133,7 @@ def test_churn_reuses_rows(daemon, workload, cgroup):
         for group in groups:
             group.remove()
         d.tick("s")
-    wait_for(lambda: d.fd_count() == fds, "the maps not to have grown")
+    assert d.sets()["s"]["fds"] == fds, "the maps have grown"
 
 
 def test_the_machine_by_cgroup(daemon, workload, cgroup):
@@ -171,9 +172,8 @@ def test_by_process(daemon, workload):
 def test_tasks_that_live_for_less_than_a_tick(daemon, workload, by, command):
     task = workload(name=f"brief-{by}")
     d = daemon(config(f"by = {by}", interval="200ms"))
-    samples = d.samples("s")
     task.run(command, 100, "getppid", 17)
-    rows = gone_rows(samples, lambda row: row["name"] == f"brief-{by}", 100)
+    rows = gone_rows(d, 100, name=f"brief-{by}")
     assert [total(row) for row in rows] == [17] * 100
     assert len({row["key"] for row in rows}) == 100
 
@@ -182,26 +182,24 @@ def test_a_process_ends_with_its_last_thread(daemon, workload):
     task = workload()
     task.run("threads", 20)
     d = daemon(config("by = process", interval="10ms"))
-    samples = d.samples("s")
     task.run("each", "getppid", 10)
     task.leader_exit()
     d.tick("s")
     task.getppid(3)
     task.close()
-    assert list(map(total, gone_rows(samples, lambda row: row["key"] == str(task.pid), 1))) == [203]
+    assert list(map(total, gone_rows(d, 1, key=str(task.pid)))) == [203]
 
 
 def test_a_reused_pid_is_a_new_row(daemon, workload):
     d = daemon(config("by = process", interval="500ms"))
-    samples = d.samples("s")
     first = workload(name="first")
     first.getppid(5)
     first.exit()
     subprocess.run([binary("tests/workload/with_pid"), str(first.pid),
                     *workload_argv("getppid", 60)], check=True)
-    rows = gone_rows(samples, lambda row: row["key"] == str(first.pid), 2)
-    assert [row["name"] for row in rows] == ["first", "workload"]
-    assert total(rows[1]) == 60
+    rows = gone_rows(d, 2, key=str(first.pid))
+    assert sorted(row["name"] for row in rows) == ["first", "workload"]
+    assert [total(row) for row in rows if row["name"] == "workload"] == [60]
 
 
 @pytest.mark.smp
@@ -209,22 +207,21 @@ def test_a_task_that_exits_on_a_cpu_outside_the_list(daemon, workload):
     first, last = online_cpus()[0], online_cpus()[-1]
     task, stranger = workload(cpu=last), workload(cpu=first)
     d = daemon(config("by = process", f"cpus = {last}"))
-    samples = d.samples("s")
     task.getppid(8)
     task.pin(first)
     task.getppid(100)
     stranger.getppid(1)
     task.exit()
-    assert list(map(total, gone_rows(samples, lambda row: row["key"] == str(task.pid), 1))) == [8]
+    assert list(map(total, gone_rows(d, 1, key=str(task.pid)))) == [8]
     assert not row_of(d.read("s"), stranger.pid)
 
 
 def test_tasks_past_max_rows_are_reported(daemon, workload):
     task = workload()
-    d = daemon(config("by = process", "max-rows = 3", "history = 1min"))
+    d = daemon(config("by = process", "max-rows = 3"))
     task.run("brief-children", 200, "getppid", 1)
     d.tick("s")
-    samples = [reply["sample"] for reply in d.stream("History", set="s")]
+    samples = history(d)
     assert max(len(sample["rows"]) for sample in samples) == 3
     assert sum(sample.get("omittedRows", 0) for sample in samples) >= 200 - 3 * len(samples)
 
@@ -235,35 +232,37 @@ def test_tasks_past_max_rows_are_reported(daemon, workload):
     assert d.total("s", GETPPID, late.pid) == before + 4
 
 
+def test_a_reload_lowers_max_rows_for_tasks(daemon, workload):
+    d = daemon(config("by = process"))
+    tasks = [workload() for _ in range(5)]
+    d.wait_counting("s", GETPPID, tasks[-1].pid)
+    d.reload(config("by = process", "max-rows = 3"))
+    d.tick("s")
+    sample = d.tick("s")
+    assert len(sample["rows"]) <= 3 and sample["omittedRows"] >= 2
+
+
 def test_tasks_are_followed_while_the_set_is_disabled(daemon, workload):
     task = workload(name="while-disabled")
     d = daemon(config("by = process", "enabled = no"))
-    samples = d.samples("s")
     task.run("brief-children", 10, "getppid", 1)
-    rows = gone_rows(samples, lambda row: row["name"] == "while-disabled", 10)
+    rows = gone_rows(d, 10, name="while-disabled")
     assert [row["values"][GETPPID] for row in rows] == [{"total": 0, "reason": "disabled"}] * 10
 
 
 def test_brief_tasks_are_reported_once_across_kills(service, workload):
     task = workload(name="across-kills")
-    d = service(config("by = process", "history = 1min", interval="5ms"))
+    d = service(config("by = process", interval="5ms"))
     task.send("bursts", 300, 3000, "brief-children", 1, "getppid", 11)
     while task.busy():
         d.kill()
         d.start()
         d.tick("s")
     task.wait()
-
-    def ended():
-        return [total(row) for reply in d.stream("History", set="s")
-                for row in reply["sample"]["rows"]
-                if row.get("gone") and row["name"] == "across-kills"]
-
-    wait_for(lambda: len(ended()) >= 300, "every child")
+    gone_rows(d, 300, name="across-kills")
     d.kill()
     d.start()
-    d.tick("s")
-    assert ended() == [11] * 300
+    assert list(map(total, gone_rows(d, 300, name="across-kills"))) == [11] * 300
 
 
 def test_total_keeps_a_cgroup_that_came_and_went_between_two_saves(service, workload, cgroup):
@@ -283,10 +282,8 @@ def test_total_keeps_a_cgroup_that_came_and_went_between_two_saves(service, work
 
 
 def test_a_pid_namespace_is_refused(daemon):
-    d = daemon(config("by = thread"), start=False)
-    inner = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
-    d.wrapper = inner
-    d.start()
+    d = daemon(config("by = thread"),
+               wrapper=["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"])
     try:
         assert d.sets()["s"]["state"] == "failed"
         assert "PID namespace" in d.sets()["s"]["reason"]

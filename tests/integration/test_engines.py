@@ -116,6 +116,7 @@ def test_cpus_list(start, workload, cgroup, by):
 def test_new_removed_and_recreated(start, workload, cgroup):
     d = start()
     samples = d.samples("s")
+    next(samples)
     ids = []
     for n in 111, 22:
         a = cgroup.child("a")
@@ -225,7 +226,10 @@ def test_slots_give_estimates_that_say_so(start, workload, cgroup):
     task = workload(cgroup=a)
     d = start(f"event.again = {GETPPID}", "slots = 1", "rotate = 2ms")
     n = 1_500_000
-    task.getppid(n)
+    # In step with the daemon, so that a stall of the rotation can touch only one piece.
+    for _ in range(30):
+        task.getppid(n // 30)
+        d.sets()
     d.tick("s")
     sample = d.tick("s")
     for value in row_of(sample, a)["values"].values():
@@ -279,9 +283,30 @@ def test_max_rows(start, config, workload, cgroup):
     assert (totals(sample), sample.get("omittedRows")) == (dict.fromkeys(groups, 9), None)
 
 
+def test_a_reload_lowers_max_rows(start, config, workload, cgroup):
+    tasks = {group.name: workload(cgroup=group) for group in map(cgroup.child, "abcde")}
+    d = start()
+
+    def all_call(n):
+        for task in tasks.values():
+            task.getppid(n)
+
+    all_call(1)
+    d.reload(config("max-rows = 2"))
+    d.tick("s")
+    all_call(20)
+    sample = d.tick("s")
+    assert (list(totals(sample).values()), sample.get("omittedRows")) == ([21, 21], 3)
+    d.reload(config())
+    wait_for(lambda: len(d.read("s")["rows"]) == 5, "every row")
+    all_call(300)
+    assert sorted(totals(d.read("s")).values()) == [300, 300, 300, 321, 321]
+
+
 def test_many_cgroups_come_and_go(start, engine, workload, cgroup):
     task = workload()
     d = start()
+    # It may include trial counters that are still being closed.
     fds = d.perf_fd_count()
     groups = [cgroup.child(f"g{i}") for i in range(700)]
     wait_for(lambda: len(d.read("s")["rows"]) == len(groups), "every row")
@@ -290,9 +315,12 @@ def test_many_cgroups_come_and_go(start, engine, workload, cgroup):
         task.getppid(3)
     assert {key: n for key, n in totals(d.read("s")).items() if n} == {
         group.name: 3 for group in groups[::100]}
-    assert d.perf_fd_count() - fds == (0 if engine == "bpf" else len(groups) * len(online_cpus()))
+    if engine == "bpf":
+        assert d.perf_fd_count() <= fds
+    else:
+        assert d.sets()["s"]["fds"] == len(groups) * len(online_cpus())
 
     cgroup.add(task.pid)
     for group in groups:
         group.remove()
-    wait_for(lambda: not d.tick("s")["rows"] and d.perf_fd_count() == fds, "every row to go")
+    wait_for(lambda: not d.tick("s")["rows"] and d.perf_fd_count() <= fds, "every row to go")

@@ -166,6 +166,18 @@ void account_close(struct accounts *accounts, struct account *account)
 	free(account);
 }
 
+struct account *accounts_first_excess(const struct accounts *accounts)
+{
+	size_t room = accounts->engine->config->max_rows;
+
+	if (!accounts_hold_rows(accounts))
+		return NULL;
+	for (struct account *account = accounts->table; account; account = account->hh.next)
+		if (account->row && room-- == 0)
+			return account;
+	return NULL;
+}
+
 int accounts_place(struct accounts *accounts, bool *changed)
 {
 	for (size_t i = 0; i < accounts->wiring->n_places; i++) {

@@ -70,6 +70,9 @@ void account_collect(struct accounts *accounts, struct account *account, bool co
 /* Collects its final counts, lets go of its row and frees it. */
 void account_close(struct accounts *accounts, struct account *account);
 
+/* The first account to hold a row past max-rows, which a reload may have lowered; or NULL. */
+struct account *accounts_first_excess(const struct accounts *accounts);
+
 /* Gives a word to each event that lacks one, and then sets *changed. -ENOSPC for want of planes. */
 int accounts_place(struct accounts *accounts, bool *changed);
 

@@ -142,6 +142,8 @@ static void bpf_start(struct engine *engine)
 		/* Before a word is replaced by one of another kind. */
 		bpf_collect(engine, true);
 		wiring_prune(&bpf->wiring, ledger);
+		if (bpf_counts_tasks(bpf))
+			tasks_start(bpf);
 	}
 	upkeep_request(bpf);
 }

@@ -92,5 +92,8 @@ void cgroups_collect(struct bpf_engine *bpf, bool commit);
 
 size_t tasks_n_wanted(const struct bpf_engine *bpf);
 
+/* Ends the restored rows that are past max-rows. Collect first. */
+void tasks_start(struct bpf_engine *bpf);
+
 /* A commit also adds the rows of new tasks, and ends those of the dead. */
 void tasks_collect(struct bpf_engine *bpf, bool commit);

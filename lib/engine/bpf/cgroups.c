@@ -102,6 +102,22 @@ static void on_ended(void *userdata, struct target *target)
 	close_account(bpf, account);
 }
 
+/* Each is taken for a new cgroup, which finds no room. */
+static void omit_excess(struct bpf_engine *bpf)
+{
+	struct account *next = accounts_first_excess(&bpf->accounts);
+
+	while (next) {
+		struct account *account = TAKE(next, next->hh.next);
+		struct target *target = account->target;
+
+		if (!account->row)
+			continue;
+		close_account(bpf, account);
+		on_appeared(bpf, target);
+	}
+}
+
 static void on_synced(void *userdata)
 {
 	struct bpf_engine *bpf = userdata;
@@ -109,12 +125,9 @@ static void on_synced(void *userdata)
 	/* These ended while nobody was watching. Their slots still hold the last counts. */
 	while (bpf->cgroups.unseen)
 		close_account(bpf, bpf->cgroups.unseen);
+	omit_excess(bpf);
 	bpf->cgroups.synced = true;
 	upkeep_request(bpf);
-}
-
-static void on_task_event(UNUSED void *userdata, UNUSED struct target *target)
-{
 }
 
 int cgroups_init(struct bpf_engine *bpf, struct error *error)
@@ -122,8 +135,6 @@ int cgroups_init(struct bpf_engine *bpf, struct error *error)
 	static const struct watch_ops ops = {
 		.appeared = on_appeared,
 		.ended = on_ended,
-		.renamed = on_task_event,
-		.detached = on_task_event,
 		.synced = on_synced,
 	};
 	const struct set_config *config = bpf->engine->config;

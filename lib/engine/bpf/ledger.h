@@ -11,7 +11,6 @@
 #include <stdint.h>
 
 #include "base/fdbag.h"
-#include "base/snapshot.h"
 #include "counter/poller.h"
 #include "engine/bpf/programs.h"
 
@@ -141,6 +140,6 @@ static inline volatile unsigned long long *ledger_sum(const struct ledger *ledge
 	                ->sums[word % LEDGER_CELL_WORDS];
 }
 
-/* For ledger_growth.c: maps the first rows of a block's planes, or leaves it as it was. */
+/* For growth.c: maps the first rows of a block's planes, or leaves it as it was. */
 int ledger_block_map(struct ledger_block *block, unsigned n_planes, unsigned n_rows);
 void ledger_block_unmap(struct ledger_block *block);

@@ -87,6 +87,15 @@ static void close_ended(struct bpf_engine *bpf)
 	}
 }
 
+void tasks_start(struct bpf_engine *bpf)
+{
+	struct account *account = accounts_first_excess(&bpf->accounts);
+
+	for (; account; account = account->hh.next)
+		if (account->row)
+			rows_release(&bpf->engine->rows, TAKE_PTR(account->row));
+}
+
 void tasks_collect(struct bpf_engine *bpf, bool commit)
 {
 	struct account *account;
