@@ -2,22 +2,113 @@
 
 #include <errno.h>
 
-#include "base/array.h"
 #include "base/cleanup.h"
 
 /* More pids than a machine hands out in a clock tick, and fewer than it has. */
 #define PID_LEAP 16384
 
+/* /proc is listed this often in any case, as a container may be shown a made-up turnover. */
+#define LISTING_USEC USEC_PER_SEC
+
 void census_clear(struct census *census)
 {
+	struct census_entry *entry = census->by_pid;
+
+	HASH_CLEAR(hh, census->by_pid);
+	while (entry)
+		free(TAKE(entry, entry->hh.next));
 	auto_closedir(&census->dir);
-	free(census->processes);
 	*census = (struct census){ 0 };
 }
 
-static int compare_births(const void *left, const void *right)
+void census_begin(struct census *census)
 {
-	const struct proc_stat *a = left, *b = right;
+	struct proc_turnover now = { 0 };
+
+	census->to_check = census->processes;
+	census->must_list = proc_turnover_read(&now) < 0 ||
+	                    now.last_pid != census->turnover.last_pid ||
+	                    now.n_tasks != census->turnover.n_tasks ||
+	                    boot_usec() - census->listed_usec >= LISTING_USEC;
+	census->turnover = now;
+}
+
+/* Call it before reading the `stat`, so that whatever that misses shows in the next reading. */
+static bool has_run(struct census_entry *entry)
+{
+	struct timespec before = entry->cpu_time;
+
+	return !entry->clock || clock_gettime(entry->clock, &entry->cpu_time) < 0 ||
+	       entry->cpu_time.tv_nsec != before.tv_nsec || entry->cpu_time.tv_sec != before.tv_sec;
+}
+
+static bool shows_exec(const struct proc_stat *old, const struct proc_stat *now)
+{
+	if (old->stack && now->stack)
+		return old->stack != now->stack;
+	/* An exec ends every other thread, which a change of name does not. */
+	return old->forked != now->forked ||
+	       (now->threads < old->threads && strcmp(old->name, now->name) != 0);
+}
+
+static int check_next(struct census *census)
+{
+	struct census_entry *entry = TAKE(census->to_check, census->to_check->next);
+	const struct proc_stat *old = &entry->stat;
+	struct proc_stat now;
+	int r;
+
+	entry->execed_with_threads = false;
+	/* Where the leader is a zombie, the unseen exit of a thread may be the end. */
+	entry->changed = has_run(entry) || (old->zombie && !proc_stat_has_ended(old));
+	if (!entry->changed)
+		return 0;
+	r = proc_stat_read(old->tid, old->tid, &now);
+	if (r < 0 && r != -ESRCH)
+		return r;
+	/* An exit can hide a birth with a chosen pid, or one that was under way, in the turnover.
+	 */
+	if (r == 0 && now.start == old->start) {
+		census->must_list |= now.threads != old->threads;
+		entry->execed_with_threads = old->threads > 1 && shows_exec(old, &now);
+		entry->stat = now;
+		return 0;
+	}
+	census->must_list = true;
+	DL_DELETE(census->processes, entry);
+	HASH_DEL(census->by_pid, entry);
+	free(entry);
+	return 0;
+}
+
+static int add_if_new(struct census *census, pid_t pid)
+{
+	struct census_entry *entry;
+	int r;
+
+	HASH_FIND(hh, census->by_pid, &pid, sizeof(pid), entry);
+	if (entry)
+		return 0;
+	entry = calloc(1, sizeof(*entry));
+	if (!entry)
+		return -ENOMEM;
+	entry->changed = true;
+	if (clock_getcpuclockid(pid, &entry->clock) == 0)
+		has_run(entry);
+	r = proc_stat_read(pid, pid, &entry->stat);
+	if (r == 0)
+		HASH_ADD(hh, census->by_pid, stat.tid, sizeof(pid), entry);
+	if (!HASH_ADDED(entry)) {
+		free(entry);
+		return r == -ESRCH ? 0 : r ?: -ENOMEM;
+	}
+	DL_APPEND(census->newcomers, entry);
+	return 0;
+}
+
+static int compare_births(const struct census_entry *left, const struct census_entry *right)
+{
+	const struct proc_stat *a = &left->stat, *b = &right->stat;
 
 	if (a->start != b->start)
 		return a->start < b->start ? -1 : 1;
@@ -25,22 +116,31 @@ static int compare_births(const void *left, const void *right)
 	return abs(a->tid - b->tid) < PID_LEAP ? a->tid - b->tid : b->tid - a->tid;
 }
 
-int census_read(struct census *census, struct slice slice)
+static int list_next(struct census *census)
 {
+	pid_t pid;
+
 	if (!census->dir && !(census->dir = opendir("/proc")))
 		return -errno;
-	while (!census->complete && !slice_is_over(slice)) {
-		int r = ARRAY_RESERVE(census->processes, census->capacity, census->count + 1);
-
-		if (r == 0)
-			r = proc_next(census->dir, &census->processes[census->count]);
-		if (r < 0)
-			return r;
-		census->count += (size_t)r;
-		census->complete = r == 0;
-		if (census->complete)
-			qsort(census->processes, census->count, sizeof(*census->processes),
-			      compare_births);
-	}
+	pid = proc_next(census->dir);
+	if (pid != 0)
+		return pid < 0 ? pid : add_if_new(census, pid);
+	closedir(TAKE_PTR(census->dir));
+	DL_SORT(census->newcomers, compare_births);
+	DL_CONCAT(census->processes, census->newcomers);
+	census->newcomers = NULL;
+	census->must_list = false;
+	census->listed_usec = boot_usec();
 	return 0;
+}
+
+int census_read(struct census *census, struct slice slice)
+{
+	while (census->to_check || census->must_list) {
+		int r = census->to_check ? check_next(census) : list_next(census);
+
+		if (r < 0 || slice_is_over(slice))
+			return r;
+	}
+	return 1;
 }

@@ -1,18 +1,53 @@
-/* A list of every process, parents first, read from /proc a slice at a time. Start from { 0 }. */
+/*
+ * Every process, parents first, kept from one scan of /proc to the next. Start from { 0 }.
+ *
+ * A process cannot exec, rename itself, make a thread or exit without running. Anyone may read its
+ * CPU clock, at a small part of the cost of its `stat`, so only those that have run are read again.
+ * /proc itself is listed only if a task has come or gone.
+ */
 #pragma once
 
+#include "base/hash.h"
 #include "target/proc.h"
 #include "target/slice.h"
 
-struct census {
-	DIR *dir;
-	struct proc_stat *processes;
-	size_t count;
-	size_t capacity;
-	bool complete;
+struct census_entry {
+	/* As of when it last ran: it may have been orphaned since. */
+	struct proc_stat stat;
+	/*
+	 * It is new, or has run since the scan before. The kernel does not add the very last
+	 * moments of a thread to its process's clock, so the exit of one may go unseen.
+	 */
+	bool changed;
+	/* Since the scan before. Without the right to trace it, some execs leave no sign. */
+	bool execed_with_threads;
+
+	/* 0 if it could not be had. */
+	clockid_t clock;
+	struct timespec cpu_time;
+	struct census_entry *prev, *next;
+	UT_hash_handle hh;
 };
 
+struct census {
+	struct census_entry *processes;
+	struct census_entry *by_pid;
+
+	/* A scan goes over the known processes, and then lists /proc for the others. */
+	struct census_entry *to_check;
+	bool must_list;
+	DIR *dir;
+	struct census_entry *newcomers;
+
+	/* As of the last listing. */
+	struct proc_turnover turnover;
+	uint64_t listed_usec;
+};
+
+/* Also makes the next scan read every process. */
 void census_clear(struct census *census);
 
-/* Reads on until the list is complete or the slice is over. */
+void census_begin(struct census *census);
+
+/* Reads on until the slice is over. Returns 1 once `processes` is complete. */
 int census_read(struct census *census, struct slice slice);

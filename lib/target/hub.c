@@ -1,16 +1,15 @@
 #include "target/hub.h"
 
 #include <poll.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
-#include "base/hash.h"
-#include "target/census.h"
-
-/*
- * Between scans without the connector, and at least between those that a death or a loss asks for.
- */
+/* Between scans without the connector. */
 #define POLL_USEC (150 * USEC_PER_MSEC)
+
+/* Before a scan that a death or a loss asks for: so long, and so many times what the last took. */
 #define HURRIED_USEC (30 * USEC_PER_MSEC)
+#define HURRIED_FACTOR 9
 
 /*
  * A name written to /proc/PID/comm, as pthread_setname_np() does for another thread, makes no
@@ -43,12 +42,15 @@ struct watch_hub {
 	uint64_t lost_usec;
 	const char *note;
 
+	/* A scan takes the census, if anyone wants it, and then tells of it. */
 	bool scanning;
+	bool taking_census;
 	struct census census;
-	size_t n_told;
+	const struct census_entry *to_tell;
 	uint64_t scan_due_usec;
 	uint64_t scan_began_usec;
 	uint64_t scan_ended_usec;
+	uint64_t rest_usec;
 
 	/* A ring. */
 	struct second_look looks[SECOND_LOOKS];
@@ -123,7 +125,7 @@ static void note_loss(struct watch_hub *hub)
 	hub->lost_usec = boot_usec();
 	for (struct hub_listener *l = hub->listeners; l; l = l->next)
 		l->blind = true;
-	scan_by(hub, hub->scan_ended_usec + HURRIED_USEC);
+	scan_by(hub, hub->scan_ended_usec + hub->rest_usec);
 }
 
 /* Returns whether it read them all. */
@@ -152,18 +154,24 @@ static bool read_events(struct watch_hub *hub, struct slice slice)
 static void scan_begin(struct watch_hub *hub)
 {
 	hub->scanning = true;
-	hub->n_told = 0;
+	hub->taking_census = false;
+	hub->to_tell = NULL;
 	hub->scan_began_usec = boot_usec();
 	hub->scan_due_usec = NEVER;
-	hub->census.complete = true;
 	for (struct hub_listener *l = hub->listeners; l; l = l->next) {
 		l->in_scan = true;
 		l->caught_up = false;
 		if (l->found)
-			hub->census.complete = false;
+			hub->taking_census = true;
+		if (l->blind || !l->has_scanned)
+			census_clear(&hub->census);
 		if (is_polling(hub) && l->has_scanned)
 			l->blind = true;
 	}
+	if (hub->taking_census)
+		census_begin(&hub->census);
+	else
+		census_clear(&hub->census);
 }
 
 static void scan_end(struct watch_hub *hub)
@@ -182,9 +190,9 @@ static void scan_end(struct watch_hub *hub)
 		l->has_scanned = true;
 		l->blind = false;
 	}
-	census_clear(&hub->census);
 	hub->scanning = false;
 	hub->scan_ended_usec = now;
+	hub->rest_usec = MAX(HURRIED_USEC, MIN(took * HURRIED_FACTOR, POLL_USEC));
 	/* However many processes there are, leave half of the time to other work. */
 	if (is_polling(hub))
 		scan_by(hub, took < POLL_USEC / 2 ? hub->scan_began_usec + POLL_USEC : now + took);
@@ -194,26 +202,26 @@ static void scan_end(struct watch_hub *hub)
 
 static void scan_continue(struct watch_hub *hub, struct slice slice)
 {
-	int r = hub->census.complete ? 0 : census_read(&hub->census, slice);
+	if (hub->taking_census) {
+		int r = census_read(&hub->census, slice);
 
-	if (r < 0) {
+		if (r == 0)
+			return;
 		for (struct hub_listener *l = hub->listeners; l; l = l->next)
 			check(hub, l, r);
-		scan_end(hub);
-		return;
+		hub->taking_census = false;
+		hub->to_tell = r > 0 ? hub->census.processes : NULL;
 	}
-	while (hub->census.complete && !slice_is_over(slice)) {
-		const struct proc_stat *stat;
+	while (hub->to_tell) {
+		const struct census_entry *entry = TAKE(hub->to_tell, hub->to_tell->next);
 
-		if (hub->n_told == hub->census.count) {
-			scan_end(hub);
-			return;
-		}
-		stat = &hub->census.processes[hub->n_told++];
 		for (struct hub_listener *l = hub->listeners; l; l = l->next)
-			if (l->in_scan && l->found && !proc_stat_has_ended(stat))
-				check(hub, l, l->found(l, stat));
+			if (l->in_scan && l->found && !proc_stat_has_ended(&entry->stat))
+				check(hub, l, l->found(l, entry));
+		if (slice_is_over(slice))
+			return;
 	}
+	scan_end(hub);
 }
 
 /* Returns whether there is more to do. */
@@ -338,7 +346,7 @@ void hub_unlisten(struct watch_hub *hub, struct hub_listener *listener)
 void hub_wake(struct watch_hub *hub)
 {
 	if (is_polling(hub))
-		scan_by(hub, (hub->scanning ? boot_usec() : hub->scan_ended_usec) + HURRIED_USEC);
+		scan_by(hub, (hub->scanning ? boot_usec() : hub->scan_ended_usec) + hub->rest_usec);
 	slice_schedule(hub->timer, 0);
 }
 

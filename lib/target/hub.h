@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "target/census.h"
 #include "target/connector.h"
 #include "target/slice.h"
 #include "target/watch.h"
@@ -17,8 +18,11 @@
 /* Embed it in the listener's own data. Callbacks that fail bring on a scan. */
 struct hub_listener {
 	int (*event)(struct hub_listener *listener, struct task_event *event);
-	/* Each living process of a scan, parents first. May be NULL. */
-	int (*found)(struct hub_listener *listener, const struct proc_stat *stat);
+	/*
+	 * Each living process of a scan, parents first. All have `changed` in a listener's first
+	 * scan, and after a failure or a loss of events. May be NULL.
+	 */
+	int (*found)(struct hub_listener *listener, const struct census_entry *entry);
 	int (*scanned)(struct hub_listener *listener);
 	/* Returns 1 if the slice was too short. */
 	int (*settle)(struct hub_listener *listener, struct slice slice);

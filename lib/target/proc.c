@@ -24,20 +24,24 @@ enum {
 	FIELD_STACK = 28,
 };
 
-/* The start of a task's file, with a NUL behind it, in one read and with no allocation. */
-static ssize_t read_start(pid_t pid, pid_t tid, const char *file, void *data, size_t size)
+/* The start of a file, with a NUL behind it, in one read and with no allocation. */
+static ssize_t read_path(const char *path, void *data, size_t size)
 {
-	AUTO_CLOSE int fd = -1;
-	char path[64];
-	ssize_t n;
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t n = fd < 0 ? -1 : read(fd, data, size - 1);
 
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", pid, tid, file);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	n = fd < 0 ? -1 : read(fd, data, size - 1);
 	if (n < 0)
 		return errno == ENOENT ? -ESRCH : -errno;
 	((char *)data)[n] = '\0';
 	return n;
+}
+
+static ssize_t read_start(pid_t pid, pid_t tid, const char *file, void *data, size_t size)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", pid, tid, file);
+	return read_path(path, data, size);
 }
 
 struct birth proc_birth(uint64_t start)
@@ -108,23 +112,33 @@ bool proc_is_stray_copy(const struct proc_stat *stat)
 	       (stat->session != parent.session || parent.tid == 1);
 }
 
-int proc_next(DIR *dir, struct proc_stat *ret)
+pid_t proc_next(DIR *dir)
 {
 	for (;;) {
 		const struct dirent *entry;
 		uint64_t pid;
-		int r;
 
 		errno = 0;
 		entry = readdir(dir);
 		if (!entry)
 			return -errno;
-		if (number_parse(entry->d_name, 10, &pid) < 0)
-			continue;
-		r = proc_stat_read((pid_t)pid, (pid_t)pid, ret);
-		if (r != -ESRCH)
-			return r < 0 ? r : 1;
+		if (number_parse(entry->d_name, 10, &pid) == 0)
+			return (pid_t)pid;
 	}
+}
+
+int proc_turnover_read(struct proc_turnover *ret)
+{
+	/* As in "0.20 0.18 0.12 1/80 11206". */
+	char text[128], *rest = NULL;
+
+	if (read_path("/proc/loadavg", text, sizeof(text)) > 0)
+		rest = strchr(text, '/');
+	if (!rest)
+		return -ENODATA;
+	ret->n_tasks = strtoul(rest + 1, &rest, 10);
+	ret->last_pid = strtoul(rest, NULL, 10);
+	return 0;
 }
 
 /* The first two numbers of a line of `status`. The kernel escapes newlines in the name. */
@@ -165,15 +179,20 @@ bool proc_ids_differ(pid_t pid)
 static int search_children(pid_t pid, struct thread_map *children)
 {
 	AUTO_CLOSEDIR DIR *dir = opendir("/proc");
-	struct proc_stat stat = { 0 };
-	int r;
+	pid_t other;
 
 	if (!dir)
 		return -errno;
-	while ((r = proc_next(dir, &stat)) > 0)
-		if (stat.parent == pid && thread_map_add(children, stat.tid) < 0)
-			return -ENOMEM;
-	return r;
+	while ((other = proc_next(dir)) > 0) {
+		struct proc_stat stat = { 0 };
+		int r = proc_stat_read(other, other, &stat);
+
+		if (r == 0 && stat.parent == pid)
+			r = thread_map_add(children, other);
+		if (r < 0 && r != -ESRCH)
+			return r;
+	}
+	return other;
 }
 
 int proc_children(pid_t pid, const struct thread_map *threads, struct thread_map *children)

@@ -46,8 +46,16 @@ int proc_find_thread(pid_t pid, pid_t tid, uint64_t start, struct proc_stat *ret
 /* Whether it has made no exec, and yet is no copy of its present parent: so it is an orphan. */
 bool proc_is_stray_copy(const struct proc_stat *stat);
 
-/* The next process in a listing of /proc: 1, or 0 at the end. */
-int proc_next(DIR *dir, struct proc_stat *ret);
+/* The next pid in a listing of /proc, or 0 at the end. */
+pid_t proc_next(DIR *dir);
+
+/* What changes as tasks come and go. */
+struct proc_turnover {
+	unsigned long n_tasks;
+	unsigned long last_pid;
+};
+
+int proc_turnover_read(struct proc_turnover *ret);
 
 int proc_process_of(pid_t tid, pid_t *ret);
 

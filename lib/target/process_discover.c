@@ -198,10 +198,11 @@ static bool disown(struct process_watch *watch, const struct proc_stat *orphan)
 	return found;
 }
 
-static int found_new(struct process_watch *watch, const struct proc_stat *stat)
+static int found_new(struct process_watch *watch, const struct census_entry *entry)
 {
 	const struct hub_listener *listener = &watch->listener;
-	bool matching = matches(watch, stat);
+	const struct proc_stat *stat = &entry->stat;
+	bool matching = entry->changed && matches(watch, stat);
 	const struct process *ancestor =
 	        matching && disown(watch, stat) ? NULL : find_ancestor(watch, stat);
 	struct process *process;
@@ -221,16 +222,19 @@ static int found_new(struct process_watch *watch, const struct proc_stat *stat)
 	return 0;
 }
 
-int process_discover_found(struct hub_listener *listener, const struct proc_stat *stat)
+int process_discover_found(struct hub_listener *listener, const struct census_entry *entry)
 {
 	struct process_watch *watch = watch_of(listener);
+	const struct proc_stat *stat = &entry->stat;
 	struct process *process = families_find(&watch->families, stat->tid);
 
 	if (process && process->target.id.number != stat->start)
 		process_evict(TAKE_PTR(process));
 	if (!process)
-		return found_new(watch, stat);
+		return found_new(watch, entry);
 	process->in_scan = true;
+	if (!entry->changed)
+		return 0;
 	found_again(process, stat, listener->blind);
 	return stat->zombie ? process_check(process) : 0;
 }

@@ -40,5 +40,5 @@ void process_evict(struct process *process);
 
 /* The hub's callbacks. */
 int process_discover_event(struct hub_listener *listener, struct task_event *event);
-int process_discover_found(struct hub_listener *listener, const struct proc_stat *stat);
+int process_discover_found(struct hub_listener *listener, const struct census_entry *entry);
 int process_discover_scanned(struct hub_listener *listener);

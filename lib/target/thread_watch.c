@@ -8,6 +8,9 @@
 #include "target/hub.h"
 #include "target/watch_kind.h"
 
+/* How often scans review a process's threads, for the names and exits that they cannot see. */
+#define REVIEW_USEC (2 * USEC_PER_SEC)
+
 struct thread {
 	struct target target;
 	/* NULL in a `tid` list. */
@@ -16,6 +19,8 @@ struct thread {
 	/* Whether the id has its start time. */
 	bool identified;
 	bool detached;
+	/* Its user has been told so, even if a thread that execs has taken its tid since. */
+	bool gone;
 	struct thread *prev, *next;
 	struct thread *queue_prev, *queue_next;
 	UT_hash_handle hh;
@@ -26,6 +31,9 @@ struct group {
 	pid_t pid;
 	bool ended;
 	bool had_threads;
+	/* Since the last review. */
+	bool has_run;
+	uint64_t review_due_usec;
 	struct thread *threads;
 	struct group *queue_prev, *queue_next;
 	UT_hash_handle hh;
@@ -113,7 +121,8 @@ static int notice_thread(struct thread_watch *watch, struct group *group, pid_t 
 
 	group->had_threads |= tid != group->pid;
 	if (thread && thread->group == group) {
-		ENQUEUE(watch->to_look_at, thread);
+		if (!thread->reported)
+			ENQUEUE(watch->to_look_at, thread);
 		return 0;
 	}
 	if (thread)
@@ -126,12 +135,17 @@ static int notice_thread(struct thread_watch *watch, struct group *group, pid_t 
 	return 0;
 }
 
+/* Queues a look at the threads that have come or gone, and at the leader, which may be a zombie. */
 static int list_group(struct thread_watch *watch, struct group *group)
 {
 	AUTO_CLEAR(thread_map) threads = { 0 };
 	int r = group->ended ? 0 : thread_map_add_process(&threads, group->pid);
 
 	DEQUEUE(watch->to_list, group);
+	for (struct thread *thread = group->threads; thread; thread = thread->next)
+		if (thread->target.id.tid == group->pid ||
+		    !thread_map_has(&threads, thread->target.id.tid))
+			ENQUEUE(watch->to_look_at, thread);
 	for (size_t i = 0; r == 0 && i < threads.count; i++)
 		r = notice_thread(watch, group, threads.tids[i]);
 	return r == -ESRCH ? 0 : r;
@@ -147,7 +161,8 @@ static int look_at(struct thread_watch *watch, struct thread *thread)
 	DEQUEUE(watch->to_look_at, thread);
 	if (r < 0 && r != -ESRCH)
 		return r;
-	if (r < 0 || stat.zombie || (thread->identified && stat.start != target->id.number)) {
+	if (r < 0 || stat.zombie || thread->gone ||
+	    (thread->identified && stat.start != target->id.number)) {
 		/* The tid may be another thread's by now. */
 		if (r == 0 && !stat.zombie && thread->group)
 			ENQUEUE(watch->to_list, thread->group);
@@ -180,12 +195,6 @@ static void detach_leader(struct thread_watch *watch, pid_t pid)
 static void look_at_threads(struct thread_watch *watch, struct group *group)
 {
 	for (struct thread *thread = group->threads; thread; thread = thread->next)
-		ENQUEUE(watch->to_look_at, thread);
-}
-
-static void look_at_all(struct thread_watch *watch)
-{
-	for (struct thread *thread = watch->by_tid; thread; thread = thread->hh.next)
 		ENQUEUE(watch->to_look_at, thread);
 }
 
@@ -222,13 +231,37 @@ static int on_event(struct hub_listener *listener, struct task_event *event)
 	return 0;
 }
 
+static int on_found(struct hub_listener *listener, const struct census_entry *entry)
+{
+	struct thread_watch *watch = CONTAINER_OF(listener, struct thread_watch, listener);
+	struct group *group = entry->changed ? find_group(watch, entry->stat.tid) : NULL;
+
+	if (!group)
+		return 0;
+	if (entry->execed_with_threads && listener->blind)
+		on_exec(watch, group, group->pid);
+	group->has_run = true;
+	ENQUEUE(watch->to_list, group);
+	return 0;
+}
+
 static int on_scanned(struct hub_listener *listener)
 {
 	struct thread_watch *watch = CONTAINER_OF(listener, struct thread_watch, listener);
+	uint64_t now = boot_usec();
 
-	look_at_all(watch);
-	for (struct group *group = watch->by_pid; group; group = group->hh.next)
-		ENQUEUE(watch->to_list, group);
+	if (!watch->processes)
+		for (struct thread *thread = watch->by_tid; thread; thread = thread->hh.next)
+			ENQUEUE(watch->to_look_at, thread);
+	for (struct group *group = watch->by_pid; group; group = group->hh.next) {
+		if (now < group->review_due_usec)
+			continue;
+		group->review_due_usec = now + REVIEW_USEC;
+		if (TAKE(group->has_run, false))
+			look_at_threads(watch, group);
+		if (group->had_threads || group->ended)
+			ENQUEUE(watch->to_list, group);
+	}
 	return 0;
 }
 
@@ -301,6 +334,7 @@ static bool has_gone(struct watch *base, struct target *target)
 
 	if (proc_find_thread(target->id.pid, target->id.tid, target->id.number, &stat) != -ESRCH)
 		return false;
+	thread->gone = true;
 	ENQUEUE(watch->to_look_at, thread);
 	hub_wake(base->hub);
 	return true;
@@ -428,6 +462,7 @@ int thread_watch_new(const struct watch *base, struct snapshot *saved, struct wa
 	/* Behind the inner watch, so that what it reports is settled in the same round. */
 	watch->listener = (struct hub_listener){
 		.event = on_event,
+		.found = watch->processes ? on_found : NULL,
 		.scanned = on_scanned,
 		.settle = on_settle,
 		.wants_threads = true,

@@ -45,11 +45,19 @@ def wait_fds(d, count):
     wait_for(lambda: d.sets()["s"]["fds"] == count, lambda: f"{count} fds: {d.sets()['s']}")
 
 
-def catch_up(d, workload, name):
-    """Once a later match counts, all that went before is dealt with. Returns what it added."""
+def wait_counted(d, task, key="all"):
+    before = d.total("s", "calls", key) or 0
+    wait_for(lambda: task.getppid(1) or (d.total("s", "calls", key) or 0) > before,
+             f"task {task.tid} to be counted")
+
+
+def catch_up(d, workload, name, tasks):
+    """Waits until the daemon has dealt with all that went before. Returns what that added."""
     before = d.total("s", "calls")
     marker = workload(name=name)
-    wait_for(lambda: marker.getppid(1) or d.total("s", "calls") > before)
+    # By the time a later match counts, all is decided. Some may still be being opened again.
+    for task in marker, *tasks:
+        wait_counted(d, task)
     marker.exit()
     return d.total("s", "calls") - before
 
@@ -85,12 +93,20 @@ def test_workers_count_once(daemon, workload, name, wrapper):
     d = daemon(config(f"process = {name}"), wrapper=wrapper)
     later = master.child()
     tasks = [master, older, later, later.child(), older.child(), master.orphan(), later.thread()]
-    noise = catch_up(d, workload, name)
+    noise = catch_up(d, workload, name, tasks)
     for task in [*tasks, stranger]:
         task.getppid(1000)
     master.run("each", "getppid", 10)
     master.run("brief-children", 20, "getppid", 1)
     assert d.total("s", "calls") == 7050 + noise
+
+
+@pytest.mark.parametrize("key", ["pid", "tid"])
+def test_an_id_listed_twice_counts_once(daemon, workload, key):
+    w = workload()
+    d = daemon(config(f"{key} = {w.pid}, {w.pid}"))
+    w.getppid(11)
+    assert d.total("s", "calls") == 11
 
 
 def test_a_listed_parent_and_child_count_once(daemon, workload):
@@ -140,7 +156,7 @@ def test_an_orphan_that_cannot_be_traced_counts_once(daemon, workload, name):
     d = daemon(config(f"process = {name}"), wrapper=SCANNING)
     with d.frozen():
         orphan = parent.orphan()
-    noise = catch_up(d, workload, name)
+    noise = catch_up(d, workload, name, [parent, orphan])
     orphan.getppid(100)
     parent.getppid(1)
     assert d.total("s", "calls") == 101 + noise
@@ -225,12 +241,10 @@ def test_attaching_under_fork_churn(daemon, workload, name):
     w = workload()
     w.rename(name)
     children = [w.child() for _ in range(30)]
-    wait_for(lambda: d.sets()["s"]["fds"] > 0)
-    # Those that it found too late become targets, one after another.
-    wait_for(lambda: len({d.tick("s") and d.sets()["s"]["fds"] for _ in range(10)}) == 1)
+    noise = catch_up(d, workload, name, [w, *children])
     for child in children:
         child.getppid(10)
-    assert d.total("s", "calls") == 300
+    assert d.total("s", "calls") == 300 + noise
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
@@ -268,7 +282,8 @@ def test_a_setuid_exec(daemon, workload, setuid_workload, wrapper, who, by):
     task = w if who == "target" else w.child()
     task.getppid(1000)
     task.run("exec", setuid_workload)
-    wait_for(lambda: task.getppid(1) or d.total("s", "calls", key) > 1000, "counting to resume")
+    assert d.total("s", "calls", key) >= 1000
+    wait_counted(d, task, key)
     before = d.total("s", "calls", key)
     task.getppid(50)
     w.getppid(5)
@@ -281,19 +296,18 @@ def test_a_plain_exec_loses_nothing(daemon, workload, name, wrapper):
     for task in w.child(), w:
         task.run("exec", workload_path())
         task.getppid(20)
-    noise = catch_up(d, workload, name)
+    noise = catch_up(d, workload, name, [w])
     value = d.value("s", "calls")
     assert value["total"] == 40 + noise and not value.get("estimated")
 
 
-def test_a_thread_that_execs_becomes_the_leader(daemon, workload):
-    w = workload()
-    child = w.child()
+def test_a_thread_that_execs_becomes_the_leader(daemon, workload, wrapper):
+    child = workload().child()
     thread = child.thread()
-    d = daemon(config(f"pid = {child.pid}", "by = thread"))
+    d = daemon(config(f"pid = {child.pid}", "by = thread"), wrapper=wrapper)
     thread.send("exec", workload_path())
     child.wait()
-    wait_for(lambda: child.getppid(1) or d.total("s", "calls", child.pid), "counting to resume")
+    wait_counted(d, child, child.pid)
     wait_for(lambda: keys(d) == {str(child.pid)})
 
 
@@ -366,7 +380,7 @@ def test_heirs_born_while_the_daemon_was_dead(workload, name, wrapper):
         for task in tasks:
             task.getppid(100)
         d.start()
-        noise = catch_up(d, workload, name)
+        noise = catch_up(d, workload, name, tasks)
         for task in tasks:
             task.getppid(1)
         assert d.total("s", "calls") == 505 + noise
@@ -378,7 +392,7 @@ def test_a_reload_adds_events_to_heirs(daemon, workload, name, wrapper):
     older.rename("other")
     d = daemon(config(f"process = {name}"), wrapper=wrapper)
     tasks = [master, master.child(), master.orphan()]
-    noise = catch_up(d, workload, name)
+    noise = catch_up(d, workload, name, tasks)
     d.reload(config(f"process = {name}", "event.writes = syscalls:sys_enter_write"))
     tasks.append(tasks[1].child())
     for task in [*tasks, older]:
@@ -412,7 +426,8 @@ def test_max_rows(daemon, workload, name):
     d = daemon(config(f"process = {name}", "by = process", "max-rows = 3"))
     sample = d.tick("s")
     assert (len(sample["rows"]), sample["omittedRows"]) == (3, 2)
-    assert d.perf_fd_count() <= 4 and "max-rows" in d.sets()["s"]["reason"]
+    assert "max-rows" in d.sets()["s"]["reason"]
+    wait_for(lambda: d.perf_fd_count() <= 4, "an fd for each row, and the tracepoint's anchor")
     for key in list(keys(d))[:2]:
         processes.pop(key).exit()
     wait_for(lambda: keys(d) == set(processes))
@@ -453,7 +468,8 @@ def test_churn_leaves_nothing_behind(daemon, workload, by):
     def churn(count):
         for _ in range(count // 500):
             w.run("each", "brief-children", 50, "sleep", 1000)
-        wait_for(lambda: d.fd_count() == fds and len(d.tick("s")["rows"]) == rows)
+            # Each time, so that no backlog is larger than those of the warm-up could be.
+            wait_for(lambda: len(d.tick("s")["rows"]) == rows and d.fd_count() <= fds)
         return d.rss()
 
     warm = churn(1000)

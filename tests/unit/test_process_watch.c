@@ -1,9 +1,11 @@
 /* Each test runs twice: with the proc connector, and in a network namespace, which has none. */
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "base/file.h"
 #include "support/puppet.h"
 #include "support/recorder.h"
 
@@ -267,11 +269,14 @@ static void test_threads(void **state)
 	puppet_rename(late, "worker");
 	run_until(r, r->renamed == 1);
 	assert_string_equal(recorder_task(r, late->tid)->name, "worker");
-	puppet_exit(leader);
-	assert_true(watch_target_has_gone(r->watch, recorder_task(r, leader->tid)));
+	/* Nothing else in the process runs meanwhile. */
 	puppet_exit(early);
+	run_until(r, r->ended == 1);
+	puppet_exit(leader);
 	run_until(r, r->ended == 2);
 	assert_int_equal(r->count, 2);
+	puppet_exit(late);
+	run_until(r, r->count == 1);
 }
 
 static void test_listed_threads_stand_alone(void **state)
@@ -301,6 +306,53 @@ static void test_a_name_that_makes_no_event(void **state)
 	assert_int_equal(write(fd, name, strlen(name)), strlen(name));
 	run_until(r, recorder_task(r, getpid()));
 	prctl(PR_SET_NAME, "test");
+}
+
+/* Read calls so far, of which a look at a task's `stat` is one. */
+static long count_reads(void)
+{
+	AUTO_FREE char *text = NULL;
+
+	if (file_read_string(&text, "/proc/thread-self/io") < 0)
+		skip_because("needs CONFIG_TASK_IO_ACCOUNTING");
+	return strtol(strstr(text, "syscr:") + strlen("syscr:"), NULL, 10);
+}
+
+static void test_a_scan_reads_only_what_has_run(void **state)
+{
+	struct puppet *sleepers[100];
+	long reads = count_reads(), first_scan;
+	struct recorder *r;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sleepers); i++)
+		sleepers[i] = puppet_new("other", 0);
+	r = watch_name(state, WATCH_THREADS);
+	first_scan = count_reads() - reads;
+	assert_true(first_scan >= (long)ARRAY_SIZE(sleepers));
+
+	/* Whatever else runs on the machine, some scans must leave most of these unread. */
+	for (size_t i = 0, n = 0; n < 3; i++) {
+		assert_true(i < ARRAY_SIZE(sleepers));
+		reads = count_reads();
+		puppet_rename(sleepers[i], name);
+		run_until(r, recorder_task(r, sleepers[i]->tid));
+		n += count_reads() - reads < first_scan - (long)ARRAY_SIZE(sleepers) / 2;
+	}
+}
+
+/* During any exec by another thread, the leader is a zombie for a moment. */
+static void test_a_leader_that_has_gone_ends_though_its_tid_lives_on(void **state)
+{
+	struct puppet *leader = puppet_new(name, 0), *thread = puppet_thread(leader);
+	struct recorder *r = watch_name(state, WATCH_THREADS);
+
+	puppet_exit(leader);
+	assert_true(watch_target_has_gone(r->watch, recorder_task(r, leader->tid)));
+	puppet_exec(thread, leader);
+	run_until(r, r->ended == 2 && r->appeared == 3);
+	run_until(r, strcmp(recorder_task(r, leader->tid)->name, "sleep") == 0);
+	assert_ok(kill(leader->tid, SIGKILL));
+	run_until(r, r->count == 0);
 }
 
 static void test_a_reused_pid(void **state)
@@ -417,6 +469,8 @@ int main(void)
 		TEST(test_threads),
 		TEST(test_listed_threads_stand_alone),
 		TEST(test_a_name_that_makes_no_event),
+		TEST(test_a_scan_reads_only_what_has_run),
+		TEST(test_a_leader_that_has_gone_ends_though_its_tid_lives_on),
 		TEST(test_a_reused_pid),
 		TEST(test_restore),
 		TEST(test_damaged_state),

@@ -21,6 +21,7 @@ enum {
 	THREAD,
 	RENAME,
 	SETSID,
+	EXEC,
 	EXIT
 };
 
@@ -49,6 +50,8 @@ static void *obey(void *argument)
 			prctl(PR_SET_NAME, self->name);
 		} else if (self->command == SETSID) {
 			setsid();
+		} else if (self->command == EXEC) {
+			execlp("sleep", "sleep", "infinity", NULL);
 		}
 	} while (self->command != EXIT);
 	syscall(SYS_exit, 0);
@@ -74,7 +77,7 @@ static void ask(struct puppet *puppet, int command)
 {
 	puppet->command = command;
 	sem_post(&puppet->asked);
-	if (command != EXIT)
+	if (command != EXIT && command != EXEC)
 		sem_wait(&puppet->done);
 }
 
@@ -123,6 +126,16 @@ void puppet_rename(struct puppet *puppet, const char *name)
 void puppet_setsid(struct puppet *puppet)
 {
 	ask(puppet, SETSID);
+}
+
+void puppet_exec(struct puppet *thread, struct puppet *leader)
+{
+	struct proc_stat stat;
+
+	thread->ended = leader->ended = true;
+	ask(thread, EXEC);
+	while (proc_stat_read(leader->tid, leader->tid, &stat) < 0 || stat.forked)
+		usleep(500);
 }
 
 void puppet_exit(struct puppet *puppet)

@@ -22,6 +22,9 @@ struct puppet *puppet_thread(struct puppet *parent);
 void puppet_rename(struct puppet *puppet, const char *name);
 void puppet_setsid(struct puppet *puppet);
 
+/* The thread runs a program that sleeps until it is killed, and takes over its leader's tid. */
+void puppet_exec(struct puppet *thread, struct puppet *leader);
+
 /* Ends that one thread. A child of the test is reaped if that was its last. */
 void puppet_exit(struct puppet *puppet);
 
