@@ -216,7 +216,7 @@ void alerts_free(struct alerts *alerts)
 	free(alerts);
 }
 
-void alerts_save(const struct alerts *alerts, struct buffer *out)
+HOT void alerts_save(const struct alerts *alerts, struct buffer *out)
 {
 	size_t n_rules = alerts->rows ? alerts->n_rules : 0, section;
 

@@ -208,7 +208,7 @@ int history_add(struct history *history, const struct sample *sample)
 	return 0;
 }
 
-void history_save(const struct history *history, struct buffer *out)
+HOT void history_save(const struct history *history, struct buffer *out)
 {
 	size_t section = snapshot_begin_section(out);
 

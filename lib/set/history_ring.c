@@ -72,7 +72,7 @@ void history_ring_free(struct history_ring *ring)
 	free(ring);
 }
 
-void history_ring_save(const struct history_ring *ring, struct buffer *out)
+HOT void history_ring_save(const struct history_ring *ring, struct buffer *out)
 {
 	snapshot_put(out, ring->token);
 	snapshot_put(out, ring->first_block);
