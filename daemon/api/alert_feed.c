@@ -1,5 +1,9 @@
 #include "api/alert_feed.h"
 
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+
 #include "api/methods.h"
 #include "varlink/outbox.h"
 
@@ -15,32 +19,53 @@ struct watcher {
 struct alert_feed {
 	struct watcher *watchers;
 	struct event *flush;
-	/* With n_changes above 0, NULL means that memory ran out. */
-	json_t *changes;
+	/* A reply that is begun, if n_changes is above 0. */
+	struct buffer changes;
 	size_t n_changes;
 };
 
-/* json_real() of NAN is NULL, which leaves the value out. */
+/* As one tree of jansson's, the alerts of a storm would hold the loop for several ticks' time. */
+static void begin_reply(struct buffer *reply)
+{
+	varlink_reply_begin(reply);
+	buffer_add_string(reply, "{\"alerts\":[");
+}
+
+static void add_text(struct buffer *reply, const char *before, const char *text)
+{
+	buffer_add_string(reply, before);
+	varlink_reply_add(reply, api_json_text(text));
+}
+
 static void append_alert(void *userdata, const struct alert *alert)
 {
-	json_t **array = userdata;
+	struct buffer *reply = userdata;
 
-	*array = api_json_append(*array, json_pack("{s:o,s:o,s:o,s:b,s:o*,s:I}", "set",
-	                                           api_json_text(alert->set), "name",
-	                                           api_json_text(alert->rule->name), "key",
-	                                           api_json_text(alert->key), "firing",
-	                                           alert->firing, "value", json_real(alert->value),
-	                                           "timeUsec", (json_int_t)alert->time_usec));
+	if (reply->failed)
+		return;
+	add_text(reply,
+	         reply->data[reply->size - 1] == '[' ? "{\"set\":" : ",{\"set\":", alert->set);
+	add_text(reply, ",\"name\":", alert->rule->name);
+	add_text(reply, ",\"key\":", alert->key);
+	buffer_add_string(reply, alert->firing ? ",\"firing\":true" : ",\"firing\":false");
+	if (isfinite(alert->value))
+		buffer_printf(reply, ",\"value\":%.*g", DBL_DIG, alert->value);
+	buffer_printf(reply, ",\"timeUsec\":%" PRIu64 "}", alert->time_usec);
+}
+
+static void end_reply(struct buffer *reply)
+{
+	buffer_add_string(reply, "]}");
 }
 
 void alert_feed_flush(struct alert_feed *feed)
 {
-	AUTO_CLEAR(buffer) reply = { 0 };
+	AUTO_CLEAR(buffer) reply = TAKE(feed->changes, (struct buffer){ 0 });
 	const struct watcher *watcher;
 
 	if (TAKE(feed->n_changes, 0) == 0)
 		return;
-	varlink_reply_encode(&reply, json_pack("{s:o}", "alerts", TAKE_PTR(feed->changes)));
+	end_reply(&reply);
 	/* A watcher that missed a change would be wrong for good. Calling again puts it right. */
 	DL_FOREACH (feed->watchers, watcher) {
 		if (varlink_call_has_room(watcher->call))
@@ -55,7 +80,7 @@ void alert_feed_add(struct alert_feed *feed, const struct alert *alert)
 	if (!feed->watchers)
 		return;
 	if (feed->n_changes++ == 0) {
-		feed->changes = json_array();
+		begin_reply(&feed->changes);
 		event_active(feed->flush, 0, 0);
 	}
 	append_alert(&feed->changes, alert);
@@ -81,7 +106,7 @@ void method_alerts(struct varlink_call *call, void *userdata)
 	static const struct varlink_call_ops ops = { .release = release_watcher };
 	const struct api *api = userdata;
 	struct watcher *watcher = malloc(sizeof(*watcher));
-	json_t *firing;
+	AUTO_CLEAR(buffer) firing = { 0 };
 
 	if (!watcher) {
 		varlink_call_abort(call);
@@ -93,11 +118,12 @@ void method_alerts(struct varlink_call *call, void *userdata)
 	DL_APPEND(api->alerts->watchers, watcher);
 	varlink_call_hold(call, &ops, watcher);
 
-	firing = json_array();
+	begin_reply(&firing);
 	for (size_t i = 0; i < manager_n_sets(api->manager); i++)
 		alerts_for_each_firing(set_alerts(manager_set_at(api->manager, i)), append_alert,
 		                       &firing);
-	varlink_call_reply(call, json_pack("{s:o}", "alerts", firing), true);
+	end_reply(&firing);
+	varlink_call_send(call, &firing, true);
 }
 
 int alert_feed_new(struct event_base *base, struct alert_feed **ret)
@@ -118,6 +144,6 @@ void alert_feed_free(struct alert_feed *feed)
 	if (!feed)
 		return;
 	event_free(feed->flush);
-	json_decref(feed->changes);
+	buffer_clear(&feed->changes);
 	free(feed);
 }

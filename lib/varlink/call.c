@@ -70,17 +70,17 @@ HOT void varlink_reply_begin(struct buffer *reply)
 	buffer_add_string(reply, "{\"parameters\":");
 }
 
-void varlink_reply_encode(struct buffer *reply, json_t *parameters)
+void varlink_reply_add(struct buffer *reply, json_t *value)
 {
-	varlink_reply_begin(reply);
-	if (json_dump_callback(parameters, add_text, reply, JSON_COMPACT) < 0)
+	if (json_dump_callback(value, add_text, reply, JSON_COMPACT | JSON_ENCODE_ANY) < 0)
 		reply->failed = true;
-	json_decref(parameters);
+	json_decref(value);
 }
 
 void varlink_error_encode(struct buffer *message, const char *error, json_t *parameters)
 {
-	varlink_reply_encode(message, parameters);
+	varlink_reply_begin(message);
+	varlink_reply_add(message, parameters);
 	buffer_printf(message, ",\"error\":\"%s\"}%c", error, '\0');
 }
 
@@ -140,7 +140,8 @@ void varlink_call_reply(struct varlink_call *call, json_t *parameters, bool cont
 {
 	AUTO_CLEAR(buffer) reply = { 0 };
 
-	varlink_reply_encode(&reply, parameters);
+	varlink_reply_begin(&reply);
+	varlink_reply_add(&reply, parameters);
 	varlink_call_send(call, &reply, continues);
 }
 

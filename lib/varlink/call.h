@@ -64,5 +64,6 @@ void varlink_call_abort(struct varlink_call *call);
  * it to each. Sending leaves the buffer as it was.
  */
 void varlink_reply_begin(struct buffer *reply);
-void varlink_reply_encode(struct buffer *reply, json_t *parameters);
+/* Takes the value. NULL fails the buffer. */
+void varlink_reply_add(struct buffer *reply, json_t *value);
 void varlink_call_send(struct varlink_call *call, struct buffer *reply, bool continues);
