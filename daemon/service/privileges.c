@@ -134,6 +134,12 @@ static enum urgency bpf_urgency(const struct set_config *set)
 	return scope_is_cgroups(set->scope) || set->by == BY_CGROUP ? WANTED : UNNEEDED;
 }
 
+static void add_file_needs(struct needs *needs, struct origin origin)
+{
+	if (is_unreadable(origin.file))
+		need(needs, CAP_DAC_READ_SEARCH, WANTED, origin, "to read this file again");
+}
+
 static void add_set_needs(struct needs *needs, const struct set_config *set)
 {
 	for (size_t i = 0; i < set->events.count; i++)
@@ -145,8 +151,7 @@ static void add_set_needs(struct needs *needs, const struct set_config *set)
 	if (scope_is_cgroups(set->scope) || set->by == BY_CGROUP)
 		need(needs, CAP_DAC_READ_SEARCH, WANTED, set->origin,
 		     "to see into private cgroups");
-	if (is_unreadable(set->origin.file))
-		need(needs, CAP_DAC_READ_SEARCH, WANTED, set->origin, "to read this file again");
+	add_file_needs(needs, set->origin);
 }
 
 static bool port_is_privileged(const char *address)
@@ -170,6 +175,7 @@ static struct needs find_needs(const struct config *config)
 		     "to count at this perf_event_paranoid level");
 	for (size_t i = 0; i < config->n_sets; i++)
 		add_set_needs(&needs, config->sets[i]);
+	add_file_needs(&needs, config->prometheus_origin);
 	if (config->prometheus && port_is_privileged(config->prometheus))
 		need(&needs, CAP_NET_BIND_SERVICE, REQUIRED, config->prometheus_origin,
 		     "to listen on this port");

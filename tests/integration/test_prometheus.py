@@ -11,7 +11,8 @@ import urllib.parse
 
 import pytest
 
-from harness import GETPPID, SOURCE, TIMEOUT, VarlinkError, wait_for
+from harness import GETPPID, NOBODY, SOURCE, TIMEOUT, VarlinkError, wait_for
+from harness.capabilities import granting
 from harness.prometheus import connect, free_port, scrape
 from harness.streams import assert_log_is_limited
 
@@ -229,6 +230,16 @@ def test_reload_moves_the_endpoint_or_changes_nothing(daemon, port):
     assert scrape(other).labels(TOTAL)
     d.reload(plain(other).split("\n", 2)[2])
     assert not listens(other)
+
+
+@pytest.mark.root
+def test_a_private_file_with_only_the_address_can_be_read_again(daemon, port):
+    d = daemon(f"[daemon]\nprometheus = 127.0.0.1:{port}\n", start=False,
+               wrapper=granting(NOBODY, ("PERFMON", "DAC_READ_SEARCH")))
+    d.directory.chmod(0o777)
+    d.config.chmod(0o600)
+    d.start()
+    assert d.reload() == {"added": [], "changed": [], "removed": []}
 
 
 def test_a_taken_port_stops_the_start(daemon):
