@@ -35,7 +35,7 @@ static void wait_for_client(struct varlink_connection *connection)
 		varlink_connection_close(connection);
 }
 
-void varlink_connection_update(struct varlink_connection *connection)
+HOT void varlink_connection_update(struct varlink_connection *connection)
 {
 	const struct varlink_call *call = &connection->call;
 	bool queued = varlink_outbox_queued(&connection->outbox) > 0;
@@ -57,7 +57,7 @@ void varlink_connection_update(struct varlink_connection *connection)
 	}
 }
 
-static void check_output(struct varlink_connection *connection, int result)
+static HOT void check_output(struct varlink_connection *connection, int result)
 {
 	if (result == -EPIPE || result == -ECONNRESET)
 		hang_up(connection);
@@ -65,7 +65,8 @@ static void check_output(struct varlink_connection *connection, int result)
 		varlink_connection_close(connection);
 }
 
-void varlink_connection_send(struct varlink_connection *connection, const char *data, size_t size)
+HOT void varlink_connection_send(struct varlink_connection *connection, const char *data,
+                                 size_t size)
 {
 	check_output(connection, varlink_outbox_send(&connection->outbox, data, size));
 	varlink_connection_update(connection);
