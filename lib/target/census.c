@@ -7,7 +7,7 @@
 /* More pids than a machine hands out in a clock tick, and fewer than it has. */
 #define PID_LEAP 16384
 
-/* /proc is listed this often in any case, as a container may be shown a made-up turnover. */
+/* /proc is listed this often in any case: a pid can be chosen, and the last one be made up. */
 #define LISTING_USEC USEC_PER_SEC
 
 void census_clear(struct census *census)
@@ -23,20 +23,21 @@ void census_clear(struct census *census)
 
 void census_begin(struct census *census)
 {
-	struct proc_turnover now = { 0 };
-
 	census->to_check = census->processes;
-	census->must_list = proc_turnover_read(&now) < 0 ||
-	                    now.last_pid != census->turnover.last_pid ||
-	                    now.n_tasks != census->turnover.n_tasks ||
-	                    boot_usec() - census->listed_usec >= LISTING_USEC;
-	census->turnover = now;
+	census->last_pid = proc_last_pid();
+	/* A pid is given out before its process can be seen, so each is tried for a while. */
+	census->tried_pid = census->settled_pid;
+	census->must_list =
+	        census->last_pid == 0 || census->last_pid < census->listed_pid ||
+	        census->last_pid < census->settled_pid ||
+	        census->last_pid - census->settled_pid > (pid_t)HASH_COUNT(census->by_pid) ||
+	        boot_usec() - census->listed_usec >= LISTING_USEC;
 }
 
 /* Call it before reading the `stat`, so that whatever that misses shows in the next reading. */
 static bool has_run(struct census_entry *entry)
 {
-	struct timespec before = entry->cpu_time;
+	const struct timespec before = entry->cpu_time;
 
 	return !entry->clock || clock_gettime(entry->clock, &entry->cpu_time) < 0 ||
 	       entry->cpu_time.tv_nsec != before.tv_nsec || entry->cpu_time.tv_sec != before.tv_sec;
@@ -66,15 +67,12 @@ static int check_next(struct census *census)
 	r = proc_stat_read(old->tid, old->tid, &now);
 	if (r < 0 && r != -ESRCH)
 		return r;
-	/* An exit can hide a birth with a chosen pid, or one that was under way, in the turnover.
-	 */
 	if (r == 0 && now.start == old->start) {
-		census->must_list |= now.threads != old->threads;
 		entry->execed_with_threads = old->threads > 1 && shows_exec(old, &now);
 		entry->stat = now;
 		return 0;
 	}
-	census->must_list = true;
+	census->must_list |= r == 0;
 	DL_DELETE(census->processes, entry);
 	HASH_DEL(census->by_pid, entry);
 	free(entry);
@@ -84,17 +82,19 @@ static int check_next(struct census *census)
 static int add_if_new(struct census *census, pid_t pid)
 {
 	struct census_entry *entry;
+	clockid_t clock = 0;
 	int r;
 
 	HASH_FIND(hh, census->by_pid, &pid, sizeof(pid), entry);
-	if (entry)
+	/* Only a process has such a clock; a thread has none. */
+	if (entry || clock_getcpuclockid(pid, &clock) == ESRCH)
 		return 0;
 	entry = calloc(1, sizeof(*entry));
 	if (!entry)
 		return -ENOMEM;
 	entry->changed = true;
-	if (clock_getcpuclockid(pid, &entry->clock) == 0)
-		has_run(entry);
+	entry->clock = clock;
+	has_run(entry);
 	r = proc_stat_read(pid, pid, &entry->stat);
 	if (r == 0)
 		HASH_ADD(hh, census->by_pid, stat.tid, sizeof(pid), entry);
@@ -126,21 +126,29 @@ static int list_next(struct census *census)
 	if (pid != 0)
 		return pid < 0 ? pid : add_if_new(census, pid);
 	closedir(TAKE_PTR(census->dir));
-	DL_SORT(census->newcomers, compare_births);
-	DL_CONCAT(census->processes, census->newcomers);
-	census->newcomers = NULL;
 	census->must_list = false;
+	census->tried_pid = census->last_pid;
+	census->settled_pid = TAKE(census->listed_pid, census->last_pid);
 	census->listed_usec = boot_usec();
 	return 0;
 }
 
 int census_read(struct census *census, struct slice slice)
 {
-	while (census->to_check || census->must_list) {
-		int r = census->to_check ? check_next(census) : list_next(census);
+	while (census->to_check || census->must_list || census->tried_pid < census->last_pid) {
+		int r;
 
+		if (census->to_check)
+			r = check_next(census);
+		else if (census->must_list)
+			r = list_next(census);
+		else
+			r = add_if_new(census, ++census->tried_pid);
 		if (r < 0 || slice_is_over(slice))
 			return r;
 	}
+	DL_SORT(census->newcomers, compare_births);
+	DL_CONCAT(census->processes, census->newcomers);
+	census->newcomers = NULL;
 	return 1;
 }

@@ -3,7 +3,7 @@
  *
  * A process cannot exec, rename itself, make a thread or exit without running. Anyone may read its
  * CPU clock, at a small part of the cost of its `stat`, so only those that have run are read again.
- * /proc itself is listed only if a task has come or gone.
+ * New ones are looked for among the latest pids, and seldom by listing /proc.
  */
 #pragma once
 
@@ -33,14 +33,15 @@ struct census {
 	struct census_entry *processes;
 	struct census_entry *by_pid;
 
-	/* A scan goes over the known processes, and then lists /proc for the others. */
+	/* A scan checks the known processes, and then tries recent pids or lists /proc. */
 	struct census_entry *to_check;
+	pid_t tried_pid, last_pid;
 	bool must_list;
 	DIR *dir;
 	struct census_entry *newcomers;
 
-	/* As of the last listing. */
-	struct proc_turnover turnover;
+	/* last_pid as of the latest listing, and of the one before it. */
+	pid_t listed_pid, settled_pid;
 	uint64_t listed_usec;
 };
 

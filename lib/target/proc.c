@@ -127,18 +127,14 @@ pid_t proc_next(DIR *dir)
 	}
 }
 
-int proc_turnover_read(struct proc_turnover *ret)
+pid_t proc_last_pid(void)
 {
 	/* As in "0.20 0.18 0.12 1/80 11206". */
-	char text[128], *rest = NULL;
+	char text[128], *last = NULL;
 
 	if (read_path("/proc/loadavg", text, sizeof(text)) > 0)
-		rest = strchr(text, '/');
-	if (!rest)
-		return -ENODATA;
-	ret->n_tasks = strtoul(rest + 1, &rest, 10);
-	ret->last_pid = strtoul(rest, NULL, 10);
-	return 0;
+		last = strrchr(text, ' ');
+	return last ? (pid_t)strtol(last, NULL, 10) : 0;
 }
 
 /* The first two numbers of a line of `status`. The kernel escapes newlines in the name. */

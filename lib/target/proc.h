@@ -49,13 +49,8 @@ bool proc_is_stray_copy(const struct proc_stat *stat);
 /* The next pid in a listing of /proc, or 0 at the end. */
 pid_t proc_next(DIR *dir);
 
-/* What changes as tasks come and go. */
-struct proc_turnover {
-	unsigned long n_tasks;
-	unsigned long last_pid;
-};
-
-int proc_turnover_read(struct proc_turnover *ret);
+/* The id that was last given to a task, or 0 if that cannot be told. */
+pid_t proc_last_pid(void);
 
 int proc_process_of(pid_t tid, pid_t *ret);
 
