@@ -314,10 +314,8 @@ static void cgroup_watch_free(struct watch *base)
 {
 	struct cgroup_watch *watch = (struct cgroup_watch *)base;
 
-	poller_remove(&watch->inotify);
 	/* Closing it waits for a grace period. */
-	if (watch->inotify.fd >= 0)
-		poller_close_later(hub_poller(base->hub), watch->inotify.fd);
+	poller_item_close_later(hub_poller(base->hub), &watch->inotify);
 	if (watch->work)
 		event_free(watch->work);
 	if (watch->poll)

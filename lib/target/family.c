@@ -171,7 +171,7 @@ int families_list_heirs(const struct families *families, const struct process *h
 	               ?: add_all(&roster->strangers, &head->uncovered);
 }
 
-static void save_map(const struct thread_map *map, struct buffer *out)
+static HOT void save_map(const struct thread_map *map, struct buffer *out)
 {
 	snapshot_put(out, map->count);
 	for (size_t i = 0; i < map->count; i++)
@@ -193,23 +193,15 @@ enum record {
 	RECORD_COUNT,
 };
 
-static void save_process(const struct process *process, struct buffer *out)
+static HOT void save_process(const struct process *process, struct buffer *out)
 {
-	snapshot_put(out, process->head == process ? RECORD_HEAD : RECORD_MEMBER);
-	snapshot_put(out, (uint64_t)process->target.id.pid);
-	snapshot_put(out, process->target.id.number);
-	snapshot_put(out, process->stack);
-	snapshot_put(out, (uint32_t)process->session);
+	SNAPSHOT_PUT(out, process->head == process ? RECORD_HEAD : RECORD_MEMBER,
+	             process->target.id.pid, process->target.id.number, process->stack,
+	             (uint32_t)process->session);
 	snapshot_put_string(out, process->target.name);
-	snapshot_put(out, process->in_table);
-	snapshot_put(out, process->since_usec);
-	snapshot_put(out, process->seen_usec);
-	snapshot_put(out, (uint64_t)process->origin);
-	snapshot_put(out, process->origin_usec);
-	snapshot_put(out, process->state);
-	snapshot_put(out, process->listed_usec);
-	snapshot_put(out, process->detached);
-	snapshot_put(out, process->elders_usec);
+	SNAPSHOT_PUT(out, process->in_table, process->since_usec, process->seen_usec,
+	             process->origin, process->origin_usec, process->state, process->listed_usec,
+	             process->detached, process->elders_usec);
 	save_map(&process->elders, out);
 	save_map(&process->uncovered, out);
 }
@@ -244,7 +236,7 @@ static int load_process(struct families *families, struct snapshot *in, struct p
 	return load_map(&process->elders, in) ?: load_map(&process->uncovered, in);
 }
 
-void families_save(const struct families *families, struct buffer *out)
+HOT void families_save(const struct families *families, struct buffer *out)
 {
 	for (const struct process *head = families->heads; head; head = head->next) {
 		save_process(head, out);

@@ -309,7 +309,7 @@ static const char *note(const struct watch *base)
 	return hub_note(base->hub);
 }
 
-static void save(const struct watch *base, struct buffer *out)
+static HOT void save(const struct watch *base, struct buffer *out)
 {
 	const struct process_watch *watch = (const struct process_watch *)base;
 

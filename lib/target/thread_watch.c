@@ -347,7 +347,7 @@ static const char *note(const struct watch *base)
 	return hub_note(base->hub);
 }
 
-static void save(const struct watch *base, struct buffer *out)
+static HOT void save(const struct watch *base, struct buffer *out)
 {
 	const struct thread_watch *watch = (const struct thread_watch *)base;
 
@@ -356,11 +356,9 @@ static void save(const struct watch *base, struct buffer *out)
 		return;
 	}
 	snapshot_put(out, HASH_COUNT(watch->by_tid));
-	for (const struct thread *thread = watch->by_tid; thread; thread = thread->hh.next) {
-		snapshot_put(out, (uint64_t)thread->target.id.pid);
-		snapshot_put(out, (uint64_t)thread->target.id.tid);
-		snapshot_put(out, thread->target.id.number);
-	}
+	for (const struct thread *thread = watch->by_tid; thread; thread = thread->hh.next)
+		SNAPSHOT_PUT(out, thread->target.id.pid, thread->target.id.tid,
+		             thread->target.id.number);
 }
 
 static int add_known(struct thread_watch *watch, pid_t pid, pid_t tid, uint64_t start,

@@ -24,7 +24,7 @@ void watch_free(struct watch *watch)
 		watch->kind->free(watch);
 }
 
-void watch_save(const struct watch *watch, struct buffer *out)
+HOT void watch_save(const struct watch *watch, struct buffer *out)
 {
 	if (watch->kind->save)
 		watch->kind->save(watch, out);

@@ -112,7 +112,7 @@ static void collect_timed(const struct accounts *accounts, struct account *accou
 		*mark = owed;
 }
 
-void account_collect(struct accounts *accounts, struct account *account, bool commit)
+HOT void account_collect(struct accounts *accounts, struct account *account, bool commit)
 {
 	const struct ledger *ledger = accounts->ledger;
 	const struct place *places = accounts->wiring->places,
@@ -140,15 +140,14 @@ void account_collect(struct accounts *accounts, struct account *account, bool co
 	}
 }
 
-static void retire(struct accounts *accounts, const struct account *account)
+int accounts_retire(struct accounts *accounts, struct slot_ref slot)
 {
-	/* Out of memory, only the safety against a kill is lost. */
-	if (ARRAY_RESERVE(accounts->retired, accounts->retired_capacity, accounts->n_retired + 1) <
-	    0)
-		ledger_release(accounts->ledger, account->slot);
-	else
-		accounts->retired[accounts->n_retired++] =
-		        (struct slot_ref){ .slot = account->slot, .key = account->key };
+	int r = ARRAY_RESERVE(accounts->retired, accounts->retired_capacity,
+	                      accounts->n_retired + 1);
+
+	if (r == 0)
+		accounts->retired[accounts->n_retired++] = slot;
+	return r;
 }
 
 void account_close(struct accounts *accounts, struct account *account)
@@ -157,7 +156,9 @@ void account_close(struct accounts *accounts, struct account *account)
 		if (ledger_header(accounts->ledger, account->slot)->state != LEDGER_ROW_DROPPED)
 			ledger_drop(accounts->ledger, account->slot);
 		account_collect(accounts, account, true);
-		retire(accounts, account);
+		/* Out of memory, only the safety against a kill is lost. */
+		if (accounts_retire(accounts, (struct slot_ref){ account->slot, account->key }) < 0)
+			ledger_release(accounts->ledger, account->slot);
 	}
 	if (account->row && accounts_hold_rows(accounts))
 		rows_release(&accounts->engine->rows, account->row);

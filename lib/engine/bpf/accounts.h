@@ -76,6 +76,9 @@ struct account *accounts_first_excess(const struct accounts *accounts);
 /* Gives a word to each event that lacks one, and then sets *changed. -ENOSPC for want of planes. */
 int accounts_place(struct accounts *accounts, bool *changed);
 
+/* Keeps a dropped slot until the state has been saved without it. */
+int accounts_retire(struct accounts *accounts, struct slot_ref slot);
+
 /* Releases some of the spent slots, and returns whether there are more. */
 bool accounts_release(struct accounts *accounts);
 

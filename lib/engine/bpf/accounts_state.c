@@ -1,29 +1,24 @@
 /* Saving the accounts, and squaring what was saved with what the ledger holds by now. */
 #include "engine/bpf/accounts.h"
 
-#include <sys/param.h>
-
-#include "base/array.h"
-
 /* An account whose row has gone is as good as closed. */
 static bool is_open(const struct account *account)
 {
 	return account->slot >= 0 && !(account->row && account->row->gone);
 }
 
-static void save_account(const struct accounts *accounts, const struct account *account,
-                         struct buffer *out)
+static HOT void save_account(const struct accounts *accounts, const struct account *account,
+                             struct buffer *out)
 {
 	bool holds = account->row && accounts_hold_rows(accounts);
 
-	snapshot_put(out, account->key);
-	snapshot_put(out, account->slot);
+	SNAPSHOT_PUT(out, account->key, account->slot);
 	snapshot_put_string(out, holds ? account->row->key : NULL);
 	buffer_add(out, account->marks, accounts->wiring->n_marks * sizeof(*account->marks));
 }
 
 /* Both lists end with a key of 0. */
-void accounts_save(const struct accounts *accounts, struct buffer *out)
+HOT void accounts_save(const struct accounts *accounts, struct buffer *out)
 {
 	const struct wiring *wiring = accounts->wiring;
 	const struct account *account;
@@ -38,10 +33,8 @@ void accounts_save(const struct accounts *accounts, struct buffer *out)
 			save_account(accounts, account, out);
 	snapshot_put(out, 0);
 
-	for (size_t i = 0; i < accounts->n_retired; i++) {
-		snapshot_put(out, accounts->retired[i].key);
-		snapshot_put(out, accounts->retired[i].slot);
-	}
+	for (size_t i = 0; i < accounts->n_retired; i++)
+		SNAPSHOT_PUT(out, accounts->retired[i].key, accounts->retired[i].slot);
 	snapshot_put(out, 0);
 }
 
@@ -135,11 +128,7 @@ static int load_retired(struct accounts *accounts, struct snapshot *in, uint64_t
 
 	if (state_of(accounts->ledger, slot, key) != LEDGER_ROW_DROPPED)
 		return 0;
-	if (ARRAY_RESERVE(accounts->retired, accounts->retired_capacity, accounts->n_retired + 1) <
-	    0)
-		return -ENOMEM;
-	accounts->retired[accounts->n_retired++] = (struct slot_ref){ .slot = slot, .key = key };
-	return 0;
+	return accounts_retire(accounts, (struct slot_ref){ .slot = slot, .key = key });
 }
 
 int accounts_load(struct accounts *accounts, struct restore *restore)

@@ -116,7 +116,7 @@ static void bpf_destroy(struct engine *engine)
 	free(bpf);
 }
 
-static void bpf_collect(struct engine *engine, bool commit)
+static HOT void bpf_collect(struct engine *engine, bool commit)
 {
 	struct bpf_engine *bpf = engine->data;
 
@@ -148,7 +148,7 @@ static void bpf_start(struct engine *engine)
 	upkeep_request(bpf);
 }
 
-static void bpf_ticked(struct engine *engine)
+static HOT void bpf_ticked(struct engine *engine)
 {
 	struct bpf_engine *bpf = engine->data;
 
@@ -167,7 +167,7 @@ static void bpf_source_changed(struct source *source)
 	upkeep_request(bpf);
 }
 
-static void bpf_save(const struct engine *engine, struct buffer *out)
+static HOT void bpf_save(const struct engine *engine, struct buffer *out)
 {
 	const struct bpf_engine *bpf = engine->data;
 

@@ -232,7 +232,7 @@ void cgroups_sweep(struct bpf_engine *bpf)
 				                   .key = ledger_header(ledger, slot)->key };
 }
 
-void cgroups_collect(struct bpf_engine *bpf, bool commit)
+HOT void cgroups_collect(struct bpf_engine *bpf, bool commit)
 {
 	for (struct account *account = bpf->accounts.table; account; account = account->hh.next)
 		if (account->row)

@@ -12,7 +12,7 @@ static void flush_cpu(const struct ledger *ledger, size_t cpu)
 	bpf_prog_test_run_opts(ledger->fds[PROGRAM_FLUSH], &options);
 }
 
-void ledger_flush(struct ledger *ledger)
+HOT void ledger_flush(struct ledger *ledger)
 {
 	for (size_t cpu = 0; cpu < ledger->n_cpus; cpu++)
 		if (__atomic_load_n(&ledger->cpus[cpu].owing, __ATOMIC_ACQUIRE))

@@ -210,7 +210,7 @@ static void on_upkeep(UNUSED evutil_socket_t fd, UNUSED short what, void *userda
 		bpf->trouble.message[0] = '\0';
 }
 
-void upkeep_ticked(struct bpf_engine *bpf)
+HOT void upkeep_ticked(struct bpf_engine *bpf)
 {
 	struct accounts *accounts = &bpf->accounts;
 

@@ -179,7 +179,7 @@ int wiring_plug(struct wiring *wiring, struct ledger *ledger, const struct sourc
 	return reorder;
 }
 
-bool wiring_lacks_times(const struct wiring *wiring, const struct ledger *ledger)
+HOT bool wiring_lacks_times(const struct wiring *wiring, const struct ledger *ledger)
 {
 	for (size_t i = 0; !ledger->control->options.has_times && i < wiring->n_places; i++)
 		if (wiring->places[i].kind == LEDGER_WORD_TIMED)
@@ -199,8 +199,8 @@ static void check_group(struct wiring *wiring, const struct source *source, stru
 		group->interrupted = source_group_is_resting(source, group);
 }
 
-void wiring_check(struct wiring *wiring, const struct ledger *ledger, struct source *source,
-                  bool commit)
+HOT void wiring_check(struct wiring *wiring, const struct ledger *ledger, struct source *source,
+                      bool commit)
 {
 	const struct evlist *evlist;
 	struct evgroup *group;
