@@ -6,6 +6,7 @@ import os
 import pytest
 
 from harness import SOURCE, Cgroup, Daemon, Workload, machine
+from harness.fdstore import Service
 
 REQUIREMENTS = {
     "root": machine.lacks_root,
@@ -60,6 +61,18 @@ def daemon():
     def start(*arguments, **options):
         started = stack.enter_context(Daemon(*arguments, **options))
         stack.callback(show_log, started)
+        return started
+
+    with contextlib.ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def service():
+    """Like `daemon`, for a harness.fdstore.Service."""
+    def start(*arguments, **options):
+        started = stack.enter_context(Service(*arguments, **options))
+        stack.callback(lambda: print(started.log(), end=""))
         return started
 
     with contextlib.ExitStack() as stack:

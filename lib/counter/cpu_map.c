@@ -104,13 +104,6 @@ HOT int cpu_map_index(const struct cpu_map *map, int cpu)
 	return found ? (int)(found - map->cpus) : -ENOENT;
 }
 
-bool cpu_map_equal(const struct cpu_map *a, const struct cpu_map *b)
-{
-	if (!a || !b)
-		return a == b;
-	return a->count == b->count && memcmp(a->cpus, b->cpus, a->count * sizeof(int)) == 0;
-}
-
 void cpu_map_format(const struct cpu_map *map, struct buffer *out)
 {
 	for (size_t first = 0, last; first < map->count; first = last + 1) {

@@ -38,8 +38,5 @@ static inline bool cpu_map_has(const struct cpu_map *map, int cpu)
 	return cpu_map_index(map, cpu) >= 0;
 }
 
-/* Either may be NULL. */
-bool cpu_map_equal(const struct cpu_map *a, const struct cpu_map *b);
-
 /* Appends the form that cpu_map_parse() reads. */
 void cpu_map_format(const struct cpu_map *map, struct buffer *out);

@@ -192,6 +192,7 @@ void engine_start(struct engine *engine, bool enabled, bool paused)
 	DL_APPEND(engine->host->engines, engine);
 	DL_FOREACH (engine->sources, source)
 		source_start(source);
+	engine_catch_up_with_cpus(engine);
 	ENGINE_CALL(engine, start, engine);
 	engine_set_state(engine, enabled, paused);
 	if (engine->uprobes)
@@ -219,6 +220,7 @@ void engine_free(struct engine *engine)
 	plan_clear(&engine->plan);
 	buffer_clear(&engine->scratch);
 	set_config_unref(engine->config);
+	cpu_map_free(engine->changed_cpus);
 	free(engine->cpu_rows);
 	free(engine);
 }

@@ -101,6 +101,8 @@ struct engine {
 	/* The row of each CPU by number, NULL if it has none; all NULL where rows are targets. */
 	struct row **cpu_rows;
 	size_t n_cpu_rows;
+	/* From loading until the start: CPUs that have come or gone since the state was saved. */
+	struct cpu_map *changed_cpus;
 	struct source *sources;
 
 	/* Kept by the back end: targets that are not counted, and fds besides the sources'. */
@@ -176,6 +178,9 @@ int engine_add_cpu_row(struct engine *engine, int cpu, const char *key);
 void engine_update_cpu_rows(struct engine *engine, enum reason absence);
 
 void engine_cpu_changed(struct engine *engine, int cpu, bool online);
+
+/* Closes what was adopted on changed_cpus, to be opened again. */
+void engine_catch_up_with_cpus(struct engine *engine);
 
 /* engine_state.c: reads what engine_save() wrote, and leaves `restore` at the back end's part. */
 int engine_load(struct engine *engine, struct snapshot *in, struct restore *restore,

@@ -80,3 +80,23 @@ void engine_cpu_changed(struct engine *engine, int cpu, bool online)
 		source_retry(source);
 	}
 }
+
+void engine_catch_up_with_cpus(struct engine *engine)
+{
+	AUTO(cpu_map) changed = TAKE_PTR(engine->changed_cpus);
+	struct source *source;
+
+	for (size_t i = 0; changed && i < changed->count; i++) {
+		int cpu = changed->cpus[i];
+
+		if (!engine_wants_cpu(engine, cpu) || scope_is_tasks(engine->config->scope))
+			continue;
+		DL_FOREACH (engine->sources, source)
+			source_close(source, -1, cpu);
+		/* Nothing has counted there since it came back. */
+		for (size_t column = 0;
+		     cpu_watch_stay(engine->host->cpus, cpu) && column < engine->plan.n_columns;
+		     column++)
+			engine_mark_gap(engine, engine_cpu_row(engine, cpu), column);
+	}
+}

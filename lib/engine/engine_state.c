@@ -8,13 +8,18 @@ enum {
 	SAVED_WAS_UNPAUSED = 8,
 };
 
-/* sysfs does not tell where an offline CPU sits. */
-static void save_offline_cpus(const struct engine *engine, struct buffer *out)
+static void save_cpus(const struct engine *engine, struct buffer *out)
 {
 	const struct cpu_map *online = cpu_watch_online(engine->host->cpus);
 
+	snapshot_put(out, online->count);
+	for (size_t i = 0; i < online->count; i++)
+		SNAPSHOT_PUT(out, (uint64_t)online->cpus[i],
+		             cpu_watch_stay(engine->host->cpus, online->cpus[i]));
+
+	/* sysfs does not tell where an offline CPU sits. */
 	for (size_t cpu = 0; cpu < engine->n_cpu_rows; cpu++) {
-		if (engine->cpu_rows[cpu] && !cpu_map_has(online, (int)cpu)) {
+		if (engine->cpu_rows[cpu] && !cpu_watch_stay(engine->host->cpus, (int)cpu)) {
 			snapshot_put_string(out, engine->cpu_rows[cpu]->key);
 			snapshot_put(out, cpu);
 		}
@@ -37,7 +42,7 @@ HOT void engine_save(const struct engine *engine, struct buffer *out)
 		             column->probe_version);
 	}
 	rows_save(&engine->rows, out);
-	save_offline_cpus(engine, out);
+	save_cpus(engine, out);
 	snapshot_put_string(out, engine->fallback.message);
 	snapshot_put_string(out, engine->data ? engine->ops->name : NULL);
 	ENGINE_CALL(engine, save, engine, out);
@@ -68,10 +73,34 @@ static int load_columns(struct plan *plan, struct snapshot *in, struct restore *
 	return 0;
 }
 
+static int load_cpus(struct engine *engine, struct snapshot *in)
+{
+	uint64_t stays[CPU_LIMIT] = { 0 };
+	int changed[CPU_LIMIT], r = 0;
+	size_t n_changed = 0;
+	const char *key;
+
+	for (size_t n = snapshot_get_count(in); n > 0; n--) {
+		size_t cpu = snapshot_get_below(in, CPU_LIMIT);
+
+		stays[cpu] = snapshot_get(in);
+	}
+	for (int cpu = 0; cpu < CPU_LIMIT; cpu++)
+		if (stays[cpu] != cpu_watch_stay(engine->host->cpus, cpu))
+			changed[n_changed++] = cpu;
+	engine->changed_cpus = cpu_map_new(changed, n_changed);
+	if (!engine->changed_cpus)
+		return -ENOMEM;
+
+	while (r == 0 && (key = snapshot_get_string(in)))
+		r = engine_add_cpu_row(engine, (int)snapshot_get_below(in, CPU_LIMIT), key);
+	return r;
+}
+
 int engine_load(struct engine *engine, struct snapshot *in, struct restore *restore,
                 const char **ret_back_end)
 {
-	const char *key, *fallback;
+	const char *fallback;
 	uint64_t flags;
 	int r;
 
@@ -89,8 +118,8 @@ int engine_load(struct engine *engine, struct snapshot *in, struct restore *rest
 	r = load_columns(&engine->plan, in, restore);
 	if (r == 0)
 		r = rows_load(&engine->rows, in, restore->columns, restore->n_columns);
-	while (r == 0 && (key = snapshot_get_string(in)))
-		r = engine_add_cpu_row(engine, (int)snapshot_get_below(in, CPU_LIMIT), key);
+	if (r == 0)
+		r = load_cpus(engine, in);
 	if (r < 0)
 		return r;
 	fallback = snapshot_get_string(in);

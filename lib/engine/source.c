@@ -320,53 +320,6 @@ void source_retry(struct source *source)
 	source_reconcile(source);
 }
 
-/*
- * If a CPU went offline while no daemon was there to see it, its counters stand still for good. On
- * the machine, unlike on a cgroup, the time of a running group shows it.
- */
-static void find_frozen(struct evgroup *group, bool *frozen)
-{
-	size_t n_cpus = group->cpus->count;
-	uint64_t before[n_cpus];
-
-	if (!group->enabled || group->interrupted || group->members->attr.pinned)
-		return;
-	evgroup_read(group);
-	for (size_t i = 0; i < n_cpus; i++)
-		before[i] = evsel_slot(group->members, i)->now.enabled;
-	evgroup_read(group);
-	for (size_t i = 0; i < n_cpus; i++) {
-		const struct slot *slot = evsel_slot(group->members, i);
-
-		frozen[group->cpus->cpus[i]] |=
-		        slot->item.fd >= 0 && slot->now.enabled == before[i];
-	}
-}
-
-/* The last daemon may have been killed between an ioctl and saving its effect. */
-static void resync(struct source *source)
-{
-	struct engine *engine = source->engine;
-	bool frozen[CPU_LIMIT] = { false };
-	const struct evlist *evlist;
-	struct evgroup *group;
-
-	DL_FOREACH (source->evlists, evlist) {
-		DL_FOREACH (evlist->groups, group) {
-			if (source->key.target.kind == TARGET_MACHINE)
-				find_frozen(group, frozen);
-			evgroup_set_enabled(group, group->enabled);
-		}
-	}
-	for (int cpu = 0; source->key.target.kind == TARGET_MACHINE && cpu < CPU_LIMIT; cpu++) {
-		if (!frozen[cpu])
-			continue;
-		source_close(source, -1, cpu);
-		for (size_t i = 0; i < engine->plan.n_columns; i++)
-			engine_mark_gap(engine, engine_cpu_row(engine, cpu), i);
-	}
-}
-
 void source_start(struct source *source)
 {
 	bool restarted = !TAKE(source->borrowed, false);
@@ -376,8 +329,10 @@ void source_start(struct source *source)
 		/* Without its edges a target is still retired, by its watch. */
 		evlist_register(evlist, source->engine->host->poller, on_edge, source);
 		note_opened(source, evlist, false);
+		/* The last daemon may have been killed between an ioctl and saving its effect. */
+		for (struct evgroup *group = evlist->groups; restarted && group;
+		     group = group->next)
+			evgroup_set_enabled(group, group->enabled);
 	}
 	recount_fds(source);
-	if (restarted)
-		resync(source);
 }

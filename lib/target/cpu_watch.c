@@ -1,8 +1,11 @@
 #include "target/cpu_watch.h"
 
+#include <limits.h>
 #include <linux/netlink.h>
 #include <sys/stat.h>
+#include <sys/timerfd.h>
 
+#include "base/array.h"
 #include "base/number.h"
 #include "target/netlink.h"
 #include "target/slice.h"
@@ -17,15 +20,38 @@ struct cpu_watch {
 	cpu_watch_fn callback;
 	void *userdata;
 	struct cpu_map *online;
+	/* By CPU. */
+	uint64_t *stays;
+	size_t n_stays;
 	struct poller_item uevents;
+	struct poller_item resumes;
 	struct event *poll;
 };
+
+/* The kernel makes this directory anew whenever the CPU comes online. */
+static uint64_t read_stay(const struct cpu_watch *watch, int cpu)
+{
+	char path[PATH_MAX];
+	struct stat status;
+
+	snprintf(path, sizeof(path), "%s/devices/system/cpu/cpu%d/topology", watch->sysfs, cpu);
+	return stat(path, &status) == 0 ? status.st_ino : 1;
+}
+
+static int note_stay(struct cpu_watch *watch, int cpu, bool online)
+{
+	int r = ARRAY_RESERVE(watch->stays, watch->n_stays, (size_t)cpu + 1);
+
+	if (r == 0)
+		watch->stays[cpu] = online ? read_stay(watch, cpu) : 0;
+	return r;
+}
 
 static int change(struct cpu_watch *watch, int cpu, bool online)
 {
 	const struct cpu_map *old = watch->online;
 	AUTO_FREE int *cpus = NULL;
-	struct cpu_map *map;
+	AUTO(cpu_map) map = NULL;
 	size_t count = 0;
 
 	if (cpu_map_has(old, cpu) == online)
@@ -39,9 +65,9 @@ static int change(struct cpu_watch *watch, int cpu, bool online)
 	if (online)
 		cpus[count++] = cpu;
 	map = cpu_map_new(cpus, count);
-	if (!map)
+	if (!map || note_stay(watch, cpu, online) < 0)
 		return -ENOMEM;
-	cpu_map_free(TAKE(watch->online, map));
+	map = TAKE(watch->online, map);
 	watch->callback(watch->userdata, cpu, online);
 	return 0;
 }
@@ -52,8 +78,12 @@ static void on_poll(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata
 	AUTO(cpu_map) now = NULL;
 	int r = cpu_map_read(watch->sysfs, "online", &now);
 
-	for (int cpu = 0; r == 0 && cpu < CPU_LIMIT && !cpu_map_equal(now, watch->online); cpu++)
-		r = change(watch, cpu, cpu_map_has(now, cpu));
+	for (int cpu = 0; r == 0 && (size_t)cpu < watch->n_stays; cpu++)
+		if (watch->stays[cpu] &&
+		    (!cpu_map_has(now, cpu) || read_stay(watch, cpu) != watch->stays[cpu]))
+			r = change(watch, cpu, false);
+	for (size_t i = 0; r == 0 && i < now->count; i++)
+		r = change(watch, now->cpus[i], true);
 	if (r < 0 || watch->uevents.fd < 0)
 		slice_schedule(watch->poll, POLL_USEC);
 }
@@ -113,6 +143,30 @@ static void listen_to_uevents(struct cpu_watch *watch, struct poller *poller)
 		poller_item_close(&watch->uevents);
 }
 
+static void on_resume(evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	const struct cpu_watch *watch = userdata;
+
+	if (read(fd, &(uint64_t){ 0 }, sizeof(uint64_t)) < 0 && errno == ECANCELED)
+		slice_schedule(watch->poll, 0);
+}
+
+/*
+ * Suspending the machine takes CPUs offline with no uevent. Resuming steps the wall clock, which
+ * cancels this timer.
+ */
+static int listen_to_resumes(struct cpu_watch *watch, struct poller *poller)
+{
+	static const struct itimerspec never = { .it_value.tv_sec = LONG_MAX };
+	int fd = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
+
+	watch->resumes.fd = fd;
+	if (fd < 0 ||
+	    timerfd_settime(fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never, NULL) < 0)
+		return -errno;
+	return poller_add(poller, &watch->resumes, 0, on_resume, watch);
+}
+
 int cpu_watch_new(struct poller *poller, const char *sysfs, cpu_watch_fn callback, void *userdata,
                   struct cpu_watch **ret)
 {
@@ -121,13 +175,19 @@ int cpu_watch_new(struct poller *poller, const char *sysfs, cpu_watch_fn callbac
 
 	if (!watch)
 		return -ENOMEM;
-	*watch = (struct cpu_watch){
-		.sysfs = sysfs, .callback = callback, .userdata = userdata, .uevents.fd = -1
-	};
+	*watch = (struct cpu_watch){ .sysfs = sysfs,
+		                     .callback = callback,
+		                     .userdata = userdata,
+		                     .uevents.fd = -1,
+		                     .resumes.fd = -1 };
 	if (uevents_apply(sysfs))
 		listen_to_uevents(watch, poller);
 	watch->poll = evtimer_new(poller->base, on_poll, watch);
 	r = watch->poll ? cpu_map_read(sysfs, "online", &watch->online) : -ENOMEM;
+	for (size_t i = 0; r == 0 && i < watch->online->count; i++)
+		r = note_stay(watch, watch->online->cpus[i], true);
+	if (r == 0)
+		r = listen_to_resumes(watch, poller);
 	if (r < 0) {
 		cpu_watch_free(watch);
 		return r;
@@ -143,13 +203,20 @@ void cpu_watch_free(struct cpu_watch *watch)
 	if (!watch)
 		return;
 	poller_item_close(&watch->uevents);
+	poller_item_close(&watch->resumes);
 	if (watch->poll)
 		event_free(watch->poll);
 	cpu_map_free(watch->online);
+	free(watch->stays);
 	free(watch);
 }
 
-const struct cpu_map *cpu_watch_online(const struct cpu_watch *watch)
+HOT const struct cpu_map *cpu_watch_online(const struct cpu_watch *watch)
 {
 	return watch->online;
+}
+
+HOT uint64_t cpu_watch_stay(const struct cpu_watch *watch, int cpu)
+{
+	return (size_t)cpu < watch->n_stays ? watch->stays[cpu] : 0;
 }

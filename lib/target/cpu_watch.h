@@ -15,3 +15,9 @@ void cpu_watch_free(struct cpu_watch *watch);
 
 /* As of the last callback, and valid until the next. */
 const struct cpu_map *cpu_watch_online(const struct cpu_watch *watch);
+
+/*
+ * Names a CPU's present stay online, for as long as the machine is up; 0 while it is offline.
+ * Counters that were opened in another stay are dead.
+ */
+uint64_t cpu_watch_stay(const struct cpu_watch *watch, int cpu);

@@ -78,6 +78,29 @@ static void test_polls_where_there_are_no_uevents(void **state)
 	cpu_watch_free(watch);
 }
 
+static void test_a_cpu_that_went_and_returned_between_two_looks(void **state)
+{
+	struct recorder *r = *state;
+	AUTO_CLEAR(buffer) changes = { 0 };
+	char old[PATH_MAX], away[PATH_MAX];
+	struct cpu_watch *watch;
+	uint64_t stay;
+
+	put("online", "0,4");
+	put("cpu4/topology/core_id", "4");
+	assert_ok(cpu_watch_new(r->poller, sysfs, on_cpu, &changes, &watch));
+	stay = cpu_watch_stay(watch, 4);
+	snprintf(old, sizeof(old), "%s/devices/system/cpu/cpu4/topology", sysfs);
+	snprintf(away, sizeof(away), "%s/away", sysfs);
+	assert_ok(rename(old, away));
+	put("cpu4/topology/core_id", "4");
+	run_until(r, changes.size > 0);
+	assert_string_equal(buffer_string(&changes), "-4 +4 ");
+	assert_int_not_equal(cpu_watch_stay(watch, 4), stay);
+	assert_int_equal(cpu_watch_stay(watch, 3), 0);
+	cpu_watch_free(watch);
+}
+
 static int remove_one(const char *path, UNUSED const struct stat *status, UNUSED int type,
                       UNUSED struct FTW *walk)
 {
@@ -89,6 +112,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_keys),
 		cmocka_unit_test_setup_teardown(test_polls_where_there_are_no_uevents,
+		                                recorder_setup, recorder_teardown),
+		cmocka_unit_test_setup_teardown(test_a_cpu_that_went_and_returned_between_two_looks,
 		                                recorder_setup, recorder_teardown),
 	};
 	int failed;

@@ -1,10 +1,11 @@
 """CPU 1 goes offline and returns."""
 
+import time
 from pathlib import Path
 
 import pytest
 
-from harness import GETPPID, row_of, wait_for
+from harness import GETPPID, machine, row_of, wait_for
 
 # With cycles there are two groups. Going offline splits a group, so the one counted is no leader.
 EVENTS = f"events = page-faults, {GETPPID}, cycles"
@@ -97,6 +98,40 @@ def test_change_that_the_daemon_sleeps_through(daemon, workload):
         set_online(True)
     after = wait_until_seen(counterd, "s", task)
     assert 1 <= after - total - 1000 <= 2
+
+
+def test_change_while_no_daemon_runs(service, workload, cgroup):
+    task = workload(cgroup=cgroup, cpu=1)
+    sets = {"machine": "", "perf": f"cgroup = {cgroup}\nengine = perf",
+            "bpf": f"cgroup = {cgroup}\nengine = bpf"}
+    counterd = service("".join(f"[set {name}]\n{EVENTS}\nby = cpu\n{lines}\n"
+                               for name, lines in sets.items()))
+    counterd.kill()
+    task.getppid(1000)
+    set_online(False)
+    set_online(True)
+    counterd.start()
+    task.pin(1)
+    task.getppid(20)
+    for name in sets:
+        value = counterd.value(name, GETPPID, 1)
+        assert (value["total"], value["estimated"]) == (1020, True), name
+        assert "estimated" not in counterd.value(name, GETPPID, 0), name
+
+
+def test_a_resume_has_the_cpus_looked_at(daemon, tmp_path):
+    """The guest cannot suspend. To the daemon that is a change with no uevent, and a clock step."""
+    online, fake = b"/sys/devices/system/cpu/online", tmp_path / "online"
+    counterd = daemon(f"[set s]\n{EVENTS}\nby = cpu\ninterval = 50ms\n")
+    fake.write_text("0\n")
+    machine.mount(fake, online, "", machine.MS_BIND)
+    try:
+        time.clock_settime(time.CLOCK_REALTIME, time.time() + 1)
+        wait_for(lambda: counterd.value("s", GETPPID, 1).get("reason") == "offline", "CPU 1 to go")
+    finally:
+        machine.libc.umount2(online, machine.MNT_DETACH)
+    time.clock_settime(time.CLOCK_REALTIME, time.time() + 1)
+    counterd.wait_counting("s", GETPPID, 1)
 
 
 def test_task_loses_nothing(daemon, workload):
