@@ -2,12 +2,8 @@
 
 import json
 import socket
-import time
 
 from .wait import TIMEOUT, wait_for
-
-# Readings closer together than this may be one and the same.
-SHARED_READING_SECONDS = 0.011
 
 
 class VarlinkError(Exception):
@@ -129,7 +125,6 @@ class Queries:
 
     def read(self, name):
         """A sample that holds all that happened before this call."""
-        time.sleep(SHARED_READING_SECONDS)
         return self.call("Read", set=name)["sample"]
 
     def value(self, name, event, key="all"):

@@ -9,7 +9,7 @@ import struct
 
 import pytest
 
-from harness import GETPPID, VarlinkError, row_of, wait_for
+from harness import GETPPID, VarlinkError, wait_for
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -89,9 +89,7 @@ def test_a_reload_that_fails_anywhere_loses_and_leaks_nothing(service, workload,
         w.getppid(10)
         made += 10
         for name in before:
-            value = row_of(d.call("Read", set=name)["sample"])["values"]["calls"]
-            if value.get("total") != made:
-                value = d.value(name, "calls")
+            value = d.value(name, "calls")
             assert (value.get("total"), value.get("estimated")) == (made, None), name
 
     assert succeeded and refused > 100 // STEP
