@@ -4,7 +4,8 @@
  *
  * Raise it with any change to the layout or the meaning of one of those, once the present number
  * has been released. An upgrade must lose nothing, so every released version stays readable: the
- * change that raises the number also passes the saved version to the readers that differ.
+ * change that raises the number also passes the saved version to the readers that differ, and
+ * adds a recording to tests/state.
  */
 #pragma once
 

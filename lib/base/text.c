@@ -47,11 +47,6 @@ static void add_escaped(struct buffer *out, const char *string, bool controls)
 	}
 }
 
-void text_add_valid(struct buffer *out, const char *string)
-{
-	add_escaped(out, string, false);
-}
-
 void text_add_printable(struct buffer *out, const char *string)
 {
 	add_escaped(out, string, true);
@@ -61,6 +56,6 @@ char *text_dup_valid(const char *string)
 {
 	struct buffer copy = { 0 };
 
-	text_add_valid(&copy, string);
+	add_escaped(&copy, string, false);
 	return buffer_take_string(&copy);
 }

@@ -9,11 +9,8 @@
 /* The length of the valid UTF-8 character at the start of a string, or 0. code may be NULL. */
 size_t text_decode(const char *string, uint32_t *code);
 
-/* Appends string with each byte of invalid UTF-8 written as \xNN. */
-void text_add_valid(struct buffer *out, const char *string);
-
-/* Likewise for control and direction-changing characters too: safe in a terminal or a log. */
-void text_add_printable(struct buffer *out, const char *string);
-
-/* A copy made by text_add_valid(), which the caller frees, or NULL. */
+/* A copy with each byte of invalid UTF-8 written as \xNN, which the caller frees; or NULL. */
 char *text_dup_valid(const char *string);
+
+/* Escapes control and direction-changing characters too: safe in a terminal or a log. */
+void text_add_printable(struct buffer *out, const char *string);

@@ -83,11 +83,12 @@ static void wait_for_room(struct source *source, int error)
 		error_format(&perf->shortage, "max-rows is %zu; raise it to count more targets",
 		             engine->config->max_rows);
 	else if (error == -EMFILE)
-		error_format(&perf->shortage,
-		             "too few fds: %zu more are needed, and counters have %zu of the %zu "
-		             "that the limit of %zu leaves them; raise LimitNOFILE",
-		             source->n_wanted, (size_t)engine->host->fds_used,
-		             engine->host->fd_budget, engine->host->fd_limit);
+		error_format(
+		        &perf->shortage,
+		        "too few fds: %zu more are needed, and counters have %zu of the %zu "
+		        "that the limit of %zu leaves them; raise it (LimitNOFILE=, ulimit -n)",
+		        source->n_wanted, (size_t)engine->host->fds_used, engine->host->fd_budget,
+		        engine->host->fd_limit);
 	else
 		error_format(&perf->shortage, "cannot open a target: %s", strerror(-error));
 	if (source->row && source->row->hidden)

@@ -110,16 +110,20 @@ def passing(named_fds):
             os.close(fd)
 
 
+def messages(sockets):
+    """A parcel's messages as (bytes, copies of the fds). No daemon may be starting meanwhile."""
+    for fd in sockets:
+        with socket.socket(fileno=os.dup(fd)) as holder:
+            holder.setsockopt(socket.SOL_SOCKET, SO_PEEK_OFF, 0)
+            while (message := holder.recvmsg(4096, 4096, socket.MSG_PEEK))[0]:
+                yield message[0], array.array("i", message[1][0][2])
+
+
 @contextlib.contextmanager
 def peek(sockets):
-    """Yields copies of the fds in a parcel's sockets. No daemon may be starting meanwhile."""
-    fds = []
+    """Yields copies of the fds in a parcel's sockets."""
+    fds = [fd for _, passed in messages(sockets) for fd in passed]
     try:
-        for fd in sockets:
-            with socket.socket(fileno=os.dup(fd)) as holder:
-                holder.setsockopt(socket.SOL_SOCKET, SO_PEEK_OFF, 0)
-                while (message := holder.recvmsg(4096, 4096, socket.MSG_PEEK))[0]:
-                    fds += array.array("i", message[1][0][2])
         yield fds
     finally:
         for fd in fds:
