@@ -65,7 +65,7 @@ def test_totals_history_and_alerts_go_on(service, version):
         assert totals(d.tick("perf")) == totals(d.tick("bpf")) == {"all": 1000}
 
         def lasting(alerts):
-            return {(alert["set"], alert["sinceUsec"]) for alert in alerts if alert["key"] == "all"}
+            return {(alert["set"], alert["timeUsec"]) for alert in alerts if alert["key"] == "all"}
 
         assert lasting(next(d.stream("Alerts"))["alerts"]) >= lasting(recording["alerts"]) != set()
     finally:
