@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 
 import pytest
 
@@ -18,6 +19,10 @@ REQUIREMENTS = {
 
 
 def pytest_configure(config):
+    # nohup and & ignore these, which children would inherit. A handler is not inherited.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     machine.enter_namespace()
     if machine.in_guest():
         config.held_events = machine.hold_static_keys()
