@@ -97,8 +97,9 @@ int keeper_restore(struct keeper *keeper, struct set_config *config, struct set 
 		return -ENOENT;
 	r = set_new(keeper->manager->host, config, &manager_set_ops, keeper->manager, &saved,
 	            store_inherited_fds(keeper->store), ret);
-	if (r == 0)
-		return 0;
+	/* A shortage may pass, and the state will still be there for the next start. */
+	if (r == 0 || r == -ENOMEM)
+		return r;
 	log_fields(LOG_WARNING,
 	           LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STATE_LOST, "COUNTERD_SET", config->name),
 	           "%s: cannot go on from its saved state (%s); starting a new epoch", config->name,

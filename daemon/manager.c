@@ -116,10 +116,12 @@ static int manager_init(struct manager *manager, struct store *store)
 	r = host_new(manager->poller, &manager->host);
 	if (r == 0 && store)
 		r = keeper_new(manager, store, &manager->keeper);
-	for (size_t i = 0; r == 0 && i < config->n_sets; i++)
-		if (keeper_restore(manager->keeper, config->sets[i], &manager->sets[i]) < 0)
+	for (size_t i = 0; r == 0 && i < config->n_sets; i++) {
+		r = keeper_restore(manager->keeper, config->sets[i], &manager->sets[i]);
+		if (r == -ENOENT)
 			r = set_new(manager->host, config->sets[i], &manager_set_ops, manager, NULL,
 			            NULL, &manager->sets[i]);
+	}
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < config->n_sets; i++)

@@ -97,25 +97,53 @@ def test_a_reload_that_fails_anywhere_loses_and_leaks_nothing(service, workload,
     wait_for(lambda: d.fd_count() <= n_fds, lambda: f"{d.fds()} to be {n_fds} again")
 
 
+def has_ended_or_is_ready(d):
+    # The call that fails may be the one that makes the line saying so.
+    return d.process.poll() is not None or re.search("ready|: out of memory$", d.log())
+
+
 def test_a_start_that_fails_anywhere_leaks_nothing(daemon, workload, cgroup, faults):
     w = workload(cgroup=cgroup.child("a"))
     d = daemon(sets(w, cgroup).replace(GETPPID, "faults #"), start=False, **faults.options)
-
-    def has_ended_or_is_ready():
-        # The call that fails may be the one that makes the line saying so.
-        return d.process.poll() is not None or re.search("ready|: out of memory$", d.log())
 
     for n in itertools.count(1, STEP):
         d.log_path.write_text("")
         with faults.failing(n):
             d.spawn()
-            wait_for(has_ended_or_is_ready, d.log)
+            wait_for(lambda: has_ended_or_is_ready(d), d.log)
         d.process.terminate()
         status = d.wait()
         assert status in (0, 1) and "Sanitizer" not in d.log() and d.log(), d.log()
         if not faults.failed:
             break
     assert n > 200 and status == 0
+
+
+def test_a_restart_that_fails_anywhere_loses_nothing(service, workload, cgroup, faults):
+    w = workload(cgroup=cgroup.child("a"))
+    d = service(sets(w, cgroup), **faults.options)
+    epochs, made, doubtful = {name: d.read(name)["epoch"] for name in d.sets()}, 0, set()
+    for n in itertools.count(1, STEP):
+        d.kill()
+        w.getppid(10)
+        made += 10
+        d.log_path.write_text("")
+        with faults.failing(n):
+            d.spawn()
+            wait_for(lambda: has_ended_or_is_ready(d), d.log)
+        d.process.terminate()
+        assert d.wait() in (0, 1) and "Sanitizer" not in d.log(), d.log()
+        d.start()
+        for name, epoch in epochs.items():
+            # A cgroup that could not be listed is closed until it can be, and the total says so.
+            if f"{name}: some cgroups could not be listed" in d.log():
+                doubtful.add(name)
+            value = d.value(name, "calls")
+            assert (d.read(name)["epoch"], value.get("total")) == (epoch, made), d.log()
+            assert name in doubtful or "estimated" not in value, d.log()
+        if not faults.failed:
+            break
+    assert n > 200
 
 
 @pytest.mark.parametrize("target", ["by = cpu", "pid = {pid}", "cgroup = {cgroup}/*\nby = cgroup"],
