@@ -8,12 +8,12 @@ import sys
 
 from harness import machine, online_cpus
 
-from . import cost, measure, scrape, timing
+from . import cost, growth, measure, scrape, timing
 
 CASES = {case.__name__: case for case in [
-    cost.host, cost.threads, cost.awake, cost.cgroups, cost.tax, cost.fanout, cost.idle,
+    cost.host, cost.threads, cost.awake, cost.cgroups, cost.tax, cost.fanout, cost.idle, cost.scan,
     scrape.scrape, timing.lateness, timing.discovery, timing.churn, timing.reload, timing.rotation,
-    cost.tenfold]}
+    growth.tenfold]}
 
 
 def main():

@@ -6,10 +6,11 @@ import subprocess
 import time
 from functools import partial
 
-from harness import SOURCE, Cgroup, Workload, binary, online_cpus
+from harness import SOURCE, Cgroup, Daemon, Workload, binary, online_cpus
 from harness.fdstore import Service
 
-from .measure import compare, counterd, cpu_usec, floor, judge, perf_stats, perfs, rss_mb
+from .measure import (EVENTS, compare, counterd, cpu_usec, floor, judge, perf_stats, perfs, rss_mb,
+                      running)
 
 TICK = "us a tick"
 STORED = "counterd, state stored"
@@ -103,17 +104,18 @@ def cgroups():
     judge("perf fds a CPU", results["counterd"]["perf fds"] / len(online_cpus()), at_most=49)
 
 
+def switch_between(children):
+    procs = [child.path / "cgroup.procs" for child in children[:2]]
+    argv = [binary("tests/bench/pingpong"), "100000", *procs]
+    return {"ns a switch": int(subprocess.check_output(argv))}
+
+
 def tax():
     """a switch between two of 500 counted cgroups"""
-    def switch(_):
-        procs = [child.path / "cgroup.procs" for child in children[:2]]
-        argv = [binary("tests/bench/pingpong"), "100000", *procs]
-        return {"ns a switch": int(subprocess.check_output(argv))}
-
     with tree_of(500) as (root, children):
         results = compare({"nothing counting": contextlib.nullcontext,
                            "counterd": partial(counterd, by_cgroup(root, 1000)),
-                           **perf_by_cgroup(children, 1000)}, switch)
+                           **perf_by_cgroup(children, 1000)}, lambda _: switch_between(children))
     bare = results["nothing counting"]["ns a switch"]
     judge("share of what perf stat adds", (results["counterd"]["ns a switch"] - bare) /
           (system_perf(results, "ns a switch") - bare), at_most=0.7)
@@ -128,40 +130,41 @@ def fanout():
     judge_ours(results, "MB resident", lambda run: run["MB"], at_most=8)
 
 
+def share_of_a_cpu(daemon):
+    time.sleep(1.5)
+    before = cpu_usec(daemon.pid)
+    time.sleep(5)
+    return {"% of a CPU": (cpu_usec(daemon.pid) - before) / 5e4, "MB": rss_mb(daemon.pid)}
+
+
+@contextlib.contextmanager
+def shipped(n_services):
+    with Cgroup.create() as root:
+        for i in range(n_services):
+            root.child(f"system.slice/s{i}.service")
+        config = (SOURCE / "conf/counterd.conf").read_text()
+        with Service(config.replace("system.slice/", f"{root}/system.slice/")) as daemon:
+            yield daemon
+
+
 def idle():
     """the shipped config with its state stored, 30 services and no client"""
-    def share(daemon):
-        time.sleep(1.5)
-        before = cpu_usec(daemon.pid)
-        time.sleep(5)
-        return {"% of a CPU": (cpu_usec(daemon.pid) - before) / 5e4, "MB": rss_mb(daemon.pid)}
-
-    with Cgroup.create() as root:
-        for i in range(30):
-            root.child(f"system.slice/s{i}.service")
-        shipped = (SOURCE / "conf/counterd.conf").read_text()
-        config = shipped.replace("system.slice/", f"{root}/system.slice/")
-        results = compare({"counterd": partial(Service, config)}, share)
+    results = compare({"counterd": partial(shipped, 30)}, share_of_a_cpu)
     judge("% of a CPU", results["counterd"]["% of a CPU"], at_most=0.1)
 
 
-def tenfold():
-    """each case at its size and at ten times it, counterd alone"""
-    def grow(what, small, large, seconds=2):
-        results = compare({f"{what} x1": small, f"{what} x10": large}, cost_for(seconds))
-        one, ten = results.values()
-        judge(f"{what}, times the CPU a tick", ten[TICK] / one[TICK], at_most=10)
-        judge(f"{what}, times the memory", ten["MB"] / one["MB"], at_most=10)
+@contextlib.contextmanager
+def scanning(n_sleepers):
+    """A network namespace takes the proc connector away, as a lack of CAP_NET_ADMIN does."""
+    with contextlib.ExitStack() as stack:
+        for _ in range(n_sleepers):
+            stack.enter_context(running(["sleep", "1h"]))
+        daemon = stack.enter_context(Daemon(f"[set s]\nevents = {EVENTS}\nprocess = no-such-name",
+                                            wrapper=["unshare", "--net"]))
+        assert "scanning" in daemon.sets()["s"]["reason"]
+        yield daemon
 
-    by_cpu = "by = cpu\ninterval = 10ms"
-    grow("host, 10 ms to 1 ms", partial(counterd, by_cpu),
-         partial(counterd, "by = cpu\ninterval = 1ms"), 1)
-    grow("100 subscribers", partial(counterd, by_cpu, 100), partial(counterd, by_cpu, 1000), 1)
-    with tree_of(500) as (small, _), tree_of(5000) as (large, _):
-        grow("500 cgroups", partial(counterd, by_cgroup(small, 100)),
-             partial(counterd, by_cgroup(large, 100)))
-    # 5,000 threads take 45,000 fds, which the limit may not allow.
-    n = min(5000, os.sysconf("SC_OPEN_MAX") // 1200 * 100)
-    with process_of(n // 10) as small, process_of(n) as large:
-        grow(f"{n // 10} threads", partial(counterd, f"pid = {small}\ninterval = 100ms"),
-             partial(counterd, f"pid = {large}\ninterval = 100ms"))
+
+def scan():
+    """waiting for a process by scanning /proc, with more sleeping processes than are here"""
+    compare({f"{n} more": partial(scanning, n) for n in (0, 300, 3000)}, share_of_a_cpu)

@@ -27,10 +27,10 @@ def is_listening(port):
 
 
 @contextlib.contextmanager
-def counterd():
+def counterd(rows="by = cpu"):
     port = free_port()
     with Daemon(f"[daemon]\nprometheus = 127.0.0.1:{port}\n"
-                f"[set s]\nevents = {EVENTS}\nby = cpu") as daemon:
+                f"[set s]\nevents = {EVENTS}\n{rows}") as daemon:
         daemon.tick("s")
         yield daemon.pid, port, b"counterd_events_total{"
 

@@ -1,0 +1,43 @@
+"""Whether any cost grows faster than what is counted."""
+
+import contextlib
+import os
+from functools import partial
+
+from . import scrape
+from .cost import by_cgroup, cost_for, process_of, share_of_a_cpu, shipped, switch_between, tree_of
+from .measure import compare, counterd, judge
+
+
+def grow(what, small, large, take):
+    one, ten = compare({f"{what} x1": small, f"{what} x10": large}, take).values()
+    for key in sorted(one.keys() - {"perf fds"}):
+        judge(f"times the {key}", ten[key] / one[key], at_most=10)
+
+
+@contextlib.contextmanager
+def counted_tree(n_cgroups):
+    with tree_of(n_cgroups) as (root, children), counterd(by_cgroup(root, 1000)):
+        yield children
+
+
+def tenfold():
+    """each case at its size and at ten times it, counterd alone"""
+    by_cpu = "by = cpu\ninterval = 10ms"
+    grow("host, 10 ms to 1 ms", partial(counterd, by_cpu),
+         partial(counterd, "by = cpu\ninterval = 1ms"), cost_for(1))
+    grow("100 subscribers", partial(counterd, by_cpu, 100), partial(counterd, by_cpu, 1000),
+         cost_for(1))
+    with tree_of(500) as (small, _), tree_of(5000) as (large, _):
+        grow("500 cgroups", partial(counterd, by_cgroup(small, 100)),
+             partial(counterd, by_cgroup(large, 100)), cost_for(2))
+    # 5,000 threads take 45,000 fds, which the limit may not allow.
+    n = min(5000, os.sysconf("SC_OPEN_MAX") // 1200 * 100)
+    with process_of(n // 10) as small, process_of(n) as large:
+        grow(f"{n // 10} threads", partial(counterd, f"pid = {small}\ninterval = 100ms"),
+             partial(counterd, f"pid = {large}\ninterval = 100ms"), cost_for(2))
+    grow("tax", partial(counted_tree, 500), partial(counted_tree, 5000), switch_between)
+    grow("idle", partial(shipped, 30), partial(shipped, 300), share_of_a_cpu)
+    with tree_of(2) as (small, _), tree_of(20) as (large, _):
+        grow("scrape of 2 rows", partial(scrape.counterd, by_cgroup(small, 1000)),
+             partial(scrape.counterd, by_cgroup(large, 1000)), scrape.take)
