@@ -59,7 +59,7 @@ static int check_next(struct census *census)
 	struct proc_stat now;
 	int r;
 
-	entry->execed_with_threads = false;
+	entry->is_new = entry->execed_with_threads = false;
 	/* Where the leader is a zombie, the unseen exit of a thread may be the end. */
 	entry->changed = has_run(entry) || (old->zombie && !proc_stat_has_ended(old));
 	if (!entry->changed)
@@ -92,7 +92,7 @@ static int add_if_new(struct census *census, pid_t pid)
 	entry = calloc(1, sizeof(*entry));
 	if (!entry)
 		return -ENOMEM;
-	entry->changed = true;
+	entry->is_new = entry->changed = true;
 	entry->clock = clock;
 	has_run(entry);
 	r = proc_stat_read(pid, pid, &entry->stat);

@@ -19,6 +19,8 @@ struct census_entry {
 	 * moments of a thread to its process's clock, so the exit of one may go unseen.
 	 */
 	bool changed;
+	/* No earlier scan has it, so the next field cannot tell. */
+	bool is_new;
 	/* Since the scan before. Without the right to trace it, some execs leave no sign. */
 	bool execed_with_threads;
 

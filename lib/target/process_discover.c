@@ -134,15 +134,20 @@ static void check_exec(struct process *process)
 		process_reopen(process->head);
 }
 
-static void found_again(struct process *process, const struct proc_stat *stat, bool blind)
+static void found_again(const struct process_watch *watch, struct process *process,
+                        const struct census_entry *entry)
 {
+	const struct proc_stat *stat = &entry->stat;
 	bool changed = stat->stack ? stat->stack != process->stack
 	                           : strncmp(stat->name, process->target.name,
 	                                     sizeof(process->target.name) - 1) != 0;
 
 	refresh(process, stat);
-	if (blind && changed && !stat->forked)
-		check_exec(process);
+	if (!watch->listener.blind || !changed || stat->forked)
+		return;
+	check_exec(process);
+	if (watch->base.for_threads && entry->is_new)
+		process_reopen(process->head);
 }
 
 /* The process that it descends from, if it was born unheard, and late enough to be in the set. */
@@ -235,7 +240,7 @@ int process_discover_found(struct hub_listener *listener, const struct census_en
 	process->in_scan = true;
 	if (!entry->changed)
 		return 0;
-	found_again(process, stat, listener->blind);
+	found_again(watch, process, entry);
 	return stat->zombie ? process_check(process) : 0;
 }
 

@@ -31,6 +31,8 @@ struct group {
 	pid_t pid;
 	bool ended;
 	bool had_threads;
+	/* For a leader that has yet to be listed. */
+	bool leader_detached;
 	/* Since the last review. */
 	bool has_run;
 	uint64_t review_due_usec;
@@ -177,6 +179,8 @@ static int look_at(struct thread_watch *watch, struct thread *thread)
 		watch_tell(&watch->base, appeared, target);
 	else if (renamed)
 		watch_tell(&watch->base, renamed, target);
+	if (thread->group && target->id.tid == target->id.pid)
+		thread->detached |= TAKE(thread->group->leader_detached, false);
 	if (TAKE(thread->detached, false))
 		watch_tell(&watch->base, detached, target);
 	return 0;
@@ -185,10 +189,13 @@ static int look_at(struct thread_watch *watch, struct thread *thread)
 static void detach_leader(struct thread_watch *watch, pid_t pid)
 {
 	struct thread *leader = find_thread(watch, pid);
+	struct group *group = find_group(watch, pid);
 
 	if (leader && leader->reported) {
 		leader->detached = true;
 		ENQUEUE(watch->to_look_at, leader);
+	} else if (group) {
+		group->leader_detached = true;
 	}
 }
 
@@ -457,6 +464,8 @@ int thread_watch_new(const struct watch *base, struct snapshot *saved, struct wa
 	r = populate(watch, saved, error);
 	if (r < 0)
 		return r;
+	if (watch->processes)
+		watch->processes->for_threads = true;
 	/* Behind the inner watch, so that what it reports is settled in the same round. */
 	watch->listener = (struct hub_listener){
 		.event = on_event,

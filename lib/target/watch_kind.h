@@ -26,6 +26,9 @@ struct watch {
 	const struct watch_ops *ops;
 	void *userdata;
 	bool synced;
+	/* Its processes are counted thread by thread, so any exec may cost one its leader's
+	 * counters. */
+	bool for_threads;
 };
 
 DEFINE_AUTO(watch, watch_free)

@@ -3,6 +3,7 @@
 import json
 import random
 import resource
+import shutil
 import signal
 import threading
 import time
@@ -219,6 +220,20 @@ def test_a_process_that_ends_meanwhile_leaves_its_counts(service, workload):
     task.exit()
     d.start()
     assert d.total("s", GETPPID) == 34
+
+
+def test_a_thread_that_execs_meanwhile_is_counted_as_the_leader(service, workload, tmp_path):
+    child = workload().child()
+    thread = child.thread()
+    d = service(config(f"pid = {child.pid}", "by = thread"))
+    child.getppid(5)
+    d.kill()
+    thread.send("exec", shutil.copy(workload_path(), tmp_path / "other"))
+    child.wait()
+    d.start()
+    child.getppid(1000)
+    value = d.value("s", GETPPID, child.pid)
+    assert (value["total"], value["estimated"]) == (1005, True)
 
 
 def test_thousands_of_fds(service, workload):
