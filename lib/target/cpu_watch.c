@@ -11,6 +11,8 @@
 #include "target/slice.h"
 
 #define POLL_USEC USEC_PER_SEC
+/* With uevents too: a suspend that is given up halfway makes none, and steps no clock. */
+#define RECHECK_USEC USEC_PER_MINUTE
 #define KERNEL_UEVENTS 1
 /* The kernel's PROC_USER_INIT_INO. */
 #define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
@@ -84,8 +86,7 @@ static void on_poll(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata
 			r = change(watch, cpu, false);
 	for (size_t i = 0; r == 0 && i < now->count; i++)
 		r = change(watch, now->cpus[i], true);
-	if (r < 0 || watch->uevents.fd < 0)
-		slice_schedule(watch->poll, POLL_USEC);
+	slice_schedule(watch->poll, r < 0 || watch->uevents.fd < 0 ? POLL_USEC : RECHECK_USEC);
 }
 
 static int handle_uevent(struct cpu_watch *watch, const char *summary)
@@ -192,8 +193,7 @@ int cpu_watch_new(struct poller *poller, const char *sysfs, cpu_watch_fn callbac
 		cpu_watch_free(watch);
 		return r;
 	}
-	if (watch->uevents.fd < 0)
-		slice_schedule(watch->poll, POLL_USEC);
+	slice_schedule(watch->poll, watch->uevents.fd < 0 ? POLL_USEC : RECHECK_USEC);
 	*ret = watch;
 	return 0;
 }

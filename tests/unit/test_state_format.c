@@ -24,8 +24,10 @@ static void write_engine(struct buffer *out)
 	SNAPSHOT_PUT(out, 0, 0, 1, REASON_UNSUPPORTED);
 	SNAPSHOT_PUT(out, 4000, 11, 200, 0, 0, 0, 0);
 
-	/* CPU 0 was online, in a stay that is over by now, and no CPU was offline. */
+	/* CPU 0 was online, in a stay that is over by now, and added to the row "all". */
 	SNAPSHOT_PUT(out, 1, 0, 2);
+	snapshot_put_string(out, "all");
+	snapshot_put(out, 0);
 	snapshot_put_string(out, NULL);
 
 	/* No fall back. The perf engine has two empty watches, and one source. */

@@ -119,6 +119,18 @@ def test_change_while_no_daemon_runs(service, workload, cgroup):
         assert "estimated" not in counterd.value(name, GETPPID, 0), name
 
 
+@pytest.mark.parametrize("engine", ["perf", "bpf"])
+@pytest.mark.parametrize("by, key", [("total", "all"), ("cpu", "1")])
+def test_cpu_that_leaves_while_no_daemon_runs(by, key, engine, service, workload, cgroup):
+    task = workload(cgroup=cgroup, cpu=1)
+    counterd = service(f"[set s]\n{EVENTS}\ncgroup = {cgroup}\nengine = {engine}\nby = {by}\n")
+    counterd.kill()
+    task.getppid(1000)
+    set_online(False)
+    counterd.start()
+    assert row_of(counterd.tick("s"), key)["values"][GETPPID]["total"] == 1000
+
+
 def test_a_resume_has_the_cpus_looked_at(daemon, tmp_path):
     """The guest cannot suspend. To the daemon that is a change with no uevent, and a clock step."""
     online, fake = b"/sys/devices/system/cpu/online", tmp_path / "online"
