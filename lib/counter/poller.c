@@ -75,9 +75,9 @@ static void on_flush(UNUSED evutil_socket_t fd, UNUSED short what, void *userdat
 
 static void dispose(struct poller *poller, struct poller_item item)
 {
-	struct batch *batch = poller->batches ? poller->batches->prev : NULL;
+	struct batch *batch;
 
-	if (!batch || batch->count == BATCH_SIZE) {
+	if (!poller->batches || poller->batches->prev->count == BATCH_SIZE) {
 		batch = malloc(sizeof(*batch));
 		if (!batch) {
 			/* An earlier batch may hold a registration of this fd. */
@@ -93,6 +93,7 @@ static void dispose(struct poller *poller, struct poller_item item)
 	if (item.registration)
 		item.registration->callback = NULL;
 	poller->n_closing += item.fd >= 0;
+	batch = poller->batches->prev;
 	batch->items[batch->count++] = item;
 }
 
