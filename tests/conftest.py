@@ -77,7 +77,7 @@ def service():
     """Like `daemon`, for a harness.fdstore.Service."""
     def start(*arguments, **options):
         started = stack.enter_context(Service(*arguments, **options))
-        stack.callback(lambda: print(started.log(), end=""))
+        stack.callback(lambda: print(*started.log().splitlines()[-100:], sep="\n"))
         return started
 
     with contextlib.ExitStack() as stack:
