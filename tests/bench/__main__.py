@@ -5,6 +5,7 @@ import os
 import platform
 import resource
 import sys
+import time
 
 from harness import machine, online_cpus
 
@@ -34,7 +35,10 @@ def main():
           f"medians of {measure.rounds} rounds")
     for name in arguments.cases or CASES:
         print(f"\n{name}: {CASES[name].__doc__}", flush=True)
+        start, stolen = time.monotonic(), measure.stolen_seconds()
         CASES[name]()
+        share = (measure.stolen_seconds() - stolen) / (time.monotonic() - start)
+        measure.show("stolen by the hypervisor", f"{share:.1%} of a CPU")
 
 
 main()

@@ -25,6 +25,10 @@ def cpu_usec(pid):
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1000
 
 
+def stolen_seconds():
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def rss_mb(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
 

@@ -74,7 +74,8 @@ def churn():
                 child.path.rmdir()
 
     def processes(n):
-        parent.run("brief-children", n, "sleep", 1000)
+        for _ in range(n // 1000):
+            parent.run("brief-children", 1000, "sleep", 1000)
 
     def settled():
         time.sleep(1.5)
