@@ -11,6 +11,7 @@ import pytest
 
 from harness import SOURCE, TIMEOUT, wait_for
 from harness.systemd import run
+from harness.varlink import Client
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +21,12 @@ def prefix():
     return Path(os.environ["COUNTERD_PREFIX"])
 
 
+def is_served(socket):
+    """The file is there a moment before the daemon listens on it."""
+    with contextlib.suppress(FileNotFoundError, ConnectionRefusedError), Client(socket):
+        return True
+
+
 @contextlib.contextmanager
 def serving(prefix):
     """Yields the socket of a daemon on the installed config."""
@@ -27,7 +34,7 @@ def serving(prefix):
         socket = Path(directory, "socket")
         with subprocess.Popen([prefix / "sbin/counterd", "--socket", socket]) as daemon:
             try:
-                wait_for(socket.exists, "the socket")
+                wait_for(lambda: is_served(socket), "the daemon to listen")
                 yield socket
             finally:
                 daemon.terminate()
