@@ -10,6 +10,8 @@ from harness.fdstore import Service
 from .cost import process_of, tree_of
 from .measure import EVENTS, judge, number, show
 
+OTHER = "[set other]\nevents = cs\ninterval = 10ms\nhistory = 1h\n"
+
 
 def quantiles(usecs):
     p99 = statistics.quantiles(usecs, n=100)[98]
@@ -87,14 +89,15 @@ def churn():
                                    ("cgroups, perf", by_cgroup + "perf", cgroups),
                                    ("processes", "process = bench-churn\nby = process", processes)]:
             with Daemon(f"[set s]\nevents = {EVENTS}\ninterval = 100ms\n{target}\n"
-                        "[set other]\nevents = cs\ninterval = 10ms\nhistory = 1h") as daemon:
+                        f"{OTHER}") as daemon, Daemon(OTHER) as control:
                 make(2000)
                 before = settled()
                 make(10000)
                 after = settled()
-                late = lateness_of(daemon, "other", 10000)
+                late, alone = (lateness_of(each, "other", 10000) for each in (daemon, control))
             show(name, f"fds {before[0]} to {after[0]}, MB {before[1]:.1f} to {after[1]:.1f}; "
                        f"the other set: {quantiles(late)}")
+            show("that set in its own daemon", quantiles(alone))
             judge("ms that the other set was late, at worst", max(late) / 1000, at_most=20)
 
 
@@ -103,8 +106,7 @@ def reload():
     with process_of(1500) as pid, tree_of(2000) as (root, _):
         for name, target in [("1,500 threads", f"pid = {pid}"),
                              ("2,000 cgroups", f"cgroup = {root}/*\nby = cgroup\nmax-rows = 2000")]:
-            config = ("[set other]\nevents = cs\ninterval = 10ms\nhistory = 1h\n"
-                      f"[set s]\nevents = {EVENTS}\n{target}\n")
+            config = f"{OTHER}[set s]\nevents = {EVENTS}\n{target}\n"
             with Service(config) as daemon:
                 first = daemon.tick("other")["seq"]
                 for seconds in range(2, 12):
