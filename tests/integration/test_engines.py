@@ -195,7 +195,8 @@ def test_every_kind_of_exact_event(start, workload, cgroup):
 
 
 @pytest.mark.parametrize("reloaded", [False, True])
-def test_a_switch_belongs_to_the_task_that_leaves(start, config, workload, cgroup, reloaded):
+def test_a_switch_belongs_to_the_task_that_leaves(start, config, daemon, workload, cgroup,
+                                                  reloaded):
     a = cgroup.child("a")
     task = workload(cgroup=a)
     lines = [f"event.out = sched:sched_switch if prev_pid == {task.pid}",
@@ -204,10 +205,19 @@ def test_a_switch_belongs_to_the_task_that_leaves(start, config, workload, cgrou
     d = start() if reloaded else start(*lines)
     if reloaded:
         d.reload(config(*lines))
+    witness = daemon(f"[set task]\npid = {task.pid}\nevents = context-switches\n"
+                     f"[set machine]\nevent.in = sched:sched_switch if next_pid == {task.pid}")
     task.run("bursts", 50, 1000, "sleep", 100)
-    task.wait_asleep()
-    values = row_of(d.read("s"), a)["values"]
-    assert values["out"]["total"] == values["context-switches"]["total"] > 50
+
+    def agree():
+        out, switches = (d.total("s", name, a) for name in ("out", "context-switches"))
+        left = witness.total("task", "context-switches")
+        # BPF charges these on the way in, and some kernels do not report every switch.
+        charged = witness.total("machine", "in") if d.sets()["s"]["engine"] == "bpf" else left
+        print(out, left, switches, charged)
+        return out == left > 50 and switches == charged
+
+    wait_for(agree, "the counts to agree once the task is off its CPU")
 
 
 def test_disable_and_enable(start, workload, cgroup):
