@@ -108,6 +108,8 @@ def test_a_reader_that_the_ring_overtakes_is_told(daemon):
     start = d.tick("own")
     wait_ticks(d, "own", 400)
     past, resumed = d.stream("History", set="own"), resume(d, start, count=300)
+    # A first reply shows that the call has been taken up, and its range fixed.
+    past, resumed = (itertools.chain([next(stream)], stream) for stream in (past, resumed))
     end = wait_ticks(d, "own", 2)
     d.reload(own_set(interval="1ms", events=100, extra="history = 10ms"))
     wait_for(lambda: next(d.stream("History", set="own"))["sample"]["seq"] > end)
