@@ -53,7 +53,7 @@ def wait_counted(d, task, key="all"):
 
 def catch_up(d, workload, name, tasks):
     """Waits until the daemon has dealt with all that went before. Returns what that added."""
-    before = d.total("s", "calls")
+    before = d.total("s", "calls") or 0
     marker = workload(name=name)
     # By the time a later match counts, all is decided. Some may still be being opened again.
     for task in marker, *tasks:
@@ -241,10 +241,16 @@ def test_attaching_under_fork_churn(daemon, workload, name):
     w = workload()
     w.rename(name)
     children = [w.child() for _ in range(30)]
-    noise = catch_up(d, workload, name, [w, *children])
-    for child in children:
+    catch_up(d, workload, name, [w])
+
+    def gain(child):
+        before = d.total("s", "calls")
         child.getppid(10)
-    assert d.total("s", "calls") == 300 + noise
+        return d.total("s", "calls") - before
+
+    # One fork can span the whole attach, and its child is then missed: see docs/targets.md.
+    wait_for(lambda: sorted(map(gain, children)) in ([10] * 30, [0] + [10] * 29),
+             lambda: f"each child to count once: {list(map(gain, children))}")
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
