@@ -63,10 +63,12 @@ def test_multiplexed_counts_are_scaled(start, tasks):
 
 def test_slots_leave_counters_to_others(start, tasks):
     d = start(*separate(4), "slots = 2", "rotate = 5ms", interval="1s")
+    # Without a row's own times, it is chance how much of each of some 200 turns was the row's.
+    error = 0.25 if "whole machine's coverage" in d.sets()["s"].get("reason", "") else 0.05
     for values, expected in run_together(d, tasks):
         assert all(value["estimated"] for value in values.values())
         assert [value["total"] for value in values.values()] == [
-            pytest.approx(expected, rel=0.05)] * 4
+            pytest.approx(expected, rel=error)] * 4
     assert share_left(next(iter(tasks.values())), n_counters() - 2) > 0.99
 
 
