@@ -242,7 +242,7 @@ static HOT int read_together(const struct evgroup *group, size_t index, struct s
 
 /*
  * Most threads of most processes sleep. A task's times stand still while it does, and one member's
- * own fd tells them at a third of the cost of the group.
+ * own fd tells them for less than the group costs.
  */
 static bool is_still_asleep(const struct evgroup *group, size_t index, const struct slot *leader)
 {
