@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "api/api.h"
+#include "base/loop.h"
 #include "build-config.h"
 #include "prometheus/prometheus.h"
 #include "service/activation.h"
@@ -104,8 +105,7 @@ static int loop(struct event_base *base, struct manager *manager)
 		r = -EIO;
 	hold_signals(SIG_BLOCK);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
-		if (signals[i])
-			event_free(signals[i]);
+		loop_event_free(signals[i]);
 	return r;
 }
 

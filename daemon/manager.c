@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/loop.h"
 #include "keeper.h"
 #include "manager_private.h"
 #include "service/log.h"
@@ -162,8 +163,7 @@ void manager_free(struct manager *manager)
 	free(manager->sets);
 	host_free(manager->host);
 	config_free(manager->config);
-	if (manager->settle_event)
-		event_free(manager->settle_event);
+	loop_event_free(manager->settle_event);
 	free(manager);
 }
 

@@ -1,5 +1,6 @@
 #include "prometheus/prometheus.h"
 
+#include "base/loop.h"
 #include "prometheus/page.h"
 #include "prometheus/scrape_server.h"
 #include "service/log.h"
@@ -306,7 +307,6 @@ void prometheus_free(struct prometheus *prometheus)
 	stop(prometheus);
 	drop_sets(prometheus);
 	endpoint_clear(&prometheus->prepared);
-	if (prometheus->write)
-		event_free(prometheus->write);
+	loop_event_free(prometheus->write);
 	free(prometheus);
 }

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 
 #include "base/hash.h"
+#include "base/loop.h"
 #include "prometheus/exposition.h"
 #include "service/log.h"
 #include "target/slice.h"
@@ -347,10 +348,8 @@ void scrape_server_free(struct scrape_server *server)
 		evhttp_free(server->http);
 	while (server->scrapers)
 		scraper_free(server->scrapers);
-	if (server->adopt)
-		event_free(server->adopt);
-	if (server->resume)
-		event_free(server->resume);
+	loop_event_free(server->adopt);
+	loop_event_free(server->resume);
 	LL_DELETE(servers, server);
 	free(server);
 }

@@ -12,6 +12,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "base/clock.h"
+#include "base/loop.h"
 
 #define MAX_CRASHES 3
 #define MAX_UNFINISHED_STARTS 50
@@ -129,8 +130,7 @@ void crash_guard_free(struct crash_guard *guard)
 			tally->unfinished_starts--;
 		munmap(TAKE_PTR(tally), sizeof(*tally));
 	}
-	if (guard->probation)
-		event_free(guard->probation);
+	loop_event_free(guard->probation);
 	auto_close(&guard->fd);
 	free(guard);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <systemd/sd-daemon.h>
 
+#include "base/loop.h"
 #include "service/alert_log.h"
 #include "service/log.h"
 #include "service/privileges.h"
@@ -129,8 +130,7 @@ void service_free(struct service *service)
 	if (!service)
 		return;
 	sd_notify(false, "STOPPING=1\nSTATUS=");
-	if (service->heartbeat)
-		event_free(service->heartbeat);
+	loop_event_free(service->heartbeat);
 	alert_log_free(service->alert_log);
 	manager_unlisten(service->manager, &service->listener);
 	free(service);

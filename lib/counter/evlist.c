@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/loop.h"
 
 /*
  * Registering an fd and taking its first edge costs a few microseconds. All evlists together do it
@@ -30,8 +31,7 @@ void evlist_free(struct evlist *evlist)
 		return;
 	while (evlist->groups)
 		evlist_remove_group(evlist, evlist->groups);
-	if (evlist->resume)
-		event_free(evlist->resume);
+	loop_event_free(evlist->resume);
 	thread_map_clear(&evlist->threads);
 	free(evlist);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/hash.h"
+#include "base/loop.h"
 
 /* Taking an fd out of epoll costs a few microseconds, so a batch is about a millisecond. */
 #define BATCH_SIZE 256
@@ -158,8 +159,7 @@ void poller_free(struct poller *poller)
 	worker_free(poller->opener);
 	flush_all(poller);
 	worker_free(poller->closer);
-	if (poller->flush)
-		event_free(poller->flush);
+	loop_event_free(poller->flush);
 	if (poller->base)
 		event_base_free(poller->base);
 	free(poller);

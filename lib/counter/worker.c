@@ -10,6 +10,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/loop.h"
 
 /* How long finishing jobs may hold the loop before ticks get their turn. */
 #define FINISH_SLICE_USEC (2 * USEC_PER_MSEC)
@@ -144,8 +145,7 @@ void worker_free(struct worker *worker)
 		pthread_mutex_unlock(&worker->lock);
 		pthread_join(worker->thread, NULL);
 	}
-	if (worker->done_event)
-		event_free(worker->done_event);
+	loop_event_free(worker->done_event);
 	auto_close(&worker->done_fd);
 	free(worker);
 }

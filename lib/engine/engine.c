@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/digest.h"
+#include "base/loop.h"
 #include "engine/probe.h"
 #include "engine/source.h"
 #include "engine/turns.h"
@@ -212,10 +213,8 @@ void engine_free(struct engine *engine)
 	turns_free(engine->turns);
 	drop_anchors(engine, true);
 	evlist_free(engine->anchors);
-	if (engine->ready_event)
-		event_free(engine->ready_event);
-	if (engine->busy_retry)
-		event_free(engine->busy_retry);
+	loop_event_free(engine->ready_event);
+	loop_event_free(engine->busy_retry);
 	rows_clear(&engine->rows);
 	plan_clear(&engine->plan);
 	buffer_clear(&engine->scratch);

@@ -1,5 +1,7 @@
 #include "engine/perf_engine.h"
 
+#include "base/loop.h"
+
 /* What a thread calls between its birth and our open is lost, and the total must say so. */
 static void note_late_uprobes(struct source *source)
 {
@@ -208,8 +210,7 @@ static void perf_destroy(struct engine *engine)
 			engine_release(engine);
 		watch_free(perf->feeds[i].watch);
 	}
-	if (perf->retry)
-		event_free(perf->retry);
+	loop_event_free(perf->retry);
 	free(perf);
 }
 

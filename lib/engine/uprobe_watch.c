@@ -1,6 +1,7 @@
 #include "engine/uprobe_watch.h"
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "engine/source.h"
 #include "event/uprobe.h"
 
@@ -151,8 +152,7 @@ void uprobe_watch_free(struct uprobe_watch *watch)
 	watch->engine = NULL;
 	if (watch->looking)
 		return;
-	if (watch->timer)
-		event_free(watch->timer);
+	loop_event_free(watch->timer);
 	set_config_unref(watch->config);
 	free(watch);
 }

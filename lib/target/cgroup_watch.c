@@ -7,6 +7,7 @@
 #include <sys/inotify.h>
 #include <sys/stat.h>
 
+#include "base/loop.h"
 #include "target/cgroup_mount.h"
 #include "target/cgroup_tree.h"
 #include "target/hub.h"
@@ -316,10 +317,8 @@ static void cgroup_watch_free(struct watch *base)
 
 	/* Closing it waits for a grace period. */
 	poller_item_close_later(hub_poller(base->hub), &watch->inotify);
-	if (watch->work)
-		event_free(watch->work);
-	if (watch->poll)
-		event_free(watch->poll);
+	loop_event_free(watch->work);
+	loop_event_free(watch->poll);
 	auto_closedir(&watch->dir);
 	HASH_CLEAR(wd_hh, watch->by_wd);
 	cgroup_tree_clear(&watch->tree);

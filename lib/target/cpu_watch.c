@@ -6,6 +6,7 @@
 #include <sys/timerfd.h>
 
 #include "base/array.h"
+#include "base/loop.h"
 #include "base/number.h"
 #include "target/netlink.h"
 #include "target/slice.h"
@@ -204,8 +205,7 @@ void cpu_watch_free(struct cpu_watch *watch)
 		return;
 	poller_item_close(&watch->uevents);
 	poller_item_close(&watch->resumes);
-	if (watch->poll)
-		event_free(watch->poll);
+	loop_event_free(watch->poll);
 	cpu_map_free(watch->online);
 	free(watch->stays);
 	free(watch);

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "base/loop.h"
 #include "varlink/dispatch.h"
 
 #define READ_BYTES 4096
@@ -283,10 +284,8 @@ void varlink_connection_free(struct varlink_connection *connection)
 	release_call(&connection->call);
 	varlink_scheduler_remove(server->scheduler, &connection->upkeep);
 	varlink_scheduler_remove(server->scheduler, &connection->work);
-	if (connection->read_event)
-		event_free(connection->read_event);
-	if (connection->write_event)
-		event_free(connection->write_event);
+	loop_event_free(connection->read_event);
+	loop_event_free(connection->write_event);
 	varlink_outbox_clear(&connection->outbox);
 	buffer_clear(&connection->input);
 	close(connection->fd);

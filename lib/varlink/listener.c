@@ -4,6 +4,7 @@
 #include <sys/xattr.h>
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "varlink/server.h"
 
 #ifndef SO_PASSRIGHTS
@@ -133,12 +134,9 @@ void varlink_listener_free(struct varlink_listener *listener)
 {
 	if (!listener)
 		return;
-	if (listener->ready)
-		event_free(listener->ready);
-	if (listener->retry)
-		event_free(listener->retry);
-	if (listener->linger)
-		event_free(listener->linger);
+	loop_event_free(listener->ready);
+	loop_event_free(listener->retry);
+	loop_event_free(listener->linger);
 	close_refused(listener);
 	close(listener->fd);
 	free(listener);

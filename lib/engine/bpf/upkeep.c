@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "engine/bpf/bpf_engine.h"
 
 /* Unclaimed slots are looked at this often when ticks are further apart. */
@@ -251,8 +252,6 @@ int upkeep_init(struct bpf_engine *bpf)
 void upkeep_clear(struct bpf_engine *bpf)
 {
 	chore_cancel(bpf->chore);
-	if (bpf->upkeep)
-		event_free(bpf->upkeep);
-	if (bpf->timer)
-		event_free(bpf->timer);
+	loop_event_free(bpf->upkeep);
+	loop_event_free(bpf->timer);
 }
