@@ -6,6 +6,7 @@ core_sources += files(
   'poller.c',
   'thread_map.c',
   'timer.c',
+  'witness.c',
   'worker.c',
   'xyarray.c',
 )

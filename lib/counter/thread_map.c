@@ -43,6 +43,14 @@ int thread_map_add(struct thread_map *map, pid_t tid)
 	return 0;
 }
 
+int thread_map_add_all(struct thread_map *map, const struct thread_map *other)
+{
+	for (size_t i = 0; i < other->count; i++)
+		if (thread_map_add(map, other->tids[i]) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
 int thread_map_add_process(struct thread_map *map, pid_t pid)
 {
 	AUTO_CLOSEDIR DIR *dir = NULL;

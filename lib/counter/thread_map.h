@@ -18,6 +18,7 @@ void thread_map_clear(struct thread_map *map);
 
 /* Adding an id that is there already changes nothing. */
 int thread_map_add(struct thread_map *map, pid_t tid);
+int thread_map_add_all(struct thread_map *map, const struct thread_map *other);
 
 /* Adds the threads that a process has now. -ESRCH if there is no such process. */
 int thread_map_add_process(struct thread_map *map, pid_t pid);

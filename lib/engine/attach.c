@@ -1,12 +1,17 @@
 #include "engine/attach.h"
 
 #include "base/clock.h"
+#include "engine/births.h"
 #include "event/uprobe.h"
 
 /* A busy process gets both this many tries and this long; and none gets longer than the limit. */
 #define SETTLE_TRIES 50
 #define SETTLE_USEC (500 * USEC_PER_MSEC)
 #define SETTLE_LIMIT_USEC (5 * USEC_PER_SEC)
+
+/* How long a verdict on births may keep a target pending, and the time between looks. */
+#define VERDICT_USEC (250 * USEC_PER_MSEC)
+#define VERDICT_WAIT_USEC 200
 
 /* Between looks at whether the fds on their way to being closed have made room. */
 #define CLOSE_WAIT_USEC 1000
@@ -26,15 +31,16 @@ struct attach {
 	struct host *host;
 	/* The evlist borrows its filters and paths from this. */
 	struct set_config *config;
-	struct roster *roster;
 	enum target_kind kind;
 	bool for_glob;
 	size_t n_reserved;
 
-	/* Each try is a job of its own, so that a hard target keeps no other waiting. */
+	/* Each try and look is a job of its own, so that a hard target keeps no other waiting. */
 	unsigned n_tries;
-	uint64_t first_try_usec;
+	uint64_t first_try_usec, last_try_usec;
 	bool again;
+	/* The job in hand only looks at births, and leaves the evlist alone. */
+	bool looking;
 
 	struct attach_result result;
 	struct order orders[];
@@ -100,17 +106,15 @@ static int open_and_start(struct attach *attach, int cgroup_fd)
 	return r;
 }
 
-/* Whether nothing was born since the last listing that may or may not have inherited the events. */
-static int held_still(const struct attach *attach, const struct perf_event_attr *attr)
+static int look_at_births(struct attach *attach)
 {
-	AUTO_CLEAR(thread_map) threads = { 0 };
-	AUTO_CLEAR(thread_map) children = { 0 };
-	int r = roster_list(attach->roster, &threads, &children);
+	struct attach_result *result = &attach->result;
+	int verdict = births_look(result->births);
 
-	if (r < 0)
-		return r == -ESRCH ? true : r;
-	return thread_map_covers(&attach->result.evlist->threads, &threads) &&
-	       (attr->inherit_thread || thread_map_covers(&attach->result.children, &children));
+	if (verdict != BIRTHS_UNDECIDED)
+		births_free(TAKE_PTR(result->births));
+	result->unsure = verdict == BIRTHS_DOUBTFUL;
+	return verdict < 0 ? verdict : 0;
 }
 
 static int open_tasks(struct attach *attach)
@@ -122,7 +126,7 @@ static int open_tasks(struct attach *attach)
 	thread_map_clear(&result->evlist->threads);
 	thread_map_clear(&result->children);
 	result->unsure = false;
-	r = roster_list(attach->roster, &result->evlist->threads, &result->children);
+	r = roster_list(result->roster, &result->evlist->threads, &result->children);
 	if (r == 0)
 		r = open_and_start(attach, -1);
 	if (r < 0)
@@ -131,23 +135,24 @@ static int open_tasks(struct attach *attach)
 	EVLIST_FOR_EACH_EVSEL (result->evlist, group, evsel) {
 		if (!evsel->attr.inherit)
 			continue;
-		r = held_still(attach, &evsel->attr);
-		result->unsure = r == 0;
-		return r < 0 ? r : 0;
+		r = births_new(attach->host, result->roster, &result->evlist->threads,
+		               evsel->attr.inherit_thread ? NULL : &result->children,
+		               &result->births);
+		return r < 0 ? r : look_at_births(attach);
 	}
 	return 0;
 }
 
 static int open_cgroup(struct attach *attach)
 {
-	AUTO_CLOSE int fd = roster_open_cgroup(attach->roster);
+	AUTO_CLOSE int fd = roster_open_cgroup(attach->result.roster);
 	int r = fd < 0 ? fd : open_and_start(attach, fd);
 
 	/* To a cgroup that is being removed, every event is unknown. */
 	for (const struct evgroup *group = attach->result.evlist->groups; group;
 	     group = group->next) {
 		if (r == 0 && group->refused && group->refused->error == -ENOENT) {
-			AUTO_CLOSE int again = roster_open_cgroup(attach->roster);
+			AUTO_CLOSE int again = roster_open_cgroup(attach->result.roster);
 
 			r = again < 0 ? again : 0;
 		}
@@ -159,27 +164,23 @@ static int open_cgroup(struct attach *attach)
  * A thread born while we open has the events only if its parent had them by then. Leaving it out
  * undercounts and adding it overcounts, so the one exact way is to start again.
  */
-static bool should_try_again(struct attach *attach)
+static bool should_go_on(struct attach *attach)
 {
-	uint64_t now = clock_usec(CLOCK_MONOTONIC), spent;
+	uint64_t now = clock_usec(CLOCK_MONOTONIC), spent = now - attach->first_try_usec;
 
-	if (attach->n_tries++ == 0)
-		attach->first_try_usec = now;
-	spent = now - attach->first_try_usec;
 	if (spent > SETTLE_LIMIT_USEC)
 		return false;
+	if (attach->result.births)
+		return now - attach->last_try_usec < VERDICT_USEC;
 	if (attach->result.error < 0)
 		return attach->result.error == -EAGAIN;
 	return attach->result.unsure && (attach->n_tries < SETTLE_TRIES || spent < SETTLE_USEC);
 }
 
-static void attach_run(struct job *job)
+static void try_to_open(struct attach *attach)
 {
-	struct attach *attach = (struct attach *)job;
 	struct attach_result *result = &attach->result;
 
-	if (attach->cancelled)
-		return;
 	if (attach->kind == TARGET_PROCESS || attach->kind == TARGET_THREAD)
 		result->error = open_tasks(attach);
 	else if (thread_map_add(&result->evlist->threads, THREAD_ANY) < 0)
@@ -189,7 +190,24 @@ static void attach_run(struct job *job)
 	else
 		result->error = open_and_start(attach, -1);
 	set_reserved(attach, evlist_n_open(result->evlist));
-	attach->again = should_try_again(attach);
+	attach->last_try_usec = clock_usec(CLOCK_MONOTONIC);
+	if (attach->n_tries++ == 0)
+		attach->first_try_usec = attach->last_try_usec;
+}
+
+static void attach_run(struct job *job)
+{
+	struct attach *attach = (struct attach *)job;
+
+	if (attach->cancelled)
+		return;
+	if (attach->looking) {
+		usleep(VERDICT_WAIT_USEC);
+		attach->result.error = look_at_births(attach);
+	} else {
+		try_to_open(attach);
+	}
+	attach->again = should_go_on(attach);
 }
 
 static void attach_finish(struct job *job)
@@ -197,10 +215,12 @@ static void attach_finish(struct job *job)
 	struct attach *attach = (struct attach *)job;
 
 	if (attach->again && !attach->cancelled) {
+		attach->looking = attach->result.births;
 		worker_submit(attach->host->poller->opener, job);
 		return;
 	}
-	attach->result.evlist->poller = attach->host->poller;
+	if (attach->result.evlist)
+		attach->result.evlist->poller = attach->host->poller;
 	if (!attach->cancelled)
 		attach->done(attach->source, &attach->result);
 	if (attach->result.evlist) {
@@ -208,7 +228,8 @@ static void attach_finish(struct job *job)
 		set_reserved(attach, 0);
 	}
 	thread_map_clear(&attach->result.children);
-	roster_free(attach->roster);
+	births_free(attach->result.births);
+	roster_free(attach->result.roster);
 	set_config_unref(attach->config);
 	free(attach);
 }
@@ -235,7 +256,7 @@ int attach_start(struct source *source, struct evlist *evlist, attach_fn done, s
 	attach = calloc(1, sizeof(*attach) + n_groups * sizeof(struct order));
 	if (!attach)
 		return -ENOMEM;
-	if (source->target && roster_new(source->watch, source->target, &attach->roster) < 0)
+	if (source->target && roster_new(source->watch, source->target, &attach->result.roster) < 0)
 		return -ENOMEM;
 	DL_FOREACH (evlist->groups, group) {
 		const struct column *column = plan_column_of(&engine->plan, group->members);
@@ -262,4 +283,13 @@ void attach_cancel(struct attach *attach)
 {
 	if (attach)
 		attach->cancelled = true;
+}
+
+struct evlist *attach_cut_short(struct attach *attach)
+{
+	attach_cancel(attach);
+	if (!attach || !attach->looking)
+		return NULL;
+	attach->result.evlist->poller = attach->host->poller;
+	return TAKE_PTR(attach->result.evlist);
 }

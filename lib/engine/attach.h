@@ -4,9 +4,7 @@
 #include "engine/source.h"
 
 struct attach_result {
-	/*
-	 * 0, -ESRCH if the target has gone, -EMFILE if it does not fit, or another negative errno.
-	 */
+	/* 0 or a negative errno: -ESRCH if the target has gone, -EMFILE if it does not fit. */
 	int error;
 	/*
 	 * The callback may take it. Its open fds are in host->fds_used, and stay there: the opener
@@ -18,6 +16,9 @@ struct attach_result {
 	struct thread_map children;
 	/* The target never held still, so some of its threads may not be covered. */
 	bool unsure;
+	/* Set if the verdict is still out. The callback may take both. */
+	struct births *births;
+	struct roster *roster;
 };
 
 typedef void (*attach_fn)(struct source *source, struct attach_result *result);
@@ -27,3 +28,6 @@ int attach_start(struct source *source, struct evlist *evlist, attach_fn done, s
 
 /* There will be no callback. attach may be NULL. */
 void attach_cancel(struct attach *attach);
+
+/* Cancels too. If the evlist was counting, and only the verdict on births was out, returns it. */
+struct evlist *attach_cut_short(struct attach *attach);

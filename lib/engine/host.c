@@ -5,9 +5,7 @@
 
 #include "engine/engine.h"
 
-/*
- * Kept back from counters, for clients and the process's own files: a quarter, within these bounds.
- */
+/* Kept back from counters, for clients and our own files: a quarter, within these bounds. */
 #define RESERVE_MIN 64
 #define RESERVE_MAX 4096
 
@@ -36,6 +34,7 @@ static int raise_fd_limit(struct host *host)
 	host->fd_limit = limit.rlim_cur;
 	reserve = MIN(MAX(host->fd_limit / 4, RESERVE_MIN), RESERVE_MAX);
 	host->fd_budget = host->fd_limit - MIN(reserve, host->fd_limit);
+	host->witness_limit = reserve / 16;
 	return 0;
 }
 

@@ -15,6 +15,9 @@ struct host {
 	size_t fd_limit;
 	size_t fd_budget;
 	_Atomic size_t fds_used;
+	/* Witnesses are brief, and take their fds from what is kept back. */
+	size_t witness_limit;
+	_Atomic size_t n_witnesses;
 
 	/* Counters on tasks start at the task's next exec, not at once. */
 	bool enable_on_exec;

@@ -1,5 +1,6 @@
 core_sources += files(
   'attach.c',
+  'births.c',
   'engine.c',
   'engine_back_end.c',
   'engine_cpus.c',
@@ -21,6 +22,7 @@ core_sources += files(
   'tally.c',
   'turns.c',
   'uprobe_watch.c',
+  'vigil.c',
 )
 
 subdir('bpf')

@@ -71,14 +71,8 @@ static void on_renamed(UNUSED void *userdata, struct target *target)
 
 static void on_detached(UNUSED void *userdata, struct target *target)
 {
-	struct source *source = target->userdata;
-
-	if (!source)
-		return;
-	for (size_t i = 0; source->evlists && i < source->engine->plan.n_columns; i++)
-		engine_mark_gap(source->engine, source->row, i);
-	source_close(source, -1, -1);
-	source_retry(source);
+	if (target->userdata)
+		source_reopen(target->userdata);
 }
 
 static void on_synced(void *userdata)

@@ -197,7 +197,7 @@ void perf_source_changed(struct source *source)
 
 void perf_drop(struct source *source)
 {
-	source_count(source, true);
+	source_count_last(source);
 	stop_waiting(source);
 	set_omitted(source, false);
 	release_row(source);

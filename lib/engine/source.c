@@ -1,6 +1,7 @@
 #include "engine/source.h"
 
 #include "engine/attach.h"
+#include "engine/vigil.h"
 
 int source_new(struct engine *engine, struct source_key key, struct source **ret)
 {
@@ -52,6 +53,7 @@ void source_free(struct source *source)
 	if (!source)
 		return;
 	attach_cancel(source->attach);
+	vigil_cancel_all(source);
 	stop_being_awaited(source);
 	if (source->borrowed)
 		source_disown_fds(source, NULL);
@@ -123,7 +125,17 @@ void source_close(struct source *source, int column, int cpu)
 		}
 	}
 	prune(source);
+	if (!source->evlists)
+		vigil_cancel_all(source);
 	ENGINE_CALL(engine, source_changed, source);
+}
+
+void source_reopen(struct source *source)
+{
+	for (size_t i = 0; source->evlists && i < source->engine->plan.n_columns; i++)
+		engine_mark_gap(source->engine, source->row, i);
+	source_close(source, -1, -1);
+	source_retry(source);
 }
 
 /* The edge says nothing by itself: the watch is the authority on whether the target has gone. */
@@ -258,6 +270,25 @@ static void rest(struct source *source)
 	ENGINE_CALL(source->engine, source_changed, source);
 }
 
+static void adopt(struct source *source, struct evlist *evlist)
+{
+	DL_APPEND(source->evlists, evlist);
+	set_n_fds(source, source->n_fds + evlist_n_open(evlist));
+}
+
+void source_count_last(struct source *source)
+{
+	struct evlist *evlist = attach_cut_short(TAKE_PTR(source->attach));
+
+	if (evlist) {
+		note_refused(source, evlist);
+		note_opened(source, evlist, false);
+		adopt(source, evlist);
+		ENGINE_CALL(source->engine, source_changed, source);
+	}
+	source_count(source, true);
+}
+
 static void on_attached(struct source *source, struct attach_result *result)
 {
 	struct evlist *evlist = result->evlist;
@@ -273,6 +304,10 @@ static void on_attached(struct source *source, struct attach_result *result)
 	EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
 		if (r == 0 && evsel_n_open(evsel) == 0)
 			r = -ESRCH;
+	/* Not again after a doubt: a thread that never leaves the kernel would raise one each time.
+	 */
+	if (r == 0 && result->births && !source->had_doubtful_birth)
+		r = vigil_start(source, &result->births, &result->roster);
 	if (r < 0) {
 		source->error = r;
 		rest(source);
@@ -282,9 +317,7 @@ static void on_attached(struct source *source, struct attach_result *result)
 	note_opened(source, evlist, result->unsure);
 	if (source->target && evlist_n_open(evlist) > 0)
 		watch_attached(source->watch, source->target, &result->children);
-	result->evlist = NULL;
-	DL_APPEND(source->evlists, evlist);
-	set_n_fds(source, source->n_fds + evlist_n_open(evlist));
+	adopt(source, TAKE_PTR(result->evlist));
 	prune(source);
 	/* The set may have been disabled or paused, or the turn may have passed, meanwhile. */
 	source_apply(source, false);

@@ -41,6 +41,9 @@ struct source {
 
 	/* The open in progress, or NULL. */
 	struct attach *attach;
+	/* Earlier opens that may yet turn out to have missed a task; and whether one has. */
+	struct vigil *vigils;
+	bool had_doubtful_birth;
 	/* The negative errno of the last open as a whole; -EMFILE also for the budget. */
 	int error;
 	/* After -EMFILE, how many fds it asked for. */
@@ -79,6 +82,9 @@ void source_reconcile(struct source *source);
 /* Collects, and closes the counters of a column and a CPU; -1 for either means all. */
 void source_close(struct source *source, int column, int cpu);
 
+/* Closes all its counters and opens them from a new roster. The totals are marked for the gap. */
+void source_reopen(struct source *source);
+
 /* Closes and frees one, with nothing collected. */
 void source_remove_evlist(struct source *source, struct evlist *evlist);
 
@@ -107,6 +113,9 @@ int source_list_missing(const struct source *source, struct evlist **ret);
 
 /* source_count.c: reads the counters and adds them to the tallies. See engine_ops.collect. */
 void source_count(struct source *source, bool commit);
+
+/* For a target that has ended: counts, also on what is open but not yet handed over. */
+void source_count_last(struct source *source);
 
 /* source_state.c. The row is the back end's to save. */
 void source_save(const struct source *source, struct buffer *out);

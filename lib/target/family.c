@@ -143,14 +143,6 @@ struct process *families_find_kin(const struct families *families, const struct 
 	return parent.session != orphan->session ? leader : NULL;
 }
 
-static int add_all(struct thread_map *map, const struct thread_map *other)
-{
-	for (size_t i = 0; i < other->count; i++)
-		if (thread_map_add(map, other->tids[i]) < 0)
-			return -ENOMEM;
-	return 0;
-}
-
 int families_list_heirs(const struct families *families, const struct process *head,
                         uint64_t unheard_usec, struct roster *roster)
 {
@@ -167,8 +159,8 @@ int families_list_heirs(const struct families *families, const struct process *h
 		if (thread_map_add(&roster->strangers, other->target.id.pid) < 0)
 			return -ENOMEM;
 	}
-	return add_all(&roster->strangers, &head->elders)
-	               ?: add_all(&roster->strangers, &head->uncovered);
+	return thread_map_add_all(&roster->strangers, &head->elders)
+	               ?: thread_map_add_all(&roster->strangers, &head->uncovered);
 }
 
 static HOT void save_map(const struct thread_map *map, struct buffer *out)

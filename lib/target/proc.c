@@ -79,6 +79,7 @@ int proc_stat_read(pid_t pid, pid_t tid, struct proc_stat *ret)
 		.start = fields[FIELD_START],
 		.stack = fields[FIELD_STACK],
 		.zombie = state == 'Z' || state == 'X',
+		.busy = state == 'R' || state == 'D',
 		.forked = fields[FIELD_FLAGS] & PF_FORKNOEXEC,
 	};
 	snprintf(ret->name, sizeof(ret->name), "%s", name + 1);

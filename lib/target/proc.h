@@ -17,6 +17,8 @@ struct proc_stat {
 	/* Drawn at random by exec and kept by fork. 0 without the right to trace the task. */
 	uint64_t stack;
 	bool zombie;
+	/* It runs, waits for a CPU, or sleeps uninterruptibly: the states of a fork under way. */
+	bool busy;
 	/* It has made no exec since it was forked. */
 	bool forked;
 	/* Kernel threads have longer names than the 15 bytes of others. */

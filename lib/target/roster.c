@@ -69,8 +69,8 @@ static int list_process(struct listing *listing, pid_t pid)
 
 	if (r == 0 && listing->roster->with_children)
 		r = proc_children(pid, &threads, &children);
-	for (size_t i = 0; r == 0 && i < threads.count; i++)
-		r = thread_map_add(listing->threads, threads.tids[i]);
+	if (r == 0)
+		r = thread_map_add_all(listing->threads, &threads);
 	for (size_t i = 0; r == 0 && i < children.count; i++) {
 		pid_t child = children.tids[i];
 
@@ -83,7 +83,7 @@ static int list_process(struct listing *listing, pid_t pid)
 	return r == -ESRCH ? 0 : r;
 }
 
-int roster_list(const struct roster *roster, struct thread_map *threads,
+int roster_peek(const struct roster *roster, struct thread_map *threads,
                 struct thread_map *children)
 {
 	AUTO_CLEAR(listing)
@@ -95,7 +95,6 @@ int roster_list(const struct roster *roster, struct thread_map *threads,
 		r = proc_find_thread(roster->id.pid, roster->id.tid, roster->id.number, &stat);
 		return r < 0 ? r : thread_map_add(threads, roster->id.tid);
 	}
-	((struct roster *)roster)->listed_usec = boot_usec();
 	for (size_t i = 0; r == 0 && i < roster->n_processes; i++) {
 		const struct roster_process *process = &roster->processes[i];
 
@@ -108,6 +107,13 @@ int roster_list(const struct roster *roster, struct thread_map *threads,
 	while (r == 0 && listing.waiting.count > 0)
 		r = list_process(&listing, listing.waiting.tids[--listing.waiting.count]);
 	return r == 0 && threads->count == 0 ? -ESRCH : r;
+}
+
+int roster_list(const struct roster *roster, struct thread_map *threads,
+                struct thread_map *children)
+{
+	((struct roster *)roster)->listed_usec = boot_usec();
+	return roster_peek(roster, threads, children);
 }
 
 int roster_open_cgroup(const struct roster *roster)

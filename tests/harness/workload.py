@@ -1,5 +1,6 @@
 """Drives tests/workload. Its main.c lists the commands."""
 
+import contextlib
 import os
 import select
 import socket
@@ -89,7 +90,8 @@ class Task:
         self.tid = self.run("leader-exit")
         wait_for(lambda: _state(self.pid) == "Z", "the leader to exit")
 
-    def _start(self, kind):
+    @contextlib.contextmanager
+    def _starting(self, kind):
         with tempfile.TemporaryDirectory(dir="/tmp") as directory, \
                 socket.socket(socket.AF_UNIX) as listener:
             path = f"{directory}/socket"
@@ -98,9 +100,33 @@ class Task:
             listener.settimeout(TIMEOUT)
             os.chmod(directory, 0o711)
             os.chmod(path, 0o666)
-            self.run(kind, path)
+            self.send(kind, path)
+            yield
+            self.wait()
             self.tasks.append(Task(listener.accept()[0], self.pid if kind == "thread" else None))
+
+    def _start(self, kind):
+        with self._starting(kind):
+            pass
         return self.tasks[-1]
+
+    def stuck_thread(self):
+        """A new thread that stays in the kernel until the process is killed."""
+        thread = self.thread()
+        thread.send("stick")
+        children = Path(f"/proc/{self.pid}/task/{thread.tid}/children")
+        wait_for(lambda: children.read_text() and _state(int(children.read_text())) == "S" and
+                 _state(thread.tid) == "D", "the thread to stick")
+
+    @contextlib.contextmanager
+    def half_a_fork(self):
+        """A new thread is inside fork() throughout the block. Yields a list that gets the child."""
+        forker = self.thread()
+        self.run("hold-fork")
+        with forker._starting("child"):
+            wait_for(lambda: _state(forker.tid) == "D", "the fork to begin")
+            yield forker.tasks
+            self.run("release-fork")
 
     def thread(self):
         """A lasting thread, as a Task."""

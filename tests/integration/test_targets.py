@@ -241,16 +241,10 @@ def test_attaching_under_fork_churn(daemon, workload, name):
     w = workload()
     w.rename(name)
     children = [w.child() for _ in range(30)]
-    catch_up(d, workload, name, [w])
-
-    def gain(child):
-        before = d.total("s", "calls")
+    noise = catch_up(d, workload, name, [w, *children])
+    for child in children:
         child.getppid(10)
-        return d.total("s", "calls") - before
-
-    # One fork can span the whole attach, and its child is then missed: see docs/targets.md.
-    wait_for(lambda: sorted(map(gain, children)) in ([10] * 30, [0] + [10] * 29),
-             lambda: f"each child to count once: {list(map(gain, children))}")
+    assert d.total("s", "calls") == 300 + noise
 
 
 @pytest.mark.parametrize("when", ["before", "after"])

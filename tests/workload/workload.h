@@ -35,3 +35,6 @@ void thread_start(void *(*function)(void *), void *argument);
 
 /* churn.c */
 command_fn do_churn, do_churn_getppid, do_churn_stop;
+
+/* hold.c */
+command_fn do_hold_fork, do_release_fork, do_stick;
