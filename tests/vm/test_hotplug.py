@@ -21,9 +21,16 @@ def cpu_comes_back():
     set_online(True)
 
 
-def wait_until_seen(counterd, name, task, key="all"):
-    """Reopening takes a moment, in which events are lost. Returns the total once it is over."""
+def wait_until_seen(counterd, name, task, key="all", kept=None):
+    """Reopening takes a moment, in which events are lost. Returns the total once it is over.
+
+    The total must then be `kept` and some of the tries: a counter runs before the loop has it.
+    """
+    tries = 0
+
     def seen():
+        nonlocal tries
+        tries += 1
         before = counterd.total(name, GETPPID, key)
         task.getppid(1)
         return before is not None and counterd.total(name, GETPPID, key) == before + 1
@@ -31,7 +38,9 @@ def wait_until_seen(counterd, name, task, key="all"):
     assert counterd.sets()[name]["state"] != "failed"
     task.pin(1)
     wait_for(seen, lambda: f"CPU 1 to be counted: {counterd.read(name)} {counterd.sets()}")
-    return counterd.total(name, GETPPID, key)
+    total = counterd.total(name, GETPPID, key)
+    assert kept is None or 1 <= total - kept <= tries
+    return total
 
 
 @pytest.mark.parametrize("interval", ["50ms", "1h"])
@@ -46,21 +55,21 @@ def test_totals_are_kept(lines, key, interval, daemon, workload, cgroup):
     task = workload(cgroup=cgroup)
     counterd = daemon(f"[set s]\n{EVENTS}\ninterval = {interval}\n{lines.format(cgroup=cgroup)}\n")
     total = wait_until_seen(counterd, "s", task, key)
-    fds = counterd.perf_fd_count()
+    # The start's trial events may not all be closed yet.
+    at_most, in_use = counterd.perf_fd_count(), counterd.sets()["s"]["fds"]
 
     for _ in range(2):
         task.getppid(1000)
         set_online(False)
         assert counterd.total("s", GETPPID, key) == total + 1000
         set_online(True)
-        after = wait_until_seen(counterd, "s", task, key)
-        assert 1 <= after - total - 1000 <= 2
-        total = after
+        total = wait_until_seen(counterd, "s", task, key, kept=total + 1000)
 
     cycles = counterd.total("s", "cycles", key)
     task.loop(1_000_000)
     assert counterd.total("s", "cycles", key) > cycles
-    wait_for(lambda: counterd.perf_fd_count() == fds, "the old fds to close")
+    wait_for(lambda: counterd.perf_fd_count() <= at_most, "the old fds to close")
+    assert counterd.sets()["s"]["fds"] == in_use
 
 
 def test_offline_row_has_a_reason_and_the_others_count(daemon, workload):
@@ -96,8 +105,7 @@ def test_change_that_the_daemon_sleeps_through(daemon, workload):
         task.getppid(1000)
         set_online(False)
         set_online(True)
-    after = wait_until_seen(counterd, "s", task)
-    assert 1 <= after - total - 1000 <= 2
+    wait_until_seen(counterd, "s", task, kept=total + 1000)
 
 
 def test_change_while_no_daemon_runs(service, workload, cgroup):
@@ -169,4 +177,4 @@ def test_disabled_set_stays_stopped_on_a_returning_cpu(daemon, workload):
     task.getppid(1000)
     assert counterd.total("s", GETPPID) == total
     counterd.call("Enable", set="s")
-    assert 1 <= wait_until_seen(counterd, "s", task) - total <= 2
+    wait_until_seen(counterd, "s", task, kept=total)

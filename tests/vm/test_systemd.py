@@ -16,6 +16,8 @@ from harness import GETPPID, NOBODY, SOURCE, counterctl, wait_for, workload_path
 from harness.capabilities import capabilities
 from harness.systemd import Unit, run
 
+from .test_hotplug import wait_until_seen
+
 STRICT = Path("/usr/share/counterd/strict.conf")
 PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
 
@@ -65,7 +67,7 @@ def test_a_client_starts_it_and_only_the_group_gets_in(unit):
 
 def test_everything_works_in_the_sandbox(unit, workload, cgroup):
     home = Path("/home/private")
-    home.mkdir(mode=0o700, parents=True)
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
     os.chown(home, NOBODY, NOBODY)
     program = shutil.copy(workload_path(), home)
     unit.write_config(f"""
@@ -102,9 +104,8 @@ def test_everything_works_in_the_sandbox(unit, workload, cgroup):
 
     for state in "01":
         Path("/sys/devices/system/cpu/cpu1/online").write_text(state)
-    before = unit.wait_counting("cpus", GETPPID, 1)
-    unit.tick("cpus")
-    workload(cpu=1).getppid(1000)
+    before = wait_until_seen(unit, "cpus", task, 1)
+    task.getppid(1000)
     assert 1000 <= unit.total("cpus", GETPPID, 1) - before < 1100
     shutil.rmtree(home)
 
@@ -168,7 +169,10 @@ def test_reload_waits_and_a_wrong_config_loses_nothing(unit, workload):
 
     unit.systemctl("restart", status=1)
     task.getppid(10)
-    unit.write_config(good)
+    # A start is tried every second, and one that found the file empty would drop the set.
+    draft = unit.config.with_suffix(".new")
+    draft.write_text(good)
+    draft.replace(unit.config)
     unit.wait_replaced(0)
     assert unit.total("s", GETPPID) == 15
 
@@ -179,18 +183,19 @@ def test_alerts_and_failed_sets_have_journal_fields(unit, workload):
         [set s]
         pid = {task.pid}
         event.n = {GETPPID}
-        alert.busy = n > 10
+        alert.busy = n > 0
         [set dead]
         pid = 4194303
         events = page-faults
     """)
     unit.systemctl("start")
-    task.getppid(11)
+    # Just one, which no tick can split.
+    task.getppid(1)
     [resolved] = wait_for(lambda: unit.journal(message_id("An alert resolves")))
     [fired] = unit.journal(message_id("An alert fires"))
-    for entry, value, priority in (fired, "11", "4"), (resolved, "0", "5"):
+    for entry, value, priority in (fired, "1", "4"), (resolved, "0", "5"):
         assert {name[9:]: text for name, text in entry.items() if name.startswith("COUNTERD_")} == {
-            "SET": "s", "ALERT": "busy", "KEY": "all", "RULE": "n > 10", "VALUE": value}
+            "SET": "s", "ALERT": "busy", "KEY": "all", "RULE": "n > 0", "VALUE": value}
         assert entry["PRIORITY"] == priority
     assert [entry["COUNTERD_SET"] for entry in unit.journal(message_id("A set failed"))] == ["dead"]
     assert unit.show("StatusText") == "Counting 3 of 4 sets; failed: dead"
