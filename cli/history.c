@@ -51,8 +51,13 @@ static void query_clear(struct query *query)
 
 static uint64_t time_ago(const char *option)
 {
-	uint64_t now = clock_usec(CLOCK_REALTIME), ago = options_duration(option);
+	uint64_t now = clock_usec(CLOCK_REALTIME), ago;
 
+	/* As journalctl's --since would take it. */
+	if (strpbrk(optarg, ":-"))
+		exit(complain(EXIT_USAGE, "%s takes how long ago, such as 10min, not \"%.64s\"",
+		              option, optarg));
+	ago = options_duration(option);
 	return ago < now ? now - ago : 1;
 }
 

@@ -32,6 +32,7 @@ static void add_event(struct table *table, const struct catalog_set *set,
 	struct reading rate = reading_of_event(sample, row, name, event->scale);
 	bool estimated = counterd_row_estimated(row, name), gone = counterd_row_gone(row);
 	const char *note = rate.reason ?: estimated ? "estimated" : "";
+	struct human share = { 0 };
 	uint64_t total;
 
 	add_key(table, set, row);
@@ -46,7 +47,12 @@ static void add_event(struct table *table, const struct catalog_set *set,
 	else
 		table_cell(table, "%s%s", reading_text(rate).text,
 		           reading_rate_suffix(event->unit).text);
-	table_cell(table, "%s%s%s", note, *note && gone ? ", " : "", gone ? "gone" : "");
+	/* A Read scales nothing, and only the daemon knows which events may be. */
+	if (rate.estimated)
+		share = human_printf(", NOW is unscaled from %.3g%% of the time",
+		                     100 * counterd_row_coverage(row, name));
+	table_cell(table, "%s%s%s%s", note, share.text, *note && gone ? ", " : "",
+	           gone ? "gone" : "");
 }
 
 static int print_totals(const struct catalog_set *set, const struct counterd_sample *sample)

@@ -14,11 +14,18 @@ struct human report_value(const struct track *track, double value, bool estimate
 void report_add_period(const struct report *report, struct buffer *out)
 {
 	const struct timeline *timeline = &report->timeline;
+	uint64_t mean = timeline->sampled_usec / timeline->n_samples, step = report->step_usec;
 
-	buffer_printf(out, "%s up to %s, in %s sample%s of %s", human_duration(timeline->end).text,
+	buffer_printf(out, "%s up to %s, in %s sample%s of ", human_duration(timeline->end).text,
 	              human_date(timeline->end_time_usec).text,
-	              human_count(timeline->n_samples).text, timeline->n_samples == 1 ? "" : "s",
-	              duration_format(report->step_usec).text);
+	              human_count(timeline->n_samples).text, timeline->n_samples == 1 ? "" : "s");
+	/* A reload may have changed the interval, and a step may be longer than all that is kept.
+	 */
+	if (mean < step - step / 4 || mean > step + step / 4)
+		buffer_printf(out, "%s%s", human_duration(mean).text,
+		              timeline->n_samples == 1 ? "" : " on average");
+	else
+		buffer_add_string(out, duration_format(step).text);
 }
 
 void report_add_peak(const struct report *report, size_t index, const struct trace *trace,
@@ -27,7 +34,8 @@ void report_add_peak(const struct report *report, size_t index, const struct tra
 	const struct track *track = &report->timeline.tracks[index];
 	const struct series *series = trace_series(trace, index);
 	const struct reading *peak = &series->peak;
-	bool precise = report->step_usec % USEC_PER_SEC != 0;
+	bool brief = series->peak_duration_usec < USEC_PER_SEC * 9 / 10;
+	bool precise = report->step_usec % USEC_PER_SEC != 0 || brief;
 
 	if (peak->value == 0 && series->low == 0) {
 		buffer_printf(out, "%s0 throughout", series->estimated ? "~" : "");
@@ -37,15 +45,16 @@ void report_add_peak(const struct report *report, size_t index, const struct tra
 	              report->timeline.end >= USEC_PER_DAY
 	                      ? human_date(series->peak_time_usec).text
 	                      : human_time(series->peak_time_usec, precise).text);
-	if (strcmp(report->set->by, "total") != 0)
+	if (strcmp(report->set->by, "total") != 0 || strcmp(trace->label, "all") != 0)
 		buffer_printf(out, " in %s", trace->label);
-	if (!track->is_metric && !*track->unit &&
-	    series->peak_duration_usec < USEC_PER_SEC * 9 / 10)
+	if (!track->is_metric && !*track->unit && brief)
 		buffer_printf(
 		        out, " (%s in %s)",
 		        reading_amount(peak->delta, peak->estimated, track->unit, track->scale)
 		                .text,
 		        human_duration(series->peak_duration_usec).text);
+	if (track->removed)
+		buffer_add_string(out, "; no longer in the set, so in the kernel's own unit");
 }
 
 void report_add_unmeasured(const struct report *report, size_t index, struct buffer *out)

@@ -23,9 +23,8 @@ static struct human unit_of(const struct track *track)
 struct sheet_cell sheet_cell(const struct sheet *sheet, const struct sheet_line *line,
                              size_t column)
 {
-	const struct track *track =
-	        &sheet->top->timeline
-	                 .tracks[sheet->turned ? line->track : sheet->columns[column].track];
+	size_t index = sheet->turned ? line->track : sheet->columns[column].track;
+	const struct track *track = &sheet->top->timeline.tracks[index];
 	struct sheet_cell cell = { 0 };
 	uint64_t total;
 
@@ -36,9 +35,7 @@ struct sheet_cell sheet_cell(const struct sheet *sheet, const struct sheet_line 
 			                           track->scale);
 		return cell;
 	}
-	cell.reading = track->is_metric ? reading_of_metric(sheet->sample, line->row, track->name)
-	                                : reading_of_event(sheet->sample, line->row, track->name,
-	                                                   track->scale);
+	cell.reading = trace_series(line->trace, index)->latest;
 	cell.text = reading_text(cell.reading);
 	if (sheet->turned && !cell.reading.reason)
 		cell.text = human_printf("%s %-4s", cell.text.text, unit_of(track).text);

@@ -17,7 +17,6 @@
 struct rates_column {
 	char *name;
 	bool is_metric;
-	double scale;
 };
 
 struct rates_band {
@@ -35,6 +34,7 @@ void rates_clear(struct rates *rates)
 		table_clear(&rates->bands[i].table);
 	free(rates->columns);
 	free(rates->bands);
+	timeline_clear(&rates->timeline);
 	*rates = (struct rates){ 0 };
 }
 
@@ -120,8 +120,7 @@ static int add_column(struct rates *rates, const struct catalog_set *set,
 	table_reserve(&band->table, width);
 	band->width += width + GAP;
 	band->end++;
-	rates->columns[rates->n_columns++] =
-	        (struct rates_column){ TAKE_PTR(copy), !event, event ? event->scale : 1 };
+	rates->columns[rates->n_columns++] = (struct rates_column){ TAKE_PTR(copy), !event };
 	return 0;
 }
 
@@ -156,8 +155,9 @@ static int lay_out(struct rates *rates, const struct catalog_set *set,
 /* Returns whether it holds an estimate. */
 static bool add_line(const struct rates *rates, struct rates_band *band,
                      const struct catalog_set *set, const struct counterd_sample *sample,
-                     const struct counterd_row *row)
+                     size_t index)
 {
+	const struct counterd_row *row = counterd_sample_row(sample, index);
 	bool estimated = false;
 
 	table_cell(&band->table, "%s", time_of(set, sample).text);
@@ -167,11 +167,12 @@ static bool add_line(const struct rates *rates, struct rates_band *band,
 		table_cell(&band->table, "%s", counterd_row_name(row) ?: "");
 	for (size_t i = band->first; i < band->end; i++) {
 		const struct rates_column *column = &rates->columns[i];
-		struct reading reading =
-		        column->is_metric
-		                ? reading_of_metric(sample, row, column->name)
-		                : reading_of_event(sample, row, column->name, column->scale);
+		size_t track = timeline_find(&rates->timeline, column->name, column->is_metric);
+		struct reading reading = { .reason = "-" };
 
+		/* A metric has no track until it has had a value. */
+		if (track < rates->timeline.n_tracks)
+			reading = trace_series(rates->timeline.latest[index], track)->latest;
 		table_cell(&band->table, "%s", reading_text(reading).text);
 		estimated |= reading.estimated;
 	}
@@ -182,14 +183,13 @@ static bool add_line(const struct rates *rates, struct rates_band *band,
 static int print_band(struct rates *rates, struct rates_band *band, const struct catalog_set *set,
                       const struct counterd_sample *sample)
 {
-	const struct counterd_row *row;
 	bool estimated = false;
 
 	if (rates->n_bands > 1 ||
 	    (rates->lines_since_titles >= LINES_BETWEEN_TITLES && display_columns() > 0))
 		band->table.hide_titles = false;
-	for (size_t i = 0; (row = counterd_sample_row(sample, i)); i++)
-		estimated |= add_line(rates, band, set, sample, row);
+	for (size_t i = 0; counterd_sample_row(sample, i); i++)
+		estimated |= add_line(rates, band, set, sample, i);
 	if (estimated && !rates->explained_estimates) {
 		complain(0, "~ marks an estimate: the event was counted for part of the interval");
 		rates->explained_estimates = true;
@@ -204,8 +204,11 @@ int rates_print(struct rates *rates, const struct catalog_set *set,
                 const struct counterd_sample *sample)
 {
 	uint64_t omitted = counterd_sample_omitted_rows(sample);
-	int r = 0;
+	int r = timeline_add(&rates->timeline, set, sample);
 
+	if (r < 0)
+		return -ENOMEM;
+	timeline_trim(&rates->timeline, 0);
 	if (counterd_sample_row(sample, 0)) {
 		if (rates->n_bands == 0)
 			r = lay_out(rates, set, sample);

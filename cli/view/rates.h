@@ -4,10 +4,12 @@
  */
 #pragma once
 
-#include "remote/catalog.h"
+#include "view/timeline.h"
 
 /* Start from { 0 }, and clear it when the set's events change. */
 struct rates {
+	/* Holds only the last sample. */
+	struct timeline timeline;
 	struct rates_column *columns;
 	size_t n_columns;
 	size_t column_capacity;

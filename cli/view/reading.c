@@ -1,5 +1,7 @@
 #include "view/reading.h"
 
+#include <ctype.h>
+
 #include "base/clock.h"
 
 struct reading reading_of_event(const struct counterd_sample *sample,
@@ -91,10 +93,13 @@ const char *reading_key(const char *key)
 
 void reading_add_label(struct buffer *out, const char *by, const char *key, const char *name)
 {
+	/* History can hold the rows of an earlier `by`. */
+	bool is_cpu = strcmp(by, "cpu") == 0 && isdigit((unsigned char)*key);
+
 	if (name)
 		buffer_printf(out, "%s (%s)", name, key);
 	else
-		buffer_printf(out, "%s%s", strcmp(by, "cpu") == 0 ? "CPU " : "", reading_key(key));
+		buffer_printf(out, "%s%s", is_cpu ? "CPU " : "", reading_key(key));
 }
 
 static bool share_reason(const struct catalog_event *a, const struct catalog_event *b)

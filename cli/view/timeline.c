@@ -43,8 +43,7 @@ void timeline_clear(struct timeline *timeline)
 	*timeline = (struct timeline){ 0 };
 }
 
-/* The index of a track, or n_tracks. */
-static size_t timeline_find(const struct timeline *timeline, const char *name, bool is_metric)
+size_t timeline_find(const struct timeline *timeline, const char *name, bool is_metric)
 {
 	size_t i = 0;
 
@@ -65,7 +64,8 @@ static int add_track(struct timeline *timeline, const struct catalog_set *set, c
 	if (ARRAY_RESERVE(timeline->tracks, timeline->track_capacity, timeline->n_tracks + 1) < 0)
 		return -ENOMEM;
 	track = &timeline->tracks[timeline->n_tracks++];
-	*track = (struct track){ strdup(name), strdup(event->unit), event->scale, is_metric };
+	*track = (struct track){ strdup(name), strdup(event->unit), event->scale, is_metric,
+		                 !is_metric && !*event->name };
 	return track->name && track->unit ? 0 : -ENOMEM;
 }
 
@@ -127,10 +127,46 @@ static int add_reading(struct timeline *timeline, struct series *series,
 	return 0;
 }
 
+/*
+ * The estimate for a tick without a counter goes into a later total, and into no delta. Under
+ * rotation that can be most of what a bursty row did, so it is taken from the total's rise.
+ */
+static struct reading read_event(struct series *series, bool continuous, const struct track *track,
+                                 const struct counterd_sample *sample,
+                                 const struct counterd_row *row)
+{
+	struct reading reading = reading_of_event(sample, row, track->name, track->scale);
+	uint64_t duration = counterd_sample_duration_usec(sample), late;
+	uint64_t expected = series->total + reading.delta;
+	bool merged = counterd_sample_first_seq(sample) != counterd_sample_seq(sample);
+
+	/* Before its first measure a series may owe for time outside the timeline. */
+	continuous &= series->has_total && series->n_spans > 0;
+	series->has_total = counterd_row_total(row, track->name, &series->total) == 0;
+	if (strcmp(reading.reason ?: "", "unscheduled") == 0 && series->n_spans > 0) {
+		series->owed_usec += duration;
+		series->estimated = true;
+	}
+	late = continuous && series->total > expected ? series->total - expected : 0;
+	/* What is owed for whole samples would make a peak that never was. */
+	if (merged && reading.estimated && series->owed_usec == 0 && duration > 0) {
+		reading.delta += late;
+		reading.value += (double)late * track->scale * USEC_PER_SEC / (double)duration;
+	} else if (late > 0) {
+		series->count += late;
+		series->area += (double)late * track->scale * USEC_PER_SEC;
+		series->estimated |= counterd_row_estimated(row, track->name);
+	}
+	if (!reading.reason)
+		series->measured_usec += TAKE(series->owed_usec, 0);
+	return reading;
+}
+
 static int add_row(struct timeline *timeline, struct trace *trace, const struct catalog_set *set,
                    const struct counterd_sample *sample, const struct counterd_row *row)
 {
 	AUTO_CLEAR(buffer) label = { 0 };
+	bool continuous = timeline->continuous && trace->last_sample + 1 == timeline->n_samples;
 	int r = ARRAY_RESERVE(trace->series, trace->n_series, timeline->n_tracks);
 
 	/* A process changes its name when it execs. */
@@ -145,14 +181,16 @@ static int add_row(struct timeline *timeline, struct trace *trace, const struct 
 		HASH_DEL(timeline->open, trace);
 	for (size_t i = 0; r == 0 && i < timeline->n_tracks; i++) {
 		struct track *track = &timeline->tracks[i];
+		struct series *series = &trace->series[i];
 		struct reading reading =
 		        track->is_metric ? reading_of_metric(sample, row, track->name)
-		                         : reading_of_event(sample, row, track->name, track->scale);
+		                         : read_event(series, continuous, track, sample, row);
 
+		series->latest = reading;
 		if (reading.reason)
 			track->reason = reading_text(reading);
 		else
-			r = add_reading(timeline, &trace->series[i], sample, reading);
+			r = add_reading(timeline, series, sample, reading);
 	}
 	return r;
 }
@@ -176,7 +214,11 @@ int timeline_add(struct timeline *timeline, const struct catalog_set *set,
 
 	timeline->end += gap_before(timeline, sample) + counterd_sample_duration_usec(sample);
 	timeline->end_time_usec = counterd_sample_time_usec(sample);
+	timeline->sampled_usec += counterd_sample_duration_usec(sample);
+	timeline->continuous = counterd_sample_first_seq(sample) == timeline->seq + 1 &&
+	                       counterd_sample_generation(sample) == timeline->generation;
 	timeline->seq = counterd_sample_seq(sample);
+	timeline->generation = counterd_sample_generation(sample);
 	timeline->omitted_rows = MAX(timeline->omitted_rows, counterd_sample_omitted_rows(sample));
 	timeline->n_samples++;
 

@@ -18,6 +18,8 @@ struct track {
 	char *unit;
 	double scale;
 	bool is_metric;
+	/* An event that the set has no more, whose unit and scale are unknown. */
+	bool removed;
 	/* Why a row last had no value, or "". */
 	struct human reason;
 };
@@ -38,6 +40,13 @@ struct series {
 	uint64_t peak_duration_usec;
 	/* The middle of that sample. */
 	uint64_t peak_place;
+
+	/* Of the row's last sample, to which a reason in it belongs. */
+	struct reading latest;
+	bool has_total;
+	uint64_t total;
+	/* Time without a counter, which the total has yet to make up for. */
+	uint64_t owed_usec;
 };
 
 /* One row, from its first sample until it is gone. */
@@ -73,6 +82,11 @@ struct timeline {
 	/* The most that any sample left out. */
 	uint64_t omitted_rows;
 	uint64_t seq;
+	uint64_t generation;
+	/* The last sample followed the one before it directly, with the same events. */
+	bool continuous;
+	/* The samples' lengths together, which is `end` without the gaps. */
+	uint64_t sampled_usec;
 };
 
 void timeline_clear(struct timeline *timeline);
@@ -83,6 +97,9 @@ int timeline_add(struct timeline *timeline, const struct catalog_set *set,
 
 /* Frees the rows that the last sample lacked, and some of what is older than keep_usec. */
 void timeline_trim(struct timeline *timeline, uint64_t keep_usec);
+
+/* The index of a track, or n_tracks. */
+size_t timeline_find(const struct timeline *timeline, const char *name, bool is_metric);
 
 /* Never NULL: a series that was never measured is empty. */
 const struct series *trace_series(const struct trace *trace, size_t track);

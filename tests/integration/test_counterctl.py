@@ -301,3 +301,11 @@ def test_alerts(daemon, workload):
         d.start()
         assert change() == (False, None)
     assert d.ctl("alerts").stdout == "no alert is firing\n"
+
+
+def test_read_says_that_it_scales_nothing():
+    value = {"delta": 25, "total": 900, "coverage": 0.25, "estimated": True}
+    reading = sample(1, [{"key": "a", "values": {"e": value}}], partial=True)
+    with scripted(describe(["e"]), Read=[{"parameters": {"sample": reading}}]) as path:
+        text = counterctl("--socket", path, "read", "s").stdout
+    assert "~25/s  estimated, NOW is unscaled from 25% of the time\n" in text

@@ -8,6 +8,7 @@ import pytest
 from harness.daemon import counterctl
 from harness.output import HOSTILE_NAMES, csv_records, json_lines
 from harness.scripted import START_USEC, describe, sample, scripted, stream
+from harness.wait import wait_for
 from harness.workload import GETPPID
 
 ENV = {"LC_ALL": "C.UTF-8", "TZ": "UTC"}
@@ -140,3 +141,69 @@ def test_any_metric_can_be_drawn(show, value):
     assert "m: peak" in text and "e: 0 throughout" in text
     assert not re.search("nan|inf", ElementTree.tostring(plot.root, "unicode"))
     assert len(plot.all("path")) == 1
+
+
+def rotated(*ticks):
+    """Rows whose deltas leave out the ticks without a counter, from (delta or None, total)."""
+    return [[{"key": "a", "values": {"e": {
+        "total": total, "estimated": True,
+        **({"reason": "unscheduled"} if delta is None else {"delta": delta})}}}]
+        for delta, total in ticks]
+
+
+@pytest.mark.parametrize("ticks, numbers", [
+    ([(10, 510), (None, 510), (None, 510), (10, 540)], "~40 +~10 +10"),
+    ([(10, 10), (None, 10), (0, 10), (10, 30)], "~30 +~7.5 +10"),
+    ([(10, 10), (None, 10)], "~10 +~10 +10"),
+    ([(None, 10), (10, 9000), (10, 9010)], "20 +10 +10"),
+], ids=["steady", "bursty", "still-owed", "owed-from-before"])
+def test_total_and_mean_hold_the_ticks_without_a_counter(show, ticks, numbers):
+    text, _ = show(describe(["e"]), [sample(*s) for s in enumerate(rotated(*ticks), 1)])
+    assert re.search(rf"^  a +{numbers} ", text, re.M), text
+
+
+@pytest.mark.parametrize("second", [{"seq": 5}, {"seq": 2, "generation": 2}])
+def test_a_rise_across_a_gap_or_a_reload_is_no_estimate(show, second):
+    before, after = rotated((10, 10), (10, 9000))
+    text, _ = show(describe(["e"]), [sample(1, before), sample(rows=after, **second)])
+    assert re.search(r"^  a +20 +10 +10 ", text, re.M), text
+
+
+@pytest.mark.tracepoints
+def test_total_under_rotation_is_the_daemons(daemon, workload):
+    w = workload()
+    d = daemon(f"[set s]\npid = {w.pid}\nevent.calls = {GETPPID}\ninterval = 5ms\nhistory = 1h\n"
+               "events = page-faults, minor-faults\nslots = 1\nrotate = 5ms\n")
+
+    def ticks():
+        return [r["sample"]["rows"][0]["values"]["calls"] for r in d.stream("History", set="s")]
+
+    def has_estimated_a_tick():
+        w.run("bursts", 10, 7000, "getppid", 100)
+        d.tick("s")
+        values = ticks()
+        return values[-1].get("total", 0) > sum(value.get("delta", 0) for value in values)
+
+    wait_for(lambda: d.tick("s")["rows"][0]["values"]["calls"].get("delta") == 0)
+    wait_for(has_estimated_a_tick)
+    d.call("Disable", set="s")
+    total = d.tick("s")["rows"][0]["values"]["calls"]["total"]
+    assert re.search(rf"^calls: .*\n  all +~{total:,} ", d.ctl("history", "s").stdout, re.M)
+
+
+def test_samples_from_before_a_reload(show):
+    old = [sample(seq, [{"key": "all", "values": {"task-clock": {"delta": 5}}}], 100_000)
+           for seq in range(1, 10)]
+    new = sample(10, [row("0", 1)], generation=2, timeUsec=START_USEC + 1_900_000)
+    text, plot = show(describe(["e"], by="cpu"), [*old, new])
+    assert "in 10 samples of 190ms on average\n" in text
+    peak = ("peak 50/s at 08:00:00.100 in all (5 in 100ms); "
+            "no longer in the set, so in the kernel's own unit")
+    assert f"task-clock: {peak}\n" in text and peak in plot.texts
+    assert "e: peak 1/s at 08:00:01 in CPU 0\n" in text
+
+
+@pytest.mark.parametrize("when", ["12:30", "2026-12-25", "-2min"])
+def test_since_is_no_time_of_day(when):
+    result = counterctl("--socket", "/nonexistent", "history", "s", "--since", when, status=2)
+    assert "--since takes how long ago" in result.stderr

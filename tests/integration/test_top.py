@@ -9,7 +9,7 @@ import time
 import pytest
 
 from harness.output import HOSTILE_NAMES
-from harness.scripted import describe, sample, scripted
+from harness.scripted import describe, sample, scripted, stream
 from harness.terminal import Terminal
 from harness.wait import TIMEOUT
 from harness.workload import GETPPID
@@ -213,3 +213,13 @@ def test_freezing_amid_history_repeats_no_sample():
             assert asked.get(timeout=TIMEOUT).get("afterSeq") == 7
         finally:
             done.set()
+
+
+def test_rates_hold_the_ticks_without_a_counter():
+    values = {"delta": 111, "total": 111}, {"delta": 25, "coverage": 0.25, "total": 234}
+    replies = stream(*({"sample": sample(seq, [{"key": "a", "values": {"e": v}}], firstSeq=seq - 9)}
+                       for seq, v in zip((10, 20), values)))
+    with scripted(describe(["e"]), History=replies, Subscribe=[], Alerts=[]) as path, \
+            Terminal("--socket", path, "top", "s") as terminal:
+        terminal.wait(lambda screen: re.search(" a +~123 ", screen))
+        leave(terminal)

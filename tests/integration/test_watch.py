@@ -192,3 +192,14 @@ def test_resumes_from_its_cursor_and_reports_what_expired():
     assert [s["seq"] for s in json_lines(result.stdout)] == [5, 6, 10]
     assert "not in the set's history: 3" in result.stderr
     assert "totals start again" not in result.stderr
+
+
+def test_merged_rates_hold_the_ticks_without_a_counter():
+    values = [{"delta": 100, "total": 100}, {"delta": 25, "coverage": 0.25, "total": 200},
+              {"reason": "unscheduled", "total": 200}, {"delta": 50, "coverage": 0.5, "total": 400}]
+    replies = stream(*({"sample": sample(seq, [{"key": "a", "values": {"e": v}}], firstSeq=seq - 9)}
+                       for seq, v in zip((10, 20, 30, 40), values)))
+    with scripted(describe(["e"]), Subscribe=replies) as path:
+        text = counterctl("--socket", path, "watch", "s", "--count", "4").stdout
+    assert [line.split()[2] for line in text.splitlines() if line[0] != "T"] == [
+        "100", "~100", "unscheduled", "~50"]
