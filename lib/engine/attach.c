@@ -5,7 +5,7 @@
 #include "event/uprobe.h"
 
 /* A busy process gets both this many tries and this long; and none gets longer than the limit. */
-#define SETTLE_TRIES 50
+#define SETTLE_TRIES 300
 #define SETTLE_USEC (500 * USEC_PER_MSEC)
 #define SETTLE_LIMIT_USEC (5 * USEC_PER_SEC)
 
