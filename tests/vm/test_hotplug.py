@@ -69,7 +69,7 @@ def test_totals_are_kept(lines, key, interval, daemon, workload, cgroup):
     task.loop(1_000_000)
     assert counterd.total("s", "cycles", key) > cycles
     wait_for(lambda: counterd.perf_fd_count() <= at_most, "the old fds to close")
-    assert counterd.sets()["s"]["fds"] == in_use
+    wait_for(lambda: counterd.sets()["s"]["fds"] == in_use, "the set to have its fds again")
 
 
 def test_offline_row_has_a_reason_and_the_others_count(daemon, workload):
