@@ -1,9 +1,11 @@
 #include "output/output.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <locale.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <unistd.h>
 
 #include "base/text.h"
 
@@ -17,6 +19,13 @@ static void on_closed_pipe(int signal UNUSED)
 
 void output_init(void)
 {
+	/*
+	 * If standard output or error is closed, a connection would get its number, and our text.
+	 * Writes to this fail, as they should, and a command that we run finds it closed.
+	 */
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDONLY | O_CLOEXEC);
 	/* Not LC_NUMERIC: a decimal comma would break JSON and CSV. */
 	setlocale(LC_CTYPE, "");
 	/* A handler, since the commands that we run would inherit SIG_IGN. */

@@ -203,3 +203,12 @@ def test_merged_rates_hold_the_ticks_without_a_counter():
         text = counterctl("--socket", path, "watch", "s", "--count", "4").stdout
     assert [line.split()[2] for line in text.splitlines() if line[0] != "T"] == [
         "100", "~100", "unscheduled", "~50"]
+
+
+@pytest.mark.parametrize("closed", [">&-", "<&- >&-"])
+def test_closed_standard_output_is_a_failure_and_not_the_connection(closed):
+    replies = stream(*({"sample": sample(seq, [])} for seq in (1, 2)))
+    with scripted(describe(["e"]), Subscribe=replies) as path:
+        result = counterctl("--socket", path, "watch", "s", status=1,
+                            wrapper=["sh", "-c", f'exec "$@" {closed}', "sh"])
+    assert result.stderr == "counterctl: cannot write to standard output: Bad file descriptor\n"
