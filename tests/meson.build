@@ -29,7 +29,7 @@ unit_tests = [
   'varlink_quota',
 ]
 if have_bpf
-  unit_tests += ['ledger', 'ledger_tasks']
+  unit_tests += ['ledger', 'ledger_layout', 'ledger_tasks']
 endif
 
 test_includes = include_directories('unit')
