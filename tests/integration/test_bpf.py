@@ -1,5 +1,6 @@
 """What only the BPF engine does. test_engines.py has what it shares with plain perf events."""
 
+import resource
 import subprocess
 from pathlib import Path
 
@@ -71,6 +72,50 @@ def test_without_the_capability(daemon, workload, cgroup):
         "counting", "failed", "failed"]
     assert all("CAP_BPF" in entry["reason"] for entry in sets.values())
     assert "libbpf" not in d.log()
+
+
+def on_two_cpus(n_events=0):
+    """Lines of a set that takes two fds for each event, on any machine."""
+    cpus = ",".join(map(str, online_cpus()[:2]))
+    return "\n".join([f"cpus = {cpus}",
+                      *(f"event.f{i} = page-faults" for i in range(n_events)), ""])
+
+
+@pytest.mark.smp
+@pytest.mark.parametrize("by", ["total", "cpu", "cgroup", "process"])
+def test_a_set_whose_counters_do_not_fit_has_failed(daemon, cgroup, by):
+    cgroup.child("a")
+    target = "" if by == "process" else f"cgroup = {cgroup}/*"
+    d = daemon(config(target, f"by = {by}", on_two_cpus(100), interval="1ms"),
+               rlimits={resource.RLIMIT_NOFILE: (256, 256)})
+    # Each tick makes another attempt, which must not hide the reason.
+    for _ in range(20):
+        entry = d.sets()["s"]
+        assert (entry["engine"], entry["state"]) == ("bpf", "failed")
+        assert "too few fds" in entry["reason"] and "ulimit -n" in entry["reason"]
+    result = d.ctl("check", d.config, wrapper=["prlimit", "--nofile=256"], status=1)
+    assert "would fail: too few fds" in result.stderr
+
+
+@pytest.mark.smp
+def test_an_added_event_waits_for_fds(daemon, workload, cgroup):
+    task = workload(cgroup=cgroup.child("a"), cpu=online_cpus()[0])
+    # Counters get under 384 fds: enough for one list of 110 events, and not for two.
+    hog = "[set hog]\n" + on_two_cpus(110)
+    d = daemon(hog + config(f"cgroup = {cgroup}/*", on_two_cpus()),
+               rlimits={resource.RLIMIT_NOFILE: (512, 512)})
+    larger = config(f"cgroup = {cgroup}/*", on_two_cpus(110))
+    d.reload(hog + larger)
+    wait_for(lambda: d.events("s")["f0"]["state"] == "failed", lambda: f"{d.sets()['s']}")
+    assert "too few fds" in d.events("s")["f0"]["reason"]
+    task.getppid(12)
+    assert (d.sets()["s"]["state"], d.total("s", GETPPID)) == ("counting", 12)
+
+    d.reload(larger)
+    d.wait_counting("s", "f0")
+    assert d.events("s")["f0"]["state"] == "counting"
+    wait_for(lambda: "reason" not in d.sets()["s"], lambda: f"{d.sets()['s']}")
+    assert "reason" not in d.events("s")["f0"]
 
 
 def test_too_many_events(daemon, workload, cgroup):

@@ -158,11 +158,35 @@ static HOT void bpf_ticked(struct engine *engine)
 		bpf_collect(engine, true);
 }
 
+/* The source forgets its error for the length of each new attempt, so the reason is kept here. */
+static void note_unopened(struct bpf_engine *bpf, const struct source *source)
+{
+	struct plan *plan = &bpf->engine->plan;
+
+	bpf->unopened.message[0] = '\0';
+	if (source->error == -EMFILE)
+		error_format(&bpf->unopened,
+		             "too few fds: %zu more are needed; raise the limit of %zu "
+		             "(LimitNOFILE=, ulimit -n)",
+		             source->n_wanted, bpf->engine->host->fd_limit);
+	else if (source->error < 0)
+		error_format(&bpf->unopened, "cannot open the counters: %s",
+		             strerror(-source->error));
+	for (size_t i = 0; source->error < 0 && i < plan->n_columns; i++) {
+		struct column *column = &plan->columns[i];
+
+		if (column->event->n_parts > 0 && !column->opened && !column->refusal)
+			column_set_note(column, REASON_FAILED, "%s", bpf->unopened.message);
+	}
+}
+
 /* The ledger keeps a closed counter alive, and loses none of it, until it is unplugged. */
 static void bpf_source_changed(struct source *source)
 {
 	struct bpf_engine *bpf = source->engine->data;
 
+	if (!source->attach)
+		note_unopened(bpf, source);
 	bpf->must_plug = true;
 	upkeep_request(bpf);
 }
@@ -190,21 +214,17 @@ static const char *bpf_note(const struct engine *engine)
 
 	if (bpf->trouble.message[0])
 		return bpf->trouble.message;
-	if (bpf->source->error == -EMFILE)
-		error_format(&bpf->shortage, "too few fds: %zu more are needed; raise LimitNOFILE",
-		             bpf->source->n_wanted);
-	else if (bpf->source->error < 0)
-		error_format(&bpf->shortage, "cannot open the counters: %s",
-		             strerror(-bpf->source->error));
-	else if (engine->n_omitted > 0)
+	if (bpf->unopened.message[0])
+		return bpf->unopened.message;
+	if (engine->n_omitted > 0) {
 		error_format(&bpf->shortage, "max-rows is %zu; raise it to count more targets",
 		             engine->config->max_rows);
-	else if (bpf->accounts.ledger && wiring_lacks_times(&bpf->wiring, bpf->accounts.ledger))
+		return bpf->shortage.message;
+	}
+	if (bpf->accounts.ledger && wiring_lacks_times(&bpf->wiring, bpf->accounts.ledger))
 		return "this kernel hides an event's running time from BPF, so estimates rest on "
 		       "the whole machine's coverage";
-	else
-		return bpf->cgroups.watch ? watch_note(bpf->cgroups.watch) : NULL;
-	return bpf->shortage.message;
+	return bpf->cgroups.watch ? watch_note(bpf->cgroups.watch) : NULL;
 }
 
 const struct engine_ops bpf_engine_ops = {

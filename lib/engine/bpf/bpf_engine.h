@@ -51,6 +51,8 @@ struct bpf_engine {
 	/* What could not be done. It is tried again after the next tick. */
 	struct error trouble;
 	bool stalled;
+	/* Why the source's last attempt to open counters failed, if it did. */
+	struct error unopened;
 	struct error shortage;
 };
 
