@@ -4,17 +4,22 @@
 
 #include "base/number.h"
 #include "event/catalog.h"
+#include "event/modifiers.h"
 #include "event/spec.h"
 #include "event/uprobe.h"
 
-static int parse_access(const char *text, struct perf_event_attr *attr, struct error *error)
+/* Moves the cursor on to the modifiers, which perf takes with or without a colon before them. */
+static int parse_access(char **cursor, struct perf_event_attr *attr, struct error *error)
 {
-	attr->bp_type = (strchr(text, 'r') ? HW_BREAKPOINT_R : 0) |
-	                (strchr(text, 'w') ? HW_BREAKPOINT_W : 0) |
-	                (strchr(text, 'x') ? HW_BREAKPOINT_X : 0);
-	if (text[strspn(text, "rwx")] || attr->bp_type > HW_BREAKPOINT_X)
+	char *text = *cursor, *rest = text + strspn(text, "rwx");
+
+	attr->bp_type = (memchr(text, 'r', rest - text) ? HW_BREAKPOINT_R : 0) |
+	                (memchr(text, 'w', rest - text) ? HW_BREAKPOINT_W : 0) |
+	                (memchr(text, 'x', rest - text) ? HW_BREAKPOINT_X : 0);
+	if (attr->bp_type > HW_BREAKPOINT_X || (*rest && *rest != ':' && !modifiers_valid(rest)))
 		return error_set(error, -EINVAL,
 		                 "a breakpoint's access is r, w, rw or x, and not \"%.64s\"", text);
+	*cursor = rest + (*rest == ':');
 	return 0;
 }
 
@@ -33,7 +38,7 @@ int probe_resolve_breakpoint(char *text, struct event_list *list, const char **r
 		        "\"%.64s\" is not an address; write a breakpoint as mem:0x1000/8:w",
 		        address_text);
 	if (text && *text && strchr("rwx", *text)) {
-		r = parse_access(strsep(&text, ":"), &attr, error);
+		r = parse_access(&text, &attr, error);
 		if (r < 0)
 			return r;
 	}

@@ -63,6 +63,7 @@ PERF_CASES = {
         cpu/umask=1,umask=2/ cpu/event=0x3c,period=1000,name='A.B:c1'/
         cpu/mem-loads/ cpu/event=mem-loads/ cpu/slots,cmask=2/ topdown-retiring
         mem:0x1000 mem:0x2000/8:w:u mem:0x3000:x mem:0x4000/2:rw
+        mem:0x5000:wu mem:0x6000/8:rwk mem:0x7000:xup
         msr/aperf/ power/energy-pkg/ uncore_imc_10/cas_count_write/
         uncore_cha_1/event=0x35,umask=0x21,filter_tid=0x1ff,filter_addr=0x12345/
     """,
