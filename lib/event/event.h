@@ -104,7 +104,10 @@ int event_list_parse(struct event_list *list, struct event_catalog *catalog, con
                      struct error *error);
 void event_list_clear(struct event_list *list);
 
-/* Checks that the event is a tracepoint and has the filter's fields, then keeps a copy. */
+/*
+ * Checks that the event is a tracepoint and has the filter's fields, then keeps a copy. A command
+ * name that no task can have makes the event unavailable.
+ */
 int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalog,
                           const char *filter, struct error *error);
 

@@ -3,6 +3,7 @@
  * EINVAL, and only once the event is open; here it is found with the config, and named.
  */
 #include <ctype.h>
+#include <sys/param.h>
 
 #include "base/suggest.h"
 #include "event/spec.h"
@@ -11,6 +12,8 @@
 #define DEPTH_LIMIT 32
 /* The kernel's MAX_FILTER_STR_VAL, less the NUL. */
 #define STRING_LIMIT 255
+/* What the kernel keeps of a command name. */
+#define COMMAND_LIMIT 15
 #define SPACE " \t\r\n"
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
@@ -38,6 +41,8 @@ struct checker {
 	/* The lines of the format file, or NULL. */
 	const char *format;
 	struct error *error;
+	/* Why the filter, though valid, cannot count what it says; or empty. */
+	struct error futile;
 };
 
 /* Reads the next line like "field:char comm[16]; offset:8; size:16; signed:0;". */
@@ -106,6 +111,21 @@ static int expected(struct checker *checker, const char *what)
 	                 checker->p);
 }
 
+/* The kernel accepts a name that no task can have, and then counts none or all. */
+static void check_command(struct checker *checker, const struct field *field, const char *op,
+                          size_t length)
+{
+	const char *text = checker->p + 1, *tail = strcasestr(field->name, "comm");
+
+	if (*op == '~')
+		length = MIN(length, strcspn(text, "*?[\\!"));
+	if (tail && strlen(tail) == strlen("comm") && length > COMMAND_LIMIT)
+		error_format(
+		        &checker->futile,
+		        "the kernel keeps %d bytes of a command name; compare %s with \"%.*s\"",
+		        COMMAND_LIMIT, field->name, COMMAND_LIMIT, text);
+}
+
 static int check_string(struct checker *checker, const struct field *field, const char *op)
 {
 	const char *end = strchr(checker->p + 1, *checker->p);
@@ -123,6 +143,7 @@ static int check_string(struct checker *checker, const struct field *field, cons
 	if (end - checker->p - 1 > STRING_LIMIT)
 		return error_set(checker->error, -EINVAL, "text in a filter has at most %d bytes",
 		                 STRING_LIMIT);
+	check_command(checker, field, op, (size_t)(end - checker->p - 1));
 	checker->p = end + 1;
 	return 0;
 }
@@ -257,5 +278,7 @@ int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalo
 		checker.format = format.data;
 	}
 	r = check_filter(&checker);
+	if (r >= 0 && checker.futile.message[0])
+		r = event_spec_set_unavailable(event, checker.futile.message, error);
 	return r < 0 ? r : event_string_set(&event->filter, error, "%s", filter);
 }

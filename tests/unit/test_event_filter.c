@@ -71,6 +71,35 @@ static void test_refused(UNUSED void **state)
 	assert_contains(error.message, "only tracepoints");
 }
 
+static void test_a_command_name_that_is_too_long(UNUSED void **state)
+{
+	static const struct {
+		const char *filter;
+		bool counts;
+	} cases[] = {
+		{ "comm == \"systemd-journald\"", false },
+		{ "flags == 1 || prev_comm != 'systemd-journald'", false },
+		{ "COMM ~ \"systemd-journald*\"", false },
+		{ "comm == \"systemd-journal\"", true },
+		{ "comm ~ \"systemd-journal*\"", true },
+		{ "comm ~ \"systemd-[jJ]ournal\"", true },
+		{ "comm ~ \"sh\" && path == \"systemd-journald\"", true },
+	};
+	AUTO(event_catalog) catalog = NULL;
+
+	assert_ok(event_catalog_new(SYSFS, &catalog));
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		AUTO_CLEAR(event_list) list = { 0 };
+
+		assert_ok(event_list_parse(&list, catalog, "sched:sched_switch", NULL));
+		assert_ok(event_spec_set_filter(list.events, catalog, cases[i].filter, NULL));
+		if (cases[i].counts)
+			assert_null(list.events->unavailable);
+		else
+			assert_contains(list.events->unavailable ?: "", "with \"systemd-journal\"");
+	}
+}
+
 static void test_syntax_alone_without_tracefs(UNUSED void **state)
 {
 	assert_ok(check("tests/unit", "sys:one", "any == 1 && other ~ \"x\"", NULL));
@@ -147,6 +176,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_accepted),
 		cmocka_unit_test(test_refused),
+		cmocka_unit_test(test_a_command_name_that_is_too_long),
 		cmocka_unit_test(test_syntax_alone_without_tracefs),
 		cmocka_unit_test(test_agrees_with_the_kernel),
 	};
