@@ -136,6 +136,16 @@ static const char *find_contradiction(const struct event_spec *event)
 	return NULL;
 }
 
+/* A clock runs at every level, whatever is asked. Its :u only lowers the privilege needed. */
+static int ignore_levels(struct event_spec *event, struct error *error)
+{
+	const struct perf_event_attr *attr = event->n_parts ? &event->parts[0].attr : NULL;
+
+	if (!attr || !event_spec_is_clock(event) || attr->exclude_user == attr->exclude_kernel)
+		return 0;
+	return event_spec_ignore(event, attr->exclude_kernel ? ":u" : ":k", error);
+}
+
 static int parse_list(struct parser *parser)
 {
 	struct event_list *list = parser->list;
@@ -155,8 +165,8 @@ static int parse_list(struct parser *parser)
 	for (size_t i = first; r >= 0 && i < list->count; i++) {
 		const char *reason = find_contradiction(&list->events[i]);
 
-		if (reason)
-			r = event_spec_set_unavailable(&list->events[i], reason, parser->error);
+		r = reason ? event_spec_set_unavailable(&list->events[i], reason, parser->error)
+		           : ignore_levels(&list->events[i], parser->error);
 	}
 	return r;
 }

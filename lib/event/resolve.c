@@ -245,14 +245,6 @@ static int dispatch(struct entry *entry, const char *text)
 	return pmu_event_resolve(entry->catalog, name, &entry->terms, entry->list, entry->error);
 }
 
-static bool is_clock(const struct event_spec *event)
-{
-	if (event->kind != EVENT_SOFTWARE || event->n_parts == 0)
-		return event->kind == EVENT_WALL_TIME;
-	return event->parts[0].attr.config == PERF_COUNT_SW_CPU_CLOCK ||
-	       event->parts[0].attr.config == PERF_COUNT_SW_TASK_CLOCK;
-}
-
 static int finish(const struct entry *entry, const char *text, struct event_spec *event)
 {
 	struct error *error = entry->error;
@@ -276,7 +268,7 @@ static int finish(const struct entry *entry, const char *text, struct event_spec
 	r = event_string_set(&event->text, error, "%s%s", event->tracepoint ?: "", text);
 	if (r >= 0 && !event->name)
 		r = event_string_set(&event->name, error, "%s", event->text);
-	if (r >= 0 && is_clock(event)) {
+	if (r >= 0 && event_spec_is_clock(event)) {
 		event->scale = 1e-9;
 		r = event_string_set(&event->unit, error, "s");
 	}

@@ -141,6 +141,14 @@ bool event_spec_needs_counter(const struct event_spec *event)
 	return true;
 }
 
+bool event_spec_is_clock(const struct event_spec *event)
+{
+	if (event->kind != EVENT_SOFTWARE || event->n_parts == 0)
+		return event->kind == EVENT_WALL_TIME;
+	return event->parts[0].attr.config == PERF_COUNT_SW_CPU_CLOCK ||
+	       event->parts[0].attr.config == PERF_COUNT_SW_TASK_CLOCK;
+}
+
 bool event_spec_excludes(const struct event_spec *event)
 {
 	const struct perf_event_attr *attr = event->n_parts ? &event->parts[0].attr : NULL;

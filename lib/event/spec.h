@@ -21,6 +21,9 @@ int event_spec_set_unavailable(struct event_spec *event, const char *reason, str
 /* Adds a word to `ignored`. */
 int event_spec_ignore(struct event_spec *event, const char *word, struct error *error);
 
+/* Whether it counts nanoseconds. */
+bool event_spec_is_clock(const struct event_spec *event);
+
 /* Whether its modifiers leave anything out. */
 bool event_spec_excludes(const struct event_spec *event);
 

@@ -94,6 +94,7 @@ static void test_mistakes_leave_the_list(UNUSED void **state)
 		{ "cs/no-inherit/", -EINVAL, "\"no-inherit\"" },
 		{ "mem:", -EINVAL, "not an address" },
 		{ "mem:0x10/9", -EINVAL, "1 to 8 bytes" },
+		{ "mem:0x10:write", -EINVAL, "r, w, rw or x" },
 		{ "mem:0x10:wx", -EINVAL, "r, w, rw or x" },
 		{ "uprobe:file", -EINVAL, "file and function" },
 	};
@@ -152,6 +153,20 @@ static void test_modifiers(UNUSED void **state)
 	assert_int_equal(events[1].parts->attr.precise_ip, 0);
 	assert_string_equal(events[1].ignored, ":p");
 	assert_true(events[3].has_levels && !events[3].unavailable);
+}
+
+static void test_clocks_ignore_levels(UNUSED void **state)
+{
+	static const char *const ignored[] = { ":u", ":k", "", "", "", "" };
+	AUTO_CLEAR(event_list) list = { 0 };
+
+	assert_ok(event_list_parse(
+	        &list, catalog,
+	        "task-clock:u, {cpu-clock,faults}:k, task-clock, task-clock:uk, duration_time",
+	        NULL));
+	assert_int_equal(list.count, ARRAY_SIZE(ignored));
+	for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
+		assert_string_equal(list.events[i].ignored ?: "", ignored[i]);
 }
 
 static void test_kinds_and_units(UNUSED void **state)
@@ -288,6 +303,7 @@ int main(void)
 		cmocka_unit_test(test_mistakes_leave_the_list),
 		cmocka_unit_test(test_limits),
 		cmocka_unit_test(test_modifiers),
+		cmocka_unit_test(test_clocks_ignore_levels),
 		cmocka_unit_test(test_kinds_and_units),
 		cmocka_unit_test(test_identity),
 		cmocka_unit_test(test_restrict_to_user),
