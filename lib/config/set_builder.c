@@ -11,7 +11,6 @@
 #define DEFAULT_MAX_ROWS 10000
 #define DEFAULT_HISTORY_MAX_BYTES (16 << 20)
 #define DEFAULT_ROTATE_USEC (10 * USEC_PER_MSEC)
-#define USUAL_CGROUP_MOUNT "/sys/fs/cgroup"
 
 int set_builder_start(struct set_builder *builder, const char *name, struct origin origin)
 {
@@ -90,11 +89,23 @@ static int add_pid(struct set_builder *builder, enum scope scope, const char *te
 	return 0;
 }
 
+/* The length of the directory if the path starts with it, and else 0. */
+static size_t starts_in(const char *path, const char *directory)
+{
+	size_t length = strlen(directory);
+
+	if (strncmp(path, directory, length) != 0)
+		return 0;
+	return !path[length] || path[length] == '/' ? length : 0;
+}
+
 static int spell_cgroup(const char *text, struct buffer *out, struct error *error)
 {
-	const size_t mount = strlen(USUAL_CGROUP_MOUNT);
+	/* The usual mounts: beside cgroup v1, and alone. */
+	size_t mount =
+	        starts_in(text, "/sys/fs/cgroup/unified") ?: starts_in(text, "/sys/fs/cgroup");
 
-	if (strncmp(text, USUAL_CGROUP_MOUNT, mount) == 0 && (!text[mount] || text[mount] == '/'))
+	if (mount > 0)
 		return error_set(
 		        error, -EINVAL,
 		        "a cgroup is named relative to the cgroup2 mount; write \"%.200s\"",

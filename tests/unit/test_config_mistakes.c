@@ -57,6 +57,7 @@ static void test_one_mistake_gives_one_message(UNUSED void **state)
 		{ SET "tid = 4294967297", 3, "is not a tid" },
 		{ SET "pid = 1\ncgroup = a, b", 4, "one kind of target" },
 		{ SET "cgroup = /sys/fs/cgroup/a.slice", 3, "write \"a.slice\"" },
+		{ SET "cgroup = /sys/fs/cgroup/unified/a.slice", 3, "write \"a.slice\"" },
 		{ SET "cgroup = /sys/fs/cgroup", 3, "write \"/\"" },
 		{ SET "cgroup = /sys/fs/cgroup/", 3, "write \"/\"" },
 		{ SET "unit = backup.timer", 3, "a .timer unit has no processes" },
