@@ -2,6 +2,9 @@
  * One set, run in this process: open it, release the command, count until something ends the run,
  * and report. Signals are blocked throughout and read from the loop.
  */
+#include <limits.h>
+#include <sys/stat.h>
+
 #include "base/text.h"
 #include "command.h"
 #include "counter/timer.h"
@@ -37,6 +40,8 @@ struct session {
 	char **told;
 	/* The most targets that were said to be left out. */
 	size_t told_omitted;
+	/* Whether any report had a row, and whether the counts were said to be incomplete. */
+	bool had_rows, had_gap;
 };
 
 static void session_clear(struct session *session)
@@ -78,8 +83,31 @@ static void tell_reasons(struct session *session)
 			session->told[j] = strdup(status.reason);
 		}
 		complain(0, "%.300s: %s%s", buffer_string(&names) ?: "",
-		         strcmp(status.state, "counting") == 0 ? "" : "not counted: ",
+		         strcmp(status.state, "counting") == 0 ||
+		                         strstr(status.reason, "not counted")
+		                 ? ""
+		                 : "not counted: ",
 		         status.reason);
+	}
+}
+
+/* The hidden clock is never multiplexed, so only a gap in the counting can mark its total. */
+static void review(struct session *session, const struct sample *sample)
+{
+	size_t clock = session->config->events.count - 1;
+
+	session->had_rows |= sample->n_rows > 0;
+	for (size_t i = 0; !session->had_gap && i < sample->n_rows; i++) {
+		session->had_gap = sample->rows[i].values[clock].estimated;
+		if (session->had_gap)
+			complain(0,
+			         "the counts are incomplete: a target was without counters for a "
+			         "time, as after a setuid exec");
+	}
+	if (sample->omitted_rows > session->told_omitted) {
+		session->told_omitted = sample->omitted_rows;
+		complain(0, "targets left out: %zu; %s", sample->omitted_rows,
+		         set_status(session->set).reason ?: "name fewer");
 	}
 }
 
@@ -93,11 +121,8 @@ static void report(struct session *session)
 	sample = merge_take(session->merge);
 	if (session->failure == 0)
 		session->failure = sample ? stat_report_print(&session->report, sample) : -ENOMEM;
-	if (sample && sample->omitted_rows > session->told_omitted) {
-		session->told_omitted = sample->omitted_rows;
-		complain(0, "targets left out: %zu; %s", sample->omitted_rows,
-		         set_status(session->set).reason ?: "name fewer");
-	}
+	if (sample)
+		review(session, sample);
 	session->mute = session->failure < 0 ||
 	                session->report.n_printed == session->request.interval_count;
 }
@@ -233,6 +258,25 @@ static int check_set(struct session *session)
 	return EXIT_FAILURE;
 }
 
+/* Whether the file that execvp() would run gives its process another user or group. */
+static bool changes_identity(const char *name)
+{
+	const char *path = strchr(name, '/') ? "" : getenv("PATH") ?: "/bin:/usr/bin";
+	struct stat status;
+
+	do {
+		int length = (int)strcspn(path, ":");
+		char file[PATH_MAX];
+
+		snprintf(file, sizeof(file), "%.*s%s%s", length, path, length ? "/" : "", name);
+		if (access(file, X_OK) == 0 && stat(file, &status) == 0 && S_ISREG(status.st_mode))
+			return (status.st_mode & S_ISUID && status.st_uid != geteuid()) ||
+			       (status.st_mode & S_ISGID && status.st_gid != getegid());
+		path += length;
+	} while (*path++);
+	return false;
+}
+
 static int start_counting(struct session *session)
 {
 	static const struct watch_ops ops = { on_appeared, on_ended, on_changed, on_changed,
@@ -248,6 +292,15 @@ static int start_counting(struct session *session)
 	r = stat_report_open(&session->report);
 	if (r < 0)
 		return complain(EXIT_FAILURE, "cannot write %s: %s", request->output, strerror(-r));
+
+	/* It may be gone before the set can notice its exec. */
+	session->had_gap = request->counts_command && changes_identity(request->command[0]);
+	if (session->had_gap)
+		complain(0,
+		         "the counts will be incomplete: %s is setuid or setgid, and the kernel "
+		         "takes "
+		         "the counters off such a program; count its cgroup with -G",
+		         request->command[0]);
 
 	/* The time that the opening took belongs to no interval. */
 	set_tick(session->set);
@@ -293,6 +346,8 @@ static int count(struct session *session)
 		session->failure = stat_report_finish(
 		        &session->report, request->counts_command ? &session->command.usage : NULL);
 	tell_reasons(session);
+	if (session->config->by == BY_CGROUP && !session->had_rows && session->told_omitted == 0)
+		complain(0, "no cgroup matched -G; name them as /proc/PID/cgroup does");
 	status = session->command.status;
 	if (session->failure == 0 || session->failure == -EPIPE)
 		return status;
