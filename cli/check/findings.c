@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/file.h"
+#include "target/watch.h"
 
 #define FDINFO_LIMIT 4096
 
@@ -58,6 +59,40 @@ static int open_set(struct findings *findings, struct set_config *config)
 	return 0;
 }
 
+struct search {
+	bool found, synced;
+};
+
+static void on_appeared(void *userdata, UNUSED struct target *target)
+{
+	((struct search *)userdata)->found = true;
+}
+
+static void on_synced(void *userdata)
+{
+	((struct search *)userdata)->synced = true;
+}
+
+/* A misspelt name is no mistake to a set, and in a total it reads as a target that is idle. */
+static int look_for_match(struct findings *findings, struct set_finding *finding)
+{
+	static const struct watch_ops ops = { .appeared = on_appeared, .synced = on_synced };
+	const struct set_config *config = set_config(finding->set);
+	struct search search = { 0 };
+	struct watch *watch;
+	int r = 0;
+
+	/* What keeps a watch from starting has failed the set too, which says why. */
+	if (config->n_patterns == 0 || watch_new(findings->host->hub, config, WATCH_EACH, &ops,
+	                                         &search, NULL, &watch, NULL) < 0)
+		return 0;
+	while (r == 0 && !search.found && !search.synced)
+		r = event_base_loop(findings->poller->base, EVLOOP_ONCE);
+	watch_free(watch);
+	finding->matches_nothing = !search.found;
+	return r == 0 ? 0 : -EIO;
+}
+
 static void estimate_history(struct set_finding *finding)
 {
 	const struct set_config *config = set_config(finding->set);
@@ -103,7 +138,8 @@ int findings_gather(struct findings *findings)
 		return -ENOMEM;
 	r = poller_new(&findings->poller) ?: host_new(findings->poller, &findings->host);
 	for (size_t i = 0; r == 0 && i < config->n_sets; i++)
-		r = open_set(findings, config->sets[i]);
+		r = open_set(findings, config->sets[i])
+		            ?: look_for_match(findings, &findings->sets[i]);
 
 	/* The loop runs no more, so the strings of each status stay good. */
 	for (size_t i = 0; r == 0 && i < findings->n_sets; i++) {

@@ -188,6 +188,9 @@ static int print_notes(const struct set_finding *finding)
 
 	if (status->reason)
 		r |= display_print("%s:%u: %s: %s", file, line, config->name, status->reason);
+	if (finding->matches_nothing)
+		r |= display_print("%s:%u: %s: no %s matches now", file, config->scope_origin.line,
+		                   config->name, scope_name(config->scope));
 	if (status->omitted_rows > 0)
 		r |= display_print(
 		        "%s:%u: %s: %zu rows are left out; raise max-rows or the fd limit", file,

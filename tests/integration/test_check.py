@@ -114,6 +114,24 @@ def test_a_wrong_filter_fails_the_check(write, condition, cause):
     assert problem["line"] == 3 and cause in problem["message"]
 
 
+@pytest.mark.cgroup2
+@pytest.mark.parametrize("key, form", [("cgroup", "{0}/{1}.service"), ("cgroup", "{0}/{1}.*"),
+                                       ("unit", "{1}"), ("process", "{1}")])
+def test_a_target_that_matches_nothing_gets_a_note(write, workload, cgroup, key, form):
+    name = f"check{os.getpid()}"
+    workload(name=name, cgroup=cgroup.child(f"{name}.service"))
+    path = write(f"""
+        [set right]
+        events = page-faults
+        {key} = {form.format(cgroup, name)}
+        [set misspelt]
+        events = page-faults
+        {key} = {form.format(cgroup, name + "x")}
+    """)
+    notes = [line for line in counterctl("check", path).stdout.splitlines() if "matches" in line]
+    assert notes == [f"{path}:6: misspelt: no {key} matches now"]
+
+
 @pytest.mark.root
 def test_too_few_fds_and_no_privilege_fail_the_check():
     config = "[set a]\n" + "".join(f"event.e{i} = page-faults\n" for i in range(200))
