@@ -75,6 +75,12 @@ static void on_detached(UNUSED void *userdata, struct target *target)
 		source_reopen(target->userdata);
 }
 
+static void on_missed(UNUSED void *userdata, struct target *target)
+{
+	if (target->userdata)
+		source_mark_gaps(target->userdata);
+}
+
 static void on_synced(void *userdata)
 {
 	struct feed *feed = userdata;
@@ -100,6 +106,7 @@ static const struct watch_ops watch_ops = {
 	.renamed = on_renamed,
 	.detached = on_detached,
 	.synced = on_synced,
+	.missed = on_missed,
 };
 
 static int add_feed(struct feed *feed, enum watch_mode mode, enum source_role role,

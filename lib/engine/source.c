@@ -130,10 +130,17 @@ void source_close(struct source *source, int column, int cpu)
 	ENGINE_CALL(engine, source_changed, source);
 }
 
+void source_mark_gaps(struct source *source)
+{
+	bool has_counted = source->evlists || source->retired;
+
+	for (size_t i = 0; has_counted && i < source->engine->plan.n_columns; i++)
+		engine_mark_gap(source->engine, source->row, i);
+}
+
 void source_reopen(struct source *source)
 {
-	for (size_t i = 0; source->evlists && i < source->engine->plan.n_columns; i++)
-		engine_mark_gap(source->engine, source->row, i);
+	source_mark_gaps(source);
 	source_close(source, -1, -1);
 	source_retry(source);
 }

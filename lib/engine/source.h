@@ -82,7 +82,10 @@ void source_reconcile(struct source *source);
 /* Collects, and closes the counters of a column and a CPU; -1 for either means all. */
 void source_close(struct source *source, int column, int cpu);
 
-/* Closes all its counters and opens them from a new roster. The totals are marked for the gap. */
+/* Marks its totals as estimated, if it has begun to count. */
+void source_mark_gaps(struct source *source);
+
+/* Closes all its counters and opens them from a new roster, which leaves a gap. */
 void source_reopen(struct source *source);
 
 /* Closes and frees one, with nothing collected. */

@@ -145,6 +145,8 @@ void process_detach(struct process *process, uint64_t usec)
 
 	if (!proc_privileged_exec_detaches())
 		return;
+	if (head->reported_usec && usec >= head->reported_usec)
+		watch_tell(&head->watch->base, missed, &head->target);
 	if (process != head) {
 		/* Opening the whole family again would leave a gap in the counts of the rest. */
 		make_head(process);

@@ -333,6 +333,15 @@ static void on_process_detached(void *userdata, struct target *process)
 	detach_leader(userdata, process->id.pid);
 }
 
+static void on_process_missed(void *userdata, struct target *process)
+{
+	struct thread_watch *watch = userdata;
+	struct thread *leader = find_thread(watch, process->id.pid);
+
+	if (leader && leader->reported)
+		watch_tell(&watch->base, missed, &leader->target);
+}
+
 static bool has_gone(struct watch *base, struct target *target)
 {
 	struct thread_watch *watch = (struct thread_watch *)base;
@@ -433,6 +442,7 @@ static int populate(struct thread_watch *watch, struct snapshot *saved, struct e
 		.appeared = on_process_appeared,
 		.ended = on_process_ended,
 		.detached = on_process_detached,
+		.missed = on_process_missed,
 	};
 	const struct set_config *config = watch->base.config;
 	int r = 0;

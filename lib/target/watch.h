@@ -23,9 +23,7 @@ enum watch_mode {
 	 * all of its heirs have.
 	 */
 	WATCH_OUTERMOST,
-	/*
-	 * Every matching cgroup; or every matching process and later descendant, each for itself.
-	 */
+	/* Every matching cgroup; or each matching process and later descendant, for itself. */
 	WATCH_EACH,
 	/* Every thread of those processes. `tid` gives the listed threads alone, in any mode. */
 	WATCH_THREADS,
@@ -44,6 +42,8 @@ struct watch_ops {
 	void (*detached)(void *userdata, struct target *target);
 	/* Once, when all that existed at the start has appeared. */
 	void (*synced)(void *userdata);
+	/* The target or an heir has lost its counters, and may end before anything can be done. */
+	void (*missed)(void *userdata, struct target *target);
 };
 
 struct watch;

@@ -288,6 +288,24 @@ def test_a_setuid_exec(daemon, workload, setuid_workload, wrapper, who, by):
     task.getppid(50)
     w.getppid(5)
     assert d.total("s", "calls", key) == before + 55
+    assert d.value("s", "calls", key)["estimated"]
+
+
+@pytest.mark.parametrize("who, by", [("target", "total"), ("heir", "total"), ("target", "process"),
+                                     ("target", "thread")])
+def test_a_setuid_program_that_ends_unseen(daemon, workload, setuid_workload, who, by):
+    w = workload()
+    d = daemon(config(f"pid = {w.pid}", f"by = {by}"))
+    task = w if who == "target" else w.child()
+    samples = d.samples("s")
+    with d.frozen():
+        task.run("exec", setuid_workload)
+        task.getppid(50)
+        task.exit()
+    if by == "total":
+        wait_for(lambda: d.value("s", "calls").get("estimated"), "the total to be marked")
+    else:
+        assert final_row(samples, w.pid)["values"]["calls"]["estimated"]
 
 
 def test_a_plain_exec_loses_nothing(daemon, workload, name, wrapper):
