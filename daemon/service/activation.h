@@ -11,6 +11,5 @@
  */
 int activation_for_each(int (*visit)(void *userdata, const char *name, int fd), void *userdata);
 
-/* Returns the listening socket, which the caller owns. -ENOENT, with no message, if there is none.
- */
+/* The listening socket, which the caller owns. -ENOENT, with no message, if there is none. */
 int activation_take_socket(struct error *error);

@@ -23,8 +23,7 @@ struct evgroup {
 
 	/* Read all members through the leader, in one call a slot. */
 	bool read_together;
-	/* It counts on tasks, and only while they run: not tracepoints, which others fire for them.
-	 */
+	/* It counts on tasks, only while they run: not tracepoints, which others fire for them. */
 	bool follows_run_time;
 	/* For whichever member comes to lead. */
 	bool pinned;

@@ -60,15 +60,18 @@ void engine_update_cpu_rows(struct engine *engine, enum reason absence)
 			engine->cpu_rows[online->cpus[i]]->absence = absence;
 }
 
-/*
- * The events of a CPU that goes stay frozen when it returns, so they are closed and opened again.
- */
+static bool has_events_on(const struct engine *engine, int cpu)
+{
+	return engine_wants_cpu(engine, cpu) && !scope_is_tasks(engine->config->scope);
+}
+
+/* The events of a CPU that goes stay frozen when it returns, so they are opened again. */
 void engine_cpu_changed(struct engine *engine, int cpu, bool online)
 {
 	struct source *source;
 	int r;
 
-	if (!engine_wants_cpu(engine, cpu) || scope_is_tasks(engine->config->scope))
+	if (!has_events_on(engine, cpu))
 		return;
 	r = online ? engine_add_cpu_rows(engine) : 0;
 	if (r == -ENOMEM)
@@ -89,7 +92,7 @@ void engine_catch_up_with_cpus(struct engine *engine)
 	for (size_t i = 0; changed && i < changed->count; i++) {
 		int cpu = changed->cpus[i];
 
-		if (!engine_wants_cpu(engine, cpu) || scope_is_tasks(engine->config->scope))
+		if (!has_events_on(engine, cpu))
 			continue;
 		DL_FOREACH (engine->sources, source)
 			source_close(source, -1, cpu);

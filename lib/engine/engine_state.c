@@ -17,8 +17,7 @@ static void save_cpus(const struct engine *engine, struct buffer *out)
 		SNAPSHOT_PUT(out, (uint64_t)online->cpus[i],
 		             cpu_watch_stay(engine->host->cpus, online->cpus[i]));
 
-	/* sysfs does not tell where an offline CPU sits, and any may be offline by the next start.
-	 */
+	/* sysfs does not tell where an offline CPU sits, and any may be so by the next start. */
 	for (size_t cpu = 0; cpu < engine->n_cpu_rows; cpu++) {
 		if (engine->cpu_rows[cpu]) {
 			snapshot_put_string(out, engine->cpu_rows[cpu]->key);

@@ -62,9 +62,10 @@ HOT struct value tally_close(struct tally *tally, enum reason reason)
 	if (!value.reason)
 		value.delta = MIN(value.delta + MIN(tally->extra, TOTAL_MASK), TOTAL_MASK);
 	value.total = (value.total + tally->extra + tally->late) & TOTAL_MASK;
-	*tally = (struct tally){ .total = value.total,
-		                 .has_total = value.has_total,
-		                 .estimated = value.estimated };
+	tally->total = value.total;
+	tally->has_total = value.has_total;
+	tally->estimated = value.estimated;
+	tally_restart(tally);
 	return value;
 }
 

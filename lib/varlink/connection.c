@@ -96,8 +96,7 @@ static bool run_upkeep(void *userdata)
 	if (has_hung_up(connection->fd))
 		hang_up(connection);
 	check_output(connection, varlink_outbox_flush(&connection->outbox));
-	/* Changing a registration repeats the socket's edge, so dropping it too early would spin.
-	 */
+	/* A changed registration repeats the socket's edge, so dropping it early would spin. */
 	if (connection->blocked && varlink_outbox_queued(&connection->outbox) == 0 &&
 	    varlink_outbox_has_room(&connection->outbox)) {
 		event_del(connection->write_event);

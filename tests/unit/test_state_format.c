@@ -37,8 +37,7 @@ static void write_engine(struct buffer *out)
 	snapshot_put_string(out, NULL);
 	SNAPSHOT_PUT(out, TARGET_MACHINE, 0, 0, 0);
 
-	/* One evlist of one thread and one enabled group on CPU 0, whose one slot has lost its fd.
-	 */
+	/* One evlist of one thread and one enabled group on CPU 0, whose slot has lost its fd. */
 	SNAPSHOT_PUT(out, 1, 1, 1);
 	SNAPSHOT_PUT(out, 1, 1, 4, 1);
 	SNAPSHOT_PUT(out, 0, 0, 99, 4200, 5, 5, 0);
@@ -49,8 +48,7 @@ static void write_set(struct buffer *out)
 	size_t section;
 
 	snapshot_put_string(out, "0123456789abcdef0123456789abcdef");
-	/* Generation, the config's digest, enabled, interval, seq, since, deadline and late ticks.
-	 */
+	/* Generation, config digest, enabled, interval, seq, since, deadline and late ticks. */
 	SNAPSHOT_PUT(out, 3, 0, 1, 1000000, 77, 1, 1000001, 5);
 	section = snapshot_begin_section(out);
 	write_engine(out);

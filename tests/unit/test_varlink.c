@@ -397,8 +397,7 @@ static void test_a_surplus_connection_is_told_why(UNUSED void **state)
 	for (int i = 0; i < 2 * VARLINK_EXTRA_FDS; i++) {
 		AUTO_CLOSE int fd = connect_client();
 
-		/* Just the turn that refuses it: a later one may find that it has lingered enough.
-		 */
+		/* Just the turn that refuses it: by a later one it may have lingered enough. */
 		assert_ok(event_base_loop(fixture.test.base, EVLOOP_ONCE));
 		say(fd, ECHO(1));
 		expect(fd, LIMIT("connections", 16) CLOSED);
