@@ -22,6 +22,7 @@ add_project_arguments(
     '-Wno-missing-field-initializers',
     '-ffunction-sections',
     '-fdata-sections',
+    '-fno-plt',
   ),
   language: 'c',
 )

@@ -12,7 +12,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "base/clock.h"
-#include "base/loop.h"
+#include "counter/timer.h"
 
 #define MAX_CRASHES 3
 #define MAX_UNFINISHED_STARTS 50
@@ -29,7 +29,7 @@ struct tally {
 struct crash_guard {
 	int fd;
 	bool tripped;
-	struct event *probation;
+	struct timer *probation;
 };
 
 static const int crash_signals[] = { SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP };
@@ -55,7 +55,7 @@ static void on_crash(int signal, siginfo_t *info, UNUSED void *context)
 		raise(signal);
 }
 
-static void on_probation_over(UNUSED evutil_socket_t fd, UNUSED short what, UNUSED void *userdata)
+static void on_probation_over(UNUSED void *userdata, UNUSED uint64_t expiries)
 {
 	tally->crashes = 0;
 }
@@ -95,22 +95,22 @@ static int open_tally(struct crash_guard *guard)
 int crash_guard_new(struct poller *poller, int fd, struct crash_guard **ret)
 {
 	struct sigaction action = { .sa_sigaction = on_crash, .sa_flags = SA_SIGINFO | SA_ONSTACK };
-	struct timeval probation = timeval_from_usec(PROBATION_USEC);
 	struct crash_guard *guard = calloc(1, sizeof(*guard));
-	int r = -ENOMEM;
+	int r;
 
 	if (!guard) {
 		auto_close(&fd);
 		return -ENOMEM;
 	}
 	guard->fd = fd;
-	guard->probation = evtimer_new(poller->base, on_probation_over, NULL);
-	if (guard->probation && evtimer_add(guard->probation, &probation) == 0)
+	r = timer_new(poller, on_probation_over, NULL, &guard->probation);
+	if (r == 0)
 		r = open_tally(guard);
 	if (r < 0) {
 		crash_guard_free(guard);
 		return r;
 	}
+	timer_set_after(guard->probation, PROBATION_USEC, 0);
 	guard->tripped =
 	        tally->crashes >= MAX_CRASHES || tally->unfinished_starts >= MAX_UNFINISHED_STARTS;
 	tally->unfinished_starts++;
@@ -130,7 +130,7 @@ void crash_guard_free(struct crash_guard *guard)
 			tally->unfinished_starts--;
 		munmap(TAKE_PTR(tally), sizeof(*tally));
 	}
-	loop_event_free(guard->probation);
+	timer_free(guard->probation);
 	auto_close(&guard->fd);
 	free(guard);
 }

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <systemd/sd-daemon.h>
 
-#include "base/loop.h"
+#include "counter/timer.h"
 #include "service/alert_log.h"
 #include "service/log.h"
 #include "service/privileges.h"
@@ -16,7 +16,7 @@ struct service {
 	struct manager *manager;
 	struct alert_log *alert_log;
 	/* NULL when nobody listens to notices. */
-	struct event *heartbeat;
+	struct timer *heartbeat;
 	bool watchdog;
 	bool ready;
 };
@@ -60,7 +60,7 @@ static void notify(struct service *service, const char *assignments)
 		log_warning("cannot notify systemd: %s", strerror(-r));
 }
 
-static void on_heartbeat(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+static void on_heartbeat(void *userdata, UNUSED uint64_t expiries)
 {
 	struct service *service = userdata;
 
@@ -94,14 +94,16 @@ static void on_decided(struct manager_listener *listener, bool committed)
 
 static int start_heartbeat(struct service *service)
 {
-	struct event_base *base = manager_host(service->manager)->poller->base;
-	struct timeval period;
-	uint64_t timeout;
+	struct poller *poller = manager_host(service->manager)->poller;
+	int r = timer_new(poller, on_heartbeat, service, &service->heartbeat);
+	uint64_t timeout, period;
 
+	if (r < 0)
+		return r;
 	service->watchdog = sd_watchdog_enabled(false, &timeout) > 0;
-	period = timeval_from_usec(service->watchdog ? timeout / 3 : STATUS_PERIOD_USEC);
-	service->heartbeat = event_new(base, -1, EV_PERSIST, on_heartbeat, service);
-	return service->heartbeat && event_add(service->heartbeat, &period) == 0 ? 0 : -ENOMEM;
+	period = service->watchdog ? timeout / 3 : STATUS_PERIOD_USEC;
+	timer_set_after(service->heartbeat, period, period);
+	return 0;
 }
 
 int service_new(struct manager *manager, struct service **ret)
@@ -130,7 +132,7 @@ void service_free(struct service *service)
 	if (!service)
 		return;
 	sd_notify(false, "STOPPING=1\nSTATUS=");
-	loop_event_free(service->heartbeat);
+	timer_free(service->heartbeat);
 	alert_log_free(service->alert_log);
 	manager_unlisten(service->manager, &service->listener);
 	free(service);

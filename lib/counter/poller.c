@@ -123,7 +123,8 @@ static struct event_base *base_new(void)
 	if (!config)
 		return NULL;
 	event_config_require_features(config, EV_FEATURE_ET);
-	event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+	event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV |
+	                                      EVENT_BASE_FLAG_NO_CACHE_TIME);
 	base = event_base_new_with_config(config);
 	event_config_free(config);
 	return base;

@@ -29,7 +29,7 @@ int timer_new(struct poller *poller, timer_fn callback, void *userdata, struct t
 		return -ENOMEM;
 	*timer = (struct timer){ .callback = callback, .userdata = userdata };
 	timer->item.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	r = timer->item.fd < 0 ? -errno : poller_add(poller, &timer->item, 0, on_expiry, timer);
+	r = timer->item.fd < 0 ? -errno : poller_add(poller, &timer->item, EV_ET, on_expiry, timer);
 	if (r < 0) {
 		timer_free(timer);
 		return r;
@@ -51,4 +51,9 @@ void timer_set(struct timer *timer, uint64_t deadline_usec, uint64_t period_usec
 		                      .it_interval = timespec_from_usec(period_usec) };
 
 	timerfd_settime(timer->item.fd, TFD_TIMER_ABSTIME, &setting, NULL);
+}
+
+void timer_set_after(struct timer *timer, uint64_t delay_usec, uint64_t period_usec)
+{
+	timer_set(timer, clock_usec(CLOCK_MONOTONIC) + delay_usec, period_usec);
 }

@@ -6,10 +6,10 @@
 #include <sys/timerfd.h>
 
 #include "base/array.h"
-#include "base/loop.h"
+#include "base/clock.h"
 #include "base/number.h"
+#include "counter/timer.h"
 #include "target/netlink.h"
-#include "target/slice.h"
 
 #define POLL_USEC USEC_PER_SEC
 /* With uevents too: a suspend that is given up halfway makes none, and steps no clock. */
@@ -28,7 +28,7 @@ struct cpu_watch {
 	size_t n_stays;
 	struct poller_item uevents;
 	struct poller_item resumes;
-	struct event *poll;
+	struct timer *poll;
 };
 
 /* The kernel makes this directory anew whenever the CPU comes online. */
@@ -75,7 +75,7 @@ static int change(struct cpu_watch *watch, int cpu, bool online)
 	return 0;
 }
 
-static void on_poll(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+static void on_poll(void *userdata, UNUSED uint64_t expiries)
 {
 	struct cpu_watch *watch = userdata;
 	AUTO(cpu_map) now = NULL;
@@ -87,7 +87,7 @@ static void on_poll(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata
 			r = change(watch, cpu, false);
 	for (size_t i = 0; r == 0 && i < now->count; i++)
 		r = change(watch, now->cpus[i], true);
-	slice_schedule(watch->poll, r < 0 || watch->uevents.fd < 0 ? POLL_USEC : RECHECK_USEC);
+	timer_set_after(watch->poll, r < 0 || watch->uevents.fd < 0 ? POLL_USEC : RECHECK_USEC, 0);
 }
 
 static int handle_uevent(struct cpu_watch *watch, const char *summary)
@@ -114,7 +114,7 @@ static void on_uevent(evutil_socket_t fd, UNUSED short what, void *userdata)
 	ssize_t n = netlink_receive(fd, summary, sizeof(summary) - 1);
 
 	if (n != -EAGAIN && (n < 0 || handle_uevent(watch, summary) < 0))
-		slice_schedule(watch->poll, POLL_USEC);
+		timer_set_after(watch->poll, POLL_USEC, 0);
 }
 
 /* Uevents are about the real /sys, and a container with its own users may never get one. */
@@ -150,7 +150,7 @@ static void on_resume(evutil_socket_t fd, UNUSED short what, void *userdata)
 	const struct cpu_watch *watch = userdata;
 
 	if (read(fd, &(uint64_t){ 0 }, sizeof(uint64_t)) < 0 && errno == ECANCELED)
-		slice_schedule(watch->poll, 0);
+		timer_set_after(watch->poll, 0, 0);
 }
 
 /*
@@ -184,8 +184,9 @@ int cpu_watch_new(struct poller *poller, const char *sysfs, cpu_watch_fn callbac
 		                     .resumes.fd = -1 };
 	if (uevents_apply(sysfs))
 		listen_to_uevents(watch, poller);
-	watch->poll = evtimer_new(poller->base, on_poll, watch);
-	r = watch->poll ? cpu_map_read(sysfs, "online", &watch->online) : -ENOMEM;
+	r = timer_new(poller, on_poll, watch, &watch->poll);
+	if (r == 0)
+		r = cpu_map_read(sysfs, "online", &watch->online);
 	for (size_t i = 0; r == 0 && i < watch->online->count; i++)
 		r = note_stay(watch, watch->online->cpus[i], true);
 	if (r == 0)
@@ -194,7 +195,7 @@ int cpu_watch_new(struct poller *poller, const char *sysfs, cpu_watch_fn callbac
 		cpu_watch_free(watch);
 		return r;
 	}
-	slice_schedule(watch->poll, watch->uevents.fd < 0 ? POLL_USEC : RECHECK_USEC);
+	timer_set_after(watch->poll, watch->uevents.fd < 0 ? POLL_USEC : RECHECK_USEC, 0);
 	*ret = watch;
 	return 0;
 }
@@ -205,7 +206,7 @@ void cpu_watch_free(struct cpu_watch *watch)
 		return;
 	poller_item_close(&watch->uevents);
 	poller_item_close(&watch->resumes);
-	loop_event_free(watch->poll);
+	timer_free(watch->poll);
 	cpu_map_free(watch->online);
 	free(watch->stays);
 	free(watch);
