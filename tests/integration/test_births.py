@@ -99,14 +99,13 @@ def test_a_doubt_ends_with_its_target(attach, workload, end):
 def test_a_process_that_ends_in_doubt_keeps_its_counts(daemon, workload, by):
     name = f"doubt{os.getpid()}"
     d = daemon(f"[set s]\nevent.calls = {GETPPID}\ninterval = 20ms\nprocess = {name}\nby = {by}\n")
-    wait_for(lambda: d.perf_fd_count() == 0, "the probe to be closed")
     samples = d.samples("s")
     w = workload()
     w.stuck_thread()
     w.wait_asleep()
     w.rename(name)
-    # A counter on each thread, and then a clock on the stuck one.
-    wait_for(lambda: d.perf_fd_count() >= 3, "the counters to be opened")
+    # The set's hold on the tracepoint, a counter on each thread, and then a clock on the stuck one.
+    wait_for(lambda: d.perf_fd_count() == 4, "the counters to be opened")
     w.getppid(9)
     w.close()
     if by == "total":
