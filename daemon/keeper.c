@@ -7,7 +7,7 @@
 #include "service/log.h"
 #include "service/message_id.h"
 
-/* Under churn, handing over fds takes at most a twentieth of the time. */
+/* Under churn, storing takes at most a twentieth of the time. */
 #define FLUSH_GAP_USEC (10 * USEC_PER_MSEC)
 #define FLUSH_GAP_FACTOR 20
 #define FLUSH_RETRY_USEC (5 * USEC_PER_SEC)
@@ -17,6 +17,7 @@ struct keeper {
 	struct store *store;
 	struct event *timer;
 	uint64_t not_before_usec;
+	bool fds_changed;
 };
 
 static HOT void save_set(const void *set, struct buffer *out)
@@ -44,12 +45,15 @@ void keeper_forget(struct keeper *keeper, const char *name)
 		store_forget(keeper->store, name);
 }
 
-void keeper_fds_changed(struct keeper *keeper)
+void keeper_store_soon(struct keeper *keeper, bool fds_too)
 {
 	uint64_t now = clock_usec(CLOCK_MONOTONIC);
 	struct timeval delay;
 
-	if (!keeper || evtimer_pending(keeper->timer, NULL))
+	if (!keeper)
+		return;
+	keeper->fds_changed |= fds_too;
+	if (evtimer_pending(keeper->timer, NULL))
 		return;
 	delay = timeval_from_usec(MAX(keeper->not_before_usec, now) - now);
 	event_add(keeper->timer, &delay);
@@ -60,22 +64,24 @@ static int store_all(struct keeper *keeper, struct fdbag *fds)
 {
 	for (size_t i = 0; i < manager_n_sets(keeper->manager); i++) {
 		keeper_save(keeper, manager_set_at(keeper->manager, i));
-		set_lend_fds(manager_set_at(keeper->manager, i), fds);
+		if (fds)
+			set_lend_fds(manager_set_at(keeper->manager, i), fds);
 	}
+	if (!fds)
+		return 0;
 	return fds->failed ? -ENOMEM : store_keep(keeper->store, fds);
 }
 
-void keeper_flush(struct keeper *keeper)
+static void flush(struct keeper *keeper, bool fds_too)
 {
 	uint64_t start = clock_usec(CLOCK_MONOTONIC);
 	AUTO_CLEAR(fdbag) fds = { 0 };
 
-	if (!keeper)
-		return;
 	event_del(keeper->timer);
-	if (store_all(keeper, &fds) < 0) {
+	keeper->fds_changed = false;
+	if (store_all(keeper, fds_too ? &fds : NULL) < 0) {
 		keeper->not_before_usec = start + FLUSH_RETRY_USEC;
-		keeper_fds_changed(keeper);
+		keeper_store_soon(keeper, true);
 		return;
 	}
 	keeper->not_before_usec =
@@ -83,9 +89,17 @@ void keeper_flush(struct keeper *keeper)
 	        MAX(FLUSH_GAP_USEC, (clock_usec(CLOCK_MONOTONIC) - start) * FLUSH_GAP_FACTOR);
 }
 
+void keeper_flush(struct keeper *keeper)
+{
+	if (keeper)
+		flush(keeper, true);
+}
+
 static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
 {
-	keeper_flush(userdata);
+	struct keeper *keeper = userdata;
+
+	flush(keeper, keeper->fds_changed);
 }
 
 int keeper_restore(struct keeper *keeper, struct set_config *config, struct set **ret)

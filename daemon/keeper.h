@@ -22,6 +22,6 @@ int keeper_restore(struct keeper *keeper, struct set_config *config, struct set 
 void keeper_save(struct keeper *keeper, const struct set *set);
 void keeper_forget(struct keeper *keeper, const char *name);
 
-/* Stores every set's state and fds: soon, or now. */
-void keeper_fds_changed(struct keeper *keeper);
+/* Stores every set's state: soon, and the fds if asked; or now, with the fds. */
+void keeper_store_soon(struct keeper *keeper, bool fds_too);
 void keeper_flush(struct keeper *keeper);

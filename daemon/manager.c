@@ -67,16 +67,16 @@ static void on_set_ready(void *userdata, struct set *set)
 	event_active(manager->settle_event, 0, 0);
 }
 
-static void on_fds_changed(void *userdata, UNUSED struct set *set)
+static void on_changed(void *userdata, UNUSED struct set *set, bool fds_too)
 {
-	keeper_fds_changed(((struct manager *)userdata)->keeper);
+	keeper_store_soon(((struct manager *)userdata)->keeper, fds_too);
 }
 
 const struct set_ops manager_set_ops = {
 	.tick = on_tick,
 	.alert = on_alert,
 	.ready = on_set_ready,
-	.fds_changed = on_fds_changed,
+	.changed = on_changed,
 };
 
 static void on_settle(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)

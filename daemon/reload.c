@@ -191,7 +191,7 @@ static void commit(struct reload *reload)
 	for (size_t i = 0; i < count; i++)
 		if (fresh[i])
 			set_start(sets[i], manager->n_pauses > 0);
-	keeper_fds_changed(manager->keeper);
+	keeper_store_soon(manager->keeper, true);
 }
 
 static int apply(struct reload *reload)

@@ -39,7 +39,13 @@ bool engine_is_starting(const struct engine *engine)
 void engine_fds_changed(struct engine *engine)
 {
 	if (engine->started)
-		engine->listener.fds_changed(engine->listener.userdata);
+		engine->listener.changed(engine->listener.userdata, true);
+}
+
+void engine_state_changed(struct engine *engine)
+{
+	if (engine->started)
+		engine->listener.changed(engine->listener.userdata, false);
 }
 
 void engine_fail(struct engine *engine, struct origin origin, const char *format, ...)

@@ -85,7 +85,8 @@ extern const struct engine_ops bpf_engine_ops;
 
 struct engine_listener {
 	void (*ready)(void *userdata);
-	void (*fds_changed)(void *userdata);
+	/* There is something that a restart must know of, without waiting for the next tick. */
+	void (*changed)(void *userdata, bool fds_too);
 	void *userdata;
 };
 
@@ -214,6 +215,7 @@ static inline bool engine_has_failed(const struct engine *engine)
 void engine_fall_back(struct engine *engine, const char *why);
 
 void engine_fds_changed(struct engine *engine);
+void engine_state_changed(struct engine *engine);
 
 /* Whether its targets come and go without bound. */
 static inline bool engine_follows_globs(const struct engine *engine)

@@ -155,12 +155,12 @@ static void on_ready(void *userdata)
 		set->ops->ready(set->userdata, set);
 }
 
-static void on_fds_changed(void *userdata)
+static void on_changed(void *userdata, bool fds_too)
 {
 	struct set *set = userdata;
 
-	if (set->ops->fds_changed)
-		set->ops->fds_changed(set->userdata, set);
+	if (set->ops->changed)
+		set->ops->changed(set->userdata, set, fds_too);
 }
 
 void set_collect(struct set *set)
@@ -231,7 +231,7 @@ static struct snapshot *next_section(struct snapshot *saved, struct snapshot *se
 
 static int set_init(struct set *set, struct host *host, struct snapshot *saved, struct fdbag *fds)
 {
-	struct engine_listener listener = { on_ready, on_fds_changed, set };
+	struct engine_listener listener = { on_ready, on_changed, set };
 	struct set_config *config = set->config;
 	AUTO_CLEAR(buffer) identity = { 0 };
 	struct snapshot section;

@@ -21,8 +21,8 @@ struct set_ops {
 	alert_fn alert;
 	/* Once: all that existed at the start is counting, or has its reason. */
 	void (*ready)(void *userdata, struct set *set);
-	/* The set has opened or closed fds. */
-	void (*fds_changed)(void *userdata, struct set *set);
+	/* The set should be saved before its next tick; and it may have opened or closed fds. */
+	void (*changed)(void *userdata, struct set *set, bool fds_too);
 };
 
 /*

@@ -196,6 +196,17 @@ class Service(Daemon):
 
         wait_for(all_stored, "the counters to be stored")
 
+    def wait_saved(self, text):
+        """Waits for a saved state that has the text, such as the key of a new row."""
+        def saved():
+            with self.stored() as fds:
+                return any(os.fsencode(text) in os.pread(fd, os.fstat(fd).st_size, 0)
+                           for fd, target in fds.items() if target.startswith("/memfd:"))
+
+        wait_for(saved, f"{text} to be saved")
+        # The loop answers only when it has finished saving.
+        self.sets()
+
     def close(self):
         if self.directory.exists():
             with contextlib.ExitStack() as stack:

@@ -211,6 +211,25 @@ def test_targets_that_come_and_go_meanwhile(service, workload, cgroup, engine):
     assert [(row["key"], row["values"][GETPPID]["total"]) for row in last] == [(ends.name, 11)]
 
 
+@pytest.mark.parametrize("engine", ["perf", "bpf"])
+@pytest.mark.parametrize("ends", ["before", "after"])
+def test_a_kill_in_the_interval_of_a_brief_cgroup(service, workload, cgroup, engine, ends):
+    d = service(config(f"cgroup = {cgroup}/*", "by = cgroup", f"engine = {engine}", interval="1h"))
+    brief = cgroup.child("brief")
+    d.wait_counting("s", GETPPID, brief)
+    d.wait_saved(brief.name)
+    d.wait_stored(len(online_cpus()))
+    task = workload(cgroup=brief)
+    task.getppid(100)
+    if ends == "after":
+        d.kill()
+    task.exit()
+    brief.remove()
+    d.kill()
+    d.start()
+    assert d.total("s", GETPPID, brief) == 100
+
+
 def test_a_process_that_ends_meanwhile_leaves_its_counts(service, workload):
     task = workload()
     d = service(config(f"pid = {task.pid}"))
