@@ -201,6 +201,12 @@ static int print_notes(const struct set_finding *finding)
 		        "%s; raise it for more",
 		        file, line, config->name, human_duration(finding->history_usec).text,
 		        duration_format(config->history_usec).text);
+	for (size_t i = 0; i < config->events.count; i++)
+		if (config->events.events[i].caveat)
+			r |= display_print("%s:%u: %s: %s", config->event_origins[i].file,
+			                   config->event_origins[i].line,
+			                   config->events.events[i].name,
+			                   config->events.events[i].caveat);
 	return r < 0 ? -ENOMEM : print_uncounted(finding->set);
 }
 

@@ -19,8 +19,7 @@ void report_add_period(const struct report *report, struct buffer *out)
 	buffer_printf(out, "%s up to %s, in %s sample%s of ", human_duration(timeline->end).text,
 	              human_date(timeline->end_time_usec).text,
 	              human_count(timeline->n_samples).text, timeline->n_samples == 1 ? "" : "s");
-	/* A reload may have changed the interval, and a step may be longer than all that is kept.
-	 */
+	/* A reload may have changed the interval, and a step may be longer than the history. */
 	if (mean < step - step / 4 || mean > step + step / 4)
 		buffer_printf(out, "%s%s", human_duration(mean).text,
 		              timeline->n_samples == 1 ? "" : " on average");

@@ -298,8 +298,7 @@ static int start_counting(struct session *session)
 	if (session->had_gap)
 		complain(0,
 		         "the counts will be incomplete: %s is setuid or setgid, and the kernel "
-		         "takes "
-		         "the counters off such a program; count its cgroup with -G",
+		         "takes the counters off such a program; count its cgroup with -G",
 		         request->command[0]);
 
 	/* The time that the opening took belongs to no interval. */

@@ -180,6 +180,8 @@ static int init_column(struct column *column, const struct event_spec *event)
 	if (event->unavailable)
 		column_set_note(column, event->denied ? REASON_DENIED : REASON_UNSUPPORTED, "%s",
 		                event->unavailable);
+	else if (event->caveat)
+		column_set_note(column, REASON_NONE, "%s", event->caveat);
 	return identity.failed ? -ENOMEM : 0;
 }
 

@@ -67,6 +67,8 @@ struct event_spec {
 	bool has_levels;
 	/* What was written but has no bearing on a count, such as "period, :p"; or NULL. */
 	char *ignored;
+	/* Why it may not count what was meant, or NULL. */
+	char *caveat;
 
 	/* Why a known event cannot be counted here, or NULL. Such an event may have no parts. */
 	char *unavailable;
@@ -106,7 +108,7 @@ void event_list_clear(struct event_list *list);
 
 /*
  * Checks that the event is a tracepoint and has the filter's fields, then keeps a copy. A command
- * name that no task can have makes the event unavailable.
+ * name that no task can have gives the event a caveat.
  */
 int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalog,
                           const char *filter, struct error *error);

@@ -279,6 +279,6 @@ int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalo
 	}
 	r = check_filter(&checker);
 	if (r >= 0 && checker.futile.message[0])
-		r = event_spec_set_unavailable(event, checker.futile.message, error);
+		r = event_string_set(&event->caveat, error, "%s", checker.futile.message);
 	return r < 0 ? r : event_string_set(&event->filter, error, "%s", filter);
 }

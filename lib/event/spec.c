@@ -37,6 +37,7 @@ static void event_spec_clear(struct event_spec *event)
 	free(event->probe_symbol);
 	free(event->unit);
 	free(event->ignored);
+	free(event->caveat);
 	free(event->unavailable);
 }
 

@@ -46,6 +46,16 @@ def test_filters(counting, workload):
 
 
 @pytest.mark.tracepoints
+def test_a_filter_on_a_name_that_is_too_long_counts_the_rest(counting, workload):
+    w = workload(name="writer")
+    d = counting(f"pid = {w.pid}", either=f'{WRITE} if comm == "writer" || comm == "{"x" * 16}"')
+    w.writes(7, 1)
+    assert totals(d) == {"either": 7}
+    assert f'with "{"x" * 15}"' in d.events("s")["either"]["reason"]
+    assert "either: the kernel keeps 15 bytes" in d.ctl("check", d.config).stdout
+
+
+@pytest.mark.tracepoints
 def test_a_filter_that_the_kernel_refuses_counts_nothing(counting, workload):
     w = workload()
     # Only the kernel knows its symbols, so this one passes every check but the last.

@@ -75,7 +75,7 @@ static void test_a_command_name_that_is_too_long(UNUSED void **state)
 {
 	static const struct {
 		const char *filter;
-		bool counts;
+		bool sound;
 	} cases[] = {
 		{ "comm == \"systemd-journald\"", false },
 		{ "flags == 1 || prev_comm != 'systemd-journald'", false },
@@ -93,10 +93,10 @@ static void test_a_command_name_that_is_too_long(UNUSED void **state)
 
 		assert_ok(event_list_parse(&list, catalog, "sched:sched_switch", NULL));
 		assert_ok(event_spec_set_filter(list.events, catalog, cases[i].filter, NULL));
-		if (cases[i].counts)
-			assert_null(list.events->unavailable);
+		if (cases[i].sound)
+			assert_null(list.events->caveat);
 		else
-			assert_contains(list.events->unavailable ?: "", "with \"systemd-journal\"");
+			assert_contains(list.events->caveat ?: "", "with \"systemd-journal\"");
 	}
 }
 

@@ -195,8 +195,7 @@ int cgroups_admit(struct bpf_engine *bpf)
 		r = claim(bpf, cgroups->unclaimed);
 	if (TAKE(cgroups->must_sync, false))
 		ledger_sync(bpf->accounts.ledger);
-	/* A slot outlives a kill, but only the saved state has its path once the cgroup has gone.
-	 */
+	/* A slot outlives a kill, but only the saved state has the path of a removed cgroup. */
 	if (accounts_hold_rows(&bpf->accounts))
 		engine_state_changed(bpf->engine);
 	return r < 0 ? r : cgroups->unclaimed != NULL;
