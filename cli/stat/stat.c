@@ -297,7 +297,7 @@ static int start_counting(struct session *session)
 	session->had_gap = request->counts_command && changes_identity(request->command[0]);
 	if (session->had_gap)
 		complain(0,
-		         "the counts will be incomplete: %s is setuid or setgid, and the kernel "
+		         "the counts may be incomplete: %s is setuid or setgid, and the kernel "
 		         "takes the counters off such a program; count its cgroup with -G",
 		         request->command[0]);
 

@@ -2,12 +2,13 @@
 
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <stdint.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
 
-#define PERIOD_NSEC 200000
+#define PERIOD_NSEC 250000
 
 struct witness {
 	int fd;
@@ -28,6 +29,7 @@ int witness_new(pid_t tid, struct witness **ret)
 		                        .type = PERF_TYPE_SOFTWARE,
 		                        .config = PERF_COUNT_SW_TASK_CLOCK,
 		                        .sample_period = PERIOD_NSEC,
+		                        .task = 1,
 		                        .exclude_kernel = 1,
 		                        .exclude_hv = 1 };
 	AUTO(witness) witness = malloc(sizeof(*witness));
@@ -36,8 +38,10 @@ int witness_new(pid_t tid, struct witness **ret)
 		return -ENOMEM;
 	witness->ring = MAP_FAILED;
 	witness->fd = (int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	/* A writable ring is never overwritten, so its first record stays. */
 	if (witness->fd >= 0)
-		witness->ring = mmap(NULL, ring_size(), PROT_READ, MAP_SHARED, witness->fd, 0);
+		witness->ring =
+		        mmap(NULL, ring_size(), PROT_READ | PROT_WRITE, MAP_SHARED, witness->fd, 0);
 	if (witness->ring == MAP_FAILED)
 		return -errno;
 	*ret = TAKE_PTR(witness);
@@ -54,12 +58,17 @@ void witness_free(struct witness *witness)
 	free(witness);
 }
 
-bool witness_saw_user_mode(const struct witness *witness)
+enum testimony witness_ask(const struct witness *witness)
 {
-	return __atomic_load_n(&witness->ring->data_head, __ATOMIC_ACQUIRE) > 0;
-}
+	const struct perf_event_mmap_page *ring = witness->ring;
+	const struct {
+		struct perf_event_header header;
+		uint32_t pid, parent_pid, tid, parent_tid;
+	} *first = (const void *)((const char *)ring + ring->data_offset);
 
-int witness_run_time(const struct witness *witness, uint64_t *ret_nsec)
-{
-	return read(witness->fd, ret_nsec, sizeof(*ret_nsec)) == sizeof(*ret_nsec) ? 0 : -EIO;
+	if (__atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE) == 0)
+		return TESTIMONY_NONE;
+	if (first->header.type != PERF_RECORD_FORK)
+		return TESTIMONY_RETURNED;
+	return first->pid == first->tid ? TESTIMONY_MADE_PROCESS : TESTIMONY_MADE_THREAD;
 }

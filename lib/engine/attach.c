@@ -31,6 +31,7 @@ struct attach {
 	struct host *host;
 	/* The evlist borrows its filters and paths from this. */
 	struct set_config *config;
+	struct roster *roster;
 	enum target_kind kind;
 	bool for_glob;
 	size_t n_reserved;
@@ -106,15 +107,35 @@ static int open_and_start(struct attach *attach, int cgroup_fd)
 	return r;
 }
 
-static int look_at_births(struct attach *attach)
+/* Whether nothing was born since the last listing that may or may not have inherited the events. */
+static int held_still(const struct attach *attach, bool with_children)
 {
-	struct attach_result *result = &attach->result;
-	int verdict = births_look(result->births);
+	AUTO_CLEAR(thread_map) threads = { 0 };
+	AUTO_CLEAR(thread_map) children = { 0 };
+	int r = roster_list(attach->roster, &threads, &children);
 
+	if (r < 0)
+		return r == -ESRCH ? true : r;
+	return thread_map_covers(&attach->result.evlist->threads, &threads) &&
+	       (!with_children || thread_map_covers(&attach->result.children, &children));
+}
+
+static void take_verdict(struct attach_result *result, enum births_verdict verdict)
+{
+	result->unsure = verdict == BIRTHS_DOUBTFUL;
 	if (verdict != BIRTHS_UNDECIDED)
 		births_free(TAKE_PTR(result->births));
-	result->unsure = verdict == BIRTHS_DOUBTFUL;
-	return verdict < 0 ? verdict : 0;
+}
+
+static int check_births(struct attach *attach, bool with_children)
+{
+	struct attach_result *result = &attach->result;
+	int r = births_new(attach->host, &result->evlist->threads, with_children, &result->births);
+
+	if (r == 0)
+		r = held_still(attach, with_children);
+	take_verdict(result, r > 0 ? births_look(result->births) : BIRTHS_DOUBTFUL);
+	return r < 0 ? r : 0;
 }
 
 static int open_tasks(struct attach *attach)
@@ -126,33 +147,28 @@ static int open_tasks(struct attach *attach)
 	thread_map_clear(&result->evlist->threads);
 	thread_map_clear(&result->children);
 	result->unsure = false;
-	r = roster_list(result->roster, &result->evlist->threads, &result->children);
+	r = roster_list(attach->roster, &result->evlist->threads, &result->children);
 	if (r == 0)
 		r = open_and_start(attach, -1);
 	if (r < 0)
 		return r;
 
-	EVLIST_FOR_EACH_EVSEL (result->evlist, group, evsel) {
-		if (!evsel->attr.inherit)
-			continue;
-		r = births_new(attach->host, result->roster, &result->evlist->threads,
-		               evsel->attr.inherit_thread ? NULL : &result->children,
-		               &result->births);
-		return r < 0 ? r : look_at_births(attach);
-	}
+	EVLIST_FOR_EACH_EVSEL (result->evlist, group, evsel)
+		if (evsel->attr.inherit)
+			return check_births(attach, !evsel->attr.inherit_thread);
 	return 0;
 }
 
 static int open_cgroup(struct attach *attach)
 {
-	AUTO_CLOSE int fd = roster_open_cgroup(attach->result.roster);
+	AUTO_CLOSE int fd = roster_open_cgroup(attach->roster);
 	int r = fd < 0 ? fd : open_and_start(attach, fd);
 
 	/* To a cgroup that is being removed, every event is unknown. */
 	for (const struct evgroup *group = attach->result.evlist->groups; group;
 	     group = group->next) {
 		if (r == 0 && group->refused && group->refused->error == -ENOENT) {
-			AUTO_CLOSE int again = roster_open_cgroup(attach->result.roster);
+			AUTO_CLOSE int again = roster_open_cgroup(attach->roster);
 
 			r = again < 0 ? again : 0;
 		}
@@ -203,7 +219,7 @@ static void attach_run(struct job *job)
 		return;
 	if (attach->looking) {
 		usleep(VERDICT_WAIT_USEC);
-		attach->result.error = look_at_births(attach);
+		take_verdict(&attach->result, births_look(attach->result.births));
 	} else {
 		try_to_open(attach);
 	}
@@ -229,7 +245,7 @@ static void attach_finish(struct job *job)
 	}
 	thread_map_clear(&attach->result.children);
 	births_free(attach->result.births);
-	roster_free(attach->result.roster);
+	roster_free(attach->roster);
 	set_config_unref(attach->config);
 	free(attach);
 }
@@ -256,7 +272,7 @@ int attach_start(struct source *source, struct evlist *evlist, attach_fn done, s
 	attach = calloc(1, sizeof(*attach) + n_groups * sizeof(struct order));
 	if (!attach)
 		return -ENOMEM;
-	if (source->target && roster_new(source->watch, source->target, &attach->result.roster) < 0)
+	if (source->target && roster_new(source->watch, source->target, &attach->roster) < 0)
 		return -ENOMEM;
 	DL_FOREACH (evlist->groups, group) {
 		const struct column *column = plan_column_of(&engine->plan, group->members);
@@ -285,10 +301,15 @@ void attach_cancel(struct attach *attach)
 		attach->cancelled = true;
 }
 
+bool attach_is_counting(const struct attach *attach)
+{
+	return attach && attach->looking;
+}
+
 struct evlist *attach_cut_short(struct attach *attach)
 {
 	attach_cancel(attach);
-	if (!attach || !attach->looking)
+	if (!attach_is_counting(attach))
 		return NULL;
 	attach->result.evlist->poller = attach->host->poller;
 	return TAKE_PTR(attach->result.evlist);

@@ -16,9 +16,8 @@ struct attach_result {
 	struct thread_map children;
 	/* The target never held still, so some of its threads may not be covered. */
 	bool unsure;
-	/* Set if the verdict is still out. The callback may take both. */
+	/* Set if the verdict is still out. The callback may take it. */
 	struct births *births;
-	struct roster *roster;
 };
 
 typedef void (*attach_fn)(struct source *source, struct attach_result *result);
@@ -29,5 +28,8 @@ int attach_start(struct source *source, struct evlist *evlist, attach_fn done, s
 /* There will be no callback. attach may be NULL. */
 void attach_cancel(struct attach *attach);
 
-/* Cancels too. If the evlist was counting, and only the verdict on births was out, returns it. */
+/* Whether its evlist is counting, and only the verdict on births is out. attach may be NULL. */
+bool attach_is_counting(const struct attach *attach);
+
+/* Cancels, and returns the evlist if it is counting. */
 struct evlist *attach_cut_short(struct attach *attach);

@@ -1,20 +1,20 @@
 /*
- * Finds out whether inherited counters that were just opened on a process cover all of it.
+ * Watches for tasks that are born without the counters that were just opened on their process.
  *
  * The kernel copies a thread's counters at the start of a fork or clone, and shows the new task at
- * its end, which for a large process can be a second later. So a listing after the open proves
- * nothing until each thread has been seen outside such a call: asleep, in user mode, or gone.
+ * its end, which for a large process can be a second later. So a listing after the open is not
+ * enough: each thread must also be seen outside such a call, before it has made anything.
  */
 #pragma once
 
 #include "engine/host.h"
 
 enum births_verdict {
-	/* Whatever has been or will be born has the counters. */
+	/* What these threads make from now on has the counters. */
 	BIRTHS_COVERED,
-	/* So far; but a thread may yet be in a call that began before the open. Look again. */
+	/* A thread may still be in a call that began before the open. Look again. */
 	BIRTHS_UNDECIDED,
-	/* A task has appeared that may or may not have them. */
+	/* Such a call has made a task, which may or may not have them. */
 	BIRTHS_DOUBTFUL,
 };
 
@@ -22,13 +22,11 @@ enum births_verdict {
 struct births;
 
 /*
- * `threads` and `children` are the listing that the counters were opened from; `children` is NULL
- * if only threads inherit them. The roster must outlive the result.
+ * Call it after the open; a listing that follows has every task that it will not hear of. Child
+ * processes matter only `with_children`.
  */
-int births_new(struct host *host, const struct roster *roster, const struct thread_map *threads,
-               const struct thread_map *children, struct births **ret);
+int births_new(struct host *host, const struct thread_map *threads, bool with_children,
+               struct births **ret);
 void births_free(struct births *births);
-DEFINE_AUTO(births, births_free)
 
-/* A verdict, or a negative errno. */
-int births_look(struct births *births);
+enum births_verdict births_look(struct births *births);

@@ -125,14 +125,12 @@ void source_close(struct source *source, int column, int cpu)
 		}
 	}
 	prune(source);
-	if (!source->evlists)
-		vigil_cancel_all(source);
 	ENGINE_CALL(engine, source_changed, source);
 }
 
 void source_mark_gaps(struct source *source)
 {
-	bool has_counted = source->evlists || source->retired;
+	bool has_counted = source->evlists || source->retired || attach_is_counting(source->attach);
 
 	for (size_t i = 0; has_counted && i < source->engine->plan.n_columns; i++)
 		engine_mark_gap(source->engine, source->row, i);
@@ -140,6 +138,7 @@ void source_mark_gaps(struct source *source)
 
 void source_reopen(struct source *source)
 {
+	vigil_cancel_all(source);
 	source_mark_gaps(source);
 	source_close(source, -1, -1);
 	source_retry(source);
@@ -293,6 +292,8 @@ void source_count_last(struct source *source)
 		adopt(source, evlist);
 		ENGINE_CALL(source->engine, source_changed, source);
 	}
+	if (vigil_has_doubts(source))
+		source_mark_gaps(source);
 	source_count(source, true);
 }
 
@@ -311,10 +312,8 @@ static void on_attached(struct source *source, struct attach_result *result)
 	EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
 		if (r == 0 && evsel_n_open(evsel) == 0)
 			r = -ESRCH;
-	/* Not again after a doubt: a thread that never leaves the kernel would raise one each time.
-	 */
-	if (r == 0 && result->births && !source->had_doubtful_birth)
-		r = vigil_start(source, &result->births, &result->roster);
+	if (r == 0 && result->births)
+		r = vigil_start(source, TAKE_PTR(result->births));
 	if (r < 0) {
 		source->error = r;
 		rest(source);

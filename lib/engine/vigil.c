@@ -9,88 +9,60 @@
 #define LOOK_LIMIT 100
 
 struct vigil {
-	struct job job;
-	/* NULL once it is cancelled. */
 	struct source *source;
 	struct vigil *prev, *next;
-	struct event *timer;
-	bool on_opener;
-
-	struct roster *roster;
 	struct births *births;
-	int verdict;
+	struct event *timer;
 	unsigned n_looks;
 };
 
-static void vigil_end(struct vigil *vigil)
+static void vigil_free(struct vigil *vigil)
 {
-	if (vigil->source)
-		DL_DELETE(vigil->source->vigils, vigil);
-	vigil->source = NULL;
-	if (vigil->on_opener)
-		return;
+	DL_DELETE(vigil->source->vigils, vigil);
 	loop_event_free(vigil->timer);
 	births_free(vigil->births);
-	roster_free(vigil->roster);
 	free(vigil);
-}
-
-static int look_later(struct vigil *vigil)
-{
-	struct timeval interval = timeval_from_usec(LOOK_INTERVAL_USEC);
-
-	return vigil->timer && evtimer_add(vigil->timer, &interval) == 0 ? 0 : -ENOMEM;
 }
 
 static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
 {
 	struct vigil *vigil = userdata;
-
-	vigil->on_opener = true;
-	worker_submit(vigil->source->engine->host->poller->opener, &vigil->job);
-}
-
-static void look(struct job *job)
-{
-	struct vigil *vigil = (struct vigil *)job;
-
-	vigil->verdict = births_look(vigil->births);
-}
-
-static void on_looked(struct job *job)
-{
-	struct vigil *vigil = (struct vigil *)job;
 	struct source *source = vigil->source;
-	int verdict = vigil->verdict;
+	enum births_verdict verdict = births_look(vigil->births);
 
-	vigil->on_opener = false;
-	if (source && (verdict == BIRTHS_UNDECIDED || verdict < 0) &&
-	    ++vigil->n_looks < LOOK_LIMIT && look_later(vigil) == 0)
-		return;
-	vigil_end(vigil);
-	if (source && verdict == BIRTHS_DOUBTFUL) {
-		source->had_doubtful_birth = true;
+	if (verdict != BIRTHS_UNDECIDED || ++vigil->n_looks == LOOK_LIMIT)
+		vigil_free(vigil);
+	if (verdict == BIRTHS_DOUBTFUL)
 		source_reopen(source);
-	}
 }
 
-int vigil_start(struct source *source, struct births **births, struct roster **roster)
+int vigil_start(struct source *source, struct births *births)
 {
-	struct vigil *vigil = calloc(1, sizeof(*vigil));
+	struct timeval interval = timeval_from_usec(LOOK_INTERVAL_USEC);
+	struct vigil *vigil = malloc(sizeof(*vigil));
 
-	if (!vigil)
-		return -ENOMEM;
-	vigil->job = (struct job){ .run = look, .finish = on_looked };
-	vigil->timer = evtimer_new(source->engine->host->poller->base, on_timer, vigil);
-	if (look_later(vigil) < 0) {
-		vigil_end(vigil);
+	if (!vigil) {
+		births_free(births);
 		return -ENOMEM;
 	}
-	vigil->source = source;
-	vigil->births = TAKE_PTR(*births);
-	vigil->roster = TAKE_PTR(*roster);
+	*vigil = (struct vigil){ .source = source, .births = births };
 	DL_APPEND(source->vigils, vigil);
-	return 0;
+	vigil->timer =
+	        event_new(source->engine->host->poller->base, -1, EV_PERSIST, on_timer, vigil);
+	if (vigil->timer && event_add(vigil->timer, &interval) == 0)
+		return 0;
+	vigil_free(vigil);
+	return -ENOMEM;
+}
+
+bool vigil_has_doubts(const struct source *source)
+{
+	const struct vigil *vigil;
+
+	DL_FOREACH (source->vigils, vigil)
+		if (births_look(vigil->births) == BIRTHS_DOUBTFUL)
+			return true;
+	return false;
 }
 
 void vigil_cancel_all(struct source *source)
@@ -98,5 +70,5 @@ void vigil_cancel_all(struct source *source)
 	struct vigil *vigil, *next;
 
 	DL_FOREACH_SAFE (source->vigils, vigil, next)
-		vigil_end(vigil);
+		vigil_free(vigil);
 }

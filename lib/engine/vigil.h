@@ -7,8 +7,11 @@
 #include "engine/births.h"
 #include "engine/source.h"
 
-/* On success it takes the births, and the roster that they use. */
-int vigil_start(struct source *source, struct births **births, struct roster **roster);
+/* Takes the births, even on failure. */
+int vigil_start(struct source *source, struct births *births);
+
+/* Looks now, for a source that will not see the next look. */
+bool vigil_has_doubts(const struct source *source);
 
 /* Ends all of a source's. */
 void vigil_cancel_all(struct source *source);

@@ -83,7 +83,7 @@ static int list_process(struct listing *listing, pid_t pid)
 	return r == -ESRCH ? 0 : r;
 }
 
-int roster_peek(const struct roster *roster, struct thread_map *threads,
+int roster_list(const struct roster *roster, struct thread_map *threads,
                 struct thread_map *children)
 {
 	AUTO_CLEAR(listing)
@@ -95,6 +95,7 @@ int roster_peek(const struct roster *roster, struct thread_map *threads,
 		r = proc_find_thread(roster->id.pid, roster->id.tid, roster->id.number, &stat);
 		return r < 0 ? r : thread_map_add(threads, roster->id.tid);
 	}
+	((struct roster *)roster)->listed_usec = boot_usec();
 	for (size_t i = 0; r == 0 && i < roster->n_processes; i++) {
 		const struct roster_process *process = &roster->processes[i];
 
@@ -107,13 +108,6 @@ int roster_peek(const struct roster *roster, struct thread_map *threads,
 	while (r == 0 && listing.waiting.count > 0)
 		r = list_process(&listing, listing.waiting.tids[--listing.waiting.count]);
 	return r == 0 && threads->count == 0 ? -ESRCH : r;
-}
-
-int roster_list(const struct roster *roster, struct thread_map *threads,
-                struct thread_map *children)
-{
-	((struct roster *)roster)->listed_usec = boot_usec();
-	return roster_peek(roster, threads, children);
 }
 
 int roster_open_cgroup(const struct roster *roster)

@@ -87,12 +87,8 @@ void roster_free(struct roster *roster);
  * Lists the threads that the target covers now: its own and, once it is attached in an outermost
  * watch, those of its heirs. `children` gets their child processes that it does not cover. Both
  * start empty. -ESRCH when no thread is left.
- *
- * The watch takes children born after the last roster_list() for heirs. It is not told of a peek.
  */
 int roster_list(const struct roster *roster, struct thread_map *threads,
-                struct thread_map *children);
-int roster_peek(const struct roster *roster, struct thread_map *threads,
                 struct thread_map *children);
 
 /* An fd of the cgroup's directory. -ENOENT if it has gone, even if another has taken its path. */

@@ -111,12 +111,13 @@ class Task:
         return self.tasks[-1]
 
     def stuck_thread(self):
-        """A new thread that stays in the kernel until the process is killed."""
+        """A new thread that stays in the kernel until the returned pid is killed."""
         thread = self.thread()
         thread.send("stick")
         children = Path(f"/proc/{self.pid}/task/{thread.tid}/children")
         wait_for(lambda: children.read_text() and _state(int(children.read_text())) == "S" and
                  _state(thread.tid) == "D", "the thread to stick")
+        return int(children.read_text())
 
     @contextlib.contextmanager
     def half_a_fork(self):

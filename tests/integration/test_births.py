@@ -1,7 +1,10 @@
 """Attaching to a process whose threads are in the middle of something, such as a fork."""
 
+import contextlib
 import itertools
 import os
+import signal
+from pathlib import Path
 
 import pytest
 
@@ -24,9 +27,10 @@ def gain(d, task, calls):
     return (d.total("s", "calls") or 0) - before
 
 
-def wait_until_decided(d):
-    """Until then the daemon holds a clock on each thread in doubt, beside the set's own fds."""
-    wait_for(lambda: d.perf_fd_count() == d.sets()["s"]["fds"], "the doubt to end")
+def wait_doubts(d, count):
+    """The daemon maps a ring for each thread in doubt, and no other."""
+    maps = Path(f"/proc/{d.pid}/maps")
+    wait_for(lambda: maps.read_text().count("[perf_event]") == count, f"{count} threads in doubt")
 
 
 def assert_later_births_are_exact(d, w):
@@ -64,18 +68,36 @@ def test_a_fork_that_spans_the_attach_gets_a_row(attach, workload):
     assert not d.value("s", "calls", w.pid).get("estimated")
 
 
-def test_a_stuck_thread_is_not_blamed_for_the_births_of_others(attach, workload):
+@pytest.mark.parametrize("family_ends", [False, True])
+def test_a_fork_that_spans_the_attach_and_ends_unseen(attach, workload, family_ends):
     w = workload()
-    w.stuck_thread()
+    with contextlib.ExitStack() as frozen:
+        with w.half_a_fork() as children:
+            d = attach(w)
+            frozen.enter_context(d.frozen())
+        children[0].getppid(50)
+        children[0].exit()
+        if family_ends:
+            w.close()
+    wait_for(lambda: d.value("s", "calls").get("estimated"), "the total to be marked")
+
+
+@pytest.mark.parametrize("wakes", [False, True])
+def test_a_stuck_thread_is_not_blamed_for_the_births_of_others(attach, workload, wakes):
+    w = workload()
+    obstacle = w.stuck_thread()
     w.wait_asleep()
-    assert_later_births_are_exact(attach(w), w)
+    d = attach(w)
+    if wakes:
+        os.kill(obstacle, signal.SIGKILL)
+    assert_later_births_are_exact(d, w)
 
 
 def test_a_thread_that_never_sleeps_is_cleared(attach, workload):
     w = workload()
     w.thread().send("loop", 2**62)
     d = attach(w)
-    wait_until_decided(d)
+    wait_doubts(d, 0)
     assert_later_births_are_exact(d, w)
 
 
@@ -84,7 +106,7 @@ def test_a_doubt_ends_with_its_target(attach, workload, end):
     w = workload()
     w.stuck_thread()
     d = attach(w)
-    wait_for(lambda: d.perf_fd_count() == d.sets()["s"]["fds"] + 1, "a clock on the stuck thread")
+    wait_doubts(d, 1)
     if end == "stop":
         d.stop()
         return
@@ -104,8 +126,8 @@ def test_a_process_that_ends_in_doubt_keeps_its_counts(daemon, workload, by):
     w.stuck_thread()
     w.wait_asleep()
     w.rename(name)
-    # The set's hold on the tracepoint, a counter on each thread, and then a clock on the stuck one.
-    wait_for(lambda: d.perf_fd_count() == 4, "the counters to be opened")
+    # By then the counters are running.
+    wait_for(lambda: "[perf_event]" in Path(f"/proc/{d.pid}/maps").read_text(), "the doubt")
     w.getppid(9)
     w.close()
     if by == "total":

@@ -45,13 +45,15 @@ uint64_t do_release_fork(char **words)
 	return 0;
 }
 
-/* The parent of a vfork sleeps uninterruptibly, and this child lasts until the parent is killed. */
+/* The parent of a vfork sleeps uninterruptibly, and this child lasts until either is killed. */
 uint64_t do_stick(char **words)
 {
+	long child = syscall(SYS_clone, CLONE_VFORK | SIGCHLD, 0, 0, 0, 0);
+
 	(void)words;
-	if (syscall(SYS_clone, CLONE_VFORK | SIGCHLD, 0, 0, 0, 0) == 0) {
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (child < 0)
+		die("clone");
+	if (child == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0)
 		pause();
-	}
-	die("clone");
+	return 0;
 }

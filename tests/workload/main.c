@@ -49,7 +49,7 @@ static const struct {
 	{ "churn-stop", do_churn_stop, 0 },         /* answers with the threads made */
 	{ "hold-fork", do_hold_fork, 0 },           /* the next one, in any thread */
 	{ "release-fork", do_release_fork, 0 },     /* from another thread */
-	{ "stick", do_stick, 0 },                   /* never answers */
+	{ "stick", do_stick, 0 },                   /* until its child is killed */
 };
 
 static __thread struct channel current;
