@@ -4,7 +4,8 @@
 #include "top/top.h"
 #include "view/spark.h"
 
-#define DESCRIBE_EVERY (5 * USEC_PER_SEC)
+/* Just under the usual interval, so that the set's state is as fresh as its rows. */
+#define DESCRIBE_EVERY (900 * USEC_PER_MSEC)
 #define RETRY_AFTER USEC_PER_SEC
 /* The longest that a flood of history keeps keys waiting. */
 #define WORK_USEC (50 * USEC_PER_MSEC)

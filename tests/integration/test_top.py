@@ -165,6 +165,17 @@ def test_restart_and_reload(daemon, workload, top):
     leave(terminal)
 
 
+def test_the_state_follows_the_set(daemon, workload, top):
+    d = daemon(config([workload()]))
+    terminal = top(d, "work")
+    terminal.wait("1 row")
+    d.ctl("disable", "work")
+    terminal.wait("disabled, 1 row")
+    d.ctl("enable", "work")
+    terminal.wait(lambda screen: "1 row" in screen and "disabled" not in screen)
+    leave(terminal)
+
+
 def test_refusals(daemon, top):
     d = daemon(MACHINE)
     assert "needs a terminal" in d.ctl("top", status=1).stderr
