@@ -236,6 +236,22 @@ def test_attaching_under_thread_churn(daemon, workload, name, by):
         wait_fds(d, 0)
 
 
+def test_a_process_that_never_holds_still_is_exact_or_marked(daemon, workload):
+    w = workload()
+    # Opening these takes long enough for the others to be replaced many times.
+    w.run("threads", 1000)
+    w.run("churn", 64, 100)
+    d = daemon(config(f"pid = {w.pid}"))
+    calls = w.run("churn-getppid", 10)
+    w.run("churn-stop")
+    value = d.value("s", "calls")
+    if value.get("estimated"):
+        assert value["total"] <= calls
+        assert f"process {w.pid} made threads too fast" in d.events("s")["calls"]["reason"]
+    else:
+        assert value["total"] == calls
+
+
 def test_attaching_under_fork_churn(daemon, workload, name):
     d = daemon(config(f"process = {name}"))
     w = workload()
