@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "manager_private.h"
 #include "service/log.h"
 #include "service/message_id.h"
@@ -48,15 +49,12 @@ void keeper_forget(struct keeper *keeper, const char *name)
 void keeper_store_soon(struct keeper *keeper, bool fds_too)
 {
 	uint64_t now = clock_usec(CLOCK_MONOTONIC);
-	struct timeval delay;
 
 	if (!keeper)
 		return;
 	keeper->fds_changed |= fds_too;
-	if (evtimer_pending(keeper->timer, NULL))
-		return;
-	delay = timeval_from_usec(MAX(keeper->not_before_usec, now) - now);
-	event_add(keeper->timer, &delay);
+	if (!evtimer_pending(keeper->timer, NULL))
+		loop_schedule(keeper->timer, MAX(keeper->not_before_usec, now) - now);
 }
 
 /* The states go first: they hold the last counts of the fds that the store is about to lose. */

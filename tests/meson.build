@@ -14,6 +14,7 @@ unit_tests = [
   'history',
   'history_restore',
   'log',
+  'loop',
   'merge',
   'parcel',
   'process_watch',

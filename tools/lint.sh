@@ -11,6 +11,13 @@ files() {
 say clang-format
 files '*.[ch]' | xargs clang-format --dry-run --Werror
 
+say timers
+if files 'lib/*.[ch]' 'daemon/*.[ch]' ':!lib/base/loop.h' |
+	xargs grep -nE '\b(event|evtimer)_add\(' | grep -v ', NULL)'; then
+	say "that can fail, and lose the timer: use loop_schedule()"
+	exit 1
+fi
+
 say shellcheck
 files dev .ci/run '*.sh' '*.bash' 'debian/*.postinst' | xargs shellcheck --external-sources
 

@@ -4,7 +4,6 @@
 #include "prometheus/page.h"
 #include "prometheus/scrape_server.h"
 #include "service/log.h"
-#include "target/slice.h"
 
 /* In the store, where no set can have this name. */
 #define STATE_NAME "/metrics"
@@ -51,7 +50,7 @@ static void on_write(UNUSED evutil_socket_t fd, UNUSED short what, void *userdat
 			              prometheus->scraped_usec);
 	}
 	if (!page_write_rows(&prometheus->page, prometheus->sets)) {
-		slice_schedule(prometheus->write, 0);
+		loop_schedule(prometheus->write, 0);
 		return;
 	}
 	page_write_status(&prometheus->page, prometheus->sets, prometheus->manager,

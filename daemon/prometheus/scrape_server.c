@@ -12,7 +12,6 @@
 #include "base/loop.h"
 #include "prometheus/exposition.h"
 #include "service/log.h"
-#include "target/slice.h"
 
 #define MAX_SCRAPERS 16
 #define MAX_HEADER_BYTES 8192
@@ -197,7 +196,7 @@ static void on_accept_error(struct evconnlistener *listener, UNUSED void *http)
 	evconnlistener_disable(listener);
 	LL_SEARCH_SCALAR(servers, server, listener, listener);
 	if (server)
-		slice_schedule(server->resume, ACCEPT_PAUSE_USEC);
+		loop_schedule(server->resume, ACCEPT_PAUSE_USEC);
 }
 
 static void on_metrics(struct evhttp_request *request, void *userdata)

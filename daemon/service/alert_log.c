@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/loop.h"
 #include "service/log.h"
 
 struct alert_log {
@@ -25,7 +26,6 @@ static void on_alert(struct manager_listener *listener, const struct alert *aler
 {
 	struct alert_log *log = (struct alert_log *)listener;
 	struct log_site *site = alert->firing ? &log->firing : &log->resolved;
-	struct timeval window = timeval_from_usec(LOG_WINDOW_USEC);
 	bool measured = !isnan(alert->value);
 	char value[32];
 
@@ -40,7 +40,7 @@ static void on_alert(struct manager_listener *listener, const struct alert *aler
 	          alert->firing ? "firing" : "resolved", alert->set, alert->key, alert->rule->text,
 	          measured ? "now " : "the row or the rule has gone", measured ? value : "");
 	if (site->suppressed > 0 && !evtimer_pending(log->flush, NULL))
-		evtimer_add(log->flush, &window);
+		loop_schedule(log->flush, LOG_WINDOW_USEC);
 }
 
 int alert_log_new(struct manager *manager, struct alert_log **ret)

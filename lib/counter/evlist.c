@@ -101,13 +101,6 @@ HOT void evlist_read(struct evlist *evlist)
 		evgroup_read(group);
 }
 
-static void resume_after(struct evlist *evlist, uint64_t usec)
-{
-	struct timeval delay = timeval_from_usec(usec);
-
-	event_add(evlist->resume, &delay);
-}
-
 /* Books the time for some fds, and returns how long it is until then. */
 static uint64_t book(struct poller *poller, size_t n_fds)
 {
@@ -138,7 +131,7 @@ static bool mute_if_noisy(struct evlist *evlist)
 	EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
 		EVSEL_FOR_EACH_SLOT (evsel, slot)
 			poller_remove_later(evlist->poller, &slot->item);
-	resume_after(evlist, MUTE_USEC);
+	loop_schedule(evlist->resume, MUTE_USEC);
 	return true;
 }
 
@@ -173,7 +166,7 @@ static int register_some(struct evlist *evlist)
 			if (slot->item.fd < 0 || slot->item.registration)
 				continue;
 			if (budget-- == 0) {
-				resume_after(evlist, book(evlist->poller, REGISTER_SLICE));
+				loop_schedule(evlist->resume, book(evlist->poller, REGISTER_SLICE));
 				return 0;
 			}
 			if (poller_add(evlist->poller, &slot->item, EV_ET, on_edge, evlist) < 0)
@@ -185,8 +178,10 @@ static int register_some(struct evlist *evlist)
 
 static void on_resume(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
 {
-	if (register_some(userdata) < 0)
-		resume_after(userdata, MUTE_USEC);
+	struct evlist *evlist = userdata;
+
+	if (register_some(evlist) < 0)
+		loop_schedule(evlist->resume, MUTE_USEC);
 }
 
 int evlist_register(struct evlist *evlist, struct poller *poller, evlist_fn callback,
@@ -205,6 +200,6 @@ int evlist_register(struct evlist *evlist, struct poller *poller, evlist_fn call
 		return -ENOMEM;
 	if (wait < REGISTER_SLICE_USEC)
 		return register_some(evlist);
-	resume_after(evlist, wait);
+	loop_schedule(evlist->resume, wait);
 	return 0;
 }

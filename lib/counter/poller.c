@@ -58,11 +58,10 @@ static void flush_all(struct poller *poller)
 		flush_one(poller);
 }
 
-/* Unlike an active event, a timer lets the loop poll between two batches. */
 static void flush_soon(struct poller *poller)
 {
-	if (poller->batches && event_add(poller->flush, &(struct timeval){ 0 }) < 0)
-		event_active(poller->flush, 0, 0);
+	if (poller->batches)
+		loop_schedule(poller->flush, 0);
 }
 
 static void on_flush(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)

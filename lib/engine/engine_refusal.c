@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "engine/source.h"
 #include "event/diagnose.h"
 
@@ -21,16 +22,13 @@ static void on_busy_retry(UNUSED evutil_socket_t fd, UNUSED short what, void *us
 
 static void retry_later(struct engine *engine)
 {
-	struct timeval delay;
-
 	if (!engine->busy_retry)
 		engine->busy_retry = evtimer_new(engine->host->poller->base, on_busy_retry, engine);
 	if (!engine->busy_retry || evtimer_pending(engine->busy_retry, NULL))
 		return;
 	engine->busy_retry_usec =
 	        MIN(MAX(2 * engine->busy_retry_usec, BUSY_RETRY_USEC), BUSY_RETRY_LIMIT_USEC);
-	delay = timeval_from_usec(engine->busy_retry_usec);
-	event_add(engine->busy_retry, &delay);
+	loop_schedule(engine->busy_retry, engine->busy_retry_usec);
 }
 
 enum reason engine_note_refusal(struct engine *engine, const struct evsel *evsel)

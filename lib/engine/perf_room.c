@@ -1,5 +1,6 @@
 /* Which targets of the perf engine get a row and fds, and what is said of those that do not. */
 #include "base/clock.h"
+#include "base/loop.h"
 #include "engine/perf_engine.h"
 
 /* When the targets that were left out try again: always, and once one of the set's own has gone. */
@@ -49,10 +50,8 @@ static int hold_row(struct source *source)
 
 static void retry_after(struct perf_engine *perf, uint64_t usec)
 {
-	struct timeval delay = timeval_from_usec(usec);
-
 	if (perf->waiting)
-		event_add(perf->retry, &delay);
+		loop_schedule(perf->retry, usec);
 }
 
 HOT void perf_retry_soon(struct engine *engine)

@@ -83,7 +83,6 @@ static void reattach(struct engine *engine, const struct sighting *sighting)
 static void looked(struct job *job)
 {
 	struct uprobe_watch *watch = (struct uprobe_watch *)job;
-	struct timeval delay = timeval_from_usec(LOOK_USEC);
 
 	watch->looking = false;
 	if (!watch->engine) {
@@ -93,7 +92,7 @@ static void looked(struct job *job)
 	for (size_t i = 0; i < watch->count; i++)
 		if (watch->sightings[i].changed)
 			reattach(watch->engine, &watch->sightings[i]);
-	event_add(watch->timer, &delay);
+	loop_schedule(watch->timer, LOOK_USEC);
 }
 
 void uprobe_watch_start(struct uprobe_watch *watch)

@@ -32,13 +32,14 @@ static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *userdat
 
 	if (verdict != BIRTHS_UNDECIDED || ++vigil->n_looks == LOOK_LIMIT)
 		vigil_free(vigil);
+	else
+		loop_schedule(vigil->timer, LOOK_INTERVAL_USEC);
 	if (verdict == BIRTHS_DOUBTFUL)
 		source_reopen(source);
 }
 
 int vigil_start(struct source *source, struct births *births)
 {
-	struct timeval interval = timeval_from_usec(LOOK_INTERVAL_USEC);
 	struct vigil *vigil = malloc(sizeof(*vigil));
 
 	if (!vigil) {
@@ -47,12 +48,13 @@ int vigil_start(struct source *source, struct births *births)
 	}
 	*vigil = (struct vigil){ .source = source, .births = births };
 	DL_APPEND(source->vigils, vigil);
-	vigil->timer =
-	        event_new(source->engine->host->poller->base, -1, EV_PERSIST, on_timer, vigil);
-	if (vigil->timer && event_add(vigil->timer, &interval) == 0)
-		return 0;
-	vigil_free(vigil);
-	return -ENOMEM;
+	vigil->timer = evtimer_new(source->engine->host->poller->base, on_timer, vigil);
+	if (!vigil->timer) {
+		vigil_free(vigil);
+		return -ENOMEM;
+	}
+	loop_schedule(vigil->timer, LOOK_INTERVAL_USEC);
+	return 0;
 }
 
 bool vigil_has_doubts(const struct source *source)

@@ -264,14 +264,14 @@ static void on_work(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata
 	if (watch->polling)
 		watch->busy_usec += clock_usec(CLOCK_THREAD_CPUTIME_ID) - began;
 	if (more)
-		slice_schedule(watch->work, 0);
+		loop_schedule(watch->work, 0);
 	if (watch->dir || watch->tree.to_list)
 		return;
 	watch->polling = false;
 	watch->last_trouble = NULL;
 	if (watch->trouble && !evtimer_pending(watch->poll, NULL)) {
 		rest = TAKE(watch->busy_usec, 0) * POLL_REST_FACTOR;
-		slice_schedule(watch->poll, rest > POLL_USEC ? rest : POLL_USEC);
+		loop_schedule(watch->poll, rest > POLL_USEC ? rest : POLL_USEC);
 	}
 }
 
@@ -282,7 +282,7 @@ static void on_poll(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata
 	watch->polling = true;
 	watch->last_trouble = TAKE_PTR(watch->trouble);
 	list_again(watch, TAKE(watch->stale, false));
-	slice_schedule(watch->work, 0);
+	loop_schedule(watch->work, 0);
 }
 
 static bool has_gone(struct watch *base, struct target *target)
@@ -359,7 +359,7 @@ int cgroup_watch_new(const struct watch *base, struct watch **ret, struct error 
 	    (watch->inotify.fd >= 0 &&
 	     poller_add(poller, &watch->inotify, EV_ET, on_work, watch) < 0))
 		return error_no_memory(error);
-	slice_schedule(watch->work, 0);
+	loop_schedule(watch->work, 0);
 	*ret = TAKE_PTR(owner);
 	return 0;
 }

@@ -4,6 +4,8 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
+#include "base/loop.h"
+
 /* Between scans without the connector. */
 #define POLL_USEC (150 * USEC_PER_MSEC)
 
@@ -248,7 +250,7 @@ static void sleep_until_due(struct watch_hub *hub)
 		due = hub->looks[hub->first_look].due_usec;
 	/* libevent's clock is coarse: without the margin it would wake us early, over and over. */
 	if (due != NEVER)
-		slice_schedule(hub->timer, due > now ? due - now + SLICE_USEC : 0);
+		loop_schedule(hub->timer, due > now ? due - now + SLICE_USEC : 0);
 }
 
 static void on_work(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
@@ -263,7 +265,7 @@ static void on_work(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata
 	if (hub->scanning)
 		scan_continue(hub, slice);
 	if (hub->scanning) {
-		slice_schedule(hub->timer, 0);
+		loop_schedule(hub->timer, 0);
 		return;
 	}
 	if (!is_polling(hub)) {
@@ -271,7 +273,7 @@ static void on_work(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata
 		more = !read_events(hub, slice_begin());
 	}
 	if (settle(hub) || more)
-		slice_schedule(hub->timer, 0);
+		loop_schedule(hub->timer, 0);
 	else if (!evtimer_pending(hub->timer, NULL))
 		sleep_until_due(hub);
 }
@@ -329,7 +331,7 @@ void hub_listen(struct watch_hub *hub, struct hub_listener *listener)
 	DL_APPEND(hub->listeners, listener);
 	hub_update(hub);
 	scan_by(hub, 0);
-	slice_schedule(hub->timer, 0);
+	loop_schedule(hub->timer, 0);
 }
 
 void hub_unlisten(struct watch_hub *hub, struct hub_listener *listener)
@@ -347,7 +349,7 @@ void hub_wake(struct watch_hub *hub)
 {
 	if (is_polling(hub))
 		scan_by(hub, (hub->scanning ? boot_usec() : hub->scan_ended_usec) + hub->rest_usec);
-	slice_schedule(hub->timer, 0);
+	loop_schedule(hub->timer, 0);
 }
 
 bool hub_has_told_all(const struct watch_hub *hub, const struct hub_listener *listener)

@@ -1,7 +1,6 @@
 /* Long work is done on the loop a slice at a time, so that a tick never waits for more than one. */
 #pragma once
 
-#include <event2/event.h>
 #include <stdbool.h>
 
 #include "base/clock.h"
@@ -26,12 +25,4 @@ static inline struct slice slice_begin(void)
 static inline bool slice_is_over(struct slice slice)
 {
 	return boot_usec() >= slice.end_usec;
-}
-
-/* A delay of 0 lets the loop poll first, which event_active() from a callback would not. */
-static inline void slice_schedule(struct event *timer, uint64_t delay_usec)
-{
-	struct timeval delay = timeval_from_usec(delay_usec);
-
-	evtimer_add(timer, &delay);
 }

@@ -29,13 +29,6 @@ struct varlink_listener {
 	size_t next_refused;
 };
 
-static void start_timer(struct event *timer, uint64_t usec)
-{
-	struct timeval delay = timeval_from_usec(usec);
-
-	event_add(timer, &delay);
-}
-
 /* The specification's mark for tools that look for Varlink sockets. Linux 7.0 can store it. */
 static void mark_socket(int fd, const char *role)
 {
@@ -60,7 +53,7 @@ static void on_ready(evutil_socket_t listen_fd, UNUSED short what, void *userdat
 			if (!TAKE(listener->failing, true))
 				listener->ops->failed(listener->userdata, -errno);
 			event_del(listener->ready);
-			start_timer(listener->retry, RETRY_USEC);
+			loop_schedule(listener->retry, RETRY_USEC);
 			return;
 		}
 	}
@@ -69,7 +62,7 @@ static void on_ready(evutil_socket_t listen_fd, UNUSED short what, void *userdat
 void varlink_listener_start(struct varlink_listener *listener)
 {
 	if (event_add(listener->ready, NULL) < 0)
-		start_timer(listener->retry, RETRY_USEC);
+		loop_schedule(listener->retry, RETRY_USEC);
 }
 
 static void on_retry(UNUSED evutil_socket_t fd, UNUSED short what, void *listener)
@@ -100,7 +93,7 @@ void varlink_listener_refuse(struct varlink_listener *listener, int fd,
 	if (*slot >= 0)
 		close(*slot);
 	*slot = fd;
-	start_timer(listener->linger, LINGER_USEC);
+	loop_schedule(listener->linger, LINGER_USEC);
 }
 
 int varlink_listener_new(struct event_base *base, int fd, const struct varlink_listener_ops *ops,

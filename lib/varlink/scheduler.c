@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/loop.h"
 
 #define SLICE_USEC 250
 
@@ -19,9 +20,8 @@ struct varlink_scheduler {
 
 static void wake_after(struct varlink_scheduler *scheduler, uint64_t usec)
 {
-	struct timeval delay = timeval_from_usec(usec);
-
-	scheduler->due = event_add(scheduler->wake, &delay) == 0 && usec == 0;
+	loop_schedule(scheduler->wake, usec);
+	scheduler->due = usec == 0;
 }
 
 void varlink_scheduler_add(struct varlink_scheduler *scheduler, struct varlink_task *task)

@@ -13,11 +13,8 @@
 
 void upkeep_request(struct bpf_engine *bpf)
 {
-	static const struct timeval at_once;
-
-	/* Unlike an active event, a timer lets the loop poll between two steps. */
 	if (!evtimer_pending(bpf->upkeep, NULL))
-		event_add(bpf->upkeep, &at_once);
+		loop_schedule(bpf->upkeep, 0);
 }
 
 static void stop_holding(struct bpf_engine *bpf)
@@ -231,6 +228,7 @@ static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *userdat
 {
 	struct bpf_engine *bpf = userdata;
 
+	loop_schedule(bpf->timer, TIMER_USEC);
 	if (bpf->accounts.ledger)
 		cgroups_sweep(bpf);
 }
@@ -238,15 +236,17 @@ static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *userdat
 int upkeep_init(struct bpf_engine *bpf)
 {
 	struct event_base *base = bpf->engine->host->poller->base;
-	struct timeval period = timeval_from_usec(TIMER_USEC);
 
 	bpf->upkeep = evtimer_new(base, on_upkeep, bpf);
 	if (!bpf->upkeep)
 		return -ENOMEM;
 	if (bpf->mode != LEDGER_CGROUPS || bpf->engine->config->interval_usec <= TIMER_USEC)
 		return 0;
-	bpf->timer = event_new(base, -1, EV_PERSIST, on_timer, bpf);
-	return bpf->timer && event_add(bpf->timer, &period) == 0 ? 0 : -ENOMEM;
+	bpf->timer = evtimer_new(base, on_timer, bpf);
+	if (!bpf->timer)
+		return -ENOMEM;
+	loop_schedule(bpf->timer, TIMER_USEC);
+	return 0;
 }
 
 void upkeep_clear(struct bpf_engine *bpf)

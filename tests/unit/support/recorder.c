@@ -1,5 +1,7 @@
 #include "support/recorder.h"
 
+#include "base/loop.h"
+
 void recorder_attach(struct recorder *recorder, struct target *target)
 {
 	AUTO_CLEAR(thread_map) threads = { 0 }, children = { 0 };
@@ -144,7 +146,7 @@ void recorder_turn(struct recorder *recorder)
 	struct event *limit = evtimer_new(recorder->poller->base, do_nothing, NULL);
 
 	assert_non_null(limit);
-	slice_schedule(limit, 5 * USEC_PER_MSEC);
+	loop_schedule(limit, 5 * USEC_PER_MSEC);
 	event_base_loop(recorder->poller->base, EVLOOP_ONCE);
 	event_free(limit);
 }
