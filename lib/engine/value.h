@@ -21,6 +21,8 @@ enum reason {
 	/* Its counters are not open yet. */
 	REASON_PENDING,
 	REASON_FAILED,
+	/* The set's target has matched nothing yet in this epoch. */
+	REASON_UNMATCHED,
 	REASON_COUNT,
 };
 
@@ -33,8 +35,10 @@ struct value {
 	float coverage;
 	uint8_t reason;
 	bool has_total;
-	/* The total holds an estimate. */
+	/* The total holds an estimate, or lacks counts. */
 	bool estimated;
+	/* This interval may lack counts. It implies `estimated`. */
+	bool incomplete;
 };
 
 static inline const char *reason_name(enum reason reason)
@@ -44,6 +48,7 @@ static inline const char *reason_name(enum reason reason)
 		[REASON_DISABLED] = "disabled",       [REASON_PAUSED] = "paused",
 		[REASON_UNSCHEDULED] = "unscheduled", [REASON_OFFLINE] = "offline",
 		[REASON_PENDING] = "pending",         [REASON_FAILED] = "failed",
+		[REASON_UNMATCHED] = "unmatched",
 	};
 
 	return names[reason];

@@ -1,6 +1,7 @@
 /* One interval of one set. A sample is lent: it is good until its maker is next called. */
 #pragma once
 
+#include "engine/label.h"
 #include "engine/value.h"
 #include "set/layout.h"
 
@@ -8,6 +9,8 @@ struct sample_row {
 	/* Valid UTF-8, but with any characters. name is NULL unless the row is a task. */
 	const char *key;
 	const char *name;
+	/* Valid UTF-8, or NULL where unknown. They can change from one sample to the next. */
+	const char *labels[LABEL_COUNT];
 	/* 0 if the row has none. */
 	uint64_t id;
 	/*
@@ -35,6 +38,9 @@ struct sample {
 	struct sample_row *rows;
 	size_t n_rows;
 	size_t omitted_rows;
+	/* How many targets match now. The whole machine has no such number. */
+	bool has_targets;
+	size_t targets;
 };
 
 /* Fills inputs with what expressions see of a row: an entry for each event, then each metric. */
