@@ -31,7 +31,10 @@ static void add_event(struct table *table, const struct catalog_set *set,
 	const struct catalog_event *event = catalog_event(set, name);
 	struct reading rate = reading_of_event(sample, row, name, event->scale);
 	bool estimated = counterd_row_estimated(row, name), gone = counterd_row_gone(row);
-	const char *note = rate.reason ?: estimated ? "estimated" : "";
+	const char *note = rate.reason
+	                           ?: rate.incomplete ? "incomplete"
+	                      : estimated             ? "estimated"
+	                                              : "";
 	struct human share = { 0 };
 	uint64_t total;
 
@@ -48,7 +51,7 @@ static void add_event(struct table *table, const struct catalog_set *set,
 		table_cell(table, "%s%s", reading_text(rate).text,
 		           reading_rate_suffix(event->unit).text);
 	/* A Read scales nothing, and only the daemon knows which events may be. */
-	if (rate.estimated)
+	if (!rate.reason && counterd_row_coverage(row, name) < 1)
 		share = human_printf(", NOW is unscaled from %.3g%% of the time",
 		                     100 * counterd_row_coverage(row, name));
 	table_cell(table, "%s%s%s%s", note, share.text, *note && gone ? ", " : "",

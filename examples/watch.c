@@ -26,6 +26,8 @@ static void print_sample(const struct counterd_sample *sample)
 
 	for (size_t i = 0; (row = counterd_sample_row(sample, i)); i++) {
 		for (size_t j = 0; (event = counterd_sample_event(sample, j)); j++) {
+			bool exact = counterd_row_coverage(row, event) == 1 &&
+			             !counterd_row_incomplete(row, event);
 			uint64_t delta;
 
 			printf("%" PRIu64 " ", counterd_sample_seq(sample));
@@ -34,8 +36,7 @@ static void print_sample(const struct counterd_sample *sample)
 			if (counterd_row_delta(row, event, &delta) < 0)
 				printf("(%s)\n", counterd_row_reason(row, event));
 			else
-				printf("%s%" PRIu64 "\n",
-				       counterd_row_coverage(row, event) < 1 ? "~" : "", delta);
+				printf("%s%" PRIu64 "\n", exact ? "" : "~", delta);
 		}
 	}
 	fflush(stdout);

@@ -29,7 +29,8 @@ def samples(path: str, name: str) -> Iterator[dict[str, Any]]:
 def describe(value: dict[str, Any]) -> str:
     if "delta" not in value:
         return f"({value['reason']})"
-    return f"{'~' if 'coverage' in value else ''}{value['delta']}"
+    exact = "coverage" not in value and not value.get("incomplete")
+    return f"{'' if exact else '~'}{value['delta']}"
 
 
 def escaped(name: str) -> str:

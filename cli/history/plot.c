@@ -329,7 +329,7 @@ static void draw_notes(struct plot *plot)
 	if (plot->has_estimates) {
 		buffer_add_string(&plot->sentence,
 		                  "estimated (dashed, ~): counted for only part of "
-		                  "each interval");
+		                  "each interval, or incomplete");
 		draw_note(plot, ESTIMATE_FILL);
 	}
 	for (size_t i = 0; i < timeline->n_tracks; i++) {

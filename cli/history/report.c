@@ -27,6 +27,14 @@ void report_add_period(const struct report *report, struct buffer *out)
 		buffer_add_string(out, duration_format(step).text);
 }
 
+static bool any_row_estimated(const struct report *report, size_t index)
+{
+	for (size_t i = 0; i < report->timeline.n_traces; i++)
+		if (trace_series(report->timeline.traces[i], index)->estimated)
+			return true;
+	return false;
+}
+
 void report_add_peak(const struct report *report, size_t index, const struct trace *trace,
                      struct buffer *out)
 {
@@ -37,7 +45,7 @@ void report_add_peak(const struct report *report, size_t index, const struct tra
 	bool precise = report->step_usec % USEC_PER_SEC != 0 || brief;
 
 	if (peak->value == 0 && series->low == 0) {
-		buffer_printf(out, "%s0 throughout", series->estimated ? "~" : "");
+		buffer_printf(out, "%s0 throughout", any_row_estimated(report, index) ? "~" : "");
 		return;
 	}
 	buffer_printf(out, "peak %s at %s", report_value(track, peak->value, peak->estimated).text,
@@ -61,7 +69,8 @@ void report_add_unmeasured(const struct report *report, size_t index, struct buf
 	const struct track *track = &report->timeline.tracks[index];
 	const char *reason = catalog_event(report->set, track->name)->reason;
 
-	if (!*reason && catalog_set_has_failed(report->set))
+	if (!*reason &&
+	    (catalog_set_has_failed(report->set) || catalog_set_is_unmatched(report->set)))
 		reason = report->set->reason;
 	buffer_printf(out, "%s: not counted: %s", track->name,
 	              *reason ? reason : track->reason.text);

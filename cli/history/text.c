@@ -137,7 +137,7 @@ int report_print(const struct report *report)
 	AUTO_CLEAR(buffer) notes = { 0 };
 	AUTO_CLEAR(buffer) out = { 0 };
 	struct widths widths = measure(report);
-	bool estimated = false, first = true;
+	bool estimated = false, incomplete = false, first = true;
 	struct choice choice;
 
 	buffer_printf(&sentence, "%s: ", report->set->name);
@@ -145,8 +145,10 @@ int report_print(const struct report *report)
 	display_move_line(&out, &sentence);
 	for (size_t i = 0; i < timeline->n_tracks; i++) {
 		choose(report, i, &choice);
-		for (size_t j = 0; j < choice.count; j++)
+		for (size_t j = 0; j < choice.count; j++) {
 			estimated |= trace_series(choice.traces[j], i)->estimated;
+			incomplete |= trace_series(choice.traces[j], i)->incomplete;
+		}
 		if (choice.count == 0) {
 			report_add_unmeasured(report, i, &sentence);
 		} else {
@@ -169,7 +171,8 @@ int report_print(const struct report *report)
 	if (timeline->omitted_rows > 0)
 		buffer_printf(&notes, "rows omitted: up to %" PRIu64 "\n", timeline->omitted_rows);
 	if (estimated)
-		buffer_add_string(&notes, "~ marks an estimate\n");
+		buffer_printf(&notes, "~ marks an estimate%s\n",
+		              incomplete ? ", or an incomplete value, which may lack counts" : "");
 	if (!buffer_string(&out) || !buffer_string(&notes))
 		return -ENOMEM;
 	printf("%s%s%s", out.data, notes.size > 0 ? "\n" : "", notes.data);

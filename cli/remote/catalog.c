@@ -132,6 +132,11 @@ bool catalog_set_has_failed(const struct catalog_set *set)
 	return strcmp(set->state, "failed") == 0;
 }
 
+bool catalog_set_is_unmatched(const struct catalog_set *set)
+{
+	return strcmp(set->state, "unmatched") == 0;
+}
+
 bool catalog_event_is_uncounted(const struct catalog_event *event)
 {
 	return strcmp(event->state, "unsupported") == 0 || strcmp(event->state, "denied") == 0 ||

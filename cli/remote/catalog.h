@@ -58,6 +58,7 @@ const struct catalog_event *catalog_event(const struct catalog_set *set, const c
 const char *catalog_metric(const struct catalog_set *set, size_t index);
 
 bool catalog_set_has_failed(const struct catalog_set *set);
+bool catalog_set_is_unmatched(const struct catalog_set *set);
 
 /* Whether it is out of action for a reason of its own, not just stopped for now. */
 bool catalog_event_is_uncounted(const struct catalog_event *event);

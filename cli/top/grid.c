@@ -10,6 +10,7 @@
 #define NUMBER_WIDTH 7
 #define TITLE_WIDTH_MAX 20
 #define SPARK_WIDTH_MIN 12
+#define CGROUP_WIDTH_MIN 16
 #define COLUMNS_MAX 64
 #define GONE " (gone)"
 
@@ -23,6 +24,9 @@ struct grid {
 	int first_column;
 	int n_columns;
 	int widths[COLUMNS_MAX];
+	/* The column of the tasks' cgroups; its width is 0 if it is not shown. */
+	int cgroup_x;
+	int cgroup_width;
 	int spark_x;
 	int spark_width;
 };
@@ -82,6 +86,28 @@ static void fit_columns(struct grid *grid)
 	grid->spark_width = MAX(MIN(terminal_width() - x - 1, SPARK_WIDTH_MAX), 0);
 }
 
+static const char *cgroup_of(const struct sheet_line *line)
+{
+	return reading_key(counterd_row_label(line->row, "cgroup") ?: "");
+}
+
+/* Cgroups get up to half of the sparkline's room, but only when every number is shown. */
+static void fit_cgroups(struct grid *grid)
+{
+	int room = (terminal_width() - grid->spark_x - 1) / 2, width = 0;
+
+	if (grid->n_columns < (int)grid->sheet->n_columns || room < CGROUP_WIDTH_MIN)
+		return;
+	for (int i = 0; i < grid->n_lines; i++)
+		width = MAX(width, (int)display_width(cgroup_of(&grid->lines[i])));
+	if (width == 0)
+		return;
+	grid->cgroup_x = grid->spark_x;
+	grid->cgroup_width = MIN(MAX(width, (int)strlen("cgroup")), room);
+	grid->spark_x += grid->cgroup_width + GAP;
+	grid->spark_width = MIN(terminal_width() - grid->spark_x - 1, SPARK_WIDTH_MAX);
+}
+
 static const char *label_title(const struct grid *grid)
 {
 	const char *by = grid->top->set->by;
@@ -100,6 +126,7 @@ static void lay_out(struct grid *grid)
 	grid->first_column = MAX(MIN(grid->top->first_column, sort), 0);
 	for (fit_columns(grid); sort >= grid->first_column + grid->n_columns; fit_columns(grid))
 		grid->first_column++;
+	fit_cgroups(grid);
 }
 
 static void put_right(int y, int x, int width, enum style style, const char *text)
@@ -137,6 +164,8 @@ static void draw_titles(const struct grid *grid, int y)
 			terminal_printf(y + 1, x + grid->widths[i], style, "%s",
 			                arrow(!top->reversed));
 	}
+	if (grid->cgroup_width > 0)
+		terminal_printf(y + 1, grid->cgroup_x, STYLE_STRONG, "cgroup");
 	hidden = (int)grid->sheet->n_columns - grid->first_column - grid->n_columns;
 	if (hidden > 0)
 		terminal_printf(y, grid->spark_x, STYLE_FAINT, "%d more >", hidden);
@@ -189,6 +218,9 @@ static void draw_line(const struct grid *grid, const struct sheet_line *line, in
 		                                 : style,
 		          cell.text.text);
 	}
+	if (grid->cgroup_width > 0)
+		terminal_put(y, grid->cgroup_x, grid->cgroup_width, style, CUT_START,
+		             cgroup_of(line));
 	bin_line(grid, line, bins, &range);
 	spark_add(&spark, bins, (size_t)grid->spark_width, range.min, range.max);
 	terminal_put(y, grid->spark_x, grid->spark_width, STYLE_SPARK, CUT_END,

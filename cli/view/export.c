@@ -12,7 +12,7 @@ void export_begin(enum format format)
 	record_begin(format,
 	             "set,epoch,generation,firstSeq,seq,timeUsec,durationUsec,partial,"
 	             "omittedRows,key,id,name,gone,event,delta,total,coverage,estimated,reason,"
-	             "metric,value");
+	             "metric,value,incomplete,targets,cgroup,pid");
 }
 
 static void add_blanks(struct csv *csv, unsigned count)
@@ -66,6 +66,20 @@ static void add_event(struct csv *csv, const struct counterd_row *row, const cha
 	add_blanks(csv, 2);
 }
 
+/* The columns behind `value`. */
+static int end_record(struct csv *csv, const struct counterd_sample *sample,
+                      const struct counterd_row *row, bool incomplete)
+{
+	uint64_t targets = 0;
+	bool has_targets = counterd_sample_targets(sample, &targets) == 0;
+
+	csv_text(csv, incomplete ? "true" : NULL);
+	add_count(csv, has_targets, targets);
+	csv_text(csv, counterd_row_label(row, "cgroup"));
+	csv_text(csv, counterd_row_label(row, "pid"));
+	return csv_end(csv);
+}
+
 static int export_csv(const struct counterd_sample *sample)
 {
 	struct csv csv = { .out = stdout };
@@ -78,7 +92,7 @@ static int export_csv(const struct counterd_sample *sample)
 		for (size_t j = 0; (name = counterd_sample_event(sample, j)); j++) {
 			add_row(&csv, sample, row);
 			add_event(&csv, row, name);
-			r = csv_end(&csv);
+			r = end_record(&csv, sample, row, counterd_row_incomplete(row, name));
 		}
 		for (size_t j = 0; (name = counterd_sample_metric(sample, j)); j++) {
 			if (counterd_row_metric(row, name, &value) < 0)
@@ -87,7 +101,7 @@ static int export_csv(const struct counterd_sample *sample)
 			add_blanks(&csv, 6);
 			csv_text(&csv, name);
 			csv_number(&csv, "%.15g", value);
-			r = csv_end(&csv);
+			r = end_record(&csv, sample, row, false);
 		}
 	}
 	return r;

@@ -12,6 +12,8 @@
 
 #define NUMBER_WIDTH 8
 #define GAP 2
+#define CGROUP_WIDTH_MIN 16
+#define LONGEST_NOTE "incomplete, gone"
 #define LINES_BETWEEN_TITLES 20
 
 struct rates_column {
@@ -24,6 +26,8 @@ struct rates_band {
 	size_t first;
 	size_t end;
 	size_t width;
+	/* The most that a task's cgroup may take; 0 if there is no such column. */
+	size_t cgroup_room;
 };
 
 void rates_clear(struct rates *rates)
@@ -129,6 +133,21 @@ static bool is_unsupported(const struct catalog_event *event)
 	return strcmp(event->state, "unsupported") == 0;
 }
 
+/* Only on a terminal, and only in room that the numbers have left over. */
+static void add_cgroup_column(struct rates_band *band, const struct counterd_sample *sample)
+{
+	size_t used = band->width + GAP + strlen(LONGEST_NOTE);
+	const struct counterd_row *row;
+	bool known = false;
+
+	for (size_t i = 0; !known && (row = counterd_sample_row(sample, i)); i++)
+		known = counterd_row_label(row, "cgroup");
+	if (!known || used + CGROUP_WIDTH_MIN > display_columns())
+		return;
+	band->cgroup_room = display_columns() - used;
+	table_column(&band->table, "CGROUP", ALIGN_LEFT);
+}
+
 static int lay_out(struct rates *rates, const struct catalog_set *set,
                    const struct counterd_sample *sample)
 {
@@ -147,18 +166,38 @@ static int lay_out(struct rates *rates, const struct catalog_set *set,
 	}
 	for (size_t i = 0; r == 0 && (name = catalog_metric(set, i)); i++)
 		r = add_column(rates, set, sample, name, NULL);
+	if (r == 0)
+		add_cgroup_column(&rates->bands[rates->n_bands - 1], sample);
 	for (size_t i = 0; i < rates->n_bands; i++)
 		table_column(&rates->bands[i].table, "", ALIGN_LEFT);
 	return r;
 }
 
-/* Returns whether it holds an estimate. */
-static bool add_line(const struct rates *rates, struct rates_band *band,
-                     const struct catalog_set *set, const struct counterd_sample *sample,
-                     size_t index)
+static void add_cgroup(struct rates_band *band, const struct counterd_row *row)
+{
+	AUTO_CLEAR(buffer) path = { 0 };
+
+	display_add_cut(&path, reading_key(counterd_row_label(row, "cgroup") ?: ""),
+	                band->cgroup_room, CUT_START);
+	table_cell(&band->table, "%s", buffer_string(&path) ?: "");
+}
+
+/* Each mark is explained the first time that it is shown. */
+static void explain_mark(struct rates *rates, struct reading reading)
+{
+	if (reading.incomplete) {
+		if (!TAKE(rates->explained_incomplete, true))
+			complain(0, "~ in an incomplete line marks a value that may lack counts");
+	} else if (reading.estimated && !TAKE(rates->explained_estimates, true)) {
+		complain(0, "~ marks an estimate: the event was counted for part of the interval");
+	}
+}
+
+static void add_line(struct rates *rates, struct rates_band *band, const struct catalog_set *set,
+                     const struct counterd_sample *sample, size_t index)
 {
 	const struct counterd_row *row = counterd_sample_row(sample, index);
-	bool estimated = false;
+	bool incomplete = false, gone = counterd_row_gone(row);
 
 	table_cell(&band->table, "%s", time_of(set, sample).text);
 	if (has_keys(set))
@@ -174,26 +213,23 @@ static bool add_line(const struct rates *rates, struct rates_band *band,
 		if (track < rates->timeline.n_tracks)
 			reading = trace_series(rates->timeline.latest[index], track)->latest;
 		table_cell(&band->table, "%s", reading_text(reading).text);
-		estimated |= reading.estimated;
+		explain_mark(rates, reading);
+		incomplete |= reading.incomplete;
 	}
-	table_cell(&band->table, "%s", counterd_row_gone(row) ? "gone" : "");
-	return estimated;
+	if (band->cgroup_room > 0)
+		add_cgroup(band, row);
+	table_cell(&band->table, "%s%s%s", incomplete ? "incomplete" : "",
+	           incomplete && gone ? ", " : "", gone ? "gone" : "");
 }
 
 static int print_band(struct rates *rates, struct rates_band *band, const struct catalog_set *set,
                       const struct counterd_sample *sample)
 {
-	bool estimated = false;
-
 	if (rates->n_bands > 1 ||
 	    (rates->lines_since_titles >= LINES_BETWEEN_TITLES && display_columns() > 0))
 		band->table.hide_titles = false;
 	for (size_t i = 0; counterd_sample_row(sample, i); i++)
-		estimated |= add_line(rates, band, set, sample, i);
-	if (estimated && !rates->explained_estimates) {
-		complain(0, "~ marks an estimate: the event was counted for part of the interval");
-		rates->explained_estimates = true;
-	}
+		add_line(rates, band, set, sample, i);
 	if (!band->table.hide_titles)
 		rates->lines_since_titles = 0;
 	rates->lines_since_titles += band->table.n_cells / MAX(band->table.n_columns, 1) - 1;

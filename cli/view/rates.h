@@ -18,6 +18,7 @@ struct rates {
 	size_t band_capacity;
 	size_t lines_since_titles;
 	bool explained_estimates;
+	bool explained_incomplete;
 };
 
 void rates_clear(struct rates *rates);

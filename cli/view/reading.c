@@ -8,12 +8,14 @@ struct reading reading_of_event(const struct counterd_sample *sample,
                                 const struct counterd_row *row, const char *event, double scale)
 {
 	double seconds = (double)counterd_sample_duration_usec(sample) / USEC_PER_SEC;
-	struct reading reading = { 0 };
+	struct reading reading = { .incomplete = counterd_row_incomplete(row, event) };
 
-	if (counterd_row_delta(row, event, &reading.delta) < 0)
-		return (struct reading){ .reason = counterd_row_reason(row, event) ?: "-" };
+	if (counterd_row_delta(row, event, &reading.delta) < 0) {
+		reading.reason = counterd_row_reason(row, event) ?: "-";
+		return reading;
+	}
 	reading.value = seconds > 0 ? (double)reading.delta * scale / seconds : 0;
-	reading.estimated = counterd_row_coverage(row, event) < 1;
+	reading.estimated = reading.incomplete || counterd_row_coverage(row, event) < 1;
 	return reading;
 }
 
@@ -25,9 +27,12 @@ struct reading reading_of_metric(const struct counterd_sample *sample,
 
 	if (counterd_row_metric(row, metric, &reading.value) < 0)
 		return (struct reading){ .reason = "-" };
-	for (size_t i = 0; !reading.estimated && (event = counterd_sample_event(sample, i)); i++)
-		reading.estimated =
-		        !counterd_row_reason(row, event) && counterd_row_coverage(row, event) < 1;
+	for (size_t i = 0; (event = counterd_sample_event(sample, i)); i++) {
+		if (counterd_row_reason(row, event))
+			continue;
+		reading.incomplete |= counterd_row_incomplete(row, event);
+		reading.estimated |= reading.incomplete || counterd_row_coverage(row, event) < 1;
+	}
 	return reading;
 }
 
@@ -80,7 +85,7 @@ const char *reading_key_title(const char *by)
 
 const char *reading_no_rows(const struct catalog_set *set)
 {
-	if (strcmp(set->state, "counting") != 0)
+	if (strcmp(set->state, "counting") != 0 && !catalog_set_is_unmatched(set))
 		return "no rows";
 	return strcmp(set->by, "cgroup") == 0 ? "no rows: no cgroup matches the set"
 	                                      : "no rows: no task of the set is running";

@@ -9,7 +9,10 @@ struct reading {
 	/* NULL if there is a value. It belongs to the sample. */
 	const char *reason;
 	double value;
+	/* It is not exact: it was scaled up, or is incomplete. Both are shown as ~. */
 	bool estimated;
+	/* It may lack counts. */
+	bool incomplete;
 	/* Of an event: the count behind the rate. */
 	uint64_t delta;
 };
@@ -17,7 +20,7 @@ struct reading {
 struct reading reading_of_event(const struct counterd_sample *sample,
                                 const struct counterd_row *row, const char *event, double scale);
 
-/* The daemon does not say what a metric is made from, so any estimate in the row marks it. */
+/* The daemon does not say what a metric is made from, so any mark in the row is its mark. */
 struct reading reading_of_metric(const struct counterd_sample *sample,
                                  const struct counterd_row *row, const char *metric);
 

@@ -187,6 +187,8 @@ static int add_row(struct timeline *timeline, struct trace *trace, const struct 
 		                         : read_event(series, continuous, track, sample, row);
 
 		series->latest = reading;
+		series->incomplete |= reading.incomplete;
+		series->estimated |= reading.incomplete;
 		if (reading.reason)
 			track->reason = reading_text(reading);
 		else

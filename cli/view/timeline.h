@@ -33,7 +33,9 @@ struct series {
 	/* The sum of value x microseconds. */
 	double area;
 	double low;
+	/* As in a reading, of any sample. */
 	bool estimated;
+	bool incomplete;
 	/* The first sample with the highest value. */
 	struct reading peak;
 	uint64_t peak_time_usec;

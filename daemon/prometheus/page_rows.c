@@ -48,7 +48,10 @@ static void write_peak(const struct place *place, const struct layout_event *eve
 static void write_coverage(const struct place *place, const struct layout_event *event,
                            const struct series_cell *cell)
 {
-	if (place->row->ended_usec)
+	/* 1 would say that it is exact, and how much an incomplete tick lacks is not known. */
+	bool unknown = cell->value.incomplete && !cell->value.reason && cell->value.coverage == 1;
+
+	if (place->row->ended_usec || unknown)
 		return;
 	start(place, "event", event->name);
 	exposition_real(place->out, cell->value.reason ? 0 : cell->value.coverage, FLT_DIG + 1);
@@ -57,7 +60,16 @@ static void write_coverage(const struct place *place, const struct layout_event 
 static void write_estimated(const struct place *place, const struct layout_event *event,
                             const struct series_cell *cell)
 {
-	if (!cell->value.estimated)
+	if (!cell->value.estimated && !cell->inherited_estimate)
+		return;
+	start(place, "event", event->name);
+	exposition_integer(place->out, 1);
+}
+
+static void write_incomplete(const struct place *place, const struct layout_event *event,
+                             const struct series_cell *cell)
+{
+	if (!series_is_incomplete(cell))
 		return;
 	start(place, "event", event->name);
 	exposition_integer(place->out, 1);
@@ -94,8 +106,10 @@ static const struct family {
 	  write_peak },
 	{ "counterd_event_coverage_ratio",
 	  "The measured share of the last tick: 1 is exact, 0 is not counted.", write_coverage },
-	{ "counterd_event_estimated", "Present when the total holds an estimate.",
-	  write_estimated },
+	{ "counterd_event_estimated",
+	  "Present when the total holds an estimate, or may lack counts.", write_estimated },
+	{ "counterd_event_incomplete", "Present when a tick in the last 60 s may lack counts.",
+	  write_incomplete },
 	{ "counterd_metric", "A metric of the config, over the last tick.", NULL, write_metrics },
 	{ "counterd_task_info", "The command name of a process or thread row.", NULL, write_task },
 };

@@ -90,6 +90,14 @@ static void write_set_state(struct buffer *out, const char *name, const struct s
 	exposition_integer(out, 1);
 }
 
+static void write_targets(struct buffer *out, const char *name, const struct subject *subject)
+{
+	if (!subject->series || !subject->series->has_targets)
+		return;
+	exposition_start(out, name, subject->config->name);
+	exposition_integer(out, subject->series->targets);
+}
+
 static void write_alert_counts(struct buffer *out, const char *name, const struct subject *subject)
 {
 	for (size_t i = 0; i < subject->config->n_alerts; i++) {
@@ -158,6 +166,7 @@ static const struct family {
 	{ "counterd_event_state", "1 for the state that an event is in.", NULL,
 	  write_event_states },
 	{ "counterd_set_state", "1 for the state that a set is in.", NULL, write_set_state },
+	{ "counterd_set_targets", "Targets that matched at the last tick.", NULL, write_targets },
 	{ "counterd_set_rows", "Rows that a set counts.", get_rows },
 	{ "counterd_set_omitted_rows", "Rows left out by max-rows or the fd limit.",
 	  get_omitted_rows },

@@ -4,6 +4,9 @@
 
 #include "prometheus/exposition.h"
 
+/* Is saved in the same word as the inherited count, which has 63 bits. */
+#define SAVED_ESTIMATE (TOTAL_MASK + 1)
+
 static void set_ended(struct series *series, struct series_row *row, uint64_t usec)
 {
 	if (row->ended_usec) {
@@ -81,7 +84,7 @@ static int carry_over(struct series *series, const struct layout *layout)
 static bool has_inherited(const struct series_row *row, const struct layout *layout)
 {
 	for (size_t i = 0; i < layout->n_events; i++)
-		if (row->cells[i].inherited > 0)
+		if (row->cells[i].inherited > 0 || row->cells[i].inherited_estimate)
 			return true;
 	return false;
 }
@@ -134,6 +137,16 @@ static uint64_t inheritance(const struct series_row *row, const struct series_ce
 	return row->ended_usec && row->seq > 0 ? series_total(cell) : 0;
 }
 
+/* The mark goes wherever inheritance() takes the counts. */
+static bool inherits_estimate(const struct series_row *row, const struct series_cell *cell,
+                              uint64_t serial, uint64_t total)
+{
+	if (serial == row->serial)
+		return total >= cell->value.total && cell->inherited_estimate;
+	return row->ended_usec && row->seq > 0 &&
+	       (cell->inherited_estimate || cell->value.estimated);
+}
+
 static void record_row(struct series *series, struct series_row *row, const struct sample *sample,
                        const struct sample_row *from, uint64_t now_usec)
 {
@@ -146,10 +159,15 @@ static void record_row(struct series *series, struct series_row *row, const stru
 		struct series_cell *cell = &row->cells[i];
 		uint64_t total = value->has_total ? value->total : 0;
 		uint64_t inherited = inheritance(row, cell, from->serial, total);
+		bool estimate = inherits_estimate(row, cell, from->serial, total);
 
 		series->unsaved |= inherited != cell->inherited ||
-		                   (inherited > 0 && from->serial != row->serial);
+		                   estimate != cell->inherited_estimate ||
+		                   ((inherited > 0 || estimate) && from->serial != row->serial);
 		cell->inherited = inherited;
+		cell->inherited_estimate = estimate;
+		if (value->incomplete)
+			cell->incomplete_until = second + PEAK_SECONDS + 1;
 		cell->value = *value;
 		cell->value.total = total;
 		peak_add(&cell->peak, second,
@@ -172,6 +190,8 @@ int series_record(struct series *series, const struct sample *sample, uint64_t n
 
 	if (series->layout != sample->layout)
 		change_layout(series, sample->layout);
+	series->has_targets = sample->has_targets;
+	series->targets = sample->targets;
 	row = series->rows;
 	for (size_t i = 0; i < sample->n_rows; i++) {
 		const struct sample_row *from = &sample->rows[i];
@@ -223,7 +243,9 @@ void series_save(const struct series *series, struct buffer *out)
 		snapshot_put_string(out, row->key);
 		snapshot_put(out, row->serial);
 		for (size_t i = 0; i < series->layout->n_events; i++)
-			snapshot_put(out, row->cells[i].inherited);
+			snapshot_put(out, row->cells[i].inherited |
+			                          (row->cells[i].inherited_estimate ? SAVED_ESTIMATE
+			                                                            : 0));
 	}
 	if (begun)
 		snapshot_put_string(out, NULL);
@@ -242,8 +264,12 @@ int series_load(struct series *series, struct snapshot *in)
 		if (!row)
 			return -ENOMEM;
 		row->serial = snapshot_get(in);
-		for (size_t i = 0; i < series->layout->n_events; i++)
-			row->cells[i].inherited = snapshot_get(in);
+		for (size_t i = 0; i < series->layout->n_events; i++) {
+			uint64_t word = snapshot_get(in);
+
+			row->cells[i].inherited = word & TOTAL_MASK;
+			row->cells[i].inherited_estimate = word & SAVED_ESTIMATE;
+		}
 	}
 	return in->failed ? -EBADMSG : 0;
 }

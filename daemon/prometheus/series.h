@@ -20,12 +20,22 @@ struct series_cell {
 	struct value value;
 	/* From earlier rows with this key, whose last counts may never have been scraped. */
 	uint64_t inherited;
+	/* One of those rows had an estimated total. */
+	bool inherited_estimate;
+	/* The second from which its last incomplete tick is no longer shown. */
+	uint32_t incomplete_until;
 	struct peak peak;
 };
 
 static inline uint64_t series_total(const struct series_cell *cell)
 {
 	return (cell->value.total + cell->inherited) & TOTAL_MASK;
+}
+
+/* An incomplete tick is shown for as long as a peak, so that no scrape misses it. */
+static inline bool series_is_incomplete(const struct series_cell *cell)
+{
+	return cell->peak.second < cell->incomplete_until;
 }
 
 struct series_row {
@@ -56,6 +66,9 @@ struct series {
 	struct series_row *rows;
 	struct series_row *ended;
 	size_t n_ended;
+	/* As in the last sample. */
+	bool has_targets;
+	size_t targets;
 	/* Ended rows that went before any scrape had shown them so. */
 	uint64_t unscraped_rows;
 	/* What series_save() writes has changed. Its owner resets this. */

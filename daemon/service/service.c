@@ -10,6 +10,8 @@
 
 /* How often the status text is brought up to date when there is no watchdog to feed. */
 #define STATUS_PERIOD_USEC (10 * USEC_PER_SEC)
+/* How many sets it names for each state. */
+#define STATUS_NAMES_MAX 3
 
 struct service {
 	struct manager_listener listener;
@@ -21,25 +23,36 @@ struct service {
 	bool ready;
 };
 
-/* "Counting 2 of 3 sets; failed: web" */
+/* Appends "; failed: web, db" for the sets in that state, if there are any. */
+static void add_sets_in_state(struct buffer *out, const struct manager *manager, const char *state)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < manager_n_sets(manager); i++) {
+		struct set *set = manager_set_at(manager, i);
+
+		if (strcmp(set_status(set).state, state) != 0 || ++count > STATUS_NAMES_MAX)
+			continue;
+		if (count == 1)
+			buffer_printf(out, "; %s: %s", state, set_config(set)->name);
+		else
+			buffer_printf(out, ", %s", set_config(set)->name);
+	}
+	if (count > STATUS_NAMES_MAX)
+		buffer_printf(out, " and %zu more", count - STATUS_NAMES_MAX);
+}
+
+/* "Counting 2 of 4 sets; failed: web; unmatched: db" */
 static void add_status(struct buffer *out, const struct manager *manager)
 {
-	AUTO_CLEAR(buffer) failed = { 0 };
-	size_t n_sets = manager_n_sets(manager), n_counting = 0, n_failed = 0;
+	size_t n_sets = manager_n_sets(manager), n_counting = 0;
 
-	for (size_t i = 0; i < n_sets; i++) {
-		struct set *set = manager_set_at(manager, i);
-		struct set_status status = set_status(set);
-
-		n_counting += strcmp(status.state, "counting") == 0;
-		if (status.failed && ++n_failed <= 3)
-			buffer_printf(&failed, "%s%s", n_failed == 1 ? "; failed: " : ", ",
-			              set_config(set)->name);
-	}
-	buffer_printf(out, "STATUS=Counting %zu of %zu set%s%s", n_counting, n_sets,
-	              n_sets == 1 ? "" : "s", buffer_string(&failed) ?: "");
-	if (n_failed > 3)
-		buffer_printf(out, " and %zu more", n_failed - 3);
+	for (size_t i = 0; i < n_sets; i++)
+		n_counting += strcmp(set_status(manager_set_at(manager, i)).state, "counting") == 0;
+	buffer_printf(out, "STATUS=Counting %zu of %zu set%s", n_counting, n_sets,
+	              n_sets == 1 ? "" : "s");
+	add_sets_in_state(out, manager, "failed");
+	add_sets_in_state(out, manager, "unmatched");
 }
 
 /* Sends the assignments, each with its newline, and the status text if there is one yet. */

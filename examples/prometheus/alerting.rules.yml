@@ -27,10 +27,18 @@ groups:
         expr: |
           avg by (job, instance, set, event) (avg_over_time(counterd_event_coverage_ratio[5m])) < 0.1
           and on (job, instance, set, event) counterd_event_state{state="counting"}
+          unless on (job, instance, set) counterd_set_state{state="unmatched"}
         for: 10m
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.event }} in set {{ $labels.set }} is measured under a tenth of the time"
+
+      - alert: CounterdSetUnmatched
+        expr: counterd_set_state{state="unmatched"} == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "The target of set {{ $labels.set }} matches nothing; see counterctl list"
 
       - alert: CounterdRowsOmitted
         expr: counterd_set_omitted_rows > 0

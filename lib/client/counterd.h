@@ -112,17 +112,21 @@ uint64_t counterd_sample_duration_usec(const struct counterd_sample *sample);
 /* It is from counterd_read(), and covers the time since the last tick. */
 bool counterd_sample_partial(const struct counterd_sample *sample);
 uint64_t counterd_sample_omitted_rows(const struct counterd_sample *sample);
+/* How many targets match now. -ENODATA for a set on the whole machine. */
+int counterd_sample_targets(const struct counterd_sample *sample, uint64_t *ret);
 
 /* These give NULL past the end. The names are those that occur in any row. */
 const struct counterd_row *counterd_sample_row(const struct counterd_sample *sample, size_t index);
 const char *counterd_sample_event(const struct counterd_sample *sample, size_t index);
 const char *counterd_sample_metric(const struct counterd_sample *sample, size_t index);
 
-/* Rows. Keys and names are valid UTF-8, but may hold control characters. */
+/* Rows. Keys, names and labels are valid UTF-8, but may hold control characters. */
 
 const char *counterd_row_key(const struct counterd_row *row);
 /* NULL unless the row is a process or a thread. */
 const char *counterd_row_name(const struct counterd_row *row);
+/* Such as "cgroup" or "pid" of a process or a thread; NULL where unknown. */
+const char *counterd_row_label(const struct counterd_row *row, const char *label);
 /* Tells apart rows that had the same key; 0 if it has none. */
 uint64_t counterd_row_id(const struct counterd_row *row);
 /* Its target has ended, and these are the final counts. */
@@ -132,9 +136,11 @@ bool counterd_row_gone(const struct counterd_row *row);
 int counterd_row_delta(const struct counterd_row *row, const char *event, uint64_t *ret);
 int counterd_row_total(const struct counterd_row *row, const char *event, uint64_t *ret);
 
-/* The measured share of the interval: 1 for an exact delta, below 1 for an estimate, 0 for none. */
+/* The measured share of the interval: 1 for all of it, below 1 for an estimate, 0 for none. */
 double counterd_row_coverage(const struct counterd_row *row, const char *event);
-/* Whether the total holds an estimate. */
+/* Whether the delta may lack counts. It is exact if this is false and its coverage is 1. */
+bool counterd_row_incomplete(const struct counterd_row *row, const char *event);
+/* Whether the total holds an estimate, or may lack counts. */
 bool counterd_row_estimated(const struct counterd_row *row, const char *event);
 /* Why there is no delta, such as "unsupported"; or NULL. */
 const char *counterd_row_reason(const struct counterd_row *row, const char *event);

@@ -10,6 +10,7 @@ struct counterd_row {
 	const char *name;
 	json_int_t id;
 	bool gone;
+	json_t *labels;
 	json_t *values;
 	json_t *metrics;
 };
@@ -23,6 +24,8 @@ struct counterd_sample {
 	json_int_t time_usec;
 	json_int_t duration_usec;
 	json_int_t omitted_rows;
+	/* Negative if it has none. */
+	json_int_t targets;
 	bool partial;
 	struct counterd_row *rows;
 	size_t n_rows;

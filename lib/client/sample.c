@@ -12,6 +12,7 @@ static int row_parse(struct counterd_row *row, json_t *object)
 	row->name = json_string_value(json_object_get(object, "name"));
 	row->id = json_integer_value(json_object_get(object, "id"));
 	row->gone = json_is_true(json_object_get(object, "gone"));
+	row->labels = json_object_get(object, "labels");
 	row->metrics = json_object_get(object, "metrics");
 	return 0;
 }
@@ -54,7 +55,7 @@ static int rows_parse(struct counterd_sample *sample, json_t *rows)
 
 int client_sample_parse(struct counterd_sample *sample, json_t *object)
 {
-	json_t *rows;
+	json_t *rows, *targets = json_object_get(object, "targets");
 
 	if (json_unpack(object, "{s:s, s:s, s:I, s:I, s:I, s:I, s:o}", "set", &sample->set, "epoch",
 	                &sample->epoch, "generation", &sample->generation, "seq", &sample->seq,
@@ -65,6 +66,7 @@ int client_sample_parse(struct counterd_sample *sample, json_t *object)
 		return -EBADMSG;
 	sample->first_seq = json_integer_value(json_object_get(object, "firstSeq")) ?: sample->seq;
 	sample->omitted_rows = json_integer_value(json_object_get(object, "omittedRows"));
+	sample->targets = json_is_integer(targets) ? json_integer_value(targets) : -1;
 	sample->partial = json_is_true(json_object_get(object, "partial"));
 	return rows_parse(sample, rows);
 }
@@ -116,6 +118,14 @@ uint64_t counterd_sample_omitted_rows(const struct counterd_sample *sample)
 	return (uint64_t)sample->omitted_rows;
 }
 
+int counterd_sample_targets(const struct counterd_sample *sample, uint64_t *ret)
+{
+	if (sample->targets < 0)
+		return -ENODATA;
+	*ret = (uint64_t)sample->targets;
+	return 0;
+}
+
 bool counterd_sample_partial(const struct counterd_sample *sample)
 {
 	return sample->partial;
@@ -144,6 +154,11 @@ const char *counterd_row_key(const struct counterd_row *row)
 const char *counterd_row_name(const struct counterd_row *row)
 {
 	return row->name;
+}
+
+const char *counterd_row_label(const struct counterd_row *row, const char *label)
+{
+	return json_string_value(json_object_get(row->labels, label));
 }
 
 uint64_t counterd_row_id(const struct counterd_row *row)
@@ -194,6 +209,11 @@ double counterd_row_coverage(const struct counterd_row *row, const char *event)
 bool counterd_row_estimated(const struct counterd_row *row, const char *event)
 {
 	return json_is_true(value_field(row, event, "estimated"));
+}
+
+bool counterd_row_incomplete(const struct counterd_row *row, const char *event)
+{
+	return json_is_true(value_field(row, event, "incomplete"));
 }
 
 const char *counterd_row_reason(const struct counterd_row *row, const char *event)

@@ -18,8 +18,9 @@ static void check_rows(const struct set_config *config, struct report *report)
 
 	if (scope_is_tasks(config->scope) && by != BY_TOTAL && !by_is_tasks(by))
 		allowed = "total, process or thread";
-	if (scope_is_cgroups(config->scope) && by != BY_TOTAL && by != BY_CPU && by != BY_CGROUP)
-		allowed = "total, cpu or cgroup";
+	if (scope_is_cgroups(config->scope) && by != BY_TOTAL && by != BY_CPU && by != BY_CGROUP &&
+	    !by_is_tasks(by))
+		allowed = "total, cpu, cgroup, process or thread";
 	if (allowed)
 		report_mistake(report, blame(config, config->by_origin),
 		               "by = %s does not go with a %s target; use by = %s", by_name(by),
@@ -35,24 +36,19 @@ static void check_rows(const struct set_config *config, struct report *report)
 static void check_engine(const struct set_config *config, struct report *report)
 {
 	struct origin origin = blame(config, config->engine_origin);
-	bool machine = config->scope == SCOPE_MACHINE;
 
-	if (config->engine == ENGINE_PERF && machine && by_is_tasks(config->by))
+	if (config->engine != ENGINE_PERF || !by_is_tasks(config->by))
+		return;
+	if (config->scope == SCOPE_MACHINE)
 		report_mistake(report, origin,
 		               "by = %s on the whole machine needs BPF; use engine = auto or bpf, "
 		               "or name the processes",
 		               by_name(config->by));
-	if (config->engine != ENGINE_BPF)
-		return;
-	if (scope_is_tasks(config->scope))
+	else if (scope_is_cgroups(config->scope))
 		report_mistake(report, origin,
-		               "engine = bpf does not serve a %s target; use engine = auto or perf",
-		               scope_name(config->scope));
-	else if (machine && config->by != BY_CGROUP && !by_is_tasks(config->by))
-		report_mistake(report, origin,
-		               "engine = bpf serves the whole machine only by cgroup, process or "
-		               "thread; use engine = auto or perf for by = %s",
-		               by_name(config->by));
+		               "by = %s on a %s target needs BPF; use engine = auto or bpf, or "
+		               "by = cgroup",
+		               by_name(config->by), scope_name(config->scope));
 }
 
 static void check_uncore(const struct set_config *config, size_t index, struct report *report)
@@ -70,6 +66,11 @@ static void check_uncore(const struct set_config *config, size_t index, struct r
 		               "the uncore event \"%s\" cannot be split by %s; move it to a set "
 		               "with by = total or socket",
 		               name, by_name(config->by));
+	else if (config->engine == ENGINE_BPF)
+		report_mistake(report, origin,
+		               "the uncore event \"%s\" cannot be counted with engine = bpf; use "
+		               "engine = auto or perf",
+		               name);
 }
 
 static void check_group(const struct set_config *config, size_t first, struct report *report)

@@ -294,13 +294,21 @@ static void judge_row(struct alerts *alerts, const struct sample *sample,
 	double inputs[sample->layout->n_events + sample->layout->n_metrics + 1];
 	double seconds = (double)sample->duration_usec / USEC_PER_SEC;
 	struct alert_row *row = find_row(alerts, measured->serial);
+	bool unmatched = sample_row_unmatched_inputs(sample, measured, inputs);
 
-	sample_row_inputs(sample, measured, inputs);
+	if (!unmatched)
+		sample_row_inputs(sample, measured, inputs);
 	for (size_t i = 0; i < alerts->n_rules; i++) {
 		const struct alert_config *rule = alerts->rules[i].config;
 		double value = expr_evaluate(rule->expr, inputs, seconds);
 		bool holds = rule->above ? value > rule->threshold : value < rule->threshold;
 
+		/* A target that is not there does too little of everything, and never too much. */
+		if (unmatched && rule->above) {
+			if (row)
+				resolve(alerts, row, i, NAN, listener);
+			continue;
+		}
 		/* Counts over a part of the interval can show that a rate was high, but not that it
 		 * was low. */
 		if (isnan(value) || (measured->cut_short && holds != rule->above))

@@ -21,6 +21,8 @@ void record_row_free(struct record_row *row)
 		return;
 	free((char *)row->row.key);
 	free((char *)row->row.name);
+	for (enum label label = 0; label < LABEL_COUNT; label++)
+		free((char *)row->row.labels[label]);
 	free(row);
 }
 
@@ -32,6 +34,17 @@ int record_row_rename(struct record_row *row, uint64_t id, const char *key, cons
 	row->row.key = strdup(key);
 	row->row.name = name ? strdup(name) : NULL;
 	return !row->row.key || (name && !row->row.name) ? -ENOMEM : 0;
+}
+
+int record_row_relabel(struct record_row *row, const char *const labels[LABEL_COUNT])
+{
+	for (enum label label = 0; label < LABEL_COUNT; label++) {
+		free((char *)row->row.labels[label]);
+		row->row.labels[label] = labels[label] ? strdup(labels[label]) : NULL;
+		if (labels[label] && !row->row.labels[label])
+			return -ENOMEM;
+	}
+	return 0;
 }
 
 void record_row_reset(struct record_row *row, const struct layout *layout)

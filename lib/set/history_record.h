@@ -2,20 +2,24 @@
  * One sample as bytes, told as its difference from the sample before. The first record of a block
  * is whole: it has the layout and every row, so reading can start there.
  *
- *   record = SIZE CHECKSUM ADVANCE [LAYOUT] DURATION TIME OMITTED { step }
- *   step   = IDLE n | DROP n | CHANGE [identity] values | NEW SERIAL identity values
+ *   record = SIZE CHECKSUM ADVANCE [LAYOUT] DURATION TIME OMITTED [IDLE 0 TARGETS] { step }
+ *   step   = IDLE n | DROP n | CHANGE [identity] [labels] values
+ *          | NEW SERIAL identity [labels] values
  *
  * SIZE counts what follows the checksum. ADVANCE is how far the history's clock moved, and DURATION
  * and TIME are told as differences from it. The steps walk the rows of the sample before, so any
  * run of idle rows costs a byte or two. A value that goes on as it was is just its delta; its total
  * follows from that. Metrics are computed again on reading. Numbers are LEB128.
+ *
+ * TARGETS is the number of targets plus one, or 0 for none. It and a row's labels are written only
+ * when they change; before a whole record there are none.
  */
 #pragma once
 
 #include "base/hash.h"
 #include "set/sample.h"
 
-/* Raise it with any change to the records or to the ring's file. */
+/* Raise it with any change that gives existing records, or the ring's file, another meaning. */
 #define HISTORY_FORMAT 1
 
 #define VARINT_MAX 10
@@ -34,6 +38,8 @@ enum {
 	/* The id, the key and the name follow. */
 	ROW_IDENTITY = 1 << 1,
 	ROW_NAMED = 1 << 2,
+	/* All its labels follow: a mask by enum label, and a string for each bit. */
+	ROW_LABELS = 1 << 3,
 };
 
 /* A value is its delta times two, or these flags, what they announce, and then the delta. */
@@ -44,16 +50,19 @@ enum {
 	VALUE_TOTAL = 1 << 3,
 };
 
-/* The byte that VALUE_STATE announces: these, and above them the reason. */
+/* The byte that VALUE_STATE announces: these, and the reason in the four bits between. */
 enum {
 	STATE_HAS_TOTAL = 1 << 0,
 	STATE_ESTIMATED = 1 << 1,
+	STATE_INCOMPLETE = 1 << 6,
 };
-#define STATE_BITS 2
+#define STATE_REASON_SHIFT 2
+
+_Static_assert(REASON_COUNT << STATE_REASON_SHIFT <= STATE_INCOMPLETE, "a reason has four bits");
 
 /* A row as the last record left it. The writer and each reader keep the same list of them. */
 struct record_row {
-	/* Owns its key and name. */
+	/* Owns its key, name and labels. */
 	struct sample_row row;
 	/* For the writer, its place in the list; for a reader, the sample that last changed it. */
 	uint64_t mark;
@@ -74,6 +83,7 @@ struct record_rows {
 struct record_row *record_row_new(const struct layout *layout, uint64_t serial);
 void record_row_free(struct record_row *row);
 int record_row_rename(struct record_row *row, uint64_t id, const char *key, const char *name);
+int record_row_relabel(struct record_row *row, const char *const labels[LABEL_COUNT]);
 
 /* What a new row's values are told as differences from. */
 void record_row_reset(struct record_row *row, const struct layout *layout);
@@ -95,12 +105,14 @@ struct record_writer {
 	struct record_rows rows;
 	struct record_row *by_serial;
 	uint64_t time_usec;
+	/* The last TARGETS. */
+	uint64_t targets;
 	struct buffer bytes;
 };
 
 /*
  * Lends the sample's record. It must be whole if the layout is not writer->layout, as after a
- * failure. Allocates only for rows that are new or renamed.
+ * failure. Allocates only for rows that are new, renamed or relabelled.
  */
 int record_write(struct record_writer *writer, const struct sample *sample, uint64_t advance_usec,
                  bool whole, struct snapshot *ret);

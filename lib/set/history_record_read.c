@@ -73,9 +73,12 @@ static void get_value(struct snapshot *in, struct value *value)
 	if (flags & VALUE_UNUSUAL) {
 		if (flags & VALUE_STATE) {
 			uint64_t state = get(in);
+			uint64_t reason =
+			        (state & ~(uint64_t)STATE_INCOMPLETE) >> STATE_REASON_SHIFT;
 
-			in->failed |= state >> STATE_BITS >= REASON_COUNT;
-			value->reason = (uint8_t)(state >> STATE_BITS);
+			in->failed |= reason >= REASON_COUNT;
+			value->reason = (uint8_t)reason;
+			value->incomplete = state & STATE_INCOMPLETE;
 			value->has_total = state & STATE_HAS_TOTAL;
 			value->estimated = state & STATE_ESTIMATED;
 		}
@@ -89,6 +92,25 @@ static void get_value(struct snapshot *in, struct value *value)
 	        value->has_total ? ((value->total + value->delta) & TOTAL_MASK) + surprise : 0;
 }
 
+static int get_labels(struct snapshot *in, struct record_row *row)
+{
+	const char *labels[LABEL_COUNT];
+	uint64_t mask = get(in);
+
+	in->failed |= mask >> LABEL_COUNT != 0;
+	for (enum label label = 0; label < LABEL_COUNT; label++)
+		labels[label] = mask >> label & 1 ? get_string(in) : NULL;
+	return record_row_relabel(row, labels);
+}
+
+static void get_targets(struct snapshot *in, struct sample *sample)
+{
+	uint64_t number = get(in);
+
+	sample->has_targets = number > 0;
+	sample->targets = number - sample->has_targets;
+}
+
 static int get_row(struct record_reader *reader, struct snapshot *in, uint64_t flags,
                    struct record_row *row)
 {
@@ -99,6 +121,8 @@ static int get_row(struct record_reader *reader, struct snapshot *in, uint64_t f
 		if (record_row_rename(row, id, key, name) < 0)
 			return -ENOMEM;
 	}
+	if ((flags & ROW_LABELS) && get_labels(in, row) < 0)
+		return -ENOMEM;
 	row->row.gone = flags & ROW_GONE;
 	row->mark = reader->sample.seq;
 	for (size_t i = 0; i < reader->sample.layout->n_events; i++)
@@ -113,6 +137,10 @@ static int get_step(struct record_reader *reader, struct snapshot *in)
 	enum record_step step = number & ((1 << STEP_BITS) - 1);
 	uint64_t count = step == STEP_IDLE || step == STEP_DROP ? argument : 1;
 
+	if (step == STEP_IDLE && count == 0) {
+		get_targets(in, &reader->sample);
+		return 0;
+	}
 	if (step != STEP_NEW && (count == 0 || count > rows->n_old - rows->cursor))
 		return -EBADMSG;
 	if (step == STEP_DROP) {
@@ -164,6 +192,8 @@ int record_read(struct record_reader *reader, const char *data, size_t size, uin
 	if (whole) {
 		record_rows_clear(&reader->rows);
 		sample->time_usec = 0;
+		sample->has_targets = false;
+		sample->targets = 0;
 		r = get_layout(reader, &in);
 	}
 	sample->first_seq = sample->seq = seq;

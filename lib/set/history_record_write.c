@@ -34,8 +34,9 @@ static void add_step(struct buffer *out, enum record_step step, uint64_t argumen
 
 static unsigned state_of(const struct value *value)
 {
-	return (unsigned)value->reason << STATE_BITS | (value->has_total ? STATE_HAS_TOTAL : 0) |
-	       (value->estimated ? STATE_ESTIMATED : 0);
+	return (unsigned)value->reason << STATE_REASON_SHIFT |
+	       (value->has_total ? STATE_HAS_TOTAL : 0) | (value->estimated ? STATE_ESTIMATED : 0) |
+	       (value->incomplete ? STATE_INCOMPLETE : 0);
 }
 
 static uint64_t delta_of(const struct value *value)
@@ -81,16 +82,46 @@ static char *put_value(char *out, struct value *before, const struct value *valu
 		.reason = value->reason,
 		.has_total = value->has_total,
 		.estimated = value->estimated,
+		.incomplete = value->incomplete,
 	};
 	return out;
 }
 
+/* Either may be NULL. */
+static bool differ(const char *a, const char *b)
+{
+	return a && b ? strcmp(a, b) != 0 : a != b;
+}
+
 static bool is_renamed(const struct sample_row *before, const struct sample_row *row)
 {
-	if (!before->key || before->id != row->id || strcmp(before->key, row->key) != 0)
-		return true;
-	return before->name && row->name ? strcmp(before->name, row->name) != 0
-	                                 : before->name != row->name;
+	return before->id != row->id || differ(before->key, row->key) ||
+	       differ(before->name, row->name);
+}
+
+static bool is_relabelled(const struct sample_row *before, const struct sample_row *row)
+{
+	for (enum label label = 0; label < LABEL_COUNT; label++)
+		if (differ(before->labels[label], row->labels[label]))
+			return true;
+	return false;
+}
+
+static uint64_t label_mask(const struct sample_row *row)
+{
+	uint64_t mask = 0;
+
+	for (enum label label = 0; label < LABEL_COUNT; label++)
+		mask |= (uint64_t)(row->labels[label] != NULL) << label;
+	return mask;
+}
+
+static void add_labels(struct buffer *out, const struct sample_row *row)
+{
+	add_number(out, label_mask(row));
+	for (enum label label = 0; label < LABEL_COUNT; label++)
+		if (row->labels[label])
+			buffer_add(out, row->labels[label], strlen(row->labels[label]) + 1);
 }
 
 static bool is_idle(const struct sample_row *before, const struct sample_row *row, size_t n_events)
@@ -98,20 +129,22 @@ static bool is_idle(const struct sample_row *before, const struct sample_row *ro
 	for (size_t i = 0; i < n_events; i++)
 		if (delta_of(&row->values[i]) || surprises(&before->values[i], &row->values[i]))
 			return false;
-	return before->gone == row->gone && !is_renamed(before, row);
+	return before->gone == row->gone && !is_renamed(before, row) && !is_relabelled(before, row);
 }
 
 static int add_row(struct record_writer *writer, enum record_step step, struct record_row *before,
                    const struct sample_row *row)
 {
 	bool renamed = is_renamed(&before->row, row), identify = renamed || step == STEP_NEW;
+	bool relabelled = is_relabelled(&before->row, row);
+	bool with_labels = step == STEP_NEW ? label_mask(row) != 0 : relabelled;
 	size_t n_events = writer->layout->n_events;
 	struct buffer *out = &writer->bytes;
 	char *end;
 
 	add_step(out, step,
 	         (row->gone ? ROW_GONE : 0) | (identify ? ROW_IDENTITY : 0) |
-	                 (identify && row->name ? ROW_NAMED : 0));
+	                 (identify && row->name ? ROW_NAMED : 0) | (with_labels ? ROW_LABELS : 0));
 	if (step == STEP_NEW) {
 		add_number(out, row->serial);
 		record_row_reset(before, writer->layout);
@@ -122,6 +155,8 @@ static int add_row(struct record_writer *writer, enum record_step step, struct r
 		if (row->name)
 			buffer_add(out, row->name, strlen(row->name) + 1);
 	}
+	if (with_labels)
+		add_labels(out, row);
 	before->row.gone = row->gone;
 
 	end = buffer_reserve(out, n_events * VALUE_MAX);
@@ -130,6 +165,8 @@ static int add_row(struct record_writer *writer, enum record_step step, struct r
 	for (size_t i = 0; i < n_events; i++)
 		end = put_value(end, &before->values[i], &row->values[i]);
 	out->size = (size_t)(end - out->data);
+	if (relabelled && record_row_relabel(before, row->labels) < 0)
+		return -ENOMEM;
 	return renamed ? record_row_rename(before, row->id, row->key, row->name) : 0;
 }
 
@@ -233,6 +270,17 @@ static void add_times(struct record_writer *writer, const struct sample *sample,
 	writer->time_usec = sample->time_usec;
 }
 
+static void add_targets(struct record_writer *writer, const struct sample *sample, bool whole)
+{
+	uint64_t targets = sample->has_targets ? sample->targets + 1 : 0;
+
+	if (targets != (whole ? 0 : writer->targets)) {
+		add_step(&writer->bytes, STEP_IDLE, 0);
+		add_number(&writer->bytes, targets);
+	}
+	writer->targets = targets;
+}
+
 int record_write(struct record_writer *writer, const struct sample *sample, uint64_t advance_usec,
                  bool whole, struct snapshot *ret)
 {
@@ -248,6 +296,7 @@ int record_write(struct record_writer *writer, const struct sample *sample, uint
 	buffer_reset(out);
 	buffer_add(out, front, FRONT);
 	add_times(writer, sample, advance_usec, whole);
+	add_targets(writer, sample, whole);
 	if (ARRAY_RESERVE(writer->rows.new, writer->rows.new_capacity, sample->n_rows) < 0 ||
 	    add_rows(writer, sample, whole) < 0 || out->failed) {
 		record_writer_clear(writer);

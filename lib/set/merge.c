@@ -19,12 +19,18 @@ struct weight {
 	bool inexact;
 };
 
+/* A string that may change or be NULL. Its bytes are used again if the new one fits. */
+struct text {
+	size_t offset;
+	size_t room;
+	bool present;
+};
+
 /* Strings are offsets into `strings`, which moves as it grows. */
 struct row_text {
 	size_t key;
-	size_t name;
-	size_t name_room;
-	bool has_name;
+	struct text name;
+	struct text labels[LABEL_COUNT];
 };
 
 struct merge {
@@ -162,26 +168,35 @@ static int start_row(struct merge *merge, const struct sample_row *row)
 	return 0;
 }
 
-static void set_name(struct merge *merge, struct row_text *text, const char *name)
+static void set_text(struct merge *merge, struct text *text, const char *string)
 {
 	size_t size;
 
-	text->has_name = name;
-	if (!name)
+	text->present = string;
+	if (!string)
 		return;
-	size = strlen(name) + 1;
-	if (size > text->name_room) {
-		text->name = add_string(merge, name);
-		text->name_room = size;
+	size = strlen(string) + 1;
+	if (size > text->room) {
+		text->offset = add_string(merge, string);
+		text->room = size;
 	} else {
-		memcpy(merge->strings.data + text->name, name, size);
+		memcpy(merge->strings.data + text->offset, string, size);
 	}
 }
 
-/* Nothing was missed in time that was not meant to be counted, or on a CPU that did not run. */
+static const char *get_text(const struct merge *merge, const struct text *text)
+{
+	return text->present ? merge->strings.data + text->offset : NULL;
+}
+
+/*
+ * Nothing was missed in time that was not meant to be counted, on a CPU that did not run, or before
+ * there was a target.
+ */
 static bool misses_counts(enum reason reason)
 {
-	return reason != REASON_DISABLED && reason != REASON_PAUSED && reason != REASON_OFFLINE;
+	return reason != REASON_DISABLED && reason != REASON_PAUSED && reason != REASON_OFFLINE &&
+	       reason != REASON_UNMATCHED;
 }
 
 static void add_value(struct value *sum, struct weight *weight, const struct value *value,
@@ -192,6 +207,8 @@ static void add_value(struct value *sum, struct weight *weight, const struct val
 		sum->total = value->total;
 		sum->estimated = value->estimated;
 	}
+	sum->incomplete |= value->incomplete;
+	sum->estimated |= sum->incomplete;
 	if (value->reason == REASON_NONE) {
 		sum->reason = REASON_NONE;
 		sum->delta = (sum->delta + value->delta) & TOTAL_MASK;
@@ -236,7 +253,9 @@ static int add_rows(struct merge *merge, const struct sample *sample)
 			return -ENOMEM;
 		merge->sum.rows[index].id = row->id;
 		merge->sum.rows[index].gone = row->gone;
-		set_name(merge, &merge->texts[index], row->name);
+		set_text(merge, &merge->texts[index].name, row->name);
+		for (enum label label = 0; label < LABEL_COUNT; label++)
+			set_text(merge, &merge->texts[index].labels[label], row->labels[label]);
 		if (merge->strings.failed)
 			return -ENOMEM;
 		for (size_t i = 0, at = index * n_events; i < n_events; i++, at++)
@@ -282,6 +301,8 @@ int merge_add(struct merge *merge, const struct sample *sample)
 	sum->time_usec = sample->time_usec;
 	sum->duration_usec += sample->duration_usec;
 	sum->partial |= sample->partial;
+	sum->has_targets = sample->has_targets;
+	sum->targets = sample->targets;
 	sum->omitted_rows = MAX(sum->omitted_rows, sample->omitted_rows);
 	return 0;
 }
@@ -308,7 +329,9 @@ const struct sample *merge_take(struct merge *merge)
 		struct sample_row *row = &sum->rows[r];
 
 		row->key = merge->strings.data + text->key;
-		row->name = text->has_name ? merge->strings.data + text->name : NULL;
+		row->name = get_text(merge, &text->name);
+		for (enum label label = 0; label < LABEL_COUNT; label++)
+			row->labels[label] = get_text(merge, &text->labels[label]);
 		row->values = merge->values + r * n_events;
 		row->metrics = merge->metrics + r * sum->layout->n_metrics;
 		for (size_t i = 0; i < n_events; i++)

@@ -46,5 +46,12 @@ struct sample {
 /* Fills inputs with what expressions see of a row: an entry for each event, then each metric. */
 void sample_row_inputs(const struct sample *sample, const struct sample_row *row, double *inputs);
 
+/*
+ * The same, but as if each unmatched event had counted 0, in the metrics too. Returns false, with
+ * inputs untouched, if the row has no unmatched event.
+ */
+bool sample_row_unmatched_inputs(const struct sample *sample, const struct sample_row *row,
+                                 double *inputs);
+
 /* Computes every row's metrics from its values. */
 void sample_compute_metrics(struct sample *sample);

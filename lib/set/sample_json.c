@@ -10,6 +10,8 @@
  */
 #define VALUE_ROOM 144
 #define FRAME_ROOM 256
+/* A label's name and punctuation. */
+#define LABEL_ROOM 32
 /* What a byte of a string can become. */
 #define ESCAPE_ROOM 6
 
@@ -112,6 +114,8 @@ static char *put_value(char *out, const struct value *value)
 		out = PUT(put_share(PUT(out, "\"coverage\":"), value->coverage), ",");
 	if (value->has_total && value->estimated)
 		out = PUT(out, "\"estimated\":true,");
+	if (value->incomplete)
+		out = PUT(out, "\"incomplete\":true,");
 	if (value->reason)
 		out = PUT(put_string(PUT(out, "\"reason\":"), reason_name(value->reason)), ",");
 	return close_with(out, '}');
@@ -131,6 +135,30 @@ static char *put_metrics(char *out, const struct sample_encoder *encoder, const 
 	return close_with(out, '}');
 }
 
+static HOT char *put_labels(char *out, const struct sample_row *row)
+{
+	bool any = false;
+
+	for (enum label label = 0; label < LABEL_COUNT; label++) {
+		if (!row->labels[label])
+			continue;
+		out = TAKE(any, true) ? PUT(out, ",") : PUT(out, ",\"labels\":{");
+		out = put_string(PUT(put_string(out, label_name(label)), ":"), row->labels[label]);
+	}
+	return any ? PUT(out, "}") : out;
+}
+
+/* The most that the row's key, name and labels can take. */
+static HOT size_t text_room(const struct sample_row *row)
+{
+	size_t room = (strlen(row->key) + (row->name ? strlen(row->name) : 0)) * ESCAPE_ROOM;
+
+	for (enum label label = 0; label < LABEL_COUNT; label++)
+		if (row->labels[label])
+			room += LABEL_ROOM + strlen(row->labels[label]) * ESCAPE_ROOM;
+	return room;
+}
+
 static HOT char *put_row(char *out, const struct sample_encoder *encoder,
                          const struct sample_row *row)
 {
@@ -139,7 +167,7 @@ static HOT char *put_row(char *out, const struct sample_encoder *encoder,
 		out = number_write(PUT(out, ",\"id\":"), row->id);
 	if (row->name)
 		out = put_string(PUT(out, ",\"name\":"), row->name);
-	out = PUT(out, ",\"values\":{");
+	out = PUT(put_labels(out, row), ",\"values\":{");
 	for (size_t i = 0; i < encoder->layout->n_events; i++)
 		out = put_value(put_name(out, encoder, i), &row->values[i]);
 	out = close_with(out, '}');
@@ -162,6 +190,8 @@ static char *put_head(char *out, const struct sample *sample)
 	out = number_write(PUT(out, ",\"durationUsec\":"), sample->duration_usec);
 	if (sample->partial)
 		out = PUT(out, ",\"partial\":true");
+	if (sample->has_targets)
+		out = number_write(PUT(out, ",\"targets\":"), sample->targets);
 	return PUT(out, ",\"rows\":[");
 }
 
@@ -186,9 +216,9 @@ HOT void sample_encode(struct sample_encoder *encoder, const struct sample *samp
 	           (layout->n_events + layout->n_metrics) * VALUE_ROOM;
 	for (; n_rows < sample->n_rows; n_rows++) {
 		const struct sample_row *row = &sample->rows[n_rows];
-		size_t text = strlen(row->key) + (row->name ? strlen(row->name) : 0), size;
+		size_t size;
 
-		end = buffer_reserve(out, row_room + text * ESCAPE_ROOM);
+		end = buffer_reserve(out, row_room + text_room(row));
 		if (!end)
 			return;
 		size = (size_t)(put_row(end, encoder, row) - out->data);

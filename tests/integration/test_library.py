@@ -21,9 +21,11 @@ def output(*argv):
 def test_exports_are_the_header():
     library = binary("lib/client/libcounterd.so")
     header = re.sub(r"/\*.*?\*/", "", (SOURCE / "lib/client/counterd.h").read_text(), flags=re.S)
-    declared = {f"{name}@@COUNTERD_0" for name in re.findall(r"\b(counterd_\w+)\(", header)}
+    version_1 = {"counterd_row_incomplete", "counterd_row_label", "counterd_sample_targets"}
+    declared = {f"{name}@@COUNTERD_{int(name in version_1)}"
+                for name in re.findall(r"\b(counterd_\w+)\(", header)}
     exported = set(output("nm", "-D", "--defined-only", "--format=just-symbols", library).split())
-    assert exported - {"COUNTERD_0"} == declared
+    assert exported - {"COUNTERD_0", "COUNTERD_1"} == declared
     assert "soname: [libcounterd.so.0]" in output("env", "LC_ALL=C", "readelf", "-d", library)
     manual = (SOURCE / "docs/library.md").read_text()
     assert [name for name in declared if name.partition("@")[0] not in manual] == []
@@ -44,10 +46,10 @@ def start_example(language, socket, name):
 
 @pytest.mark.parametrize("language", ["c", "python"])
 def test_example_keeps_names_text_and_fails_in_a_line(language):
-    rows = [{"key": "a\x1b[2J\n\x9b", "values": {"e": {"delta": 3}}}]
+    rows = [{"key": "a\x1b[2J\n\x9b", "values": {"e": {"delta": 3, "incomplete": True}}}]
     with scripted(describe(["e"]), Subscribe=stream({"sample": sample(1, rows)})) as path:
         out, _ = start_example(language, path, "s").communicate(timeout=TIMEOUT)
-    assert out == "1 a\\x1b[2J\\x0a\\xc2\\x9b e 3\n"
+    assert out == "1 a\\x1b[2J\\x0a\\xc2\\x9b e ~3\n"
     _, err = start_example(language, path, "s").communicate(timeout=TIMEOUT)
     assert err == f"{path}: No such file or directory\n"
 

@@ -128,6 +128,48 @@ static void test_an_unmeasured_value_changes_nothing(UNUSED void **state)
 	assert_string_equal(tick(&bench, 0, 200), "-storm:a=0 +storm:b=200 ");
 }
 
+static const char *tick_unmatched(struct bench *bench)
+{
+	fill(bench, 0, 50);
+	for (size_t i = 0; i < 2; i++)
+		bench->samples.sample.rows[0].values[i] =
+		        (struct value){ .reason = REASON_UNMATCHED };
+	return judge(bench);
+}
+
+static void test_unmatched_is_0_for_a_low_alert(UNUSED void **state)
+{
+	AUTO_CLEAR(bench) bench = { 0 };
+
+	start(&bench, EVENTS "metric.rate = page-faults / seconds\nmetric.more = rate + 1\n"
+	                     "alert.idle = page-faults < 1\nalert.slow = more < 5 for 2s");
+	assert_string_equal(tick_unmatched(&bench), "+idle:a=0 ");
+	assert_true(isnan(bench.samples.sample.rows[0].metrics[0]));
+	assert_string_equal(tick_unmatched(&bench), "+slow:a=1 ");
+	assert_string_equal(tick(&bench, 9, 50), "-idle:a=9 -slow:a=10 ");
+}
+
+static void test_unmatched_resolves_a_high_alert_and_fires_none(UNUSED void **state)
+{
+	AUTO_CLEAR(bench) bench = { 0 };
+
+	start(&bench, EVENTS STORM "alert.spare = 50 - page-faults > 10");
+	assert_string_equal(tick(&bench, 200, 50), "+storm:a=200 ");
+	assert_string_equal(tick_unmatched(&bench), "-storm:a=nan ");
+	assert_string_equal(tick(&bench, 0, 50), "+spare:a=50 ");
+}
+
+static void test_an_incomplete_value_is_judged(UNUSED void **state)
+{
+	AUTO_CLEAR(bench) bench = { 0 };
+
+	start(&bench, EVENTS STORM "alert.idle = page-faults < 1");
+	fill(&bench, 200, 0);
+	for (size_t row = 0; row < 2; row++)
+		bench.samples.sample.rows[row].values[0].incomplete = true;
+	assert_string_equal(judge(&bench), "+storm:a=200 +idle:b=0 ");
+}
+
 static void test_a_row_that_goes_resolves_before_its_heir_fires(UNUSED void **state)
 {
 	AUTO_CLEAR(bench) bench = { 0 };
@@ -244,6 +286,9 @@ int main(void)
 		cmocka_unit_test(test_each_row_is_judged_for_itself),
 		cmocka_unit_test(test_for_needs_an_unbroken_run),
 		cmocka_unit_test(test_an_unmeasured_value_changes_nothing),
+		cmocka_unit_test(test_unmatched_is_0_for_a_low_alert),
+		cmocka_unit_test(test_unmatched_resolves_a_high_alert_and_fires_none),
+		cmocka_unit_test(test_an_incomplete_value_is_judged),
 		cmocka_unit_test(test_a_row_that_goes_resolves_before_its_heir_fires),
 		cmocka_unit_test(test_a_row_of_one_tick_is_still_judged),
 		cmocka_unit_test(test_an_unchanged_rule_keeps_its_state),

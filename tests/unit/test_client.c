@@ -20,9 +20,12 @@ struct pair {
 static const char sample_reply[] =
         "{\"parameters\":{\"sample\":{\"set\":\"s\",\"epoch\":\"e\",\"generation\":2,"
         "\"firstSeq\":5,\"seq\":7,\"timeUsec\":11,\"durationUsec\":13,\"omittedRows\":3,"
-        "\"partial\":null,\"rows\":[{\"key\":\"1\",\"name\":\"a\\nb\",\"id\":9,\"gone\":true,"
+        "\"partial\":null,\"targets\":0,"
+        "\"rows\":[{\"key\":\"1\",\"name\":\"a\\nb\",\"id\":9,\"gone\":true,"
+        "\"labels\":{\"cgroup\":\"a/b\"},"
         "\"values\":{\"exact\":{\"delta\":0,\"total\":9223372036854775807},"
-        "\"guess\":{\"delta\":4,\"total\":8,\"coverage\":0.25,\"estimated\":true},"
+        "\"guess\":{\"delta\":4,\"total\":8,\"coverage\":0.25,\"estimated\":true,"
+        "\"incomplete\":true},"
         "\"none\":{\"reason\":\"paused\"}}},"
         "{\"key\":\"2\",\"name\":null,\"values\":{},\"metrics\":{\"m\":2}}]},\"skipped\":6},"
         "\"error\":null,\"continues\":true}";
@@ -113,12 +116,19 @@ static void test_sample_outlives_its_connection(void **state)
 	assert_true(counterd_row_coverage(row, "none") == 0);
 	assert_true(counterd_row_estimated(row, "guess"));
 	assert_false(counterd_row_estimated(row, "exact"));
+	assert_true(counterd_row_incomplete(row, "guess"));
+	assert_false(counterd_row_incomplete(row, "exact"));
+	assert_string_equal(counterd_row_label(row, "cgroup"), "a/b");
+	assert_null(counterd_row_label(row, "pid"));
 	assert_int_equal(counterd_row_metric(row, "m", &metric), -ENODATA);
 
 	row = counterd_sample_row(sample, 1);
 	assert_null(counterd_row_name(row));
 	assert_ok(counterd_row_metric(row, "m", &metric));
 	assert_true(metric == 2);
+	assert_null(counterd_row_label(row, "cgroup"));
+	assert_ok(counterd_sample_targets(sample, &count));
+	assert_int_equal(count, 0);
 }
 
 static void test_replies_split_anywhere(void **state)

@@ -175,16 +175,14 @@ static void test_every_difference_changes_the_identity(UNUSED void **state)
 
 static void test_targets_rows_and_engines(UNUSED void **state)
 {
-	/*
-	 * For each `by`: 'p' or 'b' where only that engine serves it, '2' for both, '.' for none.
-	 */
+	/* For each `by`: 'b' where only BPF serves it, '2' for both engines, '.' for none. */
 	static const char *const table[][2] = {
-		{ "", "ppppp2bb" },         { "cgroup = a", "22...2.." },
-		{ "unit = a", "22...2.." }, { "pid = 1", "p.....pp" },
-		{ "tid = 1", "p.....pp" },  { "process = a", "p.....pp" },
+		{ "", "222222bb" },         { "cgroup = a", "22...2bb" },
+		{ "unit = a", "22...2bb" }, { "pid = 1", "2.....22" },
+		{ "tid = 1", "2.....22" },  { "process = a", "2.....22" },
 	};
-	static const char *const engines[][2] = { { "auto", "pb2" },
-		                                  { "perf", "p2" },
+	static const char *const engines[][2] = { { "auto", "b2" },
+		                                  { "perf", "2" },
 		                                  { "bpf", "b2" } };
 	AUTO_CLEAR(buffer) lines = { 0 };
 
@@ -269,9 +267,9 @@ static void test_the_builder_takes_text_as_it_is(UNUSED void **state)
 	assert_ok(set_builder_add_events(&builder, test_catalog, "cs,cs", NULL));
 	assert_ok(set_builder_add_events(&builder, test_catalog, "cs", NULL));
 	assert_ok(set_builder_add_target(&builder, SCOPE_CGROUP, "a, \"b\" #c", nowhere, NULL));
-	builder.config->by = BY_THREAD;
+	builder.config->by = BY_NODE;
 	assert_int_equal(set_builder_finish(&builder, &set, &problems), -EINVAL);
-	assert_contains(problems.problems[0].message, "by = thread does not go with a cgroup");
+	assert_contains(problems.problems[0].message, "by = node does not go with a cgroup");
 	builder.config->by = BY_CPU;
 	assert_ok(set_builder_finish(&builder, &set, &problems));
 	assert_int_equal(set->events.count, 3);

@@ -161,6 +161,10 @@ static void test_idle_rows_cost_next_to_nothing(UNUSED void **state)
 	uint64_t first = 0;
 
 	add_rows(bench, 1000);
+	bench->samples.sample.has_targets = true;
+	bench->samples.sample.targets = 1000;
+	for (size_t row = 0; row < 1000; row++)
+		bench->samples.sample.rows[row].labels[LABEL_CGROUP] = "system.slice/web.service";
 	for (unsigned tick = 0; tick <= 500; tick++) {
 		test_samples_tick(&bench->samples, USEC_PER_SEC);
 		for (size_t row = 0; row < 1000; row++)

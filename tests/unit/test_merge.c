@@ -64,6 +64,8 @@ static void test_coverage_and_reasons_stay_honest(UNUSED void **state)
 		{ MEASURED(1), ABSENT(DISABLED), MEASURED(1) },
 		{ ABSENT(PAUSED), MEASURED(0.5), MEASURED(0.5) },
 		{ MEASURED(1), ABSENT(OFFLINE), MEASURED(1) },
+		{ ABSENT(UNMATCHED), MEASURED(1), MEASURED(1) },
+		{ ABSENT(UNMATCHED), ABSENT(UNMATCHED), ABSENT(UNMATCHED) },
 		{ MEASURED(0x1.fffffep-1F), MEASURED(1), { 20, .coverage = 0x1.fffffep-1F } },
 		{ ABSENT(UNSUPPORTED), ABSENT(UNSUPPORTED), ABSENT(UNSUPPORTED) },
 		{ ABSENT(UNSCHEDULED), ABSENT(PAUSED), ABSENT(PAUSED) },
@@ -136,8 +138,9 @@ static void test_it_never_crosses_a_gap_a_generation_or_an_epoch(UNUSED void **s
 
 /* What one row should come to. */
 struct model {
-	bool seen, gone;
+	bool seen, gone, incomplete;
 	const char *name;
+	const char *labels[LABEL_COUNT];
 	uint64_t delta, total;
 };
 
@@ -164,6 +167,8 @@ static void test_random_spans_match_a_plain_sum(UNUSED void **state)
 				n_rows += !TAKE(model->seen, true);
 				model->gone = row->gone;
 				model->name = row->name;
+				memcpy(model->labels, row->labels, sizeof(model->labels));
+				model->incomplete |= row->values[1].incomplete;
 				model->delta += row->values[1].delta;
 				if (row->values[1].has_total)
 					model->total = row->values[1].total;
@@ -171,6 +176,8 @@ static void test_random_spans_match_a_plain_sum(UNUSED void **state)
 		}
 		sum = merge_take(merge);
 		assert_int_equal(sum->n_rows, n_rows);
+		assert_int_equal(sum->has_targets, samples.sample.has_targets);
+		assert_int_equal(sum->targets, samples.sample.targets);
 		for (size_t r = 0; r < n_rows; r++) {
 			const struct sample_row *row = &sum->rows[r];
 			struct model *model = &models[row->serial % ARRAY_SIZE(models)];
@@ -178,6 +185,11 @@ static void test_random_spans_match_a_plain_sum(UNUSED void **state)
 			assert_true(TAKE(model->seen, false));
 			assert_int_equal(row->gone, model->gone);
 			assert_string_equal(row->name ?: "none", model->name ?: "none");
+			for (enum label label = 0; label < LABEL_COUNT; label++)
+				assert_string_equal(row->labels[label] ?: "none",
+				                    model->labels[label] ?: "none");
+			assert_int_equal(row->values[1].incomplete, model->incomplete);
+			assert_true(row->values[1].estimated || !model->incomplete);
 			assert_int_equal(row->values[1].delta, model->delta & TOTAL_MASK);
 			assert_int_equal(row->values[1].total, model->total);
 		}
@@ -212,8 +224,12 @@ static void test_known_rows_allocate_nothing(UNUSED void **state)
 	AUTO(merge) merge = new_merge();
 
 	test_samples_start(&samples, KEYS);
-	for (size_t i = 0; i < 100; i++)
-		test_samples_add_row(&samples, i, "12345")->name = "worker";
+	for (size_t i = 0; i < 100; i++) {
+		struct sample_row *row = test_samples_add_row(&samples, i, "12345");
+
+		row->name = "worker";
+		row->labels[LABEL_CGROUP] = "system.slice/web.service";
+	}
 	for (unsigned tick = 0; tick < 50; tick++) {
 		test_samples_tick(&samples, USEC_PER_SEC);
 		assert_ok(merge_add(merge, &samples.sample));

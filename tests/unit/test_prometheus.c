@@ -123,6 +123,61 @@ static void test_values_and_units(void **state)
 	                .scale == 64);
 }
 
+#define FAULTS_OF_A "{set=\"s\",event=\"faults\",cgroup=\"a\"}"
+
+static void test_unmatched_is_neither_0_nor_covered(void **state)
+{
+	struct fixture *f = *state;
+	const char *page;
+
+	add(f, "a", 1, 0, 0)->values[0] =
+	        (struct value){ .reason = REASON_UNMATCHED, .coverage = 1 };
+	page = tick(f, 0);
+	assert_contains(page, "coverage_ratio" FAULTS_OF_A " 0\n");
+	assert_null(strstr(page, "total" FAULTS_OF_A));
+	assert_null(strstr(page, "rate" FAULTS_OF_A));
+}
+
+static void test_an_incomplete_tick_shows_for_a_minute(void **state)
+{
+	struct fixture *f = *state;
+	const char *page;
+
+	add(f, "a", 1, 5, 5)->values[0].incomplete = true;
+	page = tick(f, 0);
+	assert_contains(page, "counterd_event_incomplete" FAULTS_OF_A " 1\n");
+	assert_null(strstr(page, "incomplete{set=\"s\",event=\"clock\""));
+	assert_null(strstr(page, "coverage_ratio" FAULTS_OF_A));
+	add(f, "a", 1, 5, 10);
+	page = tick(f, 60);
+	assert_contains(page, "incomplete" FAULTS_OF_A " 1\n");
+	assert_contains(page, "coverage_ratio" FAULTS_OF_A " 1\n");
+	add(f, "a", 1, 5, 15);
+	assert_null(strstr(tick(f, 61), "incomplete" FAULTS_OF_A));
+}
+
+static void test_an_inherited_total_keeps_its_mark(void **state)
+{
+	struct fixture *f = *state;
+	struct sample_row *row = add(f, "a", 1, 5, 5);
+	AUTO_CLEAR(buffer) saved = { 0 };
+	const char *page;
+
+	row->gone = row->values[0].estimated = true;
+	tick(f, 0);
+	add(f, "a", 2, 1, 1);
+	assert_contains(tick(f, 1), "estimated" FAULTS_OF_A " 1\n");
+
+	series_save(&f->set->series, &saved);
+	series_clear(&f->set->series);
+	assert_ok(series_load(&f->set->series, &(struct snapshot){ saved.data, saved.size }));
+	add(f, "a", 2, 1, 2);
+	page = tick(f, 2);
+	assert_contains(page, "total" FAULTS_OF_A " 7\n");
+	assert_contains(page, "estimated" FAULTS_OF_A " 1\n");
+	assert_null(strstr(page, "estimated{set=\"s\",event=\"clock\""));
+}
+
 static void test_a_reused_key_is_one_series(void **state)
 {
 	struct fixture *f = *state;
@@ -266,6 +321,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_peak_against_a_full_record),
 		TEST(test_values_and_units),
+		TEST(test_unmatched_is_neither_0_nor_covered),
+		TEST(test_an_incomplete_tick_shows_for_a_minute),
+		TEST(test_an_inherited_total_keeps_its_mark),
 		TEST(test_a_reused_key_is_one_series),
 		TEST(test_a_total_that_starts_again_inherits_nothing),
 		TEST(test_inherited_counts_are_saved),

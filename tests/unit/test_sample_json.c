@@ -82,6 +82,37 @@ static void every_member_is_written(UNUSED void **state)
 	                      "seq", 0, "timeUsec", 0, "durationUsec", 0, "rows"));
 }
 
+static void labels_targets_and_marks_are_written(UNUSED void **state)
+{
+	struct value values[] = {
+		{ .delta = 1,
+		  .total = 2,
+		  .coverage = 1,
+		  .has_total = true,
+		  .estimated = true,
+		  .incomplete = true },
+		{ .reason = REASON_UNMATCHED },
+	};
+	char path[5000] = { 0 };
+	struct sample_row row = { .key = "7",
+		                  .labels = { [LABEL_CGROUP] = path, [LABEL_PID] = "6" },
+		                  .values = values,
+		                  .metrics = (double[]){ NAN, NAN } };
+	struct sample sample = {
+		.layout = &layout, .rows = &row, .n_rows = 1, .has_targets = true
+	};
+
+	/* Each of these bytes becomes six. */
+	memset(path, '\033', sizeof(path) - 1);
+	assert_json(encode(&sample, SIZE_MAX),
+	            json_pack("{ss ss si si si si si s[{ss s{ss ss} s{} s{s{si si sb sb} s{ss}}}]}",
+	                      "set", "a", "epoch", "e", "generation", 2, "seq", 0, "timeUsec", 0,
+	                      "durationUsec", 0, "targets", 0, "rows", "key", "7", "labels",
+	                      "cgroup", path, "pid", "6", "metrics", "values", "a", "delta", 1,
+	                      "total", 2, "estimated", 1, "incomplete", 1, odd, "reason",
+	                      "unmatched"));
+}
+
 static void any_name_reads_back_and_no_row_is_lost_in_silence(UNUSED void **state)
 {
 	struct value values[2] = { { .coverage = 1 }, { .coverage = 1 } };
@@ -119,6 +150,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_member_is_written),
+		cmocka_unit_test(labels_targets_and_marks_are_written),
 		cmocka_unit_test(any_name_reads_back_and_no_row_is_lost_in_silence),
 	};
 

@@ -131,6 +131,8 @@ static void stir_value(struct test_samples *samples, uint64_t *seed, size_t row,
 {
 	struct value *value = &samples->sample.rows[row].values[event];
 
+	if (one_in(seed, 16))
+		value->incomplete = value->estimated = true;
 	if (one_in(seed, 8)) {
 		value->reason = (uint8_t)(1 + test_random(seed) % (REASON_COUNT - 1));
 		value->has_total = !one_in(seed, 4);
@@ -153,6 +155,10 @@ const struct sample *test_samples_random(struct test_samples *samples, uint64_t 
 	test_samples_tick(samples, USEC_PER_SEC - 500 + test_random(seed) % 1000);
 	sample->time_usec += test_random(seed) % 20;
 	sample->omitted_rows = one_in(seed, 10) ? test_random(seed) % 300 : 0;
+	if (one_in(seed, 10)) {
+		sample->has_targets = !one_in(seed, 3);
+		sample->targets = sample->has_targets ? test_random(seed) % 3 * 100 : 0;
+	}
 	while (sample->n_rows > 0 && one_in(seed, 12))
 		test_samples_remove_row(samples, test_random(seed) % sample->n_rows);
 	while (sample->n_rows < max_rows && one_in(seed, 2)) {
@@ -164,6 +170,10 @@ const struct sample *test_samples_random(struct test_samples *samples, uint64_t 
 	for (size_t r = 0; r < sample->n_rows; r++) {
 		if (one_in(seed, 20))
 			sample->rows[r].name = words[test_random(seed) % ARRAY_SIZE(words)];
+		for (enum label label = 0; label < LABEL_COUNT; label++)
+			if (one_in(seed, 20))
+				sample->rows[r].labels[label] =
+				        words[test_random(seed) % ARRAY_SIZE(words)];
 		sample->rows[r].gone = one_in(seed, 30);
 		if (one_in(seed, 2))
 			for (size_t i = 0; i < sample->layout->n_events; i++)
@@ -196,10 +206,10 @@ static void digest_real(uint64_t *hash, double number)
 uint64_t test_sample_digest(const struct sample *sample)
 {
 	const struct layout *layout = sample->layout;
-	const uint64_t numbers[] = {
-		sample->first_seq,     sample->seq,        sample->time_usec,
-		sample->duration_usec, layout->generation, sample->omitted_rows
-	};
+	const uint64_t numbers[] = { sample->first_seq,   sample->seq,
+		                     sample->time_usec,   sample->duration_usec,
+		                     layout->generation,  sample->omitted_rows,
+		                     sample->has_targets, sample->targets };
 	uint64_t hash = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
@@ -211,6 +221,8 @@ uint64_t test_sample_digest(const struct sample *sample)
 
 		digest_text(&hash, row->key);
 		digest_text(&hash, row->name);
+		for (enum label label = 0; label < LABEL_COUNT; label++)
+			digest_text(&hash, row->labels[label]);
 		digest(&hash, row->id);
 		digest(&hash, row->serial * 2 + row->gone);
 		for (size_t i = 0; i < layout->n_metrics; i++)
@@ -220,6 +232,7 @@ uint64_t test_sample_digest(const struct sample *sample)
 
 			digest(&hash,
 			       value->reason * 4U + value->has_total * 2U + value->estimated);
+			digest(&hash, value->incomplete);
 			digest(&hash, value->reason ? 0 : value->delta);
 			digest_real(&hash, value->reason ? 0 : value->coverage);
 			digest(&hash, value->has_total ? value->total : 0);
