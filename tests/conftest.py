@@ -1,4 +1,4 @@
-"""The fixtures, and the skips behind the markers of pytest.ini."""
+"""The fixtures, and the skips and time limits behind the markers of pytest.ini."""
 
 import contextlib
 import os
@@ -8,6 +8,7 @@ import pytest
 
 from harness import SOURCE, Cgroup, Daemon, Workload, machine
 from harness.fdstore import Service
+from harness.wait import TEST_TIME_LIMIT, time_limit
 
 REQUIREMENTS = {
     "root": machine.lacks_root,
@@ -23,6 +24,7 @@ def pytest_configure(config):
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+    config.pluginmanager.register(TimeLimits())
     machine.enter_namespace()
     if machine.in_guest():
         config.held_events = machine.hold_static_keys()
@@ -45,6 +47,18 @@ def pytest_collection_modifyitems(items):
         item.add_marker("guest")
     if boot := os.environ.get("COUNTERD_BOOT"):
         items[:] = [item for item in items if boot_of(item) == boot]
+
+
+class TimeLimits:
+    """A plugin that fails a test whose setup, call or teardown takes too long."""
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self, item):
+        marker = item.get_closest_marker("time_limit")
+        with time_limit(marker.args[0] if marker else TEST_TIME_LIMIT, item.name):
+            yield
+
+    pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
 
 
 def pytest_runtest_setup(item):

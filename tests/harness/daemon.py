@@ -146,7 +146,7 @@ class Daemon(Queries):
     def kill(self):
         if self.process:
             self.process.kill()
-            self.process.wait()
+            self.process.wait(TIMEOUT)
             self.process = None
 
     def close(self):
@@ -164,8 +164,8 @@ class Daemon(Queries):
     def frozen(self):
         """Keeps the process stopped for the length of a block."""
         self.process.send_signal(signal.SIGSTOP)
-        os.waitpid(self.pid, os.WUNTRACED)
         try:
+            wait_for(lambda: os.waitpid(self.pid, os.WUNTRACED | os.WNOHANG)[0], "counterd to stop")
             yield
         finally:
             self.process.send_signal(signal.SIGCONT)

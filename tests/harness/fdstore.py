@@ -91,7 +91,7 @@ class FdStore:
     def close(self):
         self.empty()
         self._socket.shutdown(socket.SHUT_RD)
-        self._thread.join()
+        self._thread.join(TIMEOUT)
         self._socket.close()
 
 

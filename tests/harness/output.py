@@ -8,7 +8,7 @@ import queue
 import threading
 
 from .daemon import assert_no_sanitizer_report
-from .wait import TIMEOUT
+from .wait import TIMEOUT, WaitBudget
 
 # Names that a process may give itself, and how a terminal, a CSV file and JSON must each show them.
 HOSTILE_NAMES = [
@@ -34,10 +34,11 @@ def csv_records(text):
 
 
 class Lines:
-    """The lines of a pipe, each awaited for a limited time."""
+    """The lines of a pipe, which are awaited for TIMEOUT in all."""
 
     def __init__(self, pipe):
         self.seen = []
+        self.budget = WaitBudget()
         self.queue = queue.SimpleQueue()
         self.thread = threading.Thread(target=self._read, args=(pipe,), daemon=True)
         self.thread.start()
@@ -49,7 +50,8 @@ class Lines:
         self.queue.put(None)
 
     def next(self):
-        line = self.queue.get(timeout=TIMEOUT)
+        with self.budget.waiting(lambda: "output that ends:\n" + "".join(self.seen[-10:])):
+            line = self.queue.get(timeout=TIMEOUT)
         assert line is not None, "the output ended:\n" + "".join(self.seen)
         return line
 

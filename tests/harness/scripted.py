@@ -7,6 +7,8 @@ import tempfile
 import threading
 from pathlib import Path
 
+from .wait import TIMEOUT
+
 START_USEC = 1_800_000_000_000_000
 
 
@@ -33,17 +35,19 @@ def scripted(description, **methods):
     methods["List"] = [{"parameters": {"sets": [description]}}]
 
     class Handler(socketserver.StreamRequestHandler):
+        timeout = TIMEOUT
+
         def handle(self):
             call = json.loads(b"".join(iter(lambda: self.rfile.read(1) or b"\0", b"\0")))
             replies = methods[call["method"].rpartition(".")[2]]
-            with contextlib.suppress(ConnectionError):
+            with contextlib.suppress(ConnectionError, TimeoutError):
                 for reply in replies(call["parameters"]) if callable(replies) else replies:
                     self.wfile.write(json.dumps(reply).encode() + b"\0")
 
     with tempfile.TemporaryDirectory(prefix="counterd-", dir="/tmp") as directory:
         path = Path(directory) / "socket"
         with socketserver.ThreadingUnixStreamServer(str(path), Handler) as server:
-            threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
             try:
                 yield path
             finally:

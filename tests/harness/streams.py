@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from .varlink import VarlinkError, row_of
-from .wait import wait_for
+from .wait import TIMEOUT, wait_for
 from .workload import GETPPID
 
 
@@ -96,5 +96,5 @@ def system_calls(daemon):
             yield lines
         finally:
             tracer.send_signal(signal.SIGINT)
-            tracer.wait()
+            tracer.wait(TIMEOUT)
         lines += [line for line in log if " = " in line]

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from .daemon import assert_no_sanitizer_report, counterctl_argv, environment
-from .wait import wait_for
+from .wait import TIMEOUT, wait_for
 
 
 class Terminal:
@@ -33,7 +33,7 @@ class Terminal:
         argv = ["tmux", "-u", "-f", "/dev/null", "-S", self.directory / "tmux", *words]
         env = environment({"LC_ALL": "C.UTF-8", "TMUX": None, "NO_COLOR": None})
         return subprocess.run(list(map(str, argv)), env=env, check=True, stdout=subprocess.PIPE,
-                              encoding="utf-8").stdout
+                              encoding="utf-8", timeout=TIMEOUT).stdout
 
     def stderr(self):
         return self.stderr_path.read_text() if self.stderr_path.exists() else ""

@@ -1,9 +1,14 @@
 """A Varlink client that shares no code with the product."""
 
+import contextlib
+import fcntl
 import json
+import queue
 import socket
+import termios
+import threading
 
-from .wait import TIMEOUT, wait_for
+from .wait import TIMEOUT, WaitBudget, wait_for
 
 
 class VarlinkError(Exception):
@@ -47,12 +52,19 @@ class Client:
         message = {"method": method, "parameters": parameters or {}, **flags}
         self.socket.sendall(json.dumps(message).encode() + b"\0")
 
+    def all_sent_is_read(self):
+        """Whether the daemon has taken from the socket all that was sent to it."""
+        return fcntl.ioctl(self.socket, termios.TIOCOUTQ, bytes(4)) == bytes(4)
+
+    def _recv(self):
+        return self.socket.recv(1 << 16)
+
     def receive(self):
         """The next message as it came, or None once the daemon has closed the connection."""
         searched = 0
         while (end := self.pending.find(0, searched)) < 0:
             searched = len(self.pending)
-            data = self.socket.recv(1 << 16)
+            data = self._recv()
             if not data:
                 assert not self.pending, f"the connection ended in a message: {self.pending[:200]}"
                 return None
@@ -62,13 +74,19 @@ class Client:
         return json.loads(text)
 
     def _replies(self):
+        def what():
+            return f"a stream that skipped {skipped} ticks, and last said {str(reply)[:2000]}"
+
+        budget, reply, skipped = WaitBudget(), None, 0
         while True:
-            reply = self.receive()
+            with budget.waiting(what):
+                reply = self.receive()
             if reply is None:
                 raise ConnectionResetError("the daemon closed the connection")
             assert set(reply) <= {"parameters", "continues", "error"}, reply
             if "error" in reply:
                 raise VarlinkError(reply["error"], reply.get("parameters", {}))
+            skipped += reply.get("parameters", {}).get("skipped", 0)
             yield reply.get("parameters", {})
             if not reply.get("continues"):
                 return
@@ -79,9 +97,42 @@ class Client:
         return next(self._replies())
 
     def stream(self, method, **parameters):
-        """Sends the call at once, and returns an iterator over the replies' parameters."""
+        """Sends the call at once, and returns an iterator over the replies' parameters.
+
+        The iterator fails once its waits add up to TIMEOUT.
+        """
         self.send(method, parameters, more=True)
         return self._replies()
+
+
+class EagerClient(Client):
+    """Reads on a thread, since the daemon skips samples for a subscriber whose socket is full."""
+
+    def __init__(self, path):
+        super().__init__(path)
+        self._received = queue.SimpleQueue()
+        threading.Thread(target=self._read, args=(self.socket.dup(),), daemon=True).start()
+
+    def _read(self, connection):
+        with connection, contextlib.suppress(ConnectionError):
+            while True:
+                with contextlib.suppress(TimeoutError):
+                    if not (data := connection.recv(1 << 16)):
+                        break
+                    self._received.put(data)
+        self._received.put(b"")
+
+    def _recv(self):
+        try:
+            return self._received.get(timeout=TIMEOUT)
+        except queue.Empty:
+            raise TimeoutError(f"the daemon sent nothing for {TIMEOUT:g} s") from None
+
+    def close(self):
+        # The garbage collector may have closed the socket first.
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+        super().close()
 
 
 class Queries:
@@ -94,11 +145,12 @@ class Queries:
         with self.connect() as client:
             return client.call(method, **parameters)
 
-    def stream(self, method, **parameters):
-        """Like Client.stream(). Dropping or closing the iterator closes the connection."""
+    def _stream(self, client, method, parameters):
         def replies():
-            with self.connect() as client:
+            with client:
                 started = client.stream(method, **parameters)
+                if method == "Subscribe":
+                    self._wait_handled(client)
                 yield
                 yield from started
 
@@ -106,14 +158,36 @@ class Queries:
         next(iterator)
         return iterator
 
+    def _wait_handled(self, client):
+        """Subscribe has no reply until the next tick, so this asks the socket and the loop."""
+        def handled():
+            was_read = client.all_sent_is_read()
+            self.call("org.varlink.service.GetInfo")
+            return was_read
+
+        if not handled():
+            wait_for(handled, "the daemon to read a request")
+
+    def stream(self, method, **parameters):
+        """Like Client.stream(). Dropping or closing the iterator closes the connection.
+
+        A subscription is in place when this returns.
+        """
+        return self._stream(self.connect(), method, parameters)
+
     def samples(self, name, **parameters):
-        """Subscribes now, and returns an iterator over the samples."""
-        replies = self.stream("Subscribe", set=name, **parameters)
+        """An iterator over the samples of the ticks after this call.
+
+        Without `count`, they are kept for the test however late it comes to read them.
+        """
+        client = self.connect() if "count" in parameters else EagerClient(self.socket)
+        replies = self._stream(client, "Subscribe", {"set": name, **parameters})
         return (reply["sample"] for reply in replies)
 
     def tick(self, name):
         """The sample of a tick that comes after this call."""
-        return list(self.samples(name, count=1))[0]
+        with self.connect() as client:
+            return next(client.stream("Subscribe", set=name, count=1))["sample"]
 
     def sets(self):
         """List, by name."""

@@ -1,10 +1,14 @@
-"""Tests wait for conditions, never for a length of time."""
+"""Tests wait for conditions, never for a length of time, and never for ever."""
 
+import contextlib
 import os
+import signal
 import time
 
 # Only a failing test waits this long.
 TIMEOUT = float(os.environ.get("COUNTERD_TEST_TIMEOUT", 30))
+# For the whole of a test's setup, call or teardown, unless it has the marker time_limit.
+TEST_TIME_LIMIT = 10 * TIMEOUT
 
 
 def wait_for(condition, what=None, timeout=TIMEOUT):
@@ -18,3 +22,60 @@ def wait_for(condition, what=None, timeout=TIMEOUT):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.1)
     return value
+
+
+class WaitBudget:
+    """Bounds the sum of the waits on one stream.
+
+    A timeout for each read is not enough: a set ticks for ever, also when the row that a test is
+    looking for never comes.
+    """
+
+    def __init__(self, seconds=TIMEOUT):
+        self.seconds = seconds
+        self.spent = 0
+
+    @contextlib.contextmanager
+    def waiting(self, what):
+        """Wraps one read. what() is called for the message, once the budget is spent."""
+        assert self.spent < self.seconds, f"waited {self.seconds:g} s in all for {what()}"
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self.spent += time.monotonic() - began
+
+
+class TimeLimitExceeded(BaseException):
+    """Not an Exception, so that a loop that catches errors and tries again ends too."""
+
+
+@contextlib.contextmanager
+def time_limit(seconds, what):
+    """Interrupts a block that takes too long. Only for the main thread. Limits may nest.
+
+    The interruption repeats, since the clean-up on the way out of the block may hang as well.
+    """
+    def expire(*_):
+        raise TimeLimitExceeded(f"{what} took more than {seconds:g} s")
+
+    outer_left, outer_repeat = signal.getitimer(signal.ITIMER_REAL)
+    if 0 < outer_left <= seconds:
+        yield
+        return
+    began = time.monotonic()
+    outer_handler = signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, seconds, min(seconds, TIMEOUT))
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, outer_handler)
+        if outer_left:
+            left = max(outer_left - (time.monotonic() - began), 0.001)
+            signal.setitimer(signal.ITIMER_REAL, left, outer_repeat)
+
+
+def read_line(pipe):
+    with time_limit(TIMEOUT, "reading a line"):
+        return pipe.readline()

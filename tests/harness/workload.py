@@ -6,6 +6,7 @@ import select
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from .machine import as_user, public_path
@@ -33,13 +34,19 @@ class Task:
         self.tid = self.wait()
         self.pid = pid or self.tid
         self.tasks = []
+        self.sent_at = time.monotonic()
 
     def send(self, *words):
         """Starts a command. Call wait() before the next."""
         self.connection.sendall(" ".join(map(str, words)).encode() + b"\n")
+        self.sent_at = time.monotonic()
 
     def busy(self):
-        return not select.select([self.connection], [], [], 0)[0]
+        """Whether the answer has yet to come. Fails after a time, which ends a loop on it."""
+        if select.select([self.connection], [], [], 0)[0]:
+            return False
+        assert time.monotonic() - self.sent_at < 2 * TIMEOUT, f"task {self.tid} does not finish"
+        return True
 
     def wait(self):
         reply = self.connection.recv(64)
@@ -187,7 +194,7 @@ class Workload(Task):
     def close(self):
         super().close()
         self.process.kill()
-        self.process.wait()
+        self.process.wait(TIMEOUT)
 
 
 def _state(tid):

@@ -14,6 +14,8 @@ from harness.streams import exact_set, getppids, own_set, refused, wait_clients
 
 SERVICE = "org.varlink.service"
 STREAMING = ("Subscribe", "History", "Alerts", "Pause")
+# The first run downloads Debian 13's systemd.
+FETCH_SECONDS = 1800
 PRIVILEGED = ("Enable", "Disable", "Pause", "Reload")
 TAKE_A_SET = [method for method, fields in INTERFACE.inputs.items() if "set" in fields]
 
@@ -219,7 +221,8 @@ def test_varlink_go_parses_both_interfaces(daemon, tmp_path):
     d = daemon(own_set())
     for interface in ("io.counterd", SERVICE):
         (tmp_path / f"{interface}.varlink").write_text(describe(d, interface))
-        subprocess.run([generator, f"{interface}.varlink"], cwd=tmp_path, check=True)
+        subprocess.run([generator, f"{interface}.varlink"], cwd=tmp_path, check=True,
+                       timeout=TIMEOUT)
     code = (tmp_path / "iocounterd.go").read_text()
     for name in [*INTERFACE.inputs, *INTERFACE.types, *INTERFACE.errors]:
         assert f"func {name}(" in code or f"type {name} struct" in code
@@ -228,7 +231,7 @@ def test_varlink_go_parses_both_interfaces(daemon, tmp_path):
 @pytest.fixture(scope="module")
 def varlinkctl():
     fetch = subprocess.run([SOURCE / "tools/trixie.sh"], stdout=subprocess.PIPE, text=True,
-                           stdin=subprocess.DEVNULL)
+                           stdin=subprocess.DEVNULL, timeout=FETCH_SECONDS)
     if fetch.returncode != 0 and os.geteuid() != 0:
         pytest.skip("cannot fetch varlinkctl; run tools/trixie.sh")
     fetch.check_returncode()
@@ -242,6 +245,7 @@ def varlinkctl():
     return run
 
 
+@pytest.mark.time_limit(FETCH_SECONDS)
 def test_varlinkctl(daemon, varlinkctl):
     d = daemon(own_set(extra="history = 1h"))
 

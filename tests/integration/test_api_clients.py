@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from harness import NOBODY, Client, wait_for
+from harness import NOBODY, TIMEOUT, Client, wait_for
 from harness.interface import checked, connect_as
 from harness.streams import (assert_contiguous, assert_log_is_limited, own_set, system_calls,
                              wait_clients, wait_ticks)
@@ -131,12 +131,12 @@ def test_a_flood_is_slowed_answered_in_full_and_leaves_others_served(daemon):
                 flooder.socket.sendall(GET_INFO * 100)
 
         started = time.monotonic()
-        writer = threading.Thread(target=flood)
+        writer = threading.Thread(target=flood, daemon=True)
         writer.start()
         assert_contiguous(d.stream("Subscribe", set="own", count=10))
         for _ in range(count):
             assert flooder.receive()["parameters"]["product"] == "counterd"
-        writer.join()
+        writer.join(TIMEOUT)
     assert time.monotonic() - started > 0.49
 
 
@@ -251,7 +251,8 @@ def test_huge_samples_are_cut_to_16_mib_and_one_users_queues_are_bounded(daemon,
 
         other_user, _ = start_reading(0)
         while not other_user.pending.endswith(b"\0"):
-            other_user.pending += other_user.socket.recv(1 << 20)
+            assert (data := other_user.socket.recv(1 << 20)), "the reply is cut short"
+            other_user.pending += data
         assert 15 << 20 < len(other_user.pending) <= 16 << 20
         sample = other_user.receive()["parameters"]["sample"]
         assert len(sample["rows"]) + sample["omittedRows"] == 1000

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import GETPPID, binary, online_cpus, row_of, wait_for, workload_argv
+from harness import GETPPID, TIMEOUT, binary, online_cpus, row_of, wait_for, workload_argv
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -241,7 +241,7 @@ def test_a_reused_pid_is_a_new_row(daemon, workload):
     first.getppid(5)
     first.exit()
     subprocess.run([binary("tests/workload/with_pid"), str(first.pid),
-                    *workload_argv("getppid", 60)], check=True)
+                    *workload_argv("getppid", 60)], check=True, timeout=TIMEOUT)
     rows = gone_rows(d, 2, key=str(first.pid))
     assert sorted(row["name"] for row in rows) == ["first", "workload"]
     assert [total(row) for row in rows if row["name"] == "workload"] == [60]

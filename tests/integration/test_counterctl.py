@@ -32,7 +32,8 @@ def complete(*words):
               'printf "%s\\n" "${COMPREPLY[@]}"')
     return subprocess.run(["bash", "-c", script, SOURCE / "cli/counterctl.bash",
                            counterctl("--version").args[0], *map(str, words)],
-                          check=True, capture_output=True, text=True).stdout.split()
+                          check=True, capture_output=True, text=True,
+                          timeout=TIMEOUT).stdout.split()
 
 
 @pytest.mark.parametrize("verb", VERBS)
@@ -236,7 +237,8 @@ def test_pause_passes_on_the_status_and_nothing_else(daemon):
     d.ctl("pause", "--", "/nonexistent", status=127)
     d.ctl("pause", "--", "/dev/null", status=126)
     for probe in (["ls", "/proc/self/fd"], ["grep", "^Sig[BI]", "/proc/self/status"]):
-        assert d.ctl("pause", "--", *probe).stdout == subprocess.check_output(probe, text=True)
+        assert d.ctl("pause", "--", *probe).stdout == subprocess.check_output(probe, text=True,
+                                                                              timeout=TIMEOUT)
 
 
 @pytest.mark.root

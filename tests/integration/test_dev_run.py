@@ -13,6 +13,7 @@ import pytest
 
 from harness import BUILD, NOBODY, SOURCE, TIMEOUT, machine, wait_for
 from harness.daemon import environment
+from harness.wait import WaitBudget
 
 
 class Run:
@@ -31,8 +32,10 @@ class Run:
         os.close(theirs)
 
     def read_until(self, *texts):
+        budget = WaitBudget()
         while not any(text in self.output for text in texts):
-            assert select.select([self.fd], [], [], TIMEOUT)[0], self.output
+            with budget.waiting(lambda: f"{texts} in {self.output}"):
+                assert select.select([self.fd], [], [], TIMEOUT)[0], self.output
             data = os.read(self.fd, 65536)
             assert data, self.output
             self.output += data.decode(errors="replace")
@@ -57,7 +60,7 @@ def run():
     def end(started):
         for pid in started.processes():
             os.kill(pid, signal.SIGKILL)
-        started.process.wait()
+        started.process.wait(TIMEOUT)
         os.close(started.fd)
 
     def start(terminal=False, uid=None):

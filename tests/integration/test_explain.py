@@ -11,7 +11,7 @@ import subprocess
 
 import pytest
 
-from harness import counterctl, machine
+from harness import TIMEOUT, counterctl, machine
 from harness.sysfs import MACHINES, make_sysfs, write_tree
 from harness.workload import workload_path
 
@@ -38,7 +38,8 @@ def perf_encodings(events, tree):
         pytest.skip("needs perf")
     # For a task, so that a made-up type which is a real PMU here counts nothing but `true`.
     text = subprocess.run(["perf", "stat", "-vv", "--no-merge", "-e", events, "true"], text=True,
-                          capture_output=True, env={**os.environ, "SYSFS_PATH": str(tree)}).stderr
+                          capture_output=True, env={**os.environ, "SYSFS_PATH": str(tree)},
+                          timeout=TIMEOUT).stderr
     found = set()
     for block in re.findall(r"^perf_event_attr:\n(.*?)^-----", text, re.M | re.S):
         fields = {name.strip("{ }").split()[-1]: int(value, 0) for name, value in

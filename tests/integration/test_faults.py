@@ -10,11 +10,13 @@ import struct
 import pytest
 
 from harness import GETPPID, VarlinkError, wait_for
-
-pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+from harness.wait import TEST_TIME_LIMIT
 
 # 1 tries every call, which takes minutes. Steps that share no factor try different ones.
 STEP = int(os.environ.get("COUNTERD_FAULT_STEP", 7))
+
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2,
+              pytest.mark.time_limit(TEST_TIME_LIMIT * max(1, 14 / STEP))]
 
 
 class Faults:

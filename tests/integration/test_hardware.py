@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from harness import GETPPID, counterctl, in_guest, row_of, wait_for, workload_argv
+from harness import (GETPPID, TIMEOUT, counterctl, in_guest, read_line, row_of, wait_for,
+                     workload_argv)
 from harness.pmu import n_counters, pmu_taken, share_left
 
 pytestmark = [pytest.mark.pmu, pytest.mark.root, pytest.mark.guest]
@@ -232,7 +233,7 @@ def test_pause_holds_through_reload_and_ends_with_a_killed_client(start, task):
     counterd = start(*separate(1), target="")
     with counterd.ctl_start("pause", "--", "sh", "-c", "echo held; exec cat",
                             stdin=subprocess.PIPE) as client:
-        assert client.stdout.readline() == "held\n"
+        assert read_line(client.stdout) == "held\n"
         counterd.reload("\n".join(["[set s]", *separate(2), "[set new]", *separate(1), ""]))
         assert share_left(task, n_counters()) == 1
         client.kill()
@@ -243,7 +244,8 @@ def test_pause_holds_through_reload_and_ends_with_a_killed_client(start, task):
 def test_stat_agrees_with_perf_stat():
     arguments = ["stat", "-x,", "-e", "instructions:u", "--", *workload_argv("loop", SHORT)]
     ours = counterctl(*arguments)
-    theirs = subprocess.run(["perf", *arguments], capture_output=True, text=True, check=True)
+    theirs = subprocess.run(["perf", *arguments], capture_output=True, text=True, check=True,
+                            timeout=TIMEOUT)
     ours, theirs = (ours.stdout + ours.stderr).split(","), theirs.stderr.split(",")
     assert (ours[1:3], ours[4]) == (theirs[1:3], theirs[4])
     assert int(ours[0]) == instructions(SHORT, 0.01)

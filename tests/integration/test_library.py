@@ -15,7 +15,7 @@ from harness.workload import GETPPID
 
 
 def output(*argv):
-    return subprocess.check_output(argv, text=True)
+    return subprocess.check_output(argv, text=True, timeout=TIMEOUT)
 
 
 def test_exports_are_the_header():

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import SOURCE, Daemon, binary, counterctl, workload_path
+from harness import SOURCE, TIMEOUT, Daemon, binary, counterctl, workload_path
 from harness.terminal import Terminal
 
 PAGES = [*sorted(SOURCE.glob("*.md")), *sorted(SOURCE.glob("docs/*.md"))]
@@ -123,7 +123,8 @@ def test_the_manual_has_every_flag():
             missing[verb] = lacking
     assert missing == {}
 
-    usage = subprocess.check_output([binary("daemon/counterd"), "--help"], text=True)
+    usage = subprocess.check_output([binary("daemon/counterd"), "--help"], text=True,
+                                    timeout=TIMEOUT)
     assert {"--config"} <= flags(usage) <= flags(page("docs/counterd.md"))
 
 

@@ -44,7 +44,7 @@ def cgroups(port, cgroup, *lines):
 
 def promtool(*arguments, text=None):
     result = subprocess.run(["promtool", *arguments], input=text, text=True, cwd=EXAMPLES,
-                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=TIMEOUT)
     assert result.returncode == 0, result.stdout
 
 

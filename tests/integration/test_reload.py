@@ -25,7 +25,7 @@ def calling(task):
             task.getppid(1000)
             made[0] += 1000
 
-    thread = threading.Thread(target=run)
+    thread = threading.Thread(target=run, daemon=True)
     thread.start()
     try:
         yield made

@@ -4,13 +4,13 @@ import json
 import random
 import resource
 import shutil
-import signal
 import threading
 import time
 
 import pytest
 
-from harness import GETPPID, online_cpus, row_of, wait_for, workload_path
+from harness import GETPPID, TIMEOUT, online_cpus, row_of, wait_for, workload_path
+from harness.output import running
 
 pytestmark = pytest.mark.tracepoints
 
@@ -23,7 +23,7 @@ class Witness(threading.Thread):
     """Subscribes again and again, and keeps every sample that any process sent."""
 
     def __init__(self, daemon):
-        super().__init__()
+        super().__init__(daemon=True)
         self.service = daemon
         self.samples = []
         self.done = False
@@ -72,7 +72,7 @@ def test_kills_at_random_instants(service, workload, cgroup, engine):
         wait_for(lambda: total_of(witness.samples[-1]) == expected, "the last counts")
     finally:
         witness.done = True
-        witness.join()
+        witness.join(TIMEOUT)
 
     seen = witness.samples
     assert {sample["epoch"] for sample in seen} == {epoch}
@@ -356,16 +356,13 @@ def test_watch_goes_on(service, workload, activated):
     task = workload()
     d = service(config(f"pid = {task.pid}", "history = 1min"), activated=activated)
     samples = []
-    with d.ctl_start("watch", "s", "--json") as watch:
-        try:
-            for end, total in (d.kill, 6), (d.stop, 12), (d.kill, 18):
-                samples.append(json.loads(watch.stdout.readline()))
-                end()
-                task.getppid(6)
-                d.start()
-                while total_of(samples[-1]) < total:
-                    samples.append(json.loads(watch.stdout.readline()))
-        finally:
-            watch.send_signal(signal.SIGINT)
+    with running(d.ctl_start("watch", "s", "--json")) as (out, _):
+        for end, total in (d.kill, 6), (d.stop, 12), (d.kill, 18):
+            samples.append(json.loads(out.next()))
+            end()
+            task.getppid(6)
+            d.start()
+            while total_of(samples[-1]) < total:
+                samples.append(json.loads(out.next()))
     assert [sample["seq"] - samples[0]["seq"] for sample in samples] == list(range(len(samples)))
     assert sum(row_of(sample)["values"][GETPPID]["delta"] for sample in samples) == 18

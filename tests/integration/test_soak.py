@@ -13,12 +13,14 @@ import time
 
 import pytest
 
-from harness import GETPPID, VarlinkError, Workload, row_of, wait_for, workload_argv
-
-pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+from harness import GETPPID, TIMEOUT, VarlinkError, Workload, row_of, wait_for, workload_argv
+from harness.wait import TEST_TIME_LIMIT
 
 SECONDS = float(os.environ.get("COUNTERD_SOAK_SECONDS", 15))
 SEED = int(os.environ.get("COUNTERD_SOAK_SEED", 1))
+
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2,
+              pytest.mark.time_limit(SECONDS + TEST_TIME_LIMIT)]
 
 EXACT_SETS = {"machine": "all", "pid": "all", "perf": "{steady}", "bpf": "{steady}"}
 OTHER_EVENTS = ["faults", "cs", "task-clock", "minor-faults", "migrations"]
@@ -75,7 +77,8 @@ class Soak:
 
     def processes(self, rng):
         subprocess.run(workload_argv("name", b"soak-\xff".hex(), ",", "brief-children",
-                                     rng.randrange(1, 9), "sleep", 5000), check=True)
+                                     rng.randrange(1, 9), "sleep", 5000), check=True,
+                       timeout=TIMEOUT)
 
     def reload(self, rng):
         time.sleep(rng.random())
@@ -146,8 +149,10 @@ class Soak:
         stop = threading.Event()
         with concurrent.futures.ThreadPoolExecutor(len(activities)) as pool:
             futures = [pool.submit(repeat, activity) for activity in activities]
-            stop.wait(seconds)
-            stop.set()
+            try:
+                stop.wait(seconds)
+            finally:
+                stop.set()
         for future in futures:
             future.result()
 

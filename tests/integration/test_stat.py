@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import counterctl, machine, wait_for
+from harness import counterctl, machine, read_line, wait_for
 from harness.daemon import assert_no_sanitizer_report, counterctl_argv, environment
 from harness.wait import TIMEOUT
 from harness.workload import GETPPID, workload_argv, workload_path
@@ -31,7 +31,8 @@ def perf_stat(*arguments):
     if not shutil.which("perf"):
         pytest.skip("needs perf")
     return columns(subprocess.run(["perf", "stat", "-x;", "--log-fd", "1", *map(str, arguments)],
-                                  text=True, stdout=subprocess.PIPE, check=True).stdout)
+                                  text=True, stdout=subprocess.PIPE, check=True,
+                                  timeout=TIMEOUT).stdout)
 
 
 @contextlib.contextmanager
@@ -41,7 +42,7 @@ def running(*arguments):
                           stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                           env=environment()) as process:
         try:
-            assert process.stdout.readline(), process.stderr.read()
+            assert read_line(process.stdout), process.stderr.read()
             yield process
         finally:
             process.kill()
@@ -144,7 +145,8 @@ def test_exit_status(command, status):
 def test_the_command_inherits_nothing_of_ours():
     script = "ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -n"
     limit = ["prlimit", "--nofile=500:"]
-    alone = subprocess.run([*limit, "sh", "-c", script], capture_output=True, text=True).stdout
+    alone = subprocess.run([*limit, "sh", "-c", script], capture_output=True, text=True,
+                           timeout=TIMEOUT).stdout
     assert counterctl("stat", "-o", "/dev/null", "sh", "-c", script, wrapper=limit).stdout == alone
 
 
@@ -283,7 +285,7 @@ def test_a_process_that_loses_its_counters_says_so(workload, copy_of_workload, t
             counterctl_argv("stat", "-x;", "-I", 100, "-e", "faults", "-p", w.pid),
             env=environment(), stdout=subprocess.PIPE, stderr=file) as process:
         try:
-            assert process.stdout.readline()
+            assert read_line(process.stdout)
             w.run("exec", copy_of_workload)
             wait_for(lambda: "incomplete" in errors.read_text(), "the message")
         finally:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import GETPPID, NOBODY, binary, row_of, wait_for, workload_path
+from harness import GETPPID, NOBODY, binary, read_line, row_of, wait_for, workload_path
 from harness.fdstore import Service
 from harness.machine import MNT_DETACH, libc, mount
 
@@ -357,7 +357,7 @@ def test_a_reused_pid_is_a_new_row(daemon, workload, name, wrapper, tmp_path):
         first.exit()
         second = subprocess.Popen([binary("tests/workload/with_pid"), str(first.pid), program],
                                   stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
-        assert int(second.stdout.readline()) == first.pid
+        assert int(read_line(second.stdout)) == first.pid
     with second:
         assert final_row(samples, first.pid)["values"]["calls"]["total"] == 30
         assert d.wait_counting("s", "calls", first.pid) == 0

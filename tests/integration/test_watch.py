@@ -10,7 +10,7 @@ from harness.fdstore import Service
 from harness.output import csv_records, json_lines, running
 from harness.scripted import describe, sample, scripted, stream
 from harness.terminal import Terminal
-from harness.wait import TIMEOUT, wait_for
+from harness.wait import TIMEOUT, read_line, wait_for
 from harness.workload import GETPPID
 
 SYSTEM = "[set system]\nevents = page-faults, task-clock\ninterval = 10ms\n"
@@ -56,7 +56,7 @@ def test_count_and_csv(daemon):
 def test_ends_when_output_does(daemon):
     d = daemon(SYSTEM)
     with d.ctl_start("watch", "system") as process:
-        assert "page-faults/s" in process.stdout.readline()
+        assert "page-faults/s" in read_line(process.stdout)
         process.stdout.close()
         assert process.wait(TIMEOUT) == 0
         assert process.stderr.read() == ""

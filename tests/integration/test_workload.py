@@ -69,7 +69,7 @@ def test_one_shot_form_is_exact():
     result = subprocess.run(
         ["perf", "stat", "-x;", "-e", GETPPID, "--",
          *workload_argv("getppid", 5, ",", "brief-threads", 2, "getppid", 10, ",", "exit", 3)],
-        stderr=subprocess.PIPE, text=True)
+        stderr=subprocess.PIPE, text=True, timeout=TIMEOUT)
     assert (result.returncode, result.stderr.split(";")[0]) == (3, "25")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import machine, online_cpus
+from harness import TIMEOUT, machine, online_cpus
 from harness.pmu import n_counters, pmu_taken, read_counter, share_left
 
 
@@ -14,7 +14,8 @@ def test_is_stock_debian_under_systemd():
     assert machine.paranoid() == 3
     assert online_cpus() == [0, 1]
     assert Path("/sys/kernel/btf/vmlinux").exists()
-    units = subprocess.run(["systemctl", "--failed", "--no-legend"], capture_output=True, text=True)
+    units = subprocess.run(["systemctl", "--failed", "--no-legend"], capture_output=True, text=True,
+                           timeout=TIMEOUT)
     assert (units.returncode, "systemd-" in units.stdout) == (0, False), units
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import GETPPID, NOBODY, SOURCE, counterctl, wait_for, workload_path
+from harness import GETPPID, NOBODY, SOURCE, TIMEOUT, counterctl, wait_for, workload_path
 from harness.capabilities import capabilities
 from harness.systemd import Unit, run
 
@@ -98,7 +98,7 @@ def test_everything_works_in_the_sandbox(unit, workload, cgroup):
     assert unit.events("cpus")["cycles"]["state"] == "counting"
 
     unit.tick("uprobe")
-    with urllib.request.urlopen("http://127.0.0.1:9464/metrics") as reply:
+    with urllib.request.urlopen("http://127.0.0.1:9464/metrics", timeout=TIMEOUT) as reply:
         assert re.search(r'^counterd_events_total\{set="uprobe",event="n".*\} 12$',
                          reply.read().decode(), re.M)
 
