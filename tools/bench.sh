@@ -2,7 +2,8 @@
 set -euo pipefail
 source tools/common.sh
 
-need_packages linux-perf prometheus-node-exporter
+need_packages linux-perf
+need_unpacked prometheus-node-exporter
 build_release
 COUNTERD_TRIXIE=$(tools/trixie.sh) || say "going on without Debian 13's perf"
 export COUNTERD_TRIXIE

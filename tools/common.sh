@@ -5,6 +5,8 @@
 PYTHON=/usr/bin/python3
 export PYTHON
 
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/counterd
+
 BUILD_PACKAGES=(
 	gcc libc6-dev meson ninja-build pkg-config clang lowdown python3
 	libevent-dev libsystemd-dev libjansson-dev uthash-dev libcmocka-dev
@@ -28,7 +30,7 @@ as_root() {
 	fi
 }
 
-# Installs those of the given Debian packages that are missing.
+# Installs those of the given Debian packages that are missing. For a server, use need_unpacked.
 need_packages() {
 	local package missing=()
 
@@ -47,6 +49,43 @@ need_packages() {
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
 		"${missing[@]}" >&2 ||
 		die "as root, run: apt-get install --no-install-recommends ${missing[*]}"
+}
+
+# cached NAME FUNCTION [ARGUMENT...] has FUNCTION make $CACHE/NAME, once for all checkouts.
+cached() {
+	local path=$CACHE/$1
+
+	mkdir -p "$CACHE"
+	(
+		flock 9
+		[ ! -e "$path" ] || exit 0
+		say "making $path"
+		rm -rf "$path".new*
+		"$2" "$path.new" "${@:3}"
+		mv "$path.new" "$path"
+	) 9>"$path.lock"
+}
+
+# unpack_package DIR PACKAGE
+unpack_package() {
+	mkdir "$1"
+	env -C "$1" apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$2" >&2 || {
+		as_root apt-get update -qq >&2
+		env -C "$1" apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$2" >&2
+	}
+	dpkg-deb --extract "$1"/*.deb "$1"
+	rm "$1"/*.deb
+}
+
+# Puts the programs of a Debian package on PATH without installing it, which would enable and start
+# its service. They must need no library but libc.
+need_unpacked() {
+	if ! command -v dpkg-deb >/dev/null; then
+		say "this is not Debian; assuming that it has the equivalent of: $1"
+		return
+	fi
+	cached "unpacked-$1" unpack_package "$1"
+	export PATH=$CACHE/unpacked-$1/usr/bin:$PATH
 }
 
 # After `sudo ./dev run`, the checkout's owner must still be able to build.

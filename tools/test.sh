@@ -2,7 +2,8 @@
 set -euo pipefail
 source tools/common.sh
 
-need_packages python3-pytest linux-perf tmux varlink-go prometheus strace mmdebstrap binutils
+need_packages python3-pytest linux-perf tmux varlink-go strace mmdebstrap binutils
+need_unpacked prometheus
 build_sanitized
 
 if [ $# = 0 ]; then

@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/common.sh
 
-tree=${XDG_CACHE_HOME:-$HOME/.cache}/counterd/trixie
+tree=$CACHE/trixie
 
 # This machine's own Debian mirror, if it has one.
 mirror() {

@@ -2,7 +2,6 @@
 # The root is also the sysroot of the cross build. Sourced by vm.sh.
 # shellcheck shell=bash
 
-CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/counterd
 # The guest runs the host's release, so that the cross compiler and Python's bytecode fit it.
 SUITE=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
 
@@ -60,21 +59,6 @@ make_kernel() {
 	unpack "$1.tree" "$2"
 	mv "$1.tree"/boot/vmlinuz-* "$1"
 	rm -rf "$1.tree"
-}
-
-# cached NAME FUNCTION [ARGUMENT...] has FUNCTION make $CACHE/NAME, once for all checkouts.
-cached() {
-	local path=$CACHE/$1
-
-	mkdir -p "$CACHE"
-	(
-		flock 9
-		[ ! -e "$path" ] || exit 0
-		say "making $path"
-		rm -rf "$path".new*
-		"$2" "$path.new" "${@:3}"
-		mv "$path.new" "$path"
-	) 9>"$path.lock"
 }
 
 # Sets ROOT. Its name follows its recipe, so a changed recipe makes a new one.
