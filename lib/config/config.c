@@ -5,7 +5,7 @@
 
 #include "base/array.h"
 #include "base/suggest.h"
-#include "build-config.h"
+#include "config/directory.h"
 #include "config/scalar.h"
 #include "config/set_reader.h"
 
@@ -276,11 +276,4 @@ void config_free(struct config *config)
 	free(config->prometheus);
 	free((char *)config->prometheus_origin.file);
 	free(config);
-}
-
-const char *config_directory(void)
-{
-	const char *chosen = secure_getenv("COUNTERD_CONFIG_DIR");
-
-	return chosen && *chosen ? chosen : CONFIG_DIR;
 }

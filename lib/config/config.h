@@ -30,6 +30,3 @@ int config_parse(const char *name, const char *data, size_t size, struct event_c
 
 void config_free(struct config *config);
 DEFINE_AUTO(config, config_free)
-
-/* The folder of the system's config: $COUNTERD_CONFIG_DIR, or the one chosen at build time. */
-const char *config_directory(void);

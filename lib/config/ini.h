@@ -60,3 +60,9 @@ bool ini_unquote(const char **text, size_t *length);
 
 /* The offset of a fixed word that stands alone, outside quotes and in any case; or of the end. */
 size_t ini_find_word(const char *text, const char *word);
+
+/* What follows the first dot of a key that has one: the NAME of event.NAME. */
+static inline const char *ini_entry_name(const struct ini_entry *entry)
+{
+	return strchr(entry->key, '.') + 1;
+}

@@ -5,7 +5,7 @@
 #include "base/suggest.h"
 #include "build-config.h"
 #include "conf/shipped-presets.h"
-#include "config/config.h"
+#include "config/directory.h"
 
 #define SUFFIX ".conf"
 

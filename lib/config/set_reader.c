@@ -2,6 +2,8 @@
 
 #include "base/hash.h"
 #include "base/suggest.h"
+#include "config/event_reader.h"
+#include "config/formula_reader.h"
 #include "config/ini_list.h"
 #include "config/scalar.h"
 
@@ -10,6 +12,24 @@
 #define HISTORY_MAX_USEC (366 * USEC_PER_DAY)
 #define HISTORY_MIN_BYTES (UINT64_C(4) << 10)
 #define HISTORY_MAX_BYTES (UINT64_C(16) << 30)
+
+struct set_reader {
+	struct set_builder builder;
+	struct set_config *config;
+	struct event_catalog *catalog;
+	struct report *report;
+
+	struct preset *presets;
+	/* The one being read, or NULL for the set's own keys. */
+	const struct preset *preset;
+
+	/* The items of every `cpus` line, with commas; empty for "all". */
+	struct buffer cpus;
+	size_t n_cpu_items;
+
+	struct formula_reader formulas;
+	struct lost_names lost;
+};
 
 static struct origin own_origin(const struct set_config *config, const struct ini_entry *entry)
 {
@@ -207,7 +227,42 @@ static void add_presets(struct set_reader *reader, const struct ini_entry *entry
 	while (ini_list_next(&list))
 		if (!report_check(reader->report, list.origin,
 		                  add_preset(reader, list.text, list.origin, &error), &error))
-			reader->lost_anything = true;
+			reader->lost.anything = true;
+}
+
+static struct event_reader event_reader_for(struct set_reader *reader)
+{
+	return (struct event_reader){
+		.catalog = reader->catalog,
+		.preset = reader->preset,
+		.builder = &reader->builder,
+		.report = reader->report,
+		.lost = &reader->lost,
+	};
+}
+
+static void add_events(struct set_reader *reader, const struct ini_entry *entry)
+{
+	const struct event_reader events = event_reader_for(reader);
+
+	event_reader_add_list(&events, entry);
+}
+
+static void add_named_event(struct set_reader *reader, const struct ini_entry *entry)
+{
+	const struct event_reader events = event_reader_for(reader);
+
+	event_reader_add_named(&events, entry);
+}
+
+static void add_metric(struct set_reader *reader, const struct ini_entry *entry)
+{
+	formula_reader_add_metric(&reader->formulas, entry, reader->preset);
+}
+
+static void add_alert(struct set_reader *reader, const struct ini_entry *entry)
+{
+	formula_reader_add_alert(&reader->formulas, entry, reader->preset);
 }
 
 /* A key has `parse` if it may be given once, and `add` if it may repeat. */
@@ -218,10 +273,10 @@ static const struct key {
 	void (*add)(struct set_reader *reader, const struct ini_entry *entry);
 	bool in_presets;
 } keys[] = {
-	{ "events", .add = set_reader_add_events, .in_presets = true },
-	{ "event.", .add = set_reader_add_named_event, .in_presets = true },
-	{ "metric.", .add = set_reader_add_metric, .in_presets = true },
-	{ "alert.", .add = set_reader_add_alert, .in_presets = true },
+	{ "events", .add = add_events, .in_presets = true },
+	{ "event.", .add = add_named_event, .in_presets = true },
+	{ "metric.", .add = add_metric, .in_presets = true },
+	{ "alert.", .add = add_alert, .in_presets = true },
 	{ "use", .add = add_presets, .in_presets = true },
 	{ "cpus", .add = add_cpus },
 	{ "pid", .add = add_targets },
@@ -320,14 +375,14 @@ static bool read_entry(struct set_reader *reader, const struct ini_entry *entry,
 static void read_section(struct set_reader *reader, const struct ini_section *section,
                          unsigned *lines)
 {
-	reader->lost_anything |= section->incomplete;
+	reader->lost.anything |= section->incomplete;
 	for (size_t i = 0; i < section->count && !report_is_full(reader->report); i++) {
 		const struct ini_entry *entry = &section->entries[i];
 
 		if (read_entry(reader, entry, lines))
 			continue;
-		buffer_printf(&reader->lost_names, "%s %s", entry->key, entry->value);
-		buffer_add_char(&reader->lost_names, '\0');
+		buffer_printf(&reader->lost.texts, "%s %s", entry->key, entry->value);
+		buffer_add_char(&reader->lost.texts, '\0');
 	}
 }
 
@@ -357,7 +412,7 @@ static void complete(struct set_reader *reader, const unsigned *lines)
 	struct set_config *config = reader->config;
 	unsigned rotate_line = lines[find_key("rotate") - keys];
 
-	if (config->events.count == 0 && reader->lost_names.size == 0 && !reader->lost_anything)
+	if (config->events.count == 0 && lost_names_are_empty(&reader->lost))
 		report_mistake(reader->report, config->origin,
 		               "the set \"%s\" has no events; add a line like \"events = "
 		               "page-faults\" or \"use = system\"",
@@ -382,10 +437,9 @@ static void set_reader_clear(struct set_reader *reader)
 
 	LL_FOREACH_SAFE (reader->presets, preset, next)
 		preset_free(preset);
-	free(reader->metrics.formulas);
-	free(reader->alerts.formulas);
+	formula_reader_clear(&reader->formulas);
 	buffer_clear(&reader->cpus);
-	buffer_clear(&reader->lost_names);
+	lost_names_clear(&reader->lost);
 	set_builder_clear(&reader->builder);
 }
 
@@ -403,12 +457,13 @@ struct set_config *set_reader_read(const struct ini_section *section, struct eve
 		return NULL;
 	}
 	reader.config = reader.builder.config;
+	reader.formulas = (struct formula_reader){ reader.config, report, &reader.lost };
 	read_section(&reader, section, lines);
 	read_presets(&reader);
-	report->no_memory |= reader.lost_names.failed;
+	report->no_memory |= reader.lost.texts.failed;
 	if (report_is_full(report))
 		return NULL;
-	set_reader_compile_formulas(&reader);
+	formula_reader_compile(&reader.formulas);
 	complete(&reader, lines);
 
 	r = set_builder_finish(&reader.builder, &config, report->problems);

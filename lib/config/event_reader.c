@@ -1,12 +1,7 @@
-/* The keys `events` and `event.NAME`, and how a preset's events join a set's. */
+#include "config/event_reader.h"
+
 #include "config/ini_list.h"
 #include "config/scalar.h"
-#include "config/set_reader.h"
-
-static void lose_name(struct set_reader *reader, const char *text)
-{
-	buffer_add(&reader->lost_names, text, strlen(text) + 1);
-}
 
 /* 1 if they count the same. */
 static int are_alike(const struct event_spec *a, const struct event_spec *b)
@@ -21,10 +16,10 @@ static int are_alike(const struct event_spec *a, const struct event_spec *b)
 	return left.size == right.size && memcmp(left.data, right.data, left.size) == 0;
 }
 
-static int add_event(struct set_reader *reader, struct event_spec *event, struct origin origin,
-                     struct error *error)
+static int add_event(const struct event_reader *reader, struct event_spec *event,
+                     struct origin origin, struct error *error)
 {
-	const struct set_config *config = reader->config;
+	const struct set_config *config = reader->builder->config;
 
 	if (strcasecmp(event->name, "seconds") == 0)
 		return error_set(error, -EINVAL,
@@ -51,11 +46,11 @@ static int add_event(struct set_reader *reader, struct event_spec *event, struct
 		        "name to another; rename one of them",
 		        reader->preset->name, event->name, config->event_origins[i].line);
 	}
-	return set_builder_take_event(&reader->builder, event, origin, error);
+	return set_builder_take_event(reader->builder, event, origin, error);
 }
 
 /* Returns false once the set is full. */
-static bool adopt(struct set_reader *reader, struct event_spec *event, struct origin origin)
+static bool adopt(const struct event_reader *reader, struct event_spec *event, struct origin origin)
 {
 	struct error error;
 	int r;
@@ -64,12 +59,12 @@ static bool adopt(struct set_reader *reader, struct event_spec *event, struct or
 		origin = reader->preset->used_at;
 	r = add_event(reader, event, origin, &error);
 	report_check(reader->report, origin, r, &error);
-	reader->lost_anything |= r == -E2BIG;
+	reader->lost->anything |= r == -E2BIG;
 	return r != -E2BIG;
 }
 
 /* Where the first member of a {group} is written that is wrong by itself, or else the item is. */
-static struct origin locate_mistake(struct set_reader *reader, const struct ini_list *item)
+static struct origin locate_mistake(const struct event_reader *reader, const struct ini_list *item)
 {
 	const char *member = item->text + strspn(item->text, "- \t");
 
@@ -92,7 +87,7 @@ static struct origin locate_mistake(struct set_reader *reader, const struct ini_
 	return item->origin;
 }
 
-static void refuse_item(struct set_reader *reader, const struct ini_list *item, int code,
+static void refuse_item(const struct event_reader *reader, const struct ini_list *item, int code,
                         struct error *error)
 {
 	if (code != -ENOMEM && item->text[ini_find_word(item->text, "if")])
@@ -100,14 +95,14 @@ static void refuse_item(struct set_reader *reader, const struct ini_list *item, 
 		             "an event with a filter needs a key of its own; write event.NAME = %s",
 		             item->text);
 	report_check(reader->report, locate_mistake(reader, item), code, error);
-	lose_name(reader, item->text);
+	lost_names_add(reader->lost, item->text);
 }
 
 /* Returns false once the set is full. */
-static bool add_item(struct set_reader *reader, const struct ini_list *item)
+static bool add_item(const struct event_reader *reader, const struct ini_list *item)
 {
 	AUTO_CLEAR(event_list) events = { 0 };
-	unsigned first_group = reader->config->events.n_groups;
+	unsigned first_group = reader->builder->config->events.n_groups;
 	const char *cursor = item->text;
 	struct error error;
 	int r = event_list_parse(&events, reader->catalog, item->text, &error);
@@ -116,7 +111,7 @@ static bool add_item(struct set_reader *reader, const struct ini_list *item)
 		refuse_item(reader, item, r, &error);
 		return true;
 	}
-	reader->config->events.n_groups += events.n_groups;
+	reader->builder->config->events.n_groups += events.n_groups;
 	for (size_t i = 0; i < events.count; i++) {
 		struct event_spec *event = &events.events[i];
 
@@ -132,16 +127,16 @@ static bool add_item(struct set_reader *reader, const struct ini_list *item)
 	return true;
 }
 
-void set_reader_add_events(struct set_reader *reader, const struct ini_entry *entry)
+void event_reader_add_list(const struct event_reader *reader, const struct ini_entry *entry)
 {
 	AUTO_CLEAR(ini_list) list = { entry, INI_LIST_EVENTS, reader->report };
-	size_t n_mistakes = reader->report->n_mistakes, n_lost = reader->lost_names.size;
+	size_t n_mistakes = reader->report->n_mistakes, n_lost = reader->lost->texts.size;
 
 	while (ini_list_next(&list) && add_item(reader, &list))
 		;
 	/* The list itself was wrong. */
-	if (reader->report->n_mistakes > n_mistakes && reader->lost_names.size == n_lost)
-		lose_name(reader, entry->value);
+	if (reader->report->n_mistakes > n_mistakes && reader->lost->texts.size == n_lost)
+		lost_names_add(reader->lost, entry->value);
 }
 
 static char *copy_unquoted(const char *text, size_t length)
@@ -150,7 +145,7 @@ static char *copy_unquoted(const char *text, size_t length)
 	return strndup(text, length);
 }
 
-static int parse_named_event(struct set_reader *reader, const char *name, const char *text,
+static int parse_named_event(const struct event_reader *reader, const char *name, const char *text,
                              struct event_list *events, struct error *error)
 {
 	int r = scalar_check_name("event", name, error)
@@ -169,7 +164,7 @@ static int parse_named_event(struct set_reader *reader, const char *name, const 
 	return events->events->name ? 0 : -ENOMEM;
 }
 
-static int set_filter(struct set_reader *reader, struct event_spec *event, const char *text,
+static int set_filter(const struct event_reader *reader, struct event_spec *event, const char *text,
                       struct error *error)
 {
 	AUTO_FREE char *filter = copy_unquoted(text, strlen(text));
@@ -182,9 +177,9 @@ static int set_filter(struct set_reader *reader, struct event_spec *event, const
 	return event_spec_set_filter(event, reader->catalog, filter, error);
 }
 
-void set_reader_add_named_event(struct set_reader *reader, const struct ini_entry *entry)
+void event_reader_add_named(const struct event_reader *reader, const struct ini_entry *entry)
 {
-	const char *name = entry_name(entry), *value = entry->value;
+	const char *name = ini_entry_name(entry), *value = entry->value;
 	size_t split = ini_find_word(value, "if");
 	AUTO_FREE char *text = copy_unquoted(value, split);
 	AUTO_CLEAR(event_list) events = { 0 };
@@ -193,7 +188,7 @@ void set_reader_add_named_event(struct set_reader *reader, const struct ini_entr
 	int r = text ? parse_named_event(reader, name, text, &events, &error) : -ENOMEM;
 
 	if (!report_check(reader->report, origin, r, &error) || !events.events) {
-		lose_name(reader, name);
+		lost_names_add(reader->lost, name);
 		return;
 	}
 	if (value[split]) {

@@ -1,11 +1,10 @@
-/* The keys `metric.NAME` and `alert.NAME`. */
+#include "config/formula_reader.h"
+
 #include <ctype.h>
 
 #include "base/array.h"
 #include "base/duration.h"
-#include "base/suggest.h"
 #include "config/scalar.h"
-#include "config/set_reader.h"
 
 /* What expressions may name: the events, then the metrics. */
 struct scope_names {
@@ -58,24 +57,30 @@ static int add_formula(struct formula_list *list, size_t limit, const char *what
 	return 0;
 }
 
-static void note_formula(struct set_reader *reader, struct formula_list *list, size_t limit,
-                         const char *what, const struct ini_entry *entry)
+void formula_reader_add_metric(struct formula_reader *reader, const struct ini_entry *entry,
+                               const struct preset *preset)
 {
-	struct formula formula = { entry_name(entry), entry, reader->preset };
+	struct formula formula = { ini_entry_name(entry), entry, preset };
 	struct error error;
+	int r = add_formula(&reader->metrics, METRIC_LIMIT, "metric", formula, &error);
 
-	report_check(reader->report, entry->origin, add_formula(list, limit, what, formula, &error),
-	             &error);
+	report_check(reader->report, entry->origin, r, &error);
 }
 
-void set_reader_add_metric(struct set_reader *reader, const struct ini_entry *entry)
+void formula_reader_add_alert(struct formula_reader *reader, const struct ini_entry *entry,
+                              const struct preset *preset)
 {
-	note_formula(reader, &reader->metrics, METRIC_LIMIT, "metric", entry);
+	struct formula formula = { ini_entry_name(entry), entry, preset };
+	struct error error;
+	int r = add_formula(&reader->alerts, ALERT_LIMIT, "alert", formula, &error);
+
+	report_check(reader->report, entry->origin, r, &error);
 }
 
-void set_reader_add_alert(struct set_reader *reader, const struct ini_entry *entry)
+void formula_reader_clear(struct formula_reader *reader)
 {
-	note_formula(reader, &reader->alerts, ALERT_LIMIT, "alert", entry);
+	free(reader->metrics.formulas);
+	free(reader->alerts.formulas);
 }
 
 static bool has_name(const struct scope_names *scope, size_t count, const char *name)
@@ -87,24 +92,17 @@ static bool has_name(const struct scope_names *scope, size_t count, const char *
 }
 
 /* Whether the unknown name at the start of text is explained by a mistake already reported. */
-static bool was_lost(const struct set_reader *reader, const char *text)
+static bool was_lost(const struct formula_reader *reader, const char *text)
 {
-	const struct buffer *lost = &reader->lost_names;
 	char name[NAME_LIMIT + 1];
-	struct suggestion near = { .word = name };
 
 	text += *text == '"' || *text == '\'';
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(text, " \t+*/()\"'"), text);
-	for (size_t at = 0; at < lost->size; at += strlen(lost->data + at) + 1) {
-		if (strstr(lost->data + at, name))
-			return true;
-		suggestion_offer(&near, lost->data + at);
-	}
-	return reader->lost_anything || near.hint[0];
+	return lost_names_explain(reader->lost, name);
 }
 
 /* text starts where the entry's value does. NULL after a mistake. */
-static struct expr *compile(struct set_reader *reader, const struct ini_entry *entry,
+static struct expr *compile(struct formula_reader *reader, const struct ini_entry *entry,
                             const char *text, const struct scope_names *scope)
 {
 	struct expr *expr = NULL;
@@ -131,7 +129,7 @@ static char *metric_text(const struct ini_entry *entry, const struct scope_names
 
 /* Metrics may use one another in any order, and are stored so that each follows those it uses. */
 struct ordering {
-	struct set_reader *reader;
+	struct formula_reader *reader;
 	struct metric_config drafts[METRIC_LIMIT];
 	enum {
 		UNSEEN,
@@ -152,7 +150,7 @@ static void ordering_clear(struct ordering *ordering)
 
 static void place_metric(struct ordering *ordering, size_t index)
 {
-	struct set_reader *reader = ordering->reader;
+	struct formula_reader *reader = ordering->reader;
 	const struct formula *metrics = reader->metrics.formulas;
 	const struct expr *expr = ordering->drafts[index].expr;
 
@@ -175,7 +173,7 @@ static void place_metric(struct ordering *ordering, size_t index)
 }
 
 /* Returns whether it could be compiled. */
-static bool draft_metric(struct set_reader *reader, const struct formula *formula,
+static bool draft_metric(struct formula_reader *reader, const struct formula *formula,
                          const struct scope_names *scope, struct metric_config *draft)
 {
 	const char *name = formula->name;
@@ -197,7 +195,7 @@ static bool draft_metric(struct set_reader *reader, const struct formula *formul
 }
 
 /* Leaves every metric's name in the scope, even after a mistake. */
-static void compile_metrics(struct set_reader *reader, struct scope_names *scope)
+static void compile_metrics(struct formula_reader *reader, struct scope_names *scope)
 {
 	AUTO_CLEAR(ordering) ordering = { .reader = reader };
 	const struct formula *formulas = reader->metrics.formulas;
@@ -264,7 +262,7 @@ static int parse_condition(const char **cursor, struct alert_config *alert, stru
 	return duration_parse(p, &alert->for_usec, error);
 }
 
-static void compile_alert(struct set_reader *reader, const struct formula *formula,
+static void compile_alert(struct formula_reader *reader, const struct formula *formula,
                           const struct scope_names *scope)
 {
 	struct alert_config *alert = &reader->config->alerts[reader->config->n_alerts++];
@@ -289,7 +287,7 @@ static void compile_alert(struct set_reader *reader, const struct formula *formu
 	report_check(reader->report, ini_origin_at(entry, (size_t)(cursor - text)), r, &error);
 }
 
-void set_reader_compile_formulas(struct set_reader *reader)
+void formula_reader_compile(struct formula_reader *reader)
 {
 	struct set_config *config = reader->config;
 	struct scope_names scope = { .count = config->events.count };

@@ -1,0 +1,20 @@
+/* The keys `events` and `event.NAME`, and how a preset's events join a set's. */
+#pragma once
+
+#include "config/lost_names.h"
+#include "config/preset.h"
+#include "config/set_builder.h"
+
+/* It owns none of these. */
+struct event_reader {
+	struct event_catalog *catalog;
+	/* The preset that the entry is in, or NULL for the set's own keys. */
+	const struct preset *preset;
+	/* Events go to the builder; mistakes to the report, and their text to `lost`. */
+	struct set_builder *builder;
+	struct report *report;
+	struct lost_names *lost;
+};
+
+void event_reader_add_list(const struct event_reader *reader, const struct ini_entry *entry);
+void event_reader_add_named(const struct event_reader *reader, const struct ini_entry *entry);
