@@ -2,8 +2,10 @@
 #include <signal.h>
 
 #include "api/api.h"
+#include "api/socket.h"
 #include "base/loop.h"
 #include "build-config.h"
+#include "problem_log.h"
 #include "prometheus/prometheus.h"
 #include "service/activation.h"
 #include "service/log.h"
@@ -114,7 +116,7 @@ static int load_config(const char *path, struct config **ret, struct error *erro
 	AUTO_CLEAR(problem_list) problems = { 0 };
 	int r = config_load(path, ret, &problems);
 
-	manager_log_problems(&problems);
+	problem_log(&problems);
 	if (r < 0 && problems.count > 0)
 		error_format(error, "not starting: the config is wrong");
 	return r;

@@ -1,19 +1,49 @@
+#include "manager.h"
+
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/loop.h"
-#include "keeper.h"
-#include "manager_private.h"
+#include "checkpoint.h"
 #include "service/log.h"
 #include "service/message_id.h"
+#include "set_swap.h"
+
+struct manager {
+	struct set_table table;
+	/* NULL without a store. */
+	struct checkpoint *checkpoint;
+	struct reloader *reloader;
+	struct manager_listener *listeners;
+
+	unsigned n_pauses;
+	/* The sets have been ready once. */
+	bool started;
+	/* New sets are running, and listeners have yet to hear that they are ready. */
+	bool settling;
+	struct event *settle_event;
+
+	uint64_t start_usec;
+	/* Of sets that have been removed. */
+	uint64_t past_late_ticks;
+};
+
+/* Calls a member of every listener that has it. */
+#define MANAGER_TELL(manager, member, ...)                                                         \
+	do {                                                                                       \
+		struct manager_listener *each_;                                                    \
+		DL_FOREACH ((manager)->listeners, each_)                                           \
+			if (each_->member)                                                         \
+				each_->member(each_, ##__VA_ARGS__);                               \
+	} while (0)
 
 static HOT void on_tick(void *userdata, struct set *set, const struct sample *sample)
 {
 	struct manager *manager = userdata;
 
-	keeper_save(manager->keeper, set);
+	checkpoint_save(manager->checkpoint, set);
 	MANAGER_TELL(manager, sample, set, sample);
 }
 
@@ -69,10 +99,10 @@ static void on_set_ready(void *userdata, struct set *set)
 
 static void on_changed(void *userdata, UNUSED struct set *set, bool fds_too)
 {
-	keeper_store_soon(((struct manager *)userdata)->keeper, fds_too);
+	checkpoint_store_soon(((struct manager *)userdata)->checkpoint, fds_too);
 }
 
-const struct set_ops manager_set_ops = {
+static const struct set_ops set_ops = {
 	.tick = on_tick,
 	.alert = on_alert,
 	.ready = on_set_ready,
@@ -85,49 +115,98 @@ static void on_settle(UNUSED evutil_socket_t fd, UNUSED short what, void *userda
 	size_t count = manager_n_sets(manager), n_fds = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		if (!set_is_ready(manager->sets[i]))
+		if (!set_is_ready(manager->table.sets[i]))
 			return;
-		n_fds += set_status(manager->sets[i]).fds;
+		n_fds += set_status(manager->table.sets[i]).fds;
 	}
 	if (!TAKE(manager->settling, false))
 		return;
-	keeper_flush(manager->keeper);
+	checkpoint_flush(manager->checkpoint);
 	if (!TAKE(manager->started, true))
 		log_fields(LOG_INFO, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STARTED),
 		           "ready, with %zu set%s on %zu fds", count, count == 1 ? "" : "s", n_fds);
 	MANAGER_TELL(manager, ready);
-	reload_settled(manager);
+	reloader_settled(manager->reloader);
 }
 
-void manager_settle(struct manager *manager)
+/* Waits for the sets to be ready, then stores their state and tells listeners and requesters. */
+static void settle(struct manager *manager)
 {
 	manager->settling = true;
 	event_active(manager->settle_event, 0, 0);
 }
 
-static int manager_init(struct manager *manager, struct store *store)
+static void on_set_removed(void *userdata, struct set *set)
 {
-	const struct config *config = manager->config;
+	struct manager *manager = userdata;
+	const char *name = set_config(set)->name;
+
+	manager->past_late_ticks += set_status(set).late_ticks;
+	alerts_resolve_all(set_alerts(set), on_alert, manager);
+	MANAGER_TELL(manager, set_removed, name);
+	checkpoint_forget(manager->checkpoint, name);
+}
+
+static int on_reload(void *userdata, struct config *config, struct reload_result *result)
+{
+	AUTO_CLEAR(set_swap) swap = { .config = config };
+	struct manager *manager = userdata;
+	struct manager_listener *listener;
+	int r = 0;
+
+	DL_FOREACH (manager->listeners, listener)
+		if (r == 0 && listener->prepare)
+			r = listener->prepare(listener, config, &result->problems);
+	if (r == 0)
+		r = set_diff_compute(&result->diff, manager->table.config, config);
+	if (r == 0)
+		r = set_swap_prepare(&swap, &manager->table, &result->diff, &result->problems);
+	if (r == 0) {
+		set_swap_commit(&swap, &manager->table, manager->n_pauses > 0, on_set_removed);
+		checkpoint_store_soon(manager->checkpoint, true);
+		settle(manager);
+	}
+	MANAGER_TELL(manager, decided, r == 0);
+	return r;
+}
+
+void manager_reload(struct manager *manager, struct reload_request *request)
+{
+	reloader_request(manager->reloader, request);
+}
+
+void manager_reload_forget(struct manager *manager, struct reload_request *request)
+{
+	reloader_forget(manager->reloader, request);
+}
+
+static int manager_init(struct manager *manager, struct poller *poller, const char *config_path,
+                        struct store *store)
+{
+	struct set_table *table = &manager->table;
+	const struct config *config = table->config;
 	int r;
 
-	manager->sets = calloc(config->n_sets + 1, sizeof(*manager->sets));
-	manager->settle_event = event_new(manager->poller->base, -1, 0, on_settle, manager);
-	if (!manager->sets || !manager->settle_event)
+	table->sets = calloc(config->n_sets + 1, sizeof(*table->sets));
+	manager->settle_event = event_new(poller->base, -1, 0, on_settle, manager);
+	if (!table->sets || !manager->settle_event)
 		return -ENOMEM;
-	r = host_new(manager->poller, &manager->host);
+	r = host_new(poller, &table->host);
+	if (r == 0)
+		r = reloader_new(poller->opener, config_path, on_reload, manager,
+		                 &manager->reloader);
 	if (r == 0 && store)
-		r = keeper_new(manager, store, &manager->keeper);
+		r = checkpoint_new(poller->base, store, table, &manager->checkpoint);
 	for (size_t i = 0; r == 0 && i < config->n_sets; i++) {
-		r = keeper_restore(manager->keeper, config->sets[i], &manager->sets[i]);
+		r = checkpoint_restore(manager->checkpoint, config->sets[i], &table->sets[i]);
 		if (r == -ENOENT)
-			r = set_new(manager->host, config->sets[i], &manager_set_ops, manager, NULL,
-			            NULL, &manager->sets[i]);
+			r = set_table_make_set(table, config->sets[i], NULL, NULL, &table->sets[i]);
 	}
 	if (r < 0)
 		return r;
 	for (size_t i = 0; i < config->n_sets; i++)
-		set_start(manager->sets[i], false);
-	manager_settle(manager);
+		set_start(manager->table.sets[i], false);
+	settle(manager);
 	return 0;
 }
 
@@ -141,11 +220,10 @@ int manager_new(struct poller *poller, const char *config_path, struct config *c
 		config_free(config);
 		return -ENOMEM;
 	}
-	manager->poller = poller;
-	manager->config_path = config_path;
-	manager->config = config;
+	manager->table =
+	        (struct set_table){ .ops = &set_ops, .userdata = manager, .config = config };
 	manager->start_usec = clock_usec(CLOCK_MONOTONIC);
-	r = manager_init(manager, store);
+	r = manager_init(manager, poller, config_path, store);
 	if (r < 0)
 		return r;
 	*ret = TAKE_PTR(manager);
@@ -156,13 +234,10 @@ void manager_free(struct manager *manager)
 {
 	if (!manager)
 		return;
-	reload_abandon(manager);
-	keeper_free(TAKE_PTR(manager->keeper), manager->started || manager->settling);
-	for (size_t i = 0; manager->sets && i < manager_n_sets(manager); i++)
-		set_free(manager->sets[i]);
-	free(manager->sets);
-	host_free(manager->host);
-	config_free(manager->config);
+	reloader_free(manager->reloader);
+	checkpoint_free(TAKE_PTR(manager->checkpoint), manager->started || manager->settling);
+	set_table_clear(&manager->table);
+	host_free(manager->table.host);
 	loop_event_free(manager->settle_event);
 	free(manager);
 }
@@ -179,37 +254,34 @@ void manager_unlisten(struct manager *manager, struct manager_listener *listener
 
 const struct host *manager_host(const struct manager *manager)
 {
-	return manager->host;
+	return manager->table.host;
 }
 
 const struct config *manager_config(const struct manager *manager)
 {
-	return manager->config;
+	return manager->table.config;
 }
 
 size_t manager_n_sets(const struct manager *manager)
 {
-	return manager->config->n_sets;
+	return set_table_count(&manager->table);
 }
 
 struct set *manager_set_at(const struct manager *manager, size_t index)
 {
-	return manager->sets[index];
+	return manager->table.sets[index];
 }
 
 struct set *manager_find_set(const struct manager *manager, const char *name)
 {
-	for (size_t i = 0; i < manager_n_sets(manager); i++)
-		if (strcmp(manager->config->sets[i]->name, name) == 0)
-			return manager->sets[i];
-	return NULL;
+	return set_table_find(&manager->table, name);
 }
 
 int manager_enable(struct manager *manager, struct set *set, bool enabled)
 {
 	int r = set_enable(set, enabled);
 
-	keeper_save(manager->keeper, set);
+	checkpoint_save(manager->checkpoint, set);
 	return r;
 }
 
@@ -218,9 +290,9 @@ static int pause_all(struct manager *manager, bool paused)
 	int result = 0;
 
 	for (size_t i = 0; i < manager_n_sets(manager); i++) {
-		int r = set_pause(manager->sets[i], paused);
+		int r = set_pause(manager->table.sets[i], paused);
 
-		keeper_save(manager->keeper, manager->sets[i]);
+		checkpoint_save(manager->checkpoint, manager->table.sets[i]);
 		result = r < 0 ? r : result;
 	}
 	return result;
@@ -275,28 +347,12 @@ struct manager_status manager_status(const struct manager *manager)
 		.cpu_usec = clock_usec(CLOCK_PROCESS_CPUTIME_ID),
 		.memory_bytes = resident_bytes(),
 		.fds = count_fds(),
-		.fd_limit = manager->host->fd_limit,
+		.fd_limit = manager->table.host->fd_limit,
 		.late_ticks = manager->past_late_ticks,
-		.failed_reloads = manager->failed_reloads,
+		.failed_reloads = reloader_n_failed(manager->reloader),
 	};
 
 	for (size_t i = 0; i < manager_n_sets(manager); i++)
-		status.late_ticks += set_status(manager->sets[i]).late_ticks;
+		status.late_ticks += set_status(manager->table.sets[i]).late_ticks;
 	return status;
-}
-
-void manager_log_problems(const struct problem_list *problems)
-{
-	for (size_t i = 0; i < problems->count; i++) {
-		const struct problem *problem = &problems->problems[i];
-		AUTO_CLEAR(buffer) text = { 0 };
-		char line[16];
-
-		snprintf(line, sizeof(line), "%u", problem->line);
-		problem_format(problem, &text);
-		log_fields(LOG_ERR,
-		           LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_CONFIG_PROBLEM, "COUNTERD_FILE",
-		                      problem->file, "COUNTERD_LINE", line),
-		           "%s", buffer_string(&text) ?: problem->message);
-	}
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "reloader.h"
 #include "service/store.h"
 #include "set/set.h"
 
@@ -68,23 +69,6 @@ struct manager_status {
 
 struct manager_status manager_status(const struct manager *manager);
 
-/* Lent for the length of the callback. */
-struct reload_result {
-	/*
-	 * 0, or a negative errno with at least one problem if memory allows; then nothing changed.
-	 */
-	int error;
-	struct problem_list problems;
-	/* Set names; each list ends with NULL. */
-	char **added, **changed, **removed;
-};
-
-/* Embed it in the requester's own data. */
-struct reload_request {
-	void (*done)(struct reload_request *request, const struct reload_result *result);
-	struct reload_request *prev, *next;
-};
-
 /*
  * Reads the config again, off the loop, and calls back when the new sets are ready. Requests made
  * during a reload share the next one. request may be NULL.
@@ -93,5 +77,3 @@ void manager_reload(struct manager *manager, struct reload_request *request);
 
 /* For a requester that goes away first. The reload itself goes on. */
 void manager_reload_forget(struct manager *manager, struct reload_request *request);
-
-void manager_log_problems(const struct problem_list *problems);

@@ -1,4 +1,12 @@
-daemon_sources = files('keeper.c', 'manager.c', 'reload.c')
+daemon_sources = files(
+  'checkpoint.c',
+  'manager.c',
+  'problem_log.c',
+  'reloader.c',
+  'set_diff.c',
+  'set_swap.c',
+  'set_table.c',
+)
 subdir('api')
 subdir('prometheus')
 subdir('service')

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "api/methods.h"
+#include "base/hash.h"
 #include "varlink/outbox.h"
 
 /* Keeps a reply far below the limit on its size. */
@@ -101,10 +101,10 @@ static void release_watcher(void *userdata)
 	free(watcher);
 }
 
-void method_alerts(struct varlink_call *call, void *userdata)
+void alert_feed_watch(struct alert_feed *feed, struct varlink_call *call,
+                      const struct manager *manager)
 {
 	static const struct varlink_call_ops ops = { .release = release_watcher };
-	const struct api *api = userdata;
 	struct watcher *watcher = malloc(sizeof(*watcher));
 	AUTO_CLEAR(buffer) firing = { 0 };
 
@@ -113,14 +113,14 @@ void method_alerts(struct varlink_call *call, void *userdata)
 		return;
 	}
 	/* The first reply already shows the changes in hand. */
-	alert_feed_flush(api->alerts);
-	*watcher = (struct watcher){ .feed = api->alerts, .call = call };
-	DL_APPEND(api->alerts->watchers, watcher);
+	alert_feed_flush(feed);
+	*watcher = (struct watcher){ .feed = feed, .call = call };
+	DL_APPEND(feed->watchers, watcher);
 	varlink_call_hold(call, &ops, watcher);
 
 	begin_reply(&firing);
-	for (size_t i = 0; i < manager_n_sets(api->manager); i++)
-		alerts_for_each_firing(set_alerts(manager_set_at(api->manager, i)), append_alert,
+	for (size_t i = 0; i < manager_n_sets(manager); i++)
+		alerts_for_each_firing(set_alerts(manager_set_at(manager, i)), append_alert,
 		                       &firing);
 	end_reply(&firing);
 	varlink_call_send(call, &firing, true);

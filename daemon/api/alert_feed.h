@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "set/alerts.h"
+#include "api/reply.h"
 
 struct alert_feed;
 
@@ -11,6 +11,10 @@ int alert_feed_new(struct event_base *base, struct alert_feed **ret);
 
 /* Its calls must have been released. */
 void alert_feed_free(struct alert_feed *feed);
+
+/* Answers a call of Alerts with what fires in the manager's sets, and holds it for the changes. */
+void alert_feed_watch(struct alert_feed *feed, struct varlink_call *call,
+                      const struct manager *manager);
 
 void alert_feed_add(struct alert_feed *feed, const struct alert *alert);
 

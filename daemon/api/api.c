@@ -1,10 +1,12 @@
 #include "api/api.h"
 
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "api/alert_feed.h"
-#include "api/channel.h"
-#include "api/methods.h"
+#include "api/control.h"
+#include "api/query.h"
+#include "api/subscribe.h"
 #include "build-config.h"
 #include "service/log.h"
 
@@ -13,6 +15,91 @@
 /* Of the fds that counters may not take: for the loop, the watchers, Prometheus and files. */
 #define OWN_FDS 40
 #define MIN_CONNECTIONS 8
+
+struct api {
+	/* First, so that a listener is its api. */
+	struct manager_listener listener;
+	struct manager *manager;
+	struct varlink_server *server;
+	/* The socket file to remove at the end, if it is still the same file. */
+	char *path;
+	struct stat file;
+
+	struct channel_table channels;
+	struct alert_feed *alerts;
+	struct sample_encoder read_encoder;
+	struct buffer read_reply;
+};
+
+static void method_list(struct varlink_call *call, void *userdata)
+{
+	struct api *api = userdata;
+
+	query_list(call, api->manager);
+}
+
+static void method_read(struct varlink_call *call, void *userdata)
+{
+	struct api *api = userdata;
+
+	query_read(call, api->manager, &api->read_encoder, &api->read_reply);
+}
+
+static void method_subscribe(struct varlink_call *call, void *userdata)
+{
+	struct api *api = userdata;
+
+	subscribe_live(call, api->manager, &api->channels);
+}
+
+static void method_history(struct varlink_call *call, void *userdata)
+{
+	struct api *api = userdata;
+
+	subscribe_history(call, api->manager, &api->channels);
+}
+
+static void method_alerts(struct varlink_call *call, void *userdata)
+{
+	struct api *api = userdata;
+
+	alert_feed_watch(api->alerts, call, api->manager);
+}
+
+static void method_enable(struct varlink_call *call, void *userdata)
+{
+	struct api *api = userdata;
+
+	control_switch(call, api->manager, true);
+}
+
+static void method_disable(struct varlink_call *call, void *userdata)
+{
+	struct api *api = userdata;
+
+	control_switch(call, api->manager, false);
+}
+
+static void method_pause(struct varlink_call *call, void *userdata)
+{
+	struct api *api = userdata;
+
+	control_pause(call, api->manager);
+}
+
+static void method_reload(struct varlink_call *call, void *userdata)
+{
+	struct api *api = userdata;
+
+	control_reload(call, api->manager);
+}
+
+static void method_status(struct varlink_call *call, void *userdata)
+{
+	struct api *api = userdata;
+
+	query_status(call, api->manager, api_n_clients(api));
+}
 
 static const struct varlink_field set_fields[] = {
 	{ "set", JSON_STRING, .required = true },
@@ -86,7 +173,8 @@ static void on_accept_failed(UNUSED void *userdata, int error)
 static HOT void on_sample(struct manager_listener *listener, UNUSED struct set *set,
                           const struct sample *sample)
 {
-	struct channel *channel = channel_find((struct api *)listener, sample->layout->set);
+	const struct api *api = (struct api *)listener;
+	struct channel *channel = channel_find(&api->channels, sample->layout->set);
 
 	if (channel)
 		channel_publish(channel, sample);
@@ -99,7 +187,8 @@ static void on_alert(struct manager_listener *listener, const struct alert *aler
 
 static void on_set_removed(struct manager_listener *listener, const char *name)
 {
-	struct channel *channel = channel_find((struct api *)listener, name);
+	const struct api *api = (struct api *)listener;
+	struct channel *channel = channel_find(&api->channels, name);
 
 	if (channel)
 		channel_end(channel);
@@ -175,14 +264,14 @@ void api_free(struct api *api)
 		return;
 	manager_unlisten(api->manager, &api->listener);
 	remove_socket_file(api);
-	for (struct channel *channel = api->channels; channel; channel = channel->hh.next)
-		channel_flush(channel);
+	channel_table_flush(&api->channels);
 	if (api->alerts)
 		alert_feed_flush(api->alerts);
 	varlink_server_free(api->server);
 	alert_feed_free(api->alerts);
 	sample_encoder_clear(&api->read_encoder);
-	buffer_clear(&api->sample_reply);
+	buffer_clear(&api->read_reply);
+	channel_table_clear(&api->channels);
 	free(api->path);
 	free(api);
 }

@@ -6,12 +6,6 @@
 struct api;
 
 /*
- * Binds the socket, replacing a stale file but never a live daemon's, and returns its fd. Clients
- * wait in its queue until the sets are ready.
- */
-int api_listen(const char *path, struct error *error);
-
-/*
  * Takes the fd, and serves it once the sets are ready. If path is not NULL, it is removed at the
  * end.
  */

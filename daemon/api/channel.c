@@ -10,18 +10,18 @@ struct feed {
 	struct feed *prev, *next;
 };
 
-HOT struct channel *channel_find(const struct api *api, const char *name)
+HOT struct channel *channel_find(const struct channel_table *table, const char *name)
 {
 	struct channel *channel;
 
-	HASH_FIND_STR(api->channels, name, channel);
+	HASH_FIND_STR(table->by_name, name, channel);
 	return channel;
 }
 
 static HOT void feed_send(struct channel *channel, const struct feed *feed,
                           const struct sample *sample)
 {
-	struct buffer *reply = &channel->api->sample_reply;
+	struct buffer *reply = &channel->table->reply;
 	struct stream *stream;
 	bool encoded = false;
 
@@ -138,12 +138,23 @@ static void leave_feed(struct stream *stream)
 	free(feed);
 }
 
-void channel_flush(struct channel *channel)
+static void channel_flush(struct channel *channel)
 {
 	struct feed *feed;
 
 	DL_FOREACH (channel->feeds, feed)
 		feed_flush(channel, feed);
+}
+
+void channel_table_flush(struct channel_table *table)
+{
+	for (struct channel *channel = table->by_name; channel; channel = channel->hh.next)
+		channel_flush(channel);
+}
+
+void channel_table_clear(struct channel_table *table)
+{
+	buffer_clear(&table->reply);
 }
 
 static void dissolve_feeds(struct channel *channel)
@@ -204,25 +215,25 @@ static void channel_free(struct channel *channel)
 }
 DEFINE_AUTO(channel, channel_free)
 
-static struct channel *add_channel(struct api *api, struct layout *layout)
+static struct channel *add_channel(struct channel_table *table, struct layout *layout)
 {
 	AUTO(channel) channel = calloc(1, sizeof(*channel));
 
 	if (!channel)
 		return NULL;
-	channel->api = api;
+	channel->table = table;
 	channel->layout = layout_ref(layout);
 	channel->name = strdup(layout->set);
 	if (!channel->name)
 		return NULL;
-	HASH_ADD_KEYPTR(hh, api->channels, channel->name, strlen(channel->name), channel);
+	HASH_ADD_KEYPTR(hh, table->by_name, channel->name, strlen(channel->name), channel);
 	return HASH_ADDED(channel) ? TAKE_PTR(channel) : NULL;
 }
 
-int channel_add_stream(struct api *api, const struct set *set, struct stream *stream)
+int channel_add_stream(struct channel_table *table, const struct set *set, struct stream *stream)
 {
 	struct layout *layout = set_layout(set);
-	struct channel *channel = channel_find(api, layout->set) ?: add_channel(api, layout);
+	struct channel *channel = channel_find(table, layout->set) ?: add_channel(table, layout);
 
 	if (!channel)
 		return -ENOMEM;
@@ -242,6 +253,6 @@ void channel_remove_stream(struct stream *stream)
 		DL_DELETE(channel->waiting, stream);
 	if (channel->waiting || channel->feeds)
 		return;
-	HASH_DEL(channel->api->channels, channel);
+	HASH_DEL(channel->table->by_name, channel);
 	channel_free(channel);
 }

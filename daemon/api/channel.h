@@ -8,10 +8,18 @@
 #pragma once
 
 #include "api/stream.h"
+#include "base/hash.h"
 #include "set/merge.h"
 
+/* Start from { 0 }. */
+struct channel_table {
+	struct channel *by_name;
+	/* Where the samples of all streams are encoded, one at a time. */
+	struct buffer reply;
+};
+
 struct channel {
-	struct api *api;
+	struct channel_table *table;
 	/* The set's latest. */
 	struct layout *layout;
 	char *name;
@@ -22,10 +30,16 @@ struct channel {
 	UT_hash_handle hh;
 };
 
-struct channel *channel_find(const struct api *api, const char *name);
+/* Its streams must have been removed. */
+void channel_table_clear(struct channel_table *table);
+
+/* Sends the spans that are begun, short as they are. */
+void channel_table_flush(struct channel_table *table);
+
+struct channel *channel_find(const struct channel_table *table, const char *name);
 
 /* A channel is made for its first stream, and freed with its last. */
-int channel_add_stream(struct api *api, const struct set *set, struct stream *stream);
+int channel_add_stream(struct channel_table *table, const struct set *set, struct stream *stream);
 void channel_remove_stream(struct stream *stream);
 
 /*
@@ -37,8 +51,5 @@ void channel_go_live(struct stream *stream, struct merge *begun);
 
 void channel_publish(struct channel *channel, const struct sample *sample);
 
-/* Sends the spans that are begun, short as they are. */
-void channel_flush(struct channel *channel);
-
-/* Likewise, and then ends every stream with SetRemoved. */
+/* Sends the spans that are begun, and then ends every stream with SetRemoved. */
 void channel_end(struct channel *channel);

@@ -1,5 +1,4 @@
-/* The privileged methods. */
-#include "api/methods.h"
+#include "api/control.h"
 
 struct reload_call {
 	/* First, so that a request is its call. */
@@ -18,9 +17,9 @@ static void fail(struct varlink_call *call, const char *action, const char *why)
 	                   json_pack("{s:o}", "message", api_json_text(error.message)));
 }
 
-static void switch_set(struct api *api, struct varlink_call *call, bool enabled)
+void control_switch(struct varlink_call *call, struct manager *manager, bool enabled)
 {
-	struct set *set = api_find_set(api, call);
+	struct set *set = api_find_set(manager, call);
 	struct set_status status;
 	int r;
 
@@ -31,21 +30,11 @@ static void switch_set(struct api *api, struct varlink_call *call, bool enabled)
 		fail(call, "enable a set that has failed", status.reason);
 		return;
 	}
-	r = manager_enable(api->manager, set, enabled);
+	r = manager_enable(manager, set, enabled);
 	if (r < 0)
 		fail(call, enabled ? "enable the set" : "disable the set", strerror(-r));
 	else
 		varlink_call_reply(call, json_object(), false);
-}
-
-void method_enable(struct varlink_call *call, void *userdata)
-{
-	switch_set(userdata, call, true);
-}
-
-void method_disable(struct varlink_call *call, void *userdata)
-{
-	switch_set(userdata, call, false);
 }
 
 static void release_pause(void *manager)
@@ -53,26 +42,25 @@ static void release_pause(void *manager)
 	manager_resume(manager);
 }
 
-void method_pause(struct varlink_call *call, void *userdata)
+void control_pause(struct varlink_call *call, struct manager *manager)
 {
 	static const struct varlink_call_ops ops = { .release = release_pause };
-	struct api *api = userdata;
-	int r = manager_pause(api->manager);
+	int r = manager_pause(manager);
 
 	if (r < 0) {
 		fail(call, "release the hardware counters", strerror(-r));
 		return;
 	}
-	varlink_call_hold(call, &ops, api->manager);
+	varlink_call_hold(call, &ops, manager);
 	varlink_call_reply(call, json_object(), true);
 }
 
-static json_t *describe_names(char **names)
+static json_t *describe_names(const struct set_names *list)
 {
 	json_t *array = json_array();
 
-	for (; names && *names; names++)
-		array = api_json_append(array, api_json_text(*names));
+	for (size_t i = 0; i < list->count; i++)
+		array = api_json_append(array, api_json_text(list->names[i]));
 	return array;
 }
 
@@ -100,9 +88,9 @@ static void on_reloaded(struct reload_request *request, const struct reload_resu
 	if (result->error == 0)
 		varlink_call_reply(reload->call,
 		                   json_pack("{s:o,s:o,s:o}", "added",
-		                             describe_names(result->added), "changed",
-		                             describe_names(result->changed), "removed",
-		                             describe_names(result->removed)),
+		                             describe_names(&result->diff.added), "changed",
+		                             describe_names(&result->diff.changed), "removed",
+		                             describe_names(&result->diff.removed)),
 		                   false);
 	else if (result->problems.count > 0 && result->error != -ENOMEM)
 		varlink_call_error(reload->call, API_ERROR("InvalidConfig"),
@@ -120,10 +108,9 @@ static void release_reload(void *userdata)
 	free(reload);
 }
 
-void method_reload(struct varlink_call *call, void *userdata)
+void control_reload(struct varlink_call *call, struct manager *manager)
 {
 	static const struct varlink_call_ops ops = { .release = release_reload };
-	const struct api *api = userdata;
 	struct reload_call *reload = malloc(sizeof(*reload));
 
 	if (!reload) {
@@ -131,8 +118,8 @@ void method_reload(struct varlink_call *call, void *userdata)
 		return;
 	}
 	*reload = (struct reload_call){ .request = { .done = on_reloaded },
-		                        .manager = api->manager,
+		                        .manager = manager,
 		                        .call = call };
 	varlink_call_hold(call, &ops, reload);
-	manager_reload(api->manager, &reload->request);
+	manager_reload(manager, &reload->request);
 }

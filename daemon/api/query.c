@@ -1,5 +1,4 @@
-/* The methods that answer at once and change nothing. */
-#include "api/methods.h"
+#include "api/query.h"
 
 static json_t *describe_event(const struct set *set, size_t index)
 {
@@ -33,20 +32,19 @@ static json_t *describe_set(struct set *set)
 	                 (json_int_t)status.fds, "events", events, "metrics", metrics);
 }
 
-void method_list(struct varlink_call *call, void *userdata)
+void query_list(struct varlink_call *call, const struct manager *manager)
 {
-	const struct api *api = userdata;
 	json_t *sets = json_array();
 
-	for (size_t i = 0; i < manager_n_sets(api->manager); i++)
-		sets = api_json_append(sets, describe_set(manager_set_at(api->manager, i)));
+	for (size_t i = 0; i < manager_n_sets(manager); i++)
+		sets = api_json_append(sets, describe_set(manager_set_at(manager, i)));
 	varlink_call_reply(call, json_pack("{s:o}", "sets", sets), false);
 }
 
-void method_read(struct varlink_call *call, void *userdata)
+void query_read(struct varlink_call *call, const struct manager *manager,
+                struct sample_encoder *encoder, struct buffer *reply)
 {
-	struct api *api = userdata;
-	struct set *set = api_find_set(api, call);
+	struct set *set = api_find_set(manager, call);
 	const struct sample *sample;
 
 	if (!set)
@@ -56,21 +54,20 @@ void method_read(struct varlink_call *call, void *userdata)
 		varlink_call_abort(call);
 		return;
 	}
-	api_begin_sample_reply(&api->read_encoder, sample, &api->sample_reply);
-	buffer_add_char(&api->sample_reply, '}');
-	varlink_call_send(call, &api->sample_reply, false);
+	api_begin_sample_reply(encoder, sample, reply);
+	buffer_add_char(reply, '}');
+	varlink_call_send(call, reply, false);
 }
 
-void method_status(struct varlink_call *call, void *userdata)
+void query_status(struct varlink_call *call, const struct manager *manager, size_t n_clients)
 {
-	const struct api *api = userdata;
-	struct manager_status status = manager_status(api->manager);
-	json_t *reply = json_pack(
-	        "{s:I,s:I,s:I,s:I,s:I,s:I,s:I}", "uptimeUsec", (json_int_t)status.uptime_usec,
-	        "cpuUsec", (json_int_t)status.cpu_usec, "memoryBytes",
-	        (json_int_t)status.memory_bytes, "fds", (json_int_t)status.fds, "fdLimit",
-	        (json_int_t)status.fd_limit, "clients", (json_int_t)api_n_clients(api), "lateTicks",
-	        (json_int_t)status.late_ticks);
+	struct manager_status status = manager_status(manager);
+	json_t *reply =
+	        json_pack("{s:I,s:I,s:I,s:I,s:I,s:I,s:I}", "uptimeUsec",
+	                  (json_int_t)status.uptime_usec, "cpuUsec", (json_int_t)status.cpu_usec,
+	                  "memoryBytes", (json_int_t)status.memory_bytes, "fds",
+	                  (json_int_t)status.fds, "fdLimit", (json_int_t)status.fd_limit, "clients",
+	                  (json_int_t)n_clients, "lateTicks", (json_int_t)status.late_ticks);
 
 	varlink_call_reply(call, reply, false);
 }

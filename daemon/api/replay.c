@@ -5,6 +5,7 @@
 #include "api/channel.h"
 
 struct replay {
+	const struct manager *manager;
 	char epoch[EPOCH_SIZE];
 	uint64_t next_seq;
 	uint64_t last_seq;
@@ -15,13 +16,15 @@ struct replay {
 	struct sample_encoder encoder;
 };
 
-int replay_new(const struct set *set, uint64_t first_seq, uint64_t last_seq, struct replay **ret)
+int replay_new(const struct manager *manager, const struct set *set, uint64_t first_seq,
+               uint64_t last_seq, struct replay **ret)
 {
 	AUTO(replay) replay = calloc(1, sizeof(*replay));
 
 	if (!replay || history_reader_new(&replay->reader) < 0 || merge_new(&replay->merge) < 0)
 		return -ENOMEM;
 	memcpy(replay->epoch, set_layout(set)->epoch, EPOCH_SIZE);
+	replay->manager = manager;
 	replay->next_seq = first_seq;
 	replay->last_seq = last_seq;
 	replay->placed = last_seq == REPLAY_THEN_LIVE;
@@ -64,7 +67,7 @@ void replay_refuse(struct varlink_call *call, const struct set *set)
 
 static void send_sample(struct stream *stream, const struct sample *sample)
 {
-	struct buffer *reply = &stream->channel->api->sample_reply;
+	struct buffer *reply = &stream->channel->table->reply;
 
 	if (sample->seq == stream->replay->last_seq)
 		stream->remaining = 1;
@@ -117,8 +120,8 @@ static void finish(struct stream *stream)
 void replay_step(struct stream *stream)
 {
 	struct channel *channel = stream->channel;
-	const struct set *set = manager_find_set(channel->api->manager, channel->name);
 	struct replay *replay = stream->replay;
+	const struct set *set = manager_find_set(replay->manager, channel->name);
 	const struct sample *sample = NULL;
 	int r = -ENOENT;
 

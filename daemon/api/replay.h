@@ -11,7 +11,8 @@
 
 struct replay;
 
-int replay_new(const struct set *set, uint64_t first_seq, uint64_t last_seq, struct replay **ret);
+int replay_new(const struct manager *manager, const struct set *set, uint64_t first_seq,
+               uint64_t last_seq, struct replay **ret);
 void replay_free(struct replay *replay);
 DEFINE_AUTO(replay, replay_free)
 

@@ -1,14 +1,16 @@
-/* The daemon's socket file, when systemd does not provide one. */
+#include "api/socket.h"
+
 #include <fcntl.h>
 #include <grp.h>
 #include <libgen.h>
+#include <stdbool.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/xattr.h>
 
-#include "api/api.h"
+#include "base/cleanup.h"
 
 #define SOCKET_GROUP "counterd"
 #define SOCKET_MODE 0660

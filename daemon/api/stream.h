@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "api/methods.h"
+#include "api/reply.h"
 
 struct stream {
 	struct varlink_call *call;

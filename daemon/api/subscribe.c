@@ -1,5 +1,5 @@
-/* The methods that stream samples. */
-#include "api/channel.h"
+#include "api/subscribe.h"
+
 #include "api/replay.h"
 
 static void produce(void *stream)
@@ -17,7 +17,8 @@ static void release(void *userdata)
 }
 
 /* Starts with the ticks from first_seq, or with none of the past if that is 0. */
-static void start_stream(struct api *api, struct varlink_call *call, const struct set *set,
+static void start_stream(struct varlink_call *call, const struct manager *manager,
+                         struct channel_table *channels, const struct set *set,
                          uint64_t interval_usec, uint64_t first_seq, uint64_t last_seq)
 {
 	static const struct varlink_call_ops ops = { produce, release };
@@ -29,7 +30,7 @@ static void start_stream(struct api *api, struct varlink_call *call, const struc
 			.interval_usec = interval_usec,
 			.remaining = varlink_call_uint(call, "count", UINT64_MAX),
 		};
-	if (!stream || channel_add_stream(api, set, stream) < 0) {
+	if (!stream || channel_add_stream(channels, set, stream) < 0) {
 		free(stream);
 		varlink_call_abort(call);
 		return;
@@ -37,7 +38,7 @@ static void start_stream(struct api *api, struct varlink_call *call, const struc
 	varlink_call_hold(call, &ops, stream);
 	if (first_seq == 0) {
 		channel_go_live(stream, NULL);
-	} else if (replay_new(set, first_seq, last_seq, &stream->replay) < 0) {
+	} else if (replay_new(manager, set, first_seq, last_seq, &stream->replay) < 0) {
 		varlink_call_abort(call);
 	} else {
 		varlink_call_pace(call, true);
@@ -46,9 +47,10 @@ static void start_stream(struct api *api, struct varlink_call *call, const struc
 	}
 }
 
-void method_subscribe(struct varlink_call *call, void *userdata)
+void subscribe_live(struct varlink_call *call, const struct manager *manager,
+                    struct channel_table *channels)
 {
-	const struct set *set = api_find_set(userdata, call);
+	const struct set *set = api_find_set(manager, call);
 	const char *epoch = varlink_call_string(call, "epoch");
 	bool resumes = varlink_call_get(call, "afterSeq");
 	uint64_t after_seq = varlink_call_uint(call, "afterSeq", 0);
@@ -60,13 +62,15 @@ void method_subscribe(struct varlink_call *call, void *userdata)
 	else if (resumes && !replay_can_resume(set, epoch, after_seq))
 		replay_refuse(call, set);
 	else
-		start_stream(userdata, call, set, varlink_call_uint(call, "intervalUsec", 0),
+		start_stream(call, manager, channels, set,
+		             varlink_call_uint(call, "intervalUsec", 0),
 		             resumes ? after_seq + 1 : 0, REPLAY_THEN_LIVE);
 }
 
-void method_history(struct varlink_call *call, void *userdata)
+void subscribe_history(struct varlink_call *call, const struct manager *manager,
+                       struct channel_table *channels)
 {
-	const struct set *set = api_find_set(userdata, call);
+	const struct set *set = api_find_set(manager, call);
 	const struct history *history = set ? set_history(set) : NULL;
 	uint64_t first_seq = 1, last_seq = 0;
 
@@ -82,6 +86,6 @@ void method_history(struct varlink_call *call, void *userdata)
 			        history_find(history, varlink_call_uint(call, "untilUsec", 0) + 1) -
 			        1;
 	}
-	start_stream(userdata, call, set, varlink_call_uint(call, "stepUsec", 0), first_seq,
-	             last_seq);
+	start_stream(call, manager, channels, set, varlink_call_uint(call, "stepUsec", 0),
+	             first_seq, last_seq);
 }

@@ -1,7 +1,7 @@
 /* The text of /metrics. A large one is written a slice at a time, with ticks in between. */
 #pragma once
 
-#include "api/api.h"
+#include "manager.h"
 #include "prometheus/series.h"
 
 /* An exported set, in a list. */
@@ -25,4 +25,4 @@ bool page_write_rows(struct page *page, const struct exported *sets);
 
 /* The states of sets, events and alerts, and the daemon's health, as they are now. */
 void page_write_status(struct page *page, const struct exported *sets, struct manager *manager,
-                       const struct api *api);
+                       size_t n_clients);

@@ -196,7 +196,7 @@ static void write_family(struct buffer *out, const struct family *family,
 	}
 }
 
-static void write_health(struct buffer *out, struct manager *manager, const struct api *api)
+static void write_health(struct buffer *out, struct manager *manager, size_t n_clients)
 {
 	const struct manager_status status = manager_status(manager);
 	size_t failed_sets = 0;
@@ -213,8 +213,7 @@ static void write_health(struct buffer *out, struct manager *manager, const stru
 		  (double)failed_sets },
 		{ "counterd_failed_reloads_total", "Reloads that were refused.",
 		  (double)status.failed_reloads },
-		{ "counterd_clients", "Connections to the Varlink socket.",
-		  (double)api_n_clients(api) },
+		{ "counterd_clients", "Connections to the Varlink socket.", (double)n_clients },
 		{ "counterd_uptime_seconds", "The time since this process started.",
 		  (double)status.uptime_usec / USEC_PER_SEC },
 		{ "process_cpu_seconds_total", "CPU time that counterd has used.",
@@ -234,7 +233,7 @@ static void write_health(struct buffer *out, struct manager *manager, const stru
 }
 
 void page_write_status(struct page *page, const struct exported *sets, struct manager *manager,
-                       const struct api *api)
+                       size_t n_clients)
 {
 	size_t count = manager_n_sets(manager);
 	AUTO_FREE struct subject *subjects = calloc(count + 1, sizeof(*subjects));
@@ -251,5 +250,5 @@ void page_write_status(struct page *page, const struct exported *sets, struct ma
 		page->text.failed |= subjects[i].failed;
 		subject_clear(&subjects[i]);
 	}
-	write_health(&page->text, manager, api);
+	write_health(&page->text, manager, n_clients);
 }

@@ -54,7 +54,7 @@ static void on_write(UNUSED evutil_socket_t fd, UNUSED short what, void *userdat
 		return;
 	}
 	page_write_status(&prometheus->page, prometheus->sets, prometheus->manager,
-	                  prometheus->api);
+	                  api_n_clients(prometheus->api));
 	scrape_server_answer(prometheus->endpoint.server, &prometheus->page.text);
 	prometheus->scraped_usec = prometheus->began_usec;
 	restart_page(prometheus);

@@ -1,6 +1,6 @@
 /*
  * Each name has a state file, written in place on every tick. The state files and the counters go
- * to systemd together in one parcel, which is packed again only when the fds change.
+ * to systemd together in one bundle, which is packed again only when the fds change.
  */
 #include "service/store.h"
 
@@ -10,7 +10,7 @@
 #include "base/hash.h"
 #include "service/activation.h"
 #include "service/crash_guard.h"
-#include "service/handover.h"
+#include "service/fdstore.h"
 #include "service/log.h"
 #include "service/state_file.h"
 
@@ -27,7 +27,7 @@ struct state {
 struct store {
 	struct poller *poller;
 	struct crash_guard *guard;
-	struct handover *handover;
+	struct fdstore *fdstore;
 	struct state *states;
 	struct fdbag inherited;
 	int guard_fd;
@@ -95,7 +95,7 @@ static int inherit_fd(void *userdata, const char *name, int fd)
 		store->guard_fd = fd;
 		return 0;
 	}
-	return handover_inherit(store->handover, name, fd);
+	return fdstore_inherit(store->fdstore, name, fd);
 }
 
 static int open_states(struct store *store)
@@ -132,8 +132,8 @@ static int unpack(struct store *store)
 		limit.rlim_cur = limit.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &limit);
 	}
-	r = handover_unpack(store->handover, &store->inherited);
-	/* A shortage may pass, and the parcel will still be there for the next start. */
+	r = fdstore_unpack(store->fdstore, &store->inherited);
+	/* A shortage may pass, and the bundle will still be there for the next start. */
 	if (r == -ENOMEM)
 		return r;
 	if (r < 0 && r != -ENOENT)
@@ -164,7 +164,7 @@ int store_new(struct poller *poller, struct store **ret)
 		return -ENOMEM;
 	*store = (struct store){ .poller = poller, .inherited.owning = true, .guard_fd = -1 };
 
-	r = handover_new(poller, &store->handover);
+	r = fdstore_new(poller, &store->fdstore);
 	if (r == 0)
 		r = activation_for_each(inherit_fd, store);
 	if (r == 0)
@@ -184,7 +184,7 @@ void store_free(struct store *store)
 	while (store->states)
 		remove_state(store, store->states);
 	fdbag_clear(&store->inherited);
-	handover_free(store->handover);
+	fdstore_free(store->fdstore);
 	crash_guard_free(store->guard);
 	auto_close(&store->guard_fd);
 	free(store);
@@ -241,7 +241,7 @@ void store_forget(struct store *store, const char *name)
 
 	if (!state)
 		return;
-	/* systemd has the file until the next parcel. */
+	/* systemd has the file until the next bundle. */
 	state_file_empty(state->file);
 	remove_state(store, state);
 }
@@ -267,7 +267,7 @@ int store_keep(struct store *store, const struct fdbag *fds)
 		else
 			remove_state(store, state);
 	}
-	r = handover_store(store->handover, bags, ARRAY_SIZE(bags));
+	r = fdstore_replace(store->fdstore, bags, ARRAY_SIZE(bags));
 	close_inherited(store);
 	if (r < 0) {
 		log_fields(LOG_WARNING, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STORE_FAILED),

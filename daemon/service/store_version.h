@@ -1,5 +1,5 @@
 /*
- * The format of all that one process leaves for the next: parcels, state files, whatever any save
+ * The format of all that one process leaves for the next: bundles, state files, whatever any save
  * function writes, the history ring, and the BPF programs' maps.
  *
  * Raise it with any change to the layout or the meaning of one of those, once the present number

@@ -8,6 +8,7 @@
 #include <sys/un.h>
 
 #include "api/api.h"
+#include "api/socket.h"
 #include "fuzz.h"
 
 /* A stream does not end by itself. The set's ticks keep the loop turning. */

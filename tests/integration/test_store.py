@@ -81,7 +81,7 @@ def junk_socket(payload):
     ("parcel-9", struct.pack("8sQQ", b"cntrfds", 1000, 0), "it is of an unknown version"),
     ("from-the-future", b"junk", "it is of an unknown version"),
 ])
-def test_a_bad_parcel_gives_a_new_epoch_and_leaves_the_store(service, task, name, payload, reason):
+def test_a_bad_bundle_gives_a_new_epoch_and_leaves_the_store(service, task, name, payload, reason):
     d = service(two_sets(task), start=False)
     d.store.fds.append((name, junk_socket(payload)))
     d.start()
@@ -93,9 +93,9 @@ def test_a_bad_parcel_gives_a_new_epoch_and_leaves_the_store(service, task, name
     assert d.total("a", GETPPID) == 3
 
 
-def test_the_newest_whole_parcel_wins(service, task):
+def test_the_newest_whole_bundle_wins(service, task):
     d = service(two_sets(task))
-    oldest = [(name, os.dup(fd)) for name, fd in d.store.fds if name.startswith("parcel")]
+    oldest = [(name, os.dup(fd)) for name, fd in d.store.fds if name.startswith("parcel-")]
     d.reload(two_sets(task, "event.w = syscalls:sys_enter_write\n"))
     d.kill()
     d.store.sync()
@@ -106,7 +106,7 @@ def test_the_newest_whole_parcel_wins(service, task):
     assert len(d.store.names()) == 2
 
 
-def test_each_parcel_is_stored_before_the_last_is_removed(service, task):
+def test_each_bundle_is_stored_before_the_last_is_removed(service, task):
     d = service(two_sets(task))
     d.reload(two_sets(task, "events = page-faults\n"))
     d.stop()
@@ -122,7 +122,7 @@ def test_each_parcel_is_stored_before_the_last_is_removed(service, task):
     assert removals >= 2
 
 
-def test_a_replaced_parcel_is_held_until_systemd_has_let_go(service, task):
+def test_a_replaced_bundle_is_held_until_systemd_has_let_go(service, task):
     d = service(two_sets(task))
     with d.store.stalled():
         [old] = [os.readlink(f"/proc/self/fd/{fd}") for name, fd in d.store.fds
@@ -130,7 +130,7 @@ def test_a_replaced_parcel_is_held_until_systemd_has_let_go(service, task):
         d.reload(two_sets(task, "events = page-faults\n"))
         d.tick("a")
         assert old in d.fds()
-    wait_for(lambda: old not in d.fds(), "the replaced parcel to be closed")
+    wait_for(lambda: old not in d.fds(), "the replaced bundle to be closed")
 
 
 def test_a_stalled_systemd_stalls_nothing_and_then_gets_the_newest(service, task, cgroup):

@@ -1,6 +1,6 @@
 #include "support/varlink.h"
 
-#include "api/api.h"
+#include "api/socket.h"
 #include "support/test.h"
 
 void test_server_start(struct test_server *test, const struct varlink_interface *interface,

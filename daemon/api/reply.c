@@ -1,11 +1,11 @@
-#include "api/methods.h"
+#include "api/reply.h"
 
 #include "base/text.h"
 
-struct set *api_find_set(const struct api *api, struct varlink_call *call)
+struct set *api_find_set(const struct manager *manager, struct varlink_call *call)
 {
 	const char *name = varlink_call_string(call, "set");
-	struct set *set = manager_find_set(api->manager, name);
+	struct set *set = manager_find_set(manager, name);
 
 	if (!set)
 		varlink_call_error(call, API_ERROR("NoSuchSet"), json_pack("{s:s}", "set", name));

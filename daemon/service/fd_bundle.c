@@ -1,4 +1,4 @@
-#include "service/parcel.h"
+#include "service/fd_bundle.h"
 
 #include <errno.h>
 #include <string.h>
@@ -16,7 +16,7 @@
 struct message {
 	char magic[8];
 	uint64_t version;
-	/* The fds in the whole parcel. systemd drops what exceeds its limit without a word. */
+	/* The fds in the whole bundle. systemd drops what exceeds its limit without a word. */
 	uint64_t total;
 	uint64_t tokens[FDS_PER_MESSAGE];
 };
@@ -55,25 +55,25 @@ static int send_entries(int sender, const struct fdbag_entry *entries, size_t co
  * A larger send buffer would take CAP_NET_ADMIN. Sockets inside a socket would make the kernel run
  * its garbage collector whenever any unix socket on the machine is closed.
  */
-static int add_socket(struct parcel *parcel, int *sender)
+static int add_socket(struct fd_bundle *bundle, int *sender)
 {
 	int pair[2];
 
-	if (parcel->n_sockets == PARCEL_MAX_SOCKETS)
+	if (bundle->n_sockets == FD_BUNDLE_MAX_SOCKETS)
 		return -ENOBUFS;
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return -errno;
-	parcel->sockets[parcel->n_sockets++] = pair[0];
+	bundle->sockets[bundle->n_sockets++] = pair[0];
 	auto_close(sender);
 	*sender = pair[1];
 	return 0;
 }
 
-int parcel_pack(struct parcel *parcel, const struct fdbag *const *bags, size_t n_bags)
+int fd_bundle_pack(struct fd_bundle *bundle, const struct fdbag *const *bags, size_t n_bags)
 {
 	AUTO_CLOSE int sender = -1;
 	size_t total = 0;
-	int r = add_socket(parcel, &sender);
+	int r = add_socket(bundle, &sender);
 
 	for (size_t i = 0; i < n_bags; i++) {
 		if (bags[i]->failed)
@@ -86,7 +86,7 @@ int parcel_pack(struct parcel *parcel, const struct fdbag *const *bags, size_t n
 
 			r = send_entries(sender, bags[i]->entries + sent, count, total);
 			if (r == -EAGAIN)
-				r = add_socket(parcel, &sender);
+				r = add_socket(bundle, &sender);
 			else
 				sent += count;
 		}
@@ -130,20 +130,20 @@ static int peek_message(int socket, struct fdbag *bag, uint64_t *total)
 	return bag->failed ? -ENOMEM : 1;
 }
 
-int parcel_unpack(const struct parcel *parcel, struct fdbag *bag)
+int fd_bundle_unpack(const struct fd_bundle *bundle, struct fdbag *bag)
 {
 	size_t before = bag->count;
 	uint64_t total = 0;
 
-	for (size_t i = 0; i < parcel->n_sockets; i++) {
+	for (size_t i = 0; i < bundle->n_sockets; i++) {
 		int r, start = 0;
 
 		/* The offset is the socket's, and stands where the last process left it. */
-		if (setsockopt(parcel->sockets[i], SOL_SOCKET, SO_PEEK_OFF, &start, sizeof(start)) <
+		if (setsockopt(bundle->sockets[i], SOL_SOCKET, SO_PEEK_OFF, &start, sizeof(start)) <
 		    0)
 			return -EBADMSG;
 		do
-			r = peek_message(parcel->sockets[i], bag, &total);
+			r = peek_message(bundle->sockets[i], bag, &total);
 		while (r > 0);
 		if (r < 0)
 			return r;
@@ -151,8 +151,8 @@ int parcel_unpack(const struct parcel *parcel, struct fdbag *bag)
 	return bag->count - before == total ? 0 : -EBADMSG;
 }
 
-void parcel_close(struct parcel *parcel, struct poller *poller)
+void fd_bundle_close(struct fd_bundle *bundle, struct poller *poller)
 {
-	while (parcel->n_sockets > 0)
-		poller_close_later(poller, parcel->sockets[--parcel->n_sockets]);
+	while (bundle->n_sockets > 0)
+		poller_close_later(poller, bundle->sockets[--bundle->n_sockets]);
 }

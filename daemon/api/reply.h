@@ -1,0 +1,21 @@
+/* What the methods of io.counterd share to make their replies. */
+#pragma once
+
+#include "manager.h"
+#include "set/sample_json.h"
+#include "varlink/server.h"
+
+#define API_ERROR(name) "io.counterd." name
+
+/* The set that the call's `set` parameter names. Ends the call if there is none. */
+struct set *api_find_set(const struct manager *manager, struct varlink_call *call);
+
+/* Any bytes as a JSON string. NULL gives NULL. */
+json_t *api_json_text(const char *text);
+
+/* Takes both. If either is NULL, or memory runs out, so is the result. */
+json_t *api_json_append(json_t *array, json_t *element);
+
+/* Begins a reply that holds the sample, and leaves its parameters open for more. */
+void api_begin_sample_reply(struct sample_encoder *encoder, const struct sample *sample,
+                            struct buffer *reply);

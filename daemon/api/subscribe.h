@@ -1,0 +1,9 @@
+/* The methods that stream samples. The manager and the channels must outlive the calls. */
+#pragma once
+
+#include "api/channel.h"
+
+void subscribe_live(struct varlink_call *call, const struct manager *manager,
+                    struct channel_table *channels);
+void subscribe_history(struct varlink_call *call, const struct manager *manager,
+                       struct channel_table *channels);

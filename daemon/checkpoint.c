@@ -1,0 +1,150 @@
+#include "checkpoint.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/loop.h"
+#include "service/log.h"
+#include "service/message_id.h"
+
+/* Under churn, storing takes at most a twentieth of the time. */
+#define FLUSH_GAP_USEC (10 * USEC_PER_MSEC)
+#define FLUSH_GAP_FACTOR 20
+#define FLUSH_RETRY_USEC (5 * USEC_PER_SEC)
+
+struct checkpoint {
+	const struct set_table *table;
+	struct store *store;
+	struct event *timer;
+	uint64_t not_before_usec;
+	bool fds_changed;
+};
+
+static HOT void save_set(const void *set, struct buffer *out)
+{
+	set_save(set, out);
+}
+
+HOT void checkpoint_save(struct checkpoint *checkpoint, const struct set *set)
+{
+	const char *name = set_config(set)->name;
+	int r;
+
+	if (!checkpoint)
+		return;
+	r = store_write(checkpoint->store, name, save_set, set);
+	if (r < 0)
+		log_fields(LOG_ERR,
+		           LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STORE_FAILED, "COUNTERD_SET", name),
+		           "%s: cannot save its state for a restart: %s", name, strerror(-r));
+}
+
+void checkpoint_forget(struct checkpoint *checkpoint, const char *name)
+{
+	if (checkpoint)
+		store_forget(checkpoint->store, name);
+}
+
+void checkpoint_store_soon(struct checkpoint *checkpoint, bool fds_too)
+{
+	uint64_t now = clock_usec(CLOCK_MONOTONIC);
+
+	if (!checkpoint)
+		return;
+	checkpoint->fds_changed |= fds_too;
+	if (!evtimer_pending(checkpoint->timer, NULL))
+		loop_schedule(checkpoint->timer, MAX(checkpoint->not_before_usec, now) - now);
+}
+
+/* The states go first: they hold the last counts of the fds that the store is about to lose. */
+static int store_all(struct checkpoint *checkpoint, struct fdbag *fds)
+{
+	for (size_t i = 0; i < set_table_count(checkpoint->table); i++) {
+		checkpoint_save(checkpoint, checkpoint->table->sets[i]);
+		if (fds)
+			set_lend_fds(checkpoint->table->sets[i], fds);
+	}
+	if (!fds)
+		return 0;
+	return fds->failed ? -ENOMEM : store_keep(checkpoint->store, fds);
+}
+
+static void flush(struct checkpoint *checkpoint, bool fds_too)
+{
+	uint64_t start = clock_usec(CLOCK_MONOTONIC);
+	AUTO_CLEAR(fdbag) fds = { 0 };
+
+	event_del(checkpoint->timer);
+	checkpoint->fds_changed = false;
+	if (store_all(checkpoint, fds_too ? &fds : NULL) < 0) {
+		checkpoint->not_before_usec = start + FLUSH_RETRY_USEC;
+		checkpoint_store_soon(checkpoint, true);
+		return;
+	}
+	checkpoint->not_before_usec =
+	        start +
+	        MAX(FLUSH_GAP_USEC, (clock_usec(CLOCK_MONOTONIC) - start) * FLUSH_GAP_FACTOR);
+}
+
+void checkpoint_flush(struct checkpoint *checkpoint)
+{
+	if (checkpoint)
+		flush(checkpoint, true);
+}
+
+static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	struct checkpoint *checkpoint = userdata;
+
+	flush(checkpoint, checkpoint->fds_changed);
+}
+
+int checkpoint_restore(struct checkpoint *checkpoint, struct set_config *config, struct set **ret)
+{
+	struct snapshot saved;
+	int r;
+
+	if (!checkpoint || store_read(checkpoint->store, config->name, &saved) < 0)
+		return -ENOENT;
+	r = set_table_make_set(checkpoint->table, config, &saved,
+	                       store_inherited_fds(checkpoint->store), ret);
+	/* A shortage may pass, and the state will still be there for the next start. */
+	if (r == 0 || r == -ENOMEM)
+		return r;
+	log_fields(LOG_WARNING,
+	           LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STATE_LOST, "COUNTERD_SET", config->name),
+	           "%s: cannot go on from its saved state (%s); starting a new epoch", config->name,
+	           r == -EBADMSG ? "it is damaged" : strerror(-r));
+	return -ENOENT;
+}
+
+int checkpoint_new(struct event_base *base, struct store *store, const struct set_table *table,
+                   struct checkpoint **ret)
+{
+	AUTO_FREE struct checkpoint *checkpoint = malloc(sizeof(*checkpoint));
+
+	if (!checkpoint)
+		return -ENOMEM;
+	*checkpoint = (struct checkpoint){ .table = table, .store = store };
+	checkpoint->timer = evtimer_new(base, on_timer, checkpoint);
+	if (!checkpoint->timer)
+		return -ENOMEM;
+	*ret = TAKE_PTR(checkpoint);
+	return 0;
+}
+
+void checkpoint_free(struct checkpoint *checkpoint, bool started)
+{
+	AUTO_CLEAR(fdbag) fds = { 0 };
+
+	if (!checkpoint)
+		return;
+	if (started)
+		store_all(checkpoint, &fds);
+	/* Freeing a set would stop its hardware counters. The process's exit closes them. */
+	for (size_t i = 0; i < set_table_count(checkpoint->table); i++)
+		if (checkpoint->table->sets[i])
+			set_disown_fds(checkpoint->table->sets[i], NULL);
+	event_free(checkpoint->timer);
+	free(checkpoint);
+}

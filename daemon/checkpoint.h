@@ -1,0 +1,30 @@
+/*
+ * Keeps the store as current as a restart needs it. State is written before every sample is sent,
+ * so no client can have seen more than the next process will know. Fds go to systemd a moment
+ * after they change, since that takes time in proportion to all of them.
+ *
+ * Every function takes NULL for a checkpoint, and then does nothing: there is no store.
+ */
+#pragma once
+
+#include "service/store.h"
+#include "set_table.h"
+
+struct checkpoint;
+
+/* The store and the table must outlive it. */
+int checkpoint_new(struct event_base *base, struct store *store, const struct set_table *table,
+                   struct checkpoint **ret);
+
+/* Leaves the counters running for the next process. If the sets were started, stores them first. */
+void checkpoint_free(struct checkpoint *checkpoint, bool started);
+
+/* Builds a set from what the last process left of it. -ENOENT if there is nothing usable. */
+int checkpoint_restore(struct checkpoint *checkpoint, struct set_config *config, struct set **ret);
+
+void checkpoint_save(struct checkpoint *checkpoint, const struct set *set);
+void checkpoint_forget(struct checkpoint *checkpoint, const char *name);
+
+/* Stores every set's state: soon, and the fds if asked; or now, with the fds. */
+void checkpoint_store_soon(struct checkpoint *checkpoint, bool fds_too);
+void checkpoint_flush(struct checkpoint *checkpoint);
