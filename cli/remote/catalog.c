@@ -1,9 +1,6 @@
 #include "remote/catalog.h"
 
 #include "base/buffer.h"
-#include "base/suggest.h"
-
-#define NAMES_SHOWN 8
 
 void catalog_clear(struct catalog *catalog)
 {
@@ -79,30 +76,13 @@ int catalog_load(struct catalog *catalog, const char *socket, struct error *erro
 	return r ?: remote_check(catalog_parse(catalog, reply), socket, error);
 }
 
-int catalog_no_such_set(const struct catalog *catalog, const char *name, struct error *error)
-{
-	struct suggestion suggestion = { .word = name };
-	AUTO_CLEAR(buffer) names = { 0 };
-
-	for (size_t i = 0; i < catalog->n_sets; i++) {
-		suggestion_offer(&suggestion, catalog->sets[i].name);
-		if (catalog->n_sets <= NAMES_SHOWN)
-			buffer_printf(&names, "%s%s",
-			              i ? ", " : "; there are: ", catalog->sets[i].name);
-	}
-	if (names.size == 0)
-		buffer_add_string(&names, "; see counterctl list");
-	return error_set(error, -ENOENT, "there is no set \"%.128s\"%s", name,
-	                 *suggestion.hint ? suggestion.hint : buffer_string(&names) ?: "");
-}
-
 const struct catalog_set *catalog_find(const struct catalog *catalog, const char *name,
                                        struct error *error)
 {
 	for (size_t i = 0; i < catalog->n_sets; i++)
 		if (strcmp(catalog->sets[i].name, name) == 0)
 			return &catalog->sets[i];
-	catalog_no_such_set(catalog, name, error);
+	remote_no_such_set(json_object_get(catalog->json, "sets"), name, error);
 	return NULL;
 }
 

@@ -45,7 +45,6 @@ int catalog_load(struct catalog *catalog, const char *socket, struct error *erro
 /* NULL if there is none, with the nearest name in the message. */
 const struct catalog_set *catalog_find(const struct catalog *catalog, const char *name,
                                        struct error *error);
-int catalog_no_such_set(const struct catalog *catalog, const char *name, struct error *error);
 
 /* catalog_load(), then catalog_find(). */
 const struct catalog_set *catalog_load_set(struct catalog *catalog, const char *socket,

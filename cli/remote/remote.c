@@ -3,10 +3,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/buffer.h"
+#include "base/suggest.h"
 #include "output/output.h"
-#include "remote/catalog.h"
 
 #define TIMEOUT_SEC 60
+#define NAMES_SHOWN 8
 
 int remote_connect(const char *socket, struct counterd **ret, struct error *error)
 {
@@ -78,6 +80,24 @@ static int describe_error(const struct counterd_reply *reply, json_t *details, s
 	                 counterd_reply_error(reply), text ?: "");
 }
 
+int remote_no_such_set(const json_t *sets, const char *name, struct error *error)
+{
+	struct suggestion suggestion = { .word = name };
+	AUTO_CLEAR(buffer) names = { 0 };
+
+	for (size_t i = 0; i < json_array_size(sets); i++) {
+		const char *other = remote_text(json_array_get(sets, i), "name");
+
+		suggestion_offer(&suggestion, other);
+		if (json_array_size(sets) <= NAMES_SHOWN)
+			buffer_printf(&names, "%s%s", i ? ", " : "; there are: ", other);
+	}
+	if (names.size == 0)
+		buffer_add_string(&names, "; see counterctl list");
+	return error_set(error, -ENOENT, "there is no set \"%.128s\"%s", name,
+	                 *suggestion.hint ? suggestion.hint : buffer_string(&names) ?: "");
+}
+
 int remote_check_reply(const struct counterd_reply *reply, const char *socket, struct error *error)
 {
 	json_auto_t *details = NULL;
@@ -86,13 +106,14 @@ int remote_check_reply(const struct counterd_reply *reply, const char *socket, s
 		return 0;
 	details = remote_parameters(reply);
 	if (remote_is_error(reply, "io.counterd.NoSuchSet")) {
-		AUTO_CLEAR(catalog) catalog = { 0 };
 		AUTO(counterd_reply) list = NULL;
+		json_auto_t *listed = NULL;
 
 		/* Without the list, the message only lacks its suggestion. */
 		if (remote_ask(socket, "io.counterd.List", NULL, &list, NULL) == 0)
-			catalog_parse(&catalog, list);
-		return catalog_no_such_set(&catalog, remote_text(details, "set"), error);
+			listed = remote_parameters(list);
+		return remote_no_such_set(json_object_get(listed, "sets"),
+		                          remote_text(details, "set"), error);
 	}
 	return describe_error(reply, details, error);
 }

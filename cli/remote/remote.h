@@ -17,6 +17,9 @@ int remote_check(int result, const char *socket, struct error *error);
 /* 0 unless the reply is an error. For an unknown set, it asks the daemon which it has. */
 int remote_check_reply(const struct counterd_reply *reply, const char *socket, struct error *error);
 
+/* Always -ENOENT, with the nearest name among `sets`: an array as List has it, or NULL. */
+int remote_no_such_set(const json_t *sets, const char *name, struct error *error);
+
 bool remote_is_error(const struct counterd_reply *reply, const char *name);
 
 /* The next reply, which may be an error. It gives up after a minute. */

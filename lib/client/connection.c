@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <jansson.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>

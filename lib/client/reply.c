@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "client/sample.h"
 
 struct counterd_reply {
 	json_t *root;

@@ -1,7 +1,8 @@
+#include "client/sample.h"
+
 #include <errno.h>
 
 #include "base/cleanup.h"
-#include "client/reply.h"
 
 /* Optional fields are read with getters that give 0 for a null, which Varlink allows for them. */
 static int row_parse(struct counterd_row *row, json_t *object)

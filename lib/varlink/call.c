@@ -106,7 +106,7 @@ void varlink_call_exceeded(struct varlink_call *call, const char *limit, uint64_
 {
 	AUTO_CLEAR(buffer) message = { 0 };
 
-	varlink_error_encode(&message, call->connection->server->config.limit_error,
+	varlink_error_encode(&message, call->connection->pool->config.limit_error,
 	                     varlink_limit_parameters(limit, value));
 	deliver(call, &message, false);
 }

@@ -10,21 +10,13 @@
 #include <sys/types.h>
 
 #include "base/buffer.h"
+#include "varlink/config.h"
 
 /* With its NUL. systemd's clients take no more. */
 #define VARLINK_MAX_REPLY_BYTES ((size_t)16 * 1024 * 1024)
 
 /* Room for all that a reply has around its one large parameter. */
 #define VARLINK_ENVELOPE_BYTES 256
-
-struct varlink_call;
-
-struct varlink_call_ops {
-	/* Optional: one short step of a long answer. See varlink_call_pace(). */
-	void (*produce)(void *userdata);
-	/* Once, when the call has ended or its client has gone. The call is invalid afterwards. */
-	void (*release)(void *userdata);
-};
 
 /* Parameters that passed the method's table; only until the method returns. NULL if absent. */
 json_t *varlink_call_get(const struct varlink_call *call, const char *name);
@@ -67,3 +59,7 @@ void varlink_reply_begin(struct buffer *reply);
 /* Takes the value. NULL fails the buffer. */
 void varlink_reply_add(struct buffer *reply, json_t *value);
 void varlink_call_send(struct varlink_call *call, struct buffer *reply, bool continues);
+
+/* A whole error message, with its NUL. Takes the parameters. */
+void varlink_error_encode(struct buffer *message, const char *error, json_t *parameters);
+json_t *varlink_limit_parameters(const char *limit, uint64_t value);

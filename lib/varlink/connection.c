@@ -4,13 +4,12 @@
 #include <sys/socket.h>
 
 #include "base/loop.h"
-#include "varlink/dispatch.h"
 
 #define READ_BYTES 4096
 
 static void schedule(struct varlink_connection *connection, struct varlink_task *task)
 {
-	varlink_scheduler_add(connection->server->scheduler, task);
+	varlink_scheduler_add(connection->pool->scheduler, task);
 }
 
 void varlink_connection_close(struct varlink_connection *connection)
@@ -122,7 +121,7 @@ static void begin_call(struct varlink_connection *connection, const struct varli
 /* The client still gets the replies to its earlier calls. */
 static void stop_reading(struct varlink_connection *connection, const char *why)
 {
-	const struct varlink_config *config = &connection->server->config;
+	const struct varlink_config *config = &connection->pool->config;
 
 	connection->input_ended = true;
 	buffer_clear(&connection->input);
@@ -136,7 +135,7 @@ static void refuse_request(struct varlink_connection *connection, const char *li
 {
 	stop_reading(connection, why);
 	begin_call(connection, &(struct varlink_request){ 0 });
-	varlink_call_exceeded(&connection->call, limit, value);
+	connection->pool->exceeded(&connection->call, limit, value);
 }
 
 /* As the newline that echo adds. */
@@ -187,7 +186,7 @@ static void serve(struct varlink_connection *connection, const char *text, size_
 		stop_reading(connection, error.message);
 	} else {
 		begin_call(connection, &request);
-		varlink_dispatch(&connection->call, &request);
+		connection->pool->dispatch(&connection->call, &request);
 		connection->call.parameters = NULL;
 		/* Otherwise a flood would go on costing its user long after it was killed. */
 		if (connection->hung_up && !request.oneway)
@@ -243,7 +242,7 @@ static void on_socket(UNUSED evutil_socket_t fd, short what, void *userdata)
 	schedule(connection, &connection->upkeep);
 }
 
-int varlink_connection_new(struct varlink_server *server, int fd, struct varlink_user *user)
+int varlink_connection_new(struct varlink_pool *pool, int fd, struct varlink_user *user)
 {
 	struct varlink_connection *connection = malloc(sizeof(*connection));
 
@@ -252,7 +251,7 @@ int varlink_connection_new(struct varlink_server *server, int fd, struct varlink
 		return -ENOMEM;
 	}
 	*connection = (struct varlink_connection){
-		.server = server,
+		.pool = pool,
 		.user = user,
 		.fd = fd,
 		.upkeep = { .run = run_upkeep, .userdata = connection },
@@ -260,14 +259,14 @@ int varlink_connection_new(struct varlink_server *server, int fd, struct varlink
 		.call = { .connection = connection },
 	};
 	varlink_outbox_init(&connection->outbox, fd, user);
-	DL_APPEND(server->connections, connection);
-	server->n_connections++;
+	DL_APPEND(pool->connections, connection);
+	pool->n_connections++;
 	user->connections++;
 
 	connection->read_event =
-	        event_new(server->base, fd, EV_READ | EV_ET | EV_PERSIST, on_socket, connection);
+	        event_new(pool->base, fd, EV_READ | EV_ET | EV_PERSIST, on_socket, connection);
 	connection->write_event =
-	        event_new(server->base, fd, EV_WRITE | EV_ET | EV_PERSIST, on_socket, connection);
+	        event_new(pool->base, fd, EV_WRITE | EV_ET | EV_PERSIST, on_socket, connection);
 	if (connection->read_event && connection->write_event &&
 	    event_add(connection->read_event, NULL) == 0)
 		return 0;
@@ -277,12 +276,12 @@ int varlink_connection_new(struct varlink_server *server, int fd, struct varlink
 
 void varlink_connection_free(struct varlink_connection *connection)
 {
-	struct varlink_server *server = connection->server;
+	struct varlink_pool *pool = connection->pool;
 
 	connection->call.open = false;
 	release_call(&connection->call);
-	varlink_scheduler_remove(server->scheduler, &connection->upkeep);
-	varlink_scheduler_remove(server->scheduler, &connection->work);
+	varlink_scheduler_remove(pool->scheduler, &connection->upkeep);
+	varlink_scheduler_remove(pool->scheduler, &connection->work);
 	loop_event_free(connection->read_event);
 	loop_event_free(connection->write_event);
 	varlink_outbox_clear(&connection->outbox);
@@ -290,7 +289,7 @@ void varlink_connection_free(struct varlink_connection *connection)
 	close(connection->fd);
 
 	connection->user->connections--;
-	server->n_connections--;
-	DL_DELETE(server->connections, connection);
+	pool->n_connections--;
+	DL_DELETE(pool->connections, connection);
 	free(connection);
 }

@@ -7,16 +7,19 @@
  */
 #pragma once
 
+#include "varlink/config.h"
 #include "varlink/outbox.h"
 #include "varlink/scheduler.h"
-#include "varlink/server.h"
 
-struct varlink_server {
+/* The connections of one server, and what they share. */
+struct varlink_pool {
 	struct event_base *base;
 	struct varlink_config config;
-	struct varlink_listener *listener;
 	struct varlink_scheduler *scheduler;
-	struct varlink_user *users;
+	/* How a call is answered: by its request's method, or with the limit that it broke. */
+	void (*dispatch)(struct varlink_call *call, const struct varlink_request *request);
+	void (*exceeded)(struct varlink_call *call, const char *limit, uint64_t value);
+
 	struct varlink_connection *connections;
 	size_t n_connections;
 };
@@ -36,7 +39,7 @@ struct varlink_call {
 };
 
 struct varlink_connection {
-	struct varlink_server *server;
+	struct varlink_pool *pool;
 	struct varlink_user *user;
 	int fd;
 	struct event *read_event, *write_event;
@@ -62,15 +65,11 @@ struct varlink_connection {
 	struct varlink_connection *prev, *next;
 };
 
-/* Takes the fd, even on failure. The server's list owns the connection. */
-int varlink_connection_new(struct varlink_server *server, int fd, struct varlink_user *user);
+/* Takes the fd, even on failure. The pool owns the connection. */
+int varlink_connection_new(struct varlink_pool *pool, int fd, struct varlink_user *user);
 void varlink_connection_free(struct varlink_connection *connection);
 
 /* None of these frees or calls back: they schedule it. */
 void varlink_connection_send(struct varlink_connection *connection, const char *data, size_t size);
 void varlink_connection_close(struct varlink_connection *connection);
 void varlink_connection_update(struct varlink_connection *connection);
-
-/* A whole error message, with its NUL. Takes the parameters. */
-void varlink_error_encode(struct buffer *message, const char *error, json_t *parameters);
-json_t *varlink_limit_parameters(const char *limit, uint64_t value);

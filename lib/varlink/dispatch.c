@@ -10,7 +10,7 @@ static const struct varlink_interface service;
 static const struct varlink_interface *find_interface(struct varlink_call *call, const char *name,
                                                       size_t length)
 {
-	const struct varlink_interface *known[] = { call->connection->server->config.interface,
+	const struct varlink_interface *known[] = { call->connection->pool->config.interface,
 		                                    &service };
 
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
@@ -56,12 +56,12 @@ void varlink_dispatch(struct varlink_call *call, const struct varlink_request *r
 	else if (method->streams && !call->more)
 		varlink_call_error(call, SERVICE ".ExpectedMore", json_object());
 	else
-		method->handler(call, call->connection->server->config.userdata);
+		method->handler(call, call->connection->pool->config.userdata);
 }
 
 static void get_info(struct varlink_call *call, UNUSED void *userdata)
 {
-	const struct varlink_config *config = &call->connection->server->config;
+	const struct varlink_config *config = &call->connection->pool->config;
 	json_t *info = json_pack("{s:s,s:s,s:s,s:s,s:[s,s]}", "vendor", config->vendor, "product",
 	                         config->product, "version", config->version, "url", config->url,
 	                         "interfaces", config->interface->name, SERVICE);

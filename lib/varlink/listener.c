@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/loop.h"
-#include "varlink/server.h"
+#include "varlink/config.h"
 
 #ifndef SO_PASSRIGHTS
 #define SO_PASSRIGHTS 83

@@ -4,14 +4,21 @@
 
 #include "base/clock.h"
 #include "varlink/connection.h"
+#include "varlink/dispatch.h"
 #include "varlink/listener.h"
 
 /* For all clients together. */
 #define DRAIN_USEC (250 * USEC_PER_MSEC)
 
+struct varlink_server {
+	struct varlink_listener *listener;
+	struct varlink_user *users;
+	struct varlink_pool pool;
+};
+
 static void refuse(struct varlink_server *server, int fd, uid_t uid, size_t limit)
 {
-	const struct varlink_config *config = &server->config;
+	const struct varlink_config *config = &server->pool.config;
 	AUTO_CLEAR(buffer) message = { 0 };
 
 	varlink_error_encode(&message, config->limit_error,
@@ -25,8 +32,8 @@ static void on_accept_failed(void *userdata, int error)
 {
 	const struct varlink_server *server = userdata;
 
-	if (server->config.accept_failed)
-		server->config.accept_failed(server->config.userdata, error);
+	if (server->pool.config.accept_failed)
+		server->pool.config.accept_failed(server->pool.config.userdata, error);
 }
 
 static void on_accepted(void *userdata, int fd)
@@ -37,16 +44,16 @@ static void on_accepted(void *userdata, int fd)
 	size_t limit;
 
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) == 0)
-		user = varlink_users_get(&server->users, peer.uid, &server->config.quota);
+		user = varlink_users_get(&server->users, peer.uid, &server->pool.config.quota);
 	if (!user) {
 		close(fd);
 		return;
 	}
-	limit = varlink_user_connection_limit(user, server->n_connections);
+	limit = varlink_user_connection_limit(user, server->pool.n_connections);
 	if (user->connections >= limit)
 		refuse(server, fd, user->uid, limit);
 	else
-		varlink_connection_new(server, fd, user);
+		varlink_connection_new(&server->pool, fd, user);
 }
 
 int varlink_server_new(struct event_base *base, int listen_fd, const struct varlink_config *config,
@@ -60,12 +67,16 @@ int varlink_server_new(struct event_base *base, int listen_fd, const struct varl
 		close(listen_fd);
 		return -ENOMEM;
 	}
-	server->base = base;
-	server->config = *config;
+	server->pool = (struct varlink_pool){
+		.base = base,
+		.config = *config,
+		.dispatch = varlink_dispatch,
+		.exceeded = varlink_call_exceeded,
+	};
 	r = varlink_listener_new(base, listen_fd, &ops, server, &server->listener);
 	if (r < 0)
 		return r;
-	r = varlink_scheduler_new(base, &server->scheduler);
+	r = varlink_scheduler_new(base, &server->pool.scheduler);
 	if (r < 0)
 		return r;
 	*ret = TAKE_PTR(server);
@@ -85,19 +96,20 @@ void varlink_server_free(struct varlink_server *server)
 	if (!server)
 		return;
 	varlink_listener_free(server->listener);
-	DL_FOREACH (server->connections, connection)
-		varlink_call_error(&connection->call, server->config.stop_error, json_object());
-	DL_FOREACH_SAFE (server->connections, connection, next) {
+	DL_FOREACH (server->pool.connections, connection)
+		varlink_call_error(&connection->call, server->pool.config.stop_error,
+		                   json_object());
+	DL_FOREACH_SAFE (server->pool.connections, connection, next) {
 		if (!connection->closed)
 			varlink_outbox_drain(&connection->outbox, deadline);
 		varlink_connection_free(connection);
 	}
-	varlink_scheduler_free(server->scheduler);
+	varlink_scheduler_free(server->pool.scheduler);
 	varlink_users_free(server->users);
 	free(server);
 }
 
 size_t varlink_server_n_connections(const struct varlink_server *server)
 {
-	return server->n_connections;
+	return server->pool.n_connections;
 }

@@ -1,0 +1,39 @@
+/* What is behind a sample and a row. Strings and JSON values are borrowed from the reply's root. */
+#pragma once
+
+#include <jansson.h>
+
+#include "client/counterd.h"
+
+struct counterd_row {
+	const char *key;
+	const char *name;
+	json_int_t id;
+	bool gone;
+	json_t *labels;
+	json_t *values;
+	json_t *metrics;
+};
+
+struct counterd_sample {
+	const char *set;
+	const char *epoch;
+	json_int_t generation;
+	json_int_t first_seq;
+	json_int_t seq;
+	json_int_t time_usec;
+	json_int_t duration_usec;
+	json_int_t omitted_rows;
+	/* Negative if it has none. */
+	json_int_t targets;
+	bool partial;
+	struct counterd_row *rows;
+	size_t n_rows;
+	/* Owned arrays of names. */
+	json_t *events;
+	json_t *metrics;
+};
+
+/* -EBADMSG if the JSON is not of the right shape. Clear the sample even after a failure. */
+int client_sample_parse(struct counterd_sample *sample, json_t *object);
+void client_sample_clear(struct counterd_sample *sample);
