@@ -18,6 +18,9 @@ if files 'lib/*.[ch]' 'daemon/*.[ch]' ':!lib/base/loop.h' |
 	exit 1
 fi
 
+say include cycles
+"$PYTHON" tools/include_cycles.py lib daemon cli
+
 say shellcheck
 files dev .ci/run '*.sh' '*.bash' 'debian/*.postinst' | xargs shellcheck --external-sources
 

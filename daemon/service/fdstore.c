@@ -15,7 +15,7 @@
 #include "base/number.h"
 #include "service/log.h"
 
-/* Earlier releases have stored bundles under this name, so it cannot change. */
+/* The names in the fd store are a released format. */
 #define NAME_PREFIX "parcel-"
 
 /* Past this many, systemd is not keeping up, and more messages could block the loop. */
