@@ -68,6 +68,18 @@ uint64_t do_writes(char **words)
 	return 0;
 }
 
+/* Hardly any program makes this call, so a test may hide its tracepoint from the whole machine. */
+uint64_t do_rr_intervals(char **words)
+{
+	pid_t pid = (pid_t)number(words[1]);
+	struct timespec interval;
+
+	for (uint64_t n = number(words[0]); n > 0; n--)
+		if (sched_rr_get_interval(pid, &interval) < 0)
+			die("sched_rr_get_interval");
+	return 0;
+}
+
 uint64_t do_address(char **words)
 {
 	(void)words;
@@ -125,6 +137,16 @@ uint64_t do_name(char **words)
 		                        NULL, 16);
 	if (prctl(PR_SET_NAME, name) < 0)
 		die("name");
+	return 0;
+}
+
+uint64_t do_join(char **words)
+{
+	int fd = open(words[0], O_WRONLY | O_CLOEXEC);
+
+	if (fd < 0 || write(fd, "0", 1) < 0)
+		die(words[0]);
+	close(fd);
 	return 0;
 }
 

@@ -26,12 +26,14 @@ static const struct {
 	{ "getppid", do_getppid, 1 },               /* N */
 	{ "faults", do_faults, 1 },                 /* N */
 	{ "writes", do_writes, 2 },                 /* N SIZE */
+	{ "rr-intervals", do_rr_intervals, 2 },     /* N PID, of sched_rr_get_interval() */
 	{ "address", do_address, 0 },               /* answers with what `stores` writes to */
 	{ "stores", do_stores, 1 },                 /* N */
 	{ "calls", do_calls, 1 },                   /* N, of workload_function() */
 	{ "loop", do_loop, 1 },                     /* N, of two instructions each */
 	{ "pin", do_pin, 1 },                       /* CPU */
 	{ "name", do_name, 1 },                     /* HEX */
+	{ "join", do_join, 1 },                     /* PROCS_FILE, of a cgroup */
 	{ "sleep", do_sleep, 1 },                   /* USEC */
 	{ "bursts", do_bursts, 3 },                 /* N PERIOD_USEC COMMAND */
 	{ "exec", do_exec, 1 },                     /* PATH [ARGUMENT...] */
@@ -40,6 +42,7 @@ static const struct {
 	{ "each", do_each, 1 },                     /* COMMAND, in each of those */
 	{ "brief-threads", do_brief_threads, 2 },   /* N COMMAND, one after another */
 	{ "brief-children", do_brief_children, 2 }, /* N COMMAND, one after another */
+	{ "in-cgroup", do_in_cgroup, 2 },           /* DIRECTORY COMMAND, in a child born there */
 	{ "thread", do_thread, 1 },                 /* SOCKET, from which it takes commands */
 	{ "child", do_child, 1 },                   /* SOCKET */
 	{ "orphan", do_orphan, 1 },                 /* SOCKET */

@@ -9,6 +9,6 @@ workload_options = {
 executable('workload', 'main.c', 'actions.c', 'tasks.c', 'churn.c', 'hold.c', kwargs: workload_options)
 
 # Each file in programs/ is a program of its own.
-foreach name : ['libc_calls', 'with_pid']
+foreach name : ['hide_tracepoint', 'libc_calls', 'with_pid']
   executable(name, 'programs' / name + '.c', kwargs: workload_options)
 endforeach

@@ -2,11 +2,14 @@
 #include "workload.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/sched.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -126,6 +129,26 @@ uint64_t do_brief_children(char **words)
 		child_wait(pid);
 	}
 	return 0;
+}
+
+/* As systemd starts a service. A move by cgroup.procs would first wait for milliseconds. */
+uint64_t do_in_cgroup(char **words)
+{
+	int fd = open(words[0], O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct clone_args arguments = { .flags = CLONE_INTO_CGROUP,
+		                        .exit_signal = SIGCHLD,
+		                        .cgroup = (uint64_t)fd };
+	long pid = fd < 0 ? -1 : syscall(SYS_clone3, &arguments, sizeof(arguments));
+
+	if (pid < 0)
+		die(words[0]);
+	if (pid == 0) {
+		command_run(words + 1);
+		_exit(0);
+	}
+	close(fd);
+	child_wait((pid_t)pid);
+	return (uint64_t)pid;
 }
 
 static struct channel *channel_new(struct channel value)

@@ -25,12 +25,12 @@ struct channel channel_current(void);
 
 /* actions.c */
 command_fn do_getppid, do_faults, do_writes, do_address, do_stores, do_calls, do_loop, do_pin,
-        do_name, do_sleep, do_bursts, do_exec, do_exit;
+        do_name, do_sleep, do_bursts, do_exec, do_exit, do_rr_intervals, do_join;
 void actions_warm_up(void);
 
 /* tasks.c */
 command_fn do_threads, do_each, do_brief_threads, do_brief_children, do_thread, do_child, do_orphan,
-        do_leader_exit;
+        do_leader_exit, do_in_cgroup;
 void thread_start(void *(*function)(void *), void *argument);
 
 /* churn.c */
