@@ -9,12 +9,12 @@ import time
 
 from harness import machine, online_cpus
 
-from . import cost, growth, measure, scrape, timing
+from . import cost, growth, measure, scrape, sets, timing
 
 CASES = {case.__name__: case for case in [
     cost.host, cost.threads, cost.awake, cost.cgroups, cost.tax, cost.fanout, cost.idle, cost.scan,
-    scrape.scrape, timing.lateness, timing.discovery, timing.churn, timing.reload, timing.rotation,
-    growth.tenfold]}
+    sets.sets, scrape.scrape, timing.lateness, timing.discovery, timing.churn, timing.reload,
+    timing.rotation, growth.tenfold]}
 
 
 def main():

@@ -159,12 +159,13 @@ def scanning(n_sleepers):
     with contextlib.ExitStack() as stack:
         for _ in range(n_sleepers):
             stack.enter_context(running(["sleep", "1h"]))
-        daemon = stack.enter_context(Daemon(f"[set s]\nevents = {EVENTS}\nprocess = no-such-name",
-                                            wrapper=["unshare", "--net"]))
+        daemon = stack.enter_context(Daemon(
+            f"[set s]\nevents = {EVENTS}\nprocess = no-such-name\nengine = perf",
+            wrapper=["unshare", "--net"]))
         assert "scanning" in daemon.sets()["s"]["reason"]
         yield daemon
 
 
 def scan():
-    """waiting for a process by scanning /proc, with more sleeping processes than are here"""
+    """waiting for a process with engine = perf, which scans /proc, among more sleeping ones"""
     compare({f"{n} more": partial(scanning, n) for n in (0, 300, 3000)}, share_of_a_cpu)

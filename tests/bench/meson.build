@@ -1,3 +1,3 @@
-foreach name : ['drain', 'floor', 'pingpong']
+foreach name : ['drain', 'floor', 'pingpong', 'spawn']
   executable(name, name + '.c', override_options: ['b_sanitize=none'])
 endforeach
