@@ -1,0 +1,95 @@
+"""Another tool's BPF program that returns 0 hides a tracepoint from all perf counters."""
+
+import contextlib
+import select
+import socket
+import subprocess
+import time
+
+import pytest
+
+from harness import TIMEOUT, binary, wait_for
+from harness.installed import installed, set_of
+from harness.machine import TRACEFS
+from harness.truth import assert_counted, counted, history, overlaps, values
+
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+
+# The whole machine loses it, so no other test may count this one.
+NAME = "sys_enter_sched_rr_get_interval"
+EVENT = f"syscalls:{NAME}"
+
+
+@pytest.fixture(autouse=True)
+def one_at_a_time():
+    """Another checkout may be running this file. An abstract socket's name is the lock."""
+    def take():
+        with contextlib.suppress(OSError):
+            lock.bind(f"\0counterd-test-{NAME}")
+            return True
+
+    with socket.socket(socket.AF_UNIX) as lock:
+        wait_for(take, "another run of this file to let go of the tracepoint")
+        yield
+
+
+@contextlib.contextmanager
+def hidden():
+    number = (TRACEFS / "events/syscalls" / NAME / "id").read_text().strip()
+    tool = subprocess.Popen([binary("tests/workload/hide_tracepoint"), number],
+                            stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    try:
+        assert select.select([tool.stdout], [], [], TIMEOUT)[0]
+        assert tool.stdout.readline() == b"attached\n"
+        yield
+    finally:
+        tool.kill()
+        tool.communicate(timeout=TIMEOUT)
+
+
+def start(daemon, target, task, cgroup, engine):
+    line = {"cgroup": f"cgroup = {cgroup}", "pid": f"pid = {task.pid}", "machine": ""}[target]
+    return installed(daemon, set_of("plain", line, event=EVENT, engine=engine),
+                     set_of("filtered", line, event=f"{EVENT} if pid == 1", engine=engine))
+
+
+def call(task):
+    """Returns what each set should gain."""
+    task.run("rr-intervals", 1000, 0)
+    task.run("rr-intervals", 2, 1)
+    return {"plain": 1002, "filtered": 2}
+
+
+@pytest.mark.parametrize("engine", ["auto", "perf"])
+@pytest.mark.parametrize("attached", ["before", "after"])
+@pytest.mark.parametrize("target", [pytest.param("cgroup", marks=pytest.mark.guest), "pid",
+                                    "machine"])
+def test_counts_under_another_program(daemon, workload, cgroup, engine, attached, target):
+    task = workload(cgroup=cgroup)
+    if attached == "after":
+        d = start(daemon, target, task, cgroup, engine)
+    with hidden():
+        if attached == "before":
+            d = start(daemon, target, task, cgroup, engine)
+        began = time.time()
+        truth = call(task)
+        ended = time.time()
+        for name, right in truth.items():
+            samples = assert_counted(d, name, right, engine)
+            assert counted(samples)["all"].total == right or any(
+                value.get("incomplete") for sample, value in values(samples)
+                if overlaps(sample, began, ended))
+
+    seen = {name: history(d, name) for name in truth}
+    for name, right in call(task).items():
+        later = [value for _, value in values(history(d, name)[len(seen[name]):])]
+        assert sum(value["delta"] for value in later) == right
+        assert not later[-1].get("incomplete")
+
+
+def test_the_daemon_hides_nothing_from_other_tools(daemon, workload, cgroup):
+    task = workload(cgroup=cgroup)
+    d = start(daemon, "cgroup", task, cgroup, "auto")
+    other = start(daemon, "pid", task, cgroup, "perf")
+    for name, right in call(task).items():
+        assert (d.total(name, "n"), other.total(name, "n")) == (right, right)
