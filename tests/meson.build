@@ -31,6 +31,7 @@ unit_tests = [
 ]
 if have_bpf
   unit_tests += ['ledger', 'ledger_layout', 'ledger_tasks']
+  unit_tests += ['tracepoint_program']
 endif
 
 test_includes = include_directories('unit')

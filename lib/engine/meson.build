@@ -1,6 +1,7 @@
 core_sources += files(
   'attach.c',
   'births.c',
+  'counters/foreign_bpf.c',
   'engine.c',
   'engine_back_end.c',
   'engine_cpus.c',

@@ -47,8 +47,12 @@ struct event_spec {
 
 	/* "SUBSYSTEM:NAME" if it is a tracepoint that was given by name. */
 	char *tracepoint;
-	/* A tracepoint filter, or NULL. */
+	/* That name is of a kprobe, a uprobe or another event with no static tracepoint behind it.
+	 */
+	bool dynamic;
+	/* A tracepoint filter as written and as parsed (filter.h), or NULL. */
 	char *filter;
+	struct filter_node *filter_tree;
 	/* For a uprobe. The file can change, so its part leaves path and offset to uprobe.h. */
 	char *probe_file;
 	char *probe_symbol;

@@ -1,7 +1,9 @@
 /*
- * Checks a tracepoint filter before the kernel sees it. The kernel answers any mistake with a bare
+ * Parses a tracepoint filter before the kernel sees it. The kernel answers any mistake with a bare
  * EINVAL, and only once the event is open; here it is found with the config, and named.
  */
+#include "event/filter.h"
+
 #include <ctype.h>
 #include <sys/param.h>
 
@@ -19,35 +21,64 @@
 
 /* The kernel gives every tracepoint these, and lists them nowhere. */
 #define IMPLICIT_FIELDS                                                                            \
-	"field:int CPU; signed:1;\nfield:int cpu; signed:1;\nfield:int common_cpu; signed:1;\n"    \
-	"field:char * COMM;\nfield:char * comm;\n"
+	"field:int CPU; size:4; signed:1;\nfield:int cpu; size:4; signed:1;\n"                     \
+	"field:int common_cpu; size:4; signed:1;\nfield:char * COMM;\nfield:char * comm;\n"
 
-enum field_type {
-	/* The format file cannot be read, so only the syntax is checked. */
-	FIELD_ANY,
-	FIELD_UNSIGNED,
-	FIELD_SIGNED,
-	FIELD_STRING,
+static const char *const operators[] = {
+	[FILTER_EQ] = "==", [FILTER_NE] = "!=", [FILTER_LE] = "<=",  [FILTER_GE] = ">=",
+	[FILTER_LT] = "<",  [FILTER_GT] = ">",  [FILTER_GLOB] = "~", [FILTER_BITS] = "&",
 };
 
-struct field {
+struct named_field {
 	char name[128];
-	enum field_type type;
+	struct tracepoint_field field;
 };
 
-struct checker {
+struct parser {
 	const char *p;
 	const char *tracepoint;
 	/* The lines of the format file, or NULL. */
 	const char *format;
 	struct error *error;
+	/* How many parentheses are open. */
+	unsigned depth;
 	/* Why the filter, though valid, cannot count what it says; or empty. */
 	struct error futile;
 };
 
-/* Reads the next line like "field:char comm[16]; offset:8; size:16; signed:0;". */
-static bool next_field(const char **cursor, struct field *field)
+void filter_node_free(struct filter_node *node)
 {
+	while (node) {
+		struct filter_node *next = node->next;
+
+		filter_node_free(node->operands);
+		free(node->text);
+		free(node);
+		node = next;
+	}
+}
+
+/* The number after a key such as "size:", or 0 if the line has none. */
+static unsigned line_number(const char *line, size_t length, const char *key)
+{
+	const char *found = memmem(line, length, key, strlen(key));
+
+	return found ? (unsigned)strtoul(found + strlen(key), NULL, 10) : 0;
+}
+
+static enum field_source source_of(const char *name, enum field_type type, bool implicit)
+{
+	if (implicit)
+		return type == FIELD_STRING ? FIELD_CURRENT_COMM : FIELD_CURRENT_CPU;
+	if (strcmp(name, "common_pid") == 0)
+		return FIELD_CURRENT_PID;
+	return strncmp(name, "common_", 7) == 0 ? FIELD_IN_HEADER : FIELD_IN_RECORD;
+}
+
+/* Reads the next line like "field:char comm[16]; offset:8; size:16; signed:0;". */
+static bool next_field(const char **cursor, struct named_field *ret)
+{
+	struct tracepoint_field *field = &ret->field;
 	const char *start = strstr(*cursor, "field:"), *bracket;
 	size_t length, line, name, end;
 
@@ -60,7 +91,7 @@ static bool next_field(const char **cursor, struct field *field)
 	end = bracket && start[length - 1] == ']' ? (size_t)(bracket - start) : length;
 	for (name = end; name > 0 && strchr(WORD, start[name - 1]);)
 		name--;
-	snprintf(field->name, sizeof(field->name), "%.*s", (int)(end - name), start + name);
+	snprintf(ret->name, sizeof(ret->name), "%.*s", (int)(end - name), start + name);
 
 	if ((memmem(start, name, "char", 4) && bracket) ||
 	    (name == 13 && strncmp(start, "field:char * ", 13) == 0) ||
@@ -68,19 +99,22 @@ static bool next_field(const char **cursor, struct field *field)
 		field->type = FIELD_STRING;
 	else
 		field->type = memmem(start, line, "signed:1", 8) ? FIELD_SIGNED : FIELD_UNSIGNED;
+	field->offset = line_number(start, line, "offset:");
+	field->size = line_number(start, line, "size:");
+	field->source = source_of(ret->name, field->type, !memmem(start, line, "offset:", 7));
 	return true;
 }
 
-static int look_up(const struct checker *checker, struct field *wanted)
+static int look_up(const struct parser *parser, struct named_field *wanted)
 {
 	struct suggestion nearest = { .word = wanted->name };
 	AUTO_CLEAR(buffer) known = { 0 };
 	bool own = true;
-	struct field field;
+	struct named_field field;
 
-	for (const char *p = checker->format; next_field(&p, &field);) {
+	for (const char *p = parser->format; next_field(&p, &field);) {
 		if (strcmp(field.name, wanted->name) == 0) {
-			wanted->type = field.type;
+			wanted->field = field.field;
 			return 0;
 		}
 		suggestion_offer(&nearest, field.name);
@@ -88,158 +122,191 @@ static int look_up(const struct checker *checker, struct field *wanted)
 		if (own && strncmp(field.name, "common_", 7) != 0 && field.name[0] != '_')
 			buffer_printf(&known, "%s%s", known.size ? ", " : "; it has ", field.name);
 	}
-	return error_set(checker->error, -ENOENT, "%s has no field \"%s\"%s", checker->tracepoint,
+	return error_set(parser->error, -ENOENT, "%s has no field \"%s\"%s", parser->tracepoint,
 	                 wanted->name, nearest.hint[0] ? nearest.hint : buffer_string(&known) ?: "");
 }
 
-static bool take(struct checker *checker, const char *token)
+static bool take(struct parser *parser, const char *token)
 {
-	checker->p += strspn(checker->p, SPACE);
-	if (strncmp(checker->p, token, strlen(token)) != 0)
+	parser->p += strspn(parser->p, SPACE);
+	if (strncmp(parser->p, token, strlen(token)) != 0)
 		return false;
-	checker->p += strlen(token);
+	parser->p += strlen(token);
 	return true;
 }
 
-static int expected(struct checker *checker, const char *what)
+static int expected(struct parser *parser, const char *what)
 {
-	checker->p += strspn(checker->p, SPACE);
-	if (!*checker->p)
-		return error_set(checker->error, -EINVAL, "the filter ends where it needs %s",
-		                 what);
-	return error_set(checker->error, -EINVAL, "the filter needs %s at \"%.64s\"", what,
-	                 checker->p);
+	parser->p += strspn(parser->p, SPACE);
+	if (!*parser->p)
+		return error_set(parser->error, -EINVAL, "the filter ends where it needs %s", what);
+	return error_set(parser->error, -EINVAL, "the filter needs %s at \"%.64s\"", what,
+	                 parser->p);
 }
 
 /* The kernel accepts a name that no task can have, and then counts none or all. */
-static void check_command(struct checker *checker, const struct field *field, const char *op,
-                          size_t length)
+static void check_command(struct parser *parser, const char *name, const struct filter_node *node)
 {
-	const char *text = checker->p + 1, *tail = strcasestr(field->name, "comm");
+	size_t length = strcspn(node->text, node->op == FILTER_GLOB ? "*?[\\!" : "");
+	const char *tail = strcasestr(name, "comm");
 
-	if (*op == '~')
-		length = MIN(length, strcspn(text, "*?[\\!"));
 	if (tail && strlen(tail) == strlen("comm") && length > COMMAND_LIMIT)
 		error_format(
-		        &checker->futile,
+		        &parser->futile,
 		        "the kernel keeps %d bytes of a command name; compare %s with \"%.*s\"",
-		        COMMAND_LIMIT, field->name, COMMAND_LIMIT, text);
+		        COMMAND_LIMIT, name, COMMAND_LIMIT, node->text);
 }
 
-static int check_string(struct checker *checker, const struct field *field, const char *op)
+static int parse_string(struct parser *parser, const char *name, struct filter_node *node)
 {
-	const char *end = strchr(checker->p + 1, *checker->p);
+	const char *end = strchr(parser->p + 1, *parser->p);
 
 	if (!end)
-		return error_set(checker->error, -EINVAL,
-		                 "the filter's quote at %.64s is not closed", checker->p);
-	if (field->type == FIELD_SIGNED || field->type == FIELD_UNSIGNED)
-		return error_set(checker->error, -EINVAL,
+		return error_set(parser->error, -EINVAL,
+		                 "the filter's quote at %.64s is not closed", parser->p);
+	if (node->field.type == FIELD_SIGNED || node->field.type == FIELD_UNSIGNED)
+		return error_set(parser->error, -EINVAL,
 		                 "the field %s is a number, and cannot be compared with text",
-		                 field->name);
-	if (!strchr("=!~", *op))
-		return error_set(checker->error, -EINVAL,
-		                 "text is compared with ==, != or ~ (a glob), and not with %s", op);
-	if (end - checker->p - 1 > STRING_LIMIT)
-		return error_set(checker->error, -EINVAL, "text in a filter has at most %d bytes",
+		                 name);
+	if (node->op != FILTER_EQ && node->op != FILTER_NE && node->op != FILTER_GLOB)
+		return error_set(parser->error, -EINVAL,
+		                 "text is compared with ==, != or ~ (a glob), and not with %s",
+		                 operators[node->op]);
+	if (end - parser->p - 1 > STRING_LIMIT)
+		return error_set(parser->error, -EINVAL, "text in a filter has at most %d bytes",
 		                 STRING_LIMIT);
-	check_command(checker, field, op, (size_t)(end - checker->p - 1));
-	checker->p = end + 1;
+	node->type = FILTER_TEXT;
+	node->text = strndup(parser->p + 1, (size_t)(end - parser->p - 1));
+	if (!node->text)
+		return error_no_memory(parser->error);
+	check_command(parser, name, node);
+	parser->p = end + 1;
 	return 0;
 }
 
-static int check_number(struct checker *checker, const struct field *field, const char *op)
+static int parse_number(struct parser *parser, const char *name, struct filter_node *node)
 {
-	bool negative = *checker->p == '-';
-	const char *digits = checker->p + negative;
+	bool negative = *parser->p == '-';
+	const char *digits = parser->p + negative;
 	int length = (int)strspn(digits, WORD) + negative;
 	unsigned long long value;
 	char *end;
 
-	if (field->type == FIELD_STRING)
-		return error_set(checker->error, -EINVAL,
-		                 "the field %s is text; put its value in double quotes",
-		                 field->name);
-	if (*op == '~')
-		return error_set(checker->error, -EINVAL,
+	if (node->field.type == FIELD_STRING)
+		return error_set(parser->error, -EINVAL,
+		                 "the field %s is text; put its value in double quotes", name);
+	if (node->op == FILTER_GLOB)
+		return error_set(parser->error, -EINVAL,
 		                 "~ matches text in quotes; compare a number with ==");
 	errno = 0;
 	value = strtoull(digits, &end, 0);
-	if (!isdigit((unsigned char)*digits) || errno || end != checker->p + length ||
-	    (field->type == FIELD_SIGNED && value > (uint64_t)INT64_MAX + negative))
-		return error_set(checker->error, -EINVAL,
-		                 "%s needs a whole number of up to 64 bits, and not \"%.*s\"",
-		                 field->name, length ?: 16, checker->p);
-	if (negative && field->type == FIELD_UNSIGNED)
-		return error_set(checker->error, -EINVAL, "the field %s is never negative",
-		                 field->name);
-	checker->p = end;
+	if (!isdigit((unsigned char)*digits) || errno || end != parser->p + length ||
+	    (node->field.type == FIELD_SIGNED && value > (uint64_t)INT64_MAX + negative))
+		return error_set(parser->error, -EINVAL,
+		                 "%s needs a whole number of up to 64 bits, and not \"%.*s\"", name,
+		                 length ?: 16, parser->p);
+	if (negative && node->field.type == FIELD_UNSIGNED)
+		return error_set(parser->error, -EINVAL, "the field %s is never negative", name);
+	node->type = FILTER_NUMBER;
+	node->number = negative ? -value : value;
+	parser->p = end;
 	return 0;
 }
 
 /* Newer kernels have FIELD.function == NAME and FIELD & CPUS{LIST}, and judge those themselves. */
-static int check_value(struct checker *checker, const struct field *field, const char *op,
-                       bool function)
+static int parse_value(struct parser *parser, const char *name, bool function,
+                       struct filter_node *node)
 {
-	if (take(checker, "CPUS{")) {
-		checker->p += strspn(checker->p, "0123456789,-");
-		return take(checker, "}") ? 0 : expected(checker, "a CPU list and }");
+	node->type = FILTER_OTHER;
+	if (take(parser, "CPUS{")) {
+		parser->p += strspn(parser->p, "0123456789,-");
+		return take(parser, "}") ? 0 : expected(parser, "a CPU list and }");
 	}
-	if (!*checker->p || strchr(")&|", *checker->p))
-		return expected(checker, "a value");
+	if (!*parser->p || strchr(")&|", *parser->p))
+		return expected(parser, "a value");
 	if (function) {
-		checker->p += strspn(checker->p, WORD ".");
+		parser->p += strspn(parser->p, WORD ".");
 		return 0;
 	}
-	if (*checker->p == '"' || *checker->p == '\'')
-		return check_string(checker, field, op);
-	return check_number(checker, field, op);
+	if (*parser->p == '"' || *parser->p == '\'')
+		return parse_string(parser, name, node);
+	return parse_number(parser, name, node);
 }
 
-static int check_comparison(struct checker *checker)
+static int parse_comparison(struct parser *parser, struct filter_node *node)
 {
-	static const char *const operators[] = { "==", "!=", "<=", ">=", "<", ">", "~", "&" };
-	size_t length = strspn(checker->p, WORD);
-	struct field field = { .type = FIELD_ANY };
+	size_t length = strspn(parser->p, WORD);
+	struct named_field named = { .field.type = FIELD_ANY };
 	bool function;
 	int r;
 
 	if (length == 0)
-		return expected(checker, "a field");
-	snprintf(field.name, sizeof(field.name), "%.*s", (int)length, checker->p);
-	r = checker->format ? look_up(checker, &field) : 0;
+		return expected(parser, "a field");
+	snprintf(named.name, sizeof(named.name), "%.*s", (int)length, parser->p);
+	r = parser->format ? look_up(parser, &named) : 0;
 	if (r < 0)
 		return r;
-	checker->p += length;
-	function = *checker->p == '.' && !take(checker, ".ustring") && take(checker, ".function");
-	for (size_t i = 0; i < ARRAY_SIZE(operators); i++)
-		if (take(checker, operators[i]))
-			return check_value(checker, &field, operators[i], function);
-	return expected(checker, "one of == != < <= > >= & ~");
+	node->field = named.field;
+	parser->p += length;
+	function = *parser->p == '.' && !take(parser, ".ustring") && take(parser, ".function");
+	for (node->op = 0; node->op < ARRAY_SIZE(operators); node->op++)
+		if (take(parser, operators[node->op]))
+			return parse_value(parser, named.name, function, node);
+	return expected(parser, "one of == != < <= > >= & ~");
 }
 
-/* Comparisons joined by && and ||, each with any ! and ( before it, and any ) after it. */
-static int check_filter(struct checker *checker)
+static int parse_list(struct parser *parser, enum filter_node_type type, struct filter_node **slot);
+
+/*
+ * A comparison or a filter in parentheses, after any number of !. Like parse_list(), it leaves what
+ * it has built in `slot` even on failure, for the owner of the tree to free.
+ */
+static int parse_operand(struct parser *parser, struct filter_node **slot)
 {
-	unsigned depth = 0;
+	bool negated = false;
+	int r;
+
+	while (take(parser, "!"))
+		negated = !negated;
+	if (!take(parser, "(")) {
+		*slot = calloc(1, sizeof(**slot));
+		if (!*slot)
+			return error_no_memory(parser->error);
+		(*slot)->negated = negated;
+		return parse_comparison(parser, *slot);
+	}
+	if (++parser->depth > DEPTH_LIMIT)
+		return error_set(parser->error, -EINVAL,
+		                 "the filter nests more than %d parentheses", DEPTH_LIMIT);
+	r = parse_list(parser, FILTER_OR, slot);
+	if (r < 0)
+		return r;
+	parser->depth--;
+	(*slot)->negated ^= negated;
+	return take(parser, ")") ? 0 : expected(parser, "&&, || or )");
+}
+
+/* Operands joined by &&, or such lists joined by ||. A list of one is just that operand. */
+static int parse_list(struct parser *parser, enum filter_node_type type, struct filter_node **slot)
+{
+	struct filter_node **tail = slot, *list;
 
 	do {
-		int r;
+		int r = type == FILTER_OR ? parse_list(parser, FILTER_AND, tail)
+		                          : parse_operand(parser, tail);
 
-		for (bool open; (open = take(checker, "(")) || take(checker, "!");)
-			depth += open;
-		if (depth > DEPTH_LIMIT)
-			return error_set(checker->error, -EINVAL,
-			                 "the filter nests more than %d parentheses", DEPTH_LIMIT);
-		r = check_comparison(checker);
 		if (r < 0)
 			return r;
-		while (depth > 0 && take(checker, ")"))
-			depth--;
-	} while (take(checker, "&&") || take(checker, "||"));
-	if (depth > 0)
-		return expected(checker, "&&, || or )");
-	return *checker->p ? expected(checker, "&& or ||") : 0;
+		tail = &(*tail)->next;
+	} while (take(parser, type == FILTER_OR ? "||" : "&&"));
+	if (!(*slot)->next)
+		return 0;
+	list = malloc(sizeof(*list));
+	if (!list)
+		return error_no_memory(parser->error);
+	*list = (struct filter_node){ .type = type, .operands = *slot };
+	*slot = list;
+	return 0;
 }
 
 static int read_fields(struct event_catalog *catalog, const char *tracepoint, struct buffer *out)
@@ -260,8 +327,9 @@ static int read_fields(struct event_catalog *catalog, const char *tracepoint, st
 int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalog,
                           const char *filter, struct error *error)
 {
-	struct checker checker = { .p = filter, .tracepoint = event->tracepoint, .error = error };
+	struct parser parser = { .p = filter, .tracepoint = event->tracepoint, .error = error };
 	AUTO_CLEAR(buffer) format = { 0 };
+	AUTO(filter_node) tree = NULL;
 	int r;
 
 	/* An unknown event that was marked with - may well be a tracepoint elsewhere. */
@@ -275,10 +343,18 @@ int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalo
 		if (r < 0)
 			return error_set(error, r, "cannot read the fields of %s: %s",
 			                 event->tracepoint, strerror(-r));
-		checker.format = format.data;
+		parser.format = format.data;
 	}
-	r = check_filter(&checker);
-	if (r >= 0 && checker.futile.message[0])
-		r = event_string_set(&event->caveat, error, "%s", checker.futile.message);
-	return r < 0 ? r : event_string_set(&event->filter, error, "%s", filter);
+	r = parse_list(&parser, FILTER_OR, &tree);
+	if (r >= 0 && *parser.p)
+		r = expected(&parser, "&& or ||");
+	if (r >= 0 && parser.futile.message[0])
+		r = event_string_set(&event->caveat, error, "%s", parser.futile.message);
+	if (r >= 0)
+		r = event_string_set(&event->filter, error, "%s", filter);
+	if (r < 0)
+		return r;
+	filter_node_free(event->filter_tree);
+	event->filter_tree = TAKE_PTR(tree);
+	return 0;
 }

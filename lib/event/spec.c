@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "base/array.h"
+#include "event/filter.h"
 
 int event_string_set(char **string, struct error *error, const char *format, ...)
 {
@@ -33,6 +34,7 @@ static void event_spec_clear(struct event_spec *event)
 	free(event->text);
 	free(event->tracepoint);
 	free(event->filter);
+	filter_node_free(event->filter_tree);
 	free(event->probe_file);
 	free(event->probe_symbol);
 	free(event->unit);

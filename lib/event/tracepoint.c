@@ -44,6 +44,36 @@ static int read_id(struct event_catalog *catalog, const char *name, uint64_t *re
 	return number_parse(text.data, 10, ret) < 0 ? -EBADMSG : 0;
 }
 
+/* Returns 1 if the event was defined at run time or is one of ftrace's own records, else 0. */
+static int is_dynamic(struct event_catalog *catalog, const char *name)
+{
+	static const char *const subsystems[] = {
+		"ftrace:*",
+		"synthetic:*",
+		"user_events*:*",
+		"eprobes:*",
+	};
+	int subsystem = (int)strcspn(name, ":");
+	AUTO_CLEAR(buffer) text = { 0 };
+	char entry[NAME_SIZE];
+	int r;
+
+	for (size_t i = 0; i < ARRAY_SIZE(subsystems); i++)
+		if (fnmatch(subsystems[i], name, 0) == 0)
+			return 1;
+	/* A probe can have any subsystem. It is listed like "p:SUBSYSTEM/NAME /bin/sh:0x4f0". */
+	snprintf(entry, sizeof(entry), ":%.*s/%s ", subsystem, name, name + subsystem + 1);
+	r = file_read(catalog->tracefs.fd, "../dynamic_events", FORMAT_LIMIT, &text);
+	if (r >= 0 || r == -ENOMEM)
+		return r < 0 ? r : !!strstr(text.data, entry);
+	/* Where only the events directory is mounted, a probe's first field gives it away. */
+	text.size = 0;
+	r = read_file(catalog, name, "format", &text);
+	if (r < 0)
+		return r == -ENOMEM ? r : 0;
+	return !!strstr(text.data, " __probe_");
+}
+
 static int browse_subsystem(int fd, const char *subsystem, const char *pattern,
                             event_browse_fn callback, void *userdata)
 {
@@ -124,7 +154,12 @@ static int add_match(void *userdata, const struct event_entry *entry)
 		return r == -ENOENT ? 0 : r;
 	attr.config = id;
 	r = add_event(expansion, entry->name, &event);
-	return r < 0 ? r : event_spec_add_part(event, "tracepoint", &attr, NULL, expansion->error);
+	if (r >= 0)
+		r = is_dynamic(expansion->catalog, entry->name);
+	if (r < 0)
+		return r;
+	event->dynamic = r;
+	return event_spec_add_part(event, "tracepoint", &attr, NULL, expansion->error);
 }
 
 int tracepoint_resolve(struct event_catalog *catalog, const char *pattern, struct event_list *list,

@@ -22,15 +22,18 @@ if have_bpf
   core_sources += files(
     'accounts.c',
     'accounts_state.c',
+    'assembler.c',
     'bpf_engine.c',
     'cgroups.c',
     'chore.c',
+    'filter_compiler.c',
     'growth.c',
     'ledger.c',
     'ledger_rows.c',
     'ledger_words.c',
     'programs.c',
     'tasks.c',
+    'tracepoint_program.c',
     'upkeep.c',
     'wiring.c',
   )

@@ -1,0 +1,39 @@
+/*
+ * Counts a tracepoint with a generated BPF program. Another tool's classic tracepoint program that
+ * returns 0 hides the event from every perf counter, but not from other programs.
+ *
+ * A raw tracepoint program is used wherever it will do, since it has no effect on anybody else. It
+ * cannot see the record, though, and syscalls:* have no raw tracepoints. So those, and
+ * raw_syscalls:* with a filter, get a classic program that returns 1. No other tracepoint does: one
+ * that fires in an interrupt would be hidden from perf counters whenever it interrupted a classic
+ * program.
+ */
+#pragma once
+
+#include "event/event.h"
+
+/* Whether a program would count just what a perf counter does. It makes no system call. */
+bool tracepoint_program_suits(const struct event_spec *event);
+
+/* The program stays attached while link_fd is open, in this process or in systemd's fd store. */
+struct tracepoint_program {
+	int program_fd;
+	int link_fd;
+};
+
+/*
+ * Each occurrence then adds 1, atomically, to the u64 at `offset` in the element of the
+ * BPF_MAP_TYPE_ARRAY whose index is the CPU's number. The caller closes both fds.
+ *
+ * It may block, as may closing link_fd, and is safe on any thread. Fails with -EOPNOTSUPP if the
+ * event does not suit, -E2BIG if the tracepoint has the 64 classic programs that the kernel allows,
+ * and the kernel's error if that refuses the filter.
+ */
+int tracepoint_program_attach(const struct event_spec *event, int map_fd, uint32_t offset,
+                              struct tracepoint_program *ret);
+
+/*
+ * How often the kernel has skipped the program, as it does when the event occurs again on a CPU
+ * where the program is still running. 0 where the kernel does not tell.
+ */
+uint64_t tracepoint_program_misses(int program_fd);

@@ -1,0 +1,52 @@
+#include "engine/counters/foreign_bpf.h"
+
+#include <errno.h>
+#include <linux/bpf.h>
+#include <linux/perf_event.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+
+/* The kernel's BPF_TRACE_MAX_PROGS. */
+#define PROGRAM_LIMIT 64
+/* The names of all of counterd's programs start with this. */
+#define OWN_PREFIX "counterd_"
+
+static bool is_own(uint32_t id)
+{
+	struct bpf_prog_info info;
+	AUTO_CLOSE int fd = -1;
+	union bpf_attr attr;
+
+	/* The kernel wants every unused byte zero, which an initializer does not promise. */
+	memset(&attr, 0, sizeof(attr));
+	attr.prog_id = id;
+	fd = (int)syscall(SYS_bpf, BPF_PROG_GET_FD_BY_ID, &attr, sizeof(attr));
+	if (fd < 0)
+		return false;
+
+	memset(&info, 0, sizeof(info));
+	attr.info.bpf_fd = (uint32_t)fd;
+	attr.info.info_len = sizeof(info);
+	attr.info.info = (uintptr_t)&info;
+	return syscall(SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &attr, sizeof(attr)) == 0 &&
+	       strncmp(info.name, OWN_PREFIX, strlen(OWN_PREFIX)) == 0;
+}
+
+bool foreign_bpf_may_hide(int perf_fd)
+{
+	/* A struct perf_event_query_bpf with room for the ids. */
+	struct {
+		uint32_t ids_len, prog_cnt, ids[PROGRAM_LIMIT];
+	} query = { .ids_len = PROGRAM_LIMIT };
+
+	if (ioctl(perf_fd, PERF_EVENT_IOC_QUERY_BPF, &query) < 0)
+		return errno == ENOSPC;
+	for (uint32_t i = 0; i < query.prog_cnt; i++)
+		if (!is_own(query.ids[i]))
+			return true;
+	return false;
+}

@@ -1,0 +1,16 @@
+/*
+ * Finds other tools' BPF programs on a tracepoint. When such a program returns 0, as most do, the
+ * kernel hides the event from every perf counter.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/*
+ * Whether the counter's tracepoint has a program that is not known to be counterd's. Looking at a
+ * program takes CAP_SYS_ADMIN; without it, counterd's own count as foreign too.
+ *
+ * False if the kernel refuses the query: without CAP_PERFMON, and for other kinds of event. Those
+ * include a uprobe that was opened by path, which is private to its counter and cannot be hidden.
+ */
+bool foreign_bpf_may_hide(int perf_fd);

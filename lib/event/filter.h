@@ -1,0 +1,74 @@
+/* A tracepoint filter as a tree, with its fields looked up in the tracepoint's format file. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/cleanup.h"
+
+/* Where the kernel's filter finds a field's value. */
+enum field_source {
+	/* In the tracepoint's record, at `offset`. */
+	FIELD_IN_RECORD,
+	/* In the common_* header of the record, which the kernel fills after BPF programs ran. */
+	FIELD_IN_HEADER,
+	/* common_pid, the one field of that header that is known by other means. */
+	FIELD_CURRENT_PID,
+	FIELD_CURRENT_CPU,
+	FIELD_CURRENT_COMM,
+};
+
+enum field_type {
+	/* The format file cannot be read, so only the syntax is checked. */
+	FIELD_ANY,
+	FIELD_UNSIGNED,
+	FIELD_SIGNED,
+	FIELD_STRING,
+};
+
+struct tracepoint_field {
+	enum field_source source;
+	enum field_type type;
+	/* In bytes. The size of an array is that of all its elements. */
+	unsigned offset, size;
+};
+
+enum filter_operator {
+	FILTER_EQ,
+	FILTER_NE,
+	FILTER_LE,
+	FILTER_GE,
+	FILTER_LT,
+	FILTER_GT,
+	FILTER_GLOB,
+	FILTER_BITS,
+};
+
+enum filter_node_type {
+	FILTER_OR,
+	FILTER_AND,
+	/* A field compared with `number`, or with `text`. */
+	FILTER_NUMBER,
+	FILTER_TEXT,
+	/* FIELD.function == NAME or FIELD & CPUS{LIST}, whose value only the kernel reads. */
+	FILTER_OTHER,
+};
+
+/* The parser's limit on parentheses bounds the depth of a tree. */
+struct filter_node {
+	enum filter_node_type type;
+	bool negated;
+	/* For || and &&: two or more, linked by `next`. */
+	struct filter_node *operands;
+	struct filter_node *next;
+
+	struct tracepoint_field field;
+	enum filter_operator op;
+	/* As written, in two's complement. The kernel casts it to the field's type. */
+	uint64_t number;
+	char *text;
+};
+
+/* Frees its operands too, and the nodes that follow it. */
+void filter_node_free(struct filter_node *node);
+DEFINE_AUTO(filter_node, filter_node_free)
