@@ -2,7 +2,7 @@ core_sources = []
 core_dependencies = [dep_event, dep_jansson, dep_threads, dep_math, dep_pfm, dep_elf]
 
 # A folder includes only those before it.
-foreach folder : ['base', 'counter', 'event', 'config', 'target', 'engine', 'set', 'varlink']
+foreach folder : ['base', 'counter', 'event', 'config', 'state', 'target', 'engine', 'set', 'varlink']
   subdir(folder)
 endforeach
 

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "base/file.h"
-#include "target/watch.h"
+#include "target/watch_new.h"
 
 #define FDINFO_LIMIT 4096
 

@@ -6,7 +6,7 @@
 
 #include "base/capability.h"
 #include "build-config.h"
-#include "target/cgroup_mount.h"
+#include "target/cgroup/cgroup_mount.h"
 #include "trial.h"
 
 #if HAVE_BPF

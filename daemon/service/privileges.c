@@ -10,7 +10,7 @@
 #include "base/number.h"
 #include "build-config.h"
 #include "service/log.h"
-#include "target/connector.h"
+#include "target/task/connector.h"
 
 #define BIT(capability) (UINT64_C(1) << (capability))
 

@@ -6,7 +6,6 @@ core_sources += files(
   'poller.c',
   'thread_map.c',
   'timer.c',
-  'witness.c',
   'worker.c',
   'xyarray.c',
 )

@@ -1,8 +1,8 @@
 #include "engine/attach.h"
 
 #include "base/clock.h"
-#include "engine/births.h"
 #include "event/uprobe.h"
+#include "target/task/fork_race.h"
 
 /* A busy process gets both this many tries and this long; and none gets longer than the limit. */
 #define SETTLE_TRIES 300
@@ -31,7 +31,7 @@ struct attach {
 	struct host *host;
 	/* The evlist borrows its filters and paths from this. */
 	struct set_config *config;
-	struct roster *roster;
+	struct open_request *roster;
 	enum target_kind kind;
 	bool for_glob;
 	size_t n_reserved;
@@ -112,7 +112,7 @@ static int held_still(const struct attach *attach, bool with_children)
 {
 	AUTO_CLEAR(thread_map) threads = { 0 };
 	AUTO_CLEAR(thread_map) children = { 0 };
-	int r = roster_list(attach->roster, &threads, &children);
+	int r = open_request_list(attach->roster, &threads, &children);
 
 	if (r < 0)
 		return r == -ESRCH ? true : r;
@@ -120,21 +120,21 @@ static int held_still(const struct attach *attach, bool with_children)
 	       (!with_children || thread_map_covers(&attach->result.children, &children));
 }
 
-static void take_verdict(struct attach_result *result, enum births_verdict verdict)
+static void take_verdict(struct attach_result *result, enum fork_race_verdict verdict)
 {
-	result->unsure = verdict == BIRTHS_DOUBTFUL;
-	if (verdict != BIRTHS_UNDECIDED)
-		births_free(TAKE_PTR(result->births));
+	result->unsure = verdict == FORK_RACE_POSSIBLE;
+	if (verdict != FORK_RACE_UNDECIDED)
+		fork_race_free(TAKE_PTR(result->births));
 }
 
 static int check_births(struct attach *attach, bool with_children)
 {
 	struct attach_result *result = &attach->result;
-	int r = births_new(attach->host, &result->evlist->threads, with_children, &result->births);
+	int r = fork_race_new(&result->evlist->threads, with_children, &result->births);
 
 	if (r == 0)
 		r = held_still(attach, with_children);
-	take_verdict(result, r > 0 ? births_look(result->births) : BIRTHS_DOUBTFUL);
+	take_verdict(result, r > 0 ? fork_race_check(result->births) : FORK_RACE_POSSIBLE);
 	return r < 0 ? r : 0;
 }
 
@@ -147,7 +147,7 @@ static int open_tasks(struct attach *attach)
 	thread_map_clear(&result->evlist->threads);
 	thread_map_clear(&result->children);
 	result->unsure = false;
-	r = roster_list(attach->roster, &result->evlist->threads, &result->children);
+	r = open_request_list(attach->roster, &result->evlist->threads, &result->children);
 	if (r == 0)
 		r = open_and_start(attach, -1);
 	if (r < 0)
@@ -161,14 +161,14 @@ static int open_tasks(struct attach *attach)
 
 static int open_cgroup(struct attach *attach)
 {
-	AUTO_CLOSE int fd = roster_open_cgroup(attach->roster);
+	AUTO_CLOSE int fd = open_request_open_cgroup(attach->roster);
 	int r = fd < 0 ? fd : open_and_start(attach, fd);
 
 	/* To a cgroup that is being removed, every event is unknown. */
 	for (const struct evgroup *group = attach->result.evlist->groups; group;
 	     group = group->next) {
 		if (r == 0 && group->refused && group->refused->error == -ENOENT) {
-			AUTO_CLOSE int again = roster_open_cgroup(attach->roster);
+			AUTO_CLOSE int again = open_request_open_cgroup(attach->roster);
 
 			r = again < 0 ? again : 0;
 		}
@@ -219,7 +219,7 @@ static void attach_run(struct job *job)
 		return;
 	if (attach->looking) {
 		usleep(VERDICT_WAIT_USEC);
-		take_verdict(&attach->result, births_look(attach->result.births));
+		take_verdict(&attach->result, fork_race_check(attach->result.births));
 	} else {
 		try_to_open(attach);
 	}
@@ -244,8 +244,8 @@ static void attach_finish(struct job *job)
 		set_reserved(attach, 0);
 	}
 	thread_map_clear(&attach->result.children);
-	births_free(attach->result.births);
-	roster_free(attach->roster);
+	fork_race_free(attach->result.births);
+	open_request_free(attach->roster);
 	set_config_unref(attach->config);
 	free(attach);
 }
@@ -272,7 +272,7 @@ int attach_start(struct source *source, struct evlist *evlist, attach_fn done, s
 	attach = calloc(1, sizeof(*attach) + n_groups * sizeof(struct order));
 	if (!attach)
 		return -ENOMEM;
-	if (source->target && roster_new(source->watch, source->target, &attach->roster) < 0)
+	if (source->target && open_request_new(source->watch, source->target, &attach->roster) < 0)
 		return -ENOMEM;
 	DL_FOREACH (evlist->groups, group) {
 		const struct column *column = plan_column_of(&engine->plan, group->members);

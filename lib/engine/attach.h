@@ -17,7 +17,7 @@ struct attach_result {
 	/* The target never held still, so some of its threads may not be covered. */
 	bool unsure;
 	/* Set if the verdict is still out. The callback may take it. */
-	struct births *births;
+	struct fork_race *births;
 };
 
 typedef void (*attach_fn)(struct source *source, struct attach_result *result);

@@ -1,7 +1,7 @@
 /* The rows that stand for CPUs, or for all of them, and what a CPU's going and coming does. */
 #include "base/array.h"
 #include "engine/source.h"
-#include "target/topology.h"
+#include "target/cpu/topology.h"
 
 bool engine_wants_cpu(const struct engine *engine, int cpu)
 {

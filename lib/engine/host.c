@@ -34,7 +34,6 @@ static int raise_fd_limit(struct host *host)
 	host->fd_limit = limit.rlim_cur;
 	reserve = MIN(MAX(host->fd_limit / 4, RESERVE_MIN), RESERVE_MAX);
 	host->fd_budget = host->fd_limit - MIN(reserve, host->fd_limit);
-	host->witness_limit = reserve / 16;
 	return 0;
 }
 
@@ -50,7 +49,7 @@ int host_new(struct poller *poller, struct host **ret)
 	r = raise_fd_limit(host);
 	if (r < 0)
 		return r;
-	r = watch_hub_new(poller, &host->hub);
+	r = task_monitor_new(poller, &host->hub);
 	if (r < 0)
 		return r;
 	r = cpu_watch_new(poller, host->sysfs, on_cpu, host, &host->cpus);
@@ -67,7 +66,7 @@ void host_free(struct host *host)
 	/* Abandoned opens still hold a share of the budget. */
 	worker_drain(host->poller->opener);
 	cpu_watch_free(host->cpus);
-	watch_hub_free(host->hub);
+	task_monitor_free(host->hub);
 	free(host);
 }
 

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "counter/poller.h"
-#include "target/cpu_watch.h"
-#include "target/watch.h"
+#include "target/cpu/cpu_watch.h"
+#include "target/open_request.h"
+#include "target/watch_new.h"
 
 struct host {
 	struct poller *poller;
-	struct watch_hub *hub;
+	struct task_monitor *hub;
 	struct cpu_watch *cpus;
 	const char *sysfs;
 
@@ -15,9 +16,6 @@ struct host {
 	size_t fd_limit;
 	size_t fd_budget;
 	_Atomic size_t fds_used;
-	/* Witnesses are brief, and take their fds from what is kept back. */
-	size_t witness_limit;
-	_Atomic size_t n_witnesses;
 
 	/* Counters on tasks start at the task's next exec, not at once. */
 	bool enable_on_exec;

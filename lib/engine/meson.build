@@ -1,6 +1,5 @@
 core_sources += files(
   'attach.c',
-  'births.c',
   'counters/foreign_bpf.c',
   'engine.c',
   'engine_back_end.c',
@@ -23,7 +22,6 @@ core_sources += files(
   'tally.c',
   'turns.c',
   'uprobe_watch.c',
-  'vigil.c',
 )
 
 subdir('bpf')

@@ -77,7 +77,7 @@ static void on_detached(UNUSED void *userdata, struct target *target)
 
 static void on_missed(UNUSED void *userdata, struct target *target)
 {
-	if (target->userdata)
+	if (target && target->userdata)
 		source_mark_gaps(target->userdata);
 }
 
@@ -113,9 +113,19 @@ static int add_feed(struct feed *feed, enum watch_mode mode, enum source_role ro
                     struct snapshot *saved, struct error *error)
 {
 	struct engine *engine = feed->engine;
-	int r = watch_new(engine->host->hub, engine->config, mode, &watch_ops, feed,
-	                  saved->size > 0 ? saved : NULL, &feed->watch, error);
+	AUTO_CLEAR(watch_state) state = { 0 };
+	struct snapshot in = *saved;
+	bool restored = saved->size > 0;
+	int r = 0;
 
+	/* The snapshot does not say which version wrote it, and neither reads as the other. */
+	if (restored && (watch_state_decode(&in, 2, false, &state) < 0 || in.size > 0)) {
+		watch_state_clear(&state);
+		r = watch_state_decode(saved, 1, engine->config->scope == SCOPE_TID, &state);
+	}
+	if (r == 0)
+		r = watch_new(engine->host->hub, engine->config, mode, &watch_ops, feed,
+		              restored ? &state : NULL, &feed->watch, error);
 	if (r < 0)
 		return r;
 	feed->role = role;
@@ -130,7 +140,7 @@ static int add_feeds(struct engine *engine, struct restore *restore, struct erro
 	struct perf_engine *perf = engine->data;
 	enum watch_mode mode = WATCH_OUTERMOST;
 	struct snapshot saved[2] = { { 0 } };
-	bool processes;
+	bool processes, had_uprobes;
 	int r;
 
 	for (size_t i = 0; i < ARRAY_SIZE(saved); i++) {
@@ -151,8 +161,9 @@ static int add_feeds(struct engine *engine, struct restore *restore, struct erro
 	             error);
 	if (r < 0 || !processes || !engine->uprobes)
 		return r;
+	had_uprobes = saved[1].size > 0;
 	r = add_feed(&perf->feeds[1], WATCH_THREADS, SOURCE_UPROBES, &saved[1], error);
-	perf->uprobes_came_late = restore && saved[1].size == 0;
+	perf->uprobes_came_late = restore && !had_uprobes;
 	return r == -ESRCH && restore ? 0 : r;
 }
 

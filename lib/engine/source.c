@@ -1,7 +1,6 @@
 #include "engine/source.h"
 
 #include "engine/attach.h"
-#include "engine/vigil.h"
 
 int source_new(struct engine *engine, struct source_key key, struct source **ret)
 {
@@ -53,7 +52,6 @@ void source_free(struct source *source)
 	if (!source)
 		return;
 	attach_cancel(source->attach);
-	vigil_cancel_all(source);
 	stop_being_awaited(source);
 	if (source->borrowed)
 		source_disown_fds(source, NULL);
@@ -138,7 +136,6 @@ void source_mark_gaps(struct source *source)
 
 void source_reopen(struct source *source)
 {
-	vigil_cancel_all(source);
 	source_mark_gaps(source);
 	source_close(source, -1, -1);
 	source_retry(source);
@@ -292,8 +289,6 @@ void source_count_last(struct source *source)
 		adopt(source, evlist);
 		ENGINE_CALL(source->engine, source_changed, source);
 	}
-	if (vigil_has_doubts(source))
-		source_mark_gaps(source);
 	source_count(source, true);
 }
 
@@ -312,15 +307,13 @@ static void on_attached(struct source *source, struct attach_result *result)
 	EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
 		if (r == 0 && evsel_n_open(evsel) == 0)
 			r = -ESRCH;
-	if (r == 0 && result->births)
-		r = vigil_start(source, TAKE_PTR(result->births));
 	if (r < 0) {
 		source->error = r;
 		rest(source);
 		return;
 	}
 
-	note_opened(source, evlist, result->unsure);
+	note_opened(source, evlist, result->unsure || result->births);
 	if (source->target && evlist_n_open(evlist) > 0)
 		watch_attached(source->watch, source->target, &result->children);
 	adopt(source, TAKE_PTR(result->evlist));

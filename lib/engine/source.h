@@ -41,8 +41,6 @@ struct source {
 
 	/* The open in progress, or NULL. */
 	struct attach *attach;
-	/* Earlier opens that may yet turn out to have missed a task. */
-	struct vigil *vigils;
 	/* The negative errno of the last open as a whole; -EMFILE also for the budget. */
 	int error;
 	/* After -EMFILE, how many fds it asked for. */

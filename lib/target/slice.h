@@ -11,7 +11,7 @@ struct slice {
 	uint64_t end_usec;
 };
 
-/* The clock that the kernel gives start times on. Every time in this folder is on it. */
+/* Every time in this folder is on this clock. None is compared with a time from the kernel. */
 static inline uint64_t boot_usec(void)
 {
 	return clock_usec(CLOCK_BOOTTIME);

@@ -32,6 +32,11 @@ struct target {
 	char *path;
 	/* Of a task: its command name, raw bytes. */
 	char name[16];
+	/*
+	 * Of a task, except with WATCH_OUTERMOST: its cgroup, written like `path` but as valid
+	 * UTF-8. NULL if unknown.
+	 */
+	char *cgroup;
 	/* The engine's own. */
 	void *userdata;
 };

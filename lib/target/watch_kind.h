@@ -1,37 +1,51 @@
-/* Within this folder: what the watches of cgroups, processes and threads have in common. */
+/* Within lib/target: what the watches of cgroups, processes and threads have in common. */
 #pragma once
 
+#include "config/set_config.h"
+#include "counter/poller.h"
+#include "state/watch_state.h"
 #include "target/watch.h"
 
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
-/* `save`, `attached` and `fill_roster` may be NULL. */
+/* The watch fills it in, and from then on it is only read. */
+struct open_request {
+	struct target_id id;
+	/* Of a cgroup: absolute. */
+	char *path;
+
+	/* Of a process: itself and its known descendants. */
+	struct target_id *processes;
+	size_t n_processes;
+	/* Their children are covered too, and so on down, but for the `excluded`. */
+	bool with_children;
+	struct thread_map excluded;
+};
+
+/* `attached` and `fill_request` may be NULL. */
 struct watch_kind {
 	void (*free)(struct watch *watch);
 	void (*save)(const struct watch *watch, struct buffer *out);
+	bool (*sync)(struct watch *watch);
 	bool (*has_gone)(struct watch *watch, struct target *target);
 	const char *(*note)(const struct watch *watch);
-	void (*attached)(struct watch *watch, struct target *target,
-	                 const struct thread_map *children);
-	/* Adds what the roster needs beyond the target's id. */
-	int (*fill_roster)(struct watch *watch, struct target *target, struct roster *roster);
+	void (*attached)(struct watch *watch, struct target *target);
+	/* Adds what the request needs beyond the target's id. */
+	int (*fill_request)(struct watch *watch, struct target *target,
+	                    struct open_request *request);
 };
 
-/* The first member of each kind's own struct. */
+/* The first member of each kind's own struct. Its constructor copies it, and sets `kind`. */
 struct watch {
 	const struct watch_kind *kind;
-	struct watch_hub *hub;
+	struct poller *poller;
 	const struct set_config *config;
 	enum watch_mode mode;
 	const struct watch_ops *ops;
 	void *userdata;
+	bool restored;
 	bool synced;
-	/* Its processes are counted thread by thread, so any exec may cost one its leader's
-	 * counters. */
-	bool for_threads;
 };
-
-DEFINE_AUTO(watch, watch_free)
 
 #define watch_tell(watch, op, ...)                                                                 \
 	do {                                                                                       \
@@ -45,9 +59,15 @@ static inline void watch_tell_synced(struct watch *watch)
 		watch_tell(watch, synced);
 }
 
-/* Each copies `base`, and sets its kind. */
-int cgroup_watch_new(const struct watch *base, struct watch **ret, struct error *error);
-int process_watch_new(const struct watch *base, struct snapshot *saved, struct watch **ret,
-                      struct error *error);
-int thread_watch_new(const struct watch *base, struct snapshot *saved, struct watch **ret,
-                     struct error *error);
+/* A new set has missed nothing before it has started to count. */
+static inline void watch_tell_unreported(struct watch *watch)
+{
+	if (watch->synced || watch->restored)
+		watch_tell(watch, missed, NULL);
+}
+
+static inline void watch_tell_detached(struct watch *watch, struct target *target)
+{
+	watch_tell(watch, missed, target);
+	watch_tell(watch, detached, target);
+}

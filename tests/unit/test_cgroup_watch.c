@@ -6,10 +6,12 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "base/file.h"
 #include "support/recorder.h"
-#include "target/cgroup_mount.h"
+#include "target/cgroup/cgroup_mount.h"
+#include "target/cgroup/cgroup_suggest.h"
 
 static char *mount_point, top[PATH_MAX];
 
@@ -105,7 +107,7 @@ static void watch(struct recorder *r, enum scope scope, enum watch_mode mode, co
 
 static void come_and_go(struct recorder *r)
 {
-	struct roster *roster;
+	struct open_request *request;
 	struct target *target;
 	uint64_t id;
 
@@ -117,14 +119,14 @@ static void come_and_go(struct recorder *r)
 
 	target = recorder_cgroup(r, KEY("s2/new\\x2d.service"));
 	id = target->id.number;
-	assert_ok(roster_new(r->watch, target, &roster));
-	assert_ok(close(roster_open_cgroup(roster)));
+	assert_ok(open_request_new(r->watch, target, &request));
+	assert_ok(close(open_request_open_cgroup(request)));
 	assert_false(watch_target_has_gone(r->watch, target));
 	REMOVE("s2/new\\x2d.service", "s2");
 	MAKE("s2", "s2/new\\x2d.service");
 	assert_true(watch_target_has_gone(r->watch, target));
-	assert_int_equal(roster_open_cgroup(roster), -ENOENT);
-	roster_free(roster);
+	assert_int_equal(open_request_open_cgroup(request), -ENOENT);
+	open_request_free(request);
 	run_until(r, r->appeared == 3);
 	assert_int_not_equal(recorder_cgroup(r, KEY("s2/new\\x2d.service"))->id.number, id);
 
@@ -150,6 +152,10 @@ static void test_without_inotify(void **state)
 	no_inotify = true;
 	come_and_go(r);
 	assert_contains(watch_note(r->watch), "max_user_instances");
+	assert_false(watch_sync(r->watch));
+	/* No other cgroup can match while this one is there. */
+	watch(r, SCOPE_CGROUP, WATCH_EACH, KEY("t/u"));
+	assert_true(watch_sync(r->watch));
 }
 
 static void test_out_of_watches(void **state)
@@ -236,6 +242,94 @@ static void test_overflow(void **state)
 	MAKE("x-again", "x-new");
 	run_until(r, r->appeared == 4 && r->ended == 2);
 	assert_null(recorder_cgroup(r, KEY("x-doomed")));
+	assert_true(r->unreported > 0);
+}
+
+static void test_a_brief_match_is_told_as_missed(void **state)
+{
+	struct recorder *r = begin(state);
+
+	watch(r, SCOPE_CGROUP, WATCH_EACH, KEY("x-*"));
+	MAKE("noise", "x-stays");
+	REMOVE("noise");
+	run_until(r, watch_sync(r->watch));
+	assert_int_equal(r->count, 1);
+	REMOVE("x-stays");
+	run_until(r, watch_sync(r->watch));
+	assert_int_equal(r->count + r->unreported, 0);
+
+	MAKE("x-brief");
+	REMOVE("x-brief");
+	run_until(r, watch_sync(r->watch));
+	assert_int_equal(r->unreported, 1);
+	MAKE("x-twice");
+	REMOVE("x-twice");
+	MAKE("x-twice");
+	run_until(r, watch_sync(r->watch));
+	assert_int_equal(r->unreported, 2);
+}
+
+/* How often the watch tells of a miss after the daemon has been replaced. */
+static size_t restart(struct recorder *r, bool make_again)
+{
+	AUTO_CLEAR(buffer) saved = { 0 };
+
+	watch_save(r->watch, &saved);
+	recorder_stop(r);
+	task_monitor_free(r->monitor);
+	if (make_again) {
+		REMOVE("a");
+		MAKE("a");
+	}
+	assert_ok(task_monitor_new(r->poller, &r->monitor));
+	recorder_start(r, &saved);
+	return r->unreported;
+}
+
+static void test_a_restart(void **state)
+{
+	struct recorder *r = begin(state);
+
+	MAKE("a");
+	watch(r, SCOPE_CGROUP, WATCH_EACH, KEY("a"));
+	assert_int_equal(restart(r, false), 0);
+	assert_int_equal(restart(r, true), 1);
+	watch(r, SCOPE_CGROUP, WATCH_EACH, KEY("a*"));
+	assert_int_equal(restart(r, false), 1);
+}
+
+static void test_unused(void **state)
+{
+	AUTO_CLOSE int fd = -1;
+	int status;
+	pid_t pid;
+
+	begin(state);
+	MAKE("a", "a/b");
+	fd = open(absolute("a").text, O_RDONLY | O_CLOEXEC);
+	assert_true(open_request_cgroup_is_unused(fd));
+	pid = fork();
+	if (pid == 0)
+		_exit(write(openat(fd, "b/cgroup.procs", O_WRONLY | O_CLOEXEC), "0", 1) != 1 ||
+		      usleep(1000) != 0);
+	assert_int_equal(waitpid(pid, &status, 0), pid);
+	assert_int_equal(status, 0);
+	assert_false(open_request_cgroup_is_unused(fd));
+}
+
+static void test_suggestions(void **state)
+{
+	struct suggestion unit = { .word = "zq-ngnix.service" }, path = { 0 };
+	struct path typed;
+
+	begin(state);
+	MAKE("a.slice", "a.slice/zq-nginx.service");
+	cgroup_suggest(&(struct set_config){ .scope = SCOPE_UNIT }, &unit);
+	assert_contains(unit.hint, "\"zq-nginx.service\"");
+	typed = absolute("a.slcie");
+	path.word = typed.text + strlen(mount_point) + 1;
+	cgroup_suggest(&(struct set_config){ .scope = SCOPE_CGROUP }, &path);
+	assert_contains(path.hint, KEY("a.slice\""));
 }
 
 /* Last, as it leaves this process without cgroup2. */
@@ -271,7 +365,9 @@ int main(void)
 		TEST(test_with_inotify),   TEST(test_without_inotify),
 		TEST(test_out_of_watches), TEST(test_nested_matches),
 		TEST(test_units),          TEST(test_thousands_take_many_turns),
-		TEST(test_overflow),       cmocka_unit_test(test_finding_the_mount),
+		TEST(test_overflow),       TEST(test_a_brief_match_is_told_as_missed),
+		TEST(test_a_restart),      TEST(test_unused),
+		TEST(test_suggestions),    cmocka_unit_test(test_finding_the_mount),
 	};
 
 	cgroup_mount_find(&mount_point, NULL);

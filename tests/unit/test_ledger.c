@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "support/ledgers.h"
-#include "target/cgroup_mount.h"
+#include "target/cgroup/cgroup_mount.h"
 
 static char root[PATH_MAX];
 

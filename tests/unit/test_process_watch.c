@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "support/puppet.h"
 #include "support/recorder.h"
+#include "target/task/proc.h"
 
 static bool polling;
 static char name[16], glob[32];
@@ -63,12 +64,12 @@ static void need_connector(const struct recorder *r)
 static void assert_covers(struct recorder *r, pid_t target, size_t count, const pid_t *expected)
 {
 	AUTO_CLEAR(thread_map) threads = { 0 }, children = { 0 };
-	struct roster *roster;
+	struct open_request *request;
 
 	assert_non_null(recorder_task(r, target));
-	assert_ok(roster_new(r->watch, recorder_task(r, target), &roster));
-	assert_ok(roster_list(roster, &threads, &children));
-	roster_free(roster);
+	assert_ok(open_request_new(r->watch, recorder_task(r, target), &request));
+	assert_ok(open_request_list(request, &threads, &children));
+	open_request_free(request);
 	assert_int_equal(threads.count, count);
 	for (size_t i = 0; i < count; i++)
 		assert_true(thread_map_has(&threads, expected[i]));
@@ -96,7 +97,7 @@ static void test_matches_come_and_go(void **state)
 	assert_int_equal(r->appeared, 2);
 }
 
-static void test_older_workers_are_targets_and_later_ones_heirs(void **state)
+static void test_older_workers_are_targets_and_later_ones_are_covered(void **state)
 {
 	struct puppet *master = puppet_new(name, 0), *older = puppet_fork(master);
 	struct puppet *stranger = puppet_fork(master), *later, *grandchild;
@@ -115,58 +116,191 @@ static void test_older_workers_are_targets_and_later_ones_heirs(void **state)
 	assert_int_equal(r->appeared, 2);
 }
 
-static void test_heirs_keep_a_target_alive(void **state)
+static void test_descendants_keep_a_target_alive(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *middle, *daemon;
+	struct puppet *parent = puppet_new(name, 0), *child;
 	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
 
-	middle = puppet_fork(parent);
-	puppet_setsid(middle);
-	daemon = puppet_fork(middle);
-	puppet_exit(middle);
+	child = puppet_fork(parent);
+	catch_up(r);
 	puppet_exit(parent);
 	assert_false(watch_target_has_gone(r->watch, recorder_task(r, parent->tid)));
 	catch_up(r);
 	assert_int_equal(r->appeared, 1);
-	COVERS(r, parent, daemon->tid);
-	puppet_exit(daemon);
+	COVERS(r, parent, child->tid);
+	puppet_exit(child);
 	run_until(r, r->count == 0);
 }
 
-static void test_children_born_during_the_attach(void **state)
+static struct puppet *make_orphan(struct puppet *parent)
 {
-	struct puppet *parent = puppet_new(name, 0), *before, *middle, *orphan, *after;
-	AUTO_CLEAR(thread_map) threads = { 0 }, children = { 0 };
-	struct recorder *r = *state;
-	struct roster *roster;
+	struct puppet *middle = puppet_fork(parent), *orphan = puppet_fork(middle);
 
-	r->manual = true;
-	watch_name(state, WATCH_OUTERMOST);
-	r->manual = false;
-	assert_ok(roster_new(r->watch, r->targets[0], &roster));
-	before = puppet_fork(parent);
-	puppet_rename(before, "other");
-	middle = puppet_fork(parent);
-	orphan = puppet_fork(middle);
 	puppet_exit(middle);
-	/* Start times, which are all that a scan has, are only good to 10 ms. */
-	usleep(20000);
-	assert_ok(roster_list(roster, &threads, &children));
-	after = puppet_fork(parent);
-	catch_up(r);
-	assert_int_equal(r->appeared, 1);
-
-	watch_attached(r->watch, recorder_task(r, parent->tid), &children);
-	roster_free(roster);
-	run_until(r, recorder_task(r, before->tid) && recorder_task(r, orphan->tid));
-	catch_up(r);
-	assert_int_equal(r->appeared, 3);
-	COVERS(r, parent, parent->tid, after->tid);
+	return orphan;
 }
 
-static void test_without_counters_there_are_no_heirs(void **state)
+static void test_a_matching_orphan_is_covered_once(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *child, *heir;
+	struct puppet *parent = puppet_new(name, 0), *orphan;
+	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
+
+	orphan = make_orphan(parent);
+	if (polling) {
+		run_until(r, recorder_task(r, orphan->tid));
+		assert_true(r->detached > 0 && r->missed > 0);
+		COVERS(r, parent, parent->tid);
+	} else {
+		catch_up(r);
+		assert_int_equal(r->appeared, 1);
+		assert_int_equal(r->missed, 0);
+		COVERS(r, parent, parent->tid, orphan->tid);
+	}
+}
+
+static void test_an_orphan_that_outlives_a_listed_pid(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0), *orphan;
+	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
+
+	recorder_start(r, NULL);
+	orphan = make_orphan(parent);
+	assert_true(watch_sync(r->watch));
+	puppet_exit(parent);
+	if (polling) {
+		run_until(r, r->count == 0);
+		assert_true(r->unreported > 0);
+		assert_false(watch_sync(r->watch));
+	} else {
+		assert_true(watch_sync(r->watch));
+		COVERS(r, parent, orphan->tid);
+		puppet_exit(orphan);
+		run_until(r, r->count == 0);
+		assert_int_equal(r->missed + r->unreported, 0);
+	}
+}
+
+static void test_a_brief_child_is_told_as_missed(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0);
+	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
+
+	r->mode = WATCH_EACH;
+	recorder_start(r, NULL);
+	assert_int_equal(r->unreported, 0);
+	puppet_exit(puppet_fork(parent));
+	if (polling)
+		assert_false(watch_sync(r->watch));
+	else
+		run_until(r, watch_sync(r->watch));
+	run_until(r, r->unreported > 0);
+	assert_int_equal(r->appeared, 1);
+}
+
+static void test_a_task_has_its_cgroup(void **state)
+{
+	struct puppet *process = puppet_new(name, 0);
+	AUTO_FREE char *text = NULL;
+	const char *path;
+
+	assert_ok(file_read_string(&text, "/proc/self/cgroup"));
+	path = strstr(text, "0::/");
+	if (!path)
+		skip_because("needs cgroup2");
+	path = path[4] ? path + 4 : ".";
+	assert_string_equal(recorder_task(watch_name(state, WATCH_EACH), process->tid)->cgroup,
+	                    path);
+	assert_string_equal(recorder_task(watch_name(state, WATCH_THREADS), process->tid)->cgroup,
+	                    path);
+}
+
+static void test_suggesting_a_name(UNUSED void **state)
+{
+	struct suggestion suggestion = { .word = "zq-sevrer" };
+
+	puppet_new("zq-server", 0);
+	proc_suggest(&suggestion);
+	assert_contains(suggestion.hint, "\"zq-server\"");
+}
+
+static void test_children_born_during_the_open(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0), *before, *after;
+	AUTO_CLEAR(thread_map) threads = { 0 }, children = { 0 };
+	AUTO(open_request) request = NULL;
+	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
+	struct puppet *older = puppet_fork(parent);
+
+	r->manual = true;
+	recorder_start(r, NULL);
+	assert_ok(open_request_new(r->watch, r->targets[0], &request));
+	before = puppet_fork(parent);
+	assert_ok(open_request_list(request, &threads, &children));
+	assert_true(threads.count == 2 && thread_map_has(&threads, before->tid));
+	assert_true(children.count == 1 && thread_map_has(&children, older->tid));
+	after = puppet_fork(parent);
+	watch_attached(r->watch, r->targets[0], &children);
+	assert_true(watch_sync(r->watch));
+	assert_int_equal(r->missed + r->unreported, 0);
+	COVERS(r, parent, parent->tid, before->tid, after->tid);
+}
+
+static void test_an_orphan_that_the_open_passed_by(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0), *orphan;
+	AUTO_CLEAR(thread_map) threads = { 0 }, children = { 0 };
+	AUTO(open_request) request = NULL;
+	struct recorder *r = *state;
+
+	r->manual = true;
+	need_connector(watch_name(state, WATCH_OUTERMOST));
+	assert_ok(open_request_new(r->watch, r->targets[0], &request));
+	orphan = make_orphan(parent);
+	assert_ok(open_request_list(request, &threads, &children));
+	assert_int_equal(threads.count, 1);
+	watch_attached(r->watch, r->targets[0], &children);
+	run_until(r, r->detached == 1);
+	assert_int_equal(r->missed, 1);
+	COVERS(r, parent, parent->tid, orphan->tid);
+}
+
+static void test_a_brief_match_is_told_as_missed(void **state)
+{
+	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
+	size_t before = r->unreported;
+
+	need_connector(r);
+	puppet_exit(puppet_new(name, 0));
+	run_until(r, watch_sync(r->watch));
+	assert_true(r->unreported > before);
+	assert_int_equal(r->appeared, 0);
+}
+
+/* The second watch is made beside the first, so no event is lost between them. */
+static void test_a_reload_misses_nothing(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0), *older = puppet_fork(parent), *child;
+	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
+	AUTO_CLEAR(buffer) saved = { 0 };
+	AUTO(watch) first = NULL;
+	static const struct watch_ops silent = { 0 };
+
+	r->mode = WATCH_EACH;
+	assert_ok(watch_new(r->monitor, &r->config, r->mode, &silent, NULL, NULL, &first, NULL));
+	recorder_start(r, NULL);
+	need_connector(r);
+	run_until(r, watch_sync(r->watch));
+	watch_save(r->watch, &saved);
+	child = puppet_fork(parent);
+	recorder_start(r, &saved);
+	run_until(r, recorder_task(r, child->tid));
+	assert_null(recorder_task(r, older->tid));
+	assert_int_equal(r->missed + r->unreported, 0);
+}
+
+static void test_a_later_open_covers_what_a_failed_one_did_not(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0), *child;
 	struct recorder *r = *state;
 
 	r->manual = true;
@@ -174,26 +308,22 @@ static void test_without_counters_there_are_no_heirs(void **state)
 	r->manual = false;
 	watch_attached(r->watch, r->targets[0], NULL);
 	child = puppet_fork(parent);
-	run_until(r, recorder_task(r, child->tid));
-
-	recorder_attach(r, recorder_task(r, parent->tid));
-	heir = puppet_fork(parent);
 	catch_up(r);
-	assert_int_equal(r->appeared, 2);
-	COVERS(r, parent, parent->tid, heir->tid);
+	assert_int_equal(r->appeared, 1);
+	COVERS(r, parent, parent->tid, child->tid);
 }
 
 static void test_a_listed_parent_and_child(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *child = puppet_fork(parent), *heir;
+	struct puppet *parent = puppet_new(name, 0), *child = puppet_fork(parent), *later;
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, child->tid);
 
 	puppet_fork(parent);
 	recorder_start(r, NULL);
-	heir = puppet_fork(child);
+	later = puppet_fork(child);
 	assert_int_equal(r->count, 2);
 	COVERS(r, parent, parent->tid);
-	COVERS(r, child, child->tid, heir->tid);
+	COVERS(r, child, child->tid, later->tid);
 }
 
 static void test_wrong_ids(void **state)
@@ -238,15 +368,15 @@ static void test_each_later_descendant(void **state)
 
 static void test_a_zombie_leader(void **state)
 {
-	struct puppet *leader = puppet_new(name, 0), *heir, *threads[2];
+	struct puppet *leader = puppet_new(name, 0), *later, *threads[2];
 	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
 
-	/* The target has a pidfd, and the heir has none. */
-	heir = puppet_fork(leader);
+	/* The target has a pidfd, and its child has none. */
+	later = puppet_fork(leader);
 	threads[0] = puppet_thread(leader);
-	threads[1] = puppet_thread(heir);
+	threads[1] = puppet_thread(later);
 	puppet_exit(leader);
-	puppet_exit(heir);
+	puppet_exit(later);
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
 		catch_up(r);
 		assert_int_equal(r->count, 1);
@@ -390,9 +520,64 @@ static void test_restore(void **state)
 	newcomer = puppet_new(name, 0);
 
 	recorder_start(r, &saved);
-	assert_int_equal(r->appeared, 2);
+	/* Nothing shows whose the orphan is, so it gets counters of its own. */
+	assert_int_equal(r->appeared, 3);
+	assert_true(r->unreported > 0 && r->detached > 0);
 	COVERS(r, newcomer, newcomer->tid);
-	COVERS(r, parent, parent->tid, known->tid, unheard->tid, orphan->tid);
+	COVERS(r, orphan, orphan->tid);
+	COVERS(r, parent, parent->tid, known->tid, unheard->tid);
+}
+
+static void test_a_listed_pid_misses_nothing_in_a_restart(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0), *child;
+	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
+	AUTO_CLEAR(buffer) saved = { 0 };
+
+	puppet_fork(parent);
+	recorder_start(r, NULL);
+	watch_save(r->watch, &saved);
+	recorder_stop(r);
+	child = puppet_fork(parent);
+	recorder_start(r, &saved);
+	assert_true(watch_sync(r->watch));
+	assert_int_equal(r->missed + r->unreported, 0);
+	COVERS(r, parent, parent->tid, child->tid);
+}
+
+static void test_version_1(UNUSED void **state)
+{
+	AUTO_CLEAR(watch_state) processes = { 0 }, threads = { 0 };
+	AUTO_CLEAR(buffer) saved = { 0 };
+
+	/* A target that has exited and had one older child, and its descendant. */
+	SNAPSHOT_PUT(&saved, 5000000, 1, 100, 77, 0x7ffc0000, 90);
+	snapshot_put_string(&saved, "server");
+	SNAPSHOT_PUT(&saved, 0, 11, 12, 0, 0, 4, 13, 0, 14, 1, 101, 0);
+	SNAPSHOT_PUT(&saved, 2, 102, 78, 0x7ffc0000, 90);
+	snapshot_put_string(&saved, "worker");
+	SNAPSHOT_PUT(&saved, 1, 0, 15, 102, 15, 0, 0, 0, 0, 0, 0, 0);
+	assert_ok(watch_state_decode(&(struct snapshot){ saved.data, saved.size }, 1, false,
+	                             &processes));
+	assert_int_equal(processes.synced_until_usec, 5000000);
+	assert_int_equal(processes.n_tasks, 2);
+	assert_true(processes.tasks[0].exited && processes.tasks[0].reported &&
+	            !processes.tasks[0].must_reopen);
+	assert_int_equal(processes.tasks[1].role, PROCESS_DESCENDANT);
+	assert_int_equal(processes.tasks[1].pid, 102);
+	assert_int_equal(processes.tasks[1].start, 78);
+	assert_string_equal(processes.tasks[1].name, "worker");
+	assert_int_equal(watch_state_decode(&(struct snapshot){ saved.data, saved.size - 8 }, 1,
+	                                    false, &threads),
+	                 -EBADMSG);
+
+	buffer_reset(&saved);
+	SNAPSHOT_PUT(&saved, 1, 100, 103, 79);
+	assert_ok(watch_state_decode(&(struct snapshot){ saved.data, saved.size }, 1, true,
+	                             &threads));
+	assert_int_equal(threads.n_tasks, 1);
+	assert_true(threads.tasks[0].pid == 100 && threads.tasks[0].tid == 103 &&
+	            threads.tasks[0].start == 79);
 }
 
 static void test_damaged_state(void **state)
@@ -436,20 +621,21 @@ static void test_more_targets_than_pidfds(void **state)
 
 static void test_overflow(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *doomed = puppet_new(name, 0), *heir, *late;
+	struct puppet *parent = puppet_new(name, 0), *doomed = puppet_new(name, 0), *later, *late;
 	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
 
 	need_connector(r);
 	for (int i = 0; i < 30000; i++)
 		prctl(PR_SET_NAME, "test");
-	heir = puppet_fork(parent);
+	later = puppet_fork(parent);
 	late = puppet_new(name, 0);
 	puppet_exit(doomed);
 	run_until(r, recorder_task(r, late->tid) && r->ended == 1);
 	assert_contains(watch_note(r->watch), "overflowed");
+	assert_true(r->unreported > 0);
 	catch_up(r);
 	assert_int_equal(r->appeared, 3);
-	COVERS(r, parent, parent->tid, heir->tid);
+	COVERS(r, parent, parent->tid, later->tid);
 }
 
 #define TEST(function) cmocka_unit_test_setup_teardown(function, recorder_setup, teardown)
@@ -458,10 +644,15 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(test_matches_come_and_go),
-		TEST(test_older_workers_are_targets_and_later_ones_heirs),
-		TEST(test_heirs_keep_a_target_alive),
-		TEST(test_children_born_during_the_attach),
-		TEST(test_without_counters_there_are_no_heirs),
+		TEST(test_older_workers_are_targets_and_later_ones_are_covered),
+		TEST(test_descendants_keep_a_target_alive),
+		TEST(test_children_born_during_the_open),
+		TEST(test_a_matching_orphan_is_covered_once),
+		TEST(test_an_orphan_that_outlives_a_listed_pid),
+		TEST(test_a_brief_child_is_told_as_missed),
+		TEST(test_a_task_has_its_cgroup),
+		TEST(test_a_listed_pid_misses_nothing_in_a_restart),
+		TEST(test_a_later_open_covers_what_a_failed_one_did_not),
 		TEST(test_a_listed_parent_and_child),
 		TEST(test_wrong_ids),
 		TEST(test_each_later_descendant),
@@ -476,7 +667,14 @@ int main(void)
 		TEST(test_damaged_state),
 		TEST(test_more_targets_than_pidfds),
 	};
-	const struct CMUnitTest connector_tests[] = { TEST(test_overflow) };
+	const struct CMUnitTest connector_tests[] = {
+		TEST(test_overflow),
+		TEST(test_an_orphan_that_the_open_passed_by),
+		TEST(test_a_brief_match_is_told_as_missed),
+		TEST(test_a_reload_misses_nothing),
+		TEST(test_suggesting_a_name),
+		TEST(test_version_1),
+	};
 	int failed;
 
 	snprintf(name, sizeof(name), "w%d-x", getpid());

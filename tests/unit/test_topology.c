@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "support/recorder.h"
-#include "target/cpu_watch.h"
-#include "target/topology.h"
+#include "target/cpu/cpu_watch.h"
+#include "target/cpu/topology.h"
 
 static char sysfs[] = "/tmp/counterd-sysfs-XXXXXX";
 

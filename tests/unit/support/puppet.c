@@ -10,7 +10,7 @@
 
 #include "base/cleanup.h"
 #include "support/test.h"
-#include "target/proc.h"
+#include "target/task/proc.h"
 
 #define MAX_PUPPETS 256
 /* Should the test crash, they end by themselves. */

@@ -5,20 +5,20 @@
 void recorder_attach(struct recorder *recorder, struct target *target)
 {
 	AUTO_CLEAR(thread_map) threads = { 0 }, children = { 0 };
-	struct roster *roster;
+	struct open_request *request;
 	int r;
 
-	assert_ok(roster_new(recorder->watch, target, &roster));
-	r = roster_list(roster, &threads, &children);
+	assert_ok(open_request_new(recorder->watch, target, &request));
+	r = open_request_list(request, &threads, &children);
 	watch_attached(recorder->watch, target, r == 0 ? &children : NULL);
-	roster_free(roster);
+	open_request_free(request);
 }
 
 static void on_appeared(void *userdata, struct target *target)
 {
 	struct recorder *recorder = userdata;
 
-	/* What had its path or pid must have ended first, unless it lives on in its heirs. */
+	/* What had its path or pid must have ended first, unless it lives on in its descendants. */
 	if (target->path)
 		assert_null(recorder_cgroup(recorder, target->path));
 	else if (recorder->mode != WATCH_OUTERMOST)
@@ -47,9 +47,20 @@ static void on_renamed(void *userdata, UNUSED struct target *target)
 	((struct recorder *)userdata)->renamed++;
 }
 
-static void on_detached(void *userdata, UNUSED struct target *target)
+static void on_detached(void *userdata, struct target *target)
 {
-	((struct recorder *)userdata)->detached++;
+	struct recorder *recorder = userdata;
+
+	recorder->detached++;
+	if (!recorder->manual)
+		recorder_attach(recorder, target);
+}
+
+static void on_missed(void *userdata, struct target *target)
+{
+	struct recorder *recorder = userdata;
+
+	++*(target ? &recorder->missed : &recorder->unreported);
 }
 
 static void on_synced(void *userdata)
@@ -79,7 +90,7 @@ int recorder_setup(void **state)
 		return -ENOMEM;
 	wait_for_start(recorder->poller->opener);
 	wait_for_start(recorder->poller->closer);
-	return watch_hub_new(recorder->poller, &recorder->hub);
+	return task_monitor_new(recorder->poller, &recorder->monitor);
 }
 
 int recorder_teardown(void **state)
@@ -87,7 +98,7 @@ int recorder_teardown(void **state)
 	struct recorder *recorder = *state;
 
 	recorder_stop(recorder);
-	watch_hub_free(recorder->hub);
+	task_monitor_free(recorder->monitor);
 	poller_free(recorder->poller);
 	free(recorder);
 	return 0;
@@ -98,27 +109,32 @@ void recorder_stop(struct recorder *recorder)
 	watch_free(TAKE_PTR(recorder->watch));
 	recorder->count = recorder->appeared = recorder->ended = 0;
 	recorder->renamed = recorder->detached = recorder->synced = 0;
+	recorder->missed = recorder->unreported = 0;
 }
 
 int recorder_try(struct recorder *recorder, struct snapshot *saved, struct error *error)
 {
-	static const struct watch_ops ops = { on_appeared, on_ended, on_renamed, on_detached,
-		                              on_synced };
+	static const struct watch_ops ops = { on_appeared, on_ended,  on_renamed,
+		                              on_detached, on_synced, on_missed };
+	AUTO_CLEAR(watch_state) state = { 0 };
+	int r = saved ? watch_state_decode(saved, 2, false, &state) : 0;
 
 	recorder_stop(recorder);
-	return watch_new(recorder->hub, &recorder->config, recorder->mode, &ops, recorder, saved,
-	                 &recorder->watch, error);
+	return r
+	               ?: watch_new(recorder->monitor, &recorder->config, recorder->mode, &ops,
+	                            recorder, saved ? &state : NULL, &recorder->watch, error);
 }
 
 void recorder_start(struct recorder *recorder, const struct buffer *saved)
 {
 	struct snapshot in = { saved ? saved->data : NULL, saved ? saved->size : 0 };
-	struct error error;
+	struct error error = { 0 };
 
 	if (recorder_try(recorder, saved ? &in : NULL, &error) < 0)
 		fail_msg("%s", error.message);
 	assert_int_equal(recorder->appeared, 0);
 	run_until(recorder, recorder->synced);
+	watch_sync(recorder->watch);
 }
 
 struct target *recorder_task(const struct recorder *recorder, pid_t id)

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "support/test.h"
+#include "target/open_request.h"
 #include "target/slice.h"
-#include "target/watch.h"
+#include "target/watch_new.h"
 
 #define RECORDER_TARGETS 6000
 
 struct recorder {
 	struct poller *poller;
-	struct watch_hub *hub;
+	struct task_monitor *monitor;
 	struct watch *watch;
 	struct set_config config;
 	enum watch_mode mode;
@@ -19,6 +20,8 @@ struct recorder {
 	struct target *targets[RECORDER_TARGETS];
 	size_t count;
 	size_t appeared, ended, renamed, detached, synced;
+	/* Calls of `missed` with a target, and with NULL. */
+	size_t missed, unreported;
 };
 
 /* For cmocka: *state is a recorder with no watch yet. */
@@ -31,7 +34,7 @@ int recorder_try(struct recorder *recorder, struct snapshot *saved, struct error
 /* Likewise, and runs the loop until it is synced. */
 void recorder_start(struct recorder *recorder, const struct buffer *saved);
 
-/* Frees the watch, and with it the hub's notifications, as the death of the daemon would. */
+/* Frees the watch, and with it the monitor's notifications, as the death of the daemon would. */
 void recorder_stop(struct recorder *recorder);
 
 void recorder_attach(struct recorder *recorder, struct target *target);

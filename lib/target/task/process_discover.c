@@ -1,0 +1,350 @@
+#include "target/task/process_discover.h"
+
+#include "target/glob.h"
+
+static struct process_table *table_of(struct task_listener *listener)
+{
+	return CONTAINER_OF(listener, struct process_table, listener);
+}
+
+static bool matches(const struct process_table *table, const char *name)
+{
+	const struct set_config *config = table->base.config;
+
+	for (size_t i = 0; config->scope == SCOPE_PROCESS && i < config->n_patterns; i++)
+		if (glob_match_command(config->patterns[i], name))
+			return true;
+	return false;
+}
+
+static void note_birth(struct proc_birth *youngest, const struct proc_stat *stat)
+{
+	if (proc_birth_compare(proc_birth_of(stat), *youngest) > 0)
+		*youngest = proc_birth_of(stat);
+}
+
+/* The process that a `stat` was read from, which becomes an outsider if it is new to the table. */
+static struct process *find_or_add(struct process_table *table, const struct proc_stat *stat)
+{
+	struct process *process = process_table_find(table, stat->tid);
+
+	if (process && process->target.id.number != stat->start)
+		process_remove(TAKE_PTR(process));
+	return process ?: process_table_add(table, stat);
+}
+
+static int add_ancestors(struct process_table *table, pid_t pid)
+{
+	struct proc_stat stat;
+
+	for (; pid > 0 && proc_stat_read(pid, pid, &stat) == 0; pid = stat.parent) {
+		struct process *ancestor =
+		        process_table_find(table, pid) ?: process_table_add(table, &stat);
+
+		if (!ancestor)
+			return -ENOMEM;
+		if (ancestor->root)
+			ancestor->root->is_ancestor = true;
+		else if (TAKE(ancestor->is_ancestor, true))
+			break;
+	}
+	return 0;
+}
+
+/* Init is asked for by number, as hidepid may hide it. */
+static bool may_adopt_orphans(const struct process_table *table, pid_t pid)
+{
+	const struct process *process = process_table_find(table, pid);
+
+	return table->targets && (pid == 1 || (process && process->is_ancestor));
+}
+
+static int add_target(struct process_table *table, const struct proc_stat *stat, bool may_be_orphan)
+{
+	const struct process *parent = process_table_find(table, stat->parent);
+	/* Its parent's opens cover any child that is not in the table, adopted ones too. */
+	bool covered = parent && parent->root &&
+	               (parent->root->reported || parent->root->restored) &&
+	               !process_table_find(table, stat->tid);
+	struct process *process = find_or_add(table, stat);
+
+	if (!process)
+		return -ENOMEM;
+	process->added_usec = boot_usec();
+	process->may_have_inherited = may_be_orphan || covered || process->role == PROCESS_UNKNOWN;
+	proc_copy_name(process->target.name, stat->name);
+	credentials_read(&process->credentials, stat->tid);
+	process_set_unproven(process, false);
+	process_set_role(process, PROCESS_TARGET, NULL);
+	return add_ancestors(table, stat->parent);
+}
+
+int process_discover_target(struct process_table *table, const struct proc_stat *stat)
+{
+	return add_target(table, stat, false);
+}
+
+int process_discover_older_children(struct process *root)
+{
+	AUTO_CLEAR(thread_map) threads = { 0 }, children = { 0 };
+	pid_t pid = root->target.id.pid;
+	int r = thread_map_add_process(&threads, pid) ?: proc_children(pid, &threads, &children);
+
+	for (size_t i = 0; (r == 0 || r == -ESRCH) && i < children.count; i++) {
+		struct proc_stat stat;
+
+		if (process_table_find(root->table, children.tids[i]))
+			continue;
+		r = proc_stat_read(children.tids[i], children.tids[i], &stat);
+		if (r == 0 && !process_table_add(root->table, &stat))
+			r = -ENOMEM;
+	}
+	return r == -ESRCH ? 0 : r;
+}
+
+/* Gives a new process the role that follows from its parent's. */
+static void inherit(struct process *child, const struct process *parent)
+{
+	child->credentials = parent->credentials;
+	process_set_unproven(child, parent->unproven);
+	if (!parent->root)
+		process_set_role(child, PROCESS_UNKNOWN, NULL);
+	else if (child->table->base.mode == WATCH_OUTERMOST)
+		process_set_role(child, PROCESS_DESCENDANT, parent->root);
+	else
+		process_set_role(child, PROCESS_TARGET, NULL);
+}
+
+/* Returns whether its name has changed. */
+static bool refresh(struct process *process, const struct proc_stat *stat)
+{
+	struct watch *base = &process->table->base;
+	bool renamed = proc_copy_name(process->target.name, stat->name);
+	bool moved = process->reported && base->mode == WATCH_EACH && !stat->zombie &&
+	             proc_update_cgroup(stat->tid, stat->tid, &process->target.cgroup);
+
+	if (process->reported && (renamed || moved))
+		watch_tell(base, renamed, &process->target);
+	return renamed;
+}
+
+static int on_change_outside(struct process_table *table, struct task_event *event)
+{
+	struct process *process;
+	bool may_be_sibling;
+	int r;
+
+	if (table->base.config->scope != SCOPE_PROCESS)
+		return 0;
+	r = task_event_look(event);
+	if (r < 0 && r != -ESRCH)
+		return r;
+	/* An exec event has no name, so only /proc could have told whether it matched. */
+	if (event->hides_exec || (r < 0 && event->change == TASK_EXECED) ||
+	    (r < 0 && event->name[0] && matches(table, event->name)))
+		watch_tell_unreported(&table->base);
+	if (r < 0 ||
+	    !(matches(table, event->stat.name) || (event->name[0] && matches(table, event->name))))
+		return 0;
+	may_be_sibling = event->change == TASK_FORKED && may_adopt_orphans(table, event->parent);
+	r = add_target(table, &event->stat, false);
+	process = process_table_find(table, event->pid);
+	/* The child of a CLONE_PARENT has the name and the counters of a target, but its parent. */
+	if (r == 0 && may_be_sibling && !process->may_have_inherited)
+		process->matched_at_fork = process->may_have_inherited = true;
+	return r;
+}
+
+static int on_fork(struct process_table *table, struct task_event *event, struct process *child)
+{
+	const struct proc_stat gone = { .tid = event->pid };
+	const struct process *parent;
+	int r = task_event_look(event);
+
+	if (r < 0 && r != -ESRCH)
+		return r;
+	if (r == 0)
+		note_birth(&table->youngest, &event->stat);
+	if (child && (child->fork_seen || (r == 0 && event->stat.start != child->target.id.number)))
+		process_remove(TAKE_PTR(child));
+	parent = process_table_find(table, event->parent);
+	if (!parent || parent->role == PROCESS_OUTSIDER)
+		return child ? 0 : on_change_outside(table, event);
+
+	if (!child) {
+		/* One that has come and gone still links its children to the set. */
+		child = process_table_add(table, r == 0 ? &event->stat : &gone);
+		if (!child)
+			return -ENOMEM;
+		inherit(child, parent);
+		child->born_in_open = child->root && child->root->opening;
+		if (r < 0)
+			process_mark_dead(child);
+	} else if (child->role == PROCESS_OUTSIDER && parent->root) {
+		/* It was taken for an older child, so it is left out of its parent's counters. */
+		child->credentials = parent->credentials;
+		process_set_role(child, PROCESS_TARGET, NULL);
+	} else if (child->role == PROCESS_TARGET && parent->root && parent->root->reported &&
+	           table->base.mode == WATCH_OUTERMOST) {
+		process_reopen(parent->root);
+	}
+	child->fork_seen = true;
+	return 0;
+}
+
+int process_discover_event(struct task_listener *listener, struct task_event *event)
+{
+	struct process_table *table = table_of(listener);
+	struct process *process = process_table_find(table, event->pid);
+	bool may_rename = event->change == TASK_EXECED || event->change == TASK_NAMED;
+	int r;
+
+	if (event->change == TASK_EXITED)
+		return process && (event->tid == event->pid || process->leaderless)
+		               ? process_check(process)
+		               : 0;
+	if (event->tid != event->pid)
+		return 0;
+	if (event->change == TASK_FORKED)
+		return on_fork(table, event, process);
+	if (!process || process->role == PROCESS_OUTSIDER)
+		return may_rename ? on_change_outside(table, event) : 0;
+	if (credentials_check_event(&process->credentials, event)) {
+		if (process->root)
+			process_reopen(process->root);
+		else
+			process_set_unproven(process, true);
+	}
+	if (!may_rename)
+		return 0;
+	if (!process->root)
+		return on_change_outside(table, event);
+	/* The name that matched at its fork was not inherited after all. */
+	if (process->matched_at_fork && (event->change == TASK_EXECED || event->name[0]))
+		process->may_have_inherited = false;
+	r = task_event_look(event);
+	if (r == 0 && event->stat.start == process->target.id.number)
+		refresh(process, &event->stat);
+	return r == -ESRCH ? 0 : r;
+}
+
+static int found_member(struct process *process)
+{
+	struct process_table *table = process->table;
+	struct proc_stat stat;
+	bool renamed;
+	/* Events may have been told since the scan read it. */
+	int r = proc_find_process(process->target.id.pid, process->target.id.number, &stat);
+
+	if (r < 0)
+		return process_check(process);
+	/* Version 1 of the saved state has no ancestors. */
+	if (process->restored && !table->listener.has_scanned)
+		r = add_ancestors(table, stat.parent);
+	if (r < 0)
+		return r;
+	renamed = refresh(process, &stat);
+	if (!table->listener.events_lost) {
+		if (!table->listener.has_scanned)
+			credentials_read(&process->credentials, stat.tid);
+	} else if (credentials_check_scan(&process->credentials, &stat, renamed) ||
+	           /* An exec by another thread replaces the leader, whose counters stay behind. */
+	           (renamed && !stat.forked && process->restored && !process->reported &&
+	            table->base.mode == WATCH_THREADS)) {
+		process_reopen(process->root);
+	}
+	return stat.zombie ? process_check(process) : 0;
+}
+
+/* For a process that is not in the table, and whose fork event is missing. */
+static int found_unobserved(struct process_table *table, const struct proc_stat *stat)
+{
+	const struct process *parent = process_table_find(table, stat->parent);
+	bool in_set = parent && parent->root;
+	bool unknown = (parent && parent->role == PROCESS_UNKNOWN) ||
+	               (may_adopt_orphans(table, stat->parent) && stat->tid != getpid());
+	/* If its parent has only just been found to match, it may have been forked before that. */
+	bool may_be_older = in_set && !parent->root->reported && !parent->root->restored &&
+	                    table->base.config->scope == SCOPE_PROCESS;
+	struct process *process;
+
+	if ((!in_set || may_be_older) && matches(table, stat->name))
+		return add_target(table, stat,
+		                  unknown || (in_set && parent->root->may_have_inherited));
+	if (!in_set && !unknown)
+		return 0;
+	process = process_table_add(table, stat);
+	if (!process)
+		return -ENOMEM;
+	if (parent && parent->role != PROCESS_OUTSIDER)
+		inherit(process, parent);
+	else
+		process_set_role(process, PROCESS_UNKNOWN, NULL);
+	if (may_be_older || (!in_set && table->base.mode != WATCH_OUTERMOST))
+		process_set_unproven(process, true);
+	process->credentials.privileged = false;
+	return in_set ? found_member(process) : 0;
+}
+
+static int found(struct process_table *table, const struct proc_scan_entry *entry)
+{
+	const struct task_listener *listener = &table->listener;
+	struct process *process = process_table_find(table, entry->stat.tid);
+	const struct process *parent = process_table_find(table, entry->stat.parent);
+	bool changed = entry->changed || !listener->has_scanned, is_new;
+	struct proc_stat stat;
+
+	if (process && process->target.id.number != entry->stat.start) {
+		if (!listener->events_lost)
+			return 0;
+		process_remove(process);
+		return found(table, entry);
+	}
+	if (process && process->root)
+		return changed ? found_member(process) : 0;
+	if (listener->has_scanned && task_monitor_is_scanning(table->monitor))
+		is_new = entry->is_new;
+	else
+		is_new = table->has_baseline &&
+		         proc_birth_compare(proc_birth_of(&entry->stat), table->youngest) > 0;
+	/* With no loss, its fork event is still to come. */
+	if (!process && is_new)
+		return listener->events_lost ? found_unobserved(table, &entry->stat) : 0;
+	if (matches(table, entry->stat.name))
+		return proc_find_process(entry->stat.tid, entry->stat.start, &stat) == 0
+		               ? add_target(table, &stat, false)
+		               : 0;
+	/* Older children are not saved, so a restored watch finds them again. */
+	if (!process && parent && parent->root && parent->root->restored && !listener->has_scanned)
+		return process_table_add(table, &entry->stat) ? 0 : -ENOMEM;
+	return 0;
+}
+
+int process_discover_found(struct task_listener *listener, const struct proc_scan_entry *entry)
+{
+	struct process_table *table = table_of(listener);
+	int r = found(table, entry);
+	struct process *process = process_table_find(table, entry->stat.tid);
+
+	if (process)
+		process->in_scan = process->target.id.number == entry->stat.start;
+	note_birth(&table->youngest_in_scan, &entry->stat);
+	return r;
+}
+
+int process_discover_scanned(struct task_listener *listener)
+{
+	struct process_table *table = table_of(listener);
+	int r = 0;
+
+	for (struct process *process = table->by_pid; process; process = process->hh.next)
+		if (!TAKE(process->in_scan, false))
+			r = process_check(process) ?: r;
+	if ((listener->events_lost || !table->has_baseline) &&
+	    proc_birth_compare(table->youngest_in_scan, table->youngest) > 0)
+		table->youngest = table->youngest_in_scan;
+	table->has_baseline = true;
+	if (listener->events_lost && process_table_can_gain_targets(table))
+		watch_tell_unreported(&table->base);
+	return r;
+}

@@ -1,0 +1,321 @@
+#include "target/task/process_table.h"
+
+#include <poll.h>
+#include <sys/syscall.h>
+
+struct process *process_table_find(const struct process_table *table, pid_t pid)
+{
+	struct process *process;
+
+	HASH_FIND(hh, table->by_pid, &pid, sizeof(pid), process);
+	return process;
+}
+
+static struct process *add(struct process_table *table, const struct proc_stat *stat, bool hashed)
+{
+	struct process *process = malloc(sizeof(*process));
+
+	if (!process)
+		return NULL;
+	*process = (struct process){
+		.target.id = { .kind = TARGET_PROCESS, .number = stat->start, .pid = stat->tid },
+		.table = table,
+		.role = PROCESS_OUTSIDER,
+		.hashed = hashed,
+		.added_usec = boot_usec(),
+		.credentials.euid = WATCH_STATE_NO_UID,
+		.pidfd.fd = -1,
+	};
+	proc_copy_name(process->target.name, stat->name);
+	if (hashed) {
+		HASH_ADD(hh, table->by_pid, target.id.pid, sizeof(pid_t), process);
+		if (!HASH_ADDED(process)) {
+			free(process);
+			return NULL;
+		}
+	}
+	DL_APPEND(table->others, process);
+	return process;
+}
+
+struct process *process_table_add(struct process_table *table, const struct proc_stat *stat)
+{
+	return add(table, stat, true);
+}
+
+static struct process **list_of(const struct process *process)
+{
+	if (process->role == PROCESS_DESCENDANT)
+		return &process->root->descendants;
+	return process->root ? &process->table->targets : &process->table->others;
+}
+
+void process_set_role(struct process *process, enum process_role role, struct process *root)
+{
+	struct process **list = list_of(process);
+
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): utlist's links are consistent
+	DL_DELETE(*list, process);
+	process->role = role;
+	process->root = role == PROCESS_TARGET ? process : root;
+	list = list_of(process);
+	DL_APPEND(*list, process);
+	if (process->root && !process->root->reported)
+		process_enqueue(process->root);
+}
+
+void process_set_unproven(struct process *process, bool unproven)
+{
+	process->table->n_unproven += unproven;
+	process->table->n_unproven -= TAKE(process->unproven, unproven);
+}
+
+void process_table_doubt_unknown(struct process_table *table)
+{
+	for (struct process *process = table->others; process; process = process->next) {
+		if (process->role != PROCESS_UNKNOWN || process->unproven)
+			continue;
+		process_set_unproven(process, true);
+		watch_tell_unreported(&table->base);
+	}
+}
+
+void process_dequeue(struct process *process)
+{
+	if (process->queue_prev)
+		DL_DELETE2(process->table->queue, process, queue_prev, queue_next);
+	process->queue_prev = NULL;
+}
+
+void process_enqueue(struct process *process)
+{
+	struct process_table *table = process->table;
+
+	if (process->queue_prev && !process->dead && !process->open_is_over)
+		return;
+	process_dequeue(process);
+	process->queued_usec = boot_usec();
+	DL_APPEND2(table->queue, process, queue_prev, queue_next);
+}
+
+static void close_pidfd(struct process *process)
+{
+	if (process->pidfd.fd >= 0)
+		task_monitor_refund_pidfd(process->table->monitor);
+	poller_item_close(&process->pidfd);
+}
+
+void process_mark_dead(struct process *process)
+{
+	if (TAKE(process->dead, true))
+		return;
+	close_pidfd(process);
+	process_enqueue(process);
+	if (process->root && process->root->dead)
+		task_monitor_wake(process->table->monitor);
+}
+
+static void on_pidfd(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	process_mark_dead(userdata);
+}
+
+/* Without one, exit events and scans say when to ask /proc instead. */
+void process_open_pidfd(struct process *process)
+{
+	const struct target_id *id = &process->target.id;
+	struct process_table *table = process->table;
+	struct proc_stat stat = { 0 };
+
+	if (process->dead || !task_monitor_charge_pidfd(table->monitor))
+		return;
+	process->pidfd.fd = (int)syscall(SYS_pidfd_open, id->pid, 0);
+	if (process->pidfd.fd < 0)
+		task_monitor_refund_pidfd(table->monitor);
+	else if (proc_find_process(id->pid, id->number, &stat) < 0 ||
+	         poller_add(table->base.poller, &process->pidfd, 0, on_pidfd, process) < 0)
+		close_pidfd(process);
+}
+
+int process_check(struct process *process)
+{
+	struct pollfd pidfd = { .fd = process->pidfd.fd, .events = POLLIN };
+	const struct target_id *id = &process->target.id;
+	struct proc_stat stat = { 0 };
+	int r;
+
+	if (process->dead)
+		return 0;
+	if (pidfd.fd >= 0)
+		r = poll(&pidfd, 1, 0) > 0 ? -ESRCH : 0;
+	else
+		r = proc_find_process(id->pid, id->number, &stat);
+	if (r == 0 && stat.zombie && !TAKE(process->leaderless, true)) {
+		/* Look again once the exits of its threads are sure to be heard. */
+		process->table->listener.wants_threads = true;
+		task_monitor_update(process->table->monitor);
+		r = proc_find_process(id->pid, id->number, &stat);
+	}
+	if (r == -ESRCH)
+		process_mark_dead(process);
+	return r == -ESRCH ? 0 : r;
+}
+
+static void unhash(struct process *process)
+{
+	close_pidfd(process);
+	if (TAKE(process->hashed, false))
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the hash
+		HASH_DELETE(hh, process->table->by_pid, process);
+}
+
+static void process_free(struct process *process)
+{
+	struct process **list = list_of(process);
+
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): utlist's links are consistent
+	DL_DELETE(*list, process);
+	unhash(process);
+	process_dequeue(process);
+	process_set_unproven(process, false);
+	free(process->target.cgroup);
+	free(process);
+}
+
+void process_remove(struct process *process)
+{
+	struct process_table *table = process->table;
+	struct process *root = process->root;
+
+	process->dead = true;
+	unhash(process);
+	if (process != root)
+		process_free(process);
+	if (!root || root->hashed || root->descendants)
+		return;
+	if (root->reported || root->restored)
+		process_table_doubt_unknown(table);
+	if (root->reported)
+		watch_tell(&table->base, ended, &root->target);
+	else if (!root->restored || root->must_reopen)
+		watch_tell_unreported(&table->base);
+	process_free(root);
+}
+
+void process_table_clear(struct process_table *table)
+{
+	struct process *root, *process, *next_root, *next;
+
+	DL_FOREACH_SAFE (table->targets, root, next_root) {
+		DL_FOREACH_SAFE (root->descendants, process, next)
+			process_free(process);
+		process_free(root);
+	}
+	DL_FOREACH_SAFE (table->others, process, next)
+		process_free(process);
+}
+
+static void reopen(struct process *root)
+{
+	if (!root->reported) {
+		root->must_reopen |= root->restored;
+		return;
+	}
+	root->fresh_usec = boot_usec();
+	process_table_doubt_unknown(root->table);
+	watch_tell_detached(&root->table->base, &root->target);
+}
+
+void process_table_reopen_older(struct process_table *table, uint64_t usec)
+{
+	/* Only there do children inherit counters. */
+	if (table->base.mode != WATCH_OUTERMOST)
+		return;
+	for (struct process *root = table->targets; root; root = root->next)
+		if (root->fresh_usec <= usec)
+			reopen(root);
+}
+
+void process_reopen(struct process *root)
+{
+	/* What a scan took for its child may be another target's orphan, with those counters. */
+	if (root->is_ancestor && root->descendants)
+		process_table_reopen_older(root->table, UINT64_MAX);
+	else
+		reopen(root);
+}
+
+static HOT void save_process(const struct process *process, bool must_reopen, struct buffer *out)
+{
+	struct watch_state_task task = {
+		.pid = process->target.id.pid,
+		.start = process->target.id.number,
+		.role = process->role,
+		.exited = !process->hashed,
+		.reported = process->reported || process->restored,
+		.must_reopen = process->must_reopen || must_reopen,
+		.unproven = process->unproven,
+		.is_ancestor = process->is_ancestor,
+		.privileged = process->credentials.privileged,
+		.euid = process->credentials.euid,
+	};
+
+	for (const struct process *child = process->descendants; process->opening && child;
+	     child = child->next)
+		task.must_reopen |= child->born_in_open && !child->dead;
+	memcpy(task.name, process->target.name, sizeof(task.name));
+	watch_state_put_task(out, &task);
+}
+
+HOT void process_table_save(const struct process_table *table, struct buffer *out)
+{
+	bool reopen_all = false;
+
+	for (const struct process *root = table->queue; root; root = root->queue_next)
+		reopen_all |= root->may_have_inherited && table->base.mode == WATCH_OUTERMOST;
+	for (const struct process *root = table->targets; root; root = root->next) {
+		save_process(root, reopen_all, out);
+		for (const struct process *child = root->descendants; child; child = child->next)
+			save_process(child, false, out);
+	}
+	for (const struct process *other = table->others; other; other = other->next)
+		if (other->role == PROCESS_UNKNOWN || other->is_ancestor)
+			save_process(other, false, out);
+	watch_state_put_end(out, table->listener.synced_until_usec, table->youngest.start,
+	                    table->youngest.pid);
+}
+
+static int load_process(struct process_table *table, const struct watch_state_task *task)
+{
+	struct proc_stat stat = { .tid = task->pid, .start = task->start };
+	struct process *process;
+
+	if (!task->exited && process_table_find(table, task->pid))
+		return -EBADMSG;
+	memcpy(stat.name, task->name, sizeof(task->name));
+	process = add(table, &stat, !task->exited);
+	if (!process)
+		return -ENOMEM;
+	process->dead = task->exited;
+	process->restored = task->reported;
+	process->must_reopen = task->must_reopen;
+	process->is_ancestor = task->is_ancestor;
+	process->credentials.privileged = task->privileged;
+	process->credentials.euid = task->euid;
+	process_set_unproven(process, task->unproven);
+	process_set_role(process, task->role,
+	                 task->role == PROCESS_DESCENDANT ? table->targets->prev : NULL);
+	return 0;
+}
+
+int process_table_load(struct process_table *table, const struct watch_state *saved)
+{
+	int r = 0;
+
+	table->youngest = (struct proc_birth){ saved->youngest_start, saved->youngest_pid };
+	for (size_t i = 0; r == 0 && i < saved->n_tasks; i++)
+		r = load_process(table, &saved->tasks[i]);
+	for (size_t i = 0; r == 0 && i < saved->n_others; i++)
+		r = load_process(table, &saved->others[i]);
+	return r;
+}

@@ -1,0 +1,472 @@
+#include "target/task/task_monitor.h"
+
+#include <poll.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+#include "base/loop.h"
+
+/* Between scans without the connector. */
+#define POLL_USEC (150 * USEC_PER_MSEC)
+
+/* Before a scan that a death or a loss asks for: so long, and so many times what the last took. */
+#define HURRIED_USEC (30 * USEC_PER_MSEC)
+#define HURRIED_FACTOR 9
+
+/*
+ * A name written to /proc/PID/comm, as pthread_setname_np() does for another thread, makes no
+ * event, nor does a kernel thread's. Most are set at once, so new tasks get a second look; a slow
+ * scan finds the rest.
+ */
+#define SECOND_LOOK_USEC (100 * USEC_PER_MSEC)
+#define SECOND_LOOKS 1024
+#define NAME_SCAN_USEC (10 * USEC_PER_SEC)
+
+#define LOSS_NOTE_USEC USEC_PER_MINUTE
+#define PIDFD_SHARE 32
+#define RECENT_EXECS 256
+#define NEVER UINT64_MAX
+
+struct second_look {
+	pid_t pid, tid;
+	uint64_t due_usec;
+};
+
+struct task_monitor {
+	struct poller *poller;
+	struct task_listener *listeners;
+	struct event *timer;
+	bool wants_names;
+	size_t n_pidfds;
+	uint64_t created_usec;
+
+	struct poller_item connector;
+	/* Events are missing behind those that are queued. */
+	bool overflowed;
+	uint64_t lost_usec;
+	/* When the connector was opened, or an event was last told or lost. */
+	uint64_t last_event_usec;
+	/* The processes whose execs have been told since the queue was last empty: a ring. */
+	pid_t recent_execs[RECENT_EXECS];
+	size_t n_recent_execs;
+	const char *note;
+
+	/* A scan reads /proc, if anyone wants that, and then tells of it. */
+	bool in_scan;
+	bool reading_proc;
+	struct proc_scan scan;
+	const struct proc_scan_entry *to_tell;
+	uint64_t scan_due_usec;
+	uint64_t scan_began_usec;
+	uint64_t scan_ended_usec;
+	uint64_t rest_usec;
+
+	/* A ring. */
+	struct second_look looks[SECOND_LOOKS];
+	size_t first_look, n_looks;
+};
+
+bool task_monitor_is_scanning(const struct task_monitor *monitor)
+{
+	return monitor->connector.fd < 0;
+}
+
+static void scan_by(struct task_monitor *monitor, uint64_t usec)
+{
+	if (usec < monitor->scan_due_usec)
+		monitor->scan_due_usec = usec;
+}
+
+static void check(struct task_monitor *monitor, struct task_listener *listener, int result)
+{
+	if (result >= 0)
+		return;
+	listener->events_lost = true;
+	listener->in_scan = false;
+	scan_by(monitor, boot_usec() + POLL_USEC);
+}
+
+static void tell(struct task_monitor *monitor, struct task_event *event)
+{
+	for (struct task_listener *l = monitor->listeners; l; l = l->next)
+		check(monitor, l, l->event(l, event));
+}
+
+static void plan_second_look(struct task_monitor *monitor, const struct task_event *event)
+{
+	if (!monitor->wants_names || (event->change != TASK_FORKED && event->change != TASK_EXECED))
+		return;
+	if (monitor->n_looks < SECOND_LOOKS)
+		monitor->looks[(monitor->first_look + monitor->n_looks++) % SECOND_LOOKS] =
+		        (struct second_look){ event->pid, event->tid,
+			                      boot_usec() + SECOND_LOOK_USEC };
+}
+
+static void take_second_looks(struct task_monitor *monitor, struct slice slice)
+{
+	while (monitor->n_looks > 0 && !slice_is_over(slice)) {
+		const struct second_look *look = &monitor->looks[monitor->first_look];
+		struct task_event event = { .change = TASK_NAMED,
+			                    .pid = look->pid,
+			                    .tid = look->tid };
+
+		if (look->due_usec > boot_usec())
+			return;
+		monitor->first_look = (monitor->first_look + 1) % SECOND_LOOKS;
+		monitor->n_looks--;
+		tell(monitor, &event);
+	}
+}
+
+static void note_loss(struct task_monitor *monitor)
+{
+	monitor->overflowed = true;
+	monitor->lost_usec = monitor->last_event_usec = boot_usec();
+	for (struct task_listener *l = monitor->listeners; l; l = l->next) {
+		l->events_lost = true;
+		l->in_scan = false;
+	}
+	scan_by(monitor, monitor->scan_ended_usec + monitor->rest_usec);
+}
+
+/* After a loss, an event could be about a process that only the scan will show to be in a set. */
+static bool events_must_wait(const struct task_monitor *monitor)
+{
+	if (task_monitor_is_scanning(monitor))
+		return true;
+	for (const struct task_listener *l = monitor->listeners; l; l = l->next)
+		if (l->events_lost && !monitor->overflowed)
+			return true;
+	return false;
+}
+
+static void check_hidden_exec(struct task_monitor *monitor, struct task_event *event)
+{
+	if (event->tid != event->pid || (event->change != TASK_EXECED && !event->name[0]))
+		return;
+	event->hides_exec = monitor->n_recent_execs > RECENT_EXECS;
+	for (size_t i = 0; i < MIN(monitor->n_recent_execs, RECENT_EXECS); i++)
+		event->hides_exec |= monitor->recent_execs[i] == event->pid;
+	if (event->change == TASK_EXECED)
+		monitor->recent_execs[monitor->n_recent_execs++ % RECENT_EXECS] = event->pid;
+}
+
+/* Returns whether it read them all. */
+static bool read_events(struct task_monitor *monitor, struct slice slice)
+{
+	while (!events_must_wait(monitor)) {
+		uint64_t now = boot_usec();
+		struct task_event event;
+		int r = connector_read(monitor->connector.fd, &event);
+
+		if (r == -EAGAIN) {
+			/* An overflowed socket takes no more events until it has been emptied. */
+			monitor->overflowed = false;
+			monitor->n_recent_execs = 0;
+			for (struct task_listener *l = monitor->listeners; l; l = l->next)
+				if (!l->events_lost && (l->has_scanned || l->synced_until_usec > 0))
+					l->synced_until_usec = now;
+			return true;
+		}
+		if (r == 0) {
+			monitor->last_event_usec = now;
+			check_hidden_exec(monitor, &event);
+			tell(monitor, &event);
+			plan_second_look(monitor, &event);
+		} else {
+			note_loss(monitor);
+		}
+		if (now >= slice.end_usec)
+			break;
+	}
+	return false;
+}
+
+static void scan_begin(struct task_monitor *monitor)
+{
+	monitor->in_scan = true;
+	monitor->reading_proc = false;
+	monitor->to_tell = NULL;
+	monitor->scan.read_all = false;
+	monitor->scan_began_usec = boot_usec();
+	monitor->scan_due_usec = NEVER;
+	for (struct task_listener *l = monitor->listeners; l; l = l->next) {
+		l->in_scan = true;
+		if (l->found)
+			monitor->reading_proc = true;
+		/* After a loss or a failure, what has not run since the last scan may be news too.
+		 */
+		monitor->scan.read_all |= l->events_lost;
+		if (task_monitor_is_scanning(monitor) && l->has_scanned)
+			l->events_lost = true;
+	}
+	if (monitor->reading_proc)
+		proc_scan_begin(&monitor->scan);
+	else
+		proc_scan_clear(&monitor->scan);
+}
+
+static void scan_end(struct task_monitor *monitor)
+{
+	uint64_t now = boot_usec(), took = now - monitor->scan_began_usec;
+
+	for (struct task_listener *l = monitor->listeners; l; l = l->next) {
+		if (l->in_scan)
+			check(monitor, l, l->scanned(l));
+		if (!TAKE(l->in_scan, false))
+			continue;
+		if (task_monitor_is_scanning(monitor) || l->events_lost ||
+		    l->synced_until_usec == 0)
+			l->synced_until_usec = monitor->scan_began_usec;
+		l->has_scanned = true;
+		l->events_lost = false;
+	}
+	monitor->in_scan = false;
+	monitor->scan_ended_usec = now;
+	monitor->rest_usec = MAX(HURRIED_USEC, MIN(took * HURRIED_FACTOR, POLL_USEC));
+	/* However many processes there are, leave half of the time to other work. */
+	if (task_monitor_is_scanning(monitor))
+		scan_by(monitor,
+		        took < POLL_USEC / 2 ? monitor->scan_began_usec + POLL_USEC : now + took);
+	else if (monitor->wants_names)
+		scan_by(monitor, now + NAME_SCAN_USEC);
+}
+
+static void scan_continue(struct task_monitor *monitor, struct slice slice)
+{
+	if (monitor->reading_proc) {
+		int r = proc_scan_read(&monitor->scan, slice);
+
+		if (r == 0)
+			return;
+		for (struct task_listener *l = monitor->listeners; l; l = l->next)
+			check(monitor, l, r);
+		if (r < 0)
+			proc_scan_clear(&monitor->scan);
+		monitor->reading_proc = false;
+		monitor->to_tell = r > 0 ? monitor->scan.processes : NULL;
+	}
+	while (monitor->to_tell) {
+		const struct proc_scan_entry *entry =
+		        TAKE(monitor->to_tell, monitor->to_tell->next);
+
+		for (struct task_listener *l = monitor->listeners; l; l = l->next)
+			if (l->in_scan && l->found && !proc_stat_has_ended(&entry->stat))
+				check(monitor, l, l->found(l, entry));
+		if (slice_is_over(slice))
+			return;
+	}
+	scan_end(monitor);
+}
+
+/* Returns whether there is more to do. */
+static bool settle(struct task_monitor *monitor)
+{
+	struct slice slice = slice_begin();
+	bool more = false;
+
+	/* Each does something even if the slice is over, so none can starve another. */
+	for (struct task_listener *l = monitor->listeners; l; l = l->next) {
+		int r = l->has_scanned && !l->events_lost ? l->settle(l, slice) : 0;
+
+		check(monitor, l, r);
+		more |= r > 0;
+	}
+	return more;
+}
+
+static void sleep_until_due(struct task_monitor *monitor)
+{
+	uint64_t due = monitor->scan_due_usec, now = boot_usec();
+
+	if (monitor->n_looks > 0 && !events_must_wait(monitor) &&
+	    monitor->looks[monitor->first_look].due_usec < due)
+		due = monitor->looks[monitor->first_look].due_usec;
+	/* libevent's clock is coarse: without the margin it would wake us early, over and over. */
+	if (due != NEVER)
+		loop_schedule(monitor->timer, due > now ? due - now + SLICE_USEC : 0);
+}
+
+static void on_work(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	struct task_monitor *monitor = userdata;
+	struct slice slice = slice_begin();
+	bool more = false;
+
+	evtimer_del(monitor->timer);
+	if (!monitor->in_scan && !monitor->overflowed && boot_usec() >= monitor->scan_due_usec)
+		scan_begin(monitor);
+	if (monitor->in_scan)
+		scan_continue(monitor, slice);
+	if (!events_must_wait(monitor)) {
+		take_second_looks(monitor, slice);
+		more = !read_events(monitor, slice_begin());
+	}
+	if (settle(monitor) || more || monitor->in_scan)
+		loop_schedule(monitor->timer, 0);
+	else if (!evtimer_pending(monitor->timer, NULL))
+		sleep_until_due(monitor);
+}
+
+HOT bool task_monitor_sync(struct task_monitor *monitor, const struct task_listener *listener)
+{
+	uint64_t last_event_usec = monitor->last_event_usec;
+	bool emptied;
+
+	if (events_must_wait(monitor))
+		return false;
+	emptied = read_events(monitor, slice_begin());
+	if (settle(monitor) || monitor->last_event_usec != last_event_usec)
+		loop_schedule(monitor->timer, 0);
+	return emptied && listener->synced_until_usec > 0 && !listener->events_lost;
+}
+
+static void open_connector(struct task_monitor *monitor)
+{
+	int r = connector_open();
+
+	monitor->note = NULL;
+	monitor->last_event_usec = boot_usec();
+	if (r >= 0) {
+		monitor->connector.fd = r;
+		r = poller_add(monitor->poller, &monitor->connector, EV_ET, on_work, monitor);
+	}
+	if (r < 0) {
+		poller_item_close(&monitor->connector);
+		monitor->note =
+		        r == -EPERM ? "processes are found by scanning /proc: the kernel's "
+		                      "notifications need CAP_NET_ADMIN"
+		                    : "processes are found by scanning /proc: the kernel's "
+		                      "notifications are unavailable, as they are in a container";
+	}
+	if (access("/proc/1/stat", R_OK) < 0)
+		monitor->note =
+		        "the processes of other users cannot be seen: /proc is mounted with "
+		        "hidepid";
+}
+
+static void go_idle(struct task_monitor *monitor)
+{
+	if (!task_monitor_is_scanning(monitor))
+		connector_leave(monitor->connector.fd);
+	poller_item_close(&monitor->connector);
+	proc_scan_clear(&monitor->scan);
+	evtimer_del(monitor->timer);
+	monitor->in_scan = monitor->overflowed = false;
+	monitor->lost_usec = monitor->n_looks = 0;
+}
+
+void task_monitor_update(struct task_monitor *monitor)
+{
+	bool threads = false;
+
+	monitor->wants_names = false;
+	for (const struct task_listener *l = monitor->listeners; l; l = l->next) {
+		threads |= l->wants_threads;
+		monitor->wants_names |= l->wants_names;
+	}
+	if (!task_monitor_is_scanning(monitor))
+		connector_want_threads(monitor->connector.fd, threads);
+}
+
+void task_monitor_listen(struct task_monitor *monitor, struct task_listener *listener)
+{
+	if (!monitor->listeners)
+		open_connector(monitor);
+	DL_APPEND(monitor->listeners, listener);
+	task_monitor_update(monitor);
+	scan_by(monitor, 0);
+	loop_schedule(monitor->timer, 0);
+}
+
+void task_monitor_unlisten(struct task_monitor *monitor, struct task_listener *listener)
+{
+	if (!listener->prev)
+		return;
+	DL_DELETE(monitor->listeners, listener);
+	if (monitor->listeners)
+		task_monitor_update(monitor);
+	else
+		go_idle(monitor);
+}
+
+void task_monitor_wake(struct task_monitor *monitor)
+{
+	if (task_monitor_is_scanning(monitor))
+		scan_by(monitor, (monitor->in_scan ? boot_usec() : monitor->scan_ended_usec) +
+		                         monitor->rest_usec);
+	loop_schedule(monitor->timer, 0);
+}
+
+bool task_monitor_has_told_all(const struct task_monitor *monitor,
+                               const struct task_listener *listener)
+{
+	struct pollfd queue = { .fd = monitor->connector.fd, .events = POLLIN };
+
+	return !task_monitor_is_scanning(monitor) && !listener->events_lost &&
+	       poll(&queue, 1, 0) == 0;
+}
+
+const char *task_monitor_note(const struct task_monitor *monitor)
+{
+	if (monitor->lost_usec > 0 && boot_usec() - monitor->lost_usec < LOSS_NOTE_USEC)
+		return "the kernel's process notifications overflowed in the last minute; "
+		       "/proc was scanned instead";
+	return monitor->note;
+}
+
+bool task_monitor_charge_pidfd(struct task_monitor *monitor)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+	    monitor->n_pidfds >= limit.rlim_cur / PIDFD_SHARE)
+		return false;
+	monitor->n_pidfds++;
+	return true;
+}
+
+void task_monitor_refund_pidfd(struct task_monitor *monitor)
+{
+	monitor->n_pidfds--;
+}
+
+struct poller *task_monitor_poller(const struct task_monitor *monitor)
+{
+	return monitor->poller;
+}
+
+bool task_monitor_existed_at(const struct task_monitor *monitor, uint64_t usec)
+{
+	return usec >= monitor->created_usec;
+}
+
+bool task_monitor_has_events_since(const struct task_monitor *monitor, uint64_t usec)
+{
+	return !task_monitor_is_scanning(monitor) && usec >= monitor->last_event_usec;
+}
+
+int task_monitor_new(struct poller *poller, struct task_monitor **ret)
+{
+	AUTO_FREE struct task_monitor *monitor = calloc(1, sizeof(*monitor));
+
+	if (!monitor)
+		return -ENOMEM;
+	monitor->poller = poller;
+	monitor->created_usec = boot_usec();
+	monitor->connector.fd = -1;
+	monitor->timer = evtimer_new(poller->base, on_work, monitor);
+	if (!monitor->timer)
+		return -ENOMEM;
+	*ret = TAKE_PTR(monitor);
+	return 0;
+}
+
+void task_monitor_free(struct task_monitor *monitor)
+{
+	if (!monitor)
+		return;
+	go_idle(monitor);
+	event_free(monitor->timer);
+	free(monitor);
+}
