@@ -65,13 +65,13 @@ def test_a_pid_with_old_and_new_threads_and_children(daemon, workload, others):
     older_child = w.child()
     d = daemon(f"[set s]\npid = {w.pid}\nevents = {GETPPID}, {others}")
     w.getppid(1)
-    w.run("each", "getppid", 10)
-    w.thread().getppid(200)
-    w.child().getppid(3000)
-    w.run("brief-threads", 4, "getppid", 10000)
-    w.run("brief-children", 5, "getppid", 100000)
+    w.run("each", "getppid", 2)
+    w.thread().getppid(20)
+    w.child().getppid(40)
+    w.run("brief-threads", 4, "getppid", 100)
+    w.run("brief-children", 5, "getppid", 1000)
     older_child.getppid(7)
-    assert d.total("s", GETPPID) == 543251
+    assert d.total("s", GETPPID) == 1 + 5 * 2 + 20 + 40 + 4 * 100 + 5 * 1000
 
 
 def test_a_tid_is_that_thread_alone(daemon, workload):

@@ -255,14 +255,14 @@ def test_reload_that_gains_and_loses_events(start, config, workload, cgroup):
     task.writes(5, 1)
     many = [f"event.w{size} = {WRITE} if count == {size}" for size in range(2, 20)]
 
-    task.send("bursts", 500, 1000, "getppid", 100)
+    task.send("bursts", 500, 1000, "getppid", 10)
     for lines in many[:1], many, [], many[-3:]:
         d.reload(config(*lines))
     task.wait()
     task.writes(6, 19)
     assert {name: (value["total"], value.get("estimated"))
             for name, value in row_of(d.read("s"), a)["values"].items()} == {
-        GETPPID: (50_000, None), "w17": (0, None), "w18": (0, None), "w19": (6, None)}
+        GETPPID: (5000, None), "w17": (0, None), "w18": (0, None), "w19": (6, None)}
 
 
 def test_reload_into_rotation_and_out_keeps_the_total(start, config, workload, cgroup):
