@@ -1,7 +1,10 @@
-"""The state of every released version opens whole. tests/state has a recording of each."""
+"""The state of every released version opens whole. tests/state has recordings of each."""
 
 import base64
+import configparser
+import contextlib
 import fcntl
+import itertools
 import json
 import os
 import re
@@ -12,12 +15,24 @@ import zlib
 
 import pytest
 
-from harness import SOURCE
+from harness import SOURCE, row_of, wait_for
+from harness.every_set import as_released
+from harness.fdstore import Service
+from harness.prometheus import free_port, scrape
+from state.surroundings import kernel_numbers, probed_file
 
-pytestmark = [pytest.mark.root, pytest.mark.cgroup2]
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
 NEWEST = int(re.search(r"#define STORE_VERSION (\d+)",
                        (SOURCE / "daemon/service/store_version.h").read_text())[1])
+NAMES = sorted(path.stem for path in (SOURCE / "tests/state").glob("version-*.json"))
+EVERY_SET_RECORDINGS = [name for name in NAMES if name.endswith("-every-set")]
+# pytest shares a replay between tests only if it has the same place in both lists.
+RECORDINGS = EVERY_SET_RECORDINGS + [name for name in NAMES if name not in EVERY_SET_RECORDINGS]
+
+
+def version_of(name):
+    return int(name.split("-")[1])
 
 
 def parcel(version, files):
@@ -34,40 +49,132 @@ def parcel(version, files):
     return ours.detach()
 
 
-def clocks_just_after(recording):
-    offsets = (round(recording[name] - time.clock_gettime(clock)) + 2 for name, clock in
+def clocks_after(recording):
+    away = recording.get("seconds_away", 2)
+    offsets = (round(recording[name] - time.clock_gettime(clock)) + away for name, clock in
                [("monotonic", time.CLOCK_MONOTONIC), ("boottime", time.CLOCK_BOOTTIME)])
     return "unshare --time --kill-child --monotonic={} --boottime={}".format(*offsets).split()
 
 
-def totals(sample):
-    return {row["key"]: row["values"]["page-faults"]["total"] for row in sample["rows"]}
+class Replay:
+    """This build, started on a recording. The recorded tasks and cgroups no longer exist."""
 
+    def __init__(self, stack, name):
+        self.recording = json.loads((SOURCE / f"tests/state/{name}.json").read_text())
+        self.seen = self.recording["history"]
+        self.port = free_port()
+        config = re.sub(r"127\.0\.0\.1:\d+", f"127.0.0.1:{self.port}", self.recording["config"])
+        self.config = configparser.ConfigParser(interpolation=None)
+        self.config.read_string(config)
+        # Under other numbers tracepoints and uprobes are other events, and rightly start afresh.
+        self.same_events = self.recording.get("kernel_numbers") in (None, kernel_numbers())
 
-@pytest.mark.parametrize("version", range(1, NEWEST + 1))
-def test_totals_history_and_alerts_go_on(service, version):
-    recording = json.loads((SOURCE / f"tests/state/version-{version}.json").read_text())
-    d = service(recording["config"], wrapper=clocks_just_after(recording), start=False)
-    d.store.fds.append(("parcel-1", parcel(version, recording["files"])))
-    try:
-        d.start()
-        for name, seen in recording["history"].items():
-            now = d.tick(name)
-            assert (now["epoch"], now["generation"]) == (seen[0]["epoch"], 1)
-            kept = [reply["sample"] for reply in d.stream("History", set=name)]
-            assert kept[:len(seen)] == seen
-            assert [sample["seq"] for sample in kept] == list(range(1, len(kept) + 1))
-            if "all" in totals(seen[-1]):
-                assert totals(now)["all"] >= totals(seen[-1])["all"], name
-            else:
-                assert {row["key"]: row["values"]["page-faults"]["total"] for sample in kept
-                        for row in sample["rows"] if row.get("gone")} == totals(seen[-1]), name
-        assert totals(d.tick("perf")) == totals(d.tick("bpf")) == {"all": 1000}
-
-        def lasting(alerts):
-            return {(alert["set"], alert["timeUsec"]) for alert in alerts if alert["key"] == "all"}
-
-        assert lasting(next(d.stream("Alerts"))["alerts"]) >= lasting(recording["alerts"]) != set()
-    finally:
+        stack.enter_context(probed_file())
+        d = self.daemon = stack.enter_context(Service(config, start=False))
+        d.store.fds.append(("parcel-1", parcel(version_of(name), self.recording["files"])))
+        d.wrapper = clocks_after(self.recording)
         # unshare passes no other signal on.
-        d.kill()
+        stack.callback(d.kill)
+        d.start()
+        for stream in [d.samples(name, count=2) for name in self.seen]:
+            list(stream)
+        self.kept = {name: self.history(name) for name in self.seen}
+
+    def history(self, name):
+        return [reply["sample"] for reply in self.daemon.stream("History", set=name)]
+
+    def alerts(self):
+        return next(self.daemon.stream("Alerts"))["alerts"]
+
+    def may_have_risen(self, name):
+        """Whether the set counts something on this machine, or estimates."""
+        keys = self.config[f"set {name}"]
+        if "slots" in keys:
+            return True
+        if task := keys.get("pid") or keys.get("tid"):
+            return os.path.exists(f"/proc/{task}")
+        return not {"cgroup", "unit", "process"} & set(keys)
+
+
+@pytest.fixture(scope="module")
+def replay(request):
+    with contextlib.ExitStack() as stack:
+        yield Replay(stack, request.param)
+
+
+def replays(names):
+    return pytest.mark.parametrize("replay", names, indirect=True)
+
+
+def test_every_version_is_recorded():
+    assert set(map(version_of, EVERY_SET_RECORDINGS)) == set(range(1, NEWEST + 1))
+
+
+@replays(RECORDINGS)
+def test_epochs_and_history_go_on(replay):
+    for name, seen in replay.seen.items():
+        kept = replay.kept[name]
+        first = kept[0]["seq"]
+        # Only a ring that was full drops samples.
+        assert first == 1 or 1 < seen[0]["seq"] <= first < seen[-1]["seq"], name
+        old = [as_released(sample) for sample in seen if sample["seq"] >= first]
+        assert list(map(as_released, kept[:len(old)])) == old, name
+        assert [sample["seq"] for sample in kept] == list(range(first, first + len(kept))), name
+        assert kept[-1]["seq"] > seen[-1]["seq"], name
+        assert kept[-1]["epoch"] == seen[0]["epoch"], name
+        assert kept[-1]["generation"] == seen[-1]["generation"] + (not replay.same_events), name
+    assert "new epoch" not in replay.daemon.log()
+
+
+@replays(RECORDINGS)
+def test_totals_go_on_and_rows_that_ended_are_reported(replay):
+    events = {"page-faults", "writes", "probed"} if replay.same_events else {"page-faults"}
+    for name, seen in replay.seen.items():
+        later = [row for sample in replay.kept[name] if sample["seq"] > seen[-1]["seq"]
+                 for row in sample["rows"]]
+        for old in (row for row in seen[-1]["rows"] if not row.get("gone")):
+            rows = [row for row in later
+                    if (row["key"], row.get("id")) == (old["key"], old.get("id"))]
+            assert rows, (name, old)
+            # Just after recording, a task of the machine may be alive, and get a second row.
+            last = next((row for row in rows if row.get("gone")), rows[-1])
+            for event in events & set(old["values"]):
+                was, now = (row["values"][event].get("total", 0) for row in (old, last))
+                assert now >= was if replay.may_have_risen(name) else now == was, (name, old, rows)
+            if "id" in old and not replay.may_have_risen(name):
+                assert [row for row in rows if row.get("gone")] == rows[-1:], (name, rows)
+
+
+@replays(RECORDINGS)
+def test_alerts_go_on_firing(replay):
+    def lasting(alerts):
+        return {(alert["set"], alert["name"], alert["timeUsec"]) for alert in alerts
+                if alert["key"] == "all"}
+
+    assert lasting(replay.alerts()) >= lasting(replay.recording["alerts"]) != set()
+
+
+@replays(EVERY_SET_RECORDINGS)
+def test_a_pending_alert_fires_on_time(replay):
+    [alert] = wait_for(lambda: [alert for alert in replay.alerts() if alert["name"] == "slow"])
+    samples = replay.history("pending")
+    held = itertools.accumulate(sample["durationUsec"] for sample in samples)
+    # An alert may be a tenth of an interval early.
+    due = replay.recording["pending_seconds"] * 1_000_000 - 100_000
+    assert alert["timeUsec"] == next(sample["timeUsec"] for sample, usec in zip(samples, held)
+                                     if usec >= due)
+
+
+@replays(EVERY_SET_RECORDINGS)
+def test_disabled_sets_stay_disabled(replay):
+    assert [name for name, each in replay.daemon.sets().items()
+            if each["state"] == "disabled"] == replay.recording["disabled"] != []
+
+
+@replays(EVERY_SET_RECORDINGS)
+def test_a_series_keeps_what_it_took_over_from_an_earlier_row(replay):
+    page, exported = scrape(replay.port), replay.recording["exported"]
+    for name, total in exported["page-faults"].items():
+        row = row_of(replay.seen[name][-1], exported["cgroup"])
+        assert page.get("counterd_events_total", set=name, event="page-faults",
+                        cgroup=exported["cgroup"]) == total > row["values"]["page-faults"]["total"]

@@ -1,11 +1,14 @@
-"""Records what this build leaves for the next process, and what clients had seen of it by then.
+"""Records what a build leaves for the next process, and what clients had seen of it by then.
 
-Run it once for each new STORE_VERSION, as root, and never change a released recording:
+Run it for each new STORE_VERSION, as root, and never change a released recording:
 
-    PYTHONPATH=tests python3 -m state > tests/state/version-N.json
+    PYTHONPATH=tests python3 -m state > tests/state/version-N-every-set.json
+
+COUNTERD_BUILD names the build. The rows of the whole machine name a few of its cgroups and tasks.
 """
 
 import base64
+import contextlib
 import fcntl
 import json
 import os
@@ -14,23 +17,42 @@ import sys
 import time
 import zlib
 
-from harness import Cgroup, Workload, machine, wait_for
+from harness import Cgroup, Workload, machine, row_of, wait_for
+from harness.every_set import EVERY_SET
 from harness.fdstore import Service, messages
+from harness.prometheus import free_port, scrape
+
+from .surroundings import PROBED_FILE, kernel_numbers, probed_file
+
+WRITE_SIZE = 4093
+PENDING_SECONDS = 60
+EVENTS = f"""events = page-faults, task-clock
+event.writes = syscalls:sys_enter_write if count == {WRITE_SIZE}
+metric.rate = page-faults / seconds
+history = 1h
+"""
 
 
-def config(root):
-    rest = ("events = page-faults, task-clock\ninterval = 200ms\nhistory = 1h\nhistory-max = 256K\n"
-            "metric.rate = page-faults / seconds\nalert.quiet = rate < 1e12\n")
-    targets = {
-        "machine": "cpus = 0",
-        "turns": "cpus = 0\nslots = 1",
-        "perf": f"cgroup = {root}/*\nengine = perf",
-        "bpf": f"cgroup = {root}/*\nengine = bpf",
-        "perf-rows": f"cgroup = {root}/*\nby = cgroup\nengine = perf",
-        "bpf-rows": f"cgroup = {root}/*\nby = cgroup\nengine = bpf",
-        "processes": "process = recorded\nby = process",
-    }
-    return "".join(f"[set {name}]\n{target}\n{rest}" for name, target in targets.items())
+def config(port, root, ring_interval, **targets):
+    glob = f"cgroup = {root}/system.slice/*\nby = cgroup\n"
+    uprobe = f"event.probed = uprobe:{PROBED_FILE}:workload_function\n"
+    # A replay's machine may have other CPUs. Few rows keep a recording small.
+    machine_lines = "cpus = 0\nmax-rows = 4\n"
+    sets = [kind.lines(**targets) + (machine_lines if kind.target == "machine" else
+                                     "cpus = 0\n" if kind.by == "cpu" else "")
+            for kind in EVERY_SET]
+    for engine in "perf", "bpf":
+        sets += [f"[set {name}-{engine}]\nengine = {engine}\n{glob}{lines}" for name, lines in [
+            ("uprobe", uprobe), ("rotating", "slots = 1\n"), ("disabled", ""),
+            ("never-enabled", "enabled = no\n"), ("omitting", "max-rows = 1\n")]]
+    sets += [f"[set uprobe-process]\nprocess = recorded\n{uprobe}",
+             "[set rotating-machine]\ncpus = 0\nslots = 1\n",
+             "[set omitting-process]\nprocess = recorded\nby = thread\nmax-rows = 1\n",
+             f"[set pending]\ncpus = 0\nalert.slow = seconds > 0 for {PENDING_SECONDS}s\n"]
+    return (f"[daemon]\nprometheus = 127.0.0.1:{port}\n" +
+            "".join(f"{lines}{EVENTS}history-max = 64K\nalert.quiet = seconds > 0\n"
+                    for lines in sets) +
+            f"[set full-ring]\ncpus = 0\n{EVENTS}history-max = 4K\ninterval = {ring_interval}\n")
 
 
 def files(daemon):
@@ -43,20 +65,84 @@ def files(daemon):
                        "contents": base64.b64encode(contents).decode()}
 
 
+def history(daemon, name):
+    return [reply["sample"] for reply in daemon.stream("History", set=name)]
+
+
+def tick(daemon):
+    """Waits until every set has published all that has happened."""
+    for stream in [daemon.samples(name, count=2) for name in daemon.sets()]:
+        list(stream)
+
+
+def work(*tasks):
+    for n, task in enumerate(tasks, 1):
+        task.faults(1000 * n)
+        task.writes(100 * n, WRITE_SIZE)
+        task.calls(10 * n)
+
+
+def record(stack):
+    def start(cgroup, name):
+        return stack.enter_context(Workload(cgroup=cgroup, name=name, cpu=0, path=PROBED_FILE))
+
+    stack.enter_context(probed_file())
+    root, port = stack.enter_context(Cgroup.create()), free_port()
+    home, again = (root.child(f"system.slice/{name}.service") for name in ("recorded", "again"))
+    master, first_run = start(home, "recorded"), start(again, "again")
+    thread = master.thread()
+    targets = {"cgroup": home, "process": "recorded", "pid": master.pid, "tid": thread.tid}
+    daemon = stack.enter_context(Service(config(port, root, "2ms", **targets)))
+
+    helper, brief = master.child(), master.child()
+    helper.rename("helper")
+    for name in "process-process-perf", "pid-thread-auto":
+        daemon.wait_counting(name, "writes", brief.pid)
+    work(master, thread, helper, brief, first_run)
+    wait_for(lambda: history(daemon, "full-ring")[0]["seq"] > 1, "the ring to be full")
+    final_config = config(port, root, "1s", **targets)
+    daemon.reload(final_config)
+
+    # Rows end, and one comes back under its key, which Prometheus adds to the old series.
+    brief.exit()
+    first_run.exit()
+    again.remove()
+    tick(daemon)
+    second_run = start(root.child("system.slice/again.service"), "again")
+    daemon.wait_counting("glob-cgroup-perf", "writes", again)
+    work(second_run, master)
+    for engine in "perf", "bpf":
+        daemon.call("Disable", set=f"disabled-{engine}")
+    tick(daemon)
+
+    page = scrape(port)
+    exported = {name: page.get("counterd_events_total", set=name, event="page-faults",
+                               cgroup=again.name)
+                for name in ("glob-cgroup-perf", "glob-cgroup-auto")}
+    seen = {name: history(daemon, name) for name in daemon.sets()}
+    for name, total in exported.items():
+        assert total > row_of(seen[name][-1], again)["values"]["page-faults"]["total"] > 0
+        assert any(row.get("gone") for sample in seen[name] for row in sample["rows"])
+    assert all(seen[name][-1]["omittedRows"] for name in seen if name.startswith("omitting"))
+    alerts = next(daemon.stream("Alerts"))["alerts"]
+    assert {alert["name"] for alert in alerts} == {"quiet"}, "too slow: the pending alert fired"
+    disabled = [name for name, each in daemon.sets().items() if each["state"] == "disabled"]
+    daemon.stop()
+    daemon.store.sync()
+
+    held = sum(sample["durationUsec"] for sample in seen["pending"]) / 1e6
+    return {"config": final_config, "files": list(files(daemon)), "history": seen, "alerts": alerts,
+            "disabled": disabled, "exported": {"cgroup": again.name, "page-faults": exported},
+            "pending_seconds": PENDING_SECONDS, "kernel_numbers": kernel_numbers(),
+            # A replay starts so much later that the pending alert is soon due.
+            "seconds_away": max(2, round(PENDING_SECONDS - held) - 2),
+            "monotonic": time.monotonic(), "boottime": time.clock_gettime(time.CLOCK_BOOTTIME)}
+
+
 def main():
     machine.enter_namespace()
-    with Cgroup.create() as root, Workload(cgroup=root.child("a"), name="recorded") as task, \
-            Service(config(root)) as daemon:
-        task.faults(1000)
-        wait_for(lambda: all(daemon.read(name)["seq"] >= 3 for name in daemon.sets()))
-        seen = {"alerts": next(daemon.stream("Alerts"))["alerts"],
-                "history": {name: [reply["sample"] for reply in daemon.stream("History", set=name)]
-                            for name in daemon.sets()}}
-        daemon.stop()
-        daemon.store.sync()
-        recording = {"config": config(root), "files": list(files(daemon)), **seen,
-                     "monotonic": time.monotonic(),
-                     "boottime": time.clock_gettime(time.CLOCK_BOOTTIME)}
+    with contextlib.ExitStack() as stack:
+        recording = record(stack)
     json.dump(recording, sys.stdout, separators=(",", ":"))
     print()
 
