@@ -56,7 +56,7 @@ check_install() {
 check_in_guest() {
 	mkdir -p build/vm
 	cp "$OUT"/counterd_*.deb build/vm/counterd.deb
-	./dev vm tests/package/test_upgrade.py >&2
+	./dev vm tests/package/test_deb_upgrade.py >&2
 }
 
 [[ $* =~ ^(--quick|--guest)?$ ]] || die "usage: ./dev package [--quick | --guest]

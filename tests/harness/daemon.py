@@ -58,13 +58,14 @@ class Daemon(Queries):
     uid      the user to run as, with `groups`
     rlimits  such as {resource.RLIMIT_NOFILE: (soft, hard)}
     wrapper  a command that execs its arguments, such as setpriv
+    program  another counterd than the build's
     start    False leaves it to the caller to call start() or spawn()
 
     Other arguments go to subprocess.Popen.
     """
 
     def __init__(self, config="", *, env=None, uid=None, groups=(), rlimits=None, wrapper=(),
-                 start=True, **popen):
+                 program=None, start=True, **popen):
         # Not under pytest's tmp_path: a socket's path holds 107 bytes, and other users come here.
         self.directory = Path(tempfile.mkdtemp(prefix="counterd-", dir="/tmp"))
         self.directory.chmod(0o755)
@@ -77,6 +78,7 @@ class Daemon(Queries):
         self.env = dict(env or {})
         self.rlimits = rlimits or {}
         self.wrapper = list(wrapper)
+        self.program = program
         self.popen = {**as_user(uid, groups), **popen}
         self.process = None
         self.write_config(config)
@@ -109,7 +111,7 @@ class Daemon(Queries):
 
     def spawn(self):
         """Starts the process and waits for nothing."""
-        argv = [*self.wrapper, public_path(binary("daemon/counterd")),
+        argv = [*self.wrapper, self.program or public_path(binary("daemon/counterd")),
                 "--config", self.config, "--socket", self.socket]
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(argv, **{

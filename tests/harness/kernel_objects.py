@@ -1,0 +1,37 @@
+"""Names perf events and BPF objects by the kernel's ids, which are the same in every process."""
+
+import fcntl
+import os
+import re
+import struct
+from pathlib import Path
+
+from .machine import libc
+
+PERF_EVENT_IOC_ID = 0x80082407
+SYS_PIDFD_GETFD = 438
+
+
+def object_of(fd):
+    """Such as ("perf_event", 12) or ("map", 7). None for any other file."""
+    if os.readlink(f"/proc/self/fd/{fd}") == "anon_inode:[perf_event]":
+        return "perf_event", struct.unpack("Q", fcntl.ioctl(fd, PERF_EVENT_IOC_ID, bytes(8)))[0]
+    match = re.search(r"^(map|prog|link)_id:\s*(\d+)", Path(f"/proc/self/fdinfo/{fd}").read_text(),
+                      re.M)
+    return match and (match[1], int(match[2]))
+
+
+def stored_objects(service):
+    with service.stored() as fds:
+        return set(map(object_of, fds)) - {None}
+
+
+def open_objects(pid):
+    objects, pidfd = set(), os.pidfd_open(pid)
+    for number in os.listdir(f"/proc/{pid}/fd"):
+        # The process may have closed it meanwhile.
+        if (fd := libc.syscall(SYS_PIDFD_GETFD, pidfd, int(number), 0)) >= 0:
+            objects.add(object_of(fd))
+            os.close(fd)
+    os.close(pidfd)
+    return objects - {None}
