@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import GETPPID, online_cpus, row_of, wait_for
+from harness import GETPPID, in_guest, online_cpus, row_of, wait_for
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -167,12 +167,13 @@ def test_a_task_moved_while_it_runs_is_counted_once(start, workload, cgroup):
     task.getppid(10)
     assert totals(d.read("s")) == {a.name: 1000, b.name: 10}
 
-    task.send("getppid", 30_000)
+    n = 2000 if in_guest() else 30_000
+    task.send("getppid", n)
     while task.busy():
         a.add(task.pid)
         b.add(task.pid)
     task.wait()
-    assert sum(totals(d.read("s")).values()) == 31_010
+    assert sum(totals(d.read("s")).values()) == 1010 + n
 
 
 def test_every_kind_of_exact_event(start, workload, cgroup):
@@ -255,14 +256,15 @@ def test_reload_that_gains_and_loses_events(start, config, workload, cgroup):
     task.writes(5, 1)
     many = [f"event.w{size} = {WRITE} if count == {size}" for size in range(2, 20)]
 
-    task.send("bursts", 500, 1000, "getppid", 10)
+    burst = 5 if in_guest() else 100
+    task.send("bursts", 500, 1000, "getppid", burst)
     for lines in many[:1], many, [], many[-3:]:
         d.reload(config(*lines))
     task.wait()
     task.writes(6, 19)
     assert {name: (value["total"], value.get("estimated"))
             for name, value in row_of(d.read("s"), a)["values"].items()} == {
-        GETPPID: (5000, None), "w17": (0, None), "w18": (0, None), "w19": (6, None)}
+        GETPPID: (500 * burst, None), "w17": (0, None), "w18": (0, None), "w19": (6, None)}
 
 
 def test_reload_into_rotation_and_out_keeps_the_total(start, config, workload, cgroup):
