@@ -11,6 +11,7 @@ unit_tests = [
   'evlist',
   'expr',
   'fd_bundle',
+  'fork_race',
   'glob',
   'history',
   'history_restore',

@@ -3,8 +3,9 @@
 
 #include "config/set_config.h"
 #include "counter/poller.h"
+#include "counter/thread_map.h"
 #include "state/watch_state.h"
-#include "target/watch.h"
+#include "target/watch_ops.h"
 
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
@@ -21,6 +22,8 @@ struct open_request {
 	bool with_children;
 	struct thread_map excluded;
 };
+
+struct watch;
 
 /* `attached` and `fill_request` may be NULL. */
 struct watch_kind {

@@ -8,7 +8,9 @@ import os
 import resource
 import shutil
 import signal
+import struct
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -119,25 +121,59 @@ def test_a_listed_parent_and_child_count_once(daemon, workload):
 
 
 @pytest.mark.parametrize("key", ["pid", "process"])
-def test_heirs_outlive_their_parent(daemon, workload, name, wrapper, key):
+def test_descendants_outlive_their_parent(daemon, workload, name, wrapper, key):
     parent = workload(name=name)
     d = daemon(config(f"{key} = {parent.pid if key == 'pid' else name}"), wrapper=wrapper)
+    d.tick("s")
     with d.frozen():
-        heir = parent.orphan()
+        orphan = parent.orphan()
         parent.exit()
+    noise = 0
     if wrapper and key == "process":
         # A scan cannot tell this from a restart, so the orphan is opened afresh.
-        wait_for(lambda: d.value("s", "calls").get("estimated"))
-        wait_fds(d, 1)
+        noise = catch_up(d, workload, name, [orphan])
+        assert d.value("s", "calls")["estimated"]
     else:
         wait_for(lambda: "anon_inode:[pidfd]" not in d.fds())
-    for _ in range(10):
+    for _ in range(20):
         d.tick("s")
-        heir.getppid(7)
-    assert d.total("s", "calls") == 70
-    heir.exit()
-    wait_fds(d, 0)
-    assert d.total("s", "calls") == 70
+        orphan.getppid(7)
+    assert d.total("s", "calls") == 140 + noise
+    orphan.exit()
+    # Scans cannot rule out that other new processes are orphans too, which keep the counters open.
+    if not (wrapper and key == "pid"):
+        wait_fds(d, 0)
+    value = d.value("s", "calls")
+    assert value["total"] == 140 + noise
+    assert key == "process" or not value.get("estimated")
+
+
+def test_brief_children_of_a_pid_are_exact_and_unmarked(daemon, workload, wrapper):
+    w = workload()
+    d = daemon(config(f"pid = {w.pid}"), wrapper=wrapper)
+    for _ in range(10):
+        w.run("brief-children", 50, "getppid", 3)
+        d.tick("s")
+    value = d.value("s", "calls")
+    assert (value["total"], value.get("estimated")) == (1500, None)
+
+
+def test_the_workers_of_a_process_have_unmarked_intervals(daemon, workload, name, wrapper):
+    master = workload(name=name)
+    d = daemon(config(f"process = {name}"), wrapper=wrapper)
+    calls = []
+
+    def unmarked():
+        master.run("brief-children", 5, "getppid", 2)
+        calls.append(10)
+        return not row_of(d.tick("s"), "all")["values"]["calls"].get("incomplete")
+
+    # A brief exec anywhere on the machine marks an interval, as it may have matched.
+    if wrapper:
+        assert not any(unmarked() for _ in range(10))
+    else:
+        wait_for(unmarked)
+    assert d.total("s", "calls") == sum(calls)
 
 
 def test_a_daemon_that_forks_before_it_is_noticed(daemon, workload, name, wrapper):
@@ -231,7 +267,8 @@ def test_attaching_under_thread_churn(daemon, workload, name, by):
         w.run("churn-stop")
         value = d.value("s", "calls", key)
         assert value["total"] == 1000 * (round_ if by == "total" else 1)
-        assert not value.get("estimated")
+        # It was running before it was noticed.
+        assert value["estimated"]
         w.exit()
         wait_fds(d, 0)
 
@@ -247,7 +284,7 @@ def test_a_process_that_never_holds_still_is_exact_or_marked(daemon, workload):
     value = d.value("s", "calls")
     if value.get("estimated"):
         assert value["total"] <= calls
-        assert f"process {w.pid} made threads too fast" in d.events("s")["calls"]["reason"]
+        assert f"process {w.pid} " in d.sets()["s"]["reason"]
     else:
         assert value["total"] == calls
 
@@ -279,17 +316,18 @@ def test_a_zombie_leader(daemon, workload, wrapper, when):
 
 
 @pytest.fixture
-def setuid_workload(tmp_path):
-    """On a mount of its own, as /tmp may be nosuid."""
-    mount("none", tmp_path, "tmpfs")
-    path = shutil.copy(workload_path(), tmp_path / "setuid")
-    os.chown(path, NOBODY, NOBODY)
-    os.chmod(path, 0o4755)
-    yield path
-    libc.umount2(bytes(tmp_path), MNT_DETACH)
+def setuid_workload():
+    """On a mount of its own, as /tmp may be nosuid, and where any user can reach it."""
+    with tempfile.TemporaryDirectory() as directory:
+        mount("none", directory, "tmpfs")
+        path = shutil.copy(workload_path(), Path(directory, "setuid"))
+        os.chown(path, NOBODY, NOBODY)
+        os.chmod(path, 0o4755)
+        yield path
+        libc.umount2(directory.encode(), MNT_DETACH)
 
 
-@pytest.mark.parametrize("who, by", [("target", "total"), ("heir", "total"), ("target", "process"),
+@pytest.mark.parametrize("who, by", [("target", "total"), ("child", "total"), ("target", "process"),
                                      ("target", "thread")])
 def test_a_setuid_exec(daemon, workload, setuid_workload, wrapper, who, by):
     w = workload()
@@ -307,7 +345,7 @@ def test_a_setuid_exec(daemon, workload, setuid_workload, wrapper, who, by):
     assert d.value("s", "calls", key)["estimated"]
 
 
-@pytest.mark.parametrize("who, by", [("target", "total"), ("heir", "total"), ("target", "process"),
+@pytest.mark.parametrize("who, by", [("target", "total"), ("child", "total"), ("target", "process"),
                                      ("target", "thread")])
 def test_a_setuid_program_that_ends_unseen(daemon, workload, setuid_workload, who, by):
     w = workload()
@@ -324,15 +362,35 @@ def test_a_setuid_program_that_ends_unseen(daemon, workload, setuid_workload, wh
         assert final_row(samples, w.pid)["values"]["calls"]["estimated"]
 
 
-def test_a_plain_exec_loses_nothing(daemon, workload, name, wrapper):
-    w = workload(name=name)
-    d = daemon(config(f"process = {name}"), wrapper=wrapper)
+def test_a_plain_exec_loses_nothing(daemon, workload, wrapper):
+    w = workload()
+    d = daemon(config(f"pid = {w.pid}"), wrapper=wrapper)
     for task in w.child(), w:
         task.run("exec", workload_path())
         task.getppid(20)
-    noise = catch_up(d, workload, name, [w])
+    # Long enough for several scans.
+    list(d.samples("s", count=25))
     value = d.value("s", "calls")
-    assert value["total"] == 40 + noise and not value.get("estimated")
+    assert value["total"] == 40 and not value.get("estimated")
+
+
+@pytest.mark.parametrize("key", ["pid", "tid"])
+@pytest.mark.parametrize("kind", ["capabilities", "unreadable"])
+def test_other_execs_that_lose_the_counters(daemon, workload, setuid_workload, wrapper, kind, key):
+    os.chown(setuid_workload, 0, 0)
+    os.chmod(setuid_workload, 0o711 if kind == "unreadable" else 0o755)
+    if kind == "capabilities":
+        # Revision 2, effective, with CAP_NET_BIND_SERVICE permitted.
+        os.setxattr(setuid_workload, "security.capability",
+                    struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0))
+    w = workload(uid=NOBODY)
+    d = daemon(config(f"{key} = {w.pid}"), wrapper=wrapper)
+    w.run("exec", setuid_workload)
+    wait_counted(d, w)
+    before = d.total("s", "calls")
+    w.getppid(50)
+    value = d.value("s", "calls")
+    assert value["total"] == before + 50 and value["estimated"]
 
 
 def test_a_thread_that_execs_becomes_the_leader(daemon, workload, wrapper):
@@ -403,7 +461,7 @@ def test_hostile_names(daemon, workload):
     assert len(rows) == len(names) + 2 and len(set(map(len, rows))) == 1
 
 
-def test_heirs_born_while_the_daemon_was_dead(workload, name, wrapper):
+def test_children_born_while_the_daemon_was_dead(workload, name, wrapper):
     master = workload(name=name)
     with Service(config(f"process = {name}"), wrapper=wrapper) as d:
         tasks = [master, master.child()]
@@ -420,7 +478,7 @@ def test_heirs_born_while_the_daemon_was_dead(workload, name, wrapper):
         assert d.total("s", "calls") == 505 + noise
 
 
-def test_a_reload_adds_events_to_heirs(daemon, workload, name, wrapper):
+def test_a_reload_adds_events_to_descendants(daemon, workload, name, wrapper):
     master = workload(name=name)
     older = master.child()
     older.rename("other")

@@ -168,8 +168,14 @@ static void test_an_orphan_that_outlives_a_listed_pid(void **state)
 	assert_true(watch_sync(r->watch));
 	puppet_exit(parent);
 	if (polling) {
-		run_until(r, r->count == 0);
-		assert_true(r->unreported > 0);
+		/* Long enough for several scans, none of which can tell whose the orphan is. */
+		for (uint64_t end = boot_usec() + USEC_PER_SEC / 2; boot_usec() < end;)
+			recorder_turn(r);
+		assert_int_equal(r->count, 1);
+		assert_true(watch_sync(r->watch));
+		/* Counters that are opened now cannot cover it. */
+		recorder_attach(r, r->targets[0]);
+		run_until(r, r->unreported > 0);
 		assert_false(watch_sync(r->watch));
 	} else {
 		assert_true(watch_sync(r->watch));

@@ -15,6 +15,7 @@
 #include "target/cgroup/cgroup_tree.h"
 #include "target/open_request.h"
 #include "target/slice.h"
+#include "target/watch.h"
 
 #define POLL_USEC (50 * USEC_PER_MSEC)
 /* A large tree is polled less often, so that it takes no more than a tenth of a CPU. */

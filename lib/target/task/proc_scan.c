@@ -39,13 +39,6 @@ static bool has_run(struct proc_scan_entry *entry)
 	       entry->cpu_time.tv_nsec != before.tv_nsec || entry->cpu_time.tv_sec != before.tv_sec;
 }
 
-static bool shows_exec(const struct proc_stat *old, const struct proc_stat *now)
-{
-	/* An exec ends every other thread, which a change of name does not. */
-	return old->forked != now->forked ||
-	       (now->threads < old->threads && strcmp(old->name, now->name) != 0);
-}
-
 static int check_next(struct proc_scan *scan)
 {
 	struct proc_scan_entry *entry = TAKE(scan->to_check, scan->to_check->next);
@@ -53,7 +46,7 @@ static int check_next(struct proc_scan *scan)
 	struct proc_stat now;
 	int r;
 
-	entry->is_new = entry->execed_with_threads = false;
+	entry->is_new = false;
 	/* Where the leader is a zombie, the unseen exit of a thread may be the end. */
 	entry->changed =
 	        has_run(entry) || scan->read_all || (old->zombie && !proc_stat_has_ended(old));
@@ -63,7 +56,6 @@ static int check_next(struct proc_scan *scan)
 	if (r < 0 && r != -ESRCH)
 		return r;
 	if (r == 0 && now.start == old->start) {
-		entry->execed_with_threads = old->threads > 1 && shows_exec(old, &now);
 		entry->stat = now;
 		return 0;
 	}

@@ -19,10 +19,8 @@ struct proc_scan_entry {
 	 * moments of a thread to its process's clock, so the exit of one may go unseen.
 	 */
 	bool changed;
-	/* No earlier scan has it, so the next field cannot tell. */
+	/* No earlier scan has it. */
 	bool is_new;
-	/* Since the scan before. Some execs leave no sign. */
-	bool execed_with_threads;
 
 	/* 0 if it could not be had. */
 	clockid_t clock;

@@ -182,6 +182,19 @@ static void process_free(struct process *process)
 	free(process);
 }
 
+bool process_may_have_descendants(const struct process *root)
+{
+	if (root->descendants)
+		return true;
+	if (process_table_can_gain_targets(root->table) ||
+	    !(root->restored || root->n_requests > 0))
+		return false;
+	for (const struct process *other = root->table->others; other; other = other->next)
+		if (other->role == PROCESS_UNKNOWN && !other->unproven)
+			return true;
+	return false;
+}
+
 void process_remove(struct process *process)
 {
 	struct process_table *table = process->table;
@@ -189,9 +202,16 @@ void process_remove(struct process *process)
 
 	process->dead = true;
 	unhash(process);
+	/* It may have been all that kept them. */
+	if (process->role == PROCESS_UNKNOWN && !process_table_can_gain_targets(table))
+		for (struct process *target = table->targets; target; target = target->next)
+			if (!target->hashed) {
+				process_enqueue(target);
+				task_monitor_wake(table->monitor);
+			}
 	if (process != root)
 		process_free(process);
-	if (!root || root->hashed || root->descendants)
+	if (!root || root->hashed || process_may_have_descendants(root))
 		return;
 	if (root->reported || root->restored)
 		process_table_doubt_unknown(table);

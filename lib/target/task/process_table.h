@@ -106,6 +106,12 @@ void process_mark_dead(struct process *process);
 /* Asks the kernel, and marks it if it is dead. */
 int process_check(struct process *process);
 
+/*
+ * Whether anything but itself may carry a target's counters. A listed pid's stay open for unknown
+ * processes too, which keeps its total exact. Matches have no bound, so theirs cannot.
+ */
+bool process_may_have_descendants(const struct process *root);
+
 /* Drops a dead process, and ends its target if nothing else is left of that. */
 void process_remove(struct process *process);
 

@@ -1,6 +1,7 @@
 #include "target/task/process_watch.h"
 
 #include "target/task/process_discover.h"
+#include "target/watch.h"
 
 static int report(struct process *root)
 {
@@ -8,7 +9,7 @@ static int report(struct process *root)
 	pid_t pid = root->target.id.pid;
 	int r = process_check(root);
 
-	if (r < 0 || (root->dead && !root->descendants))
+	if (r < 0 || (root->dead && !process_may_have_descendants(root)))
 		return r;
 	if (!root->restored && !root->dead)
 		r = process_discover_older_children(root);
@@ -89,7 +90,7 @@ static int on_settle(struct task_listener *listener, struct slice slice)
 
 		if (!is_due(process)) {
 			unreported |= process->root == process && !process->reported &&
-			              (!process->dead || process->descendants);
+			              (!process->dead || process_may_have_descendants(process));
 			process = process->queue_next;
 			continue;
 		}
@@ -160,7 +161,7 @@ static bool has_gone(struct watch *base, struct target *target)
 	struct process *root = CONTAINER_OF(target, struct process, target);
 
 	process_check(root);
-	if (!root->dead || root->descendants)
+	if (!root->dead || process_may_have_descendants(root))
 		return false;
 	/* It may have left a child that we have yet to hear of. */
 	return base->mode != WATCH_OUTERMOST ||

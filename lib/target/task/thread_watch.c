@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "target/task/credentials.h"
 #include "target/task/process_watch.h"
+#include "target/watch.h"
 
 /* How often scans review a process's threads, for the names and exits that they cannot see. */
 #define REVIEW_USEC (2 * USEC_PER_SEC)
@@ -27,6 +28,8 @@ struct thread {
 	struct credentials credentials;
 	/* Events are missing, so the next look must check those. */
 	bool check_exec;
+	/* The first and the last listing of its process that had it. */
+	uint64_t first_listing, last_listing;
 	struct thread *prev, *next;
 	struct thread *queue_prev, *queue_next;
 	UT_hash_handle hh;
@@ -42,6 +45,7 @@ struct group {
 	/* Since the last review. */
 	bool has_run;
 	uint64_t review_due_usec;
+	uint64_t n_listings;
 	struct thread *threads;
 	struct group *queue_prev, *queue_next;
 	UT_hash_handle hh;
@@ -55,6 +59,8 @@ struct thread_watch {
 	struct thread *by_tid, *to_look_at;
 	struct group *by_pid, *to_list;
 	bool incomplete;
+	/* The queues hold the work of a scan that made up for lost events. */
+	bool catching_up;
 };
 
 #define ENQUEUE(queue, item)                                                                       \
@@ -134,6 +140,7 @@ static int notice_thread(struct thread_watch *watch, struct group *group, pid_t 
 	group->had_threads |= tid != group->pid;
 	if (thread && thread->group == group) {
 		thread->newborn |= newborn;
+		thread->last_listing = group->n_listings;
 		if (!thread->reported)
 			ENQUEUE(watch->to_look_at, thread);
 		return 0;
@@ -145,6 +152,7 @@ static int notice_thread(struct thread_watch *watch, struct group *group, pid_t 
 		return -ENOMEM;
 	thread->group = group;
 	thread->newborn = newborn;
+	thread->first_listing = thread->last_listing = group->n_listings;
 	DL_APPEND(group->threads, thread);
 	return 0;
 }
@@ -156,6 +164,7 @@ static int list_group(struct thread_watch *watch, struct group *group)
 	int r = group->ended ? 0 : thread_map_add_process(&threads, group->pid);
 
 	DEQUEUE(watch->to_list, group);
+	group->n_listings++;
 	for (struct thread *thread = group->threads; thread; thread = thread->next)
 		if (thread->target.id.tid == group->pid ||
 		    !thread_map_has(&threads, thread->target.id.tid))
@@ -163,6 +172,18 @@ static int list_group(struct thread_watch *watch, struct group *group)
 	for (size_t i = 0; r == 0 && i < threads.count; i++)
 		r = notice_thread(watch, group, threads.tids[i], false);
 	return r == -ESRCH ? 0 : r;
+}
+
+/* An exec ends every other thread, so any that has outlived this one rules it out. */
+static bool may_have_execed(const struct thread *gone)
+{
+	pid_t pid = gone->target.id.pid;
+
+	for (const struct thread *other = gone->group->threads; other; other = other->next)
+		if (other != gone && other->target.id.tid != pid &&
+		    other->first_listing <= gone->last_listing)
+			return false;
+	return gone->target.id.tid != pid;
 }
 
 static int look_at(struct thread_watch *watch, struct thread *thread)
@@ -180,6 +201,13 @@ static int look_at(struct thread_watch *watch, struct thread *thread)
 		/* The tid may be another thread's by now. */
 		if (r == 0 && !stat.zombie && thread->group)
 			ENQUEUE(watch->to_list, thread->group);
+		/* It would have taken over the leader's tid, but not its counters. */
+		if (thread->group &&
+		    (task_monitor_is_scanning(watch->monitor) || watch->catching_up) &&
+		    may_have_execed(thread)) {
+			thread->group->leader_detached = true;
+			ENQUEUE(watch->to_list, thread->group);
+		}
 		remove_thread(watch, thread);
 		return 0;
 	}
@@ -263,8 +291,6 @@ static int on_found(struct task_listener *listener, const struct proc_scan_entry
 
 	if (!group)
 		return 0;
-	if (entry->execed_with_threads && listener->events_lost)
-		on_exec(watch, group, group->pid);
 	group->has_run = true;
 	ENQUEUE(watch->to_list, group);
 	return 0;
@@ -275,6 +301,7 @@ static int on_scanned(struct task_listener *listener)
 	struct thread_watch *watch = CONTAINER_OF(listener, struct thread_watch, listener);
 	uint64_t now = boot_usec();
 
+	watch->catching_up |= listener->events_lost;
 	for (struct thread *thread = watch->by_tid; !watch->processes && thread;
 	     thread = thread->hh.next) {
 		thread->check_exec |= listener->events_lost;
@@ -324,6 +351,7 @@ static int on_settle(struct task_listener *listener, struct slice slice)
 		if (r < 0 || slice_is_over(slice))
 			return r < 0 ? r : 1;
 	}
+	watch->catching_up = false;
 	if (!watch->processes || watch->processes->synced)
 		watch_tell_synced(&watch->base);
 	return 0;

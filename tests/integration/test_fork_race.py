@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import GETPPID, wait_for
+from harness import GETPPID, row_of, wait_for
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.guest]
 
@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.tracepoints, pytest.mark.guest]
 @pytest.fixture
 def attach(daemon):
     def start(w, by="total", **options):
-        return daemon(f"[set s]\nevent.calls = {GETPPID}\ninterval = 20ms\n"
+        return daemon(f"[set s]\nevent.calls = {GETPPID}\ninterval = 20ms\nengine = perf\n"
                       f"pid = {w.pid}\nby = {by}\n", **options)
     return start
 
@@ -27,13 +27,18 @@ def gain(d, task, calls):
     return (d.total("s", "calls") or 0) - before
 
 
-def wait_doubts(d, count):
+def wait_no_rings(d):
     """The daemon maps a ring for each thread in doubt, and no other."""
     maps = Path(f"/proc/{d.pid}/maps")
-    wait_for(lambda: maps.read_text().count("[perf_event]") == count, f"{count} threads in doubt")
+    wait_for(lambda: "[perf_event]" not in maps.read_text(), "the rings to be unmapped")
 
 
-def assert_later_births_are_exact(d, w):
+def assert_every_interval_is_marked(d, key="all"):
+    for sample in d.samples("s", count=5):
+        assert row_of(sample, key)["values"]["calls"].get("incomplete")
+
+
+def assert_later_births_are_exact(d, w, estimated):
     child, thread = w.child(), w.thread()
     child.getppid(7)
     thread.getppid(30)
@@ -41,7 +46,7 @@ def assert_later_births_are_exact(d, w):
     for _ in itertools.islice(d.samples("s"), 25):
         pass
     value = d.value("s", "calls")
-    assert (value["total"], value.get("estimated")) == (37, None)
+    assert (value["total"], value.get("estimated")) == (37, estimated)
 
 
 @pytest.mark.parametrize("wrapper", [[], ["unshare", "--net"]], ids=["notified", "scanning"])
@@ -50,10 +55,10 @@ def test_a_fork_that_spans_the_attach(attach, workload, wrapper):
     with w.half_a_fork() as children:
         d = attach(w, wrapper=wrapper)
         assert gain(d, w, 5) == 5
-        assert not d.value("s", "calls").get("estimated")
-    wait_for(lambda: gain(d, children[0], 1) == 1, "the child to be counted")
-    assert [gain(d, task, 100) for task in (w, *children)] == [100, 100]
-    assert d.value("s", "calls")["estimated"]
+        assert_every_interval_is_marked(d)
+    assert gain(d, w, 100) == 100
+    assert gain(d, children[0], 100) in (0, 100)
+    assert_every_interval_is_marked(d)
 
 
 def test_a_fork_that_spans_the_attach_gets_a_row(attach, workload):
@@ -65,11 +70,12 @@ def test_a_fork_that_spans_the_attach_gets_a_row(attach, workload):
     child.getppid(100)
     w.getppid(5)
     assert [d.total("s", "calls", task.pid) for task in (w, child)] == [5, 100]
-    assert not d.value("s", "calls", w.pid).get("estimated")
+    # What was under way could have been the birth of a thread.
+    assert_every_interval_is_marked(d, w.pid)
 
 
-@pytest.mark.parametrize("family_ends", [False, True])
-def test_a_fork_that_spans_the_attach_and_ends_unseen(attach, workload, family_ends):
+@pytest.mark.parametrize("parent_ends", [False, True])
+def test_a_fork_that_spans_the_attach_and_ends_unseen(attach, workload, parent_ends):
     w = workload()
     with contextlib.ExitStack() as frozen:
         with w.half_a_fork() as children:
@@ -77,36 +83,37 @@ def test_a_fork_that_spans_the_attach_and_ends_unseen(attach, workload, family_e
             frozen.enter_context(d.frozen())
         children[0].getppid(50)
         children[0].exit()
-        if family_ends:
+        if parent_ends:
             w.close()
     wait_for(lambda: d.value("s", "calls").get("estimated"), "the total to be marked")
 
 
 @pytest.mark.parametrize("wakes", [False, True])
-def test_a_stuck_thread_is_not_blamed_for_the_births_of_others(attach, workload, wakes):
+def test_a_stuck_thread_marks_the_total_and_loses_nothing(attach, workload, wakes):
     w = workload()
     obstacle = w.stuck_thread()
     w.wait_asleep()
     d = attach(w)
     if wakes:
         os.kill(obstacle, signal.SIGKILL)
-    assert_later_births_are_exact(d, w)
+    assert_later_births_are_exact(d, w, estimated=True)
 
 
 def test_a_thread_that_never_sleeps_is_cleared(attach, workload):
     w = workload()
     w.thread().send("loop", 2**62)
     d = attach(w)
-    wait_doubts(d, 0)
-    assert_later_births_are_exact(d, w)
+    wait_no_rings(d)
+    assert_later_births_are_exact(d, w, estimated=None)
 
 
 @pytest.mark.parametrize("end", ["exit", "reload", "stop"])
-def test_a_doubt_ends_with_its_target(attach, workload, end):
+def test_an_undecided_race_leaves_no_fd_behind(attach, workload, end):
     w = workload()
     w.stuck_thread()
     d = attach(w)
-    wait_doubts(d, 1)
+    wait_no_rings(d)
+    assert_every_interval_is_marked(d)
     if end == "stop":
         d.stop()
         return
@@ -120,7 +127,8 @@ def test_a_doubt_ends_with_its_target(attach, workload, end):
 @pytest.mark.parametrize("by", ["total", "process"])
 def test_a_process_that_ends_in_doubt_keeps_its_counts(daemon, workload, by):
     name = f"doubt{os.getpid()}"
-    d = daemon(f"[set s]\nevent.calls = {GETPPID}\ninterval = 20ms\nprocess = {name}\nby = {by}\n")
+    d = daemon(f"[set s]\nevent.calls = {GETPPID}\ninterval = 20ms\nengine = perf\n"
+               f"process = {name}\nby = {by}\n")
     samples = d.samples("s")
     w = workload()
     w.stuck_thread()
