@@ -111,7 +111,7 @@ def passing(named_fds):
 
 
 def messages(sockets):
-    """A parcel's messages as (bytes, copies of the fds). No daemon may be starting meanwhile."""
+    """A bundle's messages as (bytes, copies of the fds). No daemon may be starting meanwhile."""
     for fd in sockets:
         with socket.socket(fileno=os.dup(fd)) as holder:
             holder.setsockopt(socket.SOL_SOCKET, SO_PEEK_OFF, 0)
@@ -121,7 +121,7 @@ def messages(sockets):
 
 @contextlib.contextmanager
 def peek(sockets):
-    """Yields copies of the fds in a parcel's sockets."""
+    """Yields copies of the fds in a bundle's sockets."""
     fds = [fd for _, passed in messages(sockets) for fd in passed]
     try:
         yield fds
@@ -182,7 +182,7 @@ class Service(Daemon):
 
     @contextlib.contextmanager
     def stored(self):
-        """Yields what the stored parcels hold, as {fd: what /proc calls it}."""
+        """Yields what the stored bundles hold, as {fd: what /proc calls it}."""
         self.store.sync()
         with self.store.stalled(), peek(fd for name, fd in self.store.fds
                                         if name.startswith("parcel-")) as fds:
