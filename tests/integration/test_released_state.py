@@ -35,7 +35,7 @@ def version_of(name):
     return int(name.split("-")[1])
 
 
-def parcel(version, files):
+def fd_bundle(version, files):
     fds = [os.memfd_create("recorded", os.MFD_ALLOW_SEALING) for _ in files]
     for fd, file in zip(fds, files):
         os.write(fd, zlib.decompress(base64.b64decode(file["contents"])))
@@ -71,7 +71,7 @@ class Replay:
 
         stack.enter_context(probed_file())
         d = self.daemon = stack.enter_context(Service(config, start=False))
-        d.store.fds.append(("parcel-1", parcel(version_of(name), self.recording["files"])))
+        d.store.fds.append(("parcel-1", fd_bundle(version_of(name), self.recording["files"])))
         d.wrapper = clocks_after(self.recording)
         # unshare passes no other signal on.
         stack.callback(d.kill)
