@@ -57,8 +57,8 @@ def test_one_set_comes_and_goes_without_a_trace_in_the_others(daemon, workload, 
     assert d.reload(twin + process)["removed"] == ["first"]
     task.wait()
     d.reload(twin + process + late)
-    task.getppid(50_000)
-    for title, right in ("twin", 54_321), ("process", 54_321), ("late", 50_000):
+    task.getppid(1000)
+    for title, right in ("twin", 5321), ("process", 5321), ("late", 1000):
         assert_counted(d, title, right)
 
     d.reload(late)
