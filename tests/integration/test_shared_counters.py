@@ -63,5 +63,5 @@ def test_one_set_comes_and_goes_without_a_trace_in_the_others(daemon, workload, 
 
     d.reload(late)
     task.getppid(5)
-    assert_counted(d, "late", 50_005)
+    assert_counted(d, "late", 1005)
     assert d.sets()["late"]["engine"] == "bpf"
