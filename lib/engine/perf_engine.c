@@ -119,7 +119,9 @@ static int add_feed(struct feed *feed, enum watch_mode mode, enum source_role ro
 	int r = 0;
 
 	/* The snapshot does not say which version wrote it, and neither reads as the other. */
-	if (restored && (watch_state_decode(&in, 2, false, &state) < 0 || in.size > 0)) {
+	if (restored)
+		r = watch_state_decode(&in, 2, false, &state);
+	if (r == -EBADMSG || (r == 0 && in.size > 0)) {
 		watch_state_clear(&state);
 		r = watch_state_decode(saved, 1, engine->config->scope == SCOPE_TID, &state);
 	}
