@@ -12,6 +12,9 @@
 #define FLUSH_GAP_FACTOR 20
 #define FLUSH_RETRY_USEC (5 * USEC_PER_SEC)
 
+/* No set can have this name. */
+#define HOST_STATE_NAME "/bpf"
+
 struct checkpoint {
 	const struct set_table *table;
 	struct store *store;
@@ -30,7 +33,7 @@ HOT void checkpoint_save(struct checkpoint *checkpoint, const struct set *set)
 	const char *name = set_config(set)->name;
 	int r;
 
-	if (!checkpoint)
+	if (!checkpoint || !set_can_be_saved(set))
 		return;
 	r = store_write(checkpoint->store, name, save_set, set);
 	if (r < 0)
@@ -56,9 +59,21 @@ void checkpoint_store_soon(struct checkpoint *checkpoint, bool fds_too)
 		loop_schedule(checkpoint->timer, MAX(checkpoint->not_before_usec, now) - now);
 }
 
+static void save_host(const void *host, struct buffer *out)
+{
+	host_save(host, out);
+}
+
 /* The states go first: they hold the last counts of the fds that the store is about to lose. */
 static int store_all(struct checkpoint *checkpoint, struct fdbag *fds)
 {
+	const struct host *host = checkpoint->table->host;
+	int r = 0;
+
+	/* Such a set asks again when it is ready. Until then the store must keep what it has. */
+	for (size_t i = 0; i < set_table_count(checkpoint->table); i++)
+		if (!set_can_be_saved(checkpoint->table->sets[i]))
+			return 0;
 	for (size_t i = 0; i < set_table_count(checkpoint->table); i++) {
 		checkpoint_save(checkpoint, checkpoint->table->sets[i]);
 		if (fds)
@@ -66,7 +81,12 @@ static int store_all(struct checkpoint *checkpoint, struct fdbag *fds)
 	}
 	if (!fds)
 		return 0;
-	return fds->failed ? -ENOMEM : store_keep(checkpoint->store, fds);
+	host_lend_fds(host, fds);
+	if (host->core)
+		r = store_write(checkpoint->store, HOST_STATE_NAME, save_host, host);
+	else
+		store_forget(checkpoint->store, HOST_STATE_NAME);
+	return r ?: fds->failed ? -ENOMEM : store_keep(checkpoint->store, fds);
 }
 
 static void flush(struct checkpoint *checkpoint, bool fds_too)
@@ -99,15 +119,36 @@ static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *userdat
 	flush(checkpoint, checkpoint->fds_changed);
 }
 
-int checkpoint_restore(struct checkpoint *checkpoint, struct set_config *config, struct set **ret)
+int checkpoint_restore_host(struct checkpoint *checkpoint)
 {
 	struct snapshot saved;
 	int r;
 
-	if (!checkpoint || store_read(checkpoint->store, config->name, &saved) < 0)
+	if (!checkpoint || store_read(checkpoint->store, HOST_STATE_NAME, &saved) < 0)
+		return 0;
+	r = host_restore(checkpoint->table->host, saved,
+	                 store_version(checkpoint->store, HOST_STATE_NAME),
+	                 store_inherited_fds(checkpoint->store));
+	if (r == 0 || r == -ENOMEM)
+		return r;
+	log_fields(
+	        LOG_WARNING, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STATE_LOST),
+	        "cannot go on with the saved BPF maps (%s); what they counted since the last tick "
+	        "is lost",
+	        r == -ENOENT ? "they are missing, or of another version" : strerror(-r));
+	return 0;
+}
+
+int checkpoint_restore(struct checkpoint *checkpoint, struct set_config *config, struct set **ret)
+{
+	struct saved_set saved;
+	int r;
+
+	if (!checkpoint || store_read(checkpoint->store, config->name, &saved.bytes) < 0)
 		return -ENOENT;
-	r = set_table_make_set(checkpoint->table, config, &saved,
-	                       store_inherited_fds(checkpoint->store), ret);
+	saved.version = store_version(checkpoint->store, config->name);
+	saved.fds = store_inherited_fds(checkpoint->store);
+	r = set_table_make_set(checkpoint->table, config, &saved, ret);
 	/* A shortage may pass, and the state will still be there for the next start. */
 	if (r == 0 || r == -ENOMEM)
 		return r;
@@ -145,6 +186,7 @@ void checkpoint_free(struct checkpoint *checkpoint, bool started)
 	for (size_t i = 0; i < set_table_count(checkpoint->table); i++)
 		if (checkpoint->table->sets[i])
 			set_disown_fds(checkpoint->table->sets[i], NULL);
+	host_disown_fds(checkpoint->table->host);
 	event_free(checkpoint->timer);
 	free(checkpoint);
 }

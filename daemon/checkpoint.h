@@ -19,6 +19,9 @@ int checkpoint_new(struct event_base *base, struct store *store, const struct se
 /* Leaves the counters running for the next process. If the sets were started, stores them first. */
 void checkpoint_free(struct checkpoint *checkpoint, bool started);
 
+/* Takes up the BPF core that the last process left, before any set is made. */
+int checkpoint_restore_host(struct checkpoint *checkpoint);
+
 /* Builds a set from what the last process left of it. -ENOENT if there is nothing usable. */
 int checkpoint_restore(struct checkpoint *checkpoint, struct set_config *config, struct set **ret);
 

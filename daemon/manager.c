@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/loop.h"
 #include "checkpoint.h"
+#include "engine/bpf_need.h"
 #include "service/log.h"
 #include "service/message_id.h"
 #include "set_swap.h"
@@ -102,22 +103,41 @@ static void on_changed(void *userdata, UNUSED struct set *set, bool fds_too)
 	checkpoint_store_soon(((struct manager *)userdata)->checkpoint, fds_too);
 }
 
+static void on_save(void *userdata, struct set *set)
+{
+	checkpoint_save(((struct manager *)userdata)->checkpoint, set);
+}
+
+static void on_shared_fds_changed(void *userdata, bool now)
+{
+	const struct manager *manager = userdata;
+
+	if (now)
+		checkpoint_flush(manager->checkpoint);
+	else
+		checkpoint_store_soon(manager->checkpoint, true);
+}
+
 static const struct set_ops set_ops = {
 	.tick = on_tick,
 	.alert = on_alert,
 	.ready = on_set_ready,
 	.changed = on_changed,
+	.save = on_save,
 };
 
 static void on_settle(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
 {
 	struct manager *manager = userdata;
-	size_t count = manager_n_sets(manager), n_fds = 0;
+	size_t count = manager_n_sets(manager), n_fds = host_n_shared_fds(manager->table.host);
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count; i++)
 		if (!set_is_ready(manager->table.sets[i]))
 			return;
-		n_fds += set_status(manager->table.sets[i]).fds;
+	for (size_t i = 0; i < count; i++) {
+		struct set_status status = set_status(manager->table.sets[i]);
+
+		n_fds += status.on_bpf ? 0 : status.fds;
 	}
 	if (!TAKE(manager->settling, false))
 		return;
@@ -147,6 +167,19 @@ static void on_set_removed(void *userdata, struct set *set)
 	checkpoint_forget(manager->checkpoint, name);
 }
 
+/* Loading BPF programs would hold up the loop. */
+static void on_config_read(void *userdata, const struct config *config)
+{
+	const struct manager *manager = userdata;
+
+	for (size_t i = 0; i < config->n_sets; i++) {
+		if (bpf_need_of(config->sets[i]) != BPF_UNNEEDED) {
+			host_preload(manager->table.host);
+			return;
+		}
+	}
+}
+
 static int on_reload(void *userdata, struct config *config, struct reload_result *result)
 {
 	AUTO_CLEAR(set_swap) swap = { .config = config };
@@ -166,6 +199,7 @@ static int on_reload(void *userdata, struct config *config, struct reload_result
 		checkpoint_store_soon(manager->checkpoint, true);
 		settle(manager);
 	}
+	host_forget_preload(manager->table.host);
 	MANAGER_TELL(manager, decided, r == 0);
 	return r;
 }
@@ -192,15 +226,19 @@ static int manager_init(struct manager *manager, struct poller *poller, const ch
 	if (!table->sets || !manager->settle_event)
 		return -ENOMEM;
 	r = host_new(poller, &table->host);
-	if (r == 0)
-		r = reloader_new(poller->opener, config_path, on_reload, manager,
-		                 &manager->reloader);
+	if (r < 0)
+		return r;
+	table->host->fds_changed = on_shared_fds_changed;
+	table->host->userdata = manager;
+	r = reloader_new(poller->opener, config_path, on_config_read, on_reload, manager,
+	                 &manager->reloader);
 	if (r == 0 && store)
-		r = checkpoint_new(poller->base, store, table, &manager->checkpoint);
+		r = checkpoint_new(poller->base, store, table, &manager->checkpoint)
+		            ?: checkpoint_restore_host(manager->checkpoint);
 	for (size_t i = 0; r == 0 && i < config->n_sets; i++) {
 		r = checkpoint_restore(manager->checkpoint, config->sets[i], &table->sets[i]);
 		if (r == -ENOENT)
-			r = set_table_make_set(table, config->sets[i], NULL, NULL, &table->sets[i]);
+			r = set_table_make_set(table, config->sets[i], NULL, &table->sets[i]);
 	}
 	if (r < 0)
 		return r;
@@ -347,7 +385,7 @@ struct manager_status manager_status(const struct manager *manager)
 		.cpu_usec = clock_usec(CLOCK_PROCESS_CPUTIME_ID),
 		.memory_bytes = resident_bytes(),
 		.fds = count_fds(),
-		.fd_limit = manager->table.host->fd_limit,
+		.fd_limit = manager->table.host->env.fd_limit,
 		.late_ticks = manager->past_late_ticks,
 		.failed_reloads = reloader_n_failed(manager->reloader),
 	};

@@ -20,6 +20,7 @@ struct reload {
 struct reloader {
 	struct worker *worker;
 	const char *path;
+	reload_read_fn read;
 	reload_apply_fn apply;
 	void *userdata;
 
@@ -71,7 +72,7 @@ static void read_config(struct job *job)
 	reload->result.error = config_load(reload->path, &reload->config, &reload->result.problems);
 }
 
-static void config_read(struct job *job)
+static void apply_config(struct job *job)
 {
 	struct reload *reload = (struct reload *)job;
 	struct reload_result *result = &reload->result;
@@ -93,6 +94,24 @@ static void config_read(struct job *job)
 		                 "cannot reload: %s", strerror(-result->error));
 	reloader->n_failed++;
 	reloader_settled(reloader);
+}
+
+static void wait_for_worker(UNUSED struct job *job)
+{
+}
+
+static void config_read(struct job *job)
+{
+	struct reload *reload = (struct reload *)job;
+	struct reloader *reloader = reload->reloader;
+
+	if (!reloader || reload->result.error < 0) {
+		apply_config(job);
+		return;
+	}
+	reloader->read(reloader->userdata, reload->config);
+	*job = (struct job){ .run = wait_for_worker, .finish = apply_config };
+	worker_submit(reloader->worker, job);
 }
 
 static void begin(struct reloader *reloader)
@@ -160,15 +179,15 @@ uint64_t reloader_n_failed(const struct reloader *reloader)
 	return reloader->n_failed;
 }
 
-int reloader_new(struct worker *worker, const char *path, reload_apply_fn apply, void *userdata,
-                 struct reloader **ret)
+int reloader_new(struct worker *worker, const char *path, reload_read_fn read,
+                 reload_apply_fn apply, void *userdata, struct reloader **ret)
 {
 	struct reloader *reloader = malloc(sizeof(*reloader));
 
 	if (!reloader)
 		return -ENOMEM;
 	*reloader = (struct reloader){
-		.worker = worker, .path = path, .apply = apply, .userdata = userdata
+		.worker = worker, .path = path, .read = read, .apply = apply, .userdata = userdata
 	};
 	*ret = reloader;
 	return 0;

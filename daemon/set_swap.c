@@ -14,15 +14,15 @@ static int build_successor(const struct set_table *table, struct set *old,
 {
 	AUTO_CLEAR(buffer) state = { 0 };
 	AUTO_CLEAR(fdbag) fds = { 0 };
-	struct snapshot saved;
 
 	set_collect(old);
 	set_save(old, &state);
 	set_lend_fds(old, &fds);
 	if (state.failed || fds.failed)
 		return -ENOMEM;
-	saved = (struct snapshot){ .data = state.data, .size = state.size };
-	return set_table_make_set(table, config, &saved, &fds, ret);
+	return set_table_make_set(
+	        table, config,
+	        &(struct saved_set){ { state.data, state.size }, STATE_VERSION, &fds }, ret);
 }
 
 static int build_set(struct set_swap *swap, const struct set_table *table,
@@ -34,9 +34,11 @@ static int build_set(struct set_swap *swap, const struct set_table *table,
 	int r;
 
 	if (!old)
-		return set_table_make_set(table, config, NULL, NULL, successor);
-	/* A failed set gets another try, even if it is unchanged. */
-	if (!set_names_contain(&diff->changed, config->name) && !set_status(old).failed)
+		return set_table_make_set(table, config, NULL, successor);
+	/* One that has failed, or had to do without BPF, gets another try even if it is unchanged.
+	 */
+	if (!set_names_contain(&diff->changed, config->name) && !set_status(old).failed &&
+	    !set_status(old).fell_back)
 		return 0;
 	r = build_successor(table, old, config, successor);
 	if (r < 0)

@@ -17,7 +17,7 @@ struct set *set_table_find(const struct set_table *table, const char *name)
 }
 
 int set_table_make_set(const struct set_table *table, struct set_config *config,
-                       struct snapshot *saved, struct fdbag *fds, struct set **ret)
+                       const struct saved_set *saved, struct set **ret)
 {
-	return set_new(table->host, config, table->ops, table->userdata, saved, fds, ret);
+	return set_new(table->host, config, table->ops, table->userdata, saved, ret);
 }

@@ -28,4 +28,4 @@ struct set *set_table_find(const struct set_table *table, const char *name);
 
 /* set_new() with the table's host and callbacks. The set is not put in the table. */
 int set_table_make_set(const struct set_table *table, struct set_config *config,
-                       struct snapshot *saved, struct fdbag *fds, struct set **ret);
+                       const struct saved_set *saved, struct set **ret);

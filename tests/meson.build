@@ -31,7 +31,6 @@ unit_tests = [
   'varlink_quota',
 ]
 if have_bpf
-  unit_tests += ['ledger', 'ledger_layout', 'ledger_tasks']
   unit_tests += ['tracepoint_program']
 endif
 
@@ -40,7 +39,6 @@ test_support = static_library(
   'support',
   'unit/support/configs.c',
   'unit/support/history_bench.c',
-  have_bpf ? 'unit/support/ledgers.c' : [],
   'unit/support/puppet.c',
   'unit/support/recorder.c',
   'unit/support/samples.c',

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "base/file.h"
-#include "target/watch_new.h"
 
 #define FDINFO_LIMIT 4096
 
@@ -39,7 +38,7 @@ static int open_set(struct findings *findings, struct set_config *config)
 	static const struct set_ops ops = { 0 };
 	struct set_finding *finding = &findings->sets[findings->n_sets];
 	uint64_t before = heap_in_use();
-	int r = set_new(findings->host, config, &ops, NULL, NULL, NULL, &finding->set);
+	int r = set_new(findings->host, config, &ops, NULL, NULL, &finding->set);
 
 	if (r < 0)
 		return r;
@@ -51,46 +50,12 @@ static int open_set(struct findings *findings, struct set_config *config)
 	/* The first tick allocates what all later ones use. */
 	set_tick(finding->set);
 	finding->working_bytes = MAX(heap_in_use(), before) - before;
-	if (strcmp(set_status(finding->set).engine, "bpf") == 0) {
+	if (set_status(finding->set).on_bpf) {
 		before = findings->bpf_bytes;
 		findings->bpf_bytes = MAX(bpf_memory_in_use(), before);
 		finding->working_bytes += findings->bpf_bytes - before;
 	}
 	return 0;
-}
-
-struct search {
-	bool found, synced;
-};
-
-static void on_appeared(void *userdata, UNUSED struct target *target)
-{
-	((struct search *)userdata)->found = true;
-}
-
-static void on_synced(void *userdata)
-{
-	((struct search *)userdata)->synced = true;
-}
-
-/* A misspelt name is no mistake to a set, and in a total it reads as a target that is idle. */
-static int look_for_match(struct findings *findings, struct set_finding *finding)
-{
-	static const struct watch_ops ops = { .appeared = on_appeared, .synced = on_synced };
-	const struct set_config *config = set_config(finding->set);
-	struct search search = { 0 };
-	struct watch *watch;
-	int r = 0;
-
-	/* What keeps a watch from starting has failed the set too, which says why. */
-	if (config->n_patterns == 0 || watch_new(findings->host->hub, config, WATCH_EACH, &ops,
-	                                         &search, NULL, &watch, NULL) < 0)
-		return 0;
-	while (r == 0 && !search.found && !search.synced)
-		r = event_base_loop(findings->poller->base, EVLOOP_ONCE);
-	watch_free(watch);
-	finding->matches_nothing = !search.found;
-	return r == 0 ? 0 : -EIO;
 }
 
 static void estimate_history(struct set_finding *finding)
@@ -138,8 +103,8 @@ int findings_gather(struct findings *findings)
 		return -ENOMEM;
 	r = poller_new(&findings->poller) ?: host_new(findings->poller, &findings->host);
 	for (size_t i = 0; r == 0 && i < config->n_sets; i++)
-		r = open_set(findings, config->sets[i])
-		            ?: look_for_match(findings, &findings->sets[i]);
+		r = open_set(findings, config->sets[i]);
+	findings->fds = r == 0 ? host_n_shared_fds(findings->host) : 0;
 
 	/* The loop runs no more, so the strings of each status stay good. */
 	for (size_t i = 0; r == 0 && i < findings->n_sets; i++) {
@@ -147,7 +112,7 @@ int findings_gather(struct findings *findings)
 
 		finding->status = set_status(finding->set);
 		estimate_history(finding);
-		findings->fds += finding->status.fds;
+		findings->fds += finding->status.on_bpf ? 0 : finding->status.fds;
 		findings->memory_bytes += finding->working_bytes + finding->history_bytes;
 		r = add_failures(finding, &findings->problems);
 	}

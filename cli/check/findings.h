@@ -13,8 +13,6 @@ struct set_finding {
 	/* What its history grows to if they are all busy, and how far back that reaches. */
 	uint64_t history_bytes;
 	uint64_t history_usec;
-	/* It names cgroups, units or processes, and none of them exists now. */
-	bool matches_nothing;
 };
 
 /* Start from { 0 }. */

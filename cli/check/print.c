@@ -187,10 +187,9 @@ static int print_notes(const struct set_finding *finding)
 	int r = 0;
 
 	if (status->reason)
-		r |= display_print("%s:%u: %s: %s", file, line, config->name, status->reason);
-	if (finding->matches_nothing)
-		r |= display_print("%s:%u: %s: no %s matches now", file, config->scope_origin.line,
-		                   config->name, scope_name(config->scope));
+		r |= display_print("%s:%u: %s: %s", file,
+		                   status->unmatched ? config->scope_origin.line : line,
+		                   config->name, status->reason);
 	if (status->omitted_rows > 0)
 		r |= display_print(
 		        "%s:%u: %s: %zu rows are left out; raise max-rows or the fd limit", file,
@@ -227,7 +226,8 @@ static int print_table(const struct findings *findings)
 	r = table_print(&table, stdout);
 	printf("\nIn all %zu fds, of the %zu that counters may take here, and about %s of "
 	       "memory.\n",
-	       findings->fds, findings->host->fd_budget, human_bytes(findings->memory_bytes).text);
+	       findings->fds, findings->host->env.fd_budget,
+	       human_bytes(findings->memory_bytes).text);
 	for (size_t i = 0; r == 0 && i < findings->n_sets; i++)
 		if (!findings->sets[i].status.failed)
 			r = print_notes(&findings->sets[i]);

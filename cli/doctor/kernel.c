@@ -87,13 +87,10 @@ struct finding check_uprobes(UNUSED const struct patient *patient)
 #if HAVE_BPF
 struct finding check_bpf(UNUSED const struct patient *patient)
 {
-	AUTO(cpu_map) cpus = NULL;
-	struct error error = { "cannot list the CPUs" };
-	int fds[PROGRAM_FDS], r = cpu_map_read("/sys", "possible", &cpus);
+	struct error error;
+	int fds[PROGRAM_FDS];
 
-	if (r >= 0)
-		r = programs_load(LEDGER_CGROUPS, cpus->cpus[cpus->count - 1] + 1, fds, &error);
-	if (r < 0)
+	if (programs_load(fds, &error) < 0)
 		return finding_from_message(error.message);
 	for (size_t i = 0; i < PROGRAM_FDS; i++)
 		auto_close(&fds[i]);

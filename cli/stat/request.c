@@ -281,6 +281,20 @@ int stat_request_parse(struct stat_request *request, struct options *options, in
 	return status ?: add_events(&parser, HIDDEN_CLOCK);
 }
 
+/*
+ * The kernel itself follows a task's descendants with plain events, which take hardware counters
+ * only while those run. It cannot do so for uprobes, or give each thread a row.
+ */
+static bool inherits_counters(const struct stat_request *request)
+{
+	const struct set_config *config = request->builder.config;
+
+	for (size_t i = 0; i < config->events.count; i++)
+		if (config->events.events[i].kind == EVENT_UPROBE)
+			return false;
+	return (request->counts_command || scope_is_tasks(config->scope)) && config->by == BY_TOTAL;
+}
+
 int stat_request_finish(struct stat_request *request, pid_t command, struct set_config **ret)
 {
 	struct set_config *config = request->builder.config;
@@ -290,6 +304,8 @@ int stat_request_finish(struct stat_request *request, pid_t command, struct set_
 	/* The session ends the intervals, so that the first begins when the counting does. */
 	config->interval_usec = INTERVAL_MAX_USEC;
 	config->enabled = request->counts_command;
+	if (inherits_counters(request))
+		config->engine = ENGINE_PERF;
 	snprintf(pid, sizeof(pid), "%d", command);
 	if (request->counts_command && set_builder_add_target(&request->builder, SCOPE_PID, pid,
 	                                                      (struct origin){ 0 }, NULL) < 0)

@@ -11,6 +11,7 @@
 #include "set/merge.h"
 #include "set/set.h"
 #include "stat/report.h"
+#include "target/watch_new.h"
 #include "verbs.h"
 
 struct session {
@@ -199,8 +200,8 @@ static int open_set(struct session *session)
 		r = host_new(session->poller, &session->host);
 	if (r < 0)
 		return r;
-	session->host->enable_on_exec = session->request.counts_command;
-	r = set_new(session->host, session->config, &ops, session, NULL, NULL, &session->set);
+	session->host->env.enable_on_exec = session->request.counts_command;
+	r = set_new(session->host, session->config, &ops, session, NULL, &session->set);
 	if (r < 0)
 		return r;
 	set_start(session->set, false);
@@ -217,7 +218,7 @@ static const char *find_missing_cgroup(struct session *session)
 	const struct sample *sample = config->by == BY_CGROUP ? set_read(session->set) : NULL;
 
 	if (config->scope == SCOPE_CGROUP && config->by == BY_CPU &&
-	    !strpbrk(config->patterns[0], "*?[") && set_status(session->set).fds == 0)
+	    !strpbrk(config->patterns[0], "*?[") && set_status(session->set).unmatched)
 		return config->patterns[0];
 	for (size_t i = 0; sample && sample->omitted_rows == 0 && i < config->n_patterns; i++) {
 		AUTO_FREE char *key = text_dup_valid(config->patterns[i]);
@@ -286,7 +287,7 @@ static int start_counting(struct session *session)
 	int r;
 
 	if (!request->command && scope_is_tasks(session->config->scope) &&
-	    watch_new(session->host->hub, session->config, WATCH_OUTERMOST, &ops, session, NULL,
+	    watch_new(session->host->monitor, session->config, WATCH_OUTERMOST, &ops, session, NULL,
 	              &session->watch, &error) < 0)
 		return complain(EXIT_FAILURE, "%s", error.message);
 	r = stat_report_open(&session->report);
@@ -294,7 +295,8 @@ static int start_counting(struct session *session)
 		return complain(EXIT_FAILURE, "cannot write %s: %s", request->output, strerror(-r));
 
 	/* It may be gone before the set can notice its exec. */
-	session->had_gap = request->counts_command && changes_identity(request->command[0]);
+	session->had_gap = request->counts_command && !set_status(session->set).on_bpf &&
+	                   changes_identity(request->command[0]);
 	if (session->had_gap)
 		complain(0,
 		         "the counts may be incomplete: %s is setuid or setgid, and the kernel "

@@ -144,10 +144,10 @@ static const struct varlink_interface interface = {
 
 static struct varlink_quota quota_for(const struct host *host)
 {
-	size_t taken = host->fd_budget + OWN_FDS + VARLINK_EXTRA_FDS;
+	size_t taken = host->env.fd_budget + OWN_FDS + VARLINK_EXTRA_FDS;
 
 	return (struct varlink_quota){
-		.connections = MAX(host->fd_limit, taken + MIN_CONNECTIONS) - taken,
+		.connections = MAX(host->env.fd_limit, taken + MIN_CONNECTIONS) - taken,
 		.user_connections = 1024,
 		.user_queued_bytes = 64 * MIB,
 		.user_socket_bytes = 512 * MIB,
@@ -216,7 +216,7 @@ static int serve(struct api *api, int listen_fd)
 		.userdata = api,
 	};
 
-	return varlink_server_new(host->poller->base, listen_fd, &config, &api->server);
+	return varlink_server_new(host->env.poller->base, listen_fd, &config, &api->server);
 }
 
 int api_new(struct manager *manager, int listen_fd, const char *path, struct api **ret)
@@ -238,7 +238,7 @@ int api_new(struct manager *manager, int listen_fd, const char *path, struct api
 		if (!api->path)
 			return -ENOMEM;
 	}
-	r = alert_feed_new(manager_host(manager)->poller->base, &api->alerts);
+	r = alert_feed_new(manager_host(manager)->env.poller->base, &api->alerts);
 	if (r < 0)
 		return r;
 	r = serve(api, TAKE_FD(fd));

@@ -284,7 +284,8 @@ int prometheus_new(struct manager *manager, const struct api *api, struct store 
 	prometheus->api = api;
 	prometheus->store = store;
 	manager_listen(manager, &prometheus->listener);
-	prometheus->write = evtimer_new(manager_host(manager)->poller->base, on_write, prometheus);
+	prometheus->write =
+	        evtimer_new(manager_host(manager)->env.poller->base, on_write, prometheus);
 	if (!prometheus->write)
 		return error_no_memory(error);
 	r = prepare(prometheus, config->prometheus, error);

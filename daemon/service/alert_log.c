@@ -50,7 +50,7 @@ int alert_log_new(struct manager *manager, struct alert_log **ret)
 	if (!log)
 		return -ENOMEM;
 	*log = (struct alert_log){ .listener.alert = on_alert, .manager = manager };
-	log->flush = evtimer_new(manager_host(manager)->poller->base, on_flush, log);
+	log->flush = evtimer_new(manager_host(manager)->env.poller->base, on_flush, log);
 	if (!log->flush) {
 		free(log);
 		return -ENOMEM;

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
-#include "service/store_version.h"
+#include "state/format.h"
 
 #define MAGIC "cntrfds"
 
@@ -33,7 +33,7 @@ static size_t message_size(size_t n_fds)
 
 static int send_entries(int sender, const struct fdbag_entry *entries, size_t count, size_t total)
 {
-	struct message message = { .magic = MAGIC, .version = STORE_VERSION, .total = total };
+	struct message message = { .magic = MAGIC, .version = STATE_VERSION, .total = total };
 	union control control = { .bytes = { 0 } };
 	struct iovec payload = { .iov_base = &message, .iov_len = message_size(count) };
 	struct msghdr header = { .msg_iov = &payload,
@@ -120,7 +120,7 @@ static int peek_message(int socket, struct fdbag *bag, uint64_t *total)
 
 	if (memcmp(message.magic, MAGIC, sizeof(message.magic)) != 0)
 		return -EBADMSG;
-	if (!store_version_is_known(message.version))
+	if (!state_version_is_known(message.version))
 		return -EPROTONOSUPPORT;
 	if (header.msg_flags & MSG_CTRUNC)
 		return -EMFILE;

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/number.h"
 #include "build-config.h"
+#include "engine/bpf_need.h"
 #include "service/log.h"
 #include "target/task/connector.h"
 
@@ -127,11 +128,11 @@ static void add_event_needs(struct needs *needs, const struct event_spec *event,
 
 static enum urgency bpf_urgency(const struct set_config *set)
 {
-	if (!HAVE_BPF || set->engine == ENGINE_PERF || scope_is_tasks(set->scope))
-		return UNNEEDED;
-	if (set->engine == ENGINE_BPF || set->by == BY_PROCESS || set->by == BY_THREAD)
-		return REQUIRED;
-	return scope_is_cgroups(set->scope) || set->by == BY_CGROUP ? WANTED : UNNEEDED;
+	static const enum urgency urgencies[] = {
+		[BPF_UNNEEDED] = UNNEEDED, [BPF_WANTED] = WANTED, [BPF_REQUIRED] = REQUIRED
+	};
+
+	return HAVE_BPF ? urgencies[bpf_need_of(set)] : UNNEEDED;
 }
 
 static void add_file_needs(struct needs *needs, struct origin origin)

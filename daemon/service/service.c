@@ -107,7 +107,7 @@ static void on_decided(struct manager_listener *listener, bool committed)
 
 static int start_heartbeat(struct service *service)
 {
-	struct poller *poller = manager_host(service->manager)->poller;
+	struct poller *poller = manager_host(service->manager)->env.poller;
 	int r = timer_new(poller, on_heartbeat, service, &service->heartbeat);
 	uint64_t timeout, period;
 

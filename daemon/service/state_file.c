@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "service/store_version.h"
+#include "state/format.h"
 
 #define MAGIC "cntrstat"
 #define FIRST_HALF_SIZE ((size_t)2048)
@@ -194,13 +194,18 @@ int state_file_read(const struct state_file *file, struct snapshot *ret)
 	    (offset - sizeof(struct header)) % FIRST_HALF_SIZE != 0)
 		return -EBADMSG;
 	record = record_at(file, offset);
-	if (!store_version_is_known(record->version))
+	if (!state_version_is_known(record->version))
 		return -EPROTONOSUPPORT;
 	if (record->size > last - offset ||
 	    record->checksum != checksum(record->data, record->size))
 		return -EBADMSG;
 	*ret = (struct snapshot){ .data = record->data, .size = record->size };
 	return 0;
+}
+
+unsigned state_file_version(const struct state_file *file)
+{
+	return (unsigned)record_at(file, (uint32_t)file->header->current)->version;
 }
 
 static uint32_t spare_offset(const struct state_file *file)
@@ -236,7 +241,7 @@ HOT int state_file_write(struct state_file *file, const void *data, size_t size)
 	}
 	offset = spare_offset(file);
 	record = record_at(file, offset);
-	record->version = STORE_VERSION;
+	record->version = STATE_VERSION;
 	record->size = size;
 	record->checksum = checksum(data, size);
 	if (size > 0 && data != record->data)

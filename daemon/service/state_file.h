@@ -28,6 +28,9 @@ int state_file_fd(const struct state_file *file);
  */
 int state_file_read(const struct state_file *file, struct snapshot *ret);
 
+/* Of what state_file_read() has just given. */
+unsigned state_file_version(const struct state_file *file);
+
 /* An empty buffer over the place of the next write, which then has nothing to copy. */
 struct buffer state_file_draft(const struct state_file *file);
 

@@ -204,6 +204,11 @@ int store_read(struct store *store, const char *name, struct snapshot *ret)
 	return -EBADMSG;
 }
 
+unsigned store_version(const struct store *store, const char *name)
+{
+	return state_file_version(find_state(store, name)->file);
+}
+
 struct fdbag *store_inherited_fds(struct store *store)
 {
 	return &store->inherited;

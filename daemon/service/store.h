@@ -20,6 +20,9 @@ DEFINE_AUTO(store, store_free)
  */
 int store_read(struct store *store, const char *name, struct snapshot *ret);
 
+/* The version of what store_read() has just given. */
+unsigned store_version(const struct store *store, const char *name);
+
 /* The fds that the last process left. The first store_keep() closes those not taken by then. */
 struct fdbag *store_inherited_fds(struct store *store);
 

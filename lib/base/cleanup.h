@@ -2,11 +2,13 @@
 #pragma once
 
 #include <dirent.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define UNUSED __attribute__((unused))
 

@@ -1,4 +1,5 @@
 core_sources += files(
+  'arena.c',
   'array.c',
   'buffer.c',
   'duration.c',

@@ -253,6 +253,7 @@ int set_builder_finish(struct set_builder *builder, struct set_config **ret,
 	set_rules_check(config, &report);
 	if (report_result(&report) < 0)
 		return report_result(&report);
+	config->whole_machine = config->scope == SCOPE_MACHINE;
 	/* The machine by cgroup is every cgroup, and engines need not know the difference. */
 	if (config->scope == SCOPE_MACHINE && config->by == BY_CGROUP &&
 	    set_builder_add_target(builder, SCOPE_CGROUP, "**", config->origin, NULL) < 0)

@@ -70,6 +70,8 @@ struct set_config {
 
 	enum scope scope;
 	struct origin scope_origin;
+	/* No target was written, even if the scope stands in for that, as with `by = cgroup`. */
+	bool whole_machine;
 	/* For SCOPE_PID and SCOPE_TID; sorted, without repeats. */
 	pid_t *pids;
 	size_t n_pids;
@@ -129,4 +131,21 @@ static inline bool scope_is_tasks(enum scope scope)
 static inline bool scope_is_cgroups(enum scope scope)
 {
 	return scope == SCOPE_CGROUP || scope == SCOPE_UNIT;
+}
+
+static inline bool by_is_tasks(enum by by)
+{
+	return by == BY_PROCESS || by == BY_THREAD;
+}
+
+/* Whether rows come and go with cgroups or tasks. Otherwise they stand for CPUs, or for all. */
+static inline bool by_is_targets(enum by by)
+{
+	return by == BY_CGROUP || by_is_tasks(by);
+}
+
+/* Whether the set counts on that CPU when it is online. */
+static inline bool set_config_wants_cpu(const struct set_config *config, int cpu)
+{
+	return !config->cpus || cpu_map_has(config->cpus, cpu);
 }

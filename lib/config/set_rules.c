@@ -6,11 +6,6 @@ static struct origin blame(const struct set_config *config, struct origin origin
 	return origin.line > 0 ? origin : config->origin;
 }
 
-static bool by_is_tasks(enum by by)
-{
-	return by == BY_PROCESS || by == BY_THREAD;
-}
-
 static void check_rows(const struct set_config *config, struct report *report)
 {
 	enum by by = config->by;

@@ -1,189 +1,396 @@
 #include "engine/engine.h"
 
-#include <stdarg.h>
-
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/loop.h"
-#include "engine/probe.h"
-#include "engine/source.h"
-#include "engine/turns.h"
-#include "engine/uprobe_watch.h"
+#include "engine/backend_choice.h"
+#include "engine/near_match.h"
+#include "engine/status.h"
 
-/* With targets that never stop coming, the set must still get ready. */
-#define STARTING_LIMIT_USEC (10 * USEC_PER_SEC)
+struct engine {
+	struct engine_listener listener;
+	struct plan plan;
+	struct rows rows;
+	struct cpu_rows cpu_rows;
+	struct cpu_listener cpu_listener;
+	struct backend_context context;
+	struct backend_choice choice;
+	uint64_t target_digest;
 
-static void restore_clear(struct restore *restore)
+	/* Whether anything, and whether hardware, was meant to count at some time since the last
+	 * tick. */
+	bool was_enabled;
+	bool was_unpaused;
+	/* Up to when duration_time has been added to the tallies. */
+	uint64_t wall_mark_usec;
+
+	bool started;
+	struct event *review;
+
+	/* Something has matched the target in this epoch. Until then, `unmatched` says so in words.
+	 */
+	bool matched;
+	struct error unmatched;
+	struct near_match *search;
+};
+
+static struct backend_status backend_status(const struct engine *engine)
 {
-	free(restore->columns);
-	free(restore->rebound);
+	const struct backend *backend = engine->choice.backend;
+
+	return backend ? backend->ops->status(backend) : (struct backend_status){ .failed = true };
 }
 
-void engine_hold(struct engine *engine)
+HOT size_t engine_sync(struct engine *engine)
 {
-	engine->n_holds++;
+	if (engine->choice.backend)
+		engine->choice.backend->ops->sync(engine->choice.backend);
+	engine->matched |= backend_status(engine).has_matched;
+	rows_admit(&engine->rows);
+	return engine->rows.n_with[ROW_SHOWN];
 }
 
-void engine_release(struct engine *engine)
+static HOT void collect(struct engine *engine, uint64_t now_usec, bool commit)
 {
-	if (--engine->n_holds == 0 && engine->started)
-		event_active(engine->ready_event, 0, 0);
+	uint64_t wall_nsec = counts_gain(now_usec, engine->wall_mark_usec) * NSEC_PER_USEC;
+	struct row *row;
+
+	if (engine->choice.backend)
+		engine->choice.backend->ops->collect(engine->choice.backend, commit);
+	for (size_t i = 0; engine->plan.enabled && i < engine->plan.n_columns; i++)
+		if (engine->plan.columns[i].event->kind == EVENT_WALL_TIME)
+			DL_FOREACH (engine->rows.list, row)
+				tally_add_exact(&row->tallies[i], wall_nsec);
+	if (commit)
+		engine->wall_mark_usec = now_usec;
 }
 
-bool engine_is_starting(const struct engine *engine)
+void engine_collect(struct engine *engine, uint64_t now_usec)
 {
-	return !engine->ready &&
-	       clock_usec(CLOCK_MONOTONIC) - engine->start_usec < STARTING_LIMIT_USEC;
+	collect(engine, now_usec, true);
 }
 
-void engine_fds_changed(struct engine *engine)
+static HOT void read_out(struct engine *engine, struct readout *readout, bool commit)
 {
-	if (engine->started)
-		engine->listener.changed(engine->listener.userdata, true);
+	struct backend_status status = backend_status(engine);
+	const struct interval interval = {
+		.failed = status.failed || engine->choice.failure.message[0],
+		.was_enabled = engine->was_enabled,
+		.was_unpaused = engine->was_unpaused,
+		.unmatched = !engine->matched,
+	};
+
+	readout_fill(readout, &interval, &engine->plan, &engine->rows, engine->choice.backend,
+	             commit);
+	readout->n_targets = status.n_targets;
+	readout->n_omitted =
+	        status.n_omitted + engine->rows.n_with[ROW_OMITTED] + engine->rows.n_omitted_gone;
 }
 
-void engine_state_changed(struct engine *engine)
+int engine_peek(struct engine *engine, uint64_t now_usec, struct readout *readout)
 {
-	if (engine->started)
-		engine->listener.changed(engine->listener.userdata, false);
+	if (readout_reserve(readout, &engine->rows) < 0 ||
+	    readout_copy_tallies(readout, &engine->rows) < 0)
+		return -ENOMEM;
+	collect(engine, now_usec, false);
+	read_out(engine, readout, false);
+	readout_restore_tallies(readout, &engine->rows);
+	return 0;
 }
 
-void engine_fail(struct engine *engine, struct origin origin, const char *format, ...)
+static void reset_interval(struct engine *engine)
 {
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(engine->failure.message, sizeof(engine->failure.message), format, arguments);
-	va_end(arguments);
-	engine->failure_origin = origin.file ? origin : engine->config->origin;
+	engine->was_enabled = engine->plan.enabled;
+	engine->was_unpaused = engine->plan.enabled && !engine->plan.paused;
+	engine->rows.n_omitted_gone = 0;
 }
 
-void engine_mark_gap(struct engine *engine, struct row *row, size_t column)
+HOT int engine_tick(struct engine *engine, uint64_t now_usec, struct readout *readout)
 {
-	if (row) {
-		row->tallies[column].estimated = true;
+	if (readout_reserve(readout, &engine->rows) < 0)
+		return -ENOMEM;
+	collect(engine, now_usec, true);
+	read_out(engine, readout, true);
+	reset_interval(engine);
+	return 0;
+}
+
+static HOT void clear_cut_short(struct engine *engine)
+{
+	struct row *row;
+
+	DL_FOREACH (engine->rows.list, row)
+		row->cut_short = row->visibility == ROW_PENDING;
+}
+
+HOT void engine_ticked(struct engine *engine)
+{
+	clear_cut_short(engine);
+	rows_sweep(&engine->rows);
+	if (engine->choice.backend)
+		engine->choice.backend->ops->ticked(engine->choice.backend);
+}
+
+bool engine_has_fresh_columns(const struct engine *engine)
+{
+	for (size_t i = 0; i < engine->plan.n_columns; i++)
+		if (engine->plan.columns[i].fresh && !engine->plan.columns[i].refusal)
+			return engine->choice.backend;
+	return false;
+}
+
+void engine_begin_interval(struct engine *engine, bool first)
+{
+	struct row *row;
+
+	for (size_t i = 0; i < engine->plan.n_columns; i++)
+		if (TAKE(engine->plan.columns[i].fresh, false) || first)
+			DL_FOREACH (engine->rows.list, row)
+				tally_restart(&row->tallies[i]);
+	if (!first)
 		return;
+	clear_cut_short(engine);
+	reset_interval(engine);
+}
+
+static bool takes_counters(const struct plan *plan)
+{
+	for (size_t i = 0; i < plan->n_columns; i++)
+		if (plan_takes_counter(plan, &plan->columns[i]))
+			return true;
+	return false;
+}
+
+static int apply(struct engine *engine, bool enabled, bool paused)
+{
+	struct backend *backend = engine->choice.backend;
+	bool enabled_changed = TAKE(engine->plan.enabled, enabled) != enabled;
+
+	engine->plan.paused = paused;
+	return backend ? backend->ops->apply(backend, enabled_changed) : 0;
+}
+
+/* Collecting on both sides of the change keeps stopped time out of every estimate. */
+int engine_set_state(struct engine *engine, bool enabled, bool paused)
+{
+	bool was_enabled = engine->plan.enabled, was_paused = engine->plan.paused;
+	uint64_t now = clock_usec(CLOCK_MONOTONIC);
+	struct row *row;
+	int r;
+
+	if (enabled == was_enabled && paused == was_paused)
+		return 0;
+	engine_sync(engine);
+	collect(engine, now, true);
+	r = apply(engine, enabled, paused);
+	if (r < 0) {
+		apply(engine, was_enabled, was_paused);
+		return r;
+	}
+	if (was_enabled) {
+		engine_sync(engine);
+		collect(engine, now, true);
 	}
 	DL_FOREACH (engine->rows.list, row)
-		row->tallies[column].estimated = true;
+		row->cut_short |= enabled != was_enabled || takes_counters(&engine->plan);
+	engine->was_enabled |= enabled;
+	engine->was_unpaused |= enabled && !paused;
+	return 0;
+}
+
+static void on_progress(void *userdata)
+{
+	struct engine *engine = userdata;
+
+	if (engine->started && !engine->context.is_ready)
+		event_active(engine->review, 0, 0);
+}
+
+static void on_changed(void *userdata, bool fds_too)
+{
+	const struct engine *engine = userdata;
+
+	if (engine->started)
+		engine->listener.changed(engine->listener.userdata, fds_too);
+}
+
+static void on_save_now(void *userdata)
+{
+	const struct engine *engine = userdata;
+
+	engine->listener.save_now(engine->listener.userdata);
+}
+
+static void on_searched(void *userdata, const char *message)
+{
+	struct engine *engine = userdata;
+
+	engine->search = NULL;
+	error_format(&engine->unmatched, "%s", message);
+	on_progress(engine);
+}
+
+static void on_review(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	struct engine *engine = userdata;
+	const struct backend *backend = engine->choice.backend;
+	bool took_over = engine->choice.takeover;
+
+	if (engine->context.is_ready || engine->search ||
+	    (backend && !backend->ops->is_ready(backend)))
+		return;
+	engine_sync(engine);
+	if (backend && !engine->matched && !engine->unmatched.message[0]) {
+		near_match_describe(engine->plan.config, &engine->unmatched);
+		engine->search = near_match_start(engine->context.env->poller->opener,
+		                                  engine->plan.config, on_searched, engine);
+		if (engine->search)
+			return;
+	}
+	/* The sync may have found new targets. */
+	if (backend && !backend->ops->is_ready(backend))
+		return;
+	engine->context.is_ready = true;
+	backend_choice_begin(&engine->choice);
+	rows_release_unheld(&engine->rows);
+	if (took_over)
+		on_changed(engine, true);
+	engine->listener.ready(engine->listener.userdata);
+}
+
+static int update_cpu_rows(struct engine *engine)
+{
+	const struct counter_env *env = engine->context.env;
+
+	return cpu_rows_update(&engine->cpu_rows, &engine->rows, engine->plan.config, env->sysfs,
+	                       cpu_watch_online(env->cpus));
+}
+
+static void on_cpu(struct cpu_listener *listener, int cpu, UNUSED bool online)
+{
+	struct engine *engine = CONTAINER_OF(listener, struct engine, cpu_listener);
+
+	if (update_cpu_rows(engine) != -ENOMEM)
+		return;
+	error_format(&engine->choice.failure, "out of memory for the row of CPU %d", cpu);
+	engine->choice.failure_origin = engine->plan.config->origin;
 }
 
 static int check_cpus(struct engine *engine)
 {
-	const struct cpu_map *listed = engine->config->cpus;
+	const struct set_config *config = engine->plan.config;
 	AUTO(cpu_map) present = NULL;
 	AUTO_CLEAR(buffer) text = { 0 };
-	int r = listed ? cpu_map_read(engine->host->sysfs, "present", &present) : 0;
+	int r = config->cpus ? cpu_map_read(engine->context.env->sysfs, "present", &present) : 0;
 
-	for (size_t i = 0; r == 0 && listed && i < listed->count; i++) {
-		if (cpu_map_has(present, listed->cpus[i]))
+	for (size_t i = 0; r == 0 && config->cpus && i < config->cpus->count; i++) {
+		if (cpu_map_has(present, config->cpus->cpus[i]))
 			continue;
 		cpu_map_format(present, &text);
-		engine_fail(engine, engine->config->cpus_origin,
-		            "CPU %d does not exist (this machine has %s)", listed->cpus[i],
-		            buffer_string(&text) ?: "fewer");
+		error_format(&engine->choice.failure, "CPU %d does not exist (this machine has %s)",
+		             config->cpus->cpus[i], buffer_string(&text) ?: "fewer");
+		engine->choice.failure_origin =
+		        config->cpus_origin.file ? config->cpus_origin : config->origin;
 		break;
 	}
 	return r;
 }
 
-/*
- * The last close of a tracepoint blocks all tracepoint opens for 50 ms. While targets come and go,
- * a disabled event stays open on each, so that no target's close is the last.
- */
-static void drop_anchors(struct engine *engine, bool all)
+HOT void engine_save(const struct engine *engine, struct buffer *out)
 {
-	struct evgroup *group, *next;
-	size_t before;
+	const struct backend *backend = engine->choice.backend;
+	size_t section = state_begin_section(out, SECTION_ENGINE);
 
-	if (!engine->anchors)
-		return;
-	before = evlist_n_open(engine->anchors);
-	DL_FOREACH_SAFE (engine->anchors->groups, group, next)
-		if (all || !group->members || group->members->attr.type != PERF_TYPE_TRACEPOINT)
-			evlist_remove_group(engine->anchors, group);
-	engine->host->fds_used -= before - evlist_n_open(engine->anchors);
+	SNAPSHOT_PUT(out,
+	             (engine->plan.enabled ? ENGINE_ENABLED : 0) |
+	                     (engine->plan.paused ? ENGINE_PAUSED : 0) |
+	                     (engine->was_enabled ? ENGINE_WAS_ENABLED : 0) |
+	                     (engine->was_unpaused ? ENGINE_WAS_UNPAUSED : 0) |
+	                     (engine->matched ? ENGINE_MATCHED : 0),
+	             engine->rows.last_serial, engine->wall_mark_usec, engine->target_digest,
+	             engine->rows.n_omitted_gone, backend ? backend->ops->kind : BACKEND_NONE);
+	snapshot_end_section(out, section);
+	plan_save_columns(&engine->plan, out);
+	rows_save(&engine->rows, out);
+	cpu_rows_save(&engine->cpu_rows, out);
+	if (backend)
+		backend->ops->save(backend, out);
 }
 
-static void on_ready(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+/* What carries over whatever the target is. */
+static void restore_switches(struct engine *engine, const struct engine_state *saved)
 {
-	struct engine *engine = userdata;
-
-	if (engine->ready || engine->n_holds > 0)
-		return;
-	engine->ready = true;
-	drop_anchors(engine, !engine_follows_globs(engine));
-	rows_release_unheld(&engine->rows);
-	engine->listener.ready(engine->listener.userdata);
+	engine->rows.last_serial = saved->last_serial;
+	engine->plan.enabled = saved->flags & ENGINE_ENABLED;
+	engine->plan.paused = saved->flags & ENGINE_PAUSED;
+	engine->was_enabled = saved->flags & ENGINE_WAS_ENABLED;
+	engine->was_unpaused = saved->flags & ENGINE_WAS_UNPAUSED;
+	engine->wall_mark_usec = saved->wall_mark_usec;
 }
 
-static void on_probed(struct engine *engine)
+static int restore_rows(struct engine *engine, const struct engine_state *saved, int *columns)
 {
-	struct source *source;
-
-	engine->probe = NULL;
-	engine->probed = true;
-	if (engine->anchors)
-		engine->host->fds_used += evlist_n_open(engine->anchors);
-	if (engine->turns && turns_start(engine->turns) < 0)
-		engine_fail(engine, engine->config->origin, "cannot start the rotation");
-	/* A back end may fall back from within, which frees the source. */
-	for (source = engine->sources; source;) {
-		const struct engine_ops *ops = engine->ops;
-		struct source *next = source->next;
-
-		source_reconcile(source);
-		source = engine->data && engine->ops == ops ? next : NULL;
+	engine->matched |= !!(saved->flags & ENGINE_MATCHED);
+	for (size_t i = 0; i < saved->counters.n_columns; i++) {
+		columns[i] = plan_find_column(&engine->plan, &saved->counters.columns[i]);
+		if (columns[i] >= 0 && saved->backend != BACKEND_NONE)
+			engine->plan.columns[columns[i]].fresh = false;
 	}
-	engine_release(engine);
+	return rows_restore(&engine->rows, saved, columns)
+	               ?: cpu_rows_restore(&engine->cpu_rows, &engine->rows, saved->cpu_rows);
 }
 
-static int engine_init(struct engine *engine, struct snapshot *saved, struct fdbag *fds)
+static int engine_init(struct engine *engine, struct host *host, struct set_config *config,
+                       const struct engine_state *saved, struct fdbag *fds)
 {
-	AUTO_CLEAR(restore) restore = { .fds = fds };
+	int columns[saved ? saved->counters.n_columns + 1 : 1];
+	const struct backend_restore restore = { saved, columns, fds };
 	AUTO_CLEAR(buffer) target = { 0 };
-	const char *back_end = NULL;
+	bool same_target;
 	int r;
 
-	set_config_target_identity(engine->config, &target);
+	set_config_target_identity(config, &target);
 	engine->target_digest = digest_add(DIGEST_INITIAL, target.data, target.size);
-	engine->ready_event = event_new(engine->host->poller->base, -1, 0, on_ready, engine);
-	if (target.failed || !engine->ready_event)
+	engine->review = event_new(host->env.poller->base, -1, 0, on_review, engine);
+	if (target.failed || !engine->review || plan_init(&engine->plan, config) < 0)
 		return -ENOMEM;
-	r = plan_init(&engine->plan, engine->config);
 	engine->rows.n_columns = engine->plan.n_columns;
-	if (r == 0 && saved)
-		r = engine_load(engine, saved, &restore, &back_end);
-	if (r == 0)
-		r = engine_add_cpu_rows(engine);
-	if (r == 0)
-		r = check_cpus(engine);
-	if (r == 0 && engine->plan.rotating)
-		r = turns_new(engine, &engine->turns);
-	if (r == 0)
-		r = uprobe_watch_new(engine, &engine->uprobes);
-	if (r == 0)
-		r = probe_new(engine, on_probed, &engine->probe);
-	if (r < 0)
+	engine->rows.max_shown = by_is_targets(config->by) ? config->max_rows : SIZE_MAX;
+	engine->matched = config->n_patterns == 0;
+
+	/* Another target has other rows: nothing of them carries over. */
+	same_target = saved && saved->target_digest == engine->target_digest;
+	if (saved)
+		restore_switches(engine, saved);
+	r = same_target ? restore_rows(engine, saved, columns) : 0;
+	r = r ?: update_cpu_rows(engine) ?: check_cpus(engine);
+	if (r < 0 || engine->choice.failure.message[0])
 		return r;
-	engine_hold(engine);
-	engine_update_cpu_rows(engine, REASON_PENDING);
-	return engine_has_failed(engine) ? 0 : engine_choose_back_end(engine, back_end, &restore);
+	return backend_choice_init(&engine->choice, host, &engine->context,
+	                           same_target ? &restore : NULL);
 }
 
 int engine_new(struct host *host, struct set_config *config, struct engine_listener listener,
-               struct snapshot *saved, struct fdbag *fds, struct engine **ret)
+               const struct engine_state *saved, struct fdbag *fds, struct engine **ret)
 {
 	AUTO(engine) engine = calloc(1, sizeof(*engine));
 	int r;
 
 	if (!engine)
 		return -ENOMEM;
-	engine->host = host;
-	engine->config = set_config_ref(config);
 	engine->listener = listener;
-	engine->ops = &perf_engine_ops;
-	r = engine_init(engine, saved, fds);
+	engine->cpu_listener.changed = on_cpu;
+	engine->context = (struct backend_context){
+		.env = &host->env,
+		.plan = &engine->plan,
+		.rows = &engine->rows,
+		.cpu_rows = &engine->cpu_rows,
+		.progress = on_progress,
+		.changed = on_changed,
+		.save_now = on_save_now,
+		.userdata = engine,
+	};
+	r = engine_init(engine, host, config, saved, fds);
 	if (r < 0)
 		return r;
 	*ret = TAKE_PTR(engine);
@@ -192,40 +399,94 @@ int engine_new(struct host *host, struct set_config *config, struct engine_liste
 
 void engine_start(struct engine *engine, bool enabled, bool paused)
 {
-	struct source *source;
-
 	engine->started = true;
-	engine->start_usec = clock_usec(CLOCK_MONOTONIC);
-	DL_APPEND(engine->host->engines, engine);
-	DL_FOREACH (engine->sources, source)
-		source_start(source);
-	engine_catch_up_with_cpus(engine);
-	ENGINE_CALL(engine, start, engine);
+	counter_env_listen(engine->context.env, &engine->cpu_listener);
+	backend_choice_start(&engine->choice);
 	engine_set_state(engine, enabled, paused);
-	if (engine->uprobes)
-		uprobe_watch_start(engine->uprobes);
-	probe_start(engine->probe);
+	on_progress(engine);
 }
 
 void engine_free(struct engine *engine)
 {
 	if (!engine)
 		return;
-	if (TAKE(engine->started, false))
-		DL_DELETE(engine->host->engines, engine);
-	engine_destroy_back_end(engine);
-	probe_cancel(engine->probe);
-	uprobe_watch_free(engine->uprobes);
-	turns_free(engine->turns);
-	drop_anchors(engine, true);
-	evlist_free(engine->anchors);
-	loop_event_free(engine->ready_event);
-	loop_event_free(engine->busy_retry);
+	engine->started = false;
+	counter_env_unlisten(engine->context.env, &engine->cpu_listener);
+	near_match_cancel(engine->search);
+	backend_choice_clear(&engine->choice);
+	loop_event_free(engine->review);
+	cpu_rows_clear(&engine->cpu_rows);
 	rows_clear(&engine->rows);
 	plan_clear(&engine->plan);
-	buffer_clear(&engine->scratch);
-	set_config_unref(engine->config);
-	cpu_map_free(engine->changed_cpus);
-	free(engine->cpu_rows);
 	free(engine);
+}
+
+bool engine_is_ready(const struct engine *engine)
+{
+	return engine->context.is_ready;
+}
+
+bool engine_is_enabled(const struct engine *engine)
+{
+	return engine->plan.enabled;
+}
+
+bool engine_is_paused(const struct engine *engine)
+{
+	return engine->plan.paused;
+}
+
+HOT bool engine_is_taking_over(const struct engine *engine)
+{
+	return engine->choice.takeover;
+}
+
+void engine_lend_fds(const struct engine *engine, struct fdbag *fds)
+{
+	backend_choice_lend_fds(&engine->choice, fds);
+}
+
+void engine_disown_fds(struct engine *engine, struct fdbag *fds)
+{
+	backend_choice_disown_fds(&engine->choice, fds);
+}
+
+static struct status_input status_input(const struct engine *engine)
+{
+	bool matched = engine->matched || backend_status(engine).has_matched;
+
+	return (struct status_input){
+		.plan = &engine->plan,
+		.rows = &engine->rows,
+		.backend = engine->choice.backend,
+		.failure = &engine->choice.failure,
+		.failure_origin = engine->choice.failure_origin,
+		.fallback = engine->choice.fallback.message,
+		.unmatched = matched ? "" : engine->unmatched.message,
+	};
+}
+
+void engine_status(struct engine *engine, struct engine_status *ret)
+{
+	const struct backend *backend = engine->choice.backend;
+	struct status_input input;
+
+	/* BPF tells of a first match only when it is asked. */
+	if (engine->context.is_ready && !engine->matched)
+		engine_sync(engine);
+	input = status_input(engine);
+	ret->state = status_of_set(&input, &ret->reason, &ret->origin);
+	ret->unmatched = input.unmatched[0];
+	ret->on_bpf = backend && backend->ops->kind == BACKEND_BPF;
+	ret->fell_back = engine->choice.fallback.message[0];
+	ret->n_fds = backend ? backend->ops->n_fds(backend) : 0;
+	ret->n_rows = engine->rows.n_with[ROW_SHOWN];
+	ret->n_omitted = backend_status(engine).n_omitted + engine->rows.n_with[ROW_OMITTED];
+}
+
+enum reason engine_column_status(const struct engine *engine, size_t index, const char **ret_note)
+{
+	const struct status_input input = status_input(engine);
+
+	return status_of_column(&input, index, ret_note);
 }

@@ -1,41 +1,15 @@
 #include "engine/host.h"
 
-#include <sys/param.h>
-#include <sys/resource.h>
+#include "build-config.h"
+#include "engine/bpf/core.h"
+#include "state/decode.h"
 
-#include "engine/engine.h"
-
-/* Kept back from counters, for clients and our own files: a quarter, within these bounds. */
-#define RESERVE_MIN 64
-#define RESERVE_MAX 4096
-
-/* Some container runtimes set a hard limit of a billion, which no table of ours should believe. */
-#define FD_LIMIT_MAX (1 << 20)
-
-static void on_cpu(void *userdata, int cpu, bool online)
-{
-	const struct host *host = userdata;
-	struct engine *engine;
-
-	DL_FOREACH (host->engines, engine)
-		engine_cpu_changed(engine, cpu, online);
-}
-
-static int raise_fd_limit(struct host *host)
-{
-	struct rlimit limit;
-	size_t reserve;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-		return -errno;
-	limit.rlim_cur = MIN(limit.rlim_max, FD_LIMIT_MAX);
-	if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
-		return -errno;
-	host->fd_limit = limit.rlim_cur;
-	reserve = MIN(MAX(host->fd_limit / 4, RESERVE_MIN), RESERVE_MAX);
-	host->fd_budget = host->fd_limit - MIN(reserve, host->fd_limit);
-	return 0;
-}
+struct preload {
+	struct job job;
+	struct host *host;
+	struct bpf_table *table;
+	struct error error;
+};
 
 int host_new(struct poller *poller, struct host **ret)
 {
@@ -44,15 +18,7 @@ int host_new(struct poller *poller, struct host **ret)
 
 	if (!host)
 		return -ENOMEM;
-	host->poller = poller;
-	host->sysfs = "/sys";
-	r = raise_fd_limit(host);
-	if (r < 0)
-		return r;
-	r = task_monitor_new(poller, &host->hub);
-	if (r < 0)
-		return r;
-	r = cpu_watch_new(poller, host->sysfs, on_cpu, host, &host->cpus);
+	r = counter_env_init(&host->env, poller) ?: task_monitor_new(poller, &host->monitor);
 	if (r < 0)
 		return r;
 	*ret = TAKE_PTR(host);
@@ -63,17 +29,125 @@ void host_free(struct host *host)
 {
 	if (!host)
 		return;
-	/* Abandoned opens still hold a share of the budget. */
-	worker_drain(host->poller->opener);
-	cpu_watch_free(host->cpus);
-	task_monitor_free(host->hub);
+	if (HAVE_BPF)
+		core_free(host->core);
+	counter_env_clear(&host->env);
+	host_forget_preload(host);
+	task_monitor_free(host->monitor);
 	free(host);
 }
 
-bool host_has_room(const struct host *host, size_t count, bool for_glob)
+static void on_fds_changed(void *userdata, bool now)
 {
-	/* Watches may hold a thirty-second of the limit in pidfds. */
-	size_t kept = host->fd_limit / 32 + (for_glob ? host->fd_budget / 10 : 0);
+	const struct host *host = userdata;
 
-	return host->fds_used + host->poller->n_closing + count + kept <= host->fd_budget;
+	if (host->fds_changed)
+		host->fds_changed(host->userdata, now);
+}
+
+static void on_idle(void *userdata)
+{
+	struct host *host = userdata;
+
+	if (HAVE_BPF)
+		core_free(TAKE_PTR(host->core));
+	on_fds_changed(host, false);
+}
+
+static struct core_listener core_listener(struct host *host)
+{
+	return (struct core_listener){ on_fds_changed, on_idle, host };
+}
+
+int host_get_core(struct host *host, struct core **ret, struct error *why)
+{
+	int r = 0;
+
+	if (!HAVE_BPF)
+		return error_set(why, -EOPNOTSUPP, "this build has no BPF support");
+	if (!host->core && !host->loaded && !host->load_error.message[0])
+		r = bpf_table_new(&host->loaded, &host->load_error);
+	if (r == -ENOMEM)
+		return r;
+	if (!host->core && !host->loaded)
+		return error_set(why, -EOPNOTSUPP, "%s", host->load_error.message);
+	if (!host->core)
+		r = core_new(&host->env, TAKE_PTR(host->loaded), core_listener(host), &host->core);
+	if (r < 0)
+		return error_set(why, r, "cannot set up the BPF maps: %s", strerror(-r));
+	*ret = host->core;
+	return 0;
+}
+
+static void preload_run(struct job *job)
+{
+	struct preload *preload = (struct preload *)job;
+
+	if (HAVE_BPF)
+		bpf_table_new(&preload->table, &preload->error);
+}
+
+static void preload_finish(struct job *job)
+{
+	struct preload *preload = (struct preload *)job;
+
+	host_forget_preload(preload->host);
+	preload->host->loaded = preload->table;
+	preload->host->load_error = preload->error;
+	free(preload);
+}
+
+void host_preload(struct host *host)
+{
+	struct preload *preload = host->core ? NULL : calloc(1, sizeof(*preload));
+
+	host_forget_preload(host);
+	if (!preload)
+		return;
+	preload->job = (struct job){ .run = preload_run, .finish = preload_finish };
+	preload->host = host;
+	worker_submit(host->env.poller->opener, &preload->job);
+}
+
+void host_forget_preload(struct host *host)
+{
+	if (HAVE_BPF && host->loaded) {
+		host->loaded->poller = host->env.poller;
+		bpf_table_free(TAKE_PTR(host->loaded));
+	}
+	host->load_error.message[0] = '\0';
+}
+
+void host_save(const struct host *host, struct buffer *out)
+{
+	if (HAVE_BPF && host->core)
+		core_save(host->core, out);
+}
+
+void host_lend_fds(const struct host *host, struct fdbag *fds)
+{
+	if (HAVE_BPF && host->core)
+		core_lend_fds(host->core, fds);
+}
+
+void host_disown_fds(struct host *host)
+{
+	if (HAVE_BPF && host->core)
+		core_disown_fds(host->core);
+}
+
+int host_restore(struct host *host, struct snapshot saved, unsigned version, struct fdbag *fds)
+{
+	AUTO_CLEAR(core_state) state = { 0 };
+	int r = core_state_decode(saved, version, &state);
+
+	if (r < 0 || state.token == 0)
+		return r;
+	return HAVE_BPF ? core_restore(&host->env, &state, fds, core_listener(host), &host->core)
+	                : -ENOENT;
+}
+
+size_t host_n_shared_fds(const struct host *host)
+{
+	return HAVE_BPF && host->core ? core_n_fds(host->core, true) : 0;
 }

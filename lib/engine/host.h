@@ -1,35 +1,48 @@
 /* What all the sets of one process share. It outlives them. */
 #pragma once
 
-#include "counter/poller.h"
-#include "target/cpu/cpu_watch.h"
-#include "target/open_request.h"
-#include "target/watch_new.h"
+#include "base/fdbag.h"
+#include "base/snapshot.h"
+#include "engine/counters/env.h"
+#include "target/task/task_monitor.h"
 
 struct host {
-	struct poller *poller;
-	struct task_monitor *hub;
-	struct cpu_watch *cpus;
-	const char *sysfs;
+	struct counter_env env;
+	/* For sets of tasks on plain perf events. */
+	struct task_monitor *monitor;
 
-	/* The soft fd limit, how much of it counters may take, and how much they have. */
-	size_t fd_limit;
-	size_t fd_budget;
-	_Atomic size_t fds_used;
+	/* NULL while no set uses it. */
+	struct core *core;
+	/* The outcome of the last attempt to load its programs, until it is taken. */
+	struct bpf_table *loaded;
+	struct error load_error;
 
-	/* Counters on tasks start at the task's next exec, not at once. */
-	bool enable_on_exec;
-
-	struct engine *engines;
+	/* The core's fds have changed. With `now`, they are to be stored at once. May be NULL. */
+	void (*fds_changed)(void *userdata, bool now);
+	void *userdata;
 };
 
-/* Raises the soft fd limit to the hard one, and keeps a part of it back from counters. */
 int host_new(struct poller *poller, struct host **ret);
 void host_free(struct host *host);
 DEFINE_AUTO(host, host_free)
 
 /*
- * Whether `count` more fds fit. Targets of globs, which have no bound, leave a tenth of the budget
- * to the rest. Safe on any thread.
+ * The BPF core. Loading it blocks, unless host_preload() has done that. A failure is remembered,
+ * and tried again only after host_forget_preload().
  */
-bool host_has_room(const struct host *host, size_t count, bool for_glob);
+int host_get_core(struct host *host, struct core **ret, struct error *why);
+
+/* Loads the core's programs on the opener, ahead of any job that is submitted later. */
+void host_preload(struct host *host);
+void host_forget_preload(struct host *host);
+
+/* These are about the core, and do nothing without one. */
+void host_save(const struct host *host, struct buffer *out);
+void host_lend_fds(const struct host *host, struct fdbag *fds);
+void host_disown_fds(struct host *host);
+
+/* Before any set is made. -ENOENT if the core's fds are missing, or of another version. */
+int host_restore(struct host *host, struct snapshot saved, unsigned version, struct fdbag *fds);
+
+/* The core's, with its counters. Each set on it counts the part that it uses among its own. */
+size_t host_n_shared_fds(const struct host *host);

@@ -1,40 +1,41 @@
-/* What an engine has to say: the values of its rows, and why any are missing. */
+/* Turns the tallies of rows into values, with a reason for each that is missing. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/backend.h"
 
 /* Start from { 0 }. Its memory is reused from one readout to the next. */
 struct readout {
+	/* Those that a sample shows. */
 	struct row **rows;
 	size_t n_rows;
 	/* A row's worth for each row. */
 	struct value *values;
+	size_t n_omitted;
+	size_t n_targets;
+
 	size_t rows_capacity;
 	size_t values_capacity;
+	struct buffer scratch;
+};
+
+/* What is true of the whole set in the interval that is being read. */
+struct interval {
+	bool failed;
+	/* Whether anything, and whether hardware, was meant to count at some time in it. */
+	bool was_enabled;
+	bool was_unpaused;
+	bool unmatched;
 };
 
 void readout_clear(struct readout *readout);
 
-/* Ends the interval, after engine_collect(). The rows are good until readout_done(). */
-int readout_tick(struct readout *readout, struct engine *engine);
-void readout_done(struct engine *engine);
+/* Makes room for the rows there are. */
+int readout_reserve(struct readout *readout, const struct rows *rows);
 
-/* Reads the counters, and leaves the interval as it was. */
-int readout_peek(struct readout *readout, struct engine *engine, uint64_t now_usec);
+/* With `commit` it ends the interval. backend is NULL if the set has failed. */
+void readout_fill(struct readout *readout, const struct interval *interval, struct plan *plan,
+                  struct rows *rows, const struct backend *backend, bool commit);
 
-/* Whether there are new events, which need an interval that begins after they were opened. */
-bool readout_has_fresh(const struct engine *engine);
-
-/*
- * Such an interval has begun. If it is the set's first, all that was collected before is forgotten.
- */
-void readout_begin(struct engine *engine, bool first);
-
-/* Whether the set as a whole counts nothing for a cause that someone must mend; and if so, why. */
-bool readout_failure(const struct engine *engine, struct error *why, struct origin *origin);
-
-/* What else people should know of the set, or an empty message. */
-void readout_note(const struct engine *engine, struct error *note);
-
-/* Why a column is not counting now, or REASON_NONE; and a sentence on it, or NULL. */
-enum reason readout_column(const struct engine *engine, size_t index, const char **ret_note);
+/* Keeps a copy of all tallies, and puts it back. No row may come or go in between. */
+int readout_copy_tallies(struct readout *readout, const struct rows *rows);
+void readout_restore_tallies(const struct readout *readout, struct rows *rows);

@@ -6,7 +6,8 @@
 #include "base/clock.h"
 #include "base/digest.h"
 #include "counter/timer.h"
-#include "engine/readout.h"
+#include "engine/engine.h"
+#include "state/decode.h"
 
 struct set {
 	struct set_config *config;
@@ -32,6 +33,7 @@ struct set {
 	uint64_t deadline_usec;
 	/* Periods that passed before the timer was set are not the loop's lateness. */
 	bool catching_up;
+	bool ticking;
 	uint64_t late_ticks;
 
 	/* The last sample, and the memory behind it. */
@@ -40,7 +42,7 @@ struct set {
 	size_t rows_capacity;
 	double *metrics;
 	size_t metrics_capacity;
-	struct error reason;
+	struct engine_status status;
 };
 
 struct instant {
@@ -55,7 +57,7 @@ static struct instant instant_now(void)
 
 static HOT int reserve_sample(struct set *set)
 {
-	size_t n_rows = set->engine->rows.count;
+	size_t n_rows = engine_sync(set->engine);
 
 	if (ARRAY_RESERVE(set->sample.rows, set->rows_capacity, n_rows) < 0)
 		return -ENOMEM;
@@ -73,7 +75,9 @@ static HOT void make_sample(struct set *set, struct instant now, bool partial)
 	sample->time_usec = now.realtime;
 	sample->duration_usec = set->since_usec ? now.monotonic - set->since_usec : 0;
 	sample->partial = partial;
-	sample->omitted_rows = set->engine->n_omitted;
+	sample->omitted_rows = readout->n_omitted;
+	sample->has_targets = !set->config->whole_machine;
+	sample->targets = readout->n_targets;
 	sample->n_rows = readout->n_rows;
 	for (size_t i = 0; i < readout->n_rows; i++) {
 		const struct row *row = readout->rows[i];
@@ -88,6 +92,7 @@ static HOT void make_sample(struct set *set, struct instant now, bool partial)
 			.values = readout->values + i * set->layout->n_events,
 			.metrics = set->metrics + i * set->layout->n_metrics,
 		};
+		memcpy(sample->rows[i].labels, row->labels, sizeof(row->labels));
 	}
 	sample_compute_metrics(sample);
 }
@@ -100,9 +105,8 @@ HOT void set_tick(struct set *set)
 {
 	struct instant now = instant_now();
 
-	engine_collect(set->engine, now.monotonic, true);
 	/* With no memory to tell of it, the interval goes on, and nothing is lost. */
-	if (reserve_sample(set) < 0 || readout_tick(&set->readout, set->engine) < 0)
+	if (reserve_sample(set) < 0 || engine_tick(set->engine, now.monotonic, &set->readout) < 0)
 		return;
 	set->seq++;
 	make_sample(set, now, false);
@@ -113,14 +117,14 @@ HOT void set_tick(struct set *set)
 	alerts_judge(set->alerts, &set->sample, set->ops->alert ?: ignore_alert, set->userdata);
 	if (set->ops->tick)
 		set->ops->tick(set->userdata, set, &set->sample);
-	readout_done(set->engine);
+	engine_ticked(set->engine);
 }
 
 const struct sample *set_read(struct set *set)
 {
 	struct instant now = instant_now();
 
-	if (reserve_sample(set) < 0 || readout_peek(&set->readout, set->engine, now.monotonic) < 0)
+	if (reserve_sample(set) < 0 || engine_peek(set->engine, now.monotonic, &set->readout) < 0)
 		return NULL;
 	make_sample(set, now, true);
 	return &set->sample;
@@ -136,6 +140,13 @@ static HOT void on_timer(void *userdata, uint64_t expiries)
 	set_tick(set);
 }
 
+/* One that was ticking goes on in step. */
+static void resume_ticks(struct set *set)
+{
+	set->ticking = set->catching_up = true;
+	timer_set(set->timer, set->deadline_usec, set->config->interval_usec);
+}
+
 static void on_ready(void *userdata)
 {
 	struct set *set = userdata;
@@ -144,13 +155,16 @@ static void on_ready(void *userdata)
 	if (first) {
 		set->since_usec = clock_usec(CLOCK_MONOTONIC);
 		set->deadline_usec = set->since_usec + set->config->interval_usec;
-		engine_collect(set->engine, set->since_usec, true);
-		timer_set(set->timer, set->deadline_usec, set->config->interval_usec);
-	} else if (readout_has_fresh(set->engine)) {
+		set_collect(set);
+	} else if (engine_has_fresh_columns(set->engine)) {
 		/* A delta over a part of the interval would make rates and metrics wrong. */
 		set_tick(set);
 	}
-	readout_begin(set->engine, first);
+	engine_begin_interval(set->engine, first);
+	if (!set->ticking) {
+		resume_ticks(set);
+		set->catching_up = !first;
+	}
 	if (set->ops->ready)
 		set->ops->ready(set->userdata, set);
 }
@@ -163,52 +177,62 @@ static void on_changed(void *userdata, bool fds_too)
 		set->ops->changed(set->userdata, set, fds_too);
 }
 
+static void on_save_now(void *userdata)
+{
+	struct set *set = userdata;
+
+	if (set->ops->save)
+		set->ops->save(set->userdata, set);
+}
+
 void set_collect(struct set *set)
 {
-	engine_collect(set->engine, clock_usec(CLOCK_MONOTONIC), true);
+	uint64_t now = clock_usec(CLOCK_MONOTONIC);
+
+	engine_sync(set->engine);
+	engine_collect(set->engine, now);
+}
+
+HOT bool set_can_be_saved(const struct set *set)
+{
+	return !engine_is_taking_over(set->engine);
 }
 
 HOT void set_save(const struct set *set, struct buffer *out)
 {
-	size_t section;
+	size_t section = state_begin_section(out, SECTION_SET);
 
 	snapshot_put_string(out, set->layout->epoch);
 	SNAPSHOT_PUT(out, set->layout->generation, set->config_digest, set->config->enabled,
 	             set->config->interval_usec);
 	SNAPSHOT_PUT(out, set->seq, set->since_usec, set->deadline_usec, set->late_ticks);
-
-	section = snapshot_begin_section(out);
-	engine_save(set->engine, out);
 	snapshot_end_section(out, section);
-	section = snapshot_begin_section(out);
+
+	engine_save(set->engine, out);
+	section = state_begin_section(out, SECTION_ALERTS);
 	alerts_save(set->alerts, out);
 	snapshot_end_section(out, section);
-	section = snapshot_begin_section(out);
-	if (set->history)
-		history_save(set->history, out);
+	if (!set->history)
+		return;
+	section = state_begin_section(out, SECTION_HISTORY);
+	history_save(set->history, out);
 	snapshot_end_section(out, section);
 }
 
-/* Makes the layout, and returns whether `enabled` in the config is as it was. */
-static int load_head(struct set *set, struct snapshot *in)
+static int resume_epoch(struct set *set, const struct set_state *saved)
 {
-	const char *epoch = snapshot_get_string(in);
-	uint64_t generation = snapshot_get(in), digest = snapshot_get(in);
-	bool same_switch = snapshot_get(in) == set->config->enabled;
-	bool same_interval = snapshot_get(in) == set->config->interval_usec;
-	int r;
-
-	set->seq = snapshot_get(in);
-	set->since_usec = snapshot_get_below(in, clock_usec(CLOCK_MONOTONIC) + 1);
-	set->deadline_usec = snapshot_get_below(in, set->since_usec + 2 * USEC_PER_HOUR);
-	set->late_ticks = snapshot_get(in);
-	if (!epoch || in->failed)
+	if (saved->since_usec > clock_usec(CLOCK_MONOTONIC) ||
+	    saved->deadline_usec >= saved->since_usec + 2 * USEC_PER_HOUR)
 		return -EBADMSG;
-	if (!same_interval)
-		set->deadline_usec = set->since_usec + set->config->interval_usec;
-	r = layout_new(set->config, epoch, generation + (digest != set->config_digest),
-	               &set->layout);
-	return r < 0 ? r : same_switch;
+	set->seq = saved->seq;
+	set->since_usec = saved->since_usec;
+	set->deadline_usec = saved->interval_usec == set->config->interval_usec
+	                             ? saved->deadline_usec
+	                             : saved->since_usec + set->config->interval_usec;
+	set->late_ticks = saved->late_ticks;
+	return layout_new(set->config, saved->epoch,
+	                  saved->generation + (saved->config_digest != set->config_digest),
+	                  &set->layout);
 }
 
 static int begin_epoch(struct set *set)
@@ -221,49 +245,46 @@ static int begin_epoch(struct set *set)
 	return layout_new(set->config, epoch, 1, &set->layout);
 }
 
-/* NULL if nothing was saved there. */
-static struct snapshot *next_section(struct snapshot *saved, struct snapshot *section)
+static int set_init(struct set *set, struct host *host, const struct saved_set *saved)
 {
-	if (saved)
-		*section = snapshot_get_section(saved);
-	return saved && (section->size > 0 || section->failed) ? section : NULL;
-}
-
-static int set_init(struct set *set, struct host *host, struct snapshot *saved, struct fdbag *fds)
-{
-	struct engine_listener listener = { on_ready, on_changed, set };
+	struct engine_listener listener = { on_ready, on_changed, on_save_now, set };
+	struct fdbag *fds = saved ? saved->fds : NULL;
 	struct set_config *config = set->config;
+	AUTO_CLEAR(set_state) state = { 0 };
 	AUTO_CLEAR(buffer) identity = { 0 };
-	struct snapshot section;
-	bool same_switch;
 	int r;
 
 	set_config_identity(config, &identity);
 	if (identity.failed)
 		return -ENOMEM;
 	set->config_digest = digest_add(DIGEST_INITIAL, identity.data, identity.size);
-	r = saved ? load_head(set, saved) : begin_epoch(set);
-	same_switch = r > 0;
-	if (r >= 0)
-		r = timer_new(host->poller, on_timer, set, &set->timer);
-	if (r >= 0)
-		r = engine_new(host, config, listener, next_section(saved, &section), fds,
+	if (saved)
+		r = set_state_decode(saved->bytes, saved->version, &state)
+		            ?: resume_epoch(set, &state);
+	else
+		r = begin_epoch(set);
+	if (r == 0)
+		r = timer_new(host->env.poller, on_timer, set, &set->timer);
+	if (r == 0)
+		r = engine_new(host, config, listener, saved ? &state.engine : NULL, fds,
 		               &set->engine);
-	if (r >= 0)
-		r = alerts_new(config, next_section(saved, &section), &set->alerts);
-	if (r >= 0 && config->history_usec > 0)
+	if (r == 0)
+		r = alerts_new(config, state.alerts.size > 0 ? &state.alerts : NULL, &set->alerts);
+	if (r == 0 && config->history_usec > 0)
 		r = history_new(config->history_usec, config->history_max_bytes,
-		                next_section(saved, &section), fds, &set->history);
+		                state.history.size > 0 ? &state.history : NULL, fds, &set->history);
 	if (r < 0)
 		return r;
 
 	/* Enable and Disable outlast a reload, unless it is `enabled` that changed. */
-	set->enabled = same_switch ? set->engine->enabled : config->enabled;
+	set->enabled = saved && state.config_enabled == config->enabled
+	                       ? engine_is_enabled(set->engine)
+	                       : config->enabled;
 	return 0;
 }
 
 int set_new(struct host *host, struct set_config *config, const struct set_ops *ops, void *userdata,
-            struct snapshot *saved, struct fdbag *fds, struct set **ret)
+            const struct saved_set *saved, struct set **ret)
 {
 	AUTO(set) set = calloc(1, sizeof(*set));
 	int r;
@@ -273,7 +294,7 @@ int set_new(struct host *host, struct set_config *config, const struct set_ops *
 	set->config = set_config_ref(config);
 	set->ops = ops;
 	set->userdata = userdata;
-	r = set_init(set, host, saved, fds);
+	r = set_init(set, host, saved);
 	if (r < 0)
 		return r;
 	*ret = TAKE_PTR(set);
@@ -283,11 +304,9 @@ int set_new(struct host *host, struct set_config *config, const struct set_ops *
 void set_start(struct set *set, bool paused)
 {
 	engine_start(set->engine, set->enabled, paused);
-	/* One that was ticking goes on in step, without waiting for what it has yet to open. */
-	if (set->since_usec != 0) {
-		set->catching_up = true;
-		timer_set(set->timer, set->deadline_usec, set->config->interval_usec);
-	}
+	/* It does not wait for what it has yet to open. */
+	if (set->since_usec != 0 && !engine_is_taking_over(set->engine))
+		resume_ticks(set);
 }
 
 void set_free(struct set *set)
@@ -345,17 +364,17 @@ uint64_t set_seq(const struct set *set)
 
 bool set_is_ready(const struct set *set)
 {
-	return set->engine->ready;
+	return engine_is_ready(set->engine);
 }
 
 int set_enable(struct set *set, bool enabled)
 {
-	return engine_set_state(set->engine, enabled, set->engine->paused);
+	return engine_set_state(set->engine, enabled, engine_is_paused(set->engine));
 }
 
 int set_pause(struct set *set, bool paused)
 {
-	return engine_set_state(set->engine, set->engine->enabled, paused);
+	return engine_set_state(set->engine, engine_is_enabled(set->engine), paused);
 }
 
 static const char *state_name(enum reason reason)
@@ -367,37 +386,32 @@ struct event_status set_event_status(const struct set *set, size_t event)
 {
 	struct event_status status;
 
-	status.state = state_name(readout_column(set->engine, event, &status.reason));
+	status.state = state_name(engine_column_status(set->engine, event, &status.reason));
 	return status;
 }
 
 struct set_status set_status(struct set *set)
 {
-	const struct engine *engine = set->engine;
-	enum reason state = engine->enabled ? REASON_NONE : REASON_DISABLED;
-	struct set_status status = {
-		.engine = engine->ops->name,
-		.fds = engine->n_fds + engine->n_other_fds,
-		.rows = engine->rows.count,
-		.omitted_rows = engine->n_omitted,
-		.late_ticks = set->late_ticks,
-	};
+	struct engine_status *status = &set->status;
 
-	for (size_t i = 0; i < set->layout->n_events; i++) {
-		const char *note;
-
-		if (readout_column(engine, i, &note) == REASON_PAUSED)
-			state = REASON_PAUSED;
-	}
-	status.failed = readout_failure(engine, &set->reason, &status.origin);
-	if (!status.failed)
-		readout_note(engine, &set->reason);
-	if (!status.failed && set->history_error < 0)
-		error_format(&set->reason, "samples are not kept in history: %s",
+	engine_status(set->engine, status);
+	if (status->state != REASON_FAILED && set->history_error < 0)
+		error_format(&status->reason, "samples are not kept in history: %s",
 		             set->history_error == -EMSGSIZE
 		                     ? "history-max is too small for even one"
 		                     : strerror(-set->history_error));
-	status.state = state_name(status.failed ? REASON_FAILED : state);
-	status.reason = set->reason.message[0] ? set->reason.message : NULL;
-	return status;
+	return (struct set_status){
+		.state = state_name(status->state),
+		.reason = status->reason.message[0] ? status->reason.message : NULL,
+		.origin = status->origin,
+		.failed = status->state == REASON_FAILED,
+		.unmatched = status->unmatched,
+		.engine = status->on_bpf ? "bpf" : "perf",
+		.on_bpf = status->on_bpf,
+		.fell_back = status->fell_back,
+		.fds = status->n_fds,
+		.rows = status->n_rows,
+		.omitted_rows = status->n_omitted,
+		.late_ticks = set->late_ticks,
+	};
 }

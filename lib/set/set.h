@@ -11,6 +11,7 @@
 #include "set/alerts.h"
 #include "set/history.h"
 #include "set/sample.h"
+#include "state/format.h"
 
 struct set;
 
@@ -23,15 +24,24 @@ struct set_ops {
 	void (*ready)(void *userdata, struct set *set);
 	/* The set should be saved before its next tick; and it may have opened or closed fds. */
 	void (*changed)(void *userdata, struct set *set, bool fds_too);
+	/* The set must be saved before this returns. */
+	void (*save)(void *userdata, struct set *set);
+};
+
+/* From set_save() and set_lend_fds(), in a version of state/format.h. fds may be NULL. */
+struct saved_set {
+	struct snapshot bytes;
+	unsigned version;
+	struct fdbag *fds;
 };
 
 /*
- * `saved` and `fds` are from set_save() and set_lend_fds(), or NULL. Nothing is changed until
- * set_start(), so the saved set may live on if the new one is freed before the loop runs again.
+ * `saved` may be NULL. Nothing is changed until set_start(), so the saved set may live on if the
+ * new one is freed before the loop runs again.
  * A set that cannot count is no error: it is `failed`. Damaged state is -EBADMSG.
  */
 int set_new(struct host *host, struct set_config *config, const struct set_ops *ops, void *userdata,
-            struct snapshot *saved, struct fdbag *fds, struct set **ret);
+            const struct saved_set *saved, struct set **ret);
 void set_start(struct set *set, bool paused);
 void set_free(struct set *set);
 DEFINE_AUTO(set, set_free)
@@ -44,6 +54,9 @@ void set_disown_fds(struct set *set, struct fdbag *successor_fds);
 
 /* Brings what set_save() will write up to date. No sample is the different for it. */
 void set_collect(struct set *set);
+
+/* While it cannot, the state and the fds that it was made from are still the ones to go on from. */
+bool set_can_be_saved(const struct set *set);
 void set_save(const struct set *set, struct buffer *out);
 void set_lend_fds(const struct set *set, struct fdbag *fds);
 
@@ -68,15 +81,21 @@ int set_pause(struct set *set, bool paused);
 
 /* The strings are good until the loop runs again. */
 struct set_status {
-	/* "counting", "disabled", "paused" or "failed". */
+	/* "counting", "unmatched", "disabled", "paused" or "failed". */
 	const char *state;
 	/* Why it failed, or what else people should know; or NULL. */
 	const char *reason;
 	/* For a failed set, the line to blame. */
 	struct origin origin;
 	bool failed;
+	/* Its target has matched nothing yet, whatever its state. */
+	bool unmatched;
 	/* "perf" or "bpf". */
 	const char *engine;
+	bool on_bpf;
+	/* It would have used BPF, and could not. */
+	bool fell_back;
+	/* On BPF, it shares these with other sets. */
 	size_t fds;
 	size_t rows;
 	size_t omitted_rows;

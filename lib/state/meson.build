@@ -1,3 +1,7 @@
 core_sources += files(
+  'decode.c',
+  'records.c',
+  'version1.c',
+  'version2.c',
   'watch_state.c',
 )

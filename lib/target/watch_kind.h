@@ -7,8 +7,6 @@
 #include "state/watch_state.h"
 #include "target/watch_ops.h"
 
-#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
-
 /* The watch fills it in, and from then on it is only read. */
 struct open_request {
 	struct target_id id;

@@ -23,8 +23,8 @@ from state.surroundings import kernel_numbers, probed_file
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
-NEWEST = int(re.search(r"#define STORE_VERSION (\d+)",
-                       (SOURCE / "daemon/service/store_version.h").read_text())[1])
+NEWEST = int(re.search(r"#define STATE_VERSION (\d+)",
+                       (SOURCE / "lib/state/format.h").read_text())[1])
 NAMES = sorted(path.stem for path in (SOURCE / "tests/state").glob("version-*.json"))
 EVERY_SET_RECORDINGS = [name for name in NAMES if name.endswith("-every-set")]
 # pytest shares a replay between tests only if it has the same place in both lists.

@@ -1,6 +1,6 @@
 """Records what a build leaves for the next process, and what clients had seen of it by then.
 
-Run it for each new STORE_VERSION, as root, and never change a released recording:
+Run it for each new STATE_VERSION, as root, and never change a released recording:
 
     PYTHONPATH=tests python3 -m state > tests/state/version-N-every-set.json
 

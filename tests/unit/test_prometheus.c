@@ -208,7 +208,7 @@ static void test_a_total_that_starts_again_inherits_nothing(void **state)
 	assert_int_equal(series_total(&f->set->series.rows->cells[1]), 150);
 }
 
-/* As STORE_VERSION 1 has it: two rows that inherited 100 and 200. */
+/* As STATE_VERSION 1 has it: two rows that inherited 100 and 200. */
 static void write_state(struct buffer *out)
 {
 	layout_save(&both, out);

@@ -6,7 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "engine/rotation.h"
+#include "engine/plan/rotation.h"
 
 #define MAX_GROUPS 24
 #define SLICE_USEC (5 * USEC_PER_MSEC)

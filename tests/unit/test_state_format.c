@@ -1,5 +1,5 @@
 /*
- * A set's state as STORE_VERSION 1 has it, written out word by word. Every later release must go on
+ * A set's state as version 1 has it, written out word by word. Every later release must go on
  * from it, so add cases for new versions and leave this one as it is.
  */
 #include "config/config.h"
@@ -30,12 +30,12 @@ static void write_engine(struct buffer *out)
 	snapshot_put(out, 0);
 	snapshot_put_string(out, NULL);
 
-	/* No fall back. The perf engine has two empty watches, and one source. */
+	/* No fall back. The perf engine has two empty watches, and one target: the machine. */
 	snapshot_put_string(out, "");
 	snapshot_put_string(out, "perf");
 	SNAPSHOT_PUT(out, 0, 0);
 	snapshot_put_string(out, NULL);
-	SNAPSHOT_PUT(out, TARGET_MACHINE, 0, 0, 0);
+	SNAPSHOT_PUT(out, 0, 0, 0, 0);
 
 	/* One evlist of one thread and one enabled group on CPU 0, whose slot has lost its fd. */
 	SNAPSHOT_PUT(out, 1, 1, 1);
@@ -91,10 +91,10 @@ static int teardown(void **state)
 static int restore(const struct bench *bench, const char *data, size_t size, struct set **ret)
 {
 	static const struct set_ops ops;
-	struct snapshot saved = { .data = data, .size = size };
 	struct fdbag fds = { .owning = true };
+	const struct saved_set saved = { { data, size }, 1, &fds };
 
-	return set_new(bench->host, bench->config->sets[0], &ops, NULL, &saved, &fds, ret);
+	return set_new(bench->host, bench->config->sets[0], &ops, NULL, &saved, ret);
 }
 
 static void version_1_goes_on(void **state)

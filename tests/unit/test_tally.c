@@ -1,5 +1,5 @@
 #include "base/cleanup.h"
-#include "engine/tally.h"
+#include "engine/rows/tally.h"
 #include "support/test.h"
 
 #define NSEC_PER_YEAR (UINT64_C(365) * 24 * 3600 * 1000000000)

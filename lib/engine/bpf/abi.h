@@ -1,103 +1,167 @@
 /*
  * The memory that the BPF programs and the daemon share. It includes nothing, as it is compiled for
- * both. Programs outlive the daemon that loaded them: raise LEDGER_ABI with any change to this file
- * or to what the programs do with it.
+ * both. Programs outlive the daemon that loaded them: raise BPF_ABI with any change to this file or
+ * to what the programs do with it.
  *
- * A row is a header and up to LEDGER_WORDS sums. Rows come in blocks, and a block keeps each run of
- * eight sums in an array of its own, a plane. So both rows and events can be added without moving a
- * sum that some CPU is adding to. Plane 0 holds the headers.
+ * An account is a header and up to ACCOUNT_WORDS sums. Accounts live in the slots of two tables, a
+ * table grows by blocks, and a block keeps each run of eight sums in an array of its own, a plane.
+ * So both accounts and events can be added without moving a sum that some CPU is adding to.
  */
 #pragma once
 
-#define LEDGER_ABI 1
+#define BPF_ABI 2
 
-#define LEDGER_WORDS 128
-#define LEDGER_CELL_WORDS 8
-#define LEDGER_PLANES (1 + LEDGER_WORDS / LEDGER_CELL_WORDS)
-#define LEDGER_BLOCKS 16
+#define ACCOUNT_WORDS 512
+#define CELL_WORDS 8
+#define PLANE_LIMIT (ACCOUNT_WORDS / CELL_WORDS)
 
-/* A row's number is its block above its offset there. */
-#define LEDGER_OFFSET_BITS 24
-#define LEDGER_ROW(block, offset) ((block) << LEDGER_OFFSET_BITS | (offset))
-#define LEDGER_ROW_BLOCK(row) ((row) >> LEDGER_OFFSET_BITS)
-#define LEDGER_ROW_OFFSET(row) ((row) & ((1U << LEDGER_OFFSET_BITS) - 1))
-
-/* How many rows one task is charged to, and how far above its cgroup they are looked for. */
-#define LEDGER_OWNERS 32
-#define LEDGER_DEPTH 256
-
-/* How many new cgroups are counted on the chance that the daemon will want them. */
-#define LEDGER_UNCLAIMED 128
-
-/* Tasks that found no row leave a mark, by their id modulo this. */
-#define LEDGER_MARKS 32768
-
-/* A cgroup's key is its id. This is the key of a CPU's row. */
-#define LEDGER_CPU_KEY(cpu) (1ULL << 63 | (unsigned)(cpu))
-
-enum ledger_mode {
-	/* To the row of each cgroup that has one, from the task's own up to the root. */
-	LEDGER_CGROUPS,
-	/* To the CPU's row, if any of those cgroups has a row. */
-	LEDGER_CGROUP_CPUS,
-	LEDGER_PROCESSES,
-	LEDGER_THREADS,
+enum table {
+	/* The accounts of cgroups and CPUs. Its blocks also have the cgroups' names. */
+	TABLE_CGROUPS,
+	TABLE_TASKS,
+	TABLE_COUNT,
 };
 
-enum ledger_word_kind {
-	LEDGER_WORD_FREE,
-	/* The count of an event that runs whenever it is enabled. */
-	LEDGER_WORD_COUNT,
+#define TABLE_BLOCKS 12
+#define BLOCK_LIMIT (TABLE_COUNT * TABLE_BLOCKS)
+
+/* A slot's number is its block above its offset there. */
+#define SLOT_OFFSET_BITS 24
+#define SLOT(block, offset) ((block) << SLOT_OFFSET_BITS | (offset))
+#define SLOT_BLOCK(slot) ((slot) >> SLOT_OFFSET_BITS)
+#define SLOT_OFFSET(slot) ((slot) & ((1U << SLOT_OFFSET_BITS) - 1))
+#define SLOT_TABLE(slot) (SLOT_BLOCK(slot) / TABLE_BLOCKS)
+
+/* An account's id is its slot, below a number that tells the slot's uses apart. It is never 0. */
+#define ID_SLOT(id) ((int)((id)&0x7fffffff))
+#define ID_USE_LIMIT (1U << 29)
+
+enum account_kind {
+	/* What ran directly in a cgroup. */
+	ACCOUNT_CGROUP,
+	/* The same on one CPU. Its parent is the cgroup's account. */
+	ACCOUNT_CGROUP_CPU,
+	/* All that ran on a CPU. */
+	ACCOUNT_CPU,
 	/*
-	 * A count, followed by two LEDGER_WORD_TIME: the time running, and the time enabled but not
+	 * A process, for as long as it keeps its name and its cgroup; then a new account follows.
+	 * Its parent is the account of the process that forked it.
+	 */
+	ACCOUNT_PROCESS,
+	/* A thread, for as long as its cgroup and its parent, the process's account, stay. */
+	ACCOUNT_THREAD,
+	ACCOUNT_KINDS,
+};
+
+/* How finely a cgroup or process is accounted for. */
+enum detail {
+	/* Nobody wants it. It is not charged, and the children of such a process get no account. */
+	DETAIL_NONE,
+	DETAIL_WHOLE,
+	/* A cgroup by CPU, or a process by thread. Those accounts are charged in its place. */
+	DETAIL_SPLIT,
+};
+
+enum {
+	/* The process was seen to be forked. Otherwise its parent is only its present one. */
+	ACCOUNT_FORKED = 1,
+	/* Its parent is a reaper, or has no account, so its ancestry is unknown. */
+	ACCOUNT_ORPHAN = 2,
+	/* It was found after a loss, and may descend from any process. */
+	ACCOUNT_AFTER_LOSS = 4,
+};
+
+struct account_header {
+	unsigned long long id;
+	/* In the index: a cgroup's id, or the address of a task or of its signal_struct. */
+	unsigned long long key;
+	/* Ids of other accounts, or 0. `previous` is the one that this follows. */
+	unsigned long long parent;
+	unsigned long long previous;
+	/* On the boot clock. ended_nsec is 0 while the account is in the index. */
+	unsigned long long created_nsec;
+	unsigned long long ended_nsec;
+	/* Written by the daemon: the order in which it has taken the accounts in, from 1. */
+	unsigned long long serial;
+
+	/* Of a task: its cgroup's account and id, and the account of where it was moved since. */
+	unsigned long long cgroup;
+	unsigned long long cgroup_id;
+	unsigned long long moved_to;
+	unsigned long long start_nsec;
+	char name[16];
+	int pid;
+	union {
+		int tid;
+		int cpu;
+	};
+
+	/* How often a slice may have been charged to the wrong side of a move or a rename. */
+	unsigned n_blurred;
+	/* How often the process has been moved; for a thread, as of the account's making. */
+	unsigned short n_moves;
+	unsigned char live;
+	unsigned char kind;
+	unsigned char flags;
+	/* Written by the daemon, after its first value. */
+	unsigned char detail;
+	unsigned char has_run;
+	/* Another account follows it. */
+	unsigned char superseded;
+	/* One should, but the table was full. */
+	unsigned char outdated;
+} __attribute__((aligned(64)));
+
+struct account_cell {
+	unsigned long long sums[CELL_WORDS];
+};
+
+struct cgroup_name {
+	char text[256];
+};
+
+/* A record in the ring is an account's id, with one of these in its top bits. */
+enum record_type {
+	RECORD_BORN,
+	RECORD_ENDED,
+	RECORD_MOVED,
+};
+#define RECORD_TYPE_SHIFT 62
+
+#define RING_BYTES (64 << 10)
+/* The daemon reads the ring at every tick, and is woken only when this much is waiting. */
+#define RING_WAKE_BYTES (RING_BYTES / 8)
+
+enum word_kind {
+	WORD_FREE,
+	/* The count of a perf event that runs whenever it is enabled. */
+	WORD_COUNT,
+	/*
+	 * A count, followed by two WORD_TIME: the time running, and the time enabled but not
 	 * running. With the second in place of the time enabled, a reader that comes between two
 	 * additions cannot take an exact count for an estimate.
 	 */
-	LEDGER_WORD_TIMED,
-	LEDGER_WORD_TIME,
-};
-
-enum ledger_row_state {
-	/* Rows are handed out lowest first, so none has been used after the first of these. */
-	LEDGER_ROW_UNTOUCHED,
-	LEDGER_ROW_FREE,
-	LEDGER_ROW_UNCLAIMED,
-	LEDGER_ROW_LIVE,
-	/* No longer found by its key. */
-	LEDGER_ROW_DROPPED,
+	WORD_TIMED,
+	WORD_TIME,
+	/* What a program of its own adds to one of the CPU's `hits`. */
+	WORD_HITS,
+	/* Context switches. perf counts one only after sched_switch, too late for the task leaving.
+	 */
+	WORD_SWITCHES,
 };
 
 /* Each runs whole in the kernel, so killing the daemon cannot leave one half done. */
-enum ledger_command {
-	/* Takes a key; returns its row, old or new, or -1. */
-	LEDGER_CLAIM,
-	/* These take a row. */
-	LEDGER_DROP,
-	LEDGER_RELEASE,
+enum command {
+	/* Takes a cgroup's id, its parent's id or 0, and its name. Returns its slot, or -1. */
+	COMMAND_ADD_CGROUP,
+	/* Takes a key of the cgroups' table. */
+	COMMAND_END,
+	/* Takes a slot. */
+	COMMAND_FREE,
 };
-
-struct ledger_header {
-	unsigned long long key;
-	unsigned state;
-	/* For a cgroup: it had the row before any task could enter it. */
-	unsigned from_birth;
-	/* The rest is for tasks. */
-	unsigned ended;
-	int pid;
-	int tid;
-	unsigned long long start_nsec;
-	char name[16];
-} __attribute__((aligned(64)));
-
-struct ledger_cell {
-	unsigned long long sums[LEDGER_CELL_WORDS];
-};
-
-_Static_assert(sizeof(struct ledger_header) == sizeof(struct ledger_cell), "planes are all alike");
 
 /* Fixed at load, so the verifier removes the code that they rule out. */
-struct ledger_options {
-	unsigned mode;
+struct bpf_options {
 	/*
 	 * Some 6.12 stable kernels have lost bpf_perf_event_read_value(). Without it the two times
 	 * behind a timed count stay 0.
@@ -105,43 +169,81 @@ struct ledger_options {
 	unsigned has_times;
 };
 
-struct ledger_control {
-	/* Written by the daemon. */
-	unsigned long long abi;
-	struct ledger_options options;
-	unsigned n_blocks;
-	unsigned n_words;
-	unsigned newest_twin;
-	unsigned char kinds[LEDGER_WORDS];
-	/* Says which event a word belongs to. The programs do not look at it. */
-	unsigned long long tags[LEDGER_WORDS];
-
-	/* Written by the programs. */
-	long long n_unclaimed;
-	unsigned marked;
-	unsigned char marks[LEDGER_MARKS];
+struct word_info {
+	/* Of the shared counter that the word belongs to. */
+	unsigned long long instance;
+	/* How often it may have missed counts. */
+	unsigned long long n_gaps;
+	/* For WORD_HITS: the runs of its program that the kernel had skipped, at the last look. */
+	unsigned long long n_skipped_runs;
 };
 
-struct ledger_reading {
-	/* The daemon's name for the fd in this place, or 0 for none. */
+struct bpf_control {
+	/* Written by the daemon. */
+	unsigned long long abi;
+	struct bpf_options options;
+	unsigned n_blocks[TABLE_COUNT];
+	unsigned n_words;
+	unsigned newest_twin;
+	/* What new accounts start with. With none, tasks get no accounts at all. */
+	unsigned char detail[TABLE_COUNT];
+	unsigned char charges_cpus;
+	unsigned char lists_threads;
+	/* No interrupt tells a CPU that its task has been moved. */
+	unsigned char moves_are_late;
+	unsigned char kinds[ACCOUNT_WORDS];
+	/* For WORD_HITS: which of them. */
+	unsigned short hit_indexes[ACCOUNT_WORDS];
+	/* n_losses as it was before the last listing that found room for everything. */
+	unsigned long long n_mended[TABLE_COUNT];
+
+	/* Written by the programs. A loss is an account that could not be made. */
+	unsigned long long n_losses[TABLE_COUNT];
+	unsigned ring_overflowed;
+	/* Of all accounts together. */
+	unsigned n_blurred;
+
+	/* The programs do not look at the rest. It is here to survive a kill. */
+	unsigned long long instance;
+	unsigned long long last_serial;
+	unsigned long long listed_root;
+	unsigned long long n_skipped_runs;
+	unsigned long long next_hit_index;
+	struct word_info words[ACCOUNT_WORDS];
+};
+
+struct reading {
+	/* The daemon's name for what feeds this word on this CPU, or 0 for nothing. */
 	unsigned plugged;
-	/* The fd that `last` was read from. */
+	/* What `last` was read from. */
 	unsigned primed;
 	unsigned long long last;
 	unsigned long long delta;
 };
 
-/* A slice is the time on one CPU from one change of cgroup or task, or one flush, to the next. */
-struct ledger_cpu {
-	/* Written by the daemon: the set counts on this CPU. */
-	unsigned active;
+/* The accounts of a slice: slots, plus one, so that 0 is none. */
+enum owner {
+	OWNER_CPU,
+	OWNER_CGROUP,
+	OWNER_TASK,
+	OWNER_COUNT,
+};
+
+/* A slice is the time on one CPU from one change of owners, or one flush, to the next. */
+struct bpf_cpu {
+	/* The running task, by kernel addresses. */
+	unsigned long long task;
+	unsigned long long signal;
+	unsigned long long cgroup;
+	unsigned long long cgroup_id;
+	unsigned is_leader;
+
 	unsigned busy;
 	unsigned relieved;
-	/* The cgroup or task that began the slice. */
-	unsigned long long key;
-	/* A flush would charge something. */
-	unsigned owing;
-	unsigned n_owners;
-	unsigned owners[LEDGER_OWNERS];
-	struct ledger_reading readings[LEDGER_WORDS];
+	unsigned owners[OWNER_COUNT];
+	/* The process's account, whether it or a thread's is the owner. */
+	unsigned process;
+	unsigned long long n_switches;
+	struct reading readings[ACCOUNT_WORDS];
+	unsigned long long hits[ACCOUNT_WORDS];
 } __attribute__((aligned(64)));

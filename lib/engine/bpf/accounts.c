@@ -1,210 +1,391 @@
 #include "engine/bpf/accounts.h"
 
-#include <sys/param.h>
+#include <bpf/libbpf.h>
+#include <limits.h>
 
 #include "base/array.h"
 
-/* A release is a system call. So many take about a millisecond. */
-#define RELEASES_PER_TURN 512
+/* Freeing a slot is a system call. So many take about a millisecond. */
+#define FREES_PER_TURN 512
 
-void accounts_clear(struct accounts *accounts)
-{
-	struct account *account = accounts->table;
+/* A full ring. Whatever comes after that many was written after the update began. */
+#define RECORDS_PER_UPDATE (RING_BYTES / 16)
 
-	HASH_CLEAR(hh, accounts->table);
-	while (account)
-		free(TAKE(account, account->hh.next));
-	free(TAKE_PTR(accounts->retired));
-	ledger_free(TAKE_PTR(accounts->ledger));
-}
-
-struct account *account_new(struct accounts *accounts, uint64_t key, int slot)
-{
-	struct account *account =
-	        calloc(1, sizeof(*account) + accounts->wiring->n_marks * sizeof(*account->marks));
-
-	if (!account)
-		return NULL;
-	account->key = key;
-	account->slot = slot;
-	HASH_ADD(hh, accounts->table, key, sizeof(key), account);
-	if (!HASH_ADDED(account))
-		free(TAKE_PTR(account));
-	return account;
-}
-
-struct account *account_find(const struct accounts *accounts, uint64_t key)
+static struct account *find_any(const struct accounts *accounts, uint64_t id)
 {
 	struct account *account;
 
-	HASH_FIND(hh, accounts->table, &key, sizeof(key), account);
+	HASH_FIND(hh, accounts->by_id, &id, sizeof(id), account);
 	return account;
 }
 
-void account_enqueue(struct account *account, struct account **queue)
+struct account *accounts_find(const struct accounts *accounts, uint64_t id)
 {
-	if (account->queue)
-		DL_DELETE(*account->queue, account);
-	account->queue = queue;
-	if (queue)
-		DL_APPEND(*queue, account);
+	struct account *account = find_any(accounts, id);
+
+	return account && account->holders > 0 ? account : NULL;
 }
 
-/* What one of a place's sums has gained over its mark. */
-static inline uint64_t take_gain(const struct ledger *ledger, struct account *account,
-                                 const struct place *place, unsigned which, bool commit)
+static struct account *find_by_key(const struct accounts *accounts, uint64_t key)
 {
-	uint64_t *mark = &account->marks[place->first_mark + which];
-	uint64_t gain = *ledger_sum(ledger, account->slot, place->word + which) - *mark;
+	struct account *account;
 
-	/* Sums wrap. On some kernels an event's times can also step back a little. */
-	if (gain == 0 || gain > INT64_MAX)
-		return 0;
-	if (commit)
-		*mark += gain;
-	return gain;
+	HASH_FIND(key_hh, accounts->by_key, &key, sizeof(key), account);
+	return account;
 }
 
-static struct counts take_times(const struct ledger *ledger, struct account *account,
-                                const struct place *place, bool commit)
+struct account *accounts_find_cgroup(const struct accounts *accounts, uint64_t cgroup_id)
 {
-	uint64_t running = take_gain(ledger, account, place, MARK_RUNNING, commit);
-	uint64_t missed = take_gain(ledger, account, place, MARK_MISSED, commit);
-
-	return (struct counts){ .enabled = running + missed, .running = running };
+	return find_by_key(accounts, cgroup_id);
 }
 
-/* The tally that a count goes to. NULL if there is none, or if a 0 would not be a true one. */
-static inline struct tally *tally_for(const struct ledger *ledger, const struct account *account,
-                                      const struct place *place, size_t column, uint64_t count)
+HOT struct account *accounts_after(const struct accounts *accounts, uint64_t serial)
 {
-	uint32_t cpu = (uint32_t)account->key;
-	bool served = place->plugged;
+	struct account *account = accounts->list ? accounts->list->prev : NULL;
 
-	if (account->key >= LEDGER_CPU_KEY(0) &&
-	    ledger->control->options.mode == LEDGER_CGROUP_CPUS)
-		served = cpu < ledger->n_cpus && ledger_is_plugged(ledger, place->word, (int)cpu);
-	return account->row && (served || count > 0) ? &account->row->tallies[column] : NULL;
+	if (!account || account->serial <= serial)
+		return NULL;
+	while (account != accounts->list && account->prev->serial > serial)
+		account = account->prev;
+	return account;
 }
 
-/* `wanted` is how long the account was on a CPU by the clock, if the set has one. */
-static void collect_timed(const struct accounts *accounts, struct account *account, size_t column,
-                          uint64_t wanted, bool commit)
+static void unindex_key(struct accounts *accounts, struct account *account)
 {
-	const struct ledger *ledger = accounts->ledger;
-	const struct place *place = &accounts->wiring->places[column];
-	const struct tally *machine = &accounts->wiring->machine->tallies[column];
-	uint64_t *mark = &account->marks[place->first_mark + MARK_OWED], owed = *mark;
-	struct counts span = take_times(ledger, account, place, commit);
-	struct tally *tally;
-
-	span.value = take_gain(ledger, account, place, MARK_VALUE, commit);
-	if (!ledger->control->options.has_times) {
-		span.enabled = machine->wanted;
-		span.running = machine->measured;
-	} else if (place->interrupted) {
-		span.enabled = MAX(span.enabled, wanted);
-	}
-	tally = tally_for(ledger, account, place, column, span.value);
-	if (tally)
-		tally_add(tally, span, &owed);
-	if (commit)
-		*mark = owed;
+	if (account && find_by_key(accounts, account->key) == account)
+		HASH_DELETE(key_hh, accounts->by_key, account);
 }
 
-HOT void account_collect(struct accounts *accounts, struct account *account, bool commit)
+static void account_free(struct account *account)
 {
-	const struct ledger *ledger = accounts->ledger;
-	const struct place *places = accounts->wiring->places,
-	                   *clock = wiring_clock(accounts->wiring);
-	uint64_t wanted = 0;
-
-	if (account->slot < 0)
+	if (!account)
 		return;
-	if (clock->word >= 0)
-		wanted = take_times(ledger, account, clock, commit).enabled;
-	for (const struct place *place = places; place < clock; place++) {
-		struct tally *tally;
-		uint64_t count;
-
-		if (place->word < 0)
-			continue;
-		if (place->kind == LEDGER_WORD_TIMED) {
-			collect_timed(accounts, account, place - places, wanted, commit);
-			continue;
-		}
-		count = take_gain(ledger, account, place, MARK_VALUE, commit);
-		tally = tally_for(ledger, account, place, place - places, count);
-		if (tally)
-			tally_add_exact(tally, count);
-	}
-}
-
-int accounts_retire(struct accounts *accounts, struct slot_ref slot)
-{
-	int r = ARRAY_RESERVE(accounts->retired, accounts->retired_capacity,
-	                      accounts->n_retired + 1);
-
-	if (r == 0)
-		accounts->retired[accounts->n_retired++] = slot;
-	return r;
-}
-
-void account_close(struct accounts *accounts, struct account *account)
-{
-	if (account->slot >= 0) {
-		if (ledger_header(accounts->ledger, account->slot)->state != LEDGER_ROW_DROPPED)
-			ledger_drop(accounts->ledger, account->slot);
-		account_collect(accounts, account, true);
-		/* Out of memory, only the safety against a kill is lost. */
-		if (accounts_retire(accounts, (struct slot_ref){ account->slot, account->key }) < 0)
-			ledger_release(accounts->ledger, account->slot);
-	}
-	if (account->row && accounts_hold_rows(accounts))
-		rows_release(&accounts->engine->rows, account->row);
-	account_enqueue(account, NULL);
-	HASH_DEL(accounts->table, account);
+	free(account->name);
+	free(account->path);
 	free(account);
 }
 
-struct account *accounts_first_excess(const struct accounts *accounts)
-{
-	size_t room = accounts->engine->config->max_rows;
+DEFINE_AUTO(account, account_free)
 
-	if (!accounts_hold_rows(accounts))
-		return NULL;
-	for (struct account *account = accounts->table; account; account = account->hh.next)
-		if (account->row && room-- == 0)
-			return account;
-	return NULL;
+void account_release(struct accounts *accounts, struct account *account)
+{
+	while (account && --account->holders == 0) {
+		DL_DELETE(accounts->list, account);
+		DL_APPEND(accounts->unused, account);
+		account = TAKE_PTR(account->cgroup);
+	}
 }
 
-int accounts_place(struct accounts *accounts, bool *changed)
+HOT void accounts_reap(struct accounts *accounts)
 {
-	for (size_t i = 0; i < accounts->wiring->n_places; i++) {
-		struct place *place = &accounts->wiring->places[i];
+	while (accounts->ended) {
+		struct account *account = accounts->ended;
 
-		if (place->word >= 0 || place->kind == LEDGER_WORD_FREE)
-			continue;
-		place->word = ledger_place(accounts->ledger, place->tag, place->kind);
-		if (place->word < 0)
-			return -ENOSPC;
-		*changed = true;
-		for (struct account *account = accounts->table; account; account = account->hh.next)
-			memset(&account->marks[place->first_mark], 0,
-			       place->n_marks * sizeof(*account->marks));
+		DL_DELETE2(accounts->ended, account, prev_ended, next_ended);
+		account_release(accounts, account);
+	}
+}
+
+bool accounts_free_slots(struct accounts *accounts)
+{
+	for (int i = 0; i < FREES_PER_TURN && accounts->unused && accounts->by_id; i++) {
+		struct account *account = accounts->unused;
+
+		DL_DELETE(accounts->unused, account);
+		HASH_DEL(accounts->by_id, account);
+		accounts->count[SLOT_TABLE(ID_SLOT(account->id))]--;
+		bpf_table_free_slot(accounts->table, ID_SLOT(account->id));
+		account_free(account);
+	}
+	return accounts->unused;
+}
+
+static int set_path(const struct accounts *accounts, struct account *account)
+{
+	const struct account *parent = account->cgroup;
+	bool is_root = account->key == accounts->root_id;
+	int r = 0;
+
+	free(TAKE_PTR(account->path));
+	account->visible = is_root || (parent && parent->visible);
+	if (is_root || (account->visible && parent->key == accounts->root_id))
+		r = asprintf(&account->path, "%s", is_root ? "." : account->name);
+	else if (account->visible && parent->path &&
+	         strlen(parent->path) + 1 + strlen(account->name) < PATH_MAX)
+		r = asprintf(&account->path, "%s/%s", parent->path, account->name);
+	if (r < 0)
+		account->path = NULL;
+	return r < 0 ? -ENOMEM : 0;
+}
+
+int accounts_set_root(struct accounts *accounts, uint64_t root_id)
+{
+	struct account *account;
+
+	if (TAKE(accounts->root_id, root_id) == root_id)
+		return 0;
+	accounts->n_moves++;
+	DL_FOREACH (accounts->list, account) {
+		if (account->kind == ACCOUNT_CGROUP && set_path(accounts, account) < 0) {
+			accounts->root_id = 0;
+			return -ENOMEM;
+		}
 	}
 	return 0;
 }
 
-bool accounts_release(struct accounts *accounts)
+static int name_cgroup(const struct accounts *accounts, struct account *account)
 {
-	/* The last retired slot fills the place of the last spent one. */
-	for (int i = 0; i < RELEASES_PER_TURN && accounts->n_spent > 0; i++) {
-		struct slot_ref *spent = &accounts->retired[--accounts->n_spent];
+	struct cgroup_name name;
+	int r = bpf_table_read_name(accounts->table, ID_SLOT(account->id), &name);
 
-		ledger_release(accounts->ledger, spent->slot);
-		*spent = accounts->retired[--accounts->n_retired];
+	if (r < 0)
+		return r;
+	account->name = strdup(name.text);
+	return account->name ? set_path(accounts, account) : -ENOMEM;
+}
+
+static void end(struct accounts *accounts, struct account *account)
+{
+	if (TAKE(account->ended, true))
+		return;
+	unindex_key(accounts, account);
+	DL_APPEND2(accounts->ended, account, prev_ended, next_ended);
+	/* The kernel cannot find a cgroup's accounts by CPU to end them. */
+	while (account->cpus) {
+		struct account *cpu = TAKE(account->cpus, account->cpus->next_cpu);
+
+		bpf_command(accounts->table->fds[PROGRAM_EDIT], COMMAND_END, cpu->key, 0, NULL);
+		end(accounts, cpu);
 	}
-	return accounts->n_spent > 0;
+}
+
+static int index_account(struct accounts *accounts, struct account *account)
+{
+	HASH_ADD(hh, accounts->by_id, id, sizeof(account->id), account);
+	if (!HASH_ADDED(account))
+		return -ENOMEM;
+	if (account->kind != ACCOUNT_CGROUP && account->kind != ACCOUNT_PROCESS)
+		return 0;
+	accounts->n_moves += find_by_key(accounts, account->key) != NULL;
+	unindex_key(accounts, find_by_key(accounts, account->key));
+	HASH_ADD(key_hh, accounts->by_key, key, sizeof(account->key), account);
+	if (account->key_hh.tbl)
+		return 0;
+	HASH_DEL(accounts->by_id, account);
+	return -ENOMEM;
+}
+
+static void list_account(struct accounts *accounts, struct account *account)
+{
+	volatile struct account_header *header = accounts_header(accounts, account);
+	struct bpf_control *control = accounts->table->control;
+	struct account *cgroup = account->cgroup;
+
+	/* A fork raced with its parent's rename, and nobody is left to say whose child this is. */
+	if (!header->serial && header->flags & ACCOUNT_FORKED &&
+	    !accounts_find(accounts, header->parent))
+		__atomic_add_fetch(&control->n_losses[TABLE_TASKS], 1, __ATOMIC_RELAXED);
+	if (!header->serial)
+		header->serial = ++control->last_serial;
+	account->serial = header->serial;
+	account->holders = 1;
+	DL_APPEND(accounts->list, account);
+	accounts->count[SLOT_TABLE(ID_SLOT(account->id))]++;
+	if (!cgroup)
+		return;
+	account_hold(cgroup);
+	if (account->kind != ACCOUNT_CGROUP_CPU)
+		return;
+	account->next_cpu = TAKE(cgroup->cpus, account);
+	/* It was made while its cgroup was being removed. */
+	if (cgroup->ended) {
+		cgroup->cpus = NULL;
+		bpf_command(accounts->table->fds[PROGRAM_EDIT], COMMAND_END, account->key, 0, NULL);
+	}
+}
+
+/*
+ * Lists an account that has been published, unless it is listed or its slot has been freed. Another
+ * CPU may have announced a child ahead of its parent, so what it refers to is listed first.
+ */
+static int take_in(struct accounts *accounts, uint64_t id)
+{
+	AUTO(account) account = NULL;
+	struct account_header header;
+	const struct account *parent;
+	int r;
+
+	if (id == 0 || find_any(accounts, id))
+		return 0;
+	r = bpf_table_map(accounts->table, ID_SLOT(id));
+	if (r < 0)
+		return r == -ENOENT ? 0 : r;
+	header = *bpf_table_header(accounts->table, ID_SLOT(id));
+	if (header.id != id || (!header.live && header.serial) || header.kind >= ACCOUNT_KINDS)
+		return 0;
+	r = take_in(accounts, header.parent)
+	            ?: take_in(accounts, header.previous) ?: take_in(accounts, header.cgroup);
+	if (r < 0)
+		return r;
+
+	account = calloc(1, sizeof(*account));
+	if (!account)
+		return -ENOMEM;
+	parent = accounts_find(accounts, header.parent);
+	account->id = id;
+	account->key = header.key;
+	account->kind = header.kind;
+	account->cgroup = accounts_find(
+	        accounts, SLOT_TABLE(ID_SLOT(id)) == TABLE_TASKS ? header.cgroup : header.parent);
+	account->process_key = parent && header.kind == ACCOUNT_THREAD ? parent->key : 0;
+	r = account->kind == ACCOUNT_CGROUP ? name_cgroup(accounts, account) : 0;
+	r = r ?: index_account(accounts, account);
+	if (r == 0)
+		list_account(accounts, TAKE_PTR(account));
+	return r;
+}
+
+static int on_record(void *userdata, void *data, UNUSED size_t size)
+{
+	struct accounts *accounts = userdata;
+	uint64_t record = *(const uint64_t *)data;
+	uint64_t id = record & ((UINT64_C(1) << RECORD_TYPE_SHIFT) - 1);
+	struct account *account;
+
+	/* Serials must be given in order, which only read_all() can do now. */
+	if (!accounts->must_read_all && take_in(accounts, id) < 0)
+		accounts->must_read_all = true;
+	account = accounts->must_read_all ? NULL : accounts_find(accounts, id);
+	if (account && record >> RECORD_TYPE_SHIFT == RECORD_ENDED)
+		end(accounts, account);
+	accounts->n_moves += record >> RECORD_TYPE_SHIFT == RECORD_MOVED;
+	return ++accounts->n_records < RECORDS_PER_UPDATE ? 0 : -EAGAIN;
+}
+
+struct entry {
+	uint64_t id;
+	uint64_t serial;
+	uint64_t nsec;
+};
+
+struct entries {
+	struct entry *list;
+	size_t count, capacity;
+};
+
+static void entries_clear(struct entries *entries)
+{
+	free(entries->list);
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+	const struct entry *a = left, *b = right;
+
+	if (a->serial != b->serial)
+		return a->serial > b->serial ? 1 : -1;
+	return (a->nsec > b->nsec) - (a->nsec < b->nsec);
+}
+
+/* The accounts that are not listed yet or, with `ended`, those that have ended; in order. */
+static int gather(struct accounts *accounts, bool ended, struct entries *entries)
+{
+	for (unsigned block = 0; block < BLOCK_LIMIT; block++) {
+		size_t n_unused = 0;
+
+		for (unsigned offset = 0; offset < accounts->table->blocks[block].size; offset++) {
+			const volatile struct account_header *header;
+			struct entry entry;
+
+			if (bpf_table_map(accounts->table, (int)SLOT(block, offset)) < 0)
+				return -ENOMEM;
+			header = bpf_table_header(accounts->table, (int)SLOT(block, offset));
+			entry = (struct entry){ header->id, ended ? 0 : header->serial - 1 };
+			/* Each CPU may have taken a slot that it has not yet written to. */
+			n_unused = entry.id ? 0 : n_unused + 1;
+			if (n_unused > 2 * accounts->table->n_cpus)
+				break;
+			if (!__atomic_load_n(&header->live, __ATOMIC_ACQUIRE) ||
+			    header->id != entry.id)
+				continue;
+			entry.nsec = ended ? header->ended_nsec : header->created_nsec;
+			if (ended ? entry.nsec == 0 : find_any(accounts, entry.id) != NULL)
+				continue;
+			if (ARRAY_RESERVE(entries->list, entries->capacity, entries->count + 1) < 0)
+				return -ENOMEM;
+			entries->list[entries->count++] = entry;
+		}
+	}
+	if (entries->count > 0)
+		qsort(entries->list, entries->count, sizeof(*entries->list), compare_entries);
+	return 0;
+}
+
+/* The ends are gathered first, so that whatever was born before one of them is found too. */
+static int read_all(struct accounts *accounts)
+{
+	AUTO_CLEAR(entries) ends = { 0 }, births = { 0 };
+	int r = gather(accounts, true, &ends) ?: gather(accounts, false, &births);
+
+	for (size_t i = 0; r == 0 && i < births.count; i++)
+		r = take_in(accounts, births.list[i].id);
+	for (size_t i = 0; r == 0 && i < ends.count; i++) {
+		struct account *account = accounts_find(accounts, ends.list[i].id);
+
+		if (account)
+			end(accounts, account);
+	}
+	accounts->n_moves++;
+	return r;
+}
+
+HOT int accounts_update(struct accounts *accounts)
+{
+	struct bpf_control *control = accounts->table->control;
+	int r = 0;
+
+	accounts->n_records = 0;
+	accounts->must_read_all |= control->ring_overflowed;
+	ring_buffer__consume(accounts->ring);
+	if (__atomic_exchange_n(&control->ring_overflowed, 0, __ATOMIC_ACQ_REL) ||
+	    accounts->must_read_all) {
+		r = read_all(accounts);
+		accounts->must_read_all = r < 0;
+	}
+	if (accounts->ended)
+		bpf_table_flush_ended(accounts->table);
+	return r;
+}
+
+const struct account *accounts_location(const struct accounts *accounts, const struct account *task)
+{
+	const volatile struct account_header *own = accounts_header(accounts, task), *header = own;
+	const struct account *process = find_by_key(accounts, task->process_key);
+
+	if (process && (process->id != own->parent ||
+	                accounts_header(accounts, process)->n_moves != own->n_moves))
+		header = accounts_header(accounts, process);
+	return accounts_find(accounts, header->moved_to)
+	               ?: accounts_find(accounts, header->cgroup) ?: task->cgroup;
+}
+
+int accounts_init(struct accounts *accounts, struct bpf_table *table)
+{
+	accounts->table = table;
+	accounts->must_read_all = true;
+	accounts->ring = ring_buffer__new(table->fds[MAP_RING], on_record, accounts, NULL);
+	return accounts->ring ? 0 : -errno;
+}
+
+void accounts_clear(struct accounts *accounts)
+{
+	struct account *account = accounts->by_id;
+
+	HASH_CLEAR(key_hh, accounts->by_key);
+	HASH_CLEAR(hh, accounts->by_id);
+	while (account)
+		account_free(TAKE(account, account->hh.next));
+	ring_buffer__free(accounts->ring);
+	*accounts = (struct accounts){ 0 };
 }

@@ -1,93 +1,106 @@
 /*
- * An account ties a row of the ledger, called its slot here, to the row of the set that its counts
- * go to. Its marks are the sums that have reached the tallies, and are saved with them.
+ * The daemon's list of the kernel's accounts, with the paths of cgroups.
  *
- * A slot is released only after a tick, when the saved state no longer needs its sums. So a kill at
- * any instant neither loses a count nor repeats one.
+ * The ring says which accounts have been born or have ended, but the headers alone are enough to
+ * build the list. So after a restart, or when the ring has overflowed, all headers are read, and
+ * nothing is lost. An account is always listed after those that it refers to.
  */
 #pragma once
 
-#include "engine/bpf/wiring.h"
+#include "base/hash.h"
+#include "engine/bpf/bpf_table.h"
 
 struct account {
-	/* As in the ledger. */
+	uint64_t id;
 	uint64_t key;
-	/* -1 until it has been claimed. */
-	int slot;
-	/* NULL if its counts go nowhere. Held, if the set has a row for each account. */
-	struct row *row;
-	/* The watch's, once a cgroup has appeared. */
-	struct target *target;
-	/* Of a task, as its row was last named. */
-	char name[16];
+	/* Rises along the list, and stays the same across a restart. */
+	uint64_t serial;
+	enum account_kind kind;
+	/* Its sums are final. */
+	bool ended;
+	/* The slot is freed when the last holder lets go. The list holds it until accounts_reap().
+	 */
+	unsigned holders;
 
-	/* The list that it waits in, or NULL. */
-	struct account **queue;
+	/* Held: a cgroup's parent, or the cgroup that any other account is in. May be NULL. */
+	struct account *cgroup;
+	/* Of a cgroup, in raw bytes. path is as in struct target, or NULL if it has none here. */
+	char *name;
+	char *path;
+	/* It is below the mount, though its path may be too long to have. */
+	bool visible;
+	/* Of a cgroup: its accounts by CPU. */
+	struct account *cpus, *next_cpu;
+	/* Of a thread: the key of its process. */
+	uint64_t process_key;
+
 	struct account *prev, *next;
-	UT_hash_handle hh;
-	uint64_t marks[];
+	struct account *prev_ended, *next_ended;
+	UT_hash_handle hh, key_hh;
 };
 
-/* A slot may be given to another key at any time after its release. */
-struct slot_ref {
-	int slot;
-	uint64_t key;
-};
-
+/* Start from { 0 }. */
 struct accounts {
-	struct engine *engine;
-	struct wiring *wiring;
-	/* NULL until it has loaded. */
-	struct ledger *ledger;
-	struct account *table;
+	struct bpf_table *table;
+	struct ring_buffer *ring;
+	size_t n_records;
+	bool must_read_all;
 
-	/* The first n_spent have been through a save. */
-	struct slot_ref *retired;
-	size_t n_retired;
-	size_t n_spent;
-	size_t retired_capacity;
+	struct account *list;
+	/* Those that have ended since the last accounts_reap(). */
+	struct account *ended;
+	/* Those that nobody holds, and whose slots are still to be freed. */
+	struct account *unused;
+	struct account *by_id;
+	/* Cgroups and processes that have not ended. */
+	struct account *by_key;
+	size_t count[TABLE_COUNT];
+
+	/* The id of the cgroup at the top of the mount, or 0. */
+	uint64_t root_id;
+	/* Rises whenever accounts_location() may give another answer. */
+	uint64_t n_moves;
 };
 
+int accounts_init(struct accounts *accounts, struct bpf_table *table);
 void accounts_clear(struct accounts *accounts);
 
-static inline bool accounts_hold_rows(const struct accounts *accounts)
-{
-	enum by by = accounts->engine->config->by;
+/* Takes in all that has happened. After a failure, the next call makes up for it. */
+int accounts_update(struct accounts *accounts);
 
-	return by == BY_CGROUP || by == BY_PROCESS || by == BY_THREAD;
+/* Lets go of the accounts in `ended`. */
+void accounts_reap(struct accounts *accounts);
+
+/* Frees some slots of unused accounts, and returns whether there are more. */
+bool accounts_free_slots(struct accounts *accounts);
+
+static inline struct account *account_hold(struct account *account)
+{
+	account->holders++;
+	return account;
 }
 
-/* NULL when out of memory. */
-struct account *account_new(struct accounts *accounts, uint64_t key, int slot);
-struct account *account_find(const struct accounts *accounts, uint64_t key);
+void account_release(struct accounts *accounts, struct account *account);
 
-/* Moves it to the end of a list, or with NULL out of any. */
-void account_enqueue(struct account *account, struct account **queue);
+/* NULL if there is none. */
+struct account *accounts_find(const struct accounts *accounts, uint64_t id);
+struct account *accounts_find_cgroup(const struct accounts *accounts, uint64_t cgroup_id);
 
-/* Adds what is new in its slot to its row. Only a commit moves the marks. */
-void account_collect(struct accounts *accounts, struct account *account, bool commit);
+/* The first account whose serial is above this one, or NULL. */
+struct account *accounts_after(const struct accounts *accounts, uint64_t serial);
 
-/* Collects its final counts, lets go of its row and frees it. */
-void account_close(struct accounts *accounts, struct account *account);
+/* Says where the mount begins, and gives every cgroup its path. */
+int accounts_set_root(struct accounts *accounts, uint64_t root_id);
 
-/* The first account to hold a row past max-rows, which a reload may have lowered; or NULL. */
-struct account *accounts_first_excess(const struct accounts *accounts);
+static inline volatile struct account_header *accounts_header(const struct accounts *accounts,
+                                                              const struct account *account)
+{
+	return bpf_table_header(accounts->table, ID_SLOT(account->id));
+}
 
-/* Gives a word to each event that lacks one, and then sets *changed. -ENOSPC for want of planes. */
-int accounts_place(struct accounts *accounts, bool *changed);
-
-/* Keeps a dropped slot until the state has been saved without it. */
-int accounts_retire(struct accounts *accounts, struct slot_ref slot);
-
-/* Releases some of the spent slots, and returns whether there are more. */
-bool accounts_release(struct accounts *accounts);
-
-/* accounts_state.c */
-
-void accounts_save(const struct accounts *accounts, struct buffer *out);
-
-/* Without a ledger it reads past what was saved, and marks every total as lacking counts. */
-int accounts_load(struct accounts *accounts, struct restore *restore);
-
-/* Opens an account for each slot that was taken after the state had been saved. */
-int accounts_recover(struct accounts *accounts);
+/*
+ * The cgroup that a task is in now, or NULL. A task that is moved while it sleeps keeps its account
+ * until it runs, so this need not be account->cgroup.
+ */
+const struct account *accounts_location(const struct accounts *accounts,
+                                        const struct account *task);

@@ -2,140 +2,143 @@
 
 #include <bpf/bpf.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/param.h>
 
-struct growth {
-	/* Copies of the ledger's. */
-	int indexes_fd, stacks_fd, planes_fd;
-	unsigned n_old_blocks, n_old_planes;
+struct new_maps {
+	unsigned size;
+	/* The block itself is new, and not just some of its planes. */
+	bool whole;
+	int fds[BLOCK_FDS];
+};
 
-	unsigned n_blocks, n_planes;
-	/* Only the new planes have fds here. */
-	struct ledger_block blocks[LEDGER_BLOCKS];
+struct growth {
+	/* Copies of the table's maps of maps. */
+	int outer_fds[BLOCK_MAP_KINDS];
+	unsigned n_old_planes, n_planes;
+	struct new_maps blocks[BLOCK_LIMIT];
 };
 
 void growth_free(struct growth *growth)
 {
 	if (!growth)
 		return;
-	auto_close(&growth->indexes_fd);
-	auto_close(&growth->stacks_fd);
-	auto_close(&growth->planes_fd);
-	for (unsigned i = 0; i < growth->n_blocks; i++)
-		for (unsigned plane = 0; plane < growth->n_planes; plane++)
-			auto_close(&growth->blocks[i].fds[plane]);
+	for (size_t i = 0; i < BLOCK_MAP_KINDS; i++)
+		auto_close(&growth->outer_fds[i]);
+	for (size_t block = 0; block < BLOCK_LIMIT; block++)
+		for (size_t i = 0; i < BLOCK_FDS; i++)
+			auto_close(&growth->blocks[block].fds[i]);
 	free(growth);
 }
 
-int growth_new(const struct ledger *ledger, size_t n_rows, unsigned n_planes, struct growth **ret)
+int growth_new(const struct bpf_table *table, const size_t n_slots[TABLE_COUNT], unsigned n_planes,
+               struct growth **ret)
 {
-	unsigned n_blocks = ledger->n_blocks + (n_rows > 0);
-	AUTO(growth) growth = NULL;
-
-	if (n_blocks > LEDGER_BLOCKS || n_planes > LEDGER_PLANES || n_rows >> LEDGER_OFFSET_BITS)
-		return -ENOSPC;
-	growth = malloc(sizeof(*growth));
-	if (!growth)
-		return -ENOMEM;
-	*growth = (struct growth){
-		.indexes_fd = fcntl(ledger->fds[MAP_INDEXES], F_DUPFD_CLOEXEC, 3),
-		.stacks_fd = fcntl(ledger->fds[MAP_STACKS], F_DUPFD_CLOEXEC, 3),
-		.planes_fd = fcntl(ledger->fds[MAP_PLANES], F_DUPFD_CLOEXEC, 3),
-		.n_old_blocks = ledger->n_blocks,
-		.n_old_planes = ledger->n_planes,
-		.n_blocks = n_blocks,
-		.n_planes = MAX(n_planes, ledger->n_planes),
-	};
-	for (unsigned i = 0; i < n_blocks; i++) {
-		growth->blocks[i].size = i < ledger->n_blocks ? ledger->blocks[i].size : n_rows;
-		memset(growth->blocks[i].fds, -1, sizeof(growth->blocks[i].fds));
-	}
-	if (growth->indexes_fd < 0 || growth->stacks_fd < 0 || growth->planes_fd < 0)
-		return -EMFILE;
-	*ret = TAKE_PTR(growth);
-	return 0;
-}
-
-static int add_planes(struct growth *growth, unsigned index)
-{
-	struct ledger_block *block = &growth->blocks[index];
-	unsigned plane = index < growth->n_old_blocks ? growth->n_old_planes : 0;
+	AUTO(growth) growth = calloc(1, sizeof(*growth));
 	int r = 0;
 
-	for (; r == 0 && plane < growth->n_planes; plane++) {
-		__u32 key = index * LEDGER_PLANES + plane;
-		int fd = block_map_new(BLOCK_PLANE, block->size);
-
-		if (fd < 0)
-			return fd;
-		block->fds[plane] = fd;
-		r = bpf_map_update_elem(growth->planes_fd, &key, &fd, BPF_ANY);
+	if (!growth)
+		return -ENOMEM;
+	growth->n_old_planes = table->n_planes;
+	growth->n_planes = MAX(n_planes, table->n_planes);
+	for (size_t i = 0; i < BLOCK_MAP_KINDS; i++) {
+		growth->outer_fds[i] = fcntl(table->fds[MAP_INDEXES + i], F_DUPFD_CLOEXEC, 3);
+		r = growth->outer_fds[i] < 0 ? -errno : r;
 	}
+	for (size_t i = 0; i < BLOCK_LIMIT; i++) {
+		growth->blocks[i].size = table->blocks[i].size;
+		memset(growth->blocks[i].fds, -1, sizeof(growth->blocks[i].fds));
+	}
+	for (size_t i = 0; i < TABLE_COUNT; i++) {
+		if (n_slots[i] == 0)
+			continue;
+		if (table->n_blocks[i] == TABLE_BLOCKS)
+			return -ENOSPC;
+		growth->blocks[i * TABLE_BLOCKS + table->n_blocks[i]].size = n_slots[i];
+		growth->blocks[i * TABLE_BLOCKS + table->n_blocks[i]].whole = true;
+	}
+	if (r == 0)
+		*ret = TAKE_PTR(growth);
 	return r;
 }
 
-/* The maps of maps hold these two, and only the programs touch them. */
-static int add_index_and_stack(const struct growth *growth, __u32 block)
+static int add_map(const struct growth *growth, enum block_map kind, __u32 key, unsigned size,
+                   int *fd)
 {
-	unsigned size = growth->blocks[block].size;
-	AUTO_CLOSE int index = block_map_new(BLOCK_INDEX, size);
-	AUTO_CLOSE int stack = block_map_new(BLOCK_STACK, size);
-	int r = MIN(MIN(index, stack), 0);
+	int r = block_map_new(kind, size);
 
-	for (unsigned offset = size; r == 0 && offset > 0; offset--) {
-		int row = LEDGER_ROW(block, offset - 1);
+	if (r < 0)
+		return r;
+	*fd = r;
+	return bpf_map_update_elem(growth->outer_fds[kind], &key, fd, BPF_ANY);
+}
 
-		r = bpf_map_update_elem(stack, NULL, &row, BPF_ANY);
-	}
-	r = r ?: bpf_map_update_elem(growth->indexes_fd, &block, &index, BPF_ANY);
-	return r ?: bpf_map_update_elem(growth->stacks_fd, &block, &stack, BPF_ANY);
+static int add_block(struct growth *growth, unsigned index)
+{
+	struct new_maps *block = &growth->blocks[index];
+	AUTO_CLOSE int keys = -1, stack = -1;
+	int r = add_map(growth, BLOCK_INDEX, index, block->size, &keys);
+
+	r = r ?: add_map(growth, BLOCK_STACK, index, block->size, &stack);
+	r = r ?: add_map(growth, BLOCK_HEADERS, index, block->size, &block->fds[BLOCK_FD_HEADERS]);
+	if (r == 0 && index < TABLE_BLOCKS)
+		r = add_map(growth, BLOCK_NAMES, index, block->size, &block->fds[BLOCK_FD_NAMES]);
+	/* Slots are handed out lowest first, so none has been used after the first that never was.
+	 */
+	for (unsigned offset = block->size; r == 0 && offset > 0; offset--)
+		r = bpf_map_update_elem(stack, NULL, &(int){ SLOT(index, offset - 1) }, BPF_ANY);
+	return r;
 }
 
 int growth_run(struct growth *growth)
 {
 	int r = 0;
 
-	for (unsigned i = 0; r == 0 && i < growth->n_blocks; i++)
-		r = add_planes(growth, i);
-	if (r < 0 || growth->n_blocks == growth->n_old_blocks)
-		return r;
-	return add_index_and_stack(growth, growth->n_old_blocks);
+	for (unsigned i = 0; r == 0 && i < BLOCK_LIMIT; i++) {
+		struct new_maps *block = &growth->blocks[i];
+		unsigned plane = block->whole ? 0 : growth->n_old_planes;
+
+		if (block->whole)
+			r = add_block(growth, i);
+		for (; r == 0 && block->size > 0 && plane < growth->n_planes; plane++)
+			r = add_map(growth, BLOCK_PLANE, i * PLANE_LIMIT + plane, block->size,
+			            &block->fds[BLOCK_FD_PLANES + plane]);
+	}
+	return r;
 }
 
 /* Maps as much of the new planes as is mapped of the old ones. */
-static int widen_blocks(const struct growth *growth, struct ledger *ledger)
+static int widen_block(const struct growth *growth, unsigned index, struct block *block)
 {
-	for (unsigned i = 0; growth->n_planes > ledger->n_planes && i < ledger->n_blocks; i++) {
-		struct ledger_block *block = &ledger->blocks[i], wide = *block;
-		int r;
+	struct block wide = *block;
+	int r;
 
-		for (unsigned plane = ledger->n_planes; plane < growth->n_planes; plane++)
-			wide.fds[plane] = growth->blocks[i].fds[plane];
-		r = ledger_block_map(&wide, growth->n_planes, wide.n_mapped);
-		if (r < 0)
-			return r;
-		memcpy(block->planes, wide.planes, sizeof(block->planes));
-	}
-	return 0;
+	for (unsigned plane = growth->n_old_planes; plane < growth->n_planes; plane++)
+		wide.fds[BLOCK_FD_PLANES + plane] =
+		        growth->blocks[index].fds[BLOCK_FD_PLANES + plane];
+	r = block_map(&wide, growth->n_planes, wide.n_mapped);
+	block->headers = wide.headers;
+	memcpy(block->planes, wide.planes, sizeof(block->planes));
+	return r;
 }
 
-int growth_apply(struct growth *growth, struct ledger *ledger)
+int growth_apply(struct growth *growth, struct bpf_table *table)
 {
-	int r = widen_blocks(growth, ledger);
+	for (unsigned i = 0; growth->n_planes > table->n_planes && i < BLOCK_LIMIT; i++)
+		if (table->blocks[i].n_mapped > 0 && widen_block(growth, i, &table->blocks[i]) < 0)
+			return -ENOMEM;
+	for (unsigned i = 0; i < BLOCK_LIMIT; i++) {
+		struct new_maps *maps = &growth->blocks[i];
 
-	if (r < 0)
-		return r;
-	ledger->capacity = 0;
-	for (unsigned i = 0; i < growth->n_blocks; i++) {
-		struct ledger_block *block = &ledger->blocks[i];
-
-		block->size = growth->blocks[i].size;
-		ledger->capacity += block->size;
-		for (unsigned plane = 0; plane < growth->n_planes; plane++)
-			if (growth->blocks[i].fds[plane] >= 0)
-				block->fds[plane] = TAKE_FD(growth->blocks[i].fds[plane]);
+		for (size_t fd = 0; fd < BLOCK_FDS; fd++)
+			if (maps->fds[fd] >= 0)
+				table->blocks[i].fds[fd] = TAKE_FD(maps->fds[fd]);
+		if (!maps->whole)
+			continue;
+		table->blocks[i].size = maps->size;
+		table->capacity[i / TABLE_BLOCKS] += maps->size;
+		table->n_blocks[i / TABLE_BLOCKS]++;
 	}
-	ledger->n_planes = growth->n_planes;
-	ledger->control->n_blocks = ledger->n_blocks = growth->n_blocks;
+	table->n_planes = growth->n_planes;
 	return 0;
 }

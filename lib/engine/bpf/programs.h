@@ -6,29 +6,41 @@
 #include "base/error.h"
 #include "engine/bpf/abi.h"
 
-/* The names are those of charge.bpf.c. The order is part of LEDGER_ABI. */
+/* The order is part of BPF_ABI. */
 enum program_fd {
 	MAP_CONTROL,
 	MAP_CPUS,
 	MAP_EVENTS,
+	MAP_RING,
+	/* The maps of maps, in the order of enum block_map. */
 	MAP_INDEXES,
 	MAP_STACKS,
+	MAP_HEADERS,
+	MAP_NAMES,
 	MAP_PLANES,
 	PROGRAM_FLUSH,
 	PROGRAM_EDIT,
 	PROGRAM_TWIN0,
 	PROGRAM_TWIN1,
-	LINK_SWITCH,
-	/* From here on they are -1 where the mode has no use for them, or the kernel lacks them. */
-	LINK_RESUME,
+	PROGRAM_FORK,
+	PROGRAM_RENAME,
+	/* Ends are heard of before anything can be born. */
+	LINK_FREE,
+	LINK_RMDIR,
 	LINK_MKDIR,
-	LINK_SELF_MOVE,
-	LINK_REMOTE_MOVE,
+	LINK_FORK,
+	LINK_RENAME,
+	LINK_MOVE,
+	LINK_LIST,
+	LINK_SWITCH,
+	/* These two are -1 where the kernel lacks their tracepoints. */
+	LINK_RESUME,
+	LINK_INTERRUPT,
 	PROGRAM_FDS,
 };
 
-/* Blocks for tens of milliseconds. n_cpus is the highest possible CPU number, plus one. */
-int programs_load(enum ledger_mode mode, size_t n_cpus, int fds[PROGRAM_FDS], struct error *error);
+/* Blocks for about a tenth of a second. */
+int programs_load(int fds[PROGRAM_FDS], struct error *error);
 
 /*
  * Returns a link to replace LINK_SWITCH. Callbacks of a tracepoint run in the order they were
@@ -41,8 +53,11 @@ int programs_attach_last(const int twin_fds[2], unsigned *twin);
 enum block_map {
 	BLOCK_INDEX,
 	BLOCK_STACK,
+	BLOCK_HEADERS,
+	BLOCK_NAMES,
 	BLOCK_PLANE,
+	BLOCK_MAP_KINDS,
 };
 
-/* Returns the fd of a new, empty map for so many rows. */
-int block_map_new(enum block_map kind, unsigned n_rows);
+/* Returns the fd of a new, empty map for so many slots. */
+int block_map_new(enum block_map kind, unsigned n_slots);

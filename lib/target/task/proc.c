@@ -271,3 +271,33 @@ void proc_suggest(struct suggestion *suggestion)
 		if (proc_stat_read(pid, pid, &stat) == 0)
 			suggestion_offer(suggestion, stat.name);
 }
+
+int proc_read_listed_process(pid_t pid, struct proc_stat *ret, struct error *error)
+{
+	pid_t owner = pid;
+	int r = proc_process_of(pid, &owner) ?: proc_stat_read(pid, pid, ret);
+
+	if (r == -ESRCH)
+		return error_set(
+		        error, r,
+		        "there is no process %d; in a config, \"process\" follows one by name",
+		        pid);
+	if (r < 0)
+		return error_set(error, r, "cannot read /proc/%d: %s", pid, strerror(-r));
+	if (owner != pid)
+		return error_set(error, -ESRCH,
+		                 "%d is a thread of process %d; use \"tid = %d\" or \"pid = %d\"",
+		                 pid, owner, pid, owner);
+	return proc_stat_has_ended(ret) ? error_set(error, -ESRCH, "process %d has exited", pid)
+	                                : 0;
+}
+
+int proc_read_listed_thread(pid_t tid, pid_t *ret_pid, struct proc_stat *ret, struct error *error)
+{
+	int r = proc_process_of(tid, ret_pid) ?: proc_stat_read(*ret_pid, tid, ret);
+
+	if (r == -ESRCH || (r == 0 && ret->zombie))
+		return error_set(error, -ESRCH, "there is no thread %d; \"ps -eT\" lists them",
+		                 tid);
+	return r < 0 ? error_set(error, r, "cannot read /proc/%d: %s", tid, strerror(-r)) : 0;
+}

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <stdint.h>
 
+#include "base/error.h"
 #include "base/suggest.h"
 #include "counter/thread_map.h"
 
@@ -61,6 +62,10 @@ pid_t proc_next(DIR *dir);
 pid_t proc_last_pid(void);
 
 int proc_process_of(pid_t tid, pid_t *ret);
+
+/* For an id from a `pid` or `tid` list. -ESRCH unless it is a living process, or thread. */
+int proc_read_listed_process(pid_t pid, struct proc_stat *ret, struct error *error);
+int proc_read_listed_thread(pid_t tid, pid_t *ret_pid, struct proc_stat *ret, struct error *error);
 
 /* Adds the child processes of a process that has these threads. */
 int proc_children(pid_t pid, const struct thread_map *threads, struct thread_map *children);

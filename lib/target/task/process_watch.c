@@ -204,22 +204,10 @@ static int restore(struct process_table *table, const struct watch_state *saved,
 static int add_listed(struct process_table *table, pid_t pid, struct error *error)
 {
 	struct proc_stat stat = { 0 };
-	pid_t owner = pid;
-	int r = proc_process_of(pid, &owner) ?: proc_stat_read(pid, pid, &stat);
+	int r = proc_read_listed_process(pid, &stat, error);
 
-	if (r == -ESRCH)
-		return error_set(
-		        error, r,
-		        "there is no process %d; in a config, \"process\" follows one by name",
-		        pid);
 	if (r < 0)
-		return error_set(error, r, "cannot read /proc/%d: %s", pid, strerror(-r));
-	if (owner != pid)
-		return error_set(error, -ESRCH,
-		                 "%d is a thread of process %d; use \"tid = %d\" or \"pid = %d\"",
-		                 pid, owner, pid, owner);
-	if (proc_stat_has_ended(&stat))
-		return error_set(error, -ESRCH, "process %d has exited", pid);
+		return r;
 	return process_discover_target(table, &stat) < 0 ? error_no_memory(error) : 0;
 }
 

@@ -481,13 +481,10 @@ static int add_listed(struct thread_watch *watch, pid_t tid, struct error *error
 {
 	struct proc_stat stat = { 0 };
 	pid_t pid = 0;
-	int r = proc_process_of(tid, &pid) ?: proc_stat_read(pid, tid, &stat);
+	int r = proc_read_listed_thread(tid, &pid, &stat, error);
 
-	if (r == -ESRCH || stat.zombie)
-		return error_set(error, -ESRCH, "there is no thread %d; \"ps -eT\" lists them",
-		                 tid);
 	if (r < 0)
-		return error_set(error, r, "cannot read /proc/%d: %s", tid, strerror(-r));
+		return r;
 	return add_known(
 	        watch,
 	        &(struct watch_state_task){

@@ -1,0 +1,552 @@
+#include "engine/bpf/core.h"
+
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/loop.h"
+#include "engine/bpf/table_job.h"
+#include "target/cgroup/cgroup_mount.h"
+
+/* Only the daemon can make a table grow. So many slots are kept free, for when it is away. */
+static const size_t headroom[TABLE_COUNT] = { [TABLE_CGROUPS] = 1024, [TABLE_TASKS] = 8192 };
+
+#define TABLE_SLOT_LIMIT ((size_t)1 << 20)
+
+struct core {
+	struct counter_env *env;
+	struct core_listener listener;
+	struct bpf_table *table;
+	struct accounts accounts;
+	struct counter_pool counters;
+	struct core_client *clients;
+	char *mount;
+
+	struct poller_item ring;
+	struct event *reconcile;
+	struct table_job *job;
+	/* The table's n_losses when the listing in hand began. */
+	uint64_t n_losses_listed;
+	/* The last listing left losses. Another would not help before a growth or core_retry(). */
+	bool listing_failed[TABLE_COUNT];
+	/* Accounts up to this one have the detail that the clients want. */
+	uint64_t reviewed_serial;
+
+	bool clients_changed;
+	bool must_reattach;
+	bool must_list_tasks;
+	/* The processes have been listed, and the threads of those that are wanted come next. */
+	bool must_list_threads;
+	bool settled;
+	bool stalled;
+	struct error trouble;
+};
+
+static void reconcile_soon(struct core *core)
+{
+	event_active(core->reconcile, 0, 0);
+}
+
+static void unsettle(struct core *core)
+{
+	core->settled = false;
+	reconcile_soon(core);
+}
+
+static void tell_clients(struct core *core)
+{
+	struct core_client *client;
+
+	DL_FOREACH (core->clients, client)
+		client->changed(client);
+}
+
+static enum detail wanted_detail(const struct core *core, enum table table)
+{
+	const struct core_client *client;
+	enum detail detail = DETAIL_NONE;
+
+	DL_FOREACH (core->clients, client)
+		detail = MAX(detail, client->detail[table]);
+	return detail;
+}
+
+static HOT void review_accounts(struct core *core)
+{
+	for (const struct account *account = accounts_after(&core->accounts, core->reviewed_serial);
+	     account; account = account->next) {
+		const struct core_client *client;
+		enum detail detail = DETAIL_NONE;
+
+		core->reviewed_serial = account->serial;
+		if (account->ended ||
+		    (account->kind != ACCOUNT_CGROUP && account->kind != ACCOUNT_PROCESS))
+			continue;
+		DL_FOREACH (core->clients, client)
+			detail = MAX(detail, client->detail_of(client, account));
+		accounts_header(&core->accounts, account)->detail = detail;
+	}
+}
+
+/* A fork or rename whose program the kernel skipped is a loss too. */
+static void check_skipped_runs(struct core *core)
+{
+	struct bpf_control *control = core->table->control;
+	uint64_t n_skipped = tracepoint_program_misses(core->table->fds[PROGRAM_FORK]) +
+	                     tracepoint_program_misses(core->table->fds[PROGRAM_RENAME]);
+
+	if (n_skipped == control->n_skipped_runs)
+		return;
+	__atomic_add_fetch(&control->n_losses[TABLE_TASKS], 1, __ATOMIC_RELAXED);
+	control->n_skipped_runs = n_skipped;
+}
+
+static bool has_losses(const struct core *core, enum table table)
+{
+	return core->table->control->n_losses[table] != core->table->control->n_mended[table];
+}
+
+static bool must_mend(const struct core *core, enum table table)
+{
+	return has_losses(core, table) && !core->listing_failed[table];
+}
+
+static size_t slots_to_add(const struct core *core, enum table which)
+{
+	size_t capacity = core->table->capacity[which], room = headroom[which];
+
+	if (which == TABLE_TASKS && wanted_detail(core, which) == DETAIL_NONE)
+		return 0;
+	/* A cgroup may get an account on every CPU at once. */
+	if (which == TABLE_CGROUPS && wanted_detail(core, which) == DETAIL_SPLIT)
+		room += 32 * core->table->n_cpus;
+	if (core->accounts.count[which] + MAX(room, capacity / 4) <= capacity)
+		return 0;
+	/* At least doubling keeps the blocks few, and a key is looked for in each. */
+	return MIN(MAX(capacity, 2 * room), TABLE_SLOT_LIMIT - MIN(capacity, TABLE_SLOT_LIMIT));
+}
+
+static HOT int catch_up(struct core *core)
+{
+	struct core_client *client;
+	int r = accounts_update(&core->accounts);
+
+	DL_FOREACH (core->clients, client)
+		r = client->catch_up(client) ?: r;
+	if (r < 0)
+		return r;
+	review_accounts(core);
+	accounts_reap(&core->accounts);
+	return 0;
+}
+
+HOT int core_sync(struct core *core)
+{
+	uint64_t last_serial = core->table->control->last_serial;
+	int r = catch_up(core);
+
+	if (core->table->control->detail[TABLE_TASKS] != DETAIL_NONE)
+		check_skipped_runs(core);
+	if (core->accounts.unused || core->table->control->last_serial != last_serial ||
+	    must_mend(core, TABLE_CGROUPS) || must_mend(core, TABLE_TASKS))
+		reconcile_soon(core);
+	return r;
+}
+
+static void stall(struct core *core, int error)
+{
+	error_format(&core->trouble, "cannot set up the BPF maps: %s", strerror(-error));
+	core->stalled = true;
+}
+
+/* The next process could not read a block that the fd store lacks, so none is used before that. */
+static void use_new_blocks(struct core *core)
+{
+	struct bpf_table *table = core->table;
+
+	if (memcmp(table->control->n_blocks, table->n_blocks, sizeof(table->n_blocks)) == 0)
+		return;
+	if (table->control->detail[TABLE_CGROUPS] || table->control->detail[TABLE_TASKS] ||
+	    table->control->charges_cpus)
+		core->listener.fds_changed(core->listener.userdata, true);
+	for (size_t i = 0; i < TABLE_COUNT; i++)
+		__atomic_store_n(&table->control->n_blocks[i], table->n_blocks[i],
+		                 __ATOMIC_RELEASE);
+}
+
+static int take_result(struct core *core, struct table_job *job)
+{
+	struct bpf_table *table = core->table;
+
+	switch (job->kind) {
+	case JOB_GROW:
+		core->listener.fds_changed(core->listener.userdata, false);
+		memset(core->listing_failed, false, sizeof(core->listing_failed));
+		return growth_apply(job->growth, table);
+	case JOB_REATTACH:
+		poller_close_later(table->poller, table->fds[LINK_SWITCH]);
+		table->fds[LINK_SWITCH] = TAKE_FD(job->link_fd);
+		table->control->newest_twin = job->twin;
+		core->listener.fds_changed(core->listener.userdata, false);
+		break;
+	case JOB_LIST_CGROUPS:
+		table->control->n_mended[TABLE_CGROUPS] = core->n_losses_listed;
+		core->listing_failed[TABLE_CGROUPS] = has_losses(core, TABLE_CGROUPS);
+		table->control->listed_root = job->mount ? core->accounts.root_id : 0;
+		/* A task that is running where there was no account is charged from now on. */
+		bpf_table_flush_all(table);
+		break;
+	case JOB_LIST_TASKS:
+		core->must_list_threads = !table->control->lists_threads &&
+		                          wanted_detail(core, TABLE_TASKS) == DETAIL_SPLIT;
+		bpf_table_flush_all(table);
+		if (!core->must_list_threads)
+			table->control->n_mended[TABLE_TASKS] = core->n_losses_listed;
+		core->listing_failed[TABLE_TASKS] = has_losses(core, TABLE_TASKS);
+		break;
+	}
+	return 0;
+}
+
+static void on_job(void *userdata, struct table_job *job)
+{
+	struct core *core = userdata;
+	int r = job->result ?: take_result(core, job);
+
+	core->job = NULL;
+	if (r < 0) {
+		core->must_reattach |= job->kind == JOB_REATTACH;
+		core->must_list_tasks |= job->kind == JOB_LIST_TASKS;
+		stall(core, r);
+	}
+	reconcile_soon(core);
+}
+
+static int start_job(struct core *core, enum table_job_kind kind, struct growth *growth)
+{
+	return table_job_start(core->table, kind, growth,
+	                       kind == JOB_LIST_CGROUPS ? core->mount : NULL, on_job, core,
+	                       &core->job);
+}
+
+static int grow(struct core *core)
+{
+	size_t n_slots[] = { slots_to_add(core, TABLE_CGROUPS), slots_to_add(core, TABLE_TASKS) };
+	unsigned n_planes = counter_pool_n_planes(&core->counters);
+	struct growth *growth;
+	int r;
+
+	if (!n_slots[TABLE_CGROUPS] && !n_slots[TABLE_TASKS] && n_planes <= core->table->n_planes)
+		return 0;
+	r = growth_new(core->table, n_slots, n_planes, &growth);
+	return r ?: start_job(core, JOB_GROW, growth);
+}
+
+/* Tells the kernel what the clients want now. */
+static void apply_clients(struct core *core)
+{
+	struct bpf_control *control = core->table->control;
+	const struct core_client *client;
+	bool needs_cpus = false;
+
+	DL_FOREACH (core->clients, client)
+		needs_cpus |= client->needs_cpus;
+	control->charges_cpus = needs_cpus;
+	for (enum table i = 0; i < TABLE_COUNT; i++)
+		control->detail[i] = wanted_detail(core, i);
+	/* After this flush, every account that was made with the old detail has been announced. */
+	bpf_table_flush_all(core->table);
+	core->reviewed_serial = 0;
+	core->clients_changed = catch_up(core) < 0;
+	bpf_table_flush_all(core->table);
+}
+
+static int list_tasks(struct core *core)
+{
+	struct bpf_control *control = core->table->control;
+	int r;
+
+	control->lists_threads = core->must_list_threads && !core->must_list_tasks;
+	if (!control->lists_threads)
+		core->n_losses_listed = control->n_losses[TABLE_TASKS];
+	r = start_job(core, JOB_LIST_TASKS, NULL);
+	core->must_list_tasks &= r < 0;
+	return r;
+}
+
+static bool is_full(const struct core *core, enum table table)
+{
+	return core->accounts.count[table] >= core->table->capacity[table];
+}
+
+/* Starts on the next thing that the table lacks, if any. */
+static int take_step(struct core *core)
+{
+	struct bpf_control *control = core->table->control;
+	int r = grow(core);
+
+	if (r < 0 || core->job)
+		return r;
+	if (is_full(core, TABLE_CGROUPS) ||
+	    (control->detail[TABLE_TASKS] && is_full(core, TABLE_TASKS)))
+		return -ENOSPC;
+	if (core->must_reattach) {
+		r = start_job(core, JOB_REATTACH, NULL);
+		core->must_reattach = r < 0;
+		return r;
+	}
+	if (must_mend(core, TABLE_CGROUPS) || control->listed_root != core->accounts.root_id) {
+		core->n_losses_listed = control->n_losses[TABLE_CGROUPS];
+		return start_job(core, JOB_LIST_CGROUPS, NULL);
+	}
+	if (core->clients_changed)
+		apply_clients(core);
+	if (core->clients_changed)
+		return -ENOMEM;
+	if (core->must_list_tasks || core->must_list_threads || must_mend(core, TABLE_TASKS))
+		return list_tasks(core);
+	return 0;
+}
+
+/*
+ * Whatever has changed, this works out what to do next. So a start, a reload, a restart and a full
+ * table all take the same path.
+ */
+static void on_reconcile(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	struct core *core = userdata;
+	int r;
+
+	if (core->clients_changed)
+		counter_pool_prune(&core->counters);
+	if (!core->clients) {
+		core->listener.idle(core->listener.userdata);
+		return;
+	}
+	use_new_blocks(core);
+	r = catch_up(core);
+	if (accounts_free_slots(&core->accounts))
+		loop_schedule(core->reconcile, 0);
+	if (!core->job && !core->stalled)
+		r = r ?: take_step(core);
+	if (r < 0)
+		stall(core, r);
+	if (core->job)
+		return;
+	if (!core->stalled)
+		core->trouble.message[0] = '\0';
+	if (!TAKE(core->settled, true))
+		tell_clients(core);
+}
+
+static void on_counter_changed(void *userdata, UNUSED struct shared_counter *counter)
+{
+	tell_clients(userdata);
+}
+
+static void on_counter_fds_changed(void *userdata)
+{
+	const struct core *core = userdata;
+
+	core->listener.fds_changed(core->listener.userdata, false);
+}
+
+static void on_follows_switches(void *userdata)
+{
+	struct core *core = userdata;
+
+	core->must_reattach = true;
+	unsettle(core);
+}
+
+/* The kernel interrupts the CPU of a task that it moves only for the perf_event controller's sake.
+ */
+static bool moves_are_late(const struct bpf_table *table)
+{
+	AUTO_FREE char *hierarchies = NULL;
+
+	if (table->fds[LINK_INTERRUPT] < 0 ||
+	    file_read_string(&hierarchies, "/proc/self/cgroup") < 0)
+		return true;
+	return strstr(hierarchies, ":perf_event") || strstr(hierarchies, ",perf_event");
+}
+
+int core_find_cgroups(struct core *core, struct error *error)
+{
+	AUTO_FREE char *mount = NULL;
+	struct stat status;
+	int r;
+
+	if (core->mount)
+		return 0;
+	r = cgroup_mount_find(&mount, error);
+	if (r < 0)
+		return r;
+	if (stat(mount, &status) < 0)
+		return error_set(error, -errno, "cannot read %s: %m", mount);
+	if (accounts_set_root(&core->accounts, status.st_ino) < 0)
+		return error_no_memory(error);
+	core->mount = TAKE_PTR(mount);
+	return 0;
+}
+
+DEFINE_AUTO(core, core_free)
+
+int core_new(struct counter_env *env, struct bpf_table *table, struct core_listener listener,
+             struct core **ret)
+{
+	AUTO(core) core = calloc(1, sizeof(*core));
+	int r;
+
+	table->poller = env->poller;
+	if (!core) {
+		bpf_table_free(table);
+		return -ENOMEM;
+	}
+	core->env = env;
+	core->listener = listener;
+	core->table = table;
+	core->counters = (struct counter_pool){ env,
+		                                table,
+		                                { on_counter_changed, on_counter_fds_changed,
+		                                  on_follows_switches, core } };
+	core->ring.fd = table->fds[MAP_RING];
+	core->clients_changed = true;
+	core->reconcile = event_new(env->poller->base, -1, 0, on_reconcile, core);
+	if (!core->reconcile)
+		return -ENOMEM;
+	r = accounts_init(&core->accounts, table);
+	r = r ?: poller_add(env->poller, &core->ring, EV_ET, on_reconcile, core);
+	/* Sets of tasks do without cgroups, and the others ask again. */
+	if (r == 0 && core_find_cgroups(core, NULL) == -ENOMEM)
+		r = -ENOMEM;
+	r = r ?: accounts_update(&core->accounts);
+	if (r < 0)
+		return r;
+	table->control->moves_are_late = moves_are_late(table);
+	reconcile_soon(core);
+	*ret = TAKE_PTR(core);
+	return 0;
+}
+
+int core_restore(struct counter_env *env, struct core_state *saved, struct fdbag *fds,
+                 struct core_listener listener, struct core **ret)
+{
+	struct bpf_table *table;
+	int r = bpf_table_adopt(saved->token, fds, &table);
+
+	r = r ?: core_new(env, table, listener, ret);
+	if (r < 0)
+		return r == -ESTALE ? -ENOENT : r;
+	(*ret)->counters.saved = TAKE(*saved, (struct core_state){ 0 });
+	(*ret)->counters.fds = fds;
+	return 0;
+}
+
+void core_free(struct core *core)
+{
+	if (!core)
+		return;
+	table_job_cancel(core->job);
+	counter_pool_clear(&core->counters);
+	poller_remove(&core->ring);
+	accounts_clear(&core->accounts);
+	bpf_table_free(core->table);
+	loop_event_free(core->reconcile);
+	free(core->mount);
+	free(core);
+}
+
+struct accounts *core_accounts(struct core *core)
+{
+	return &core->accounts;
+}
+
+struct counter_pool *core_counters(struct core *core)
+{
+	return &core->counters;
+}
+
+void core_add_client(struct core *core, struct core_client *client)
+{
+	DL_APPEND(core->clients, client);
+	core->clients_changed = true;
+	core->stalled = false;
+	unsettle(core);
+}
+
+void core_remove_client(struct core *core, struct core_client *client)
+{
+	if (client->prev)
+		DL_DELETE(core->clients, client);
+	core->clients_changed = true;
+	unsettle(core);
+}
+
+void core_list_tasks(struct core *core)
+{
+	core->must_list_tasks = true;
+	unsettle(core);
+}
+
+bool core_is_settled(const struct core *core)
+{
+	return core->settled;
+}
+
+const char *core_trouble(const struct core *core)
+{
+	return core->trouble.message[0] ? core->trouble.message : NULL;
+}
+
+HOT void core_retry(struct core *core)
+{
+	if (TAKE(core->stalled, false))
+		unsettle(core);
+	memset(core->listing_failed, false, sizeof(core->listing_failed));
+	if (has_losses(core, TABLE_CGROUPS) || has_losses(core, TABLE_TASKS))
+		reconcile_soon(core);
+}
+
+void core_free_slots_soon(struct core *core)
+{
+	reconcile_soon(core);
+}
+
+HOT size_t core_n_fds(const struct core *core, bool with_counters)
+{
+	size_t count = bpf_table_n_fds(core->table);
+
+	for (const struct shared_counter *counter = core->counters.counters;
+	     with_counters && counter; counter = counter->next)
+		count += shared_counter_n_fds(counter);
+	return count;
+}
+
+void core_save(const struct core *core, struct buffer *out)
+{
+	size_t section = state_begin_section(out, SECTION_CORE);
+	const struct shared_counter *counter;
+
+	snapshot_put(out, core->table->token);
+	snapshot_end_section(out, section);
+	DL_FOREACH (core->counters.counters, counter)
+		shared_counter_save(counter, out);
+}
+
+void core_lend_fds(const struct core *core, struct fdbag *fds)
+{
+	const struct shared_counter *counter;
+
+	bpf_table_lend_fds(core->table, fds);
+	DL_FOREACH (core->counters.counters, counter)
+		shared_counter_lend_fds(counter, fds);
+}
+
+void core_disown_fds(struct core *core)
+{
+	struct shared_counter *counter;
+
+	DL_FOREACH (core->counters.counters, counter)
+		counter_set_disown_fds(&counter->counters, NULL);
+}

@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* The programs: where the kernel calls in, and what the daemon runs by hand. */
+#include "slices.bpf.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+static __always_inline int follows_tasks(void)
+{
+	return control.detail[TABLE_TASKS] != DETAIL_NONE;
+}
+
+static __always_inline int was_moved(const struct bpf_cpu *cpu, struct task_struct *task)
+{
+	return (__u64)task->cgroups->dfl_cgrp != cpu->cgroup;
+}
+
+static __always_inline void blur_if_moved(const struct bpf_cpu *cpu, struct task_struct *task)
+{
+	if (control.moves_are_late && (__u64)task == cpu->task && was_moved(cpu, task))
+		blur_move(cpu->cgroup_id, task->cgroups->dfl_cgrp->kn->id);
+}
+
+/*
+ * To get behind a callback that was added later, the daemon attaches the other twin. The older link
+ * may linger in the fd store, and leaves the work to the newer for as long as that is seen to run.
+ */
+static __always_inline int is_relieved(struct bpf_cpu *cpu, __u32 twin)
+{
+	__u32 relieved = cpu->relieved;
+
+	cpu->relieved = twin == control.newest_twin;
+	return relieved && twin != control.newest_twin;
+}
+
+static __always_inline int on_switch(__u64 *arguments, __u32 twin)
+{
+	struct task_struct *prev = (void *)arguments[1], *next = (void *)arguments[2];
+	struct bpf_cpu *cpu = this_cpu();
+
+	/* When one twin takes over from the other, both see the same switch. */
+	if (!cpu || is_relieved(cpu, twin) || (__u64)next == cpu->task)
+		return 0;
+	cpu->n_switches++;
+	blur_if_moved(cpu, prev);
+	if (follows_tasks() || (control.detail[TABLE_CGROUPS] && was_moved(cpu, next)))
+		begin_slice(cpu, next, 0);
+	cpu->task = (__u64)next;
+	if (follows_tasks() && prev->__state & TASK_DEAD)
+		task_died(address_of(prev));
+	return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int counterd_twin0(__u64 *arguments)
+{
+	return on_switch(arguments, 0);
+}
+
+SEC("tp_btf/sched_switch")
+int counterd_twin1(__u64 *arguments)
+{
+	return on_switch(arguments, 1);
+}
+
+/* Begins a slice if the current task is not the one, or not in the cgroup, that began this one. */
+static __always_inline int catch_up(int force)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct bpf_cpu *cpu = this_cpu();
+
+	if (!cpu)
+		return 0;
+	if ((__u64)task != cpu->task)
+		cpu->n_switches++;
+	else if (!force && !was_moved(cpu, task))
+		return 0;
+	return begin_slice(cpu, task, force);
+}
+
+/*
+ * Runs at the interrupt that tells a CPU that its task has been moved; and in each incoming task,
+ * because some kernels do not report every switch to sched_switch.
+ */
+SEC("raw_tp")
+int counterd_check(void *unused)
+{
+	const struct bpf_cpu *cpu = this_cpu();
+
+	if (cpu)
+		blur_if_moved(cpu, bpf_get_current_task_btf());
+	return catch_up(0);
+}
+
+/* A fork's child has an account if its parent has one that is wanted: membership is inherited. */
+SEC("raw_tp")
+int counterd_fork(__u64 *arguments)
+{
+	__u64 parent = arguments[0], child = arguments[1];
+	const struct account_header *header;
+
+	if (!follows_tasks())
+		return 0;
+	bpf_preempt_disable();
+	header = account_find(TABLE_TASKS, process_key(parent));
+	if (header && header->detail != DETAIL_NONE && process_key(child) != header->key)
+		process_add(child, comm_of(child), ID_SLOT(header->id), 1);
+	bpf_preempt_enable();
+	return 0;
+}
+
+static __always_inline void rename_task(__u64 task, __u64 name)
+{
+	struct account_header *thread = account_find(TABLE_TASKS, task);
+	struct bpf_cpu *cpu = this_cpu();
+	int is_leader = TASK_READ(task, pid) == TASK_READ(task, tgid);
+
+	if (thread && !(is_leader && task == bpf_get_current_task()))
+		bpf_probe_read_kernel_str(thread->name, sizeof(thread->name), (void *)name);
+	if (!cpu || !is_leader || is_exiting(task))
+		return;
+	process_add(task, name, -1, 1);
+	if (process_key(task) != process_key(bpf_get_current_task()))
+		return;
+	/* On this CPU the slice ends right at the rename. */
+	cpu->process = 0;
+	catch_up(1);
+}
+
+/* An exec is a rename too. Whatever the process was called before, it may be wanted now. */
+SEC("raw_tp")
+int counterd_rename(__u64 *arguments)
+{
+	if (!follows_tasks())
+		return 0;
+	bpf_preempt_disable();
+	rename_task(arguments[0], arguments[1]);
+	bpf_preempt_enable();
+	return 0;
+}
+
+/* For a task whose last switch was not reported, before its address can be used again. */
+SEC("raw_tp")
+int counterd_free(__u64 *arguments)
+{
+	__u64 task = arguments[0];
+
+	if (control.n_blocks[TABLE_TASKS] == 0)
+		return 0;
+	account_end(index_find(TABLE_TASKS, task));
+	if (TASK_READ(task, pid) == TASK_READ(task, tgid))
+		account_end(index_find(TABLE_TASKS, process_key(task)));
+	return 0;
+}
+
+/* Cgroups of a version 1 hierarchy have ids of their own. */
+static __always_inline int is_version2(__u64 cgroup)
+{
+	return CGROUP_READ(cgroup, root, hierarchy_id) == 0;
+}
+
+/* A task that sleeps keeps its account for now, so the daemon is told where it has gone. */
+SEC("raw_tp")
+int counterd_move(__u64 *arguments)
+{
+	__u64 cgroup = arguments[0], task = arguments[2], whole_process = arguments[3];
+	struct account_header *header;
+
+	if (!is_version2(cgroup))
+		return 0;
+	catch_up(0);
+	header = account_find(TABLE_TASKS, whole_process & 0xff ? process_key(task) : task);
+	if (header) {
+		header->moved_to = id_of(cgroup_account(cgroup));
+		header->n_moves += header->kind == ACCOUNT_PROCESS;
+		announce(header->id, RECORD_MOVED);
+	}
+	return 0;
+}
+
+SEC("raw_tp")
+int counterd_mkdir(__u64 *arguments)
+{
+	if (is_version2(arguments[0]))
+		cgroup_account(arguments[0]);
+	return 0;
+}
+
+SEC("raw_tp")
+int counterd_rmdir(__u64 *arguments)
+{
+	__u64 cgroup = arguments[0];
+
+	if (is_version2(cgroup))
+		account_end(index_find(TABLE_CGROUPS, CGROUP_READ(cgroup, kn, id)));
+	return 0;
+}
+
+__noinline int list_task(__u64 task)
+{
+	__u64 leader = (__u64)TASK_READ(task, group_leader), name[2] = { 0 };
+	int slot = is_exiting(task) ? -1 : process_add(leader, comm_of(leader), -1, 0);
+	struct account_header *header = header_of(slot);
+
+	if (!header)
+		return 0;
+	/* The kernel may have skipped a run of counterd_rename. */
+	bpf_probe_read_kernel_str(name, sizeof(name), (void *)comm_of(leader));
+	if (control.n_losses[TABLE_TASKS] != control.n_mended[TABLE_TASKS] &&
+	    (name[0] != *(__u64 *)header->name || name[1] != *(__u64 *)(header->name + 8)))
+		header->outdated = 1;
+	if (control.lists_threads && header->detail == DETAIL_SPLIT &&
+	    index_find(TABLE_TASKS, task) < 0)
+		thread_add(task, slot, -1);
+	return 0;
+}
+
+/* Gives accounts to the tasks that were there first, or that found the table full. */
+SEC("iter/task")
+int counterd_list(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+
+	if (task)
+		list_task(address_of(task));
+	return 0;
+}
+
+/* The last two are attached to nothing: the daemon runs them with BPF_PROG_TEST_RUN. */
+
+/* Returns 1 if it has to be run again. */
+SEC("raw_tp")
+int counterd_flush(void *unused)
+{
+	const struct bpf_cpu *cpu = this_cpu();
+
+	if (cpu && !cpu->busy)
+		blur_if_moved(cpu, bpf_get_current_task_btf());
+	return catch_up(1);
+}
+
+SEC("raw_tp")
+int counterd_edit(__u64 *arguments)
+{
+	__u64 command = arguments[0], operand = arguments[1];
+	int slot, parent;
+
+	if (command == COMMAND_FREE)
+		return account_free(operand);
+	slot = index_find(TABLE_CGROUPS, operand);
+	if (command == COMMAND_END)
+		return account_end(slot);
+	if (slot >= 0)
+		return slot;
+	parent = index_find(TABLE_CGROUPS, arguments[2]);
+	return parent < 0 && arguments[2] ? -1 : cgroup_add(operand, parent, arguments[3], 1);
+}

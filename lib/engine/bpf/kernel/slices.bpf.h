@@ -1,0 +1,184 @@
+/*
+ * Charges what a CPU's counters gain to the accounts that own its slice.
+ *
+ * The owners are chosen when a slice begins. So a task that is moved while it runs leaves its past
+ * with the old cgroup, and a switch that changes no owner reads nothing.
+ */
+#pragma once
+
+#include "tasks.bpf.h"
+
+/* At cpu * ACCOUNT_WORDS + word. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(map_flags, BPF_F_PRESERVE_ELEMS);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} events SEC(".maps");
+
+/* `plugged` is 0 if there is no reading. */
+static __always_inline void advance(struct reading *reading, __u64 now, __u32 plugged)
+{
+	reading->delta = plugged && reading->primed == plugged ? now - reading->last : 0;
+	reading->last = now;
+	reading->primed = plugged;
+}
+
+__noinline int read_timed(__u32 cpu_number, __u64 word)
+{
+	struct bpf_cpu *cpu = lookup(&cpus, cpu_number);
+	struct bpf_perf_event_value now = { 0 };
+	struct reading *reading;
+	__u32 plugged;
+
+	if (!options.has_times || !cpu || word > ACCOUNT_WORDS - 3)
+		return 0;
+	reading = &cpu->readings[word];
+	plugged = reading->plugged;
+	if (plugged && bpf_perf_event_read_value(&events, cpu_number * ACCOUNT_WORDS + word, &now,
+	                                         sizeof(now)) < 0)
+		plugged = 0;
+	advance(&reading[0], now.counter, plugged);
+	advance(&reading[1], now.running, plugged);
+	advance(&reading[2], now.enabled - now.running, plugged);
+	return 0;
+}
+
+/* Sets the delta of each of a plane's words to what this CPU has counted since the last call. */
+__noinline int read_plane(__u32 cpu_number, __u64 plane)
+{
+	struct bpf_cpu *cpu = lookup(&cpus, cpu_number);
+
+	for (__u64 i = 0; cpu && i < CELL_WORDS; i++) {
+		__u64 word = (plane * CELL_WORDS + i) % ACCOUNT_WORDS, now = 0;
+		struct reading *reading = &cpu->readings[word];
+		__u32 kind = control.kinds[word], plugged = reading->plugged;
+
+		if (options.has_times && (kind == WORD_TIMED || kind == WORD_TIME)) {
+			if (kind == WORD_TIMED)
+				read_timed(cpu_number, word);
+			continue;
+		}
+		if (kind == WORD_HITS) {
+			now = cpu->hits[control.hit_indexes[word] % ACCOUNT_WORDS];
+		} else if (kind == WORD_SWITCHES) {
+			now = cpu->n_switches;
+		} else if (plugged) {
+			/* This helper spares the clock reading that the times would cost. */
+			now = bpf_perf_event_read(&events, cpu_number * ACCOUNT_WORDS + word);
+			if (now >= (__u64)-MAX_ERRNO)
+				plugged = 0;
+		}
+		advance(reading, now, plugged);
+	}
+	return 0;
+}
+
+/* Sums are shared by all CPUs, so that their size does not depend on how many there are. */
+__noinline int charge_plane(__u32 cpu_number, __u64 plane, __u32 owner)
+{
+	const struct bpf_cpu *cpu = lookup(&cpus, cpu_number);
+	struct account_cell *cell =
+	        lookup_inner(&planes, SLOT_BLOCK(owner - 1) * PLANE_LIMIT + plane, owner - 1);
+
+	if (!cpu || !cell || plane >= PLANE_LIMIT)
+		return 0;
+#pragma unroll
+	for (int i = 0; i < CELL_WORDS; i++) {
+		__u64 delta = cpu->readings[plane * CELL_WORDS + i].delta;
+
+		if (delta)
+			__sync_fetch_and_add(&cell->sums[i], delta);
+	}
+	return 0;
+}
+
+__noinline int end_plane(__u32 cpu_number, __u64 plane, __u32 first, __u32 second, __u32 third)
+{
+	read_plane(cpu_number, plane);
+	if (first)
+		charge_plane(cpu_number, plane, first);
+	if (second)
+		charge_plane(cpu_number, plane, second);
+	if (third)
+		charge_plane(cpu_number, plane, third);
+	return 0;
+}
+
+__noinline int end_slice(__u32 first, __u32 second, __u32 third)
+{
+	__u32 cpu_number = bpf_get_smp_processor_id();
+
+	for (__u64 plane = 0; plane < PLANE_LIMIT && plane * CELL_WORDS < control.n_words; plane++)
+		end_plane(cpu_number, plane, first, second, third);
+	return 0;
+}
+
+/*
+ * The process got a new account while this CPU was running one of its threads, and what that
+ * thread did since then went to the old one.
+ */
+__noinline int blur_if_superseded(int process_slot)
+{
+	const struct account_header *header = header_of(process_slot);
+
+	if (header && header->superseded)
+		account_blur(index_find(TABLE_TASKS, header->key));
+	return 0;
+}
+
+/* Chooses the owners for the task in `cpu`, and ends the slice if they change, or if forced to. */
+__noinline int turn(int force)
+{
+	struct bpf_cpu *cpu = this_cpu();
+	__u32 whole = 0, cgroup = 0, task = 0;
+
+	if (!cpu)
+		return 0;
+	if (cpu->process)
+		blur_if_superseded(cpu->process - 1);
+	cpu->process = 0;
+	if (control.charges_cpus)
+		whole = cpu->owners[OWNER_CPU] ?: cpu_account(0, -1) + 1;
+	if (control.detail[TABLE_CGROUPS] != DETAIL_NONE)
+		cgroup = cgroup_owner(cpu->cgroup, cpu->cgroup_id) + 1;
+	if (control.detail[TABLE_TASKS] != DETAIL_NONE)
+		task = task_owner() + 1;
+	if (!force && whole == cpu->owners[OWNER_CPU] && cgroup == cpu->owners[OWNER_CGROUP] &&
+	    task == cpu->owners[OWNER_TASK])
+		return 0;
+	end_slice(cpu->owners[OWNER_CPU], cpu->owners[OWNER_CGROUP], cpu->owners[OWNER_TASK]);
+	cpu->owners[OWNER_CPU] = whole;
+	cpu->owners[OWNER_CGROUP] = cgroup;
+	cpu->owners[OWNER_TASK] = task;
+	return 0;
+}
+
+/* The running task was moved at some unknown time in this slice. */
+__noinline int blur_move(__u64 from_id, __u64 to_id)
+{
+	account_blur(index_find(TABLE_CGROUPS, from_id));
+	account_blur(index_find(TABLE_CGROUPS, to_id));
+	return 0;
+}
+
+/* Begins a slice for `task`. Returns 1, and does nothing, if it has interrupted another such call.
+ */
+static __always_inline int begin_slice(struct bpf_cpu *cpu, struct task_struct *task, int force)
+{
+	struct cgroup *cgroup = task->cgroups->dfl_cgrp;
+
+	if (cpu->busy)
+		return 1;
+	*(volatile __u32 *)&cpu->busy = 1;
+	cpu->task = (__u64)task;
+	cpu->cgroup = (__u64)cgroup;
+	cpu->cgroup_id = cgroup->kn->id;
+	if (control.detail[TABLE_TASKS] != DETAIL_NONE) {
+		cpu->signal = (__u64)task->signal;
+		cpu->is_leader = task->pid == task->tgid;
+	}
+	turn(force);
+	*(volatile __u32 *)&cpu->busy = 0;
+	return 0;
+}

@@ -1,0 +1,181 @@
+/*
+ * The accounts of processes and threads. Their keys are the addresses of a process's signal_struct
+ * and of a thread's task_struct, which unlike ids stay the same when a thread execs.
+ */
+#pragma once
+
+#include "cgroups.bpf.h"
+
+static __always_inline __u64 comm_of(__u64 task)
+{
+	return task + bpf_core_field_offset(struct task_struct, comm);
+}
+
+static __always_inline __u64 process_key(__u64 task)
+{
+	return (__u64)TASK_READ(task, signal);
+}
+
+static __always_inline int is_exiting(__u64 task)
+{
+	return TASK_READ(task, flags) & PF_EXITING;
+}
+
+/* Takes a slot and describes the task in it. `name` is a kernel address. */
+__noinline int task_take(__u64 task, __u32 kind, __u64 name)
+{
+	__u64 cgroup = (__u64)TASK_READ(task, cgroups, dfl_cgrp);
+	/* The daemon must hear of the cgroup first. */
+	__u64 cgroup_account_id = id_of(cgroup_account(cgroup));
+	int slot =
+	        account_take(TABLE_TASKS, kind, kind == ACCOUNT_THREAD ? task : process_key(task));
+	struct account_header *header = header_of(slot);
+
+	if (!header)
+		return -1;
+	header->cgroup = cgroup_account_id;
+	header->cgroup_id = CGROUP_READ(cgroup, kn, id);
+	header->pid = TASK_READ(task, tgid);
+	header->tid = kind == ACCOUNT_THREAD ? TASK_READ(task, pid) : 0;
+	header->start_nsec = TASK_READ(task, start_boottime);
+	bpf_probe_read_kernel_str(header->name, sizeof(header->name), (void *)name);
+	return slot;
+}
+
+/* For a process whose fork was not followed. */
+static __always_inline void note_present_parent(struct account_header *header, __u64 leader)
+{
+	struct task_struct *parent = TASK_READ(leader, real_parent);
+	struct signal_struct *signal = BPF_CORE_READ(parent, signal);
+
+	header->parent = id_of(index_find(TABLE_TASKS, (__u64)signal));
+	if (BPF_CORE_READ(parent, tgid) == 1 ||
+	    BPF_CORE_READ_BITFIELD_PROBED(signal, is_child_subreaper))
+		header->flags |= ACCOUNT_ORPHAN;
+	if (control.n_losses[TABLE_TASKS] != control.n_mended[TABLE_TASKS])
+		header->flags |= ACCOUNT_AFTER_LOSS;
+}
+
+/*
+ * Gives a process a new account. If it has one, the new one follows it when `replace` says so.
+ * forker_slot is -1 unless the process has just been forked.
+ */
+__noinline int process_add(__u64 leader, __u64 name, int forker_slot, int replace)
+{
+	int old = index_find(TABLE_TASKS, process_key(leader)), slot;
+	struct account_header *header;
+
+	if (old >= 0 && !replace)
+		return old;
+	slot = task_take(leader, ACCOUNT_PROCESS, name);
+	header = header_of(slot >= 0 ? slot : old);
+	if (!header)
+		return -1;
+	if (slot < 0) {
+		header->outdated = 1;
+		return old;
+	}
+	if (forker_slot >= 0) {
+		header->parent = id_of(forker_slot);
+		header->flags = ACCOUNT_FORKED;
+	} else if (old < 0) {
+		note_present_parent(header, leader);
+	}
+	if (old >= 0)
+		return account_replace(old, slot);
+	slot = account_publish(slot);
+	/* A listing on another CPU was first, and knows less. */
+	header = slot < 0 && replace ? account_find(TABLE_TASKS, process_key(leader)) : NULL;
+	if (header) {
+		header->outdated = 1;
+		if (forker_slot >= 0)
+			note_loss(TABLE_TASKS);
+	}
+	return slot;
+}
+
+/* `old` is the thread's outdated account, or -1. */
+__noinline int thread_add(__u64 task, int process_slot, int old)
+{
+	const struct account_header *process = header_of(process_slot);
+	int slot = process ? task_take(task, ACCOUNT_THREAD, comm_of(task)) : -1;
+	struct account_header *header = header_of(slot);
+
+	if (!process || !header)
+		return -1;
+	header->parent = process->id;
+	header->n_moves = process->n_moves;
+	/* At a rename, the kernel has yet to store the name. */
+	if (header->tid == header->pid)
+		__builtin_memcpy(header->name, process->name, sizeof(header->name));
+	if (old >= 0)
+		return account_replace(old, slot);
+	return account_publish(slot) >= 0 ? slot : index_find(TABLE_TASKS, task);
+}
+
+__noinline int thread_owner(__u64 task, __u64 cgroup_id, int process_slot, __u64 process_id)
+{
+	const struct account_header *thread = account_find(TABLE_TASKS, task);
+	int old = thread ? ID_SLOT(thread->id) : -1;
+
+	if (thread && thread->parent == process_id && thread->cgroup_id == cgroup_id)
+		return old;
+	/* A task on its way out must not get an account that nothing would end. */
+	return is_exiting(task) ? old : thread_add(task, process_slot, old);
+}
+
+/*
+ * Which slot this CPU's task is charged to; it also sets cpu->process. Only a process's leader
+ * gives it a new account for a new cgroup, so that two CPUs never do so at once. Until then its
+ * other threads have accounts of their own, as they do in a threaded cgroup.
+ */
+__noinline int task_owner(void)
+{
+	struct bpf_cpu *cpu = this_cpu();
+	struct account_header *header = cpu ? account_find(TABLE_TASKS, cpu->signal) : NULL;
+	int slot;
+
+	if (!header || header->detail == DETAIL_NONE)
+		return -1;
+	slot = ID_SLOT(header->id);
+	if ((header->outdated || (cpu->is_leader && header->cgroup_id != cpu->cgroup_id)) &&
+	    !is_exiting(cpu->task)) {
+		__u64 leader = (__u64)TASK_READ(cpu->task, group_leader);
+
+		header = header_of(process_add(leader, comm_of(leader), -1, 1)) ?: header;
+		slot = ID_SLOT(header->id);
+	}
+	cpu->process = slot + 1;
+	if (!header->has_run)
+		header->has_run = 1;
+	if (header->detail == DETAIL_SPLIT || header->cgroup_id != cpu->cgroup_id) {
+		struct account_header *thread =
+		        header_of(thread_owner(cpu->task, cpu->cgroup_id, slot, header->id));
+
+		if (thread) {
+			thread->has_run = 1;
+			return ID_SLOT(thread->id);
+		}
+	}
+	return slot;
+}
+
+/*
+ * A process's last thread may still have much to free when the others have died, so its account
+ * ends only when every thread has been released, or is a zombie leader.
+ */
+static __always_inline int process_has_ended(__u64 task)
+{
+	int n_threads = TASK_READ(task, signal, nr_threads);
+
+	return n_threads == 0 || (n_threads == 1 && TASK_READ(task, group_leader, exit_state) != 0);
+}
+
+/* The task will never run again. */
+__noinline int task_died(__u64 task)
+{
+	account_end(index_find(TABLE_TASKS, task));
+	if (TASK_READ(task, signal, live.counter) == 0 && process_has_ended(task))
+		account_end(index_find(TABLE_TASKS, process_key(task)));
+	return 0;
+}

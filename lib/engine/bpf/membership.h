@@ -1,0 +1,82 @@
+/*
+ * Which accounts belong to a set. An account is judged once, when it is first seen, from its header
+ * and from the roles that the accounts which it refers to were given.
+ */
+#pragma once
+
+#include "config/set_config.h"
+#include "engine/bpf/accounts.h"
+
+/* An account's role is some of these, or 0 if it has nothing to do with the set. They are saved. */
+enum {
+	ROLE_MEMBER = 1,
+	/* It is one of the set's targets: a matching cgroup, a process, or a listed thread. */
+	ROLE_TARGET = 2,
+	/* The account before it was no member, so it matters just when this one began. */
+	ROLE_JOINED = 4,
+	/* Its ancestry was lost. What it counts is not added, and makes the interval incomplete. */
+	ROLE_SUSPECT = 8,
+	/* It is a member from its next exec. */
+	ROLE_AWAITS_EXEC = 16,
+};
+
+struct verdict {
+	unsigned role;
+	/* Of a process: its children belong to the set if they were born from this time on. */
+	uint64_t since_nsec;
+};
+
+/* A task that is in the set whatever its name: it is listed, or was counted by other means. */
+struct seed {
+	pid_t pid, tid;
+	/* 0 matches any. */
+	uint64_t start_nsec;
+};
+
+struct seeds {
+	struct seed *list;
+	size_t count, capacity;
+	/* The seeds' children belong to the set if born from this time on; 0 if none do. */
+	uint64_t since_nsec;
+};
+
+int seeds_add(struct seeds *seeds, struct seed seed);
+void seeds_clear(struct seeds *seeds);
+
+/* Adds the tasks of a `pid` or `tid` list. -ESRCH if one does not exist. */
+int seeds_add_listed(struct seeds *seeds, const struct set_config *config, struct error *error);
+
+struct membership {
+	const struct set_config *config;
+	/* Sorted by membership_init(). */
+	struct seeds seeds;
+	/* The tasks that were there first are still being found. */
+	bool listing;
+	bool from_exec;
+};
+
+/* Takes the seeds. */
+void membership_init(struct membership *membership, const struct set_config *config,
+                     struct seeds *seeds, bool from_exec);
+void membership_clear(struct membership *membership);
+
+struct candidate {
+	const struct account *account;
+	const volatile struct account_header *header;
+	/* It is older than the set, which therefore has not seen how it came about. */
+	bool was_there_first;
+	/* Of the accounts that the header refers to. */
+	struct verdict parent, previous, cgroup;
+};
+
+/* ROLE_SUSPECT for a process with no such parent says only that it is an orphan of somebody's. */
+struct verdict membership_judge(const struct membership *membership,
+                                const struct candidate *candidate);
+
+/* Whether the set is of tasks, or has a row for each task. */
+bool membership_needs_tasks(const struct membership *membership);
+
+/* What the set needs of accounts that it has yet to judge, and of one that it has. */
+enum detail membership_default_detail(const struct membership *membership, enum table table);
+enum detail membership_detail(const struct membership *membership, const struct account *account,
+                              pid_t pid, unsigned role);

@@ -1,0 +1,342 @@
+#include "engine/bpf/row_binding.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+
+static const volatile struct account_header *header_of(const struct binding_context *context,
+                                                       const struct row_binding *binding)
+{
+	return accounts_header(context->accounts, binding->account);
+}
+
+static const struct set_config *config_of(const struct binding_context *context)
+{
+	return context->set->plan->config;
+}
+
+static bool is_task(const struct account *account)
+{
+	return account->kind == ACCOUNT_PROCESS || account->kind == ACCOUNT_THREAD;
+}
+
+static void copy_name(struct row *row, const volatile struct account_header *header)
+{
+	char name[sizeof(header->name) + 1] = "";
+
+	memcpy(name, (const char *)header->name, sizeof(header->name));
+	row_set_name(row, name);
+}
+
+/* Whether the account is of the very thing that its row stands for, and not of a part of it. */
+static bool names_row(const struct binding_context *context, const struct row_binding *binding)
+{
+	return (binding->account->kind == ACCOUNT_THREAD) == (config_of(context)->by == BY_THREAD);
+}
+
+static void update_cgroup(const struct binding_context *context, const struct row_binding *binding)
+{
+	const struct account *cgroup = accounts_location(context->accounts, binding->account);
+
+	row_set_label(binding->rows[0], LABEL_CGROUP, cgroup ? cgroup->path : NULL);
+}
+
+static int hold_row(const struct binding_context *context, struct row_binding *binding,
+                    const char *key, uint64_t id)
+{
+	int r = rows_hold(context->set->rows, key, id, &binding->rows[binding->n_rows]);
+
+	if (r < 0)
+		return r;
+	if (by_is_targets(config_of(context)->by))
+		binding->rows[binding->n_rows]->absence = REASON_NONE;
+	binding->n_rows++;
+	return 0;
+}
+
+/* A task's id is its start time as /proc has it. */
+static int hold_task_row(const struct binding_context *context, struct row_binding *binding)
+{
+	const volatile struct account_header *header = header_of(context, binding);
+	uint64_t tick_nsec = USEC_PER_SEC * NSEC_PER_USEC / sysconf(_SC_CLK_TCK);
+	bool own = names_row(context, binding);
+	const struct account *process =
+	        own ? NULL : accounts_find(context->accounts, header->parent);
+	char key[16], pid[16];
+	int r;
+
+	snprintf(pid, sizeof(pid), "%d", header->pid);
+	snprintf(key, sizeof(key), "%d", own && header->tid ? header->tid : header->pid);
+	r = hold_row(context, binding, key,
+	             (own ? header->start_nsec : binding->process_start_nsec) / tick_nsec);
+	if (r < 0)
+		return r;
+	if (own || !binding->rows[0]->name) {
+		copy_name(binding->rows[0],
+		          process ? accounts_header(context->accounts, process) : header);
+		row_set_label(binding->rows[0], LABEL_PID, pid);
+		update_cgroup(context, binding);
+	}
+	/* Most of a machine's tasks sleep, and get a row only when they run. */
+	if (config_of(context)->scope != SCOPE_MACHINE)
+		rows_activate(context->set->rows, binding->rows[0]);
+	return 0;
+}
+
+static int hold_cgroup_rows(const struct binding_context *context, struct row_binding *binding,
+                            const struct row_binding *parent)
+{
+	int r;
+
+	for (; parent && binding->n_rows < parent->n_rows; binding->n_rows++) {
+		binding->rows[binding->n_rows] = parent->rows[binding->n_rows];
+		binding->rows[binding->n_rows]->holders++;
+	}
+	if (!(binding->verdict.role & ROLE_TARGET) || !binding->account->path)
+		return 0;
+	r = hold_row(context, binding, binding->account->path, binding->account->key);
+	if (r == 0)
+		rows_activate(context->set->rows, binding->rows[binding->n_rows - 1]);
+	return r;
+}
+
+static int hold_rows(const struct binding_context *context, struct row_binding *binding,
+                     const struct row_binding *parent)
+{
+	enum account_kind kind = binding->account->kind;
+	enum by by = config_of(context)->by;
+
+	if (!(binding->verdict.role & ROLE_MEMBER))
+		return 0;
+	if (by == BY_CGROUP)
+		return hold_cgroup_rows(context, binding, parent);
+	if (by_is_tasks(by))
+		return kind == ACCOUNT_THREAD || (kind == ACCOUNT_PROCESS && by == BY_PROCESS)
+		               ? hold_task_row(context, binding)
+		               : 0;
+	if (by == BY_TOTAL)
+		return hold_row(context, binding, "all", 0);
+	if (kind != ACCOUNT_CGROUP)
+		binding->cpu = header_of(context, binding)->cpu;
+	return 0;
+}
+
+static void release_rows(const struct binding_context *context, struct row_binding *binding)
+{
+	while (binding->n_rows > 0)
+		rows_release(context->set->rows, binding->rows[--binding->n_rows]);
+}
+
+int row_binding_new(const struct binding_context *context, struct account *account,
+                    struct verdict verdict, const struct row_binding *parent,
+                    uint64_t process_start_nsec, struct row_binding **ret)
+{
+	size_t n_values = context->columns->n_values, n_rows = 1 + (parent ? parent->n_rows : 0);
+	AUTO_FREE struct row_binding *binding = calloc(
+	        1, sizeof(*binding) + n_values * sizeof(uint64_t) + n_rows * sizeof(struct row *));
+	int r;
+
+	if (!binding)
+		return -ENOMEM;
+	binding->id = account->id;
+	binding->account = account;
+	binding->verdict = verdict;
+	binding->process_start_nsec = process_start_nsec;
+	binding->cpu = CPU_ANY;
+	binding->rows = (struct row **)(binding->last + n_values);
+	r = hold_rows(context, binding, parent);
+	if (r < 0) {
+		release_rows(context, binding);
+		return r;
+	}
+	account_hold(account);
+	*ret = TAKE_PTR(binding);
+	return 0;
+}
+
+void row_binding_free(const struct binding_context *context, struct row_binding *binding)
+{
+	account_release(context->accounts, binding->account);
+	free(binding);
+}
+
+static inline uint64_t sum_of(const struct binding_context *context,
+                              const struct row_binding *binding, unsigned word)
+{
+	return bpf_table_sum(context->accounts->table, ID_SLOT(binding->id), word);
+}
+
+void row_binding_baseline(const struct binding_context *context, struct row_binding *binding)
+{
+	const struct column_map *map = context->columns;
+
+	for (const struct feed *feed = map->feeds; feed < map->feeds + map->n_feeds; feed++) {
+		uint64_t *last = &binding->last[feed->first_value];
+
+		for (unsigned i = 0; !feed->counting && i < feed->n_values; i++) {
+			if (i < LAST_OWED)
+				last[i] = sum_of(context, binding, feed->word + i);
+			else if (i > LAST_OWED)
+				last[i] = sum_of(context, binding,
+				                 shared_counter_clock_word(feed->counter) + 1 + i -
+				                         LAST_CLOCK_RUNNING);
+		}
+	}
+}
+
+/* What a sum has gained over its last value. */
+static inline uint64_t take_gain(uint64_t sum, uint64_t *last, bool commit)
+{
+	uint64_t gain = sum - *last;
+
+	/* Sums wrap. On some kernels an event's times can also step back a little. */
+	if (gain == 0 || gain > INT64_MAX)
+		return 0;
+	if (commit)
+		*last = sum;
+	return gain;
+}
+
+/* `word` is that of the count, and `last` points at the time running. */
+static struct counts take_times(const struct binding_context *context,
+                                const struct row_binding *binding, unsigned word, uint64_t *last,
+                                bool commit)
+{
+	uint64_t running = take_gain(sum_of(context, binding, word + 1), &last[0], commit);
+	uint64_t missed = take_gain(sum_of(context, binding, word + 2), &last[1], commit);
+
+	return (struct counts){ .enabled = running + missed, .running = running };
+}
+
+static struct counts take_timed(const struct binding_context *context, struct row_binding *binding,
+                                const struct feed *feed, bool commit)
+{
+	const struct shared_column *column = &feed->counter->columns[feed->index];
+	uint64_t *last = &binding->last[feed->first_value], wanted = 0;
+	struct counts span = take_times(context, binding, feed->word, &last[LAST_RUNNING], commit);
+
+	if (feed->counter->has_clock)
+		wanted = take_times(context, binding, shared_counter_clock_word(feed->counter),
+		                    &last[LAST_CLOCK_RUNNING], commit)
+		                 .enabled;
+	if (!context->accounts->table->control->options.has_times) {
+		span.enabled = column->wanted_nsec - feed->wanted_nsec;
+		span.running = column->measured_nsec - feed->measured_nsec;
+	} else if (column->n_interruptions != feed->n_interruptions) {
+		/* A stopped event's own times do not tell how long it was wanted. */
+		span.enabled = MAX(span.enabled, wanted);
+	}
+	return span;
+}
+
+static void add_span(const struct binding_context *context, struct row_binding *binding,
+                     const struct feed *feed, struct counts span, bool commit)
+{
+	struct row *cpu_row = cpu_rows_find(context->set->cpu_rows, binding->cpu);
+	struct row **rows = cpu_row ? &cpu_row : binding->rows;
+	uint64_t *owed = &binding->last[feed->first_value + LAST_OWED], still_owed = 0;
+	size_t n_rows = cpu_row ? 1 : binding->n_rows;
+
+	if (binding->verdict.role & ROLE_SUSPECT && span.value > 0)
+		rows_mark(context->set->rows, NULL, feed->column);
+	for (size_t i = 0; i < n_rows; i++) {
+		struct tally *tally = &rows[i]->tallies[feed->column];
+
+		if (!feed->timed) {
+			tally_add_exact(tally, span.value);
+			continue;
+		}
+		still_owed = *owed;
+		tally_add(tally, span, &still_owed);
+	}
+	if (feed->timed && commit)
+		*owed = still_owed;
+}
+
+HOT void row_binding_collect(const struct binding_context *context, struct row_binding *binding,
+                             bool commit)
+{
+	const struct column_map *map = context->columns;
+
+	for (const struct feed *feed = map->feeds; feed < map->feeds + map->n_feeds; feed++) {
+		struct counts span = { 0 };
+
+		if (!feed->counting)
+			continue;
+		if (feed->timed)
+			span = take_timed(context, binding, feed, commit);
+		span.value = take_gain(sum_of(context, binding, feed->word),
+		                       &binding->last[feed->first_value], commit);
+		if ((span.value || span.enabled) && map->enabled)
+			add_span(context, binding, feed, span, commit);
+	}
+}
+
+void row_binding_check_blur(const struct binding_context *context, struct row_binding *binding)
+{
+	unsigned n_blurred = header_of(context, binding)->n_blurred;
+
+	if (TAKE(binding->n_blurred, n_blurred) == n_blurred || !context->columns->enabled)
+		return;
+	if (is_task(binding->account) && !(binding->verdict.role & ROLE_JOINED))
+		return;
+	for (size_t i = 0; i < MAX(binding->n_rows, 1); i++)
+		rows_mark(context->set->rows, binding->n_rows ? binding->rows[i] : NULL,
+		          ALL_COLUMNS);
+}
+
+static bool has_gained(const struct binding_context *context, const struct row_binding *binding)
+{
+	const struct column_map *map = context->columns;
+
+	for (const struct feed *feed = map->feeds; feed < map->feeds + map->n_feeds; feed++)
+		if (feed->counting &&
+		    sum_of(context, binding, feed->word) != binding->last[feed->first_value])
+			return true;
+	return false;
+}
+
+HOT void row_binding_refresh(const struct binding_context *context, struct row_binding *binding,
+                             bool may_have_moved)
+{
+	struct row *row = binding->n_rows > 0 ? binding->rows[0] : NULL;
+
+	if (!row || !by_is_tasks(config_of(context)->by))
+		return;
+	/* With `cpus`, that it has run says nothing about where. */
+	if (row->visibility == ROW_PENDING &&
+	    (config_of(context)->cpus ? has_gained(context, binding)
+	                              : header_of(context, binding)->has_run))
+		rows_activate(context->set->rows, row);
+	if (!names_row(context, binding) || header_of(context, binding)->superseded)
+		return;
+	/* A process that is renamed gets a new account, but a thread does not. */
+	if (binding->account->kind == ACCOUNT_THREAD)
+		copy_name(row, header_of(context, binding));
+	if (may_have_moved)
+		update_cgroup(context, binding);
+}
+
+void row_binding_finish(const struct binding_context *context, struct row_binding *binding)
+{
+	row_binding_refresh(context, binding, false);
+	row_binding_check_blur(context, binding);
+	row_binding_collect(context, binding, true);
+	release_rows(context, binding);
+	binding->finished = true;
+}
+
+HOT void row_binding_save(const struct binding_context *context, const struct row_binding *binding,
+                          bool of_tasks, struct buffer *out)
+{
+	SNAPSHOT_PUT(out, binding->id, binding->verdict.role, binding->n_blurred);
+	if (of_tasks) {
+		const volatile struct account_header *header = header_of(context, binding);
+		bool is_thread = binding->account->kind == ACCOUNT_THREAD;
+
+		SNAPSHOT_PUT(out, (uint64_t)header->pid, is_thread ? (uint64_t)header->tid : 0,
+		             header->start_nsec,
+		             is_thread ? binding->process_start_nsec : binding->verdict.since_nsec);
+	}
+	buffer_add(out, binding->last, context->columns->n_values * sizeof(*binding->last));
+}

@@ -1,0 +1,67 @@
+/*
+ * A binding ties one account to the rows of one set that its counts go to. `last` holds the
+ * account's sums as of the previous commit, and is saved with the rows' totals. So a kill at any
+ * instant neither loses a count nor repeats one.
+ */
+#pragma once
+
+#include "engine/bpf/column_map.h"
+#include "engine/bpf/membership.h"
+
+struct row_binding {
+	/* The account's, by which the owner hashes it. */
+	uint64_t id;
+	/* Held. */
+	struct account *account;
+	struct verdict verdict;
+	/* Of a thread: when its process started. */
+	uint64_t process_start_nsec;
+	unsigned n_blurred;
+	/* Its account has ended and been collected, and it has no rows any more. */
+	bool finished;
+
+	/* For an account by CPU, where the set's rows are CPUs; otherwise CPU_ANY. */
+	int cpu;
+	/* Held. A cgroup's counts also go to the rows of its ancestors. */
+	struct row **rows;
+	size_t n_rows;
+
+	struct row_binding *next_finished;
+	UT_hash_handle hh;
+	uint64_t last[];
+};
+
+/* What one set's bindings share. */
+struct binding_context {
+	const struct backend_context *set;
+	struct accounts *accounts;
+	struct column_map *columns;
+};
+
+/* `parent` is the binding of the account's parent, or NULL. The account is taken to be at 0. */
+int row_binding_new(const struct binding_context *context, struct account *account,
+                    struct verdict verdict, const struct row_binding *parent,
+                    uint64_t process_start_nsec, struct row_binding **ret);
+
+/* It leaves its rows held, for a set that is going away. */
+void row_binding_free(const struct binding_context *context, struct row_binding *binding);
+
+/* Takes the account's present sums as `last`, in the columns that are not counting yet. */
+void row_binding_baseline(const struct binding_context *context, struct row_binding *binding);
+
+/* Adds what is new in the account to the rows, unless the set is disabled. */
+void row_binding_collect(const struct binding_context *context, struct row_binding *binding,
+                         bool commit);
+
+/* Marks the rows if a slice may have been charged to the wrong side of a move or a rename. */
+void row_binding_check_blur(const struct binding_context *context, struct row_binding *binding);
+
+/* For a task with a row of its own: shows it once it has run, and keeps its name current. */
+void row_binding_refresh(const struct binding_context *context, struct row_binding *binding,
+                         bool may_have_moved);
+
+/* For an account that has ended: collects its last counts, and lets go of its rows. */
+void row_binding_finish(const struct binding_context *context, struct row_binding *binding);
+
+void row_binding_save(const struct binding_context *context, const struct row_binding *binding,
+                      bool of_tasks, struct buffer *out);

@@ -1,0 +1,27 @@
+/*
+ * Moves a set onto the BPF core from plain perf events, or from the maps of counterd 0.1.
+ *
+ * The old counters run until the view is ready. They are read just before it begins and again just
+ * after. Where the two readings agree, nothing was lost or counted twice; elsewhere the interval is
+ * marked, as it is wherever the old counters cannot have seen everything.
+ */
+#pragma once
+
+#include "engine/bpf/view.h"
+
+struct takeover;
+
+/* Adds to `seeds` the tasks that the set had. */
+int takeover_new(const struct backend_context *context, const struct backend_restore *restore,
+                 struct seeds *seeds, struct takeover **ret);
+
+/* Closes the old counters, or leaves them to the saved set if this never started. */
+void takeover_free(struct takeover *takeover);
+
+void takeover_start(struct takeover *takeover);
+
+/* In place of the view's begin(). */
+void takeover_finish(struct takeover *takeover, struct backend *view);
+
+void takeover_lend_fds(const struct takeover *takeover, struct fdbag *fds);
+void takeover_disown_fds(struct takeover *takeover, struct fdbag *fds);

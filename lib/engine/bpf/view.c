@@ -1,0 +1,626 @@
+#include "engine/bpf/view.h"
+
+#include <sys/stat.h>
+
+#include "base/loop.h"
+#include "engine/bpf/row_binding.h"
+
+/* The kernel's PROC_PID_INIT_INO. */
+#define INITIAL_PID_NAMESPACE 0xeffffffcU
+
+/* So many ended accounts are worth saving the state for, without waiting for a tick. */
+#define FINISHED_LIMIT 1024
+
+struct view {
+	struct backend base;
+	struct core_client client;
+	struct core *core;
+	struct binding_context context;
+	struct column_map columns;
+	struct membership membership;
+
+	/* By the account's id, in the order of the accounts. */
+	struct row_binding *bindings;
+	/*
+	 * Those whose accounts have ended. A restart from the saved state would read their sums
+	 * again, so the slots are kept until the state has been saved without them.
+	 */
+	struct row_binding *finished;
+	size_t n_finished;
+	struct event *save;
+
+	/* Accounts up to this one have been judged. */
+	uint64_t seen_serial;
+	/* The core's, as of when they were last dealt with. */
+	uint64_t seen_losses[TABLE_COUNT];
+	uint64_t seen_moves;
+	unsigned seen_blurred;
+
+	size_t n_targets;
+	bool has_matched;
+	/* The last sync may have left accounts unjudged. */
+	bool behind;
+	bool begun;
+};
+
+static struct view *view_of(const struct core_client *client)
+{
+	return CONTAINER_OF(client, struct view, client);
+}
+
+static const struct set_config *config_of(const struct view *view)
+{
+	return view->membership.config;
+}
+
+static const struct bpf_table *table_of(const struct view *view)
+{
+	return view->context.accounts->table;
+}
+
+static struct row_binding *find_binding(const struct view *view, uint64_t id)
+{
+	struct row_binding *binding = NULL;
+
+	if (id)
+		HASH_FIND(hh, view->bindings, &id, sizeof(id), binding);
+	return binding;
+}
+
+static struct verdict verdict_on(const struct view *view, uint64_t id)
+{
+	const struct row_binding *binding = find_binding(view, id);
+
+	return binding ? binding->verdict : (struct verdict){ 0 };
+}
+
+static int bind_account(struct view *view, struct account *account, struct verdict verdict,
+                        uint64_t process_start_nsec, struct row_binding **ret)
+{
+	uint64_t parent = accounts_header(view->context.accounts, account)->parent;
+	struct row_binding *binding;
+	int r = row_binding_new(&view->context, account, verdict, find_binding(view, parent),
+	                        process_start_nsec, &binding);
+
+	if (r < 0)
+		return r;
+	HASH_ADD(hh, view->bindings, id, sizeof(binding->id), binding);
+	if (!HASH_ADDED(binding)) {
+		while (binding->n_rows > 0)
+			rows_release(view->context.set->rows, binding->rows[--binding->n_rows]);
+		row_binding_free(&view->context, binding);
+		return -ENOMEM;
+	}
+	view->n_targets += !!(verdict.role & ROLE_TARGET);
+	view->has_matched |= verdict.role & (ROLE_TARGET | ROLE_AWAITS_EXEC);
+	*ret = binding;
+	return 0;
+}
+
+/* An orphan stays in the cgroup of the process that made it, unless it is moved. */
+static bool shares_cgroup_with_member(const struct view *view, const struct account *orphan)
+{
+	for (const struct row_binding *binding = view->bindings; binding;
+	     binding = binding->hh.next)
+		if (binding->verdict.role & ROLE_MEMBER &&
+		    binding->account->cgroup == orphan->cgroup)
+			return true;
+	return false;
+}
+
+static int judge(struct view *view, struct account *account, bool was_there_first)
+{
+	const struct accounts *accounts = view->context.accounts;
+	const volatile struct account_header *header = accounts_header(accounts, account);
+	const struct candidate candidate = {
+		.account = account,
+		.header = header,
+		.was_there_first = was_there_first,
+		.parent = verdict_on(view, header->parent),
+		.previous = verdict_on(view, header->previous),
+		.cgroup = verdict_on(view, header->cgroup),
+	};
+	struct verdict verdict = membership_judge(&view->membership, &candidate);
+	const struct account *parent;
+	struct row_binding *binding;
+
+	if (verdict.role == 0 ||
+	    (verdict.role == ROLE_SUSPECT && !candidate.parent.role && !candidate.previous.role &&
+	     !shares_cgroup_with_member(view, account)))
+		return 0;
+	parent = accounts_find(accounts, header->parent);
+	return bind_account(view, account, verdict,
+	                    parent ? accounts_header(accounts, parent)->start_nsec : 0, &binding);
+}
+
+static void retire(struct view *view, struct row_binding *binding)
+{
+	binding->finished = true;
+	binding->next_finished = TAKE(view->finished, binding);
+	if (++view->n_finished == FINISHED_LIMIT)
+		event_active(view->save, 0, 0);
+}
+
+static HOT int catch_up(struct core_client *client)
+{
+	struct view *view = view_of(client);
+	struct accounts *accounts = view->context.accounts;
+	bool had_matched = view->has_matched, checked = false;
+
+	for (struct account *account = accounts_after(accounts, view->seen_serial); account;
+	     account = account->next) {
+		int r = judge(view, account, false);
+
+		if (r < 0)
+			return r;
+		view->seen_serial = account->serial;
+	}
+	for (const struct account *account = accounts->ended; account;
+	     account = account->next_ended) {
+		struct row_binding *binding = find_binding(view, account->id);
+
+		if (!binding || binding->finished)
+			continue;
+		if (!TAKE(checked, true))
+			column_map_check(&view->columns);
+		view->n_targets -= !!(binding->verdict.role & ROLE_TARGET);
+		row_binding_finish(&view->context, binding);
+		retire(view, binding);
+	}
+	if (view->has_matched != had_matched)
+		view->context.set->progress(view->context.set->userdata);
+	return 0;
+}
+
+static enum detail detail_of(const struct core_client *client, const struct account *account)
+{
+	const struct view *view = view_of(client);
+
+	return membership_detail(&view->membership, account,
+	                         accounts_header(view->context.accounts, account)->pid,
+	                         verdict_on(view, account->id).role);
+}
+
+static void on_core_changed(struct core_client *client)
+{
+	struct view *view = view_of(client);
+
+	column_map_describe(&view->columns);
+	view->context.set->progress(view->context.set->userdata);
+}
+
+static void free_finished(struct view *view)
+{
+	if (view->finished)
+		core_free_slots_soon(view->core);
+	while (view->finished && view->bindings) {
+		struct row_binding *binding = TAKE(view->finished, view->finished->next_finished);
+
+		HASH_DEL(view->bindings, binding);
+		row_binding_free(&view->context, binding);
+	}
+	view->n_finished = 0;
+}
+
+static void on_save(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	struct view *view = userdata;
+
+	view->context.set->save_now(view->context.set->userdata);
+	free_finished(view);
+}
+
+static void view_free(struct backend *backend)
+{
+	struct view *view = (struct view *)backend;
+	struct row_binding *binding = view->bindings;
+
+	HASH_CLEAR(hh, view->bindings);
+	while (binding)
+		row_binding_free(&view->context, TAKE(binding, binding->hh.next));
+	column_map_clear(&view->columns);
+	core_remove_client(view->core, &view->client);
+	membership_clear(&view->membership);
+	loop_event_free(view->save);
+	free(view);
+}
+
+static void view_start(struct backend *backend)
+{
+	struct view *view = (struct view *)backend;
+
+	column_map_start(&view->columns);
+	column_map_describe(&view->columns);
+	if (view->membership.listing && membership_needs_tasks(&view->membership))
+		core_list_tasks(view->core);
+}
+
+static bool view_is_ready(const struct backend *backend)
+{
+	const struct view *view = (const struct view *)backend;
+
+	return core_is_settled(view->core) && column_map_is_settled(&view->columns);
+}
+
+static HOT void flush(const struct view *view)
+{
+	unsigned owners = 1U << OWNER_CGROUP;
+
+	if (view->client.needs_cpus)
+		owners = 1U << OWNER_CPU;
+	else if (view->client.detail[TABLE_TASKS] != DETAIL_NONE)
+		owners = 1U << OWNER_TASK;
+	bpf_table_flush(table_of(view), owners);
+}
+
+/* A column whose words the table could not be given never begins. */
+static bool has_planes(const struct view *view)
+{
+	const struct column_map *map = &view->columns;
+
+	for (const struct feed *feed = map->feeds; feed < map->feeds + map->n_feeds; feed++)
+		if (feed->counter->first_word + feed->counter->n_words >
+		    table_of(view)->n_planes * CELL_WORDS)
+			return false;
+	return true;
+}
+
+static void view_begin(struct backend *backend)
+{
+	struct view *view = (struct view *)backend;
+	struct column_map *map = &view->columns;
+	struct rows *rows = view->context.set->rows;
+
+	if (core_trouble(view->core) && (view->membership.listing || !has_planes(view)))
+		return;
+	core_sync(view->core);
+	flush(view);
+	for (struct row_binding *binding = view->bindings; binding; binding = binding->hh.next)
+		row_binding_baseline(&view->context, binding);
+	for (struct feed *feed = map->feeds; feed < map->feeds + map->n_feeds; feed++) {
+		if (!TAKE(feed->counting, true))
+			column_map_catch_up(feed);
+		if (TAKE(feed->replaced, false))
+			rows_mark(rows, NULL, feed->column);
+	}
+	if (TAKE(view->membership.listing, false))
+		memcpy(view->seen_losses, table_of(view)->control->n_mended,
+		       sizeof(view->seen_losses));
+	view->begun = true;
+}
+
+static int view_apply(struct backend *backend, UNUSED bool enabled_changed)
+{
+	return column_map_apply(&((struct view *)backend)->columns);
+}
+
+static HOT void view_sync(struct backend *backend)
+{
+	struct view *view = (struct view *)backend;
+	bool moved, blurred;
+
+	/* First, since a flush gives a running task the account that it should have by now. */
+	flush(view);
+	view->behind = core_sync(view->core) < 0;
+	moved = TAKE(view->seen_moves, view->context.accounts->n_moves) != view->seen_moves;
+	blurred =
+	        TAKE(view->seen_blurred, table_of(view)->control->n_blurred) != view->seen_blurred;
+	if (!blurred && !by_is_tasks(config_of(view)->by))
+		return;
+	for (struct row_binding *binding = view->bindings; binding; binding = binding->hh.next) {
+		if (blurred && !binding->finished)
+			row_binding_check_blur(&view->context, binding);
+		row_binding_refresh(&view->context, binding, moved);
+	}
+}
+
+/* Whether some account that the set may have wanted could not be made. */
+static bool check_losses(struct view *view, enum table table, bool commit)
+{
+	const volatile struct bpf_control *control = table_of(view)->control;
+	bool matters = table == TABLE_TASKS ? membership_needs_tasks(&view->membership)
+	                                    : !scope_is_tasks(config_of(view)->scope);
+	bool lost = control->n_losses[table] != view->seen_losses[table];
+
+	if (commit)
+		view->seen_losses[table] = control->n_mended[table];
+	return matters && lost;
+}
+
+static HOT void view_collect(struct backend *backend, bool commit)
+{
+	struct view *view = (struct view *)backend;
+	bool lost = view->behind;
+
+	column_map_check(&view->columns);
+	for (struct row_binding *binding = view->bindings; binding; binding = binding->hh.next)
+		if (!binding->finished)
+			row_binding_collect(&view->context, binding, commit);
+	column_map_finish(&view->columns, view->context.set->rows, commit);
+	if (view->membership.listing)
+		return;
+	for (enum table table = 0; table < TABLE_COUNT; table++)
+		lost |= check_losses(view, table, commit);
+	if (lost && view->columns.enabled)
+		rows_mark(view->context.set->rows, NULL, ALL_COLUMNS);
+}
+
+static HOT enum reason view_absence(const struct backend *backend, size_t column)
+{
+	const struct view *view = (const struct view *)backend;
+	const struct feed *feed = column_map_find(&view->columns, column);
+
+	if (!feed)
+		return REASON_NONE;
+	if (!feed->counting)
+		return core_trouble(view->core) ? REASON_FAILED : REASON_PENDING;
+	if (feed->counter->columns[feed->index].plugged)
+		return REASON_NONE;
+	if (!shared_counter_is_settled(feed->counter))
+		return REASON_PENDING;
+	if (feed->counter->trouble.message[0])
+		return REASON_FAILED;
+	return feed->counter->machine.list && feed->counter->machine.refusals[feed->index]
+	               ? feed->counter->machine.refusals[feed->index]
+	               : REASON_OFFLINE;
+}
+
+static HOT void view_ticked(struct backend *backend)
+{
+	struct view *view = (struct view *)backend;
+
+	free_finished(view);
+	for (size_t i = 0; i < view->columns.n_feeds; i++)
+		shared_counter_retry(view->columns.feeds[i].counter);
+	/* The core has got over the trouble that kept it from beginning. */
+	if (!view->begun && view->context.set->is_ready && view_is_ready(backend)) {
+		for (size_t i = 0; i < view->columns.n_feeds; i++)
+			view->columns.feeds[i].replaced = !view->columns.feeds[i].counting;
+		view_begin(backend);
+	}
+	core_retry(view->core);
+}
+
+static HOT struct backend_status view_status(const struct backend *backend)
+{
+	const struct view *view = (const struct view *)backend;
+
+	return (struct backend_status){
+		.n_targets = view->n_targets,
+		.has_matched = view->has_matched,
+		.failed = view->membership.listing && core_trouble(view->core),
+	};
+}
+
+static size_t view_n_fds(const struct backend *backend)
+{
+	const struct view *view = (const struct view *)backend;
+
+	return core_n_fds(view->core, false) + column_map_n_fds(&view->columns);
+}
+
+static const char *view_note(struct backend *backend)
+{
+	const struct view *view = (const struct view *)backend;
+	const char *trouble = core_trouble(view->core) ?: column_map_trouble(&view->columns);
+	enum scope scope = config_of(view)->scope;
+
+	if (trouble)
+		return trouble;
+	if (view->begun && view->n_targets == 0 && (scope == SCOPE_PID || scope == SCOPE_TID) &&
+	    !view->membership.from_exec)
+		return "all that it counted has exited";
+	for (size_t i = 0; !table_of(view)->control->options.has_times && i < view->columns.n_feeds;
+	     i++)
+		if (view->columns.feeds[i].timed)
+			return "this kernel hides an event's running time from BPF, so estimates "
+			       "rest on the whole machine's coverage";
+	return NULL;
+}
+
+static HOT void view_save(const struct backend *backend, struct buffer *out)
+{
+	const struct view *view = (const struct view *)backend;
+	bool of_tasks = membership_needs_tasks(&view->membership);
+	size_t section = state_begin_section(out, SECTION_VIEW);
+
+	SNAPSHOT_PUT(out, table_of(view)->control->instance, view->seen_serial,
+	             view->seen_losses[TABLE_CGROUPS], view->seen_losses[TABLE_TASKS],
+	             !view->membership.listing, of_tasks);
+	column_map_save(&view->columns, out);
+	snapshot_put(out, HASH_COUNT(view->bindings) - view->n_finished);
+	for (const struct row_binding *binding = view->bindings; binding;
+	     binding = binding->hh.next)
+		if (!binding->finished)
+			row_binding_save(&view->context, binding, of_tasks, out);
+	snapshot_end_section(out, section);
+}
+
+static int restore_binding(struct view *view, const struct binding_state *saved, const int *sources)
+{
+	struct account *account = accounts_find(view->context.accounts, saved->account);
+	struct row_binding *binding;
+	int r;
+
+	if (find_binding(view, saved->account))
+		return -EBADMSG;
+	if (!account) {
+		rows_mark(view->context.set->rows, NULL, ALL_COLUMNS);
+		return 0;
+	}
+	r = bind_account(view, account,
+	                 (struct verdict){ (unsigned)saved->role, saved->since_nsec },
+	                 saved->since_nsec, &binding);
+	if (r < 0)
+		return r;
+	binding->n_blurred = (unsigned)saved->n_blurred;
+	for (unsigned i = 0; i < view->columns.n_values; i++)
+		binding->last[i] = sources[i] >= 0 ? saved->last[sources[i]] : 0;
+	return 0;
+}
+
+static int restore_bindings(struct view *view, const struct view_state *saved, const int *sources)
+{
+	struct row_binding *binding;
+	int r = 0;
+
+	view->membership.listing = false;
+	view->seen_serial = saved->seen_serial;
+	memcpy(view->seen_losses, saved->seen_losses, sizeof(view->seen_losses));
+	for (size_t i = 0; r == 0 && i < saved->n_bindings; i++)
+		r = restore_binding(view, &saved->bindings[i], sources);
+
+	/* After a reload, the state in the fd store may still need what the old set had finished.
+	 */
+	for (struct account *account = view->context.accounts->list;
+	     r == 0 && account && account->serial <= view->seen_serial; account = account->next) {
+		if (!account->ended || find_binding(view, account->id))
+			continue;
+		r = bind_account(view, account, (struct verdict){ 0 }, 0, &binding);
+		if (r == 0)
+			retire(view, binding);
+	}
+	return r;
+}
+
+static int judge_existing(struct view *view)
+{
+	for (struct account *account = view->context.accounts->list; account;
+	     account = account->next) {
+		int r = account->ended ? 0 : judge(view, account, true);
+
+		if (r < 0)
+			return r;
+		view->seen_serial = account->serial;
+	}
+	return 0;
+}
+
+/* A set's targets are its seeds: for `tid`, and for when it must begin again on another core. */
+static int add_saved_seeds(const struct engine_state *state, struct seeds *seeds)
+{
+	uint64_t suspended_usec =
+	        counts_gain(clock_usec(CLOCK_BOOTTIME), clock_usec(CLOCK_MONOTONIC));
+	int r = 0;
+
+	seeds->since_nsec = (state->wall_mark_usec + suspended_usec) * NSEC_PER_USEC;
+	for (size_t i = 0; r == 0 && i < state->view.n_bindings; i++) {
+		const struct binding_state *saved = &state->view.bindings[i];
+
+		if (saved->role & ROLE_TARGET && saved->pid)
+			r = seeds_add(seeds,
+			              (struct seed){ saved->pid, saved->tid, saved->start_nsec });
+	}
+	return r;
+}
+
+static int view_init(struct view *view, const struct backend_restore *restore, struct seeds *seeds,
+                     struct error *error)
+{
+	const struct backend_context *set = view->context.set;
+	const struct set_config *config = set->plan->config;
+	const struct view_state *saved = restore ? &restore->state->view : NULL;
+	AUTO_FREE int *sources = NULL;
+	int r = scope_is_cgroups(config->scope) ? core_find_cgroups(view->core, error) : 0;
+
+	if (r == 0 && saved && saved->has_members)
+		r = add_saved_seeds(restore->state, seeds);
+	else if (r == 0 && !seeds->since_nsec)
+		r = seeds_add_listed(seeds, config, error);
+	membership_init(&view->membership, config, seeds, set->env->enable_on_exec);
+	r = r ?: column_map_init(&view->columns, set->plan, core_counters(view->core));
+	if (r == -ENOSPC)
+		return error_set(
+		        error, -EOPNOTSUPP,
+		        "the events of all sets together take more than the %d sums that BPF "
+		        "keeps (one each, or three if they can be multiplexed)",
+		        ACCOUNT_WORDS);
+	if (r < 0)
+		return r;
+
+	view->save = event_new(set->env->poller->base, -1, 0, on_save, view);
+	sources = calloc(view->columns.n_values + 1, sizeof(*sources));
+	if (!view->save || !sources)
+		return -ENOMEM;
+	if (restore)
+		column_map_restore(&view->columns, restore, sources);
+	if (saved && saved->has_members &&
+	    saved->core_instance == table_of(view)->control->instance)
+		return restore_bindings(view, saved, sources);
+	return accounts_update(view->context.accounts) ?: judge_existing(view);
+}
+
+int view_new(const struct backend_context *context, struct core *core,
+             const struct backend_restore *restore, struct seeds *seeds, struct backend **ret,
+             struct error *error)
+{
+	static const struct backend_ops ops = {
+		.kind = BACKEND_BPF,
+		.free = view_free,
+		.start = view_start,
+		.is_ready = view_is_ready,
+		.begin = view_begin,
+		.apply = view_apply,
+		.sync = view_sync,
+		.collect = view_collect,
+		.absence = view_absence,
+		.ticked = view_ticked,
+		.status = view_status,
+		.n_fds = view_n_fds,
+		.note = view_note,
+		.save = view_save,
+	};
+	struct view *view = calloc(1, sizeof(*view));
+	const struct set_config *config = context->plan->config;
+	int r;
+
+	if (!view)
+		return -ENOMEM;
+	view->base.ops = &ops;
+	view->core = core;
+	view->context = (struct binding_context){ context, core_accounts(core), &view->columns };
+	r = view_init(view, restore, seeds, error);
+	if (r < 0) {
+		view_free(&view->base);
+		return r;
+	}
+	view->client = (struct core_client){
+		.catch_up = catch_up,
+		.detail_of = detail_of,
+		.changed = on_core_changed,
+		.detail = { membership_default_detail(&view->membership, TABLE_CGROUPS),
+		            membership_default_detail(&view->membership, TABLE_TASKS) },
+		.needs_cpus = config->scope == SCOPE_MACHINE && !by_is_tasks(config->by),
+	};
+	core_add_client(core, &view->client);
+	*ret = &view->base;
+	return 0;
+}
+
+bool view_suits(const struct set_config *config, struct error *why)
+{
+	struct stat status;
+
+	if ((!scope_is_tasks(config->scope) && !by_is_tasks(config->by)) ||
+	    stat("/proc/self/ns/pid", &status) < 0 || status.st_ino == INITIAL_PID_NAMESPACE)
+		return true;
+	error_format(why, "BPF sees the host's process ids, and the daemon is in a PID namespace; "
+	                  "run it in the host's");
+	return false;
+}
+
+enum cgroup_standing view_find_cgroup(const struct backend *backend, uint64_t cgroup_id,
+                                      struct row **row)
+{
+	const struct view *view = (const struct view *)backend;
+	const struct account *account = accounts_find_cgroup(view->context.accounts, cgroup_id);
+	const struct row_binding *binding = account ? find_binding(view, account->id) : NULL;
+
+	*row = NULL;
+	if (!binding || !(binding->verdict.role & ROLE_TARGET))
+		return account ? CGROUP_NO_MATCH : CGROUP_UNKNOWN;
+	if (config_of(view)->by == BY_CGROUP)
+		*row = binding->rows[binding->n_rows - 1];
+	return account->cgroup && find_binding(view, account->cgroup->id) ? CGROUP_INNER_MATCH
+	                                                                  : CGROUP_OUTERMOST_MATCH;
+}

@@ -1,0 +1,20 @@
+/* Says that a set's target matches nothing, and finds the nearest name that exists, off the loop.
+ */
+#pragma once
+
+#include "config/set_config.h"
+#include "counter/worker.h"
+
+struct near_match;
+
+typedef void (*near_match_fn)(void *userdata, const char *message);
+
+/* Without the nearest name. */
+void near_match_describe(const struct set_config *config, struct error *ret);
+
+/* NULL when out of memory. It frees itself after the callback. */
+struct near_match *near_match_start(struct worker *worker, struct set_config *config,
+                                    near_match_fn done, void *userdata);
+
+/* There will be no callback. search may be NULL. */
+void near_match_cancel(struct near_match *search);

@@ -1,0 +1,311 @@
+#include "engine/rows/rows.h"
+
+#include <errno.h>
+
+#include "base/text.h"
+
+static void set_visibility(struct rows *rows, struct row *row, enum row_visibility visibility)
+{
+	rows->n_with[row->visibility]--;
+	rows->n_with[visibility]++;
+	row->visibility = visibility;
+}
+
+static void row_free(struct rows *rows, struct row *row)
+{
+	DL_DELETE(rows->list, row);
+	rows->count--;
+	rows->n_with[row->visibility]--;
+	for (size_t i = 0; i < LABEL_COUNT; i++)
+		free(row->labels[i]);
+	free(row->key);
+	free(row->name);
+	free(row);
+}
+
+void rows_clear(struct rows *rows)
+{
+	HASH_CLEAR(hh, rows->table);
+	while (rows->list)
+		row_free(rows, rows->list);
+}
+
+struct row *rows_find(const struct rows *rows, const char *key, uint64_t id)
+{
+	struct row *row;
+
+	HASH_FIND_STR(rows->table, key, row);
+	while (row && id != 0 && row->id != 0 && row->id != id)
+		row = row->same_key;
+	return row;
+}
+
+static bool index_row(struct rows *rows, struct row *row)
+{
+	struct row *last = rows_find(rows, row->key, 0);
+
+	if (!last) {
+		HASH_ADD_KEYPTR(hh, rows->table, row->key, strlen(row->key), row);
+		return HASH_ADDED(row);
+	}
+	while (last->same_key)
+		last = last->same_key;
+	last->same_key = row;
+	return true;
+}
+
+/* The next row with its key takes its place. That can fail for memory, and it then stays omitted.
+ */
+static void unindex_row(struct rows *rows, struct row *row)
+{
+	struct row *older = rows_find(rows, row->key, 0), *younger = TAKE_PTR(row->same_key);
+
+	if (older == row) {
+		HASH_DEL(rows->table, row);
+		if (younger)
+			HASH_ADD_KEYPTR(hh, rows->table, younger->key, strlen(younger->key),
+			                younger);
+		return;
+	}
+	while (older && older->same_key != row)
+		older = older->same_key;
+	if (older)
+		older->same_key = younger;
+}
+
+static struct row *row_add(struct rows *rows, const char *key, bool gone)
+{
+	struct row *row = calloc(1, sizeof(*row) + rows->n_columns * sizeof(struct tally));
+
+	if (!row)
+		return NULL;
+	DL_APPEND(rows->list, row);
+	rows->count++;
+	rows->n_with[ROW_PENDING]++;
+	row->gone = gone;
+	row->key = strdup(key);
+	if (!row->key || (!gone && !index_row(rows, row))) {
+		row_free(rows, row);
+		return NULL;
+	}
+	return row;
+}
+
+static bool has_room(const struct rows *rows)
+{
+	return rows->n_with[ROW_SHOWN] < rows->max_shown;
+}
+
+static void admit(struct rows *rows, struct row *row)
+{
+	if (row->visibility == ROW_OMITTED && has_room(rows) &&
+	    (row->gone || rows_find(rows, row->key, 0) == row))
+		set_visibility(rows, row, ROW_SHOWN);
+}
+
+void rows_activate(struct rows *rows, struct row *row)
+{
+	if (row->visibility != ROW_PENDING)
+		return;
+	set_visibility(rows, row, ROW_OMITTED);
+	/* Rows that are waiting already come first. */
+	if (rows->n_with[ROW_OMITTED] == 1)
+		admit(rows, row);
+}
+
+HOT void rows_admit(struct rows *rows)
+{
+	for (struct row *row = rows->list; row && rows->n_with[ROW_OMITTED] > 0 && has_room(rows);
+	     row = row->next)
+		admit(rows, row);
+}
+
+static void row_end(struct rows *rows, struct row *row)
+{
+	if (!TAKE(row->gone, true))
+		unindex_row(rows, row);
+	admit(rows, row);
+	rows->n_omitted_gone += row->visibility == ROW_OMITTED;
+	if (row->visibility != ROW_SHOWN)
+		row_free(rows, row);
+}
+
+int rows_hold(struct rows *rows, const char *key, uint64_t id, struct row **ret)
+{
+	AUTO_FREE char *valid = text_dup_valid(key);
+	struct row *row;
+
+	if (!valid)
+		return -ENOMEM;
+	row = rows_find(rows, valid, id);
+	if (!row) {
+		row = row_add(rows, valid, false);
+		if (!row)
+			return -ENOMEM;
+		row->serial = ++rows->last_serial;
+		row->cut_short = true;
+	}
+	row->id = id ?: row->id;
+	row->holders++;
+	*ret = row;
+	return 0;
+}
+
+void rows_release(struct rows *rows, struct row *row)
+{
+	if (--row->holders == 0)
+		row_end(rows, row);
+}
+
+void rows_release_unheld(struct rows *rows)
+{
+	struct row *row, *next;
+
+	DL_FOREACH_SAFE (rows->list, row, next) {
+		if (row->holders > 0 || row->gone)
+			continue;
+		rows_mark(rows, row, ALL_COLUMNS);
+		row_end(rows, row);
+	}
+}
+
+void rows_set_reported(struct rows *rows, struct row *row)
+{
+	set_visibility(rows, row, ROW_REPORTED);
+}
+
+HOT void rows_sweep(struct rows *rows)
+{
+	struct row *row, *next;
+
+	for (row = rows->list; row && rows->n_with[ROW_REPORTED] > 0; row = next) {
+		next = row->next;
+		if (row->visibility == ROW_REPORTED)
+			row_free(rows, row);
+	}
+}
+
+static void mark_row(const struct rows *rows, struct row *row, size_t column)
+{
+	if (column != ALL_COLUMNS)
+		row->tallies[column].incomplete = true;
+	for (size_t i = 0; column == ALL_COLUMNS && i < rows->n_columns; i++)
+		row->tallies[i].incomplete = true;
+}
+
+void rows_mark(struct rows *rows, struct row *row, size_t column)
+{
+	if (row) {
+		mark_row(rows, row, column);
+		return;
+	}
+	DL_FOREACH (rows->list, row)
+		mark_row(rows, row, column);
+}
+
+static void set_text(char **field, const char *text)
+{
+	char *valid;
+
+	if (text && *field && strcmp(*field, text) == 0)
+		return;
+	valid = text ? text_dup_valid(text) : NULL;
+	if (valid || !text)
+		free(TAKE(*field, valid));
+}
+
+void row_set_name(struct row *row, const char *name)
+{
+	set_text(&row->name, name);
+}
+
+void row_set_label(struct row *row, enum label label, const char *text)
+{
+	set_text(&row->labels[label], text);
+}
+
+static HOT void save_labels(const struct row *row, struct buffer *out)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < LABEL_COUNT; i++)
+		count += row->labels[i] != NULL;
+	snapshot_put(out, count);
+	for (size_t i = 0; count > 0 && i < LABEL_COUNT; i++) {
+		if (row->labels[i]) {
+			snapshot_put(out, i);
+			snapshot_put_string(out, row->labels[i]);
+		}
+	}
+}
+
+HOT void rows_save(const struct rows *rows, struct buffer *out)
+{
+	static const unsigned visibility_flags[] = {
+		[ROW_PENDING] = ROW_STATE_HIDDEN,
+		[ROW_OMITTED] = ROW_STATE_OMITTED,
+		[ROW_REPORTED] = ROW_STATE_HIDDEN,
+	};
+	size_t section = state_begin_section(out, SECTION_ROWS);
+	const struct row *row;
+
+	snapshot_put(out, rows->count);
+	DL_FOREACH (rows->list, row) {
+		snapshot_put_string(out, row->key);
+		snapshot_put_string(out, row->name);
+		SNAPSHOT_PUT(out,
+		             visibility_flags[row->visibility] | (row->gone ? ROW_STATE_GONE : 0) |
+		                     (row->cut_short ? ROW_STATE_CUT_SHORT : 0),
+		             row->id, row->serial, row->absence);
+		save_labels(row, out);
+		tallies_save(row->tallies, rows->n_columns, out);
+	}
+	snapshot_end_section(out, section);
+}
+
+static int restore_texts(struct row *row, const struct row_state *saved)
+{
+	row_set_name(row, saved->name);
+	for (size_t i = 0; i < saved->n_labels; i++)
+		if (saved->labels[i].label < LABEL_COUNT)
+			row_set_label(row, saved->labels[i].label, saved->labels[i].text);
+	return saved->name && !row->name ? -ENOMEM : 0;
+}
+
+static int restore_row(struct rows *rows, const struct row_state *saved, const int *columns,
+                       size_t n_saved_columns)
+{
+	bool gone = saved->flags & ROW_STATE_GONE;
+	struct row *row;
+
+	if (saved->absence >= REASON_COUNT || (!gone && rows_find(rows, saved->key, saved->id)))
+		return -EBADMSG;
+	row = row_add(rows, saved->key, gone);
+	if (!row || restore_texts(row, saved) < 0)
+		return -ENOMEM;
+	row->id = saved->id;
+	row->serial = saved->serial;
+	row->cut_short = saved->flags & ROW_STATE_CUT_SHORT;
+	row->absence = (enum reason)saved->absence;
+	/* A lower `max-rows` takes effect here. */
+	if (!(saved->flags & ROW_STATE_HIDDEN))
+		set_visibility(rows, row, ROW_OMITTED);
+	if (!(saved->flags & ROW_STATE_OMITTED))
+		admit(rows, row);
+	for (size_t i = 0; i < n_saved_columns; i++)
+		if (columns[i] >= 0)
+			row->tallies[columns[i]] = tally_restore(&saved->tallies[i]);
+	if (gone)
+		row_end(rows, row);
+	return 0;
+}
+
+int rows_restore(struct rows *rows, const struct engine_state *saved, const int *columns)
+{
+	int r = 0;
+
+	rows->n_omitted_gone = saved->n_omitted_gone;
+	for (size_t i = 0; r == 0 && i < saved->n_rows; i++)
+		r = restore_row(rows, &saved->rows[i], columns, saved->counters.n_columns);
+	return r;
+}

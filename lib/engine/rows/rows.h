@@ -1,0 +1,102 @@
+/*
+ * The rows of a set, in the order of their making. A row lives while something holds it, and is
+ * then shown once more as gone. Rows past `max-rows` are counted like any other, and only left out
+ * of samples, so one that is let in later has its whole total.
+ */
+#pragma once
+
+#include "base/hash.h"
+#include "engine/label.h"
+#include "engine/rows/tally.h"
+
+enum row_visibility {
+	/* Not being counted yet. */
+	ROW_PENDING,
+	/* Counted, but there is no room for it, or an older row still has its key. */
+	ROW_OMITTED,
+	ROW_SHOWN,
+	/* A tick has shown it as gone. */
+	ROW_REPORTED,
+};
+
+struct row {
+	/* Valid UTF-8. name is NULL unless the row is a task, and so is an unknown label. */
+	char *key;
+	char *name;
+	char *labels[LABEL_COUNT];
+	/* A cgroup's id, a task's start time, or 0. */
+	uint64_t id;
+	uint64_t serial;
+
+	/* How many still count into it. */
+	unsigned holders;
+	enum row_visibility visibility;
+	/* It has not been counted since the interval began. */
+	bool cut_short;
+	/* The next tick is its last. */
+	bool gone;
+	/* What a tally says when no counter served it; REASON_NONE leaves that to the back end. */
+	enum reason absence;
+
+	struct row *prev, *next;
+	/* The next younger row with the same key. Only the oldest is in the table. */
+	struct row *same_key;
+	UT_hash_handle hh;
+	struct tally tallies[];
+};
+
+struct rows {
+	struct row *list;
+	/* By key; only rows that have not gone. */
+	struct row *table;
+	size_t n_columns;
+	size_t max_shown;
+	uint64_t last_serial;
+
+	/* Of the list: all, and by visibility. */
+	size_t count;
+	size_t n_with[ROW_REPORTED + 1];
+	/* Targets that ended in this interval without having had a row in a sample. */
+	size_t n_omitted_gone;
+};
+
+/* For rows_mark(). */
+#define ALL_COLUMNS SIZE_MAX
+
+void rows_clear(struct rows *rows);
+
+/* Holds the row with this key (raw bytes) and id; an id of 0 matches any. A new row is pending. */
+int rows_hold(struct rows *rows, const char *key, uint64_t id, struct row **ret);
+
+/* The row goes when its last holder lets go. One that no sample would show is freed at once. */
+void rows_release(struct rows *rows, struct row *row);
+
+/* Ends the restored rows that nobody has taken up. Their last counts are lost, so it marks them. */
+void rows_release_unheld(struct rows *rows);
+
+/* A pending row is being counted from now on. */
+void rows_activate(struct rows *rows, struct row *row);
+
+/* Shows the oldest omitted rows that there is room for. */
+void rows_admit(struct rows *rows);
+
+/* After a tick: frees the rows that it has shown as gone. */
+void rows_sweep(struct rows *rows);
+
+/* Call it when a tick shows a gone row, since the state is saved before the sweep. */
+void rows_set_reported(struct rows *rows, struct row *row);
+
+/* By its key as it stands in the row, and an id as in rows_hold(); or NULL. */
+struct row *rows_find(const struct rows *rows, const char *key, uint64_t id);
+
+/* Marks this interval as incomplete in one row or, with NULL, in all. */
+void rows_mark(struct rows *rows, struct row *row, size_t column);
+
+/* The texts are raw bytes. When out of memory, the old one stays. A label may be set to NULL. */
+void row_set_name(struct row *row, const char *name);
+void row_set_label(struct row *row, enum label label, const char *text);
+
+void rows_save(const struct rows *rows, struct buffer *out);
+
+/* columns[i] is where saved column i is now, or -1. The rows come back with no holders. */
+int rows_restore(struct rows *rows, const struct engine_state *saved, const int *columns);

@@ -1,0 +1,83 @@
+/*
+ * The format of what a set saves for its successor. The version also stands for all else that one
+ * process leaves for the next: fd bundles, state files, and the state of the Prometheus endpoint.
+ *
+ * Version 2 is a run of sections, each a tag, a length and that many bytes. A reader skips the tags
+ * that it does not know, so something new gets a section of its own and needs no new version. Raise
+ * the version only to change what an existing section means, keep a decoder for every released
+ * version, and add a recording to tests/state.
+ */
+#pragma once
+
+#include "base/snapshot.h"
+
+#define STATE_VERSION 2
+
+static inline bool state_version_is_known(uint64_t version)
+{
+	return version >= 1 && version <= STATE_VERSION;
+}
+
+/* The numbers are part of the format. */
+enum state_section {
+	SECTION_SET = 1,
+	SECTION_ALERTS = 2,
+	SECTION_HISTORY = 3,
+	SECTION_ENGINE = 4,
+	/* It comes before the sections that have something for each column. */
+	SECTION_COLUMNS = 5,
+	SECTION_ROWS = 6,
+	SECTION_CPU_ROWS = 7,
+	SECTION_ONLINE_CPUS = 8,
+	SECTION_TARGETS = 9,
+	SECTION_WATCH = 10,
+	SECTION_UPROBE_WATCH = 11,
+	SECTION_VIEW = 12,
+	/* These two are the BPF core's. There is one of the second for each shared counter. */
+	SECTION_CORE = 13,
+	SECTION_SHARED_COUNTER = 14,
+};
+
+/* End it with snapshot_end_section(). */
+static inline size_t state_begin_section(struct buffer *out, enum state_section tag)
+{
+	snapshot_put(out, tag);
+	return snapshot_begin_section(out);
+}
+
+enum {
+	ENGINE_ENABLED = 1,
+	ENGINE_PAUSED = 2,
+	ENGINE_WAS_ENABLED = 4,
+	ENGINE_WAS_UNPAUSED = 8,
+	ENGINE_MATCHED = 16,
+};
+
+enum {
+	/* In no sample: it is pending or, if it has gone, a sample has shown that. */
+	ROW_STATE_HIDDEN = 1,
+	ROW_STATE_GONE = 2,
+	ROW_STATE_CUT_SHORT = 4,
+	ROW_STATE_OMITTED = 8,
+};
+
+enum {
+	TALLY_SERVED = 1,
+	TALLY_HAS_TOTAL = 2,
+	TALLY_ESTIMATED = 4,
+	/* Five more words follow. Just after a tick, which is when most are saved, all are 0. */
+	TALLY_UNDER_WAY = 8,
+	TALLY_INCOMPLETE = 16,
+};
+
+enum {
+	GROUP_READ_TOGETHER = 1,
+	GROUP_HARDWARE = 2,
+	GROUP_ENABLED = 4,
+	GROUP_INTERRUPTED = 8,
+	GROUP_PINNED = 16,
+};
+
+/* In place of a column, for a group's members that count none. */
+#define MEMBER_LEADER UINT64_MAX
+#define MEMBER_CLOCK (UINT64_MAX - 1)

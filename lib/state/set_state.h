@@ -1,0 +1,223 @@
+/*
+ * Saved state as plain structs, whichever version it was written in. Each object writes its own
+ * section, and is built again from its struct here. Strings and snapshots point into the encoded
+ * state, and arrays into the arena.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/arena.h"
+#include "counter/counts.h"
+#include "state/format.h"
+
+struct column_state {
+	uint64_t identity;
+	uint64_t binding;
+	uint64_t probe_offset;
+	uint64_t probe_version;
+};
+
+struct online_cpu_state {
+	int cpu;
+	/* See cpu_watch_stay(). */
+	uint64_t stay;
+};
+
+/* As it is encoded. */
+struct slot_state {
+	/* The kernel's id, and so the fd's token; 0 if the slot was closed. */
+	uint64_t id;
+	struct counts base;
+	uint64_t owed;
+};
+
+struct member_state {
+	/* An index into the saved columns, MEMBER_LEADER or MEMBER_CLOCK. */
+	uint64_t column;
+	uint64_t part;
+	/* CPUs x threads. */
+	struct slot_state *slots;
+};
+
+struct group_state {
+	int *cpus;
+	size_t n_cpus;
+	unsigned flags;
+	struct member_state *members;
+	size_t n_members;
+};
+
+struct evlist_state {
+	size_t n_threads;
+	struct group_state *groups;
+	size_t n_groups;
+};
+
+struct target_state {
+	/* Of the row that it adds to, or NULL for the rows of CPUs. */
+	const char *row_key;
+	/* The fields of struct target_id. */
+	uint64_t kind, number;
+	pid_t pid, tid;
+	unsigned role;
+	bool unsure;
+	struct evlist_state *evlists;
+	size_t n_evlists;
+	struct target_state *next;
+};
+
+/* Open perf events, and what they count. */
+struct counters_state {
+	struct column_state *columns;
+	size_t n_columns;
+	struct online_cpu_state *cpus;
+	size_t n_cpus;
+	struct target_state *targets;
+};
+
+struct tally_state {
+	uint64_t total, flags;
+	uint64_t raw, extra, late, wanted, measured;
+};
+
+struct label_state {
+	uint64_t label;
+	const char *text;
+};
+
+struct row_state {
+	const char *key, *name;
+	uint64_t flags, id, serial, absence;
+	struct label_state *labels;
+	size_t n_labels;
+	/* One for each saved column. */
+	struct tally_state *tallies;
+};
+
+struct cpu_row_state {
+	int cpu;
+	const char *key;
+	struct cpu_row_state *next;
+};
+
+/* Where one column of a view was counted. */
+struct feed_state {
+	/* Of the shared counter; 0 if the column was not being counted. */
+	uint64_t instance;
+	uint64_t n_gaps;
+	/* How many of a binding's `last` values are the column's. */
+	uint64_t n_values;
+};
+
+struct binding_state {
+	uint64_t account;
+	uint64_t role;
+	uint64_t n_blurred;
+	/* Of a task. */
+	pid_t pid, tid;
+	uint64_t start_nsec;
+	/* Of a process, since when its children are members; of a thread, its process's start. */
+	uint64_t since_nsec;
+	uint64_t *last;
+};
+
+/* A set on the BPF core. */
+struct view_state {
+	uint64_t core_instance;
+	uint64_t seen_serial;
+	uint64_t seen_losses[2];
+	bool has_members;
+	/* One for each saved column. */
+	struct feed_state *feeds;
+	struct binding_state *bindings;
+	size_t n_bindings;
+};
+
+/* Version 1 had BPF maps for each set. A place is one event's sums in them. */
+struct v1_place_state {
+	uint64_t tag;
+	size_t n_values;
+};
+
+struct v1_account_state {
+	uint64_t key;
+	unsigned slot;
+	/* Its last counts are in the rows already. */
+	bool retired;
+	const char *row_key;
+	uint64_t *last;
+	struct v1_account_state *next;
+};
+
+struct v1_maps_state {
+	uint64_t token;
+	struct v1_place_state *places;
+	size_t n_places;
+	struct v1_account_state *accounts;
+};
+
+/* The numbers are part of the format. */
+enum backend_kind {
+	BACKEND_NONE,
+	BACKEND_PERF,
+	BACKEND_BPF,
+	BACKEND_V1_BPF,
+};
+
+struct engine_state {
+	unsigned version;
+	uint64_t flags;
+	uint64_t last_serial;
+	uint64_t wall_mark_usec;
+	uint64_t target_digest;
+	uint64_t n_omitted_gone;
+	struct row_state *rows;
+	size_t n_rows;
+	struct cpu_row_state *cpu_rows;
+
+	enum backend_kind backend;
+	/* Every back end has the columns. */
+	struct counters_state counters;
+	/* For watch_state_decode(): the set's targets, and their threads if it has uprobes. */
+	struct snapshot watches[2];
+	struct view_state view;
+	struct v1_maps_state v1_maps;
+};
+
+struct set_state {
+	const char *epoch;
+	uint64_t generation, config_digest;
+	bool config_enabled;
+	uint64_t interval_usec;
+	uint64_t seq, since_usec, deadline_usec, late_ticks;
+
+	struct engine_state engine;
+	/* These are the same in every version, and their owners read them. Either may be empty. */
+	struct snapshot alerts, history;
+	struct arena arena;
+};
+
+static inline void set_state_clear(struct set_state *state)
+{
+	arena_clear(&state->arena);
+}
+
+struct shared_counter_state {
+	uint64_t identity, instance;
+	uint64_t first_word;
+	struct counters_state counters;
+	struct shared_counter_state *next;
+};
+
+/* The BPF core, which is saved apart from the sets. */
+struct core_state {
+	uint64_t token;
+	struct shared_counter_state *counters;
+	struct arena arena;
+};
+
+static inline void core_state_clear(struct core_state *state)
+{
+	arena_clear(&state->arena);
+}

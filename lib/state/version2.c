@@ -1,0 +1,159 @@
+#include "state/version2.h"
+
+#include "state/records.h"
+
+typedef void (*section_fn)(uint64_t tag, struct snapshot *in, struct arena *arena, void *state);
+
+static void decode_sections(struct snapshot *in, struct arena *arena, section_fn decode,
+                            void *state)
+{
+	while (in->size > 0 && !in->failed) {
+		uint64_t tag = snapshot_get(in);
+		struct snapshot section = snapshot_get_section(in);
+
+		decode(tag, &section, arena, state);
+		in->failed |= section.failed;
+	}
+}
+
+static void decode_targets(struct snapshot *in, struct arena *arena, struct counters_state *state)
+{
+	in->failed |= !state->columns;
+	for (struct target_state **end = &state->targets; in->size > 0; end = &(*end)->next) {
+		const char *row_key = snapshot_get_string(in);
+		bool unsure = snapshot_get(in);
+
+		*end = decode_target(in, arena, state->n_columns);
+		if (!*end)
+			return;
+		(*end)->row_key = row_key;
+		(*end)->unsure = unsure;
+	}
+}
+
+static void decode_counters_section(uint64_t tag, struct snapshot *in, struct arena *arena,
+                                    void *state)
+{
+	if (tag == SECTION_COLUMNS)
+		decode_columns(in, arena, state);
+	else if (tag == SECTION_ONLINE_CPUS)
+		decode_online_cpus(in, arena, state);
+	else if (tag == SECTION_TARGETS)
+		decode_targets(in, arena, state);
+}
+
+static void decode_binding(struct snapshot *in, struct arena *arena, bool of_tasks, size_t n_values,
+                           struct binding_state *binding)
+{
+	binding->account = snapshot_get(in);
+	binding->role = snapshot_get(in);
+	binding->n_blurred = snapshot_get(in);
+	if (of_tasks) {
+		binding->pid = (pid_t)snapshot_get_below(in, INT32_MAX);
+		binding->tid = (pid_t)snapshot_get_below(in, INT32_MAX);
+		binding->start_nsec = snapshot_get(in);
+		binding->since_nsec = snapshot_get(in);
+	}
+	binding->last = decode_words(in, arena, n_values);
+}
+
+static void decode_view(struct snapshot *in, struct arena *arena, struct engine_state *state)
+{
+	struct view_state *view = &state->view;
+	size_t n_columns = state->counters.n_columns, n_values = 0;
+	bool of_tasks;
+
+	in->failed |= !state->counters.columns;
+	view->core_instance = snapshot_get(in);
+	view->seen_serial = snapshot_get(in);
+	snapshot_get_bytes(in, view->seen_losses, sizeof(view->seen_losses));
+	view->has_members = snapshot_get(in);
+	of_tasks = snapshot_get(in);
+	DECODE_ARRAY(in, arena, view->feeds, n_columns, sizeof(*view->feeds));
+	for (size_t i = 0; !in->failed && i < n_columns; i++) {
+		view->feeds[i].instance = snapshot_get(in);
+		view->feeds[i].n_gaps = snapshot_get(in);
+		view->feeds[i].n_values = snapshot_get_below(in, UINT16_MAX);
+		n_values += view->feeds[i].n_values;
+	}
+	view->n_bindings = snapshot_get(in);
+	DECODE_ARRAY(in, arena, view->bindings, view->n_bindings, 3 * sizeof(uint64_t));
+	for (size_t i = 0; !in->failed && i < view->n_bindings; i++)
+		decode_binding(in, arena, of_tasks, n_values, &view->bindings[i]);
+}
+
+static void decode_engine(struct snapshot *in, struct engine_state *state)
+{
+	state->flags = snapshot_get(in);
+	state->last_serial = snapshot_get(in);
+	state->wall_mark_usec = snapshot_get(in);
+	state->target_digest = snapshot_get(in);
+	state->n_omitted_gone = snapshot_get(in);
+	state->backend = (enum backend_kind)snapshot_get_below(in, BACKEND_BPF + 1);
+}
+
+static void decode_set_section(uint64_t tag, struct snapshot *in, struct arena *arena,
+                               void *userdata)
+{
+	struct set_state *state = userdata;
+
+	switch (tag) {
+	case SECTION_SET:
+		decode_set_head(in, state);
+		break;
+	case SECTION_ALERTS:
+		state->alerts = *in;
+		break;
+	case SECTION_HISTORY:
+		state->history = *in;
+		break;
+	case SECTION_ENGINE:
+		decode_engine(in, &state->engine);
+		break;
+	case SECTION_ROWS:
+		decode_rows(in, arena, true, &state->engine);
+		break;
+	case SECTION_CPU_ROWS:
+		decode_cpu_rows(in, arena, &state->engine);
+		break;
+	case SECTION_WATCH:
+	case SECTION_UPROBE_WATCH:
+		state->engine.watches[tag == SECTION_UPROBE_WATCH] = *in;
+		break;
+	case SECTION_VIEW:
+		decode_view(in, arena, &state->engine);
+		break;
+	default:
+		decode_counters_section(tag, in, arena, &state->engine.counters);
+	}
+}
+
+int version2_decode_set(struct snapshot in, struct set_state *state)
+{
+	decode_sections(&in, &state->arena, decode_set_section, state);
+	in.failed |= state->engine.backend == BACKEND_BPF && !state->engine.view.feeds;
+	return decode_result(&in, &state->arena);
+}
+
+static void decode_core_section(uint64_t tag, struct snapshot *in, struct arena *arena,
+                                void *userdata)
+{
+	struct core_state *state = userdata;
+	struct shared_counter_state *counter;
+
+	if (tag == SECTION_CORE)
+		state->token = snapshot_get(in);
+	if (tag != SECTION_SHARED_COUNTER || !DECODE_ARRAY(in, arena, counter, 1, 0))
+		return;
+	counter->identity = snapshot_get(in);
+	counter->instance = snapshot_get(in);
+	counter->first_word = snapshot_get(in);
+	decode_sections(in, arena, decode_counters_section, &counter->counters);
+	counter->next = TAKE(state->counters, counter);
+}
+
+int version2_decode_core(struct snapshot in, struct core_state *state)
+{
+	decode_sections(&in, &state->arena, decode_core_section, state);
+	return decode_result(&in, &state->arena);
+}
