@@ -71,6 +71,7 @@ static int add_target(struct process_table *table, const struct proc_stat *stat,
 	if (!process)
 		return -ENOMEM;
 	process->added_usec = boot_usec();
+	process->matched = true;
 	process->may_have_inherited = may_be_orphan || covered || process->role == PROCESS_UNKNOWN;
 	proc_copy_name(process->target.name, stat->name);
 	credentials_read(&process->credentials, stat->tid);
@@ -264,8 +265,8 @@ static int found_unobserved(struct process_table *table, const struct proc_stat 
 	bool unknown = (parent && parent->role == PROCESS_UNKNOWN) ||
 	               (may_adopt_orphans(table, stat->parent) && stat->tid != getpid());
 	/* If its parent has only just been found to match, it may have been forked before that. */
-	bool may_be_older = in_set && !parent->root->reported && !parent->root->restored &&
-	                    table->base.config->scope == SCOPE_PROCESS;
+	bool may_be_older = in_set && parent->root->matched && !parent->root->reported &&
+	                    !parent->root->restored && table->base.config->scope == SCOPE_PROCESS;
 	struct process *process;
 
 	if ((!in_set || may_be_older) && matches(table, stat->name))
@@ -276,14 +277,14 @@ static int found_unobserved(struct process_table *table, const struct proc_stat 
 	process = process_table_add(table, stat);
 	if (!process)
 		return -ENOMEM;
-	if (parent && parent->role != PROCESS_OUTSIDER)
+	if (parent && parent->role != PROCESS_OUTSIDER && !may_be_older)
 		inherit(process, parent);
 	else
 		process_set_role(process, PROCESS_UNKNOWN, NULL);
 	if (may_be_older || (!in_set && table->base.mode != WATCH_OUTERMOST))
 		process_set_unproven(process, true);
 	process->credentials.privileged = false;
-	return in_set ? found_member(process) : 0;
+	return process->root ? found_member(process) : 0;
 }
 
 static int found(struct process_table *table, const struct proc_scan_entry *entry)

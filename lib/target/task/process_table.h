@@ -33,7 +33,7 @@ struct process {
 	bool fork_seen;
 	/* A target descends from it, so the kernel may make it the parent of the set's orphans. */
 	bool is_ancestor;
-	/* It may be in the set and not counted, or the reverse. The watch is unsure while it lives.
+	/* It may belong to the set and not be counted. The watch is unsure while it lives.
 	 */
 	bool unproven;
 	/* Of a descendant: its fork was heard of while its root was being opened. */
@@ -41,6 +41,8 @@ struct process {
 
 	/* The rest is of a target. */
 	bool reported;
+	/* It is in the set by its name or pid, and so not since its birth. */
+	bool matched;
 	/* An earlier watch reported it. */
 	bool restored;
 	/* It may carry the counters of another target, which must be reopened before it appears. */
