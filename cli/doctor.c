@@ -1,6 +1,4 @@
 /* counterctl doctor: what this machine and user allow, and how to fix the rest. */
-#include <stdarg.h>
-
 #include "doctor/checks.h"
 #include "output/record.h"
 #include "output/table.h"
@@ -30,26 +28,6 @@ static const char *const verdict_names[] = {
 	[VERDICT_LIMITED] = "limited",
 	[VERDICT_BROKEN] = "broken",
 };
-
-struct finding finding_make(enum verdict verdict, const char *fix, const char *format, ...)
-{
-	struct finding finding = { .verdict = verdict };
-	va_list arguments;
-
-	snprintf(finding.fix, sizeof(finding.fix), "%s", fix ?: "");
-	va_start(arguments, format);
-	vsnprintf(finding.detail, sizeof(finding.detail), format, arguments);
-	va_end(arguments);
-	return finding;
-}
-
-struct finding finding_from_message(const char *message)
-{
-	const char *end = strchrnul(message, ';');
-
-	return finding_make(VERDICT_LIMITED, end + strspn(end, "; "), "%.*s", (int)(end - message),
-	                    message);
-}
 
 static int print_table(const struct finding *findings)
 {

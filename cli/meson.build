@@ -19,6 +19,7 @@ cli_sources = files(
   'check/findings.c',
   'check/print.c',
   'doctor/access.c',
+  'doctor/finding.c',
   'doctor/kernel.c',
   'doctor/pmu.c',
   'doctor/trial.c',

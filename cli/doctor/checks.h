@@ -1,23 +1,8 @@
 /* The checks of `counterctl doctor`. Where it can, a check tries the thing instead of inferring. */
 #pragma once
 
-#include "base/cleanup.h"
 #include "event/event.h"
-
-enum verdict {
-	VERDICT_OK,
-	/* Some sets or events will not count, or not as well as they could. */
-	VERDICT_LIMITED,
-	/* Nothing counts, or counts are wrong. */
-	VERDICT_BROKEN,
-};
-
-struct finding {
-	enum verdict verdict;
-	char detail[640];
-	/* Empty if there is nothing to do. */
-	char fix[256];
-};
+#include "finding.h"
 
 struct patient {
 	struct event_catalog *catalog;
@@ -25,13 +10,6 @@ struct patient {
 };
 
 typedef struct finding check_fn(const struct patient *patient);
-
-/* fix may be NULL. */
-struct finding finding_make(enum verdict verdict, const char *fix, const char *format, ...)
-        PRINTF(3, 4);
-
-/* A limit, from a message of lib/ in its usual form: "CAUSE; WAY OUT". */
-struct finding finding_from_message(const char *message);
 
 /* access.c */
 check_fn check_capabilities, check_paranoid, check_fds, check_socket;

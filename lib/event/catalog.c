@@ -1,6 +1,6 @@
 #include "event/catalog.h"
 
-#include "event/vendor.h"
+#include "event/libpfm.h"
 
 int event_catalog_new(const char *sysfs, struct event_catalog **ret)
 {
@@ -22,7 +22,7 @@ void event_catalog_free(struct event_catalog *catalog)
 		return;
 	buffer_clear(&catalog->names);
 	buffer_clear(&catalog->tracepoint_names);
-	vendor_free(catalog->vendor);
+	libpfm_free(catalog->libpfm);
 	tracefs_close(&catalog->tracefs);
 	pmu_list_clear(&catalog->pmus);
 	free(catalog->sysfs);

@@ -9,7 +9,7 @@ struct event_catalog {
 	struct pmu_list pmus;
 	/* Both are opened by the first name that needs them. */
 	struct tracefs tracefs;
-	struct vendor *vendor;
+	struct libpfm *libpfm;
 	/* What a misspelling may have meant, each with its NUL; listed by the first one. */
 	struct buffer names;
 	struct buffer tracepoint_names;

@@ -2,7 +2,7 @@
  * Parses a tracepoint filter before the kernel sees it. The kernel answers any mistake with a bare
  * EINVAL, and only once the event is open; here it is found with the config, and named.
  */
-#include "event/filter.h"
+#include "event/filter_tree.h"
 
 #include <ctype.h>
 #include <sys/param.h>
@@ -45,18 +45,6 @@ struct parser {
 	/* Why the filter, though valid, cannot count what it says; or empty. */
 	struct error futile;
 };
-
-void filter_node_free(struct filter_node *node)
-{
-	while (node) {
-		struct filter_node *next = node->next;
-
-		filter_node_free(node->operands);
-		free(node->text);
-		free(node);
-		node = next;
-	}
-}
 
 /* The number after a key such as "size:", or 0 if the line has none. */
 static unsigned line_number(const char *line, size_t length, const char *key)

@@ -1,7 +1,7 @@
 /* The names that mean the same on every machine: hardware, cache and software events, and rNNN. */
 #pragma once
 
-#include "event/browse.h"
+#include "event/entry.h"
 #include "event/pmu.h"
 
 /* Sets type and config, if it is such a name. Letter case is free. */

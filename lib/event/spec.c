@@ -5,7 +5,7 @@
 #include <stdarg.h>
 
 #include "base/array.h"
-#include "event/filter.h"
+#include "event/filter_tree.h"
 
 int event_string_set(char **string, struct error *error, const char *format, ...)
 {

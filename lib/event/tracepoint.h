@@ -1,7 +1,7 @@
 /* Tracepoints, named SUBSYSTEM:NAME. Either half may be a glob. */
 #pragma once
 
-#include "event/browse.h"
+#include "event/entry.h"
 
 /*
  * Appends an event for each match, in name order, or returns -ENOENT with no message. While tracefs

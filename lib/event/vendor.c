@@ -5,84 +5,37 @@
 
 #if HAVE_LIBPFM
 
-#include <dlfcn.h>
-#include <perfmon/pfmlib_perf_event.h>
-
 #include "base/suggest.h"
 #include "event/generic.h"
+#include "event/libpfm.h"
 #include "event/spec.h"
 
-#define LIBRARY "libpfm.so.4"
 #define ALL_LEVELS (PFM_PLM0 | PFM_PLM3 | PFM_PLMH)
-
-#define FUNCTIONS(X)                                                                               \
-	X(initialize)                                                                              \
-	X(terminate)                                                                               \
-	X(strerror)                                                                                \
-	X(get_os_event_encoding)                                                                   \
-	X(find_event) X(get_pmu_info) X(get_event_next) X(get_event_info) X(get_event_attr_info)
-#define DECLARE(name) __typeof__(pfm_##name) *(name);
-#define LOOK_UP(name) found &= !!(vendor->name = dlsym(vendor->library, "pfm_" #name));
-
-struct vendor {
-	/* NULL if it cannot be loaded. */
-	void *library;
-	FUNCTIONS(DECLARE)
-};
-
-/* Returns whether the library is usable. Another catalog may have shut it down meanwhile. */
-static int vendor_load(struct event_catalog *catalog)
-{
-	struct vendor *vendor = catalog->vendor;
-	bool found = true;
-
-	if (!vendor) {
-		vendor = catalog->vendor = calloc(1, sizeof(*vendor));
-		if (!vendor)
-			return -ENOMEM;
-		vendor->library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-		if (!vendor->library)
-			return 0;
-		FUNCTIONS(LOOK_UP)
-		if (!found)
-			dlclose(TAKE_PTR(vendor->library));
-	}
-	return vendor->library && vendor->initialize() == PFM_SUCCESS;
-}
-
-void vendor_free(struct vendor *vendor)
-{
-	if (vendor && vendor->library) {
-		vendor->terminate();
-		dlclose(vendor->library);
-	}
-	free(vendor);
-}
 
 const char *vendor_problem(const struct event_catalog *catalog)
 {
-	return catalog->vendor && !catalog->vendor->library ? LIBRARY
-	               " cannot be loaded; install libpfm4"
-	                                                    : NULL;
+	if (catalog->libpfm && !catalog->libpfm->library)
+		return LIBPFM_FILE " cannot be loaded; install libpfm4";
+	return NULL;
 }
 
-static bool get_event(const struct vendor *vendor, int index, pfm_event_info_t *event)
+static bool get_event(const struct libpfm *pfm, int index, pfm_event_info_t *event)
 {
 	*event = (pfm_event_info_t){ .size = sizeof(*event) };
-	return vendor->get_event_info(index, PFM_OS_PERF_EVENT_EXT, event) == PFM_SUCCESS;
+	return pfm->get_event_info(index, PFM_OS_PERF_EVENT_EXT, event) == PFM_SUCCESS;
 }
 
-static bool get_umask(const struct vendor *vendor, const pfm_event_info_t *event, int index,
+static bool get_umask(const struct libpfm *pfm, const pfm_event_info_t *event, int index,
                       pfm_event_attr_info_t *umask)
 {
 	*umask = (pfm_event_attr_info_t){ .size = sizeof(*umask) };
-	return vendor->get_event_attr_info(event->idx, index, PFM_OS_PERF_EVENT_EXT, umask) ==
+	return pfm->get_event_attr_info(event->idx, index, PFM_OS_PERF_EVENT_EXT, umask) ==
 	               PFM_SUCCESS &&
 	       umask->type == PFM_ATTR_UMASK;
 }
 
 /* The event is known, so the way out is among its unit masks. */
-static int refuse(const struct vendor *vendor, const char *name, int code, struct error *error)
+static int refuse(const struct libpfm *pfm, const char *name, int code, struct error *error)
 {
 	const char *pmu_end = strstr(name, "::"), *start = pmu_end ? pmu_end + 2 : name;
 	const char *rest = start + strcspn(start, ":.");
@@ -96,31 +49,30 @@ static int refuse(const struct vendor *vendor, const char *name, int code, struc
 		return error_no_memory(error);
 	if (code == PFM_ERR_NOTSUPP)
 		return error_set(error, -ENOENT, "this machine lacks the PMU of \"%.128s\"", name);
-	if (!get_event(vendor, vendor->find_event(base), &event))
+	if (!get_event(pfm, pfm->find_event(base), &event))
 		event.nattrs = 0;
 	for (int i = 0; i < event.nattrs; i++)
-		if (get_umask(vendor, &event, i, &umask)) {
+		if (get_umask(pfm, &event, i, &umask)) {
 			suggestion_offer(&nearest, umask.name);
 			buffer_printf(&umasks, "%s%s", umasks.size ? ", " : "; its unit masks are ",
 			              umask.name);
 		}
 	return error_set(error, -ENOENT, "libpfm4 cannot encode \"%.128s\": %s%s", name,
-	                 vendor->strerror(code),
+	                 pfm->strerror(code),
 	                 nearest.hint[0] && nearest.distance > 0 ? nearest.hint
 	                                                         : buffer_string(&umasks) ?: "");
 }
 
-static bool is_uncore(const struct vendor *vendor, int index)
+static bool is_uncore(const struct libpfm *pfm, int index)
 {
 	pfm_pmu_info_t pmu = { .size = sizeof(pmu) };
 	pfm_event_info_t event;
 
-	return get_event(vendor, index, &event) &&
-	       vendor->get_pmu_info(event.pmu, &pmu) == PFM_SUCCESS &&
+	return get_event(pfm, index, &event) && pfm->get_pmu_info(event.pmu, &pmu) == PFM_SUCCESS &&
 	       pmu.type == PFM_PMU_TYPE_UNCORE;
 }
 
-static int encode(const struct vendor *vendor, const char *name, struct perf_event_attr *ret)
+static int encode(const struct libpfm *pfm, const char *name, struct perf_event_attr *ret)
 {
 	/* The library may have been built with a larger struct than these headers have. */
 	union {
@@ -128,7 +80,7 @@ static int encode(const struct vendor *vendor, const char *name, struct perf_eve
 		char room[256];
 	} out = { .room = { 0 } };
 	pfm_perf_encode_arg_t argument = { .attr = &out.attr, .size = sizeof(argument) };
-	int r = vendor->get_os_event_encoding(name, ALL_LEVELS, PFM_OS_PERF_EVENT_EXT, &argument);
+	int r = pfm->get_os_event_encoding(name, ALL_LEVELS, PFM_OS_PERF_EVENT_EXT, &argument);
 	/* Unasked, it leaves guests out, which the msr and uncore PMUs refuse to do. */
 	bool guests = strcasestr(name, ":mg") || strcasestr(name, ":mh");
 
@@ -137,7 +89,7 @@ static int encode(const struct vendor *vendor, const char *name, struct perf_eve
 	/*
 	 * For a PMU that is not in sysfs it may name the CPU's, which would count something else.
 	 */
-	if (out.attr.type == PERF_TYPE_RAW && is_uncore(vendor, argument.idx))
+	if (out.attr.type == PERF_TYPE_RAW && is_uncore(pfm, argument.idx))
 		return PFM_ERR_NOTSUPP;
 	*ret = (struct perf_event_attr){
 		.type = out.attr.type,
@@ -155,15 +107,15 @@ static int encode(const struct vendor *vendor, const char *name, struct perf_eve
 	return PFM_SUCCESS;
 }
 
-static bool get_pmu(const struct vendor *vendor, int index, pfm_pmu_info_t *pmu)
+static bool get_pmu(const struct libpfm *pfm, int index, pfm_pmu_info_t *pmu)
 {
 	*pmu = (pfm_pmu_info_t){ .size = sizeof(*pmu) };
-	return vendor->get_pmu_info((pfm_pmu_t)index, pmu) == PFM_SUCCESS && pmu->is_present &&
+	return pfm->get_pmu_info((pfm_pmu_t)index, pmu) == PFM_SUCCESS && pmu->is_present &&
 	       pmu->type != PFM_PMU_TYPE_OS_GENERIC;
 }
 
 /* On a hybrid machine the first processor that has a name need not be the one that is meant. */
-static int encode_for(const struct vendor *vendor, const char *name, const struct pmu *pmu,
+static int encode_for(const struct libpfm *pfm, const char *name, const struct pmu *pmu,
                       struct perf_event_attr *ret)
 {
 	bool any_raw = pmu->core && !pmu->cpus;
@@ -173,10 +125,10 @@ static int encode_for(const struct vendor *vendor, const char *name, const struc
 		struct perf_event_attr attr;
 		char qualified[256];
 
-		if (!get_pmu(vendor, i, &info) ||
+		if (!get_pmu(pfm, i, &info) ||
 		    snprintf(qualified, sizeof(qualified), "%s::%s", info.name, name) >=
 		            (int)sizeof(qualified) ||
-		    encode(vendor, qualified, &attr) != PFM_SUCCESS)
+		    encode(pfm, qualified, &attr) != PFM_SUCCESS)
 			continue;
 		if (attr.type == pmu->type || (any_raw && attr.type == PERF_TYPE_RAW)) {
 			*ret = attr;
@@ -189,18 +141,18 @@ static int encode_for(const struct vendor *vendor, const char *name, const struc
 int vendor_encode(struct event_catalog *catalog, const char *name, const struct pmu *pmu,
                   struct perf_event_attr *ret, struct error *error)
 {
-	int r = vendor_load(catalog);
+	int r = libpfm_load(&catalog->libpfm);
 
 	if (r <= 0)
 		return r < 0 ? error_no_memory(error) : -ENOENT;
 	if (pmu)
-		return encode_for(catalog->vendor, name, pmu, ret);
-	r = encode(catalog->vendor, name, ret);
+		return encode_for(catalog->libpfm, name, pmu, ret);
+	r = encode(catalog->libpfm, name, ret);
 	if (r == PFM_SUCCESS)
 		return 0;
 	if (r == PFM_ERR_NOMEM)
 		return error_no_memory(error);
-	return r == PFM_ERR_NOTFOUND ? -ENOENT : refuse(catalog->vendor, name, r, error);
+	return r == PFM_ERR_NOTFOUND ? -ENOENT : refuse(catalog->libpfm, name, r, error);
 }
 
 static const struct pmu *find_owner(const struct pmu_list *pmus, uint32_t type)
@@ -221,7 +173,7 @@ static int add_other_cores(struct event_catalog *catalog, const char *name, cons
 		const struct pmu *pmu = &catalog->pmus.pmus[i];
 		struct perf_event_attr attr;
 
-		if (pmu->core && pmu != first && encode_for(catalog->vendor, name, pmu, &attr) == 0)
+		if (pmu->core && pmu != first && encode_for(catalog->libpfm, name, pmu, &attr) == 0)
 			r = event_spec_add_part(event, pmu->name, &attr, pmu->cpus, error);
 	}
 	return r;
@@ -267,7 +219,7 @@ int vendor_resolve(struct event_catalog *catalog, const char *name, struct event
 	return r;
 }
 
-static int browse_event(const struct vendor *vendor, const pfm_pmu_info_t *pmu, int index,
+static int browse_event(const struct libpfm *pfm, const pfm_pmu_info_t *pmu, int index,
                         event_browse_fn callback, void *userdata)
 {
 	bool core = pmu->type == PFM_PMU_TYPE_CORE, has_umasks = false;
@@ -277,12 +229,12 @@ static int browse_event(const struct vendor *vendor, const pfm_pmu_info_t *pmu, 
 	pfm_event_info_t event;
 	int r = 0, length;
 
-	if (!get_event(vendor, index, &event))
+	if (!get_event(pfm, index, &event))
 		return 0;
 	length = snprintf(name, sizeof(name) / 2, "%.64s%s%.128s", core ? "" : pmu->name,
 	                  core ? "" : "::", event.name);
 	for (int i = 0; r >= 0 && i < event.nattrs; i++) {
-		if (!get_umask(vendor, &event, i, &umask))
+		if (!get_umask(pfm, &event, i, &umask))
 			continue;
 		has_umasks = true;
 		snprintf(name + length, sizeof(name) / 2, ":%s", umask.name);
@@ -295,26 +247,22 @@ static int browse_event(const struct vendor *vendor, const pfm_pmu_info_t *pmu, 
 
 int vendor_browse(struct event_catalog *catalog, event_browse_fn callback, void *userdata)
 {
-	int r = vendor_load(catalog);
+	int r = libpfm_load(&catalog->libpfm);
 	pfm_pmu_info_t pmu;
 
 	if (r <= 0)
 		return r;
 	for (int i = 0; r >= 0 && i < PFM_PMU_MAX; i++) {
-		if (!get_pmu(catalog->vendor, i, &pmu))
+		if (!get_pmu(catalog->libpfm, i, &pmu))
 			continue;
 		for (int index = pmu.first_event; r >= 0 && index >= 0;
-		     index = catalog->vendor->get_event_next(index))
-			r = browse_event(catalog->vendor, &pmu, index, callback, userdata);
+		     index = catalog->libpfm->get_event_next(index))
+			r = browse_event(catalog->libpfm, &pmu, index, callback, userdata);
 	}
 	return r < 0 ? r : 0;
 }
 
 #else
-
-void vendor_free(UNUSED struct vendor *vendor)
-{
-}
 
 int vendor_encode(UNUSED struct event_catalog *catalog, UNUSED const char *name,
                   UNUSED const struct pmu *pmu, UNUSED struct perf_event_attr *ret,

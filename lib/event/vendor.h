@@ -1,16 +1,8 @@
-/*
- * The processor vendors' event names, through libpfm4. Merely linking it keeps 2 MB of tables
- * resident, so it is loaded by the first name that needs it, and unloaded with the catalog.
- * libpfm4's state is the process's: only one thread at a time may use catalogs that have loaded it.
- */
+/* The processor vendors' event names, through libpfm4. */
 #pragma once
 
-#include "event/browse.h"
+#include "event/entry.h"
 #include "event/pmu.h"
-
-struct vendor;
-
-void vendor_free(struct vendor *vendor);
 
 /*
  * Encodes a name with libpfm4's own modifiers, for one PMU or, given NULL, for any. -ENOENT has a

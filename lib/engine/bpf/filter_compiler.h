@@ -5,7 +5,7 @@
 #pragma once
 
 #include "engine/bpf/assembler.h"
-#include "event/filter.h"
+#include "event/filter_tree.h"
 
 /* The register in which the compiled code expects the program's context. */
 #define FILTER_CONTEXT BPF_REG_6
