@@ -1,6 +1,7 @@
 unit_tests = [
   'alerts',
   'allocation_failures',
+  'arena',
   'base',
   'cgroup_watch',
   'client',
@@ -21,6 +22,7 @@ unit_tests = [
   'process_watch',
   'prometheus',
   'rotation',
+  'rows',
   'sample_json',
   'state_file',
   'state_format',
@@ -31,7 +33,7 @@ unit_tests = [
   'varlink_quota',
 ]
 if have_bpf
-  unit_tests += ['tracepoint_program']
+  unit_tests += ['bpf_abi', 'bpf_table', 'membership', 'tracepoint_program']
 endif
 
 test_includes = include_directories('unit')

@@ -1,9 +1,13 @@
 /*
- * A set's state as version 1 has it, written out word by word. Every later release must go on
- * from it, so add cases for new versions and leave this one as it is.
+ * A set's state as each version has it, written out word by word. Every later release must go on
+ * from it, so add cases for new versions and leave the old ones as they are.
  */
+#include "base/clock.h"
+#include "build-config.h"
 #include "config/config.h"
 #include "set/set.h"
+#include "state/decode.h"
+#include "support/samples.h"
 #include "support/test.h"
 
 static const char text[] = "[set s]\ncpus = 0\nevents = task-clock:u, page-faults:u\n";
@@ -136,11 +140,310 @@ static void any_damaged_byte_is_refused_or_harmless(void **state)
 	assert_true(n_refused > bench->state.size);
 }
 
+/* Tags are spelt as numbers, since those are the format. */
+#define WRITE_SECTION(out, tag)                                                                    \
+	for (size_t at_ = (snapshot_put(out, tag), snapshot_begin_section(out)); at_;              \
+	     snapshot_end_section(out, TAKE(at_, 0)))
+
+/* What a later release may add. */
+static void write_unknown(struct buffer *out, bool wanted)
+{
+	if (wanted)
+		WRITE_SECTION (out, 1000)
+			snapshot_put_string(out, "not a whole number of words");
+}
+
+/* CPU 0 was online, in a stay that is over by now. */
+static void write_counters_2(struct buffer *out)
+{
+	WRITE_SECTION (out, 8)
+		SNAPSHOT_PUT(out, 1, 0, 2);
+	WRITE_SECTION (out, 9) {
+		/* No row of its own, and not unsure; then the machine's kind, number, ids and role.
+		 */
+		snapshot_put_string(out, NULL);
+		SNAPSHOT_PUT(out, 0, 0, 0, 0, 0);
+		/* The evlist of version 1. */
+		SNAPSHOT_PUT(out, 1, 1, 1);
+		SNAPSHOT_PUT(out, 1, 1, 4, 1);
+		SNAPSHOT_PUT(out, 0, 0, 99, 4200, 5, 5, 0);
+	}
+}
+
+static void write_columns_2(struct buffer *out)
+{
+	WRITE_SECTION (out, 5)
+		SNAPSHOT_PUT(out, 1, PAGE_FAULTS_DIGEST, 0, 0, 0);
+}
+
+/* The set of version 1, with a label. Back end 1 is plain events, and 2 the BPF core. */
+static void write_set_2(struct buffer *out, uint64_t backend, bool with_unknown)
+{
+	write_unknown(out, with_unknown);
+	WRITE_SECTION (out, 1) {
+		snapshot_put_string(out, "0123456789abcdef0123456789abcdef");
+		SNAPSHOT_PUT(out, 3, 0, 1, 1000000, 77, 1, 1000001, 5);
+	}
+	/* Flags, the last serial, the wall mark, the target, omitted gone rows and the back end. */
+	WRITE_SECTION (out, 4)
+		SNAPSHOT_PUT(out, 29, 1, 1, TARGET_DIGEST, 0, backend);
+	write_columns_2(out);
+	write_unknown(out, with_unknown);
+	WRITE_SECTION (out, 6) {
+		SNAPSHOT_PUT(out, 1);
+		snapshot_put_string(out, "all");
+		snapshot_put_string(out, NULL);
+		/* Flags, id, serial and absence; one label, the cgroup; and the tally. */
+		SNAPSHOT_PUT(out, 0, 0, 1, 1);
+		SNAPSHOT_PUT(out, 1, 0);
+		snapshot_put_string(out, "a/b");
+		SNAPSHOT_PUT(out, 4000, 11, 200, 0, 0, 0, 0);
+	}
+	WRITE_SECTION (out, 7) {
+		snapshot_put_string(out, "all");
+		snapshot_put(out, 0);
+		snapshot_put_string(out, NULL);
+	}
+	if (backend == 1)
+		write_counters_2(out);
+	else
+		WRITE_SECTION (out, 12) {
+			/* The core, the serial and losses seen, it has members, and they are tasks.
+			 */
+			SNAPSHOT_PUT(out, 50, 51, 52, 53, 1, 1);
+			/* The column's counter, its gaps, and how many values it has. */
+			SNAPSHOT_PUT(out, 60, 61, 2);
+			/* One binding: account, role, blurs, pid, tid, two times, and the values.
+			 */
+			SNAPSHOT_PUT(out, 1, 70, 3, 71, 72, 73, 74, 75, 76, 77);
+		}
+	write_unknown(out, with_unknown);
+}
+
+static const struct set_ops no_ops;
+
+static void version_2_goes_on_past_unknown_sections(void **state)
+{
+	const struct bench *bench = *state;
+
+	for (int with_unknown = 0; with_unknown < 2; with_unknown++) {
+		AUTO_CLEAR(buffer) bytes = { 0 };
+		struct fdbag fds = { .owning = true };
+		const struct sample *sample;
+		AUTO(set) set = NULL;
+
+		write_set_2(&bytes, 1, with_unknown);
+		assert_ok(set_new(bench->host, bench->config->sets[0], &no_ops, NULL,
+		                  &(struct saved_set){ { bytes.data, bytes.size }, 2, &fds },
+		                  &set));
+		sample = set_read(set);
+		assert_string_equal(sample->layout->epoch, "0123456789abcdef0123456789abcdef");
+		assert_int_equal(sample->layout->generation, 4);
+		assert_int_equal(sample->seq, 77);
+		assert_int_equal(set_status(set).late_ticks, 5);
+		assert_int_equal(sample->n_rows, 1);
+		assert_string_equal(sample->rows[0].labels[LABEL_CGROUP], "a/b");
+		assert_int_equal(sample->rows[0].values[0].reason, REASON_PENDING);
+		assert_int_equal(sample->rows[0].values[1].total, 4200);
+		assert_true(sample->rows[0].values[1].estimated);
+	}
+}
+
+static void version_2_has_views(UNUSED void **state)
+{
+	AUTO_CLEAR(buffer) bytes = { 0 };
+	AUTO_CLEAR(set_state) set = { 0 };
+	const struct view_state *view = &set.engine.view;
+
+	write_set_2(&bytes, 2, true);
+	assert_ok(set_state_decode((struct snapshot){ bytes.data, bytes.size }, 2, &set));
+	assert_int_equal(set.engine.backend, BACKEND_BPF);
+	assert_int_equal(view->core_instance, 50);
+	assert_int_equal(view->seen_serial, 51);
+	assert_int_equal(view->seen_losses[0], 52);
+	assert_int_equal(view->seen_losses[1], 53);
+	assert_true(view->has_members);
+	assert_int_equal(view->feeds[0].instance, 60);
+	assert_int_equal(view->feeds[0].n_gaps, 61);
+	assert_int_equal(view->n_bindings, 1);
+	assert_int_equal(view->bindings[0].account, 70);
+	assert_int_equal(view->bindings[0].role, 3);
+	assert_int_equal(view->bindings[0].n_blurred, 71);
+	assert_int_equal(view->bindings[0].pid, 72);
+	assert_int_equal(view->bindings[0].tid, 73);
+	assert_int_equal(view->bindings[0].start_nsec, 74);
+	assert_int_equal(view->bindings[0].since_nsec, 75);
+	assert_int_equal(view->bindings[0].last[0], 76);
+	assert_int_equal(view->bindings[0].last[1], 77);
+}
+
+static void version_2_has_a_core(UNUSED void **state)
+{
+	AUTO_CLEAR(buffer) bytes = { 0 };
+	AUTO_CLEAR(core_state) core = { 0 };
+
+	WRITE_SECTION (&bytes, 13)
+		SNAPSHOT_PUT(&bytes, 0x7000);
+	write_unknown(&bytes, true);
+	WRITE_SECTION (&bytes, 14) {
+		/* A shared counter's identity, instance and first word, and sections of its own. */
+		SNAPSHOT_PUT(&bytes, 80, 82, 9);
+		write_columns_2(&bytes);
+		write_unknown(&bytes, true);
+		write_counters_2(&bytes);
+	}
+	assert_ok(core_state_decode((struct snapshot){ bytes.data, bytes.size }, 2, &core));
+	assert_int_equal(core.token, 0x7000);
+	assert_int_equal(core.counters->identity, 80);
+	assert_int_equal(core.counters->instance, 82);
+	assert_int_equal(core.counters->first_word, 9);
+	assert_int_equal(core.counters->counters.targets->evlists->groups->members->slots->id, 99);
+	assert_null(core.counters->next);
+}
+
+/* Flips one bit of each byte in turn. `attempt` returns whether the state was refused. */
+static void damage_each_byte(const struct buffer *bytes,
+                             bool (*attempt)(void *userdata, struct snapshot in), void *userdata)
+{
+	AUTO_FREE char *copy = malloc(bytes->size);
+	size_t n_refused = 0;
+	uint64_t seed = 2;
+
+	assert_false(attempt(userdata, (struct snapshot){ bytes->data, bytes->size }));
+	for (size_t i = 0; i < bytes->size; i++) {
+		memcpy(copy, bytes->data, bytes->size);
+		copy[i] ^= (char)(1 << test_random(&seed) % 8);
+		n_refused += attempt(userdata, (struct snapshot){ copy, bytes->size });
+	}
+	assert_in_range(n_refused, bytes->size / 10, bytes->size - 1);
+}
+
+/* A host and a set that are saved; or just the host and the config to restore one with. */
+struct running {
+	struct poller *poller;
+	struct host *host;
+	struct set_config *config;
+	struct set *set;
+	struct buffer set_bytes, core_bytes;
+};
+
+static bool refuses_set(void *userdata, struct snapshot in)
+{
+	const struct running *running = userdata;
+	struct fdbag fds = { .owning = true };
+	AUTO(set) set = NULL;
+	int r = set_new(running->host, running->config, &no_ops, NULL,
+	                &(struct saved_set){ in, 2, &fds }, &set);
+
+	assert_true(r == -EBADMSG || (r == 0 && set_read(set)));
+	return r < 0;
+}
+
+static void damage_to_a_set_on_plain_events_is_refused_or_harmless(void **state)
+{
+	const struct bench *bench = *state;
+	struct running running = { .host = bench->host, .config = bench->config->sets[0] };
+	AUTO_CLEAR(buffer) bytes = { 0 };
+
+	write_set_2(&bytes, 1, false);
+	damage_each_byte(&bytes, refuses_set, &running);
+}
+
+/* Counts this process on the BPF core, and saves both. */
+static struct running *run_on_bpf(void **state)
+{
+	static struct running running;
+	uint64_t end_usec = clock_usec(CLOCK_MONOTONIC) + USEC_PER_MINUTE;
+	char keys[128];
+
+	*state = &running;
+	if (!HAVE_BPF || geteuid() != 0)
+		skip_because("needs BPF and root");
+	snprintf(keys, sizeof(keys),
+	         "pid = %d\nby = thread\nengine = bpf\nevents = page-faults, context-switches\n",
+	         getpid());
+	running.config = test_set_config(keys);
+	assert_ok(poller_new(&running.poller));
+	assert_ok(host_new(running.poller, &running.host));
+	assert_ok(set_new(running.host, running.config, &no_ops, NULL, NULL, &running.set));
+	if (running.host->load_error.message[0])
+		skip_because("the BPF programs cannot be loaded");
+	set_start(running.set, false);
+	while (!set_is_ready(running.set)) {
+		assert_true(clock_usec(CLOCK_MONOTONIC) < end_usec);
+		event_base_loop(running.poller->base, EVLOOP_NONBLOCK);
+		usleep(1000);
+	}
+	set_tick(running.set);
+	assert_true(set_status(running.set).on_bpf);
+	assert_true(set_status(running.set).rows > 0);
+	set_save(running.set, &running.set_bytes);
+	host_save(running.host, &running.core_bytes);
+	return &running;
+}
+
+static int stop_running(void **state)
+{
+	struct running *running = *state;
+
+	set_free(running->set);
+	host_free(running->host);
+	poller_free(running->poller);
+	set_config_unref(running->config);
+	buffer_clear(&running->set_bytes);
+	buffer_clear(&running->core_bytes);
+	*running = (struct running){ 0 };
+	return 0;
+}
+
+static void damage_to_a_set_on_bpf_is_refused_or_harmless(void **state)
+{
+	struct running *running = run_on_bpf(state);
+
+	damage_each_byte(&running->set_bytes, refuses_set, running);
+}
+
+/* As the next daemon would, with copies of the fds. Counters are restored by the set's asking. */
+static bool refuses_core(void *userdata, struct snapshot in)
+{
+	const struct running *running = userdata;
+	struct running next = { .config = running->config };
+	AUTO_CLEAR(fdbag) lent = { 0 }, fds = { .owning = true };
+	AUTO(poller) poller = NULL;
+	AUTO(host) host = NULL;
+	int r;
+
+	host_lend_fds(running->host, &lent);
+	for (size_t i = 0; i < lent.count; i++)
+		fdbag_add(&fds, lent.entries[i].token, dup(lent.entries[i].fd));
+	assert_ok(poller_new(&poller));
+	assert_ok(host_new(poller, &host));
+	r = host_restore(host, in, 2, &fds);
+	assert_true(r == 0 || r == -EBADMSG || r == -ENOENT);
+	next.host = host;
+	return !host->core || refuses_set(&next, (struct snapshot){ running->set_bytes.data,
+	                                                            running->set_bytes.size });
+}
+
+static void damage_to_the_core_is_refused_or_harmless(void **state)
+{
+	struct running *running = run_on_bpf(state);
+
+	damage_each_byte(&running->core_bytes, refuses_core, running);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(version_1_goes_on),
 		cmocka_unit_test(any_damaged_byte_is_refused_or_harmless),
+		cmocka_unit_test(version_2_goes_on_past_unknown_sections),
+		cmocka_unit_test(version_2_has_views),
+		cmocka_unit_test(version_2_has_a_core),
+		cmocka_unit_test(damage_to_a_set_on_plain_events_is_refused_or_harmless),
+		cmocka_unit_test_teardown(damage_to_a_set_on_bpf_is_refused_or_harmless,
+		                          stop_running),
+		cmocka_unit_test_teardown(damage_to_the_core_is_refused_or_harmless, stop_running),
 	};
 
 	return cmocka_run_group_tests(tests, setup, teardown);

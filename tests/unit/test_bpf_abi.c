@@ -1,0 +1,178 @@
+/*
+ * What a daemon takes for granted in the programs and maps that an earlier one has loaded. If a
+ * change makes this fail, raise BPF_ABI, and only then bring the numbers here up to date.
+ */
+#include "engine/bpf/bpf_table.h"
+#include "support/test.h"
+
+#define FIELD(type, field, offset, size)                                                           \
+	do {                                                                                       \
+		assert_int_equal(offsetof(struct type, field), offset);                            \
+		assert_int_equal(sizeof(((struct type *)NULL)->field), size);                      \
+	} while (0)
+
+/* The constants are 0, 1, 2 and so on. */
+#define IN_ORDER(...)                                                                              \
+	do {                                                                                       \
+		static const int values_[] = { __VA_ARGS__ };                                      \
+		for (size_t i_ = 0; i_ < ARRAY_SIZE(values_); i_++)                                \
+			assert_int_equal(values_[i_], i_);                                         \
+	} while (0)
+
+static void this_file_describes_the_present_abi(UNUSED void **state)
+{
+	assert_int_equal(BPF_ABI, 2);
+}
+
+static void accounts(UNUSED void **state)
+{
+	FIELD(account_header, id, 0, 8);
+	FIELD(account_header, key, 8, 8);
+	FIELD(account_header, parent, 16, 8);
+	FIELD(account_header, previous, 24, 8);
+	FIELD(account_header, created_nsec, 32, 8);
+	FIELD(account_header, ended_nsec, 40, 8);
+	FIELD(account_header, serial, 48, 8);
+	FIELD(account_header, cgroup, 56, 8);
+	FIELD(account_header, cgroup_id, 64, 8);
+	FIELD(account_header, moved_to, 72, 8);
+	FIELD(account_header, start_nsec, 80, 8);
+	FIELD(account_header, name, 88, 16);
+	FIELD(account_header, pid, 104, 4);
+	FIELD(account_header, tid, 108, 4);
+	FIELD(account_header, cpu, 108, 4);
+	FIELD(account_header, n_blurred, 112, 4);
+	FIELD(account_header, n_moves, 116, 2);
+	FIELD(account_header, live, 118, 1);
+	FIELD(account_header, kind, 119, 1);
+	FIELD(account_header, flags, 120, 1);
+	FIELD(account_header, detail, 121, 1);
+	FIELD(account_header, has_run, 122, 1);
+	FIELD(account_header, superseded, 123, 1);
+	FIELD(account_header, outdated, 124, 1);
+	assert_int_equal(sizeof(struct account_header), 128);
+	assert_int_equal(sizeof(struct account_cell), 64);
+	assert_int_equal(sizeof(struct cgroup_name), 256);
+}
+
+static void control(UNUSED void **state)
+{
+	FIELD(bpf_control, abi, 0, 8);
+	FIELD(bpf_control, options, 8, 4);
+	FIELD(bpf_control, n_blocks, 12, 8);
+	FIELD(bpf_control, n_words, 20, 4);
+	FIELD(bpf_control, newest_twin, 24, 4);
+	FIELD(bpf_control, detail, 28, 2);
+	FIELD(bpf_control, charges_cpus, 30, 1);
+	FIELD(bpf_control, lists_threads, 31, 1);
+	FIELD(bpf_control, moves_are_late, 32, 1);
+	FIELD(bpf_control, kinds, 33, 512);
+	FIELD(bpf_control, hit_indexes, 546, 1024);
+	FIELD(bpf_control, n_mended, 1576, 16);
+	FIELD(bpf_control, n_losses, 1592, 16);
+	FIELD(bpf_control, ring_overflowed, 1608, 4);
+	FIELD(bpf_control, n_blurred, 1612, 4);
+	FIELD(bpf_control, instance, 1616, 8);
+	FIELD(bpf_control, last_serial, 1624, 8);
+	FIELD(bpf_control, listed_root, 1632, 8);
+	FIELD(bpf_control, n_skipped_runs, 1640, 8);
+	FIELD(bpf_control, next_hit_index, 1648, 8);
+	FIELD(bpf_control, words, 1656, 12288);
+	assert_int_equal(sizeof(struct bpf_control), 13944);
+
+	FIELD(bpf_options, has_times, 0, 4);
+	FIELD(word_info, instance, 0, 8);
+	FIELD(word_info, n_gaps, 8, 8);
+	FIELD(word_info, n_skipped_runs, 16, 8);
+}
+
+static void cpus(UNUSED void **state)
+{
+	FIELD(bpf_cpu, task, 0, 8);
+	FIELD(bpf_cpu, signal, 8, 8);
+	FIELD(bpf_cpu, cgroup, 16, 8);
+	FIELD(bpf_cpu, cgroup_id, 24, 8);
+	FIELD(bpf_cpu, is_leader, 32, 4);
+	FIELD(bpf_cpu, busy, 36, 4);
+	FIELD(bpf_cpu, relieved, 40, 4);
+	FIELD(bpf_cpu, owners, 44, 12);
+	FIELD(bpf_cpu, process, 56, 4);
+	FIELD(bpf_cpu, n_switches, 64, 8);
+	FIELD(bpf_cpu, readings, 72, 12288);
+	FIELD(bpf_cpu, hits, 12360, 4096);
+	assert_int_equal(sizeof(struct bpf_cpu), 16512);
+
+	FIELD(reading, plugged, 0, 4);
+	FIELD(reading, primed, 4, 4);
+	FIELD(reading, last, 8, 8);
+	FIELD(reading, delta, 16, 8);
+}
+
+/* A field that is added in a struct's padding moves no other, but keeps this from compiling. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wmissing-field-initializers"
+UNUSED static const struct account_header whole_header = { 1, 1,     1, 1, 1, 1, 1, 1, 1, 1, 1, "",
+	                                                   1, { 1 }, 1, 1, 1, 1, 1, 1, 1, 1, 1 };
+UNUSED static const struct bpf_control whole_control = {
+	1,     { 1 }, { 1 }, 1, 1, { 1 }, 1, 1, 1, { 1 },          { 1 },
+	{ 1 }, { 1 }, 1,     1, 1, 1,     1, 1, 1, { { 1, 1, 1 } }
+};
+UNUSED static const struct bpf_cpu whole_cpu = {
+	1, 1, 1, 1, 1, 1, 1, { 1 }, 1, 1, { { 1, 1, 1, 1 } }, { 1 }
+};
+#pragma GCC diagnostic pop
+
+static void numbers(UNUSED void **state)
+{
+	assert_int_equal(ACCOUNT_WORDS, 512);
+	assert_int_equal(CELL_WORDS, 8);
+	assert_int_equal(TABLE_BLOCKS, 12);
+	assert_int_equal(SLOT(13, 5), 0x0d000005);
+	assert_int_equal(SLOT_BLOCK(0x0d800005), 13);
+	assert_int_equal(SLOT_OFFSET(0x0d800005), 0x800005);
+	assert_int_equal(SLOT_TABLE(0x0d800005), TABLE_TASKS);
+	assert_int_equal(ID_SLOT(UINT64_C(0x1fffffff0d000005)), 0x0d000005);
+	assert_int_equal(ID_USE_LIMIT, 0x20000000);
+	assert_int_equal(RECORD_TYPE_SHIFT, 62);
+	assert_int_equal(RING_BYTES, 65536);
+	assert_int_equal(ACCOUNT_FORKED, 1);
+	assert_int_equal(ACCOUNT_ORPHAN, 2);
+	assert_int_equal(ACCOUNT_AFTER_LOSS, 4);
+
+	IN_ORDER(TABLE_CGROUPS, TABLE_TASKS, TABLE_COUNT);
+	IN_ORDER(ACCOUNT_CGROUP, ACCOUNT_CGROUP_CPU, ACCOUNT_CPU, ACCOUNT_PROCESS, ACCOUNT_THREAD,
+	         ACCOUNT_KINDS);
+	IN_ORDER(DETAIL_NONE, DETAIL_WHOLE, DETAIL_SPLIT);
+	IN_ORDER(RECORD_BORN, RECORD_ENDED, RECORD_MOVED);
+	IN_ORDER(WORD_FREE, WORD_COUNT, WORD_TIMED, WORD_TIME, WORD_HITS, WORD_SWITCHES);
+	IN_ORDER(COMMAND_ADD_CGROUP, COMMAND_END, COMMAND_FREE);
+	IN_ORDER(OWNER_CPU, OWNER_CGROUP, OWNER_TASK, OWNER_COUNT);
+}
+
+/* An fd's place in these gives its token in the fd store. */
+static void fds(UNUSED void **state)
+{
+	IN_ORDER(MAP_CONTROL, MAP_CPUS, MAP_EVENTS, MAP_RING, MAP_INDEXES, MAP_STACKS, MAP_HEADERS,
+	         MAP_NAMES, MAP_PLANES, PROGRAM_FLUSH, PROGRAM_EDIT, PROGRAM_TWIN0, PROGRAM_TWIN1,
+	         PROGRAM_FORK, PROGRAM_RENAME, LINK_FREE, LINK_RMDIR, LINK_MKDIR, LINK_FORK,
+	         LINK_RENAME, LINK_MOVE, LINK_LIST, LINK_SWITCH, LINK_RESUME, LINK_INTERRUPT,
+	         PROGRAM_FDS);
+	IN_ORDER(BLOCK_INDEX, BLOCK_STACK, BLOCK_HEADERS, BLOCK_NAMES, BLOCK_PLANE,
+	         BLOCK_MAP_KINDS);
+	IN_ORDER(BLOCK_FD_NAMES, BLOCK_FD_HEADERS, BLOCK_FD_PLANES);
+	assert_int_equal(BLOCK_FDS, 66);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(this_file_describes_the_present_abi),
+		cmocka_unit_test(accounts),
+		cmocka_unit_test(control),
+		cmocka_unit_test(cpus),
+		cmocka_unit_test(numbers),
+		cmocka_unit_test(fds),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

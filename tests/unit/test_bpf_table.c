@@ -1,0 +1,333 @@
+/* The BPF programs' tables on the real kernel, without the core that runs them in the daemon. */
+#include <ftw.h>
+#include <limits.h>
+#include <sched.h>
+#include <sys/stat.h>
+
+#include "engine/bpf/accounts.h"
+#include "engine/bpf/growth.h"
+#include "engine/bpf/listing.h"
+#include "engine/bpf/words.h"
+#include "support/test.h"
+#include "target/cgroup/cgroup_mount.h"
+
+/* Made-up cgroups have ids from here on. */
+#define ROOT (UINT64_C(1) << 40)
+
+static struct bpf_table *table;
+static struct accounts accounts;
+/* A real cgroup of the test's own, or "". */
+static char top[PATH_MAX / 2];
+/* Where add_hits() counts. */
+static int cpu;
+
+static void grow(size_t n_cgroups, unsigned n_planes)
+{
+	AUTO(growth) growth = NULL;
+
+	assert_ok(growth_new(table, (const size_t[TABLE_COUNT]){ n_cgroups }, n_planes, &growth));
+	assert_ok(growth_run(growth));
+	assert_ok(growth_apply(growth, table));
+	memcpy(table->control->n_blocks, table->n_blocks, sizeof(table->n_blocks));
+}
+
+static void load(void)
+{
+	static struct error error;
+	int r = bpf_table_new(&table, &error);
+
+	if (r == -EPERM || r == -ENOSYS || (r < 0 && access("/sys/kernel/btf/vmlinux", R_OK) < 0))
+		skip_because(error.message);
+	if (r < 0)
+		fail_msg("%s", error.message);
+	assert_ok(accounts_init(&accounts, table));
+	cpu = sched_getcpu();
+}
+
+/* A table that does not hear of the machine's cgroups, so that its slots can be counted exactly. */
+static void load_detached(size_t n_slots)
+{
+	load();
+	close(TAKE_FD(table->fds[LINK_MKDIR]));
+	close(TAKE_FD(table->fds[LINK_MOVE]));
+	grow(n_slots, 1);
+	table->control->n_losses[TABLE_CGROUPS] = 0;
+	assert_ok(accounts_set_root(&accounts, ROOT));
+	assert_ok(accounts_update(&accounts));
+}
+
+static int remove_one(const char *path, UNUSED const struct stat *status, int type,
+                      UNUSED struct FTW *walk)
+{
+	return type == FTW_DP ? rmdir(path) : 0;
+}
+
+static int teardown(UNUSED void **state)
+{
+	int r = *top ? nftw(top, remove_one, 16, FTW_DEPTH) : 0;
+
+	*top = '\0';
+	accounts_clear(&accounts);
+	bpf_table_free(TAKE_PTR(table));
+	return r;
+}
+
+/* Made-up cgroup n is named "n", and is a child of n / 2. 0 is the root. */
+static int add_cgroup(unsigned n)
+{
+	char name[16];
+
+	snprintf(name, sizeof(name), "%u", n);
+	return bpf_command(table->fds[PROGRAM_EDIT], COMMAND_ADD_CGROUP, ROOT + n,
+	                   n > 0 ? ROOT + n / 2 : 0, name);
+}
+
+static void end_account(uint64_t key)
+{
+	assert_ok(bpf_command(table->fds[PROGRAM_EDIT], COMMAND_END, key, 0, NULL));
+}
+
+static struct account *find_cgroup(uint64_t id)
+{
+	struct account *account;
+
+	assert_ok(accounts_update(&accounts));
+	account = accounts_find_cgroup(&accounts, id);
+	assert_non_null(account);
+	return account;
+}
+
+static void free_ended(void)
+{
+	assert_ok(accounts_update(&accounts));
+	accounts_reap(&accounts);
+	assert_false(accounts_free_slots(&accounts));
+}
+
+static const char *below_top(const char *path)
+{
+	static char text[PATH_MAX];
+
+	snprintf(text, sizeof(text), "%s/%s", top, path);
+	return text;
+}
+
+static uint64_t make_cgroup(const char *path)
+{
+	struct stat status;
+
+	assert_ok(mkdir(below_top(path), 0755));
+	assert_ok(stat(below_top(path), &status));
+	return status.st_ino;
+}
+
+static void cgroups_get_accounts_with_their_paths(UNUSED void **state)
+{
+	AUTO_FREE char *mount = NULL;
+	uint64_t old, unlisted, inner, again;
+	struct account *account;
+	char longest[NAME_MAX + 1] = "";
+	struct stat status;
+
+	if (geteuid() != 0 || cgroup_mount_find(&mount, NULL) < 0)
+		skip_because("needs root and cgroup2");
+	snprintf(top, sizeof(top), "%s/counterd-unit-XXXXXX", mount);
+	assert_non_null(mkdtemp(top));
+	old = make_cgroup("old");
+	unlisted = make_cgroup("unlisted");
+	load();
+	/* Other programs may be making cgroups too. */
+	grow(1 << 15, 1);
+	assert_ok(stat(top, &status));
+	assert_ok(accounts_set_root(&accounts, status.st_ino));
+
+	/* The ancestors of a new cgroup get accounts with it. */
+	inner = make_cgroup("old/new \xff");
+	account = find_cgroup(inner);
+	assert_string_equal(account->path, "old/new \xff");
+	assert_ptr_equal(account->cgroup, find_cgroup(old));
+	assert_string_equal(account->cgroup->cgroup->path, ".");
+	assert_null(account->cgroup->cgroup->cgroup->path);
+	memset(longest, 'x', NAME_MAX);
+	assert_string_equal(find_cgroup(make_cgroup(longest))->path, longest);
+
+	assert_null(accounts_find_cgroup(&accounts, unlisted));
+	assert_ok(listing_add_cgroups(table->fds[PROGRAM_EDIT], top));
+	assert_string_equal(find_cgroup(unlisted)->path, "unlisted");
+	assert_ptr_equal(find_cgroup(inner), account);
+
+	assert_ok(rmdir(below_top("old/new \xff")));
+	again = make_cgroup("old/new \xff");
+	assert_ptr_not_equal(find_cgroup(again), account);
+	assert_string_equal(find_cgroup(again)->path, account->path);
+	assert_true(account->ended);
+	assert_false(find_cgroup(again)->ended);
+	assert_null(accounts_find_cgroup(&accounts, inner));
+}
+
+static void a_full_table_counts_each_loss(UNUSED void **state)
+{
+	load_detached(4);
+	for (unsigned n = 0; n < 4; n++)
+		assert_ok(add_cgroup(n));
+	/* It has an account already. */
+	assert_ok(add_cgroup(3));
+	assert_int_equal(table->control->n_losses[TABLE_CGROUPS], 0);
+
+	assert_int_equal(add_cgroup(4), -ENOSPC);
+	assert_int_equal(add_cgroup(5), -ENOSPC);
+	assert_int_equal(table->control->n_losses[TABLE_CGROUPS], 2);
+	assert_int_equal(table->control->n_losses[TABLE_TASKS], 0);
+
+	grow(4, 1);
+	assert_ok(add_cgroup(5));
+	assert_string_equal(find_cgroup(ROOT + 5)->path, "1/2/5");
+	assert_int_equal(ID_SLOT(find_cgroup(ROOT + 5)->id), SLOT(1, 0));
+	assert_int_equal(accounts.count[TABLE_CGROUPS], 5);
+	assert_int_equal(table->control->n_losses[TABLE_CGROUPS], 2);
+}
+
+#define MANY 5000
+
+/* Every seventh of the leaves. */
+static bool is_removed(unsigned n)
+{
+	return n > MANY / 2 && n % 7 == 0;
+}
+
+static void assert_many_are_listed(void)
+{
+	unsigned n = 0;
+
+	assert_ok(accounts_update(&accounts));
+	for (const struct account *account = accounts.list; account; account = account->next, n++) {
+		assert_int_equal(account->key, ROOT + n);
+		assert_int_equal(account->serial, n + 1);
+		assert_int_equal(account->ended, is_removed(n));
+		assert_int_equal(account->cgroup ? account->cgroup->key : 0,
+		                 n > 0 ? ROOT + n / 2 : 0);
+	}
+	assert_int_equal(n, MANY);
+	assert_string_equal(find_cgroup(ROOT + 4999)->path,
+	                    "1/2/4/9/19/39/78/156/312/624/1249/2499/4999");
+}
+
+static void neither_a_full_ring_nor_a_restart_loses_an_account(UNUSED void **state)
+{
+	load_detached(1000);
+	grow(MANY - 1000, 1);
+	for (unsigned n = 0; n < MANY; n++)
+		assert_ok(add_cgroup(n));
+	for (unsigned n = 0; n < MANY; n++)
+		if (is_removed(n))
+			end_account(ROOT + n);
+	assert_true(table->control->ring_overflowed);
+	assert_many_are_listed();
+	assert_false(table->control->ring_overflowed);
+	assert_int_equal(table->control->n_losses[TABLE_CGROUPS], 0);
+
+	accounts_clear(&accounts);
+	assert_ok(accounts_init(&accounts, table));
+	assert_ok(accounts_set_root(&accounts, ROOT));
+	assert_many_are_listed();
+}
+
+/* Has a word count what add_hits() adds, and returns the account that it is charged to. */
+static struct account *plug(unsigned word)
+{
+	struct account *account;
+
+	table->control->charges_cpus = true;
+	words_assign(table, word, WORD_HITS, 1);
+	words_assign_hits(table, word);
+	assert_int_equal(words_plug(table, word, cpu, -1, 1), 1);
+	bpf_table_flush_all(table);
+	assert_ok(accounts_update(&accounts));
+	DL_FOREACH (accounts.list, account)
+		if (account->kind == ACCOUNT_CPU && accounts_header(&accounts, account)->cpu == cpu)
+			return account;
+	fail_msg("CPU %d has no account", cpu);
+	abort();
+}
+
+/* As a tracepoint's program would. */
+static void add_hits(unsigned word, uint64_t count)
+{
+	table->cpus[cpu].hits[table->control->hit_indexes[word]] += count;
+	bpf_table_flush_cpu(table, cpu);
+}
+
+static void growth_keeps_the_sums(UNUSED void **state)
+{
+	const unsigned far = 2 * CELL_WORDS + 1;
+	int slot;
+
+	load_detached(4096);
+	slot = ID_SLOT(plug(3)->id);
+	add_hits(3, 1000);
+	assert_int_equal(bpf_table_sum(table, slot, 3), 1000);
+
+	grow(16, 1);
+	add_hits(3, 200);
+	assert_int_equal(bpf_table_sum(table, slot, 3), 1200);
+
+	grow(0, 3);
+	assert_int_equal(ID_SLOT(plug(far)->id), slot);
+	add_hits(3, 30);
+	add_hits(far, 7);
+
+	/* A slot this far on makes the daemon map the block anew. */
+	assert_ok(bpf_table_map(table, SLOT(0, 4095)));
+	for (unsigned word = 0; word < 3 * CELL_WORDS; word++)
+		assert_int_equal(bpf_table_sum(table, slot, word), word == 3     ? 1230
+		                                                   : word == far ? 7
+		                                                                 : 0);
+	assert_int_equal(table->capacity[TABLE_CGROUPS], 4096 + 16);
+}
+
+static void a_freed_slot_comes_back_zeroed_with_a_new_id(UNUSED void **state)
+{
+	struct account *account;
+	uint64_t old_id;
+
+	load_detached(4096);
+	grow(0, 2);
+	plug(0);
+	account = account_hold(plug(CELL_WORDS));
+	old_id = account->id;
+	add_hits(0, 5);
+	add_hits(CELL_WORDS, 6);
+	table->control->charges_cpus = false;
+	end_account(account->key);
+
+	/* Its holder can still read it. */
+	free_ended();
+	assert_true(account->ended);
+	assert_int_equal(bpf_table_sum(table, ID_SLOT(old_id), 0), 5);
+	assert_int_equal(bpf_table_sum(table, ID_SLOT(old_id), CELL_WORDS), 6);
+
+	account_release(&accounts, account);
+	free_ended();
+	assert_ok(add_cgroup(0));
+	add_hits(0, 100);
+	account = find_cgroup(ROOT);
+	assert_int_equal(account->id, old_id + (UINT64_C(1) << 32));
+	assert_null(accounts_find(&accounts, old_id));
+	assert_false(account->ended);
+	for (unsigned word = 0; word < 2 * CELL_WORDS; word++)
+		assert_int_equal(bpf_table_sum(table, ID_SLOT(account->id), word), 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_teardown(cgroups_get_accounts_with_their_paths, teardown),
+		cmocka_unit_test_teardown(a_full_table_counts_each_loss, teardown),
+		cmocka_unit_test_teardown(neither_a_full_ring_nor_a_restart_loses_an_account,
+		                          teardown),
+		cmocka_unit_test_teardown(growth_keeps_the_sums, teardown),
+		cmocka_unit_test_teardown(a_freed_slot_comes_back_zeroed_with_a_new_id, teardown),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
