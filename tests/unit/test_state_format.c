@@ -349,8 +349,8 @@ static void damage_to_a_set_on_plain_events_is_refused_or_harmless(void **state)
 	damage_each_byte(&bytes, refuses_set, &running);
 }
 
-/* Counts this process on the BPF core, and saves both. */
-static struct running *run_on_bpf(void **state)
+/* Runs a set on the BPF core for one tick, and saves both. */
+static struct running *run_on_bpf(void **state, const char *target)
 {
 	static struct running running;
 	uint64_t end_usec = clock_usec(CLOCK_MONOTONIC) + USEC_PER_MINUTE;
@@ -359,9 +359,8 @@ static struct running *run_on_bpf(void **state)
 	*state = &running;
 	if (!HAVE_BPF || geteuid() != 0)
 		skip_because("needs BPF and root");
-	snprintf(keys, sizeof(keys),
-	         "pid = %d\nby = thread\nengine = bpf\nevents = page-faults, context-switches\n",
-	         getpid());
+	snprintf(keys, sizeof(keys), "%s\nengine = bpf\nevents = page-faults, context-switches\n",
+	         target);
 	running.config = test_set_config(keys);
 	assert_ok(poller_new(&running.poller));
 	assert_ok(host_new(running.poller, &running.host));
@@ -398,8 +397,11 @@ static int stop_running(void **state)
 
 static void damage_to_a_set_on_bpf_is_refused_or_harmless(void **state)
 {
-	struct running *running = run_on_bpf(state);
+	struct running *running;
+	char target[64];
 
+	snprintf(target, sizeof(target), "pid = %d\nby = thread", getpid());
+	running = run_on_bpf(state, target);
 	damage_each_byte(&running->set_bytes, refuses_set, running);
 }
 
@@ -427,7 +429,8 @@ static bool refuses_core(void *userdata, struct snapshot in)
 
 static void damage_to_the_core_is_refused_or_harmless(void **state)
 {
-	struct running *running = run_on_bpf(state);
+	/* With tasks, every attempt would read an account for each that the machine has run. */
+	struct running *running = run_on_bpf(state, "cpus = 0");
 
 	damage_each_byte(&running->core_bytes, refuses_core, running);
 }
