@@ -19,15 +19,15 @@ struct example {
 	struct verdict expected;
 
 	enum account_kind kind;
+	unsigned flags;
 	const char *path, *parent_path, *name;
 	pid_t pid, tid;
-	unsigned flags;
 	/* It follows an account that the set has no verdict on. */
 	bool follows;
 	bool was_there_first;
+	bool listing, from_exec;
 	struct verdict parent, previous, cgroup;
 
-	bool listing, from_exec;
 	struct seed seed;
 	uint64_t seeds_since_nsec;
 };

@@ -4,7 +4,7 @@
 #include "state/records.h"
 #include "support/test.h"
 
-#define ROWS(name, max) AUTO_CLEAR(rows) name = { .n_columns = 2, .max_shown = (max) }
+#define NO_ROWS(max) ((struct rows){ .n_columns = 2, .max_shown = (max) })
 
 static const int same_columns[] = { 0, 1 };
 
@@ -80,7 +80,7 @@ static void copy_rows(const struct rows *from, struct rows *to, const int *colum
 
 static void the_oldest_omitted_row_is_let_in_first(UNUSED void **state)
 {
-	ROWS(rows, 2);
+	AUTO_CLEAR(rows) rows = NO_ROWS(2);
 	struct row *a = add(&rows, "a", 0), *b = add(&rows, "b", 0);
 
 	hold(&rows, "p", 0);
@@ -106,7 +106,7 @@ static void the_oldest_omitted_row_is_let_in_first(UNUSED void **state)
 
 static void a_row_that_is_let_in_has_its_whole_total(UNUSED void **state)
 {
-	ROWS(rows, 1);
+	AUTO_CLEAR(rows) rows = NO_ROWS(1);
 	struct row *a = add(&rows, "a", 0), *b = add(&rows, "b", 0);
 	struct value value;
 
@@ -123,7 +123,7 @@ static void a_row_that_is_let_in_has_its_whole_total(UNUSED void **state)
 
 static void rows_with_one_key_are_shown_in_turn(UNUSED void **state)
 {
-	ROWS(rows, 9);
+	AUTO_CLEAR(rows) rows = NO_ROWS(9);
 	struct row *first = add(&rows, "a", 1), *second = add(&rows, "a", 2);
 	struct row *third = add(&rows, "a", 3);
 
@@ -146,7 +146,7 @@ static void rows_with_one_key_are_shown_in_turn(UNUSED void **state)
 
 static void a_row_goes_with_its_last_holder(UNUSED void **state)
 {
-	ROWS(rows, 1);
+	AUTO_CLEAR(rows) rows = NO_ROWS(1);
 	struct row *row = add(&rows, "a", 0);
 
 	assert_ptr_equal(hold(&rows, "a", 7), row);
@@ -179,7 +179,7 @@ static unsigned marks(const struct rows *rows)
 
 static void marks_last_one_interval(UNUSED void **state)
 {
-	ROWS(rows, 1);
+	AUTO_CLEAR(rows) rows = NO_ROWS(1);
 	struct row *shown = add(&rows, "a", 0), *omitted = add(&rows, "b", 0);
 
 	rows_mark(&rows, shown, 1);
@@ -200,7 +200,7 @@ static void marks_last_one_interval(UNUSED void **state)
 
 static void texts_are_made_valid(UNUSED void **state)
 {
-	ROWS(rows, 1);
+	AUTO_CLEAR(rows) rows = NO_ROWS(1);
 	struct row *row = add(&rows, "a\xff", 0);
 
 	assert_string_equal(row->key, "a\\xff");
@@ -217,8 +217,8 @@ static void texts_are_made_valid(UNUSED void **state)
 
 static void a_row_is_restored_into_other_columns(UNUSED void **state)
 {
-	ROWS(rows, 1);
-	ROWS(copy, 1);
+	AUTO_CLEAR(rows) rows = NO_ROWS(1);
+	AUTO_CLEAR(rows) copy = NO_ROWS(1);
 	struct row *row = add(&rows, "a", 7);
 
 	row_set_name(row, "name");
@@ -248,9 +248,9 @@ static void a_row_is_restored_into_other_columns(UNUSED void **state)
 
 static void a_restart_shows_a_gone_row_just_once(UNUSED void **state)
 {
-	ROWS(rows, 9);
-	ROWS(before, 9);
-	ROWS(after, 9);
+	AUTO_CLEAR(rows) rows = NO_ROWS(9);
+	AUTO_CLEAR(rows) before = NO_ROWS(9);
+	AUTO_CLEAR(rows) after = NO_ROWS(9);
 
 	rows_release(&rows, add(&rows, "a", 0));
 	copy_rows(&rows, &before, same_columns);
@@ -263,8 +263,8 @@ static void a_restart_shows_a_gone_row_just_once(UNUSED void **state)
 
 static void restored_rows_meet_a_lower_limit_and_end_unless_held(UNUSED void **state)
 {
-	ROWS(rows, 4);
-	ROWS(copy, 2);
+	AUTO_CLEAR(rows) rows = NO_ROWS(4);
+	AUTO_CLEAR(rows) copy = NO_ROWS(2);
 
 	add(&rows, "a", 0);
 	add(&rows, "b", 0);
@@ -286,7 +286,7 @@ static void nonsense_in_saved_rows_is_refused(UNUSED void **state)
 	struct row_state twice[] = { { .key = "a", .id = 1 }, { .key = "a", .id = 1 } };
 	struct row_state unknown = { .key = "b", .absence = REASON_COUNT };
 	struct engine_state saved = { .rows = twice, .n_rows = 2 };
-	ROWS(rows, 9);
+	AUTO_CLEAR(rows) rows = NO_ROWS(9);
 
 	assert_int_equal(rows_restore(&rows, &saved, NULL), -EBADMSG);
 	saved = (struct engine_state){ .rows = &unknown, .n_rows = 1 };
@@ -296,10 +296,10 @@ static void nonsense_in_saved_rows_is_refused(UNUSED void **state)
 /* Something that counts into a row. Several have the same key. */
 struct model {
 	char key[2];
+	bool active, shown;
 	/* 0 while it has no row. */
 	uint64_t id;
 	uint64_t serial, count;
-	bool active, shown;
 };
 
 #define MODELS 12
@@ -373,7 +373,7 @@ static size_t count_gone(const struct rows *rows)
 
 static void run_random_changes(uint64_t seed)
 {
-	ROWS(rows, seed);
+	AUTO_CLEAR(rows) rows = NO_ROWS(seed);
 	struct model models[MODELS] = { 0 };
 	uint64_t n_made = 0, n_ended = 0;
 
@@ -383,7 +383,9 @@ static void run_random_changes(uint64_t seed)
 
 		if (!model->id) {
 			n_made++;
-			*model = (struct model){ { (char)('a' + dice % 6) }, 100 + n_made, n_made };
+			*model = (struct model){ .key = { (char)('a' + dice % 6) },
+				                 .id = 100 + n_made,
+				                 .serial = n_made };
 			hold(&rows, model->key, model->id);
 		} else if (dice < 5) {
 			struct row *row = rows_find(&rows, model->key, model->id);

@@ -277,6 +277,18 @@ static void version_2_has_views(UNUSED void **state)
 	assert_int_equal(view->bindings[0].last[1], 77);
 }
 
+static void a_row_without_a_key_is_refused(UNUSED void **state)
+{
+	AUTO_CLEAR(buffer) bytes = { 0 };
+	AUTO_CLEAR(set_state) set = { 0 };
+
+	write_set_2(&bytes, 1, false);
+	WRITE_SECTION (&bytes, 6)
+		SNAPSHOT_PUT(&bytes, 1, 0, 0, 0, 0, 1, 0, 0, 4000, 0);
+	assert_int_equal(set_state_decode((struct snapshot){ bytes.data, bytes.size }, 2, &set),
+	                 -EBADMSG);
+}
+
 static void version_2_has_a_core(UNUSED void **state)
 {
 	AUTO_CLEAR(buffer) bytes = { 0 };
@@ -443,6 +455,7 @@ int main(void)
 		cmocka_unit_test(version_2_goes_on_past_unknown_sections),
 		cmocka_unit_test(version_2_has_views),
 		cmocka_unit_test(version_2_has_a_core),
+		cmocka_unit_test(a_row_without_a_key_is_refused),
 		cmocka_unit_test(damage_to_a_set_on_plain_events_is_refused_or_harmless),
 		cmocka_unit_test_teardown(damage_to_a_set_on_bpf_is_refused_or_harmless,
 		                          stop_running),
