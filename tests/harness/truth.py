@@ -68,7 +68,9 @@ def faults(got, truth, engine, optional=()):
         if row is None:
             good = right == 0 or (engine == "perf" and target in optional)
         elif engine == "perf":
-            good = row.total == right or (row.total < right and row.incomplete and row.estimated)
+            # A value that has never been counted has no total to be marked.
+            marked = row.incomplete and (row.estimated or row.reason in ("unmatched", "pending"))
+            good = row.total == right or (row.total < right and marked)
         else:
             good = row.total == row.deltas == right and not (row.incomplete or row.estimated)
         if not good:

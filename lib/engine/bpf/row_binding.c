@@ -62,13 +62,16 @@ static int hold_task_row(const struct binding_context *context, struct row_bindi
 	bool own = names_row(context, binding);
 	const struct account *process =
 	        own ? NULL : accounts_find(context->accounts, header->parent);
+	uint64_t start_nsec = own ? header->start_nsec : binding->process_start_nsec;
 	char key[16], pid[16];
 	int r;
 
+	/* A row of listed threads does not stand for their whole process, and has no id. */
+	if (!own && config_of(context)->scope == SCOPE_TID)
+		start_nsec = 0;
 	snprintf(pid, sizeof(pid), "%d", header->pid);
 	snprintf(key, sizeof(key), "%d", own && header->tid ? header->tid : header->pid);
-	r = hold_row(context, binding, key,
-	             (own ? header->start_nsec : binding->process_start_nsec) / tick_nsec);
+	r = hold_row(context, binding, key, start_nsec / tick_nsec);
 	if (r < 0)
 		return r;
 	if (own || !binding->rows[0]->name) {

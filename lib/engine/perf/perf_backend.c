@@ -51,6 +51,13 @@ static bool is_main(const struct feed *feed)
 	return feed == feed->perf->feeds;
 }
 
+/* A process whose threads are opened one by one is still one target. */
+static bool is_target(const struct feed *feed, const struct target *found)
+{
+	return is_main(feed) && (found->id.kind != TARGET_THREAD || found->id.tid == found->id.pid ||
+	                         context_of(feed->perf)->plan->config->scope == SCOPE_TID);
+}
+
 /* For a target that was never reported. A row of its own is just missing, and others stay exact. */
 static void mark_unreported(const struct feed *feed)
 {
@@ -74,7 +81,7 @@ static void on_appeared(void *userdata, struct target *found)
 	struct target_key key = { .target = found->id, .role = feed->role };
 	struct perf_target *target;
 
-	perf->n_targets += is_main(feed);
+	perf->n_targets += is_target(feed, found);
 	perf->has_matched = true;
 	tell_progress(perf);
 	HASH_FIND(hh, perf->unclaimed, &key, sizeof(key), target);
@@ -97,7 +104,7 @@ static void on_ended(void *userdata, struct target *found)
 	const struct feed *feed = userdata;
 	struct perf_backend *perf = feed->perf;
 
-	perf->n_targets -= is_main(feed);
+	perf->n_targets -= is_target(feed, found);
 	if (found->userdata) {
 		perf_targets_drop(&perf->targets, found->userdata);
 	} else {
