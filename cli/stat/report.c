@@ -7,7 +7,7 @@
 #include "stat/line.h"
 #include "view/reading.h"
 
-#define CSV_TITLES "timeUsec,durationUsec,key,event,delta,unit,scale,coverage,reason"
+#define CSV_TITLES "timeUsec,durationUsec,key,event,delta,unit,scale,coverage,reason,incomplete"
 
 int stat_report_open(struct stat_report *report)
 {
@@ -77,7 +77,7 @@ static int add_cells(struct stat_report *report, UNUSED const struct sample *sam
 	if (line->missing)
 		table_cell(table, "%s", line->missing);
 	else
-		table_cell(table, "%s%s", estimate ? "~" : "",
+		table_cell(table, "%s%s", estimate || line->value->incomplete ? "~" : "",
 		           line->scaled ? human_printf("%.2f", line->amount).text
 		                        : human_count(line->value->delta).text);
 	table_cell(table, "%s", line->unit);
@@ -157,6 +157,7 @@ static int print_record(struct stat_report *report, const struct sample *sample,
 	                       ? human_printf("%.6f", (double)value->coverage).text
 	                       : NULL);
 	csv_text(&csv, reason_name(value->reason));
+	csv_text(&csv, value->incomplete ? "true" : NULL);
 	return csv_end(&csv);
 }
 

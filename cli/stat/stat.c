@@ -92,19 +92,21 @@ static void tell_reasons(struct session *session)
 	}
 }
 
-/* The hidden clock is never multiplexed, so only a gap in the counting can mark its total. */
+static bool is_incomplete(const struct session *session, const struct sample *sample)
+{
+	for (size_t i = 0; i < sample->n_rows; i++)
+		for (size_t j = 0; j < session->config->events.count; j++)
+			if (sample->rows[i].values[j].incomplete)
+				return true;
+	return false;
+}
+
 static void review(struct session *session, const struct sample *sample)
 {
-	size_t clock = session->config->events.count - 1;
-
 	session->had_rows |= sample->n_rows > 0;
-	for (size_t i = 0; !session->had_gap && i < sample->n_rows; i++) {
-		session->had_gap = sample->rows[i].values[clock].estimated;
-		if (session->had_gap)
-			complain(0,
-			         "the counts are incomplete: a target was without counters for a "
-			         "time, as after a setuid exec");
-	}
+	if (is_incomplete(session, sample) && !TAKE(session->had_gap, true))
+		complain(0, "some counts are incomplete: an event or a target went uncounted for a "
+		            "time, as after a setuid exec");
 	if (sample->omitted_rows > session->told_omitted) {
 		session->told_omitted = sample->omitted_rows;
 		complain(0, "targets left out: %zu; %s", sample->omitted_rows,
