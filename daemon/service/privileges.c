@@ -43,6 +43,7 @@ struct need {
 struct needs {
 	struct need of[ARRAY_SIZE(capability_names)];
 	bool connector_tried;
+	bool has_plain_tasks;
 };
 
 /* What the process had at its start and has given up. */
@@ -146,6 +147,7 @@ static void add_set_needs(struct needs *needs, const struct set_config *set)
 	for (size_t i = 0; i < set->events.count; i++)
 		add_event_needs(needs, &set->events.events[i], set->event_origins[i]);
 	need(needs, CAP_BPF, bpf_urgency(set), set->origin, "for the BPF engine");
+	needs->has_plain_tasks |= scope_is_tasks(set->scope) && bpf_urgency(set) == UNNEEDED;
 	if (scope_is_tasks(set->scope) && !TAKE(needs->connector_tried, true) &&
 	    connector_is_refused())
 		need(needs, CAP_NET_ADMIN, WANTED, set->origin, "to hear of new processes at once");
@@ -216,6 +218,9 @@ int privileges_check(const struct config *config, struct problem_list *problems)
 
 	if (held & BIT(CAP_SYS_ADMIN))
 		missing &= ~BIT(CAP_BPF);
+	/* For sets that go to BPF it was only a reserve. */
+	if (!needs.has_plain_tasks && !(missing & BIT(CAP_BPF)))
+		missing &= ~BIT(CAP_NET_ADMIN);
 	for (size_t i = 0; i < ARRAY_SIZE(needs.of); i++) {
 		const struct need *need = &needs.of[i];
 		char message[256];

@@ -37,6 +37,9 @@ static void run(struct job *job)
 	for (size_t i = 0; i < config->n_patterns && i < PATTERN_LIMIT; i++) {
 		struct suggestion suggestion = { .word = config->patterns[i] };
 
+		/* What is nearest to a glob is its parent, which helps nobody. */
+		if (strpbrk(suggestion.word, "*?["))
+			continue;
 		if (config->scope == SCOPE_PROCESS)
 			proc_suggest(&suggestion);
 		else

@@ -63,6 +63,7 @@ static inline struct value read_tally(struct column_readout *column, const struc
 		tally->raw = 0;
 	column->ran |= tally->measured > 0;
 	value = commit ? tally_close(tally, reason) : tally_peek(tally, reason);
+	value.incomplete &= value.reason != REASON_FAILED || value.has_total;
 	column->starved |= value.reason == REASON_UNSCHEDULED;
 	return value;
 }

@@ -28,6 +28,11 @@ const char *watch_note(const struct watch *watch)
 	return watch->kind->note(watch);
 }
 
+HOT size_t watch_n_lingering(const struct watch *watch)
+{
+	return watch && watch->kind->n_lingering ? watch->kind->n_lingering(watch) : 0;
+}
+
 void watch_attached(struct watch *watch, struct target *target,
                     UNUSED const struct thread_map *children)
 {

@@ -30,6 +30,9 @@ bool watch_sync(struct watch *watch);
 /* Asks the kernel, in a system call or two. If so, `ended` follows soon. */
 bool watch_target_has_gone(struct watch *watch, struct target *target);
 
+/* How many targets have exited, and stay only in case an orphan has their counters. Takes NULL. */
+size_t watch_n_lingering(const struct watch *watch);
+
 /* Why the watch is slower or less sure than it could be, for people; or NULL. */
 const char *watch_note(const struct watch *watch);
 

@@ -30,6 +30,8 @@ struct watch_kind {
 	bool (*sync)(struct watch *watch);
 	bool (*has_gone)(struct watch *watch, struct target *target);
 	const char *(*note)(const struct watch *watch);
+	/* May be NULL. */
+	size_t (*n_lingering)(const struct watch *watch);
 	void (*attached)(struct watch *watch, struct target *target);
 	/* Adds what the request needs beyond the target's id. */
 	int (*fill_request)(struct watch *watch, struct target *target,

@@ -1,7 +1,10 @@
 /* The BPF programs' tables on the real kernel, without the core that runs them in the daemon. */
+#include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
+#include <pthread.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "engine/bpf/accounts.h"
@@ -21,14 +24,24 @@ static char top[PATH_MAX / 2];
 /* Where add_hits() counts. */
 static int cpu;
 
-static void grow(size_t n_cgroups, unsigned n_planes)
+static void grow_tables(const size_t n_slots[TABLE_COUNT], unsigned n_planes)
 {
 	AUTO(growth) growth = NULL;
 
-	assert_ok(growth_new(table, (const size_t[TABLE_COUNT]){ n_cgroups }, n_planes, &growth));
+	assert_ok(growth_new(table, n_slots, n_planes, &growth));
 	assert_ok(growth_run(growth));
 	assert_ok(growth_apply(growth, table));
 	memcpy(table->control->n_blocks, table->n_blocks, sizeof(table->n_blocks));
+}
+
+static void grow(size_t n_cgroups, unsigned n_planes)
+{
+	grow_tables((const size_t[TABLE_COUNT]){ [TABLE_CGROUPS] = n_cgroups }, n_planes);
+}
+
+static void grow_tasks(size_t n_tasks)
+{
+	grow_tables((const size_t[TABLE_COUNT]){ [TABLE_TASKS] = n_tasks }, 1);
 }
 
 static void load(void)
@@ -318,6 +331,81 @@ static void a_freed_slot_comes_back_zeroed_with_a_new_id(UNUSED void **state)
 		assert_int_equal(bpf_table_sum(table, ID_SLOT(account->id), word), 0);
 }
 
+static void follow_tasks(size_t n_slots)
+{
+	load();
+	grow(4096, 1);
+	grow_tasks(n_slots);
+	table->control->detail[TABLE_TASKS] = DETAIL_WHOLE;
+	prctl(PR_SET_NAME, "before");
+}
+
+/* This process must have just one account that has not ended. */
+static volatile struct account_header *own_header(void)
+{
+	volatile struct account_header *found = NULL;
+	const struct account *account;
+
+	assert_ok(accounts_update(&accounts));
+	DL_FOREACH (accounts.list, account) {
+		volatile struct account_header *header = accounts_header(&accounts, account);
+
+		if (account->kind == ACCOUNT_PROCESS && !account->ended && header->pid == getpid())
+			assert_null(TAKE(found, header));
+	}
+	assert_non_null(found);
+	return found;
+}
+
+static void assert_name_after_a_listing(const char *name)
+{
+	assert_ok(listing_add_tasks(table->fds[LINK_LIST]));
+	assert_string_equal((const char *)own_header()->name, name);
+}
+
+static void a_listing_finds_a_rename_that_nobody_followed(UNUSED void **state)
+{
+	follow_tasks(8192);
+	table->control->detail[TABLE_TASKS] = DETAIL_NONE;
+	prctl(PR_SET_NAME, "after");
+	table->control->detail[TABLE_TASKS] = DETAIL_WHOLE;
+	assert_name_after_a_listing("after");
+}
+
+static void a_listing_mends_the_lost_rename_of_an_unwanted_process(UNUSED void **state)
+{
+	follow_tasks(64);
+	for (int i = 0; i < 100; i++)
+		prctl(PR_SET_NAME, "before");
+	own_header()->detail = DETAIL_NONE;
+	prctl(PR_SET_NAME, "after");
+	grow_tasks(8192);
+	assert_name_after_a_listing("after");
+}
+
+#define RACING_RENAMES 20000
+
+static void *rename_the_leader(void *fd)
+{
+	for (int i = 0; i < RACING_RENAMES && write(*(int *)fd, "x", 1) == 1; i++)
+		continue;
+	return NULL;
+}
+
+static void renames_that_race_leave_one_account(UNUSED void **state)
+{
+	AUTO_CLOSE int fd = open("/proc/self/comm", O_WRONLY | O_CLOEXEC);
+	pthread_t thread;
+
+	follow_tasks(4 * RACING_RENAMES);
+	assert_int_equal(pthread_create(&thread, NULL, rename_the_leader, &fd), 0);
+	for (int i = 0; i < RACING_RENAMES; i++)
+		prctl(PR_SET_NAME, "y");
+	pthread_join(thread, NULL);
+	prctl(PR_SET_NAME, "after");
+	assert_name_after_a_listing("after");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -327,6 +415,10 @@ int main(void)
 		                          teardown),
 		cmocka_unit_test_teardown(growth_keeps_the_sums, teardown),
 		cmocka_unit_test_teardown(a_freed_slot_comes_back_zeroed_with_a_new_id, teardown),
+		cmocka_unit_test_teardown(a_listing_finds_a_rename_that_nobody_followed, teardown),
+		cmocka_unit_test_teardown(a_listing_mends_the_lost_rename_of_an_unwanted_process,
+		                          teardown),
+		cmocka_unit_test_teardown(renames_that_race_leave_one_account, teardown),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

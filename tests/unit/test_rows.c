@@ -144,6 +144,20 @@ static void rows_with_one_key_are_shown_in_turn(UNUSED void **state)
 	assert_int_equal(third->serial, 3);
 }
 
+static void two_tasks_with_one_pid_and_id_have_two_rows(UNUSED void **state)
+{
+	struct rows rows = NO_ROWS(5);
+	struct row *restored = hold(&rows, "7", 100), *first, *second, *renamed;
+
+	assert_ok(rows_hold_task(&rows, "7", 100, 1001, &first));
+	assert_ok(rows_hold_task(&rows, "7", 100, 1002, &second));
+	assert_ok(rows_hold_task(&rows, "7", 100, 1002, &renamed));
+	assert_ptr_equal(first, restored);
+	assert_ptr_not_equal(second, first);
+	assert_ptr_equal(renamed, second);
+	rows_clear(&rows);
+}
+
 static void a_row_goes_with_its_last_holder(UNUSED void **state)
 {
 	AUTO_CLEAR(rows) rows = NO_ROWS(1);
@@ -422,6 +436,7 @@ int main(void)
 		cmocka_unit_test(the_oldest_omitted_row_is_let_in_first),
 		cmocka_unit_test(a_row_that_is_let_in_has_its_whole_total),
 		cmocka_unit_test(rows_with_one_key_are_shown_in_turn),
+		cmocka_unit_test(two_tasks_with_one_pid_and_id_have_two_rows),
 		cmocka_unit_test(a_row_goes_with_its_last_holder),
 		cmocka_unit_test(marks_last_one_interval),
 		cmocka_unit_test(texts_are_made_valid),

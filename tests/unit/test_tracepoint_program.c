@@ -219,19 +219,21 @@ static void test_counts_by_cpu_beside_perf(UNUSED void **state)
 	assert_int_equal(count(LAST_WORD), total);
 }
 
+static const struct own_programs no_programs;
+
 static void test_a_foreign_program_hides_only_from_perf(UNUSED void **state)
 {
 	int counter = open_counter(resolve(RARE, NULL));
 	struct tracepoint_program program;
 
-	assert_false(foreign_bpf_may_hide(counter));
+	assert_false(foreign_bpf_may_hide(counter, &no_programs));
 	program = attach(events.events, 0);
-	assert_false(foreign_bpf_may_hide(counter));
+	assert_false(foreign_bpf_may_hide(counter, &no_programs));
 	call_rare(100);
 
 	attach_foreign(events.events);
 	attach(events.events, 1);
-	assert_true(foreign_bpf_may_hide(counter));
+	assert_true(foreign_bpf_may_hide(counter, &no_programs));
 	call_rare(20);
 	assert_int_equal(read_counter(counter), 100);
 	assert_int_equal(count(0), 120);
@@ -239,8 +241,8 @@ static void test_a_foreign_program_hides_only_from_perf(UNUSED void **state)
 	assert_int_equal(tracepoint_program_misses(program.program_fd), 0);
 
 	close_down_to(1);
-	assert_false(foreign_bpf_may_hide(counter));
-	assert_false(foreign_bpf_may_hide(open_counter(resolve("cs", NULL))));
+	assert_false(foreign_bpf_may_hide(counter, &no_programs));
+	assert_false(foreign_bpf_may_hide(open_counter(resolve("cs", NULL)), &no_programs));
 }
 
 static void adjust_oom_score(unsigned n)
@@ -272,7 +274,7 @@ static void test_a_raw_tracepoint_program(UNUSED void **state)
 	attach(events.events, 5);
 	adjust_oom_score(30);
 	assert_int_equal(read_counter(counter), 30);
-	assert_false(foreign_bpf_may_hide(counter));
+	assert_false(foreign_bpf_may_hide(counter, &no_programs));
 
 	attach_foreign(events.events);
 	assert_true(counts_exactly(5, 77));

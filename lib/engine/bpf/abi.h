@@ -98,17 +98,18 @@ struct account_header {
 
 	/* How often a slice may have been charged to the wrong side of a move or a rename. */
 	unsigned n_blurred;
+	/* Not 0 once another account follows it. */
+	unsigned superseded;
 	/* How often the process has been moved; for a thread, as of the account's making. */
 	unsigned short n_moves;
+	/* It has been published, and its slot has not been freed. */
 	unsigned char live;
 	unsigned char kind;
 	unsigned char flags;
 	/* Written by the daemon, after its first value. */
 	unsigned char detail;
 	unsigned char has_run;
-	/* Another account follows it. */
-	unsigned char superseded;
-	/* One should, but the table was full. */
+	/* It should have been superseded, but the new account could not be made. */
 	unsigned char outdated;
 } __attribute__((aligned(64)));
 
@@ -184,10 +185,12 @@ struct bpf_control {
 	struct bpf_options options;
 	unsigned n_blocks[TABLE_COUNT];
 	unsigned n_words;
+	/* Which of the two switch programs was attached last. */
 	unsigned newest_twin;
 	/* What new accounts start with. With none, tasks get no accounts at all. */
 	unsigned char detail[TABLE_COUNT];
 	unsigned char charges_cpus;
+	/* The listing gives accounts to the threads of split processes too. */
 	unsigned char lists_threads;
 	/* No interrupt tells a CPU that its task has been moved. */
 	unsigned char moves_are_late;
@@ -206,6 +209,7 @@ struct bpf_control {
 	/* The programs do not look at the rest. It is here to survive a kill. */
 	unsigned long long instance;
 	unsigned long long last_serial;
+	/* The cgroup below which all have been listed. */
 	unsigned long long listed_root;
 	unsigned long long n_skipped_runs;
 	unsigned long long next_hit_index;
@@ -238,7 +242,9 @@ struct bpf_cpu {
 	unsigned long long cgroup_id;
 	unsigned is_leader;
 
+	/* A program is changing the slice. */
 	unsigned busy;
+	/* The newest twin saw the last switch, so the other need not. */
 	unsigned relieved;
 	unsigned owners[OWNER_COUNT];
 	/* The process's account, whether it or a thread's is the owner. */

@@ -192,17 +192,14 @@ static void list_account(struct accounts *accounts, struct account *account)
 	account->holders = 1;
 	DL_APPEND(accounts->list, account);
 	accounts->count[SLOT_TABLE(ID_SLOT(account->id))]++;
-	if (!cgroup)
-		return;
-	account_hold(cgroup);
+	if (cgroup)
+		account_hold(cgroup);
 	if (account->kind != ACCOUNT_CGROUP_CPU)
 		return;
-	account->next_cpu = TAKE(cgroup->cpus, account);
-	/* It was made while its cgroup was being removed. */
-	if (cgroup->ended) {
-		cgroup->cpus = NULL;
+	if (cgroup && !cgroup->ended)
+		account->next_cpu = TAKE(cgroup->cpus, account);
+	else /* It was made while its cgroup was being removed. */
 		bpf_command(accounts->table->fds[PROGRAM_EDIT], COMMAND_END, account->key, 0, NULL);
-	}
 }
 
 /*
@@ -222,7 +219,10 @@ static int take_in(struct accounts *accounts, uint64_t id)
 	if (r < 0)
 		return r == -ENOENT ? 0 : r;
 	header = *bpf_table_header(accounts->table, ID_SLOT(id));
-	if (header.id != id || (!header.live && header.serial) || header.kind >= ACCOUNT_KINDS)
+	/* The slot may have been taken again during the copy. */
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	if (header.id != id || bpf_table_header(accounts->table, ID_SLOT(id))->id != id ||
+	    (!header.live && header.serial) || header.kind >= ACCOUNT_KINDS)
 		return 0;
 	r = take_in(accounts, header.parent)
 	            ?: take_in(accounts, header.previous) ?: take_in(accounts, header.cgroup);

@@ -325,7 +325,8 @@ static void on_reconcile(UNUSED evutil_socket_t fd, UNUSED short what, void *use
 	}
 	use_new_blocks(core);
 	r = catch_up(core);
-	if (accounts_free_slots(&core->accounts))
+	/* A slot's sums cannot be zeroed in planes that a growth has yet to hand over. */
+	if (!(core->job && core->job->kind == JOB_GROW) && accounts_free_slots(&core->accounts))
 		loop_schedule(core->reconcile, 0);
 	if (!core->job && !core->stalled)
 		r = r ?: take_step(core);

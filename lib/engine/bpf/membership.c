@@ -89,7 +89,7 @@ static bool matches_cgroup(const struct set_config *config, const struct account
 {
 	if (!account->path || !cgroup_matches(config, account->path))
 		return false;
-	/* A path's glob spells out the ancestors. A unit's does not, and not any will do. */
+	/* A unit inside another unit, as in a container, is not the host's unit of that name. */
 	for (account = account->cgroup; config->scope == SCOPE_UNIT && account && account->path;
 	     account = account->cgroup)
 		if (!cgroup_may_hold_match(config, account->path))

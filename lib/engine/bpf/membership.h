@@ -69,7 +69,7 @@ struct candidate {
 	struct verdict parent, previous, cgroup;
 };
 
-/* ROLE_SUSPECT for a process with no such parent says only that it is an orphan of somebody's. */
+/* Any orphan of unknown ancestry is ROLE_SUSPECT. The caller may know better, from its cgroup. */
 struct verdict membership_judge(const struct membership *membership,
                                 const struct candidate *candidate);
 

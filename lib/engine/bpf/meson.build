@@ -25,6 +25,8 @@ if have_bpf
   core_sources += files(
     'accounts.c',
     'assembler.c',
+    'attach_job.c',
+    'binding_table.c',
     'bpf_table.c',
     'column_map.c',
     'core.c',

@@ -42,9 +42,10 @@ static void update_cgroup(const struct binding_context *context, const struct ro
 }
 
 static int hold_row(const struct binding_context *context, struct row_binding *binding,
-                    const char *key, uint64_t id)
+                    const char *key, uint64_t id, uint64_t start_nsec)
 {
-	int r = rows_hold(context->set->rows, key, id, &binding->rows[binding->n_rows]);
+	int r = rows_hold_task(context->set->rows, key, id, start_nsec,
+	                       &binding->rows[binding->n_rows]);
 
 	if (r < 0)
 		return r;
@@ -71,7 +72,7 @@ static int hold_task_row(const struct binding_context *context, struct row_bindi
 		start_nsec = 0;
 	snprintf(pid, sizeof(pid), "%d", header->pid);
 	snprintf(key, sizeof(key), "%d", own && header->tid ? header->tid : header->pid);
-	r = hold_row(context, binding, key, start_nsec / tick_nsec);
+	r = hold_row(context, binding, key, start_nsec / tick_nsec, start_nsec);
 	if (r < 0)
 		return r;
 	if (own || !binding->rows[0]->name) {
@@ -97,7 +98,7 @@ static int hold_cgroup_rows(const struct binding_context *context, struct row_bi
 	}
 	if (!(binding->verdict.role & ROLE_TARGET) || !binding->account->path)
 		return 0;
-	r = hold_row(context, binding, binding->account->path, binding->account->key);
+	r = hold_row(context, binding, binding->account->path, binding->account->key, 0);
 	if (r == 0)
 		rows_activate(context->set->rows, binding->rows[binding->n_rows - 1]);
 	return r;
@@ -118,7 +119,7 @@ static int hold_rows(const struct binding_context *context, struct row_binding *
 		               ? hold_task_row(context, binding)
 		               : 0;
 	if (by == BY_TOTAL)
-		return hold_row(context, binding, "all", 0);
+		return hold_row(context, binding, "all", 0, 0);
 	if (kind != ACCOUNT_CGROUP)
 		binding->cpu = header_of(context, binding)->cpu;
 	return 0;

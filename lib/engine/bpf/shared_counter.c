@@ -1,26 +1,12 @@
 #include "engine/bpf/shared_counter.h"
 
-#include <fcntl.h>
+#include <assert.h>
 
 #include "base/digest.h"
 #include "event/spec.h"
 
 /* The tokens of a tracepoint's program and link follow the instance. */
 #define INSTANCE_MASK (~UINT64_C(1))
-
-/* Attaching a program to a tracepoint can block. */
-struct attach_job {
-	struct job job;
-	/* NULL once it has been freed. */
-	struct shared_counter *counter;
-	struct poller *poller;
-	struct set_config *config;
-	const struct event_spec *event;
-	int map_fd;
-	uint32_t offset;
-	int error;
-	struct tracepoint_program program;
-};
 
 size_t shared_counter_select(const struct plan *plan, size_t column, size_t *ret_columns)
 {
@@ -274,72 +260,46 @@ static void fall_back_to_events(struct shared_counter *counter)
 	counter_set_start(&counter->counters);
 }
 
-static void close_program(struct poller *poller, struct tracepoint_program *program)
+static void adopt_program(struct shared_counter *counter, struct tracepoint_program program)
 {
-	if (program->link_fd >= 0)
-		poller_close_later(poller, TAKE_FD(program->link_fd));
-	if (program->program_fd >= 0)
-		poller_close_later(poller, TAKE_FD(program->program_fd));
+	static_assert(ACCOUNT_WORDS <= OWN_PROGRAM_LIMIT, "a word has at most one program");
+
+	counter->program = program;
+	counter->env->fds_used += 2;
+	counter->env->own_programs.ids[counter->first_word] =
+	        tracepoint_program_id(program.program_fd);
 }
 
-static void attach_run(struct job *job)
+static void on_attached(void *userdata, const struct tracepoint_program *program)
 {
-	struct attach_job *attach = (struct attach_job *)job;
+	struct shared_counter *counter = userdata;
 
-	attach->error = tracepoint_program_attach(attach->event, attach->map_fd, attach->offset,
-	                                          &attach->program);
-}
-
-static void attach_finish(struct job *job)
-{
-	struct attach_job *attach = (struct attach_job *)job;
-	struct shared_counter *counter = attach->counter;
-
-	if (counter && attach->error == 0) {
-		counter->program = attach->program;
-		counter->env->fds_used += 2;
+	if (program) {
+		adopt_program(counter, *program);
 		counter->trouble.message[0] = '\0';
 		plug_hits(counter);
 		note_if_switches(counter, &counter->plan.columns[0]);
 		on_fds_changed(counter);
-	} else if (counter) {
+	} else {
 		fall_back_to_events(counter);
-	} else if (attach->error == 0) {
-		close_program(attach->poller, &attach->program);
 	}
-	if (counter) {
-		counter->attach = NULL;
-		tell_changed(counter);
-	}
-	auto_close(&attach->map_fd);
-	set_config_unref(attach->config);
-	free(attach);
+	counter->attach = NULL;
+	tell_changed(counter);
 }
 
 static void start_attach(struct shared_counter *counter)
 {
-	struct attach_job *attach = NULL;
-
 	/* A lost program's last hits are charged before the word moves on to others. */
 	for (int cpu = 0; (size_t)cpu < counter->table->n_cpus; cpu++)
 		words_unplug(counter->table, counter->first_word, cpu);
 	if (counter_env_has_room(counter->env, 2, false))
-		attach = malloc(sizeof(*attach));
-	if (!attach) {
+		counter->attach = attach_job_start(
+		        counter->env->poller, counter->plan.config, counter->plan.columns[0].event,
+		        counter->table->fds[MAP_CPUS],
+		        words_assign_hits(counter->table, counter->first_word), on_attached,
+		        counter);
+	if (!counter->attach)
 		fall_back_to_events(counter);
-		return;
-	}
-	*attach = (struct attach_job){
-		.job = { .run = attach_run, .finish = attach_finish },
-		.counter = counter,
-		.poller = counter->env->poller,
-		.config = set_config_ref(counter->plan.config),
-		.event = counter->plan.columns[0].event,
-		.map_fd = fcntl(counter->table->fds[MAP_CPUS], F_DUPFD_CLOEXEC, 3),
-		.offset = words_assign_hits(counter->table, counter->first_word),
-	};
-	counter->attach = attach;
-	worker_submit(attach->poller->opener, &attach->job);
 }
 
 static bool has_events(const struct shared_counter *counter)
@@ -527,11 +487,10 @@ int shared_counter_restore(struct shared_counter *counter, const struct shared_c
 	counter->restored = true;
 	if (control->kinds[saved->first_word] == counter->kind)
 		return init_events(counter, saved, fds);
-	if (fdbag_has(fds, saved->instance) && fdbag_has(fds, saved->instance + 1)) {
-		counter->program.program_fd = fdbag_move(fds, saved->instance);
-		counter->program.link_fd = fdbag_move(fds, saved->instance + 1);
-		counter->env->fds_used += 2;
-	}
+	if (fdbag_has(fds, saved->instance) && fdbag_has(fds, saved->instance + 1))
+		adopt_program(counter,
+		              (struct tracepoint_program){ fdbag_move(fds, saved->instance),
+		                                           fdbag_move(fds, saved->instance + 1) });
 	return 0;
 }
 
@@ -546,10 +505,9 @@ void shared_counter_free(struct shared_counter *counter)
 	if (!counter)
 		return;
 	counter->started = false;
-	if (counter->attach)
-		counter->attach->counter = NULL;
+	attach_job_cancel(counter->attach);
 	counter->env->fds_used -= counter->program.link_fd >= 0 ? 2 : 0;
-	close_program(counter->env->poller, &counter->program);
+	tracepoint_program_close(counter->env->poller, &counter->program);
 	counter_env_unlisten(counter->env, &counter->cpu_listener);
 	target_counters_clear(&counter->machine);
 	counter_set_clear(&counter->counters);

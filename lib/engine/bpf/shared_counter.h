@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "engine/bpf/tracepoint_program.h"
+#include "engine/bpf/attach_job.h"
 #include "engine/bpf/words.h"
 #include "engine/counters/counter_set.h"
 

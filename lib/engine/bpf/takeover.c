@@ -97,6 +97,8 @@ static int add_seeds(const struct set_config *config, const struct engine_state 
 		const struct watch_state_task *task = &watch.tasks[i];
 		struct proc_stat stat;
 
+		if (task->exited)
+			continue;
 		r = task->tid ? proc_find_thread(task->pid, task->tid, task->start, &stat)
 		              : proc_find_process(task->pid, task->start, &stat);
 		r = r == -ESRCH ? 0 : r ?: seeds_add(seeds, (struct seed){ task->pid, task->tid });

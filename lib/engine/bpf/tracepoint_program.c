@@ -116,12 +116,23 @@ int tracepoint_program_attach(const struct event_spec *event, int map_fd, uint32
 	return 0;
 }
 
-uint64_t tracepoint_program_misses(int program_fd)
+static struct bpf_prog_info get_info(int program_fd)
 {
 	struct bpf_prog_info info;
 	uint32_t size = sizeof(info);
 
 	/* An older kernel wants the bytes that it does not know to be zero, padding included. */
 	memset(&info, 0, sizeof(info));
-	return bpf_obj_get_info_by_fd(program_fd, &info, &size) < 0 ? 0 : info.recursion_misses;
+	bpf_obj_get_info_by_fd(program_fd, &info, &size);
+	return info;
+}
+
+uint32_t tracepoint_program_id(int program_fd)
+{
+	return get_info(program_fd).id;
+}
+
+uint64_t tracepoint_program_misses(int program_fd)
+{
+	return get_info(program_fd).recursion_misses;
 }

@@ -32,6 +32,8 @@ struct tracepoint_program {
 int tracepoint_program_attach(const struct event_spec *event, int map_fd, uint32_t offset,
                               struct tracepoint_program *ret);
 
+uint32_t tracepoint_program_id(int program_fd);
+
 /*
  * How often the kernel has skipped the program, as it does when the event occurs again on a CPU
  * where the program is still running. 0 where the kernel does not tell.

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/loop.h"
-#include "engine/bpf/row_binding.h"
+#include "engine/bpf/binding_table.h"
 
 /* The kernel's PROC_PID_INIT_INO. */
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
@@ -15,29 +15,15 @@ struct view {
 	struct backend base;
 	struct core_client client;
 	struct core *core;
-	struct binding_context context;
 	struct column_map columns;
-	struct membership membership;
-
-	/* By the account's id, in the order of the accounts. */
-	struct row_binding *bindings;
-	/*
-	 * Those whose accounts have ended. A restart from the saved state would read their sums
-	 * again, so the slots are kept until the state has been saved without them.
-	 */
-	struct row_binding *finished;
-	size_t n_finished;
+	struct binding_table members;
 	struct event *save;
 
-	/* Accounts up to this one have been judged. */
-	uint64_t seen_serial;
 	/* The core's, as of when they were last dealt with. */
 	uint64_t seen_losses[TABLE_COUNT];
 	uint64_t seen_moves;
 	unsigned seen_blurred;
 
-	size_t n_targets;
-	bool has_matched;
 	/* The last sync may have left accounts unjudged. */
 	bool behind;
 	bool begun;
@@ -48,137 +34,42 @@ static struct view *view_of(const struct core_client *client)
 	return CONTAINER_OF(client, struct view, client);
 }
 
+static const struct backend_context *set_of(const struct view *view)
+{
+	return view->members.context.set;
+}
+
 static const struct set_config *config_of(const struct view *view)
 {
-	return view->membership.config;
+	return view->members.membership.config;
 }
 
 static const struct bpf_table *table_of(const struct view *view)
 {
-	return view->context.accounts->table;
-}
-
-static struct row_binding *find_binding(const struct view *view, uint64_t id)
-{
-	struct row_binding *binding = NULL;
-
-	if (id)
-		HASH_FIND(hh, view->bindings, &id, sizeof(id), binding);
-	return binding;
-}
-
-static struct verdict verdict_on(const struct view *view, uint64_t id)
-{
-	const struct row_binding *binding = find_binding(view, id);
-
-	return binding ? binding->verdict : (struct verdict){ 0 };
-}
-
-static int bind_account(struct view *view, struct account *account, struct verdict verdict,
-                        uint64_t process_start_nsec, struct row_binding **ret)
-{
-	uint64_t parent = accounts_header(view->context.accounts, account)->parent;
-	struct row_binding *binding;
-	int r = row_binding_new(&view->context, account, verdict, find_binding(view, parent),
-	                        process_start_nsec, &binding);
-
-	if (r < 0)
-		return r;
-	HASH_ADD(hh, view->bindings, id, sizeof(binding->id), binding);
-	if (!HASH_ADDED(binding)) {
-		while (binding->n_rows > 0)
-			rows_release(view->context.set->rows, binding->rows[--binding->n_rows]);
-		row_binding_free(&view->context, binding);
-		return -ENOMEM;
-	}
-	view->n_targets += !!(verdict.role & ROLE_TARGET);
-	view->has_matched |= verdict.role & (ROLE_TARGET | ROLE_AWAITS_EXEC);
-	*ret = binding;
-	return 0;
-}
-
-/* An orphan stays in the cgroup of the process that made it, unless it is moved. */
-static bool shares_cgroup_with_member(const struct view *view, const struct account *orphan)
-{
-	for (const struct row_binding *binding = view->bindings; binding;
-	     binding = binding->hh.next)
-		if (binding->verdict.role & ROLE_MEMBER &&
-		    binding->account->cgroup == orphan->cgroup)
-			return true;
-	return false;
-}
-
-static int judge(struct view *view, struct account *account, bool was_there_first)
-{
-	const struct accounts *accounts = view->context.accounts;
-	const volatile struct account_header *header = accounts_header(accounts, account);
-	const struct candidate candidate = {
-		.account = account,
-		.header = header,
-		.was_there_first = was_there_first,
-		.parent = verdict_on(view, header->parent),
-		.previous = verdict_on(view, header->previous),
-		.cgroup = verdict_on(view, header->cgroup),
-	};
-	struct verdict verdict = membership_judge(&view->membership, &candidate);
-	const struct account *parent;
-	struct row_binding *binding;
-
-	if (verdict.role == 0 ||
-	    (verdict.role == ROLE_SUSPECT && !candidate.parent.role && !candidate.previous.role &&
-	     !shares_cgroup_with_member(view, account)))
-		return 0;
-	parent = accounts_find(accounts, header->parent);
-	return bind_account(view, account, verdict,
-	                    parent ? accounts_header(accounts, parent)->start_nsec : 0, &binding);
-}
-
-static void retire(struct view *view, struct row_binding *binding)
-{
-	binding->finished = true;
-	binding->next_finished = TAKE(view->finished, binding);
-	if (++view->n_finished == FINISHED_LIMIT)
-		event_active(view->save, 0, 0);
+	return view->members.context.accounts->table;
 }
 
 static HOT int catch_up(struct core_client *client)
 {
 	struct view *view = view_of(client);
-	struct accounts *accounts = view->context.accounts;
-	bool had_matched = view->has_matched, checked = false;
+	bool had_matched = view->members.has_matched;
+	int r = binding_table_catch_up(&view->members);
 
-	for (struct account *account = accounts_after(accounts, view->seen_serial); account;
-	     account = account->next) {
-		int r = judge(view, account, false);
-
-		if (r < 0)
-			return r;
-		view->seen_serial = account->serial;
-	}
-	for (const struct account *account = accounts->ended; account;
-	     account = account->next_ended) {
-		struct row_binding *binding = find_binding(view, account->id);
-
-		if (!binding || binding->finished)
-			continue;
-		if (!TAKE(checked, true))
-			column_map_check(&view->columns);
-		view->n_targets -= !!(binding->verdict.role & ROLE_TARGET);
-		row_binding_finish(&view->context, binding);
-		retire(view, binding);
-	}
-	if (view->has_matched != had_matched)
-		view->context.set->progress(view->context.set->userdata);
-	return 0;
+	if (view->members.n_finished >= FINISHED_LIMIT)
+		event_active(view->save, 0, 0);
+	if (view->members.has_matched != had_matched)
+		set_of(view)->progress(set_of(view)->userdata);
+	return r;
 }
 
 static enum detail detail_of(const struct core_client *client, const struct account *account)
 {
 	const struct view *view = view_of(client);
+	const struct row_binding *binding = binding_table_find(&view->members, account->id);
 
-	return membership_detail(&view->membership, account,
-	                         accounts_header(view->context.accounts, account)->pid,
-	                         verdict_on(view, account->id).role);
+	return membership_detail(&view->members.membership, account,
+	                         accounts_header(view->members.context.accounts, account)->pid,
+	                         binding ? binding->verdict.role : 0);
 }
 
 static void on_core_changed(struct core_client *client)
@@ -186,41 +77,31 @@ static void on_core_changed(struct core_client *client)
 	struct view *view = view_of(client);
 
 	column_map_describe(&view->columns);
-	view->context.set->progress(view->context.set->userdata);
+	set_of(view)->progress(set_of(view)->userdata);
 }
 
 static void free_finished(struct view *view)
 {
-	if (view->finished)
+	if (view->members.finished)
 		core_free_slots_soon(view->core);
-	while (view->finished && view->bindings) {
-		struct row_binding *binding = TAKE(view->finished, view->finished->next_finished);
-
-		HASH_DEL(view->bindings, binding);
-		row_binding_free(&view->context, binding);
-	}
-	view->n_finished = 0;
+	binding_table_free_finished(&view->members);
 }
 
 static void on_save(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
 {
 	struct view *view = userdata;
 
-	view->context.set->save_now(view->context.set->userdata);
+	set_of(view)->save_now(set_of(view)->userdata);
 	free_finished(view);
 }
 
 static void view_free(struct backend *backend)
 {
 	struct view *view = (struct view *)backend;
-	struct row_binding *binding = view->bindings;
 
-	HASH_CLEAR(hh, view->bindings);
-	while (binding)
-		row_binding_free(&view->context, TAKE(binding, binding->hh.next));
+	binding_table_clear(&view->members);
 	column_map_clear(&view->columns);
 	core_remove_client(view->core, &view->client);
-	membership_clear(&view->membership);
 	loop_event_free(view->save);
 	free(view);
 }
@@ -231,7 +112,7 @@ static void view_start(struct backend *backend)
 
 	column_map_start(&view->columns);
 	column_map_describe(&view->columns);
-	if (view->membership.listing && membership_needs_tasks(&view->membership))
+	if (view->members.membership.listing && membership_needs_tasks(&view->members.membership))
 		core_list_tasks(view->core);
 }
 
@@ -269,21 +150,21 @@ static void view_begin(struct backend *backend)
 {
 	struct view *view = (struct view *)backend;
 	struct column_map *map = &view->columns;
-	struct rows *rows = view->context.set->rows;
+	struct rows *rows = set_of(view)->rows;
 
-	if (core_trouble(view->core) && (view->membership.listing || !has_planes(view)))
+	if (core_trouble(view->core) && (view->members.membership.listing || !has_planes(view)))
 		return;
 	core_sync(view->core);
 	flush(view);
-	for (struct row_binding *binding = view->bindings; binding; binding = binding->hh.next)
-		row_binding_baseline(&view->context, binding);
+	BINDING_TABLE_FOR_EACH (&view->members, binding)
+		row_binding_baseline(&view->members.context, binding);
 	for (struct feed *feed = map->feeds; feed < map->feeds + map->n_feeds; feed++) {
 		if (!TAKE(feed->counting, true))
 			column_map_catch_up(feed);
 		if (TAKE(feed->replaced, false))
 			rows_mark(rows, NULL, feed->column);
 	}
-	if (TAKE(view->membership.listing, false))
+	if (TAKE(view->members.membership.listing, false))
 		memcpy(view->seen_losses, table_of(view)->control->n_mended,
 		       sizeof(view->seen_losses));
 	view->begun = true;
@@ -302,15 +183,15 @@ static HOT void view_sync(struct backend *backend)
 	/* First, since a flush gives a running task the account that it should have by now. */
 	flush(view);
 	view->behind = core_sync(view->core) < 0;
-	moved = TAKE(view->seen_moves, view->context.accounts->n_moves) != view->seen_moves;
+	moved = TAKE(view->seen_moves, view->members.context.accounts->n_moves) != view->seen_moves;
 	blurred =
 	        TAKE(view->seen_blurred, table_of(view)->control->n_blurred) != view->seen_blurred;
 	if (!blurred && !by_is_tasks(config_of(view)->by))
 		return;
-	for (struct row_binding *binding = view->bindings; binding; binding = binding->hh.next) {
+	BINDING_TABLE_FOR_EACH (&view->members, binding) {
 		if (blurred && !binding->finished)
-			row_binding_check_blur(&view->context, binding);
-		row_binding_refresh(&view->context, binding, moved);
+			row_binding_check_blur(&view->members.context, binding);
+		row_binding_refresh(&view->members.context, binding, moved);
 	}
 }
 
@@ -318,7 +199,7 @@ static HOT void view_sync(struct backend *backend)
 static bool check_losses(struct view *view, enum table table, bool commit)
 {
 	const volatile struct bpf_control *control = table_of(view)->control;
-	bool matters = table == TABLE_TASKS ? membership_needs_tasks(&view->membership)
+	bool matters = table == TABLE_TASKS ? membership_needs_tasks(&view->members.membership)
 	                                    : !scope_is_tasks(config_of(view)->scope);
 	bool lost = control->n_losses[table] != view->seen_losses[table];
 
@@ -333,16 +214,16 @@ static HOT void view_collect(struct backend *backend, bool commit)
 	bool lost = view->behind;
 
 	column_map_check(&view->columns);
-	for (struct row_binding *binding = view->bindings; binding; binding = binding->hh.next)
+	BINDING_TABLE_FOR_EACH (&view->members, binding)
 		if (!binding->finished)
-			row_binding_collect(&view->context, binding, commit);
-	column_map_finish(&view->columns, view->context.set->rows, commit);
-	if (view->membership.listing)
+			row_binding_collect(&view->members.context, binding, commit);
+	column_map_finish(&view->columns, set_of(view)->rows, commit);
+	if (view->members.membership.listing)
 		return;
 	for (enum table table = 0; table < TABLE_COUNT; table++)
 		lost |= check_losses(view, table, commit);
 	if (lost && view->columns.enabled)
-		rows_mark(view->context.set->rows, NULL, ALL_COLUMNS);
+		rows_mark(set_of(view)->rows, NULL, ALL_COLUMNS);
 }
 
 static HOT enum reason view_absence(const struct backend *backend, size_t column)
@@ -373,7 +254,7 @@ static HOT void view_ticked(struct backend *backend)
 	for (size_t i = 0; i < view->columns.n_feeds; i++)
 		shared_counter_retry(view->columns.feeds[i].counter);
 	/* The core has got over the trouble that kept it from beginning. */
-	if (!view->begun && view->context.set->is_ready && view_is_ready(backend)) {
+	if (!view->begun && set_of(view)->is_ready && view_is_ready(backend)) {
 		for (size_t i = 0; i < view->columns.n_feeds; i++)
 			view->columns.feeds[i].replaced = !view->columns.feeds[i].counting;
 		view_begin(backend);
@@ -386,9 +267,9 @@ static HOT struct backend_status view_status(const struct backend *backend)
 	const struct view *view = (const struct view *)backend;
 
 	return (struct backend_status){
-		.n_targets = view->n_targets,
-		.has_matched = view->has_matched,
-		.failed = view->membership.listing && core_trouble(view->core),
+		.n_targets = view->members.n_targets,
+		.has_matched = view->members.has_matched,
+		.failed = view->members.membership.listing && core_trouble(view->core),
 	};
 }
 
@@ -407,8 +288,8 @@ static const char *view_note(struct backend *backend)
 
 	if (trouble)
 		return trouble;
-	if (view->begun && view->n_targets == 0 && (scope == SCOPE_PID || scope == SCOPE_TID) &&
-	    !view->membership.from_exec)
+	if (view->begun && view->members.n_targets == 0 &&
+	    (scope == SCOPE_PID || scope == SCOPE_TID) && !view->members.membership.from_exec)
 		return "all that it counted has exited";
 	for (size_t i = 0; !table_of(view)->control->options.has_times && i < view->columns.n_feeds;
 	     i++)
@@ -421,79 +302,15 @@ static const char *view_note(struct backend *backend)
 static HOT void view_save(const struct backend *backend, struct buffer *out)
 {
 	const struct view *view = (const struct view *)backend;
-	bool of_tasks = membership_needs_tasks(&view->membership);
+	bool of_tasks = membership_needs_tasks(&view->members.membership);
 	size_t section = state_begin_section(out, SECTION_VIEW);
 
-	SNAPSHOT_PUT(out, table_of(view)->control->instance, view->seen_serial,
+	SNAPSHOT_PUT(out, table_of(view)->control->instance, view->members.seen_serial,
 	             view->seen_losses[TABLE_CGROUPS], view->seen_losses[TABLE_TASKS],
-	             !view->membership.listing, of_tasks);
+	             !view->members.membership.listing, of_tasks);
 	column_map_save(&view->columns, out);
-	snapshot_put(out, HASH_COUNT(view->bindings) - view->n_finished);
-	for (const struct row_binding *binding = view->bindings; binding;
-	     binding = binding->hh.next)
-		if (!binding->finished)
-			row_binding_save(&view->context, binding, of_tasks, out);
+	binding_table_save(&view->members, out);
 	snapshot_end_section(out, section);
-}
-
-static int restore_binding(struct view *view, const struct binding_state *saved, const int *sources)
-{
-	struct account *account = accounts_find(view->context.accounts, saved->account);
-	struct row_binding *binding;
-	int r;
-
-	if (find_binding(view, saved->account))
-		return -EBADMSG;
-	if (!account) {
-		rows_mark(view->context.set->rows, NULL, ALL_COLUMNS);
-		return 0;
-	}
-	r = bind_account(view, account,
-	                 (struct verdict){ (unsigned)saved->role, saved->since_nsec },
-	                 saved->since_nsec, &binding);
-	if (r < 0)
-		return r;
-	binding->n_blurred = (unsigned)saved->n_blurred;
-	for (unsigned i = 0; i < view->columns.n_values; i++)
-		binding->last[i] = sources[i] >= 0 ? saved->last[sources[i]] : 0;
-	return 0;
-}
-
-static int restore_bindings(struct view *view, const struct view_state *saved, const int *sources)
-{
-	struct row_binding *binding;
-	int r = 0;
-
-	view->membership.listing = false;
-	view->seen_serial = saved->seen_serial;
-	memcpy(view->seen_losses, saved->seen_losses, sizeof(view->seen_losses));
-	for (size_t i = 0; r == 0 && i < saved->n_bindings; i++)
-		r = restore_binding(view, &saved->bindings[i], sources);
-
-	/* After a reload, the state in the fd store may still need what the old set had finished.
-	 */
-	for (struct account *account = view->context.accounts->list;
-	     r == 0 && account && account->serial <= view->seen_serial; account = account->next) {
-		if (!account->ended || find_binding(view, account->id))
-			continue;
-		r = bind_account(view, account, (struct verdict){ 0 }, 0, &binding);
-		if (r == 0)
-			retire(view, binding);
-	}
-	return r;
-}
-
-static int judge_existing(struct view *view)
-{
-	for (struct account *account = view->context.accounts->list; account;
-	     account = account->next) {
-		int r = account->ended ? 0 : judge(view, account, true);
-
-		if (r < 0)
-			return r;
-		view->seen_serial = account->serial;
-	}
-	return 0;
 }
 
 /* A set's targets are its seeds: for `tid`, and for when it must begin again on another core. */
@@ -517,7 +334,7 @@ static int add_saved_seeds(const struct engine_state *state, struct seeds *seeds
 static int view_init(struct view *view, const struct backend_restore *restore, struct seeds *seeds,
                      struct error *error)
 {
-	const struct backend_context *set = view->context.set;
+	const struct backend_context *set = set_of(view);
 	const struct set_config *config = set->plan->config;
 	const struct view_state *saved = restore ? &restore->state->view : NULL;
 	AUTO_FREE int *sources = NULL;
@@ -527,7 +344,7 @@ static int view_init(struct view *view, const struct backend_restore *restore, s
 		r = add_saved_seeds(restore->state, seeds);
 	else if (r == 0 && !seeds->since_nsec)
 		r = seeds_add_listed(seeds, config, error);
-	membership_init(&view->membership, config, seeds, set->env->enable_on_exec);
+	membership_init(&view->members.membership, config, seeds, set->env->enable_on_exec);
 	r = r ?: column_map_init(&view->columns, set->plan, core_counters(view->core));
 	if (r == -ENOSPC)
 		return error_set(
@@ -545,9 +362,12 @@ static int view_init(struct view *view, const struct backend_restore *restore, s
 	if (restore)
 		column_map_restore(&view->columns, restore, sources);
 	if (saved && saved->has_members &&
-	    saved->core_instance == table_of(view)->control->instance)
-		return restore_bindings(view, saved, sources);
-	return accounts_update(view->context.accounts) ?: judge_existing(view);
+	    saved->core_instance == table_of(view)->control->instance) {
+		memcpy(view->seen_losses, saved->seen_losses, sizeof(view->seen_losses));
+		return binding_table_restore(&view->members, saved, sources);
+	}
+	return accounts_update(view->members.context.accounts)
+	               ?: binding_table_judge_existing(&view->members);
 }
 
 int view_new(const struct backend_context *context, struct core *core,
@@ -578,7 +398,8 @@ int view_new(const struct backend_context *context, struct core *core,
 		return -ENOMEM;
 	view->base.ops = &ops;
 	view->core = core;
-	view->context = (struct binding_context){ context, core_accounts(core), &view->columns };
+	view->members.context =
+	        (struct binding_context){ context, core_accounts(core), &view->columns };
 	r = view_init(view, restore, seeds, error);
 	if (r < 0) {
 		view_free(&view->base);
@@ -588,8 +409,8 @@ int view_new(const struct backend_context *context, struct core *core,
 		.catch_up = catch_up,
 		.detail_of = detail_of,
 		.changed = on_core_changed,
-		.detail = { membership_default_detail(&view->membership, TABLE_CGROUPS),
-		            membership_default_detail(&view->membership, TABLE_TASKS) },
+		.detail = { membership_default_detail(&view->members.membership, TABLE_CGROUPS),
+		            membership_default_detail(&view->members.membership, TABLE_TASKS) },
 		.needs_cpus = config->scope == SCOPE_MACHINE && !by_is_tasks(config->by),
 	};
 	core_add_client(core, &view->client);
@@ -613,14 +434,17 @@ enum cgroup_standing view_find_cgroup(const struct backend *backend, uint64_t cg
                                       struct row **row)
 {
 	const struct view *view = (const struct view *)backend;
-	const struct account *account = accounts_find_cgroup(view->context.accounts, cgroup_id);
-	const struct row_binding *binding = account ? find_binding(view, account->id) : NULL;
+	const struct account *account =
+	        accounts_find_cgroup(view->members.context.accounts, cgroup_id);
+	const struct row_binding *binding =
+	        account ? binding_table_find(&view->members, account->id) : NULL;
 
 	*row = NULL;
 	if (!binding || !(binding->verdict.role & ROLE_TARGET))
 		return account ? CGROUP_NO_MATCH : CGROUP_UNKNOWN;
 	if (config_of(view)->by == BY_CGROUP)
 		*row = binding->rows[binding->n_rows - 1];
-	return account->cgroup && find_binding(view, account->cgroup->id) ? CGROUP_INNER_MATCH
-	                                                                  : CGROUP_OUTERMOST_MATCH;
+	return account->cgroup && binding_table_find(&view->members, account->cgroup->id)
+	               ? CGROUP_INNER_MATCH
+	               : CGROUP_OUTERMOST_MATCH;
 }

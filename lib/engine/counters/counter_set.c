@@ -218,7 +218,7 @@ HOT void counter_set_check_tracepoints(struct counter_set *set, bool commit)
 		if (column->event->kind != EVENT_TRACEPOINT || !column_is_countable(column))
 			continue;
 		fd = find_fd(set, column);
-		hidden = fd >= 0 && foreign_bpf_may_hide(fd);
+		hidden = fd >= 0 && foreign_bpf_may_hide(fd, &list->env->own_programs);
 		if (hidden || column->hidden)
 			list->ops->gap(list->userdata, NULL, i, CPU_ANY);
 		if (commit)

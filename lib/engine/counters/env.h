@@ -2,6 +2,7 @@
 #pragma once
 
 #include "counter/poller.h"
+#include "engine/counters/foreign_bpf.h"
 #include "target/cpu/cpu_watch.h"
 
 /* Embed it in the listener's own data. */
@@ -20,6 +21,8 @@ struct counter_env {
 	size_t fd_limit;
 	size_t fd_budget;
 	_Atomic size_t fds_used;
+
+	struct own_programs own_programs;
 
 	/* Tasks are counted from their next exec, not at once. */
 	bool enable_on_exec;

@@ -15,7 +15,15 @@
 /* The names of all of counterd's programs start with this. */
 #define OWN_PREFIX "counterd_"
 
-static bool is_own(uint32_t id)
+static bool is_listed(const struct own_programs *own, uint32_t id)
+{
+	for (size_t i = 0; i < OWN_PROGRAM_LIMIT; i++)
+		if (own->ids[i] == id)
+			return true;
+	return false;
+}
+
+static bool has_our_name(uint32_t id)
 {
 	struct bpf_prog_info info;
 	AUTO_CLOSE int fd = -1;
@@ -36,7 +44,7 @@ static bool is_own(uint32_t id)
 	       strncmp(info.name, OWN_PREFIX, strlen(OWN_PREFIX)) == 0;
 }
 
-bool foreign_bpf_may_hide(int perf_fd)
+bool foreign_bpf_may_hide(int perf_fd, const struct own_programs *own)
 {
 	/* A struct perf_event_query_bpf with room for the ids. */
 	struct {
@@ -46,7 +54,7 @@ bool foreign_bpf_may_hide(int perf_fd)
 	if (ioctl(perf_fd, PERF_EVENT_IOC_QUERY_BPF, &query) < 0)
 		return errno == ENOSPC;
 	for (uint32_t i = 0; i < query.prog_cnt; i++)
-		if (!is_own(query.ids[i]))
+		if (!is_listed(own, query.ids[i]) && !has_our_name(query.ids[i]))
 			return true;
 	return false;
 }

@@ -5,12 +5,20 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
+
+#define OWN_PROGRAM_LIMIT 512
+
+/* The ids of this process's programs. An id may stay after its program has gone. */
+struct own_programs {
+	uint32_t ids[OWN_PROGRAM_LIMIT];
+};
 
 /*
  * Whether the counter's tracepoint has a program that is not known to be counterd's. Looking at a
- * program takes CAP_SYS_ADMIN; without it, counterd's own count as foreign too.
+ * program takes CAP_SYS_ADMIN; without it, those of another counterd process count as foreign.
  *
  * False if the kernel refuses the query: without CAP_PERFMON, and for other kinds of event. Those
  * include a uprobe that was opened by path, which is private to its counter and cannot be hidden.
  */
-bool foreign_bpf_may_hide(int perf_fd);
+bool foreign_bpf_may_hide(int perf_fd, const struct own_programs *own);

@@ -54,8 +54,9 @@ static bool is_main(const struct feed *feed)
 /* A process whose threads are opened one by one is still one target. */
 static bool is_target(const struct feed *feed, const struct target *found)
 {
-	return is_main(feed) && (found->id.kind != TARGET_THREAD || found->id.tid == found->id.pid ||
-	                         context_of(feed->perf)->plan->config->scope == SCOPE_TID);
+	return is_main(feed) &&
+	       (found->id.kind != TARGET_THREAD || found->id.tid == found->id.pid ||
+	        context_of(feed->perf)->plan->config->scope == SCOPE_TID);
 }
 
 /* For a target that was never reported. A row of its own is just missing, and others stay exact. */
@@ -364,7 +365,7 @@ static HOT struct backend_status perf_status(const struct backend *backend)
 	const struct perf_backend *perf = (const struct perf_backend *)backend;
 	const struct perf_targets *targets = &perf->targets;
 	struct backend_status status = {
-		.n_targets = perf->n_targets,
+		.n_targets = perf->n_targets - watch_n_lingering(perf->feeds[0].watch),
 		.has_matched = perf->has_matched,
 		.n_omitted = targets->n_omitted + perf->n_lost,
 	};

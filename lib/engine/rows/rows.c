@@ -30,12 +30,18 @@ void rows_clear(struct rows *rows)
 		row_free(rows, rows->list);
 }
 
+static bool is_another(const struct row *row, uint64_t id, uint64_t start_nsec)
+{
+	return (id && row->id && row->id != id) ||
+	       (start_nsec && row->start_nsec && row->start_nsec != start_nsec);
+}
+
 struct row *rows_find(const struct rows *rows, const char *key, uint64_t id)
 {
 	struct row *row;
 
 	HASH_FIND_STR(rows->table, key, row);
-	while (row && id != 0 && row->id != 0 && row->id != id)
+	while (row && is_another(row, id, 0))
 		row = row->same_key;
 	return row;
 }
@@ -132,12 +138,20 @@ static void row_end(struct rows *rows, struct row *row)
 
 int rows_hold(struct rows *rows, const char *key, uint64_t id, struct row **ret)
 {
+	return rows_hold_task(rows, key, id, 0, ret);
+}
+
+int rows_hold_task(struct rows *rows, const char *key, uint64_t id, uint64_t start_nsec,
+                   struct row **ret)
+{
 	AUTO_FREE char *valid = text_dup_valid(key);
 	struct row *row;
 
 	if (!valid)
 		return -ENOMEM;
 	row = rows_find(rows, valid, id);
+	while (row && is_another(row, id, start_nsec))
+		row = row->same_key;
 	if (!row) {
 		row = row_add(rows, valid, false);
 		if (!row)
@@ -146,6 +160,7 @@ int rows_hold(struct rows *rows, const char *key, uint64_t id, struct row **ret)
 		row->cut_short = true;
 	}
 	row->id = id ?: row->id;
+	row->start_nsec = start_nsec ?: row->start_nsec;
 	row->holders++;
 	*ret = row;
 	return 0;

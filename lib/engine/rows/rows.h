@@ -26,6 +26,8 @@ struct row {
 	char *labels[LABEL_COUNT];
 	/* A cgroup's id, a task's start time, or 0. */
 	uint64_t id;
+	/* A task's exact start time, where it is known; otherwise 0. It is not saved. */
+	uint64_t start_nsec;
 	uint64_t serial;
 
 	/* How many still count into it. */
@@ -67,6 +69,10 @@ void rows_clear(struct rows *rows);
 
 /* Holds the row with this key (raw bytes) and id; an id of 0 matches any. A new row is pending. */
 int rows_hold(struct rows *rows, const char *key, uint64_t id, struct row **ret);
+
+/* The same, but tells apart two tasks that had one pid within one clock tick, and so one id. */
+int rows_hold_task(struct rows *rows, const char *key, uint64_t id, uint64_t start_nsec,
+                   struct row **ret);
 
 /* The row goes when its last holder lets go. One that no sample would show is freed at once. */
 void rows_release(struct rows *rows, struct row *row);

@@ -179,6 +179,18 @@ static const char *note(const struct watch *base)
 	return text;
 }
 
+static HOT size_t n_lingering(const struct watch *base)
+{
+	const struct process_table *table = (const struct process_table *)base;
+	size_t count = 0;
+
+	if (process_table_can_gain_targets(table))
+		return 0;
+	for (const struct process *root = table->targets; root; root = root->next)
+		count += root->reported && root->dead && !root->descendants;
+	return count;
+}
+
 static HOT void save(const struct watch *base, struct buffer *out)
 {
 	process_table_save((const struct process_table *)base, out);
@@ -229,6 +241,7 @@ int process_watch_new(const struct watch *base, struct task_monitor *monitor,
 		.sync = sync_watch,
 		.has_gone = has_gone,
 		.note = note,
+		.n_lingering = n_lingering,
 		.attached = attached,
 		.fill_request = fill_request,
 	};

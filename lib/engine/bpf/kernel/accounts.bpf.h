@@ -89,8 +89,7 @@ static __always_inline int note_loss(__u32 table)
 
 __noinline int index_find(__u32 table, __u64 key)
 {
-	FOR_EACH_BLOCK(block, table)
-	{
+	FOR_EACH_BLOCK (block, table) {
 		void *index = lookup(&indexes, block);
 		int *slot = index ? bpf_map_lookup_elem(index, &key) : NULL;
 
@@ -117,8 +116,7 @@ __noinline int account_take(__u32 table, __u32 kind, __u64 key)
 	int slot = -1;
 	__u64 use;
 
-	FOR_EACH_BLOCK(block, table)
-	{
+	FOR_EACH_BLOCK (block, table) {
 		void *stack = lookup(&stacks, block);
 
 		if (stack && bpf_map_pop_elem(stack, &slot) == 0)
@@ -129,8 +127,10 @@ __noinline int account_take(__u32 table, __u32 kind, __u64 key)
 	if (!header)
 		return note_loss(table);
 	use = (header->id >> 32) % (ID_USE_LIMIT - 1) + 1;
+	/* First, so that a reader who holds the last id does not take what follows for its. */
+	*(volatile __u64 *)&header->id = use << 32 | (__u32)slot;
+	barrier();
 	__builtin_memset(&header->key, 0, sizeof(*header) - sizeof(header->id));
-	header->id = use << 32 | (__u32)slot;
 	header->key = key;
 	header->kind = kind;
 	header->detail = control.detail[table & 1];
@@ -160,8 +160,7 @@ __noinline int account_publish(int slot)
 	if (!header)
 		return -1;
 	key = header->key;
-	FOR_EACH_BLOCK(block, SLOT_TABLE((__u32)slot))
-	{
+	FOR_EACH_BLOCK (block, SLOT_TABLE((__u32)slot)) {
 		void *index = lookup(&indexes, block);
 
 		r = index ? (int)bpf_map_update_elem(index, &key, &slot, BPF_NOEXIST) : -E2BIG;
@@ -185,7 +184,10 @@ static __always_inline void close_account(struct account_header *header)
 	announce(header->id, RECORD_ENDED);
 }
 
-/* Publishes an account in the place of another, with no moment at which its key has none. */
+/*
+ * Publishes an account in the place of another, with no moment at which its key has none. Of two
+ * CPUs that try at once, at most one finds `superseded` at 1. The other's change is a loss.
+ */
 __noinline int account_replace(int old_slot, int slot)
 {
 	struct account_header *old = header_of(old_slot), *header = header_of(slot);
@@ -196,22 +198,24 @@ __noinline int account_replace(int old_slot, int slot)
 		return -1;
 	key = header->key;
 	header->previous = old->id;
-	FOR_EACH_BLOCK(block, TABLE_TASKS)
-	{
+	__sync_fetch_and_add(&old->superseded, 1);
+	FOR_EACH_BLOCK (block, TABLE_TASKS) {
 		void *index = lookup(&indexes, block);
 
-		r = index ? (int)bpf_map_update_elem(index, &key, &slot, BPF_EXIST) : -1;
+		if (!index || *(volatile __u32 *)&old->superseded != 1)
+			break;
+		r = (int)bpf_map_update_elem(index, &key, &slot, BPF_EXIST);
 		if (r == 0)
 			break;
 	}
 	if (r < 0) {
+		__sync_fetch_and_add(&old->superseded, -1);
 		account_free(slot);
 		old->outdated = 1;
 		return note_loss(TABLE_TASKS);
 	}
 	header->live = 1;
 	announce(header->id, RECORD_BORN);
-	old->superseded = 1;
 	close_account(old);
 	return slot;
 }
@@ -224,8 +228,7 @@ __noinline int account_end(int slot)
 	if (!header || header->ended_nsec)
 		return 0;
 	key = header->key;
-	FOR_EACH_BLOCK(block, SLOT_TABLE((__u32)slot))
-	{
+	FOR_EACH_BLOCK (block, SLOT_TABLE((__u32)slot)) {
 		void *index = lookup(&indexes, block);
 		const int *found = index ? bpf_map_lookup_elem(index, &key) : NULL;
 
@@ -236,6 +239,7 @@ __noinline int account_end(int slot)
 	return 0;
 }
 
+/* A slice of it may have been charged to the wrong side of a move or a rename. */
 __noinline int account_blur(int slot)
 {
 	struct account_header *header = header_of(slot);

@@ -195,19 +195,32 @@ int counterd_rmdir(__u64 *arguments)
 	return 0;
 }
 
+/* The kernel stores a new name just after counterd_rename has run. */
+#define RENAME_NSEC 10000000
+
+/* Its rename found the table full, was skipped, or came while no tasks were followed. */
+static __always_inline int is_misnamed(const struct account_header *header, __u64 leader)
+{
+	__u64 name[2] = { 0 };
+
+	if (header->previous && bpf_ktime_get_boot_ns() - header->created_nsec < RENAME_NSEC)
+		return 0;
+	bpf_probe_read_kernel_str(name, sizeof(name), (void *)comm_of(leader));
+	return name[0] != *(__u64 *)header->name || name[1] != *(__u64 *)(header->name + 8);
+}
+
 __noinline int list_task(__u64 task)
 {
-	__u64 leader = (__u64)TASK_READ(task, group_leader), name[2] = { 0 };
+	__u64 leader = (__u64)TASK_READ(task, group_leader);
 	int slot = is_exiting(task) ? -1 : process_add(leader, comm_of(leader), -1, 0);
-	struct account_header *header = header_of(slot);
+	const struct account_header *header = header_of(slot);
 
+	if (header && (header->outdated || is_misnamed(header, leader))) {
+		slot = process_add(leader, comm_of(leader), -1, 1);
+		header = header_of(slot);
+	}
 	if (!header)
 		return 0;
-	/* The kernel may have skipped a run of counterd_rename. */
-	bpf_probe_read_kernel_str(name, sizeof(name), (void *)comm_of(leader));
-	if (control.n_losses[TABLE_TASKS] != control.n_mended[TABLE_TASKS] &&
-	    (name[0] != *(__u64 *)header->name || name[1] != *(__u64 *)(header->name + 8)))
-		header->outdated = 1;
 	if (control.lists_threads && header->detail == DETAIL_SPLIT &&
 	    index_find(TABLE_TASKS, task) < 0)
 		thread_add(task, slot, -1);

@@ -128,7 +128,7 @@ __noinline int blur_if_superseded(int process_slot)
 }
 
 /* Chooses the owners for the task in `cpu`, and ends the slice if they change, or if forced to. */
-__noinline int turn(int force)
+__noinline int change_owners(int force)
 {
 	struct bpf_cpu *cpu = this_cpu();
 	__u32 whole = 0, cgroup = 0, task = 0;
@@ -178,7 +178,7 @@ static __always_inline int begin_slice(struct bpf_cpu *cpu, struct task_struct *
 		cpu->signal = (__u64)task->signal;
 		cpu->is_leader = task->pid == task->tgid;
 	}
-	turn(force);
+	change_owners(force);
 	*(volatile __u32 *)&cpu->busy = 0;
 	return 0;
 }

@@ -21,25 +21,30 @@ static __always_inline int is_exiting(__u64 task)
 	return TASK_READ(task, flags) & PF_EXITING;
 }
 
-/* Takes a slot and describes the task in it. `name` is a kernel address. */
-__noinline int task_take(__u64 task, __u32 kind, __u64 name)
+__noinline int task_describe(__u64 task, __u32 kind, __u64 name, __u64 cgroup, int cgroup_slot)
 {
-	__u64 cgroup = (__u64)TASK_READ(task, cgroups, dfl_cgrp);
-	/* The daemon must hear of the cgroup first. */
-	__u64 cgroup_account_id = id_of(cgroup_account(cgroup));
 	int slot =
 	        account_take(TABLE_TASKS, kind, kind == ACCOUNT_THREAD ? task : process_key(task));
 	struct account_header *header = header_of(slot);
 
 	if (!header)
 		return -1;
-	header->cgroup = cgroup_account_id;
+	header->cgroup = id_of(cgroup_slot);
 	header->cgroup_id = CGROUP_READ(cgroup, kn, id);
 	header->pid = TASK_READ(task, tgid);
 	header->tid = kind == ACCOUNT_THREAD ? TASK_READ(task, pid) : 0;
 	header->start_nsec = TASK_READ(task, start_boottime);
 	bpf_probe_read_kernel_str(header->name, sizeof(header->name), (void *)name);
 	return slot;
+}
+
+/* Takes a slot and describes the task in it. `name` is a kernel address. */
+static __always_inline int task_take(__u64 task, __u32 kind, __u64 name)
+{
+	__u64 cgroup = (__u64)TASK_READ(task, cgroups, dfl_cgrp);
+
+	/* The daemon must hear of the cgroup first. */
+	return task_describe(task, kind, name, cgroup, cgroup_account(cgroup));
 }
 
 /* For a process whose fork was not followed. */
@@ -113,7 +118,8 @@ __noinline int thread_add(__u64 task, int process_slot, int old)
 	return account_publish(slot) >= 0 ? slot : index_find(TABLE_TASKS, task);
 }
 
-__noinline int thread_owner(__u64 task, __u64 cgroup_id, int process_slot, __u64 process_id)
+static __always_inline int thread_owner(__u64 task, __u64 cgroup_id, int process_slot,
+                                        __u64 process_id)
 {
 	const struct account_header *thread = account_find(TABLE_TASKS, task);
 	int old = thread ? ID_SLOT(thread->id) : -1;
@@ -126,10 +132,10 @@ __noinline int thread_owner(__u64 task, __u64 cgroup_id, int process_slot, __u64
 
 /*
  * Which slot this CPU's task is charged to; it also sets cpu->process. Only a process's leader
- * gives it a new account for a new cgroup, so that two CPUs never do so at once. Until then its
- * other threads have accounts of their own, as they do in a threaded cgroup.
+ * gives it a new account for a new cgroup. Until then its other threads have accounts of their own,
+ * as they do in a threaded cgroup.
  */
-__noinline int task_owner(void)
+static __always_inline int task_owner(void)
 {
 	struct bpf_cpu *cpu = this_cpu();
 	struct account_header *header = cpu ? account_find(TABLE_TASKS, cpu->signal) : NULL;

@@ -102,7 +102,8 @@ struct bpf_iter__task {
 
 /*
  * A function that is not static is verified only once, but takes no kernel pointers. So tasks and
- * cgroups are passed as addresses, and read through these.
+ * cgroups are passed as addresses, and read through these. Older kernels allow calls only eight
+ * deep, which the way from a switch to announce() uses up.
  */
 #define TASK_READ(address, ...) READ_AS(task_struct, address, __VA_ARGS__)
 #define CGROUP_READ(address, ...) READ_AS(cgroup, address, __VA_ARGS__)

@@ -1,0 +1,46 @@
+/* The accounts that belong to one set. It has each new account judged, and binds it to its rows. */
+#pragma once
+
+#include "engine/bpf/row_binding.h"
+
+/* Its owner fills in `context` and `membership`; the rest starts from 0. */
+struct binding_table {
+	struct binding_context context;
+	struct membership membership;
+
+	/* In the order of the accounts. */
+	struct row_binding *by_id;
+	/*
+	 * Those whose accounts have ended. A restart from the saved state would read their sums
+	 * again, so the slots are kept until the state has been saved without them.
+	 */
+	struct row_binding *finished;
+	size_t n_finished;
+
+	/* Accounts up to this one have been judged. */
+	uint64_t seen_serial;
+	size_t n_targets;
+	bool has_matched;
+};
+
+#define BINDING_TABLE_FOR_EACH(table, binding)                                                     \
+	for (struct row_binding *binding = (table)->by_id; binding; binding = binding->hh.next)
+
+/* It leaves the rows held, for a set that is going away. */
+void binding_table_clear(struct binding_table *table);
+
+/* One of these two comes first. sources[i] is where value i was in the saved bindings, or -1. */
+int binding_table_judge_existing(struct binding_table *table);
+int binding_table_restore(struct binding_table *table, const struct view_state *saved,
+                          const int *sources);
+
+/* Judges the accounts that are new, and finishes those that have ended. */
+int binding_table_catch_up(struct binding_table *table);
+
+/* Once the state has been saved without them. */
+void binding_table_free_finished(struct binding_table *table);
+
+/* By the account's id; or NULL. */
+struct row_binding *binding_table_find(const struct binding_table *table, uint64_t id);
+
+void binding_table_save(const struct binding_table *table, struct buffer *out);
