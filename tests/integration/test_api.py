@@ -90,8 +90,9 @@ def test_list(daemon):
     own, dead = d.call("List")["sets"]
     assert own.pop("fds") >= 2
     own.pop("reason", None)
+    assert own.pop("engine") in ("bpf", "perf")
     assert own == {
-        "name": "own", "state": "counting", "engine": "perf", "by": "total",
+        "name": "own", "state": "counting", "by": "total",
         "intervalUsec": 250_000, "historyUsec": 60_000_000, "metrics": ["rate"],
         "events": [{"name": "faults0", "state": "counting"},
                    {"name": "clock", "state": "counting", "unit": "s", "scale": 1e-9}]}

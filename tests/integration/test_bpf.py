@@ -47,10 +47,11 @@ def start_time(pid):
 
 
 @pytest.mark.guest
-def test_auto_takes_bpf_for_globs_only(daemon, cgroup):
+def test_auto_takes_bpf_for_cgroups(daemon, cgroup):
+    cgroup.child("a")
     d = daemon(config(f"cgroup = {cgroup}/*") + f"[set t]\nevents = page-faults\ncgroup = {cgroup}")
     assert [(d.sets()[name]["engine"], d.sets()[name].get("reason")) for name in "st"] == [
-        ("bpf", None), ("perf", None)]
+        ("bpf", None), ("bpf", None)]
 
 
 def test_without_the_capability(daemon, workload, cgroup):
@@ -74,16 +75,20 @@ def test_without_the_capability(daemon, workload, cgroup):
     assert "libbpf" not in d.log()
 
 
-def on_two_cpus(n_events=0):
+def distinct(n_events, first=0):
+    """Lines of events that share no counter, and take a perf fd on each CPU."""
+    return [f"event.f{i} = software/config=2,config1={first + i}/" for i in range(n_events)]
+
+
+def on_two_cpus(n_events=0, first=0):
     """Lines of a set that takes two fds for each event, on any machine."""
     cpus = ",".join(map(str, online_cpus()[:2]))
-    return "\n".join([f"cpus = {cpus}",
-                      *(f"event.f{i} = page-faults" for i in range(n_events)), ""])
+    return "\n".join([f"cpus = {cpus}", *distinct(n_events, first), ""])
 
 
 @pytest.mark.smp
 @pytest.mark.parametrize("by", ["total", "cpu", "cgroup", "process"])
-def test_a_set_whose_counters_do_not_fit_has_failed(daemon, cgroup, by):
+def test_events_that_do_not_fit_have_failed(daemon, cgroup, by):
     cgroup.child("a")
     target = "" if by == "process" else f"cgroup = {cgroup}/*"
     d = daemon(config(target, f"by = {by}", on_two_cpus(100), interval="1ms"),
@@ -91,41 +96,45 @@ def test_a_set_whose_counters_do_not_fit_has_failed(daemon, cgroup, by):
     # Each tick makes another attempt, which must not hide the reason.
     for _ in range(20):
         entry = d.sets()["s"]
-        assert (entry["engine"], entry["state"]) == ("bpf", "failed")
+        assert (entry["engine"], entry["events"][-1]["state"]) == ("bpf", "failed")
         assert "too few fds" in entry["reason"] and "ulimit -n" in entry["reason"]
+    assert {row["values"]["f99"]["reason"] for row in d.tick("s")["rows"]} == {"failed"}
     result = d.ctl("check", d.config, wrapper=["prlimit", "--nofile=256"], status=1)
-    assert "would fail: too few fds" in result.stderr
+    assert "too few fds" in result.stderr
 
 
 @pytest.mark.smp
 def test_an_added_event_waits_for_fds(daemon, workload, cgroup):
     task = workload(cgroup=cgroup.child("a"), cpu=online_cpus()[0])
     # Counters get under 384 fds: enough for one list of 110 events, and not for two.
-    hog = "[set hog]\n" + on_two_cpus(110)
+    hog = "[set hog]\n" + on_two_cpus(110, first=110)
     d = daemon(hog + config(f"cgroup = {cgroup}/*", on_two_cpus()),
                rlimits={resource.RLIMIT_NOFILE: (512, 512)})
     larger = config(f"cgroup = {cgroup}/*", on_two_cpus(110))
     d.reload(hog + larger)
-    wait_for(lambda: d.events("s")["f0"]["state"] == "failed", lambda: f"{d.sets()['s']}")
-    assert "too few fds" in d.events("s")["f0"]["reason"]
+    wait_for(lambda: d.events("s")["f109"]["state"] == "failed", lambda: f"{d.sets()['s']}")
+    assert "too few fds" in d.events("s")["f109"]["reason"]
     task.getppid(12)
     assert (d.sets()["s"]["state"], d.total("s", GETPPID)) == ("counting", 12)
 
     d.reload(larger)
-    d.wait_counting("s", "f0")
-    assert d.events("s")["f0"]["state"] == "counting"
+    d.wait_counting("s", "f109")
+    assert d.events("s")["f109"]["state"] == "counting"
     wait_for(lambda: "reason" not in d.sets()["s"], lambda: f"{d.sets()['s']}")
-    assert "reason" not in d.events("s")["f0"]
+    assert "reason" not in d.events("s")["f109"]
 
 
 def test_too_many_events(daemon, workload, cgroup):
     task = workload(cgroup=cgroup.child("a"))
-    for n, engine in (127, "bpf"), (128, "perf"):
-        d = daemon(config(f"cgroup = {cgroup}/*", *(f"event.e{i} = {GETPPID}" for i in range(n))))
-        task.getppid(3)
-        assert {value["total"] for value in row_of(d.read("s"))["values"].values()} == {3}
-        assert d.sets()["s"]["engine"] == engine
-    assert "split the set" in d.sets()["s"]["reason"]
+    target = f"cgroup = {cgroup}/*"
+    # With the tracepoint, these take all 512 words.
+    d = daemon("".join(f"[set s{i}]\n{target}\n" + "\n".join(distinct(73, 73 * i)) + "\n"
+                       for i in range(7)) + config(target))
+    assert {entry["engine"] for entry in d.sets().values()} == {"bpf"}
+    d.reload(d.config.read_text() + f"[set more]\n{target}\nevents = {GETPPID}, major-faults\n")
+    task.getppid(3)
+    assert (d.total("s", GETPPID), d.total("more", GETPPID)) == (3, 3)
+    assert d.sets()["more"]["engine"] == "perf" and "512" in d.sets()["more"]["reason"]
 
 
 def test_fds_do_not_grow_with_cgroups(daemon, cgroup):
@@ -133,9 +142,10 @@ def test_fds_do_not_grow_with_cgroups(daemon, cgroup):
         cgroup.child(f"g{i}")
     d = daemon(f"[set s]\nevents = {EIGHT_EVENTS}\ncgroup = {cgroup}/*\nby = cgroup")
     assert len(d.read("s")["rows"]) == 500
-    wait_for(lambda: d.perf_fd_count() == 8 * len(online_cpus()), "trial counters to be closed")
+    # The switch hook counts context switches itself.
+    wait_for(lambda: d.perf_fd_count() == 7 * len(online_cpus()), "trial counters to be closed")
     assert d.sets()["s"]["fds"] == d.perf_fd_count() + sum("bpf" in fd for fd in d.fds())
-    assert d.sets()["s"]["fds"] <= d.perf_fd_count() + 20
+    assert d.sets()["s"]["fds"] <= d.perf_fd_count() + 32
 
 
 @pytest.mark.guest

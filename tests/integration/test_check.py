@@ -129,7 +129,9 @@ def test_a_target_that_matches_nothing_gets_a_note(write, workload, cgroup, key,
         {key} = {form.format(cgroup, name + "x")}
     """)
     notes = [line for line in counterctl("check", path).stdout.splitlines() if "matches" in line]
-    assert notes == [f"{path}:6: misspelt: no {key} matches now"]
+    [note] = notes
+    assert note.startswith(f"{path}:6: misspelt: no {key} matches \"")
+    assert ("did you mean" in note) == ("*" not in form)
 
 
 @pytest.mark.root

@@ -73,8 +73,9 @@ def test_conf_d_is_read_at_the_start_and_at_a_reload(daemon):
 def test_the_shipped_config_counts_at_once_and_keeps_history(daemon):
     d = daemon((SOURCE / "conf/counterd.conf").read_bytes(), env={"COUNTERD_PRESET_DIR": None})
     sets = d.sets()
+    services = "counting" if d.read("services")["rows"] else "unmatched"
     assert {name: (s["state"], s["by"]) for name, s in sets.items()} == {
-        "system": ("counting", "cpu"), "services": ("counting", "cgroup")}
+        "system": ("counting", "cpu"), "services": (services, "cgroup")}
     for name, entry in sets.items():
         assert {event["state"] for event in entry["events"]} == {"counting"}
         sample = d.tick(name)

@@ -15,13 +15,28 @@ pytestmark = pytest.mark.tracepoints
 SOFTWARE = "page-faults, context-switches, cpu-migrations, task-clock"
 
 
+@pytest.fixture(params=["auto", "perf"])
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def daemon(daemon, engine):
+    """Every test here runs twice, with all its sets on each engine."""
+    return lambda config, **options: daemon(
+        re.sub(r"\[set \w+\]", rf"\g<0>\nengine = {engine}", config), **options)
+
+
+on_perf = pytest.mark.parametrize("engine", ["perf"])
+
+
 def only(task):
     """A filter that keeps a machine-wide tracepoint to one task."""
     return f"{GETPPID} if common_pid == {task.tid}"
 
 
 @pytest.mark.guest
-def test_the_machine_by_cpu(daemon, workload):
+def test_the_machine_by_cpu(daemon, workload, engine):
     w = workload()
     d = daemon(f"[set s]\nby = cpu\nevents = {SOFTWARE}\nevent.calls = {only(w)}")
     expected = {str(cpu): 1000 + cpu for cpu in online_cpus()}
@@ -30,7 +45,8 @@ def test_the_machine_by_cpu(daemon, workload):
         w.getppid(n)
     for sample in d.read("s"), d.tick("s"):
         assert {r["key"]: r["values"]["calls"]["total"] for r in sample["rows"]} == expected
-    assert d.sets()["s"]["fds"] == d.perf_fd_count() == 5 * len(expected)
+    if engine == "perf":
+        assert d.sets()["s"]["fds"] == d.perf_fd_count() == 5 * len(expected)
 
 
 @pytest.mark.smp
@@ -123,6 +139,7 @@ def test_a_sleeping_thread_has_what_its_heirs_count(daemon, workload):
     assert d.total("s", "page-faults") == before + 100
 
 
+@on_perf
 def test_an_exit_keeps_the_total_and_frees_the_fds(daemon, workload):
     w = workload()
     d = daemon(f"[set s]\npid = {w.pid}\nevents = {GETPPID}, {SOFTWARE}\ninterval = 1h")
@@ -210,7 +227,7 @@ def test_sets_that_cannot_open_fail_alone(daemon, workload):
     assert sets["dead"]["state"] == sets["nowhere"]["state"] == "failed"
     assert str(dead.pid) in sets["dead"]["reason"]
     assert "CPU 8000 does not exist" in sets["nowhere"]["reason"]
-    assert "counterd.conf:3: " in d.log() and "counterd.conf:6: " in d.log()
+    assert "counterd.conf:4: " in d.log() and "counterd.conf:8: " in d.log()
     assert d.value("dead", "page-faults") == {"reason": "failed"}
     w.getppid(5)
     assert d.total("s", GETPPID) == 5
@@ -236,6 +253,7 @@ def test_without_privilege_it_counts_what_is_allowed_and_says_so(daemon, workloa
         assert value.get("total", value) == (100 if allowed else {"reason": "denied"})
 
 
+@on_perf
 def test_every_counter_is_in_the_loop_and_an_idle_daemon_sleeps(daemon, workload):
     w = workload()
     w.run("threads", 150)

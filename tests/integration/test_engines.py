@@ -81,8 +81,8 @@ def test_total_counts_nothing_twice_and_keeps_the_ended(start, workload, cgroup)
     assert totals(d.tick("s")) == {"all": 4321}
 
 
-def test_no_match_is_a_true_zero(start):
-    assert row_of(start(by="total").tick("s"))["values"][GETPPID] == {"delta": 0, "total": 0}
+def test_no_match_is_not_a_zero(start):
+    assert row_of(start(by="total").tick("s"))["values"][GETPPID] == {"reason": "unmatched"}
 
 
 @pytest.mark.guest
@@ -295,7 +295,7 @@ def test_max_rows(start, config, workload, cgroup):
     assert (totals(sample), sample.get("omittedRows")) == (dict.fromkeys(groups, 9), None)
 
 
-def test_a_reload_lowers_max_rows(start, config, workload, cgroup):
+def test_a_reload_lowers_max_rows(start, config, workload, cgroup, engine):
     tasks = {group.name: workload(cgroup=group) for group in map(cgroup.child, "abcde")}
     d = start()
 
@@ -312,7 +312,9 @@ def test_a_reload_lowers_max_rows(start, config, workload, cgroup):
     d.reload(config())
     wait_for(lambda: len(d.read("s")["rows"]) == 5, "every row")
     all_call(300)
-    assert sorted(totals(d.read("s")).values()) == [300, 300, 300, 321, 321]
+    returned = (321, False) if engine == "bpf" else (300, True)
+    assert sorted((value["total"], "estimated" in value) for row in d.read("s")["rows"]
+                  for value in row["values"].values()) == [returned] * 3 + [(321, False)] * 2
 
 
 def test_many_cgroups_come_and_go(start, engine, workload, cgroup):

@@ -52,8 +52,13 @@ def faults(tmp_path):
 def sets(task, cgroup, extra=""):
     calls = f"event.calls = {GETPPID} if common_pid == {task.pid}\ninterval = 1h\n{extra}"
     return (f"[set machine]\n{calls}\n[set pid]\npid = {task.pid}\n{calls}\n"
+            f"[set plain]\npid = {task.pid}\nengine = perf\n{calls}\n"
             f"[set perf]\ncgroup = {cgroup}/*\nengine = perf\n{calls}\n"
             f"[set auto]\ncgroup = {cgroup}/*\nhistory = 1min\n{calls}\n")
+
+
+# On the perf engine, a glob may miss a brief cgroup whenever its watch is down.
+MAY_BE_MARKED = {"perf"}
 
 
 def try_reload(d, config):
@@ -92,7 +97,7 @@ def test_a_reload_that_fails_anywhere_loses_and_leaks_nothing(service, workload,
         made += 10
         for name in before:
             value = d.value(name, "calls")
-            assert (value.get("total"), value.get("estimated")) == (made, None), name
+            assert value.get("total") == made and (name in MAY_BE_MARKED or "estimated" not in value)
 
     assert succeeded and refused > 100 // STEP
     d.reload(old)
@@ -124,7 +129,7 @@ def test_a_start_that_fails_anywhere_leaks_nothing(daemon, workload, cgroup, fau
 def test_a_restart_that_fails_anywhere_loses_nothing(service, workload, cgroup, faults):
     w = workload(cgroup=cgroup.child("a"))
     d = service(sets(w, cgroup), **faults.options)
-    epochs, made, doubtful = {name: d.read(name)["epoch"] for name in d.sets()}, 0, set()
+    epochs, made = {name: d.read(name)["epoch"] for name in d.sets()}, 0
     for n in itertools.count(1, STEP):
         d.kill()
         w.getppid(10)
@@ -137,12 +142,9 @@ def test_a_restart_that_fails_anywhere_loses_nothing(service, workload, cgroup, 
         assert d.wait() in (0, 1) and "Sanitizer" not in d.log(), d.log()
         d.start()
         for name, epoch in epochs.items():
-            # A cgroup that could not be listed is closed until it can be, and the total says so.
-            if f"{name}: some cgroups could not be listed" in d.log():
-                doubtful.add(name)
             value = d.value(name, "calls")
             assert (d.read(name)["epoch"], value.get("total")) == (epoch, made), d.log()
-            assert name in doubtful or "estimated" not in value, d.log()
+            assert name in MAY_BE_MARKED or "estimated" not in value, f"{name}: {d.log()}"
         if not faults.failed:
             break
     assert n > 200

@@ -93,3 +93,16 @@ def test_the_daemon_hides_nothing_from_other_tools(daemon, workload, cgroup):
     other = start(daemon, "pid", task, cgroup, "perf")
     for name, right in call(task).items():
         assert (d.total(name, "n"), other.total(name, "n")) == (right, right)
+
+
+def test_its_own_program_marks_no_perf_set(daemon, workload, cgroup):
+    """The unit's capabilities do not allow asking whose a program is."""
+    task = workload(cgroup=cgroup)
+    d = installed(daemon, *(set_of(engine, f"cgroup = {cgroup}", event=EVENT, engine=engine)
+                            for engine in ("bpf", "perf")))
+    seen = {name: len(history(d, name)) for name in ("bpf", "perf")}
+    right = call(task)["plain"]
+    for name in seen:
+        later = [value for _, value in values(history(d, name)[seen[name]:])]
+        assert sum(value["delta"] for value in later) == right
+        assert not later[-1].get("incomplete")

@@ -1,6 +1,5 @@
-"""What is left out, refused or only partly measured never passes for a whole, exact count."""
+"""On the perf engine, what is left out, refused or partly measured never passes for exact."""
 
-import re
 import resource
 
 import pytest
@@ -13,7 +12,7 @@ FEW_FDS = {resource.RLIMIT_NOFILE: (256, 256)}
 
 
 def config(*lines):
-    return "\n".join(["[set s]", *lines, ""])
+    return "\n".join(["[set s]", "engine = perf", *lines, ""])
 
 
 def breakpoints(task, *offsets):
@@ -39,7 +38,7 @@ def test_a_total_that_lacks_a_refused_target_says_so(daemon, workload):
     d.reload(hog + config(f"pid = {full.pid}, {free.pid}", *breakpoints(full, 0)))
     full.stores(100)
     free.stores(7)
-    assert d.value("s", "b0") == {"delta": 7, "total": 7, "estimated": True}
+    assert d.value("s", "b0") == {"delta": 7, "total": 7, "estimated": True, "incomplete": True}
     free.exit()
     d.tick("s")
     assert "delta" not in row_of(d.tick("s"))["values"]["b0"]
@@ -66,7 +65,7 @@ def test_targets_opened_back_to_back_never_pass_the_fd_budget(daemon, workload):
     pids = ", ".join(str(task.pid) for task in tasks)
     d = daemon("[set first]\nevents = cs", rlimits=FEW_FDS)
     for attempt in range(40):
-        d.reload(f"[set s{attempt}]\npid = {pids}\nevents = cs\ninterval = 1h")
+        d.reload(f"[set s{attempt}]\npid = {pids}\nevents = cs\ninterval = 1h\nengine = perf")
         assert d.sets()[f"s{attempt}"]["fds"] == 100
 
 
@@ -154,7 +153,8 @@ def test_threads_that_exit_during_an_attach_cost_no_event(daemon, workload):
     w.run("churn", 8, 500)
     d = daemon("[set first]\nevents = cs")
     for attempt in range(25):
-        d.reload(f"[set s{attempt}]\npid = {w.pid}\nevents = cs, faults, migrations, task-clock")
+        d.reload(f"[set s{attempt}]\npid = {w.pid}\nengine = perf\n"
+                 "events = cs, faults, migrations, task-clock")
         assert {event["state"] for event in d.events(f"s{attempt}").values()} == {"counting"}
 
 
@@ -176,8 +176,10 @@ def test_a_part_of_an_interval_fires_no_alert_for_a_low_rate(daemon, workload, e
         assert {alert["name"] for alert in next(changes)["alerts"]} == {"high"}
 
 
-def test_list_says_that_later_children_are_counted_late(daemon, workload):
+def test_a_later_child_with_its_own_row_is_marked(daemon, workload):
     w = workload()
     d = daemon(config(f"pid = {w.pid}", "by = process", f"events = {GETPPID}"))
-    d.wait_counting("s", GETPPID, w.child().pid)
-    assert re.search("from when it is noticed|scanning", d.sets()["s"]["reason"])
+    child = w.child()
+    d.wait_counting("s", GETPPID, child.pid)
+    assert d.value("s", GETPPID, child.pid)["estimated"]
+    assert "estimated" not in d.value("s", GETPPID, w.pid)

@@ -109,7 +109,7 @@ def test_through_a_setuid_exec(daemon, workload, setuid_program, engine, who):
     parent = workload(name=name)
     d = installed(daemon, set_of("process", f"process = {name}", engine=engine),
                   set_of("pid", f"pid = {parent.pid}", engine=engine),
-                  set_of("tid", f"tid = {parent.pid}", engine=engine))
+                  set_of("tid", f"tid = {parent.pid}", engine=engine), connector=engine == "perf")
     d.wait_counting("process", "n")
     with d.frozen():
         task = parent if who == "target" else parent.child()

@@ -161,6 +161,24 @@ def test_hostile_names_pass_promtool(daemon, cgroup, port):
             'q"uo,te}', "back\\slash", "é\\xe2\\x80\\xae", "\\xff", "\\x1b[2J\\x0d"}
 
 
+def test_an_unmatched_set_has_no_total_until_its_first_target(daemon, cgroup, port):
+    d = daemon(config(port, f"cgroup = {cgroup}/*", "events = page-faults", "interval = 20ms",
+                      "[set machine]", "events = page-faults", "interval = 20ms"))
+
+    def seen():
+        d.tick("s")
+        page = scrape(port)
+        assert page.get("counterd_set_targets", set="machine") is None
+        return page.get("counterd_set_targets", set="s"), page.get(TOTAL, set="s",
+                                                                   event="page-faults")
+
+    assert seen() == (0, None)
+    group = cgroup.child("a")
+    wait_for(lambda: seen() == (1, 0), seen)
+    group.remove()
+    wait_for(lambda: seen() == (0, 0), seen)
+
+
 @pytest.mark.tracepoints
 def test_an_ended_row_stays_and_a_reused_key_adds_to_it(daemon, workload, cgroup, port):
     d = daemon(cgroups(port, cgroup, f"event.calls = {GETPPID}"))

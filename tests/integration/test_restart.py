@@ -99,21 +99,25 @@ TARGETS = {
     "pid by thread": ("pid = {pid}\nby = thread", "{pid}"),
     "process": ("process = {name}", "all"),
     "process by process": ("process = {name}\nby = process", "{pid}"),
-    "cgroup": ("cgroup = {cgroup}\nengine = perf", "all"),
-    "cgroup by cpu": ("cgroup = {cgroup}\nby = cpu\nengine = perf", "{cpu}"),
-    "cgroup by cgroup": ("cgroup = {top}/*\nby = cgroup\nengine = perf", "{cgroup}"),
-    "unit": ("unit = {name}.service\nengine = perf", "all"),
+    "cgroup": ("cgroup = {cgroup}", "all"),
+    "cgroup by cpu": ("cgroup = {cgroup}\nby = cpu", "{cpu}"),
+    "glob": ("cgroup = {top}/*", "all"),
+    "glob by cgroup": ("cgroup = {top}/*\nby = cgroup", "{cgroup}"),
+    "unit": ("unit = {name}.service", "all"),
     "machine": ("", "all"),
     "machine by cpu": ("by = cpu", "{cpu}"),
-    "bpf cgroup": ("cgroup = {top}/*\nengine = bpf", "all"),
-    "bpf by cgroup": ("cgroup = {top}/*\nby = cgroup\nengine = bpf", "{cgroup}"),
-    "bpf by process": ("by = process", "{pid}"),
-    "bpf by thread": ("by = thread", "{pid}"),
+    "machine by process": ("by = process", "{pid}"),
+    "machine by thread": ("by = thread", "{pid}"),
 }
+BPF_ONLY = {"machine by process", "machine by thread"}
+# The perf engine cannot tell whether a match came and went while it was away.
+MARKED_ON_PERF = {"process", "glob", "unit"}
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_every_target_counts_while_the_daemon_is_away(service, workload, cgroup, target):
+@pytest.mark.parametrize("target, engine", [
+    (target, engine) for target in TARGETS for engine in ("bpf", "perf")
+    if engine == "bpf" or target not in BPF_ONLY])
+def test_every_target_counts_while_the_daemon_is_away(service, workload, cgroup, target, engine):
     name = cgroup.name[-13:]
     inner = cgroup.child(f"{name}.service")
     cpu = online_cpus()[-1]
@@ -123,7 +127,7 @@ def test_every_target_counts_while_the_daemon_is_away(service, workload, cgroup,
     # A size that no one else on the machine writes.
     size = 100_000 + task.pid
     d = service(f"[set s]\nevent.w = syscalls:sys_enter_write if count == {size}\n"
-                f"interval = 20ms\n{lines}\n")
+                f"interval = 20ms\nengine = {engine}\n{lines}\n")
     task.writes(1, size)
     d.wait_total("s", "w", 1, key)
     before = d.tick("s")
@@ -138,7 +142,8 @@ def test_every_target_counts_while_the_daemon_is_away(service, workload, cgroup,
     task.writes(4000, size)
 
     after = d.tick("s")
-    assert d.value("s", "w", key).keys() == {"delta", "total"}
+    marks = {"estimated"} if engine == "perf" and target in MARKED_ON_PERF else set()
+    assert d.value("s", "w", key).keys() == {"delta", "total"} | marks
     assert d.total("s", "w", key) == 4321
     assert (after["epoch"], after["generation"]) == (before["epoch"], before["generation"])
     assert row_of(after, key).get("id") == row_of(before, key).get("id")
@@ -217,8 +222,9 @@ def test_a_kill_in_the_interval_of_a_brief_cgroup(service, workload, cgroup, eng
     d = service(config(f"cgroup = {cgroup}/*", "by = cgroup", f"engine = {engine}", interval="1h"))
     brief = cgroup.child("brief")
     d.wait_counting("s", GETPPID, brief)
-    d.wait_saved(brief.name)
-    d.wait_stored(len(online_cpus()))
+    if engine == "perf":
+        d.wait_saved(brief.name)
+        d.wait_stored(len(online_cpus()))
     task = workload(cgroup=brief)
     task.getppid(100)
     if ends == "after":
@@ -241,10 +247,12 @@ def test_a_process_that_ends_meanwhile_leaves_its_counts(service, workload):
     assert d.total("s", GETPPID) == 34
 
 
-def test_a_thread_that_execs_meanwhile_is_counted_as_the_leader(service, workload, tmp_path):
+@pytest.mark.parametrize("engine", ["perf", "bpf"])
+def test_a_thread_that_execs_meanwhile_is_counted_as_the_leader(service, workload, tmp_path,
+                                                                engine):
     child = workload().child()
     thread = child.thread()
-    d = service(config(f"pid = {child.pid}", "by = thread"))
+    d = service(config(f"pid = {child.pid}", "by = thread", f"engine = {engine}"))
     child.getppid(5)
     d.kill()
     thread.send("exec", shutil.copy(workload_path(), tmp_path / "other"))
@@ -252,7 +260,7 @@ def test_a_thread_that_execs_meanwhile_is_counted_as_the_leader(service, workloa
     d.start()
     child.getppid(1000)
     value = d.value("s", GETPPID, child.pid)
-    assert (value["total"], value["estimated"]) == (1005, True)
+    assert (value["total"], "estimated" in value) == (1005, engine == "perf")
 
 
 def test_thousands_of_fds(service, workload):
@@ -260,7 +268,8 @@ def test_thousands_of_fds(service, workload):
     task = workload()
     task.run("threads", threads)
     d = service(config(f"pid = {task.pid}", "events = page-faults, context-switches, task-clock",
-                       interval="200ms"), rlimits={resource.RLIMIT_NOFILE: (1024, hard)})
+                       "engine = perf", interval="200ms"),
+                rlimits={resource.RLIMIT_NOFILE: (1024, hard)})
     fds = d.perf_fd_count()
     assert fds >= 4 * threads
     for _ in range(3):

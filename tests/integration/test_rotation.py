@@ -62,7 +62,7 @@ def test_events_that_fit_are_exact(daemon, workload):
 
 def test_a_metrics_inputs_take_their_turns_together(daemon, workload):
     w = workload()
-    d = daemon(config(w, "slots = 2\nrotate = 2ms\ninterval = 1h\nmetric.m = a / c"))
+    d = daemon(config(w, "slots = 2\nrotate = 2ms\ninterval = 1h\nmetric.m = a / c\nengine = perf"))
 
     def all_have_run():
         w.getppid(200000)
@@ -91,13 +91,15 @@ def test_disabled_time_is_not_estimated(daemon, workload):
 
 @pytest.mark.parametrize("event, command, n", [(GETPPID, "getppid", 1000000),
                                                ("page-faults", "faults", 50000)])
-def test_other_sets_stay_exact_while_events_start_and_stop(daemon, workload, event, command, n):
+@pytest.mark.parametrize("engine", ["auto", "perf"])
+def test_other_sets_stay_exact_while_events_start_and_stop(daemon, workload, event, command, n,
+                                                           engine):
     """Starting an event reschedules its PMU's groups, which must not reorder any event's list."""
     w = workload()
     companions = ["task-clock, cpu-clock", "cpu-clock", "cs, migrations", "sched:sched_wakeup"]
-    d = daemon("".join(f"[set s{i}]\npid = {w.pid}\nevents = {others}, {event}\n"
+    d = daemon("".join(f"[set s{i}]\npid = {w.pid}\nevents = {others}, {event}\nengine = {engine}\n"
                        for i, others in enumerate(companions)) +
-               f"[set machine]\nevents = cpu-clock, {event}\n"
+               f"[set machine]\nevents = cpu-clock, {event}\nengine = {engine}\n"
                f"[set turns]\nslots = 1\nrotate = 1ms\nevents = {', '.join(companions[::2])}")
     for _ in range(4):
         w.run(command, n)

@@ -33,6 +33,11 @@ def test_ready_reloading_and_stopping(service):
     assert states(d)[-2:] == ["READY", "STOPPING"]
 
 
+def test_the_status_names_a_set_that_matches_nothing(service):
+    d = service(PLAIN + "[set typo]\nevents = page-faults\nprocess = no-such-name\n")
+    assert d.store.values("STATUS") == ["Counting 1 of 2 sets; unmatched: typo"]
+
+
 def test_the_watchdog_is_fed_with_a_fresh_status(service):
     d = service(PLAIN, env={"WATCHDOG_USEC": 60_000})
     d.call("Disable", set="s")
@@ -98,7 +103,9 @@ def expected(*names):
 @pytest.mark.tracepoints
 @pytest.mark.parametrize("lines, kept", [
     ("", ()),
-    (f"events = {GETPPID}", ("DAC_READ_SEARCH",)),
+    (f"events = {GETPPID}", ("BPF", "DAC_READ_SEARCH")),
+    (f"events = {GETPPID}\nengine = perf", ("DAC_READ_SEARCH",)),
+    ("pid = 1", ("BPF",)),
     ("by = process", ("BPF",)),
     ("cgroup = {cgroup}/*", ("BPF", "DAC_READ_SEARCH")),
     ("cgroup = {cgroup}/*\nengine = perf", ("DAC_READ_SEARCH",)),
@@ -118,7 +125,7 @@ def test_only_what_the_config_needs_is_kept_and_it_is_enough(daemon, cgroup, lin
 
 
 def test_process_notifications_still_come(daemon):
-    d = daemon(PLAIN + "process = nothing-yet\n")
+    d = daemon(PLAIN + "process = nothing-yet\nengine = perf\n")
     assert "CAP_NET_ADMIN" not in d.sets()["s"].get("reason", "")
     assert capabilities(d.pid) - {"NET_ADMIN"} == expected()
 
@@ -145,6 +152,7 @@ def test_a_reload_that_needs_one_back_is_refused_and_a_restart_brings_it(service
 
 
 def test_a_reload_that_can_do_without_says_so(daemon, cgroup):
+    cgroup.child("a")
     d = daemon(PLAIN)
     expected()
     d.write_config(PLAIN + f"[set c]\nevents = page-faults\ncgroup = {cgroup}/*\n")

@@ -110,6 +110,18 @@ def test_everything_works_in_the_sandbox(unit, workload, cgroup):
     shutil.rmtree(home)
 
 
+def test_brief_processes_are_exact_with_no_scan_of_proc(unit, tmp_path):
+    program = shutil.copy(workload_path(), tmp_path / "brief-job")
+    unit.write_config(f"[set p]\nprocess = brief-job\nevent.n = {GETPPID}\n")
+    unit.systemctl("start")
+    assert unit.sets()["p"]["state"] == "unmatched"
+    for _ in range(10):
+        run(program, "getppid", 100)
+    assert unit.value("p", "n").keys() == {"delta", "total"}
+    assert unit.total("p", "n") == 1000
+    assert (unit.sets()["p"]["engine"], unit.sets()["p"].get("reason")) == ("bpf", None)
+
+
 def test_nothing_is_lost_however_it_ends(unit, workload, cgroup):
     task = workload(cgroup=cgroup)
     task.run("threads", 300)
@@ -226,7 +238,7 @@ def test_the_strict_drop_in(unit, paranoid_2, workload, cgroup):
 
 
 def test_process_notifications_with_the_documented_drop_in(unit):
-    unit.write_config("[set p]\nprocess = watched\nevents = page-faults\n")
+    unit.write_config("[set p]\nprocess = systemd\nevents = page-faults\nengine = perf\n")
     unit.write_drop_in("[Service]\nAmbientCapabilities=CAP_NET_ADMIN\n"
                        "CapabilityBoundingSet=CAP_NET_ADMIN\n")
     unit.systemctl("start")
