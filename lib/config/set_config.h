@@ -101,9 +101,9 @@ struct set_config {
 	uint64_t history_max_bytes;
 	size_t max_rows;
 	bool export;
+	bool enabled;
 	enum engine_choice engine;
 	struct origin engine_origin;
-	bool enabled;
 };
 
 struct set_config *set_config_ref(struct set_config *config);

@@ -3,8 +3,17 @@
 import contextlib
 import functools
 import struct
+from pathlib import Path
 
 from .machine import online_cpus, open_instructions
+
+
+def separate(n, modifiers="u"):
+    """Config lines for n events of instructions. An ignored term keeps them on a counter each."""
+    devices = Path("/sys/bus/event_source/devices")
+    alias = min([*devices.glob("cpu*/events/instructions"), *devices.glob("*/events/inst_retired")])
+    return [f"event.i{i} = {alias.parents[1].name}/{alias.name},config2={i}/{modifiers}"
+            for i in range(n)]
 
 
 def read_counter(counter):

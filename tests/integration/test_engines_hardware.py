@@ -3,16 +3,12 @@
 import pytest
 
 from harness import GETPPID, in_guest, row_of, wait_for
-from harness.pmu import n_counters, pmu_taken, share_left
+from harness.pmu import n_counters, pmu_taken, separate, share_left
 
 pytestmark = [pytest.mark.pmu, pytest.mark.tracepoints, pytest.mark.cgroup2, pytest.mark.guest]
 
 # About half a second, on a processor and on the guest's clock of one instruction a nanosecond.
 TURNS = 250_000_000 if in_guest() else 2_000_000_000
-
-
-def separate(n, modifiers="u"):
-    return [f"event.i{i} = instructions:{modifiers}" for i in range(n)]
 
 
 @pytest.fixture

@@ -97,7 +97,8 @@ def test_a_reload_that_fails_anywhere_loses_and_leaks_nothing(service, workload,
         made += 10
         for name in before:
             value = d.value(name, "calls")
-            assert value.get("total") == made and (name in MAY_BE_MARKED or "estimated" not in value)
+            assert value.get("total") == made, name
+            assert name in MAY_BE_MARKED or "estimated" not in value, name
 
     assert succeeded and refused > 100 // STEP
     d.reload(old)

@@ -7,7 +7,7 @@ import pytest
 
 from harness import (GETPPID, TIMEOUT, counterctl, in_guest, read_line, row_of, wait_for,
                      workload_argv)
-from harness.pmu import n_counters, pmu_taken, share_left
+from harness.pmu import n_counters, pmu_taken, separate, share_left
 
 pytestmark = [pytest.mark.pmu, pytest.mark.root, pytest.mark.guest]
 
@@ -24,10 +24,6 @@ def names(n):
     return [f"i{i}" for i in range(n)]
 
 
-def separate(n, modifiers="u"):
-    return [f"event.{name} = instructions:{modifiers}" for name in names(n)]
-
-
 def grouped(n, modifiers=""):
     members = ",".join(f"instructions/name={name}/u" for name in names(n))
     return f"events = {{{members}}}{modifiers}"
@@ -38,11 +34,17 @@ def task(workload):
     return workload()
 
 
+@pytest.fixture(params=["perf", "bpf"])
+def engine(request):
+    return request.param
+
+
 @pytest.fixture
-def start(daemon, task):
+def start(daemon, task, engine):
     """start(LINE...) runs one set, "s", on the task unless another target is given."""
     def start(*lines, target=f"pid = {task.pid}", interval="100ms"):
-        return daemon("\n".join(["[set s]", target, f"interval = {interval}", *lines, ""]))
+        return daemon("\n".join(["[set s]", target, f"engine = {engine}",
+                                 f"interval = {interval}", *lines, ""]))
     return start
 
 
@@ -94,7 +96,7 @@ def test_ipc_preset(start, task):
 @pytest.mark.parametrize("kind", ["pid", "cgroup"])
 def test_twice_as_many_events_as_counters(kind, start, task, cgroup):
     cgroup.add(task.pid)
-    target = f"pid = {task.pid}" if kind == "pid" else f"cgroup = {cgroup}\nengine = perf"
+    target = f"pid = {task.pid}" if kind == "pid" else f"cgroup = {cgroup}"
     counterd = start(*separate(2 * n_counters()), target=target)
     counterd.wait_counting("s", "i0")
     ticks = run_loop(counterd, task, TURNS)
@@ -108,6 +110,16 @@ def test_twice_as_many_events_as_counters(kind, start, task, cgroup):
         assert sum(shares) / len(shares) == pytest.approx(0.5, abs=0.1), name
 
 
+def test_sets_with_the_same_event_share_a_counter(daemon, task):
+    sets = [f"s{i}" for i in range(2 * n_counters())]
+    counterd = daemon("".join(f"[set {name}]\npid = {task.pid}\nevent.i = instructions:u\n"
+                              for name in sets))
+    task.loop(SHORT)
+    for name in sets:
+        value = counterd.value(name, "i")
+        assert (value["total"], "estimated" in value) == (instructions(SHORT), False), name
+
+
 # One too many opens and then never runs; more than that does not open.
 @pytest.mark.parametrize("excess", [1, 3])
 def test_group_that_can_never_run_is_named(excess, start, task):
@@ -117,7 +129,8 @@ def test_group_that_can_never_run_is_named(excess, start, task):
     ticks = run_loop(counterd, task, SHORT)
     busy = [tick for tick in ticks if tick["other"].get("delta") != 0]
 
-    assert ticks[-1]["other"]["total"] == instructions(SHORT)
+    other = ticks[-1]["other"]
+    assert other["total"] == instructions(SHORT, 0.01 if "estimated" in other else 0.001)
     events = counterd.events("s")
     for name in names(size):
         assert all("reason" in tick[name] and "delta" not in tick[name] for tick in busy)
@@ -139,18 +152,22 @@ def test_group_that_just_fits_is_exact(start, task):
         assert (value["total"], "estimated" in value) == (instructions(SHORT), False), name
 
 
-@pytest.mark.parametrize("events", [separate(1), separate(1, "uD"), [grouped(2)]],
-                         ids=["plain", "pinned", "group"])
+@pytest.mark.parametrize("events", ["event.i0 = instructions:u", "event.i0 = instructions:uD",
+                                    grouped(2)], ids=["plain", "pinned", "group"])
 @pytest.mark.parametrize("from_start", [False, True], ids=["later", "from-start"])
-def test_starved_event_has_a_reason_and_recovers(events, from_start, start, task):
-    lines = [*events, "events = task-clock"]
+def test_starved_event_has_a_reason_and_recovers(events, from_start, start, task, engine):
+    lines = [events, "events = task-clock"]
     counterd = None if from_start else start(*lines)
     with pmu_taken():
         counterd = counterd or start(*lines)
         counterd.wait_counting("s", "task-clock")
         starved = run_loop(counterd, task, SHORT)
     busy = [tick["i0"] for tick in starved if tick["task-clock"]["delta"] > 0]
-    assert busy and all("delta" not in value and "reason" in value for value in busy), busy
+    if engine == "bpf" and events.endswith("D") and not from_start:
+        # Among pinned events of a CPU, the first keeps its counter.
+        assert sum(value["delta"] for value in busy) == instructions(SHORT)
+    else:
+        assert busy and all("delta" not in value and "reason" in value for value in busy), busy
 
     wait_for(lambda: any(tick["i0"].get("delta") for tick in run_loop(counterd, task, SHORT)),
              "the event to count again")
@@ -229,6 +246,7 @@ def test_paused_time_is_not_estimated(start, task):
     assert (value["total"], "estimated" in value) == (instructions(2 * SHORT), False)
 
 
+@pytest.mark.parametrize("engine", ["auto"])
 def test_pause_holds_through_reload_and_ends_with_a_killed_client(start, task):
     counterd = start(*separate(1), target="")
     with counterd.ctl_start("pause", "--", "sh", "-c", "echo held; exec cat",

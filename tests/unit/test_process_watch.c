@@ -211,8 +211,10 @@ static void test_a_task_has_its_cgroup(void **state)
 
 	assert_ok(file_read_string(&text, "/proc/self/cgroup"));
 	path = strstr(text, "0::/");
-	if (!path)
+	if (!path) {
 		skip_because("needs cgroup2");
+		return;
+	}
 	path = path[4] ? path + 4 : ".";
 	assert_string_equal(recorder_task(watch_name(state, WATCH_EACH), process->tid)->cgroup,
 	                    path);

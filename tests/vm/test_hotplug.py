@@ -10,6 +10,8 @@ from harness import GETPPID, machine, row_of, wait_for
 # With cycles there are two groups. Going offline splits a group, so the one counted is no leader.
 EVENTS = f"events = page-faults, {GETPPID}, cycles"
 
+engines = pytest.mark.parametrize("engine", ["perf", "bpf"])
+
 
 def set_online(online):
     Path("/sys/devices/system/cpu/cpu1/online").write_text(str(int(online)))
@@ -45,12 +47,14 @@ def wait_until_seen(counterd, name, task, key="all", kept=None):
 
 @pytest.mark.parametrize("interval", ["50ms", "1h"])
 @pytest.mark.parametrize("lines, key", [
-    ("by = total", "all"),
-    ("by = cpu", "1"),
-    ("cpus = 1", "all"),
+    ("by = total\nengine = perf", "all"),
+    ("by = cpu\nengine = perf", "1"),
+    ("cpus = 1\nengine = perf", "all"),
+    ("by = cpu\nengine = bpf", "1"),
+    ("cgroup = /\nengine = bpf", "all"),
     ("cgroup = {cgroup}\nengine = perf", "all"),
     ("cgroup = {cgroup}\nengine = bpf", "all"),
-], ids=["machine", "by-cpu", "cpus", "cgroup-perf", "cgroup-bpf"])
+], ids=["machine", "by-cpu", "cpus", "by-cpu-bpf", "root-bpf", "cgroup-perf", "cgroup-bpf"])
 def test_totals_are_kept(lines, key, interval, daemon, workload, cgroup):
     task = workload(cgroup=cgroup)
     counterd = daemon(f"[set s]\n{EVENTS}\ninterval = {interval}\n{lines.format(cgroup=cgroup)}\n")
@@ -66,15 +70,16 @@ def test_totals_are_kept(lines, key, interval, daemon, workload, cgroup):
         total = wait_until_seen(counterd, "s", task, key, kept=total + 1000)
 
     cycles = counterd.total("s", "cycles", key)
-    task.loop(1_000_000)
-    assert counterd.total("s", "cycles", key) > cycles
+    # With BPF the tracepoint is counted at once, before the perf events are open again.
+    wait_for(lambda: task.loop(1_000_000) or counterd.total("s", "cycles", key) > cycles, "cycles")
     wait_for(lambda: counterd.perf_fd_count() <= at_most, "the old fds to close")
     wait_for(lambda: counterd.sets()["s"]["fds"] == in_use, "the set to have its fds again")
 
 
-def test_offline_row_has_a_reason_and_the_others_count(daemon, workload):
+@engines
+def test_offline_row_has_a_reason_and_the_others_count(daemon, workload, engine):
     task = workload(cpu=1)
-    counterd = daemon(f"[set s]\n{EVENTS}\nby = cpu\ninterval = 50ms\n")
+    counterd = daemon(f"[set s]\nengine = {engine}\n{EVENTS}\nby = cpu\ninterval = 50ms\n")
     total = wait_until_seen(counterd, "s", task, "1")
     set_online(False)
     wait_for(lambda: "reason" in row_of(counterd.tick("s"), 1)["values"][GETPPID], "a reason")
@@ -96,10 +101,11 @@ def test_cpu_that_is_offline_at_the_start(daemon, workload):
     assert counterd.total("s", GETPPID, 1) == total + 700
 
 
-def test_change_that_the_daemon_sleeps_through(daemon, workload):
+@engines
+def test_change_that_the_daemon_sleeps_through(daemon, workload, engine):
     """The CPU is online whenever the daemon looks, but its counters are dead."""
     task = workload()
-    counterd = daemon(f"[set s]\n{EVENTS}\ninterval = 50ms\n")
+    counterd = daemon(f"[set s]\nengine = {engine}\n{EVENTS}\ninterval = 50ms\n")
     total = wait_until_seen(counterd, "s", task)
     with counterd.frozen():
         task.getppid(1000)
@@ -110,7 +116,7 @@ def test_change_that_the_daemon_sleeps_through(daemon, workload):
 
 def test_change_while_no_daemon_runs(service, workload, cgroup):
     task = workload(cgroup=cgroup, cpu=1)
-    sets = {"machine": "", "perf": f"cgroup = {cgroup}\nengine = perf",
+    sets = {"machine": "engine = perf", "perf": f"cgroup = {cgroup}\nengine = perf",
             "bpf": f"cgroup = {cgroup}\nengine = bpf"}
     counterd = service("".join(f"[set {name}]\n{EVENTS}\nby = cpu\n{lines}\n"
                                for name, lines in sets.items()))
@@ -123,11 +129,13 @@ def test_change_while_no_daemon_runs(service, workload, cgroup):
     task.getppid(20)
     for name in sets:
         value = counterd.value(name, GETPPID, 1)
-        assert (value["total"], value["estimated"]) == (1020, True), name
-        assert "estimated" not in counterd.value(name, GETPPID, 0), name
+        # A program counts the tracepoint through it all. Perf events die with the CPU.
+        assert (value["total"], "estimated" in value) == (1020, name != "bpf"), name
+        assert counterd.value(name, "page-faults", 1)["estimated"], name
+        assert "estimated" not in counterd.value(name, "page-faults", 0), name
 
 
-@pytest.mark.parametrize("engine", ["perf", "bpf"])
+@engines
 @pytest.mark.parametrize("by, key", [("total", "all"), ("cpu", "1")])
 def test_cpu_that_leaves_while_no_daemon_runs(by, key, engine, service, workload, cgroup):
     task = workload(cgroup=cgroup, cpu=1)
@@ -154,9 +162,11 @@ def test_a_resume_has_the_cpus_looked_at(daemon, tmp_path):
     counterd.wait_counting("s", GETPPID, 1)
 
 
-def test_task_loses_nothing(daemon, workload):
+@engines
+def test_task_loses_nothing(daemon, workload, engine):
     task = workload(cpu=1)
-    counterd = daemon(f"[set s]\n{EVENTS}\npid = {task.pid}\ninterval = 50ms\n")
+    counterd = daemon(f"[set s]\nengine = {engine}\n{EVENTS}\npid = {task.pid}\n"
+                      "interval = 50ms\n")
     counterd.wait_counting("s", GETPPID)
     task.send("bursts", 300, 10_000, "getppid", 10)
     set_online(False)
@@ -166,9 +176,11 @@ def test_task_loses_nothing(daemon, workload):
     assert row_of(sample)["values"][GETPPID]["total"] == 3000, f"{sample}\n{counterd.sets()}"
 
 
-def test_disabled_set_stays_stopped_on_a_returning_cpu(daemon, workload):
+@engines
+def test_disabled_set_stays_stopped_on_a_returning_cpu(daemon, workload, engine):
     task = workload()
-    counterd = daemon(f"[set s]\n{EVENTS}\ninterval = 50ms\n[set witness]\n{EVENTS}\n")
+    counterd = daemon(f"[set s]\nengine = {engine}\n{EVENTS}\ninterval = 50ms\n"
+                      f"[set witness]\nengine = {engine}\n{EVENTS}\n")
     total = wait_until_seen(counterd, "s", task)
     counterd.call("Disable", set="s")
     set_online(False)

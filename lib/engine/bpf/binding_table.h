@@ -23,8 +23,10 @@ struct binding_table {
 	bool has_matched;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a variable
 #define BINDING_TABLE_FOR_EACH(table, binding)                                                     \
 	for (struct row_binding *binding = (table)->by_id; binding; binding = binding->hh.next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* It leaves the rows held, for a set that is going away. */
 void binding_table_clear(struct binding_table *table);

@@ -61,6 +61,7 @@ static const struct {
 	 */
 	[LINK_INTERRUPT] = { "counterd_check",
 	                     { "csd_function_entry", "call_function_single_entry", "ipi_entry" } },
+	[LINK_HOTPLUG] = { "counterd_cpuhp", { "cpuhp_enter" } },
 };
 
 int block_map_new(enum block_map kind, unsigned n_slots)

@@ -33,9 +33,10 @@ enum program_fd {
 	LINK_MOVE,
 	LINK_LIST,
 	LINK_SWITCH,
-	/* These two are -1 where the kernel lacks their tracepoints. */
+	/* These three are -1 where the kernel lacks their tracepoints. */
 	LINK_RESUME,
 	LINK_INTERRUPT,
+	LINK_HOTPLUG,
 	PROGRAM_FDS,
 };
 

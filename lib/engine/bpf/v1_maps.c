@@ -99,6 +99,7 @@ static struct known *find_known(struct v1_maps *maps, uint64_t slot, uint64_t ke
 	const uint64_t both[] = { slot, key };
 	struct known *known;
 
+	// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): hashed as bytes
 	HASH_FIND(hh, maps->known, both, sizeof(both), known);
 	if (known)
 		return known;

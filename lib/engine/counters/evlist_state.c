@@ -165,12 +165,11 @@ int evlist_restore(const struct evlist_restore *restore, const struct evlist_sta
 	if (!evlist)
 		return -ENOMEM;
 	evlist->poller = restore->poller;
-	DL_APPEND(*list, evlist);
 	for (size_t i = 0; r == 0 && i < saved->n_groups; i++)
 		r = restore_group(restore, &saved->groups[i], saved->n_threads, evlist);
-	if (!evlist->groups) {
-		DL_DELETE(*list, evlist);
+	if (evlist->groups)
+		DL_APPEND(*list, evlist);
+	else
 		evlist_free(evlist);
-	}
 	return r;
 }

@@ -34,7 +34,7 @@ void perf_targets_describe(const struct perf_targets *targets, const struct perf
 	const struct target *task = target->counters.target;
 	char pid[16];
 
-	if (!target->row || !have_own_rows(targets) || !targets->context->plan->on_tasks)
+	if (!task || !target->row || !have_own_rows(targets) || !targets->context->plan->on_tasks)
 		return;
 	/* A thread does not name its process. */
 	if (target->row->name && task->id.kind == TARGET_THREAD &&

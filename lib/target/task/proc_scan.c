@@ -61,6 +61,7 @@ static int check_next(struct proc_scan *scan)
 	}
 	scan->must_list |= r == 0;
 	DL_DELETE(scan->processes, entry);
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the table
 	HASH_DEL(scan->by_pid, entry);
 	free(entry);
 	return 0;

@@ -91,6 +91,16 @@ int counterd_check(void *unused)
 	return catch_up(0);
 }
 
+/* Nobody can flush a CPU once it is offline, so each step on its way there ends a slice. */
+SEC("raw_tp")
+int counterd_cpuhp(void *unused)
+{
+	bpf_preempt_disable();
+	catch_up(1);
+	bpf_preempt_enable();
+	return 0;
+}
+
 /* A fork's child has an account if its parent has one that is wanted: membership is inherited. */
 SEC("raw_tp")
 int counterd_fork(__u64 *arguments)
