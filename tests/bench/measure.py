@@ -128,8 +128,11 @@ def perf_stats(interval_ms, n_rows, *arguments):
     return {name: functools.partial(start, command) for name, command in perfs().items()}
 
 
-def compare(subjects, take, more=1):
-    """Starts each subject in turn, round after round, and prints the medians of take(subject)."""
+def compare(subjects, take, more=1, fastest=None):
+    """Starts each subject in turn, round after round, and prints the medians of take(subject).
+
+    Of the key `fastest` it takes the least instead.
+    """
     results = {name: [] for name in subjects}
     for _ in range(rounds * more):
         for name, start in subjects.items():
@@ -138,6 +141,8 @@ def compare(subjects, take, more=1):
     medians = {}
     for name, runs in results.items():
         medians[name] = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+        if fastest:
+            medians[name][fastest] = min(run[fastest] for run in runs)
         first = [next(iter(run.values())) for run in runs]
         show(name, ", ".join(f"{number(value)} {key}" for key, value in medians[name].items()) +
              f"  (runs {number(min(first))} to {number(max(first))})")

@@ -40,13 +40,15 @@ def counting(target, n_sets, build=None):
 def added(target, key, argv, sizes=(1, 50)):
     """Compares the figure that argv prints, and judges what the sets add to it."""
     def take(ready):
-        return {key: int(subprocess.check_output(argv)), **({READY: ready} if ready else {})}
+        # The host's noise only adds, and is larger than what is being measured.
+        fastest = min(int(subprocess.check_output(argv)) for _ in range(5))
+        return {key: fastest, **({READY: ready} if ready else {})}
 
     subjects = {BARE: contextlib.nullcontext}
     subjects.update({f"{n} set{'s' * (n > 1)}": partial(counting, target, n) for n in sizes})
     if baseline := os.environ.get("COUNTERD_BASELINE"):
         subjects["baseline, 1 set"] = partial(counting, target, 1, baseline)
-    results = compare(subjects, take)
+    results = compare(subjects, take, more=4, fastest=key)
     cost = {name: result[key] - results[BARE][key] for name, result in results.items()}
     for name in list(subjects)[1:]:
         show(f"added by {name}", f"{cost[name]:,.0f} ns")
@@ -76,10 +78,10 @@ def sets():
 
         procs = [child.path / "cgroup.procs" for child in children]
         print(" between two cgroups")
-        judge_baseline(added(by_cgroup(root, 1000), SWITCH, [pingpong, "100000", *procs]))
+        judge_baseline(added(by_cgroup(root, 1000), SWITCH, [pingpong, "8000", *procs]))
         for title, program in ("match", matched(pingpong)), ("do not match", pingpong):
             print(f" between two processes that {title}")
-            judge_baseline(added(process, SWITCH, [program, "100000", procs[0], procs[0]]))
+            judge_baseline(added(process, SWITCH, [program, "8000", procs[0], procs[0]]))
         for title, program in ("matches", matched(true)), ("does not match", true):
             print(f" starting a program that {title}")
-            added(process, SPAWN, [spawn, "2000", program], sizes=(1,))
+            added(process, SPAWN, [spawn, "80", program], sizes=(1,))

@@ -48,7 +48,7 @@ static void accounts(UNUSED void **state)
 	FIELD(account_header, kind, 123, 1);
 	FIELD(account_header, flags, 124, 1);
 	FIELD(account_header, detail, 125, 1);
-	FIELD(account_header, has_run, 126, 1);
+	FIELD(account_header, n_slices, 126, 1);
 	FIELD(account_header, outdated, 127, 1);
 	assert_int_equal(sizeof(struct account_header), 128);
 	assert_int_equal(sizeof(struct account_cell), 64);

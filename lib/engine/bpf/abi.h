@@ -108,7 +108,8 @@ struct account_header {
 	unsigned char flags;
 	/* Written by the daemon, after its first value. */
 	unsigned char detail;
-	unsigned char has_run;
+	/* 0 until it has run. Only the first few are counted. */
+	unsigned char n_slices;
 	/* It should have been superseded, but the new account could not be made. */
 	unsigned char outdated;
 } __attribute__((aligned(64)));

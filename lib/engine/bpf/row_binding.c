@@ -310,7 +310,7 @@ HOT void row_binding_refresh(const struct binding_context *context, struct row_b
 	/* With `cpus`, that it has run says nothing about where. */
 	if (row->visibility == ROW_PENDING &&
 	    (config_of(context)->cpus ? has_gained(context, binding)
-	                              : header_of(context, binding)->has_run))
+	                              : header_of(context, binding)->n_slices > 0))
 		rows_activate(context->set->rows, row);
 	if (!names_row(context, binding) || header_of(context, binding)->superseded)
 		return;

@@ -68,6 +68,14 @@ __noinline __u64 id_of(int slot)
 	return header ? header->id : 0;
 }
 
+/* Wakes the daemon. It does no harm to hear of a birth twice. */
+__noinline int ask_for_verdict(__u64 id)
+{
+	__u64 record = id | (__u64)RECORD_BORN << RECORD_TYPE_SHIFT;
+
+	return bpf_ringbuf_output(&ring, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
+}
+
 /* The headers tell the daemon everything, so a full ring only costs it a look at all of them. */
 __noinline int announce(__u64 id, __u64 type)
 {

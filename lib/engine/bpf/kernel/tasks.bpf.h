@@ -6,6 +6,8 @@
 
 #include "cgroups.bpf.h"
 
+#define UNJUDGED_SLICES 255
+
 static __always_inline __u64 comm_of(__u64 task)
 {
 	return task + bpf_core_field_offset(struct task_struct, comm);
@@ -152,14 +154,16 @@ static __always_inline int task_owner(void)
 		slot = ID_SLOT(header->id);
 	}
 	cpu->process = slot + 1;
-	if (!header->has_run)
-		header->has_run = 1;
+	/* Until it is judged it costs readings, so a busy one does not wait for the next tick. */
+	if ((!header->n_slices || (!header->serial && header->n_slices < UNJUDGED_SLICES)) &&
+	    ++header->n_slices == UNJUDGED_SLICES)
+		ask_for_verdict(header->id);
 	if (header->detail == DETAIL_SPLIT || header->cgroup_id != cpu->cgroup_id) {
 		struct account_header *thread =
 		        header_of(thread_owner(cpu->task, cpu->cgroup_id, slot, header->id));
 
 		if (thread) {
-			thread->has_run = 1;
+			thread->n_slices = 1;
 			return ID_SLOT(thread->id);
 		}
 	}
