@@ -45,6 +45,9 @@ struct cgroup_watch {
 
 	/* A match may have come and gone while no daemon ran. */
 	bool missed_restart;
+	/* It goes on with the very cgroups of an earlier watch, so its first listing has no news.
+	 */
+	bool resumed;
 	uint64_t synced_until_usec;
 };
 
@@ -358,7 +361,7 @@ static HOT bool sync_watch(struct watch *base)
 	if (!more)
 		watch->synced_until_usec = boot_usec();
 	return !(more || watch->trouble || watch->last_trouble || watch->unreachable) ||
-	       is_settled(watch);
+	       (watch->resumed && !base->synced) || is_settled(watch);
 }
 
 static HOT void save(const struct watch *base, struct buffer *out)
@@ -457,7 +460,8 @@ int cgroup_watch_new(const struct watch *base, const struct watch_state *earlier
 	r = read_id(watch, ".", &id);
 	if (r < 0)
 		return error_set(error, r, "cannot read %s: %s", watch->mount, strerror(-r));
-	watch->missed_restart = earlier && !kept_ids(watch, earlier);
+	watch->resumed = earlier && kept_ids(watch, earlier);
+	watch->missed_restart = earlier && !watch->resumed;
 	watch->synced_until_usec = boot_usec();
 	watch->work = evtimer_new(poller->base, on_work, watch);
 	watch->poll = evtimer_new(poller->base, on_poll, watch);
