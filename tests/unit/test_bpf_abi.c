@@ -77,13 +77,15 @@ static void control(UNUSED void **state)
 	FIELD(bpf_control, listed_root, 1632, 8);
 	FIELD(bpf_control, n_skipped_runs, 1640, 8);
 	FIELD(bpf_control, next_hit_index, 1648, 8);
-	FIELD(bpf_control, words, 1656, 12288);
-	assert_int_equal(sizeof(struct bpf_control), 13944);
+	FIELD(bpf_control, words, 1656, 20480);
+	assert_int_equal(sizeof(struct bpf_control), 22136);
 
 	FIELD(bpf_options, has_times, 0, 4);
 	FIELD(word_info, instance, 0, 8);
 	FIELD(word_info, n_gaps, 8, 8);
-	FIELD(word_info, n_skipped_runs, 16, 8);
+	FIELD(word_info, n_earlier_gaps, 16, 8);
+	FIELD(word_info, gap_cpu, 24, 8);
+	FIELD(word_info, n_skipped_runs, 32, 8);
 }
 
 static void cpus(UNUSED void **state)
@@ -114,8 +116,9 @@ static void cpus(UNUSED void **state)
 UNUSED static const struct account_header whole_header = { 1, 1,     1, 1, 1, 1, 1, 1, 1, 1, 1, "",
 	                                                   1, { 1 }, 1, 1, 1, 1, 1, 1, 1, 1, 1 };
 UNUSED static const struct bpf_control whole_control = {
-	1,     { 1 }, { 1 }, 1, 1, { 1 }, 1, 1, 1, { 1 },          { 1 },
-	{ 1 }, { 1 }, 1,     1, 1, 1,     1, 1, 1, { { 1, 1, 1 } }
+	1, { 1 }, { 1 }, 1,     1,     { 1 }, 1,
+	1, 1,     { 1 }, { 1 }, { 1 }, { 1 }, 1,
+	1, 1,     1,     1,     1,     1,     { { 1, 1, 1, 1, 1 } }
 };
 UNUSED static const struct bpf_cpu whole_cpu = {
 	1, 1, 1, 1, 1, 1, 1, { 1 }, 1, 1, { { 1, 1, 1, 1 } }, { 1 }

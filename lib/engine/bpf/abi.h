@@ -176,6 +176,9 @@ struct word_info {
 	unsigned long long instance;
 	/* How often it may have missed counts. */
 	unsigned long long n_gaps;
+	/* All gaps after the first n_earlier_gaps were on this CPU; or on any, if it is -1. */
+	unsigned long long n_earlier_gaps;
+	long long gap_cpu;
 	/* For WORD_HITS: the runs of its program that the kernel had skipped, at the last look. */
 	unsigned long long n_skipped_runs;
 };

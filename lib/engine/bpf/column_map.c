@@ -146,12 +146,15 @@ HOT void column_map_catch_up(struct feed *feed)
 	feed->measured_nsec = column->measured_nsec;
 }
 
-HOT void column_map_finish(struct column_map *map, struct rows *rows, bool commit)
+HOT void column_map_finish(struct column_map *map, const struct backend_context *set, bool commit)
 {
 	for (struct feed *feed = map->feeds; feed < map->feeds + map->n_feeds; feed++) {
 		if (feed->counting && map->enabled &&
-		    shared_counter_n_gaps(feed->counter, feed->index) != feed->n_gaps)
-			rows_mark(rows, NULL, feed->column);
+		    shared_counter_n_gaps(feed->counter, feed->index) != feed->n_gaps) {
+			int cpu = shared_counter_gap_cpu(feed->counter, feed->index, feed->n_gaps);
+
+			rows_mark(set->rows, cpu_rows_find(set->cpu_rows, cpu), feed->column);
+		}
 		if (commit)
 			column_map_catch_up(feed);
 	}

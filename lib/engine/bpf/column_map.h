@@ -66,7 +66,7 @@ void column_map_describe(struct column_map *map);
 void column_map_check(const struct column_map *map);
 
 /* After all have been: marks the columns that have had a gap, and with `commit` moves on. */
-void column_map_finish(struct column_map *map, struct rows *rows, bool commit);
+void column_map_finish(struct column_map *map, const struct backend_context *set, bool commit);
 
 /* Takes all that has happened to the feed's counter so far as dealt with. */
 void column_map_catch_up(struct feed *feed);

@@ -52,9 +52,16 @@ static void tell_changed(struct shared_counter *counter)
 	counter->listener.changed(counter->listener.userdata, counter);
 }
 
-static void note_gap(const struct shared_counter *counter, size_t column)
+static void note_gap(const struct shared_counter *counter, size_t column, int cpu)
 {
-	counter->table->control->words[counter->columns[column].word].n_gaps++;
+	volatile struct word_info *word =
+	        &counter->table->control->words[counter->columns[column].word];
+
+	if (word->gap_cpu != cpu) {
+		word->n_earlier_gaps = word->n_gaps;
+		word->gap_cpu = cpu;
+	}
+	word->n_gaps++;
 }
 
 static void note_plugged(struct shared_counter *counter)
@@ -106,6 +113,8 @@ static int plug_events(struct shared_counter *counter, const struct column *colu
 		const struct slot *slot = find_slot(counter, column, cpu);
 		int r = slot ? words_plug(counter->table, word, cpu, slot->item.fd, slot->id) : 0;
 
+		if (r != 0 && column)
+			note_gap(counter, column - counter->plan.columns, r < 0 ? CPU_ANY : cpu);
 		if (r < 0)
 			return r;
 		if (!slot)
@@ -125,8 +134,6 @@ static int plug_all_events(struct shared_counter *counter)
 	for (size_t i = 0; r >= 0 && i < counter->plan.n_columns; i++) {
 		r = plug_events(counter, &counter->plan.columns[i], counter->columns[i].word);
 		any |= r;
-		if (r != 0)
-			note_gap(counter, i);
 	}
 	if (r >= 0 && counter->has_clock)
 		any |= r = plug_events(counter, NULL, shared_counter_clock_word(counter));
@@ -167,10 +174,9 @@ static void on_events_changed(void *userdata, UNUSED struct target_counters *mac
 	tell_changed(counter);
 }
 
-static void on_gap(void *userdata, UNUSED struct target_counters *machine, size_t column,
-                   UNUSED int cpu)
+static void on_gap(void *userdata, UNUSED struct target_counters *machine, size_t column, int cpu)
 {
-	note_gap(userdata, column);
+	note_gap(userdata, column, cpu);
 }
 
 static void on_fds_changed(void *userdata)
@@ -230,7 +236,7 @@ static void plug_hits(struct shared_counter *counter)
 			                  counter->instance) > 0;
 	if (any) {
 		bpf_table_flush_all(counter->table);
-		note_gap(counter, 0);
+		note_gap(counter, 0, CPU_ANY);
 	}
 	counter->plan.columns[0].opened = true;
 	note_plugged(counter);
@@ -376,7 +382,7 @@ HOT void shared_counter_check(struct shared_counter *counter)
 		uint64_t n_skipped = tracepoint_program_misses(counter->program.program_fd);
 
 		if (TAKE(word->n_skipped_runs, n_skipped) != n_skipped)
-			note_gap(counter, 0);
+			note_gap(counter, 0, CPU_ANY);
 	}
 	if (!has_events(counter))
 		return;

@@ -106,6 +106,16 @@ static inline uint64_t shared_counter_n_gaps(const struct shared_counter *counte
 	return counter->table->control->words[counter->columns[column].word].n_gaps;
 }
 
+/* The one CPU that all gaps after the first `n_gaps` were on, or CPU_ANY. */
+static inline int shared_counter_gap_cpu(const struct shared_counter *counter, size_t column,
+                                         uint64_t n_gaps)
+{
+	const struct word_info *word =
+	        &counter->table->control->words[counter->columns[column].word];
+
+	return n_gaps >= word->n_earlier_gaps ? (int)word->gap_cpu : CPU_ANY;
+}
+
 size_t shared_counter_n_fds(const struct shared_counter *counter);
 void shared_counter_save(const struct shared_counter *counter, struct buffer *out);
 void shared_counter_lend_fds(const struct shared_counter *counter, struct fdbag *fds);

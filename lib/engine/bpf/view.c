@@ -217,7 +217,7 @@ static HOT void view_collect(struct backend *backend, bool commit)
 	BINDING_TABLE_FOR_EACH (&view->members, binding)
 		if (!binding->finished)
 			row_binding_collect(&view->members.context, binding, commit);
-	column_map_finish(&view->columns, set_of(view)->rows, commit);
+	column_map_finish(&view->columns, set_of(view), commit);
 	if (view->members.membership.listing)
 		return;
 	for (enum table table = 0; table < TABLE_COUNT; table++)
