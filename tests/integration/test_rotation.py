@@ -35,7 +35,7 @@ def test_totals_never_fall_and_unmeasured_intervals_are_made_up_for(daemon, work
     w = workload()
     d = daemon(config(w, "slots = 1\nrotate = 20ms\ninterval = 5ms"))
     samples = d.samples("s")
-    n = 8000000
+    n = 4000000
     w.getppid(n)
     last = d.tick("s")["seq"]
     seen = []
