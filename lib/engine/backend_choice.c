@@ -16,6 +16,8 @@ static void mark_seam(const struct backend_context *context, const struct backen
 	for (size_t i = 0; restore && i < restore->state->counters.n_columns; i++)
 		if (restore->columns[i] >= 0)
 			rows_mark(context->rows, NULL, (size_t)restore->columns[i]);
+	if (restore && context->plan->enabled && by_is_targets(context->plan->config->by))
+		context->rows->incomplete = true;
 }
 
 /* -EOPNOTSUPP if BPF cannot serve the set. */

@@ -85,16 +85,21 @@ static HOT void read_out(struct engine *engine, struct readout *readout, bool co
 	readout->n_targets = status.n_targets;
 	readout->n_omitted =
 	        status.n_omitted + engine->rows.n_with[ROW_OMITTED] + engine->rows.n_omitted_gone;
+	readout->incomplete = engine->rows.incomplete;
 }
 
 int engine_peek(struct engine *engine, uint64_t now_usec, struct readout *readout)
 {
+	bool incomplete = engine->rows.incomplete;
+
 	if (readout_reserve(readout, &engine->rows) < 0 ||
 	    readout_copy_tallies(readout, &engine->rows) < 0)
 		return -ENOMEM;
 	collect(engine, now_usec, false);
 	read_out(engine, readout, false);
 	readout_restore_tallies(readout, &engine->rows);
+	/* As with a value's mark: what is in doubt now may be proved by the tick. */
+	engine->rows.incomplete = incomplete;
 	return 0;
 }
 
@@ -103,6 +108,7 @@ static void reset_interval(struct engine *engine)
 	engine->was_enabled = engine->plan.enabled;
 	engine->was_unpaused = engine->plan.enabled && !engine->plan.paused;
 	engine->rows.n_omitted_gone = 0;
+	engine->rows.incomplete = false;
 }
 
 HOT int engine_tick(struct engine *engine, uint64_t now_usec, struct readout *readout)
@@ -306,7 +312,8 @@ HOT void engine_save(const struct engine *engine, struct buffer *out)
 	                     (engine->plan.paused ? ENGINE_PAUSED : 0) |
 	                     (engine->was_enabled ? ENGINE_WAS_ENABLED : 0) |
 	                     (engine->was_unpaused ? ENGINE_WAS_UNPAUSED : 0) |
-	                     (engine->matched ? ENGINE_MATCHED : 0),
+	                     (engine->matched ? ENGINE_MATCHED : 0) |
+	                     (engine->rows.incomplete ? ENGINE_ROWS_INCOMPLETE : 0),
 	             engine->rows.last_serial, engine->wall_mark_usec, engine->target_digest,
 	             engine->rows.n_omitted_gone, backend ? backend->ops->kind : BACKEND_NONE);
 	snapshot_end_section(out, section);

@@ -11,6 +11,8 @@ struct readout {
 	/* A row's worth for each row. */
 	struct value *values;
 	size_t n_omitted;
+	/* Rows may be missing, beyond the omitted ones. */
+	bool incomplete;
 	size_t n_targets;
 
 	size_t rows_capacity;

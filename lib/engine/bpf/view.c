@@ -222,8 +222,10 @@ static HOT void view_collect(struct backend *backend, bool commit)
 		return;
 	for (enum table table = 0; table < TABLE_COUNT; table++)
 		lost |= check_losses(view, table, commit);
-	if (lost && view->columns.enabled)
-		rows_mark(set_of(view)->rows, NULL, ALL_COLUMNS);
+	if (!lost || !view->columns.enabled)
+		return;
+	rows_mark(set_of(view)->rows, NULL, ALL_COLUMNS);
+	set_of(view)->rows->incomplete |= by_is_targets(config_of(view)->by);
 }
 
 static HOT enum reason view_absence(const struct backend *backend, size_t column)

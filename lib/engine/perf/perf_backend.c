@@ -59,13 +59,15 @@ static bool is_target(const struct feed *feed, const struct target *found)
 	        context_of(feed->perf)->plan->config->scope == SCOPE_TID);
 }
 
-/* For a target that was never reported. A row of its own is just missing, and others stay exact. */
+/* For a target that was never reported. If it has a row of its own, the others stay exact. */
 static void mark_unreported(const struct feed *feed)
 {
 	const struct backend_context *context = context_of(feed->perf);
 
-	if (is_main(feed) && by_is_targets(context->plan->config->by))
+	if (is_main(feed) && by_is_targets(context->plan->config->by)) {
+		context->rows->incomplete |= context->plan->enabled;
 		return;
+	}
 	for (size_t i = 0; context->plan->enabled && i < context->plan->n_columns; i++) {
 		const struct column *column = &context->plan->columns[i];
 

@@ -320,6 +320,7 @@ int rows_restore(struct rows *rows, const struct engine_state *saved, const int 
 	int r = 0;
 
 	rows->n_omitted_gone = saved->n_omitted_gone;
+	rows->incomplete = saved->flags & ENGINE_ROWS_INCOMPLETE;
 	for (size_t i = 0; r == 0 && i < saved->n_rows; i++)
 		r = restore_row(rows, &saved->rows[i], columns, saved->counters.n_columns);
 	return r;

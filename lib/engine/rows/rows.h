@@ -60,6 +60,8 @@ struct rows {
 	size_t n_with[ROW_REPORTED + 1];
 	/* Targets that ended in this interval without having had a row in a sample. */
 	size_t n_omitted_gone;
+	/* A target may have gone without a row in this interval, and is not counted as omitted. */
+	bool incomplete;
 };
 
 /* For rows_mark(). */
