@@ -61,6 +61,7 @@ static void add_event(struct table *table, const struct catalog_set *set,
 static int print_totals(const struct catalog_set *set, const struct counterd_sample *sample)
 {
 	AUTO_CLEAR(table) table = { 0 };
+	uint64_t omitted = counterd_sample_omitted_rows(sample);
 	const struct counterd_row *row;
 	const char *name;
 
@@ -84,9 +85,11 @@ static int print_totals(const struct catalog_set *set, const struct counterd_sam
 	}
 	if (table_print(&table, stdout) < 0)
 		return -ENOMEM;
-	if (counterd_sample_omitted_rows(sample) > 0)
-		printf("rows omitted: %" PRIu64 "\n", counterd_sample_omitted_rows(sample));
-	else if (!counterd_sample_row(sample, 0))
+	if (omitted > 0)
+		printf("rows omitted: %" PRIu64 "\n", omitted);
+	if (counterd_sample_incomplete(sample))
+		puts(READING_ROWS_MISSING);
+	else if (omitted == 0 && !counterd_sample_row(sample, 0))
 		puts(reading_no_rows(set));
 	return 0;
 }

@@ -352,6 +352,10 @@ static void draw_notes(struct plot *plot)
 		buffer_add_string(&plot->sentence, "no rows");
 	if (plot->sentence.size > 0)
 		draw_note(plot, NULL);
+	if (timeline->incomplete) {
+		buffer_add_string(&plot->sentence, READING_ROWS_MISSING);
+		draw_note(plot, NULL);
+	}
 }
 
 int report_plot(const struct report *report, struct buffer *svg)

@@ -170,6 +170,8 @@ int report_print(const struct report *report)
 		buffer_add_string(&notes, "no rows\n");
 	if (timeline->omitted_rows > 0)
 		buffer_printf(&notes, "rows omitted: up to %" PRIu64 "\n", timeline->omitted_rows);
+	if (timeline->incomplete)
+		buffer_add_string(&notes, READING_ROWS_MISSING "\n");
 	if (estimated)
 		buffer_printf(&notes, "~ marks an estimate%s\n",
 		              incomplete ? ", or an incomplete value, which may lack counts" : "");

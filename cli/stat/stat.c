@@ -39,8 +39,9 @@ struct session {
 	int signal, failure;
 	/* The reason last given for each event, so that a new one is told and no other. */
 	char **told;
-	/* The most targets that were said to be left out. */
+	/* The most targets that were said to be left out, and whether more may have been. */
 	size_t told_omitted;
+	bool told_missing;
 	/* Whether any report had a row, and whether the counts were said to be incomplete. */
 	bool had_rows, had_gap;
 };
@@ -112,6 +113,8 @@ static void review(struct session *session, const struct sample *sample)
 		complain(0, "targets left out: %zu; %s", sample->omitted_rows,
 		         set_status(session->set).reason ?: "name fewer");
 	}
+	if (sample->incomplete && !TAKE(session->told_missing, true))
+		complain(0, "some rows may be missing");
 }
 
 static void report(struct session *session)

@@ -75,6 +75,8 @@ static void draw_status(const struct top *top, const struct sheet *sheet)
 		                    sheet->n_lines == 1 ? "" : "s");
 	if (omitted > 0)
 		x = terminal_printf(1, x, STYLE_WARNING, "%" PRIu64 " omitted, ", omitted);
+	if (sheet->sample && counterd_sample_incomplete(sheet->sample))
+		x = terminal_printf(1, x, STYLE_WARNING, READING_ROWS_MISSING ", ");
 	terminal_printf(1, x, STYLE_FAINT, "every %s, %s engine",
 	                human_duration(top_step_usec(top)).text, top->set->engine);
 }

@@ -12,7 +12,7 @@ void export_begin(enum format format)
 	record_begin(format,
 	             "set,epoch,generation,firstSeq,seq,timeUsec,durationUsec,partial,"
 	             "omittedRows,key,id,name,gone,event,delta,total,coverage,estimated,reason,"
-	             "metric,value,incomplete,targets,cgroup,pid");
+	             "metric,value,incomplete,targets,cgroup,pid,sampleIncomplete");
 }
 
 static void add_blanks(struct csv *csv, unsigned count)
@@ -77,6 +77,7 @@ static int end_record(struct csv *csv, const struct counterd_sample *sample,
 	add_count(csv, has_targets, targets);
 	csv_text(csv, counterd_row_label(row, "cgroup"));
 	csv_text(csv, counterd_row_label(row, "pid"));
+	csv_text(csv, counterd_sample_incomplete(sample) ? "true" : NULL);
 	return csv_end(csv);
 }
 

@@ -252,10 +252,12 @@ int rates_print(struct rates *rates, const struct catalog_set *set,
 			putchar('\n');
 		for (size_t i = 0; r == 0 && i < rates->n_bands; i++)
 			r = print_band(rates, &rates->bands[i], set, sample);
-	} else if (omitted == 0) {
+	} else if (omitted == 0 && !counterd_sample_incomplete(sample)) {
 		printf("%s  %s\n", time_of(set, sample).text, reading_no_rows(set));
 	}
 	if (omitted > 0)
 		printf("%s  rows omitted: %" PRIu64 "\n", time_of(set, sample).text, omitted);
+	if (counterd_sample_incomplete(sample))
+		printf("%s  %s\n", time_of(set, sample).text, READING_ROWS_MISSING);
 	return r;
 }

@@ -39,6 +39,9 @@ struct human reading_amount(uint64_t count, bool estimated, const char *unit, do
 /* What the rows of a set are, in capitals: "CPU", "PID". */
 const char *reading_key_title(const char *by);
 
+/* What to show for an incomplete sample. */
+#define READING_ROWS_MISSING "some rows may be missing"
+
 /* What to show for a sample without rows: "no rows: no cgroup matches the set". */
 const char *reading_no_rows(const struct catalog_set *set);
 

@@ -222,6 +222,7 @@ int timeline_add(struct timeline *timeline, const struct catalog_set *set,
 	timeline->seq = counterd_sample_seq(sample);
 	timeline->generation = counterd_sample_generation(sample);
 	timeline->omitted_rows = MAX(timeline->omitted_rows, counterd_sample_omitted_rows(sample));
+	timeline->incomplete |= counterd_sample_incomplete(sample);
 	timeline->n_samples++;
 
 	for (size_t i = 0; r == 0 && (name = counterd_sample_event(sample, i)); i++)

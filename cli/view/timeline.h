@@ -83,6 +83,8 @@ struct timeline {
 	uint64_t end_time_usec;
 	/* The most that any sample left out. */
 	uint64_t omitted_rows;
+	/* Some sample may lack rows. */
+	bool incomplete;
 	uint64_t seq;
 	uint64_t generation;
 	/* The last sample followed the one before it directly, with the same events. */

@@ -98,6 +98,14 @@ static void write_targets(struct buffer *out, const char *name, const struct sub
 	exposition_integer(out, subject->series->targets);
 }
 
+static void write_incomplete(struct buffer *out, const char *name, const struct subject *subject)
+{
+	if (!subject->series || !subject->series->incomplete)
+		return;
+	exposition_start(out, name, subject->config->name);
+	exposition_integer(out, 1);
+}
+
 static void write_alert_counts(struct buffer *out, const char *name, const struct subject *subject)
 {
 	for (size_t i = 0; i < subject->config->n_alerts; i++) {
@@ -170,6 +178,8 @@ static const struct family {
 	{ "counterd_set_rows", "Rows that a set counts.", get_rows },
 	{ "counterd_set_omitted_rows", "Rows left out by max-rows or the fd limit.",
 	  get_omitted_rows },
+	{ "counterd_set_incomplete", "Present when a tick in the last 60 s may lack rows.", NULL,
+	  write_incomplete },
 	{ "counterd_set_unscraped_rows_total", "Rows whose final counts no scrape came for.",
 	  get_unscraped_rows },
 	{ "counterd_set_ticks_total", "Ticks in the present epoch.", get_ticks },

@@ -192,6 +192,9 @@ int series_record(struct series *series, const struct sample *sample, uint64_t n
 		change_layout(series, sample->layout);
 	series->has_targets = sample->has_targets;
 	series->targets = sample->targets;
+	if (sample->incomplete)
+		series->incomplete_until_usec = now_usec + (PEAK_SECONDS + 1) * USEC_PER_SEC;
+	series->incomplete = now_usec < series->incomplete_until_usec;
 	row = series->rows;
 	for (size_t i = 0; i < sample->n_rows; i++) {
 		const struct sample_row *from = &sample->rows[i];

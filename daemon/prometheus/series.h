@@ -69,6 +69,9 @@ struct series {
 	/* As in the last sample. */
 	bool has_targets;
 	size_t targets;
+	/* A tick may have lacked rows. Like a cell's mark, it is shown for as long as a peak. */
+	bool incomplete;
+	uint64_t incomplete_until_usec;
 	/* Ended rows that went before any scrape had shown them so. */
 	uint64_t unscraped_rows;
 	/* What series_save() writes has changed. Its owner resets this. */

@@ -112,6 +112,8 @@ uint64_t counterd_sample_duration_usec(const struct counterd_sample *sample);
 /* It is from counterd_read(), and covers the time since the last tick. */
 bool counterd_sample_partial(const struct counterd_sample *sample);
 uint64_t counterd_sample_omitted_rows(const struct counterd_sample *sample);
+/* Whether rows may be missing, beyond the omitted ones. */
+bool counterd_sample_incomplete(const struct counterd_sample *sample);
 /* How many targets match now. -ENODATA for a set on the whole machine. */
 int counterd_sample_targets(const struct counterd_sample *sample, uint64_t *ret);
 

@@ -69,6 +69,7 @@ int client_sample_parse(struct counterd_sample *sample, json_t *object)
 	sample->omitted_rows = json_integer_value(json_object_get(object, "omittedRows"));
 	sample->targets = json_is_integer(targets) ? json_integer_value(targets) : -1;
 	sample->partial = json_is_true(json_object_get(object, "partial"));
+	sample->incomplete = json_is_true(json_object_get(object, "incomplete"));
 	return rows_parse(sample, rows);
 }
 
@@ -117,6 +118,11 @@ uint64_t counterd_sample_duration_usec(const struct counterd_sample *sample)
 uint64_t counterd_sample_omitted_rows(const struct counterd_sample *sample)
 {
 	return (uint64_t)sample->omitted_rows;
+}
+
+bool counterd_sample_incomplete(const struct counterd_sample *sample)
+{
+	return sample->incomplete;
 }
 
 int counterd_sample_targets(const struct counterd_sample *sample, uint64_t *ret)

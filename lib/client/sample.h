@@ -27,6 +27,7 @@ struct counterd_sample {
 	/* Negative if it has none. */
 	json_int_t targets;
 	bool partial;
+	bool incomplete;
 	struct counterd_row *rows;
 	size_t n_rows;
 	/* Owned arrays of names. */

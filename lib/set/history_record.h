@@ -2,7 +2,8 @@
  * One sample as bytes, told as its difference from the sample before. The first record of a block
  * is whole: it has the layout and every row, so reading can start there.
  *
- *   record = SIZE CHECKSUM ADVANCE [LAYOUT] DURATION TIME OMITTED [IDLE 0 TARGETS] { step }
+ *   record = SIZE CHECKSUM ADVANCE [LAYOUT] DURATION TIME OMITTED extras { step }
+ *   extras = [IDLE 0 TARGETS] [DROP 0]
  *   step   = IDLE n | DROP n | CHANGE [identity] [labels] values
  *          | NEW SERIAL identity [labels] values
  *
@@ -12,7 +13,8 @@
  * follows from that. Metrics are computed again on reading. Numbers are LEB128.
  *
  * TARGETS is the number of targets plus one, or 0 for none. It and a row's labels are written only
- * when they change; before a whole record there are none.
+ * when they change; before a whole record there are none. DROP 0 says that the sample is
+ * incomplete.
  */
 #pragma once
 

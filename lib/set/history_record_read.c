@@ -141,7 +141,11 @@ static int get_step(struct record_reader *reader, struct snapshot *in)
 		get_targets(in, &reader->sample);
 		return 0;
 	}
-	if (step != STEP_NEW && (count == 0 || count > rows->n_old - rows->cursor))
+	if (step == STEP_DROP && count == 0) {
+		reader->sample.incomplete = true;
+		return 0;
+	}
+	if (step != STEP_NEW && count > rows->n_old - rows->cursor)
 		return -EBADMSG;
 	if (step == STEP_DROP) {
 		record_rows_drop(rows, count);
@@ -200,6 +204,7 @@ int record_read(struct record_reader *reader, const char *data, size_t size, uin
 	sample->duration_usec = advance_usec + get_difference(&in);
 	sample->time_usec += advance_usec + get_difference(&in);
 	sample->omitted_rows = get(&in);
+	sample->incomplete = false;
 	while (r == 0 && in.size > 0 && !in.failed)
 		r = get_step(reader, &in);
 	record_rows_turn(&reader->rows);

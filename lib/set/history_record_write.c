@@ -297,6 +297,8 @@ int record_write(struct record_writer *writer, const struct sample *sample, uint
 	buffer_add(out, front, FRONT);
 	add_times(writer, sample, advance_usec, whole);
 	add_targets(writer, sample, whole);
+	if (sample->incomplete)
+		add_step(out, STEP_DROP, 0);
 	if (ARRAY_RESERVE(writer->rows.new, writer->rows.new_capacity, sample->n_rows) < 0 ||
 	    add_rows(writer, sample, whole) < 0 || out->failed) {
 		record_writer_clear(writer);

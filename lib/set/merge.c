@@ -301,6 +301,7 @@ int merge_add(struct merge *merge, const struct sample *sample)
 	sum->time_usec = sample->time_usec;
 	sum->duration_usec += sample->duration_usec;
 	sum->partial |= sample->partial;
+	sum->incomplete |= sample->incomplete;
 	sum->has_targets = sample->has_targets;
 	sum->targets = sample->targets;
 	sum->omitted_rows = MAX(sum->omitted_rows, sample->omitted_rows);

@@ -38,6 +38,8 @@ struct sample {
 	struct sample_row *rows;
 	size_t n_rows;
 	size_t omitted_rows;
+	/* Rows may be missing, beyond the omitted ones. */
+	bool incomplete;
 	/* How many targets match now. The whole machine has no such number. */
 	bool has_targets;
 	size_t targets;

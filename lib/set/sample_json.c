@@ -231,5 +231,7 @@ HOT void sample_encode(struct sample_encoder *encoder, const struct sample *samp
 	omitted = sample->omitted_rows + sample->n_rows - n_rows;
 	if (omitted > 0)
 		end = PUT(number_write(PUT(end, "\"omittedRows\":"), omitted), ",");
+	if (sample->incomplete)
+		end = PUT(end, "\"incomplete\":true,");
 	out->size = (size_t)(close_with(end, '}') - 1 - out->data);
 }

@@ -76,6 +76,7 @@ static HOT void make_sample(struct set *set, struct instant now, bool partial)
 	sample->duration_usec = set->since_usec ? now.monotonic - set->since_usec : 0;
 	sample->partial = partial;
 	sample->omitted_rows = readout->n_omitted;
+	sample->incomplete = readout->incomplete;
 	sample->has_targets = !set->config->whole_machine;
 	sample->targets = readout->n_targets;
 	sample->n_rows = readout->n_rows;

@@ -1,5 +1,6 @@
 """How counterctl shows incomplete and unmatched values, labels and targets."""
 
+import json
 import re
 
 import pytest
@@ -12,6 +13,7 @@ from harness.terminal import Terminal
 EXACT = {"delta": 7, "total": 7}
 INCOMPLETE = {"delta": 5, "total": 5, "estimated": True, "incomplete": True}
 NEAREST = 'no unit matches "ngnix.service"; did you mean "nginx.service"?'
+MISSING = "some rows may be missing"
 
 
 def serving(description, rows, **fields):
@@ -61,6 +63,28 @@ def test_history_and_its_plot_mark_what_is_incomplete(tmp_path):
     assert "stroke-dasharray" in plot and "or incomplete" in plot
 
 
+@pytest.mark.parametrize("rows", [[], [{"key": "a", "values": {"e": EXACT}}]], ids=len)
+@pytest.mark.parametrize("marks", [{}, {"incomplete": True}], ids=len)
+def test_every_screen_tells_of_an_incomplete_sample(tmp_path, rows, marks):
+    with serving(describe(["e"]), rows, **marks) as path:
+        read, watch, history = (counterctl("--socket", path, *verb).stdout for verb in [
+            ["read", "s"], ["watch", "s", "--count", "1"],
+            ["history", "s", "--plot", tmp_path / "s.svg"]])
+        with Terminal("--socket", path, "top", "s") as terminal:
+            top = terminal.wait(lambda screen: re.search(f"{len(rows)} row.* engine", screen))
+    for screen in read, watch, history, top, (tmp_path / "s.svg").read_text():
+        assert screen.count(MISSING) == len(marks), screen
+    for screen in read, watch:
+        assert ("no cgroup matches" in screen) == (not rows and not marks)
+
+
+def test_exports_have_the_mark_of_a_sample():
+    with serving(describe(["e"]), [{"key": "a", "values": {"e": EXACT}}], incomplete=True) as path:
+        [record] = csv_records(counterctl("--socket", path, "read", "s", "--csv").stdout)
+        assert json.loads(counterctl("--socket", path, "read", "s", "--json").stdout)["incomplete"]
+    assert (record["incomplete"], record["sampleIncomplete"]) == ("", "true")
+
+
 def test_one_incomplete_row_marks_0_throughout():
     rows = [{"key": "a", "values": {"e": {"delta": 0, "total": 0}}},
             {"key": "b", "values": {"e": {**INCOMPLETE, "delta": 0, "total": 0}}}]
@@ -71,8 +95,10 @@ def test_one_incomplete_row_marks_0_throughout():
 def test_csv_has_the_mark_the_targets_and_the_labels():
     with tasks('=a,"b"\x1b') as path:
         records = csv_records(counterctl("--socket", path, "read", "s", "--csv").stdout)
-    assert list(records[0])[19:] == ["metric", "value", "incomplete", "targets", "cgroup", "pid"]
-    assert [list(record.values())[21:] for record in records] == [
+    assert list(records[0])[19:] == ["metric", "value", "incomplete", "targets", "cgroup", "pid",
+                                     "sampleIncomplete"]
+    assert {record["sampleIncomplete"] for record in records} == {""}
+    assert [list(record.values())[21:25] for record in records] == [
         ["true", "2", '\\x3da,"b"\\x1b', "10"], ["", "2", '\\x3da,"b"\\x1b', "10"],
         ["", "2", "", ""], ["", "2", "", ""]]
     with serving(describe(["e"]), [{"key": "a", "values": {"e": EXACT}}]) as path:

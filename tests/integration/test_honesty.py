@@ -5,6 +5,8 @@ import resource
 import pytest
 
 from harness import GETPPID, row_of, wait_for, workload_path
+from harness.installed import installed, set_of
+from harness.truth import counted, history
 
 pytestmark = pytest.mark.tracepoints
 
@@ -183,3 +185,65 @@ def test_a_later_child_with_its_own_row_is_marked(daemon, workload):
     d.wait_counting("s", GETPPID, child.pid)
     assert d.value("s", GETPPID, child.pid)["estimated"]
     assert "estimated" not in d.value("s", GETPPID, w.pid)
+
+
+@pytest.fixture(params=[pytest.param("cgroup", marks=pytest.mark.cgroup2), "process"])
+def brief(request, workload):
+    """The lines of a set, and a function that has a target of it come, count 7 and go."""
+    if request.param == "process":
+        parent = workload()
+        lines = [f"pid = {parent.pid}", "by = process"]
+    else:
+        cgroup = request.getfixturevalue("cgroup")
+        lines = [f"cgroup = {cgroup}/*", "by = cgroup"]
+
+    def come_and_go():
+        if request.param == "process":
+            child = parent.child()
+            child.getppid(7)
+            child.exit()
+            return str(child.pid)
+        with cgroup.child("brief") as child, workload(cgroup=child) as task:
+            task.getppid(7)
+        return str(child)
+
+    return lines, come_and_go
+
+
+@pytest.mark.parametrize("engine", ["perf", "bpf"])
+def test_a_target_that_came_and_went_unseen_has_a_row_or_marks_the_sample(daemon, brief, engine):
+    lines, come_and_go = brief
+    d = installed(daemon, set_of("s", *lines, engine=engine), connector=True)
+    before = len(history(d, "s"))
+    with d.frozen():
+        key = come_and_go()
+    samples = history(d, "s")
+    marked = [sample["seq"] for sample in samples if sample.get("incomplete")]
+    if engine == "bpf":
+        assert (counted(samples)[key].total, marked) == (7, [])
+    else:
+        assert key not in counted(samples) and marked and marked[0] > before
+        wait_for(lambda: "incomplete" not in d.tick("s"), "a tick without the mark")
+
+
+def test_the_mark_on_a_sample_lasts_until_the_tick(daemon, brief):
+    lines, come_and_go = brief
+    hourly = set_of("s", *lines, engine="perf", interval="1h")
+    d = installed(daemon, hourly, connector=True)
+    assert "incomplete" not in d.read("s")
+    with d.frozen():
+        come_and_go()
+    wait_for(lambda: d.read("s").get("incomplete"), "the mark")
+    d.reload(hourly + "metric.twice = 2 * n")
+    assert d.read("s")["incomplete"]
+    d.reload(hourly.replace("1h", "20ms"))
+    assert history(d, "s")[0]["incomplete"]
+    wait_for(lambda: "incomplete" not in d.tick("s"), "a tick without the mark")
+
+
+def test_a_disabled_set_misses_no_row(daemon, brief):
+    lines, come_and_go = brief
+    d = installed(daemon, set_of("s", *lines, "enabled = no", engine="perf"), connector=True)
+    with d.frozen():
+        come_and_go()
+    assert not any("incomplete" in sample for sample in history(d, "s"))

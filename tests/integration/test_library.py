@@ -21,7 +21,8 @@ def output(*argv):
 def test_exports_are_the_header():
     library = binary("lib/client/libcounterd.so")
     header = re.sub(r"/\*.*?\*/", "", (SOURCE / "lib/client/counterd.h").read_text(), flags=re.S)
-    version_1 = {"counterd_row_incomplete", "counterd_row_label", "counterd_sample_targets"}
+    version_1 = {"counterd_row_incomplete", "counterd_row_label", "counterd_sample_incomplete",
+                 "counterd_sample_targets"}
     declared = {f"{name}@@COUNTERD_{int(name in version_1)}"
                 for name in re.findall(r"\b(counterd_\w+)\(", header)}
     exported = set(output("nm", "-D", "--defined-only", "--format=just-symbols", library).split())

@@ -161,6 +161,16 @@ def test_hostile_names_pass_promtool(daemon, cgroup, port):
             'q"uo,te}', "back\\slash", "é\\xe2\\x80\\xae", "\\xff", "\\x1b[2J\\x0d"}
 
 
+@pytest.mark.cgroup2
+def test_a_set_that_may_lack_rows_says_so(daemon, cgroup, port):
+    d = daemon(cgroups(port, cgroup, "events = page-faults"))
+    d.tick("s")
+    assert scrape(port).get("counterd_set_incomplete", set="s") is None
+    with d.frozen():
+        cgroup.child("brief").remove()
+    wait_for(lambda: scrape(port).get("counterd_set_incomplete", set="s") == 1, "the mark")
+
+
 def test_an_unmatched_set_has_no_total_until_its_first_target(daemon, cgroup, port):
     d = daemon(config(port, f"cgroup = {cgroup}/*", "events = page-faults", "interval = 20ms",
                       "[set machine]", "events = page-faults", "interval = 20ms"))

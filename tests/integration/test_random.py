@@ -84,10 +84,15 @@ def wrong_rows(d, model, names, engine):
     for stream in [d.samples(name, count=2) for name in names]:
         list(stream)
     for name in names:
-        got = counted(history(d, name, ticks=0),
-                      key_and_id if name.endswith("by-cgroup") else key_of)
+        samples = history(d, name, ticks=0)
+        got = counted(samples, key_and_id if name.endswith("by-cgroup") else key_of)
         truth = model.truth[name]
-        for line in faults(got, truth, engine, optional=truth.keys() - evident[name]):
+        marked = [sample["seq"] for sample in samples if sample.get("incomplete")]
+        if marked and (engine != "perf" or name.endswith(("by-total", "by-cpu"))):
+            yield f"set {name}: the samples {marked} are incomplete"
+        excused = marked or any(sample.get("omittedRows") for sample in samples)
+        optional = truth.keys() - evident[name] if excused else ()
+        for line in faults(got, truth, engine, optional):
             yield f"set {name}, row {line}"
 
 

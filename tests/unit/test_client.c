@@ -20,7 +20,7 @@ struct pair {
 static const char sample_reply[] =
         "{\"parameters\":{\"sample\":{\"set\":\"s\",\"epoch\":\"e\",\"generation\":2,"
         "\"firstSeq\":5,\"seq\":7,\"timeUsec\":11,\"durationUsec\":13,\"omittedRows\":3,"
-        "\"partial\":null,\"targets\":0,"
+        "\"partial\":null,\"targets\":0,\"incomplete\":true,"
         "\"rows\":[{\"key\":\"1\",\"name\":\"a\\nb\",\"id\":9,\"gone\":true,"
         "\"labels\":{\"cgroup\":\"a/b\"},"
         "\"values\":{\"exact\":{\"delta\":0,\"total\":9223372036854775807},"
@@ -95,6 +95,7 @@ static void test_sample_outlives_its_connection(void **state)
 	assert_int_equal(counterd_sample_time_usec(sample), 11);
 	assert_int_equal(counterd_sample_duration_usec(sample), 13);
 	assert_int_equal(counterd_sample_omitted_rows(sample), 3);
+	assert_true(counterd_sample_incomplete(sample));
 	assert_false(counterd_sample_partial(sample));
 	assert_string_equal(counterd_sample_event(sample, 2), "none");
 	assert_null(counterd_sample_event(sample, 3));

@@ -155,11 +155,13 @@ static void test_random_spans_match_a_plain_sum(UNUSED void **state)
 		struct model models[4096] = { 0 };
 		const struct sample *sum;
 		size_t n_rows = 0;
+		bool incomplete = false;
 
 		for (uint64_t n = 1 + test_random(&seed) % 40; n > 0; n--) {
 			const struct sample *sample = test_samples_random(&samples, &seed, 40);
 
 			assert_ok(merge_add(merge, sample));
+			incomplete |= sample->incomplete;
 			for (size_t r = 0; r < sample->n_rows; r++) {
 				const struct sample_row *row = &sample->rows[r];
 				struct model *model = &models[row->serial % ARRAY_SIZE(models)];
@@ -178,6 +180,7 @@ static void test_random_spans_match_a_plain_sum(UNUSED void **state)
 		assert_int_equal(sum->n_rows, n_rows);
 		assert_int_equal(sum->has_targets, samples.sample.has_targets);
 		assert_int_equal(sum->targets, samples.sample.targets);
+		assert_int_equal(sum->incomplete, incomplete);
 		for (size_t r = 0; r < n_rows; r++) {
 			const struct sample_row *row = &sum->rows[r];
 			struct model *model = &models[row->serial % ARRAY_SIZE(models)];

@@ -156,6 +156,22 @@ static void test_an_incomplete_tick_shows_for_a_minute(void **state)
 	assert_null(strstr(tick(f, 61), "incomplete" FAULTS_OF_A));
 }
 
+static void test_a_tick_that_may_lack_rows_shows_for_a_minute(void **state)
+{
+	struct fixture *f = *state;
+
+	tick(f, 0);
+	assert_false(f->set->series.incomplete);
+	f->sample.incomplete = true;
+	tick(f, 1);
+	assert_true(f->set->series.incomplete);
+	f->sample.incomplete = false;
+	tick(f, 61);
+	assert_true(f->set->series.incomplete);
+	tick(f, 62);
+	assert_false(f->set->series.incomplete);
+}
+
 static void test_an_inherited_total_keeps_its_mark(void **state)
 {
 	struct fixture *f = *state;
@@ -323,6 +339,7 @@ int main(void)
 		TEST(test_values_and_units),
 		TEST(test_unmatched_is_neither_0_nor_covered),
 		TEST(test_an_incomplete_tick_shows_for_a_minute),
+		TEST(test_a_tick_that_may_lack_rows_shows_for_a_minute),
 		TEST(test_an_inherited_total_keeps_its_mark),
 		TEST(test_a_reused_key_is_one_series),
 		TEST(test_a_total_that_starts_again_inherits_nothing),

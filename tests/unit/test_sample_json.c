@@ -64,17 +64,19 @@ static void every_member_is_written(UNUSED void **state)
 		                 .partial = true,
 		                 .rows = &row,
 		                 .n_rows = 1,
-		                 .omitted_rows = 8 };
+		                 .omitted_rows = 8,
+		                 .incomplete = true };
 
-	assert_json(encode(&sample, SIZE_MAX),
-	            json_pack("{ss ss si si si si si sb si s[{ss si ss sb s{sf} s{s{sI sI sf sb} "
-	                      "s{ss}}}]}",
-	                      "set", "a", "epoch", "e", "generation", 2, "firstSeq", 3, "seq", 4,
-	                      "timeUsec", 5, "durationUsec", 6, "partial", 1, "omittedRows", 8,
-	                      "rows", "key", "7", "id", 9, "name", "n", "gone", 1, "metrics", odd,
-	                      1.5e-9, "values", "a", "delta", (json_int_t)INT64_MAX, "total",
-	                      (json_int_t)INT64_MAX, "coverage", 0.0625, "estimated", 1, odd,
-	                      "reason", "unsupported"));
+	assert_json(
+	        encode(&sample, SIZE_MAX),
+	        json_pack("{ss ss si si si si si sb si sb s[{ss si ss sb s{sf} s{s{sI sI sf sb} "
+	                  "s{ss}}}]}",
+	                  "set", "a", "epoch", "e", "generation", 2, "firstSeq", 3, "seq", 4,
+	                  "timeUsec", 5, "durationUsec", 6, "partial", 1, "omittedRows", 8,
+	                  "incomplete", 1, "rows", "key", "7", "id", 9, "name", "n", "gone", 1,
+	                  "metrics", odd, 1.5e-9, "values", "a", "delta", (json_int_t)INT64_MAX,
+	                  "total", (json_int_t)INT64_MAX, "coverage", 0.0625, "estimated", 1, odd,
+	                  "reason", "unsupported"));
 
 	sample = (struct sample){ .layout = &layout };
 	assert_json(encode(&sample, SIZE_MAX),

@@ -155,6 +155,7 @@ const struct sample *test_samples_random(struct test_samples *samples, uint64_t 
 	test_samples_tick(samples, USEC_PER_SEC - 500 + test_random(seed) % 1000);
 	sample->time_usec += test_random(seed) % 20;
 	sample->omitted_rows = one_in(seed, 10) ? test_random(seed) % 300 : 0;
+	sample->incomplete = one_in(seed, 20);
 	if (one_in(seed, 10)) {
 		sample->has_targets = !one_in(seed, 3);
 		sample->targets = sample->has_targets ? test_random(seed) % 3 * 100 : 0;
@@ -209,7 +210,8 @@ uint64_t test_sample_digest(const struct sample *sample)
 	const uint64_t numbers[] = { sample->first_seq,   sample->seq,
 		                     sample->time_usec,   sample->duration_usec,
 		                     layout->generation,  sample->omitted_rows,
-		                     sample->has_targets, sample->targets };
+		                     sample->has_targets, sample->targets,
+		                     sample->incomplete };
 	uint64_t hash = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
