@@ -33,7 +33,7 @@ unit_tests = [
   'varlink_quota',
 ]
 if have_bpf
-  unit_tests += ['bpf_abi', 'bpf_table', 'membership', 'tracepoint_program']
+  unit_tests += ['bpf_abi', 'bpf_table', 'filter_compiler', 'membership', 'tracepoint_program']
 endif
 
 test_includes = include_directories('unit')
@@ -46,6 +46,7 @@ test_support = static_library(
   'unit/support/samples.c',
   'unit/support/test.c',
   'unit/support/varlink.c',
+  have_bpf ? ['unit/support/tracepoints.c'] : [],
   include_directories: test_includes,
   dependencies: [dep_daemon, dep_cmocka],
 )
