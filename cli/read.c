@@ -31,10 +31,8 @@ static void add_event(struct table *table, const struct catalog_set *set,
 	const struct catalog_event *event = catalog_event(set, name);
 	struct reading rate = reading_of_event(sample, row, name, event->scale);
 	bool estimated = counterd_row_estimated(row, name), gone = counterd_row_gone(row);
-	const char *note = rate.reason
-	                           ?: rate.incomplete ? "incomplete"
-	                      : estimated             ? "estimated"
-	                                              : "";
+	const char *mark = rate.incomplete ? "incomplete" : estimated ? "estimated" : "";
+	const char *note = rate.reason ?: mark;
 	struct human share = { 0 };
 	uint64_t total;
 

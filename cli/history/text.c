@@ -130,6 +130,26 @@ static void add_rows(const struct report *report, size_t track, const struct cho
 		buffer_printf(out, "  and %zu more; see --rows\n", choice->active - choice->count);
 }
 
+/* The marks that have been shown. */
+struct legend {
+	bool estimated, incomplete;
+};
+
+static void add_to_legend(const struct timeline *timeline, size_t track,
+                          const struct choice *choice, struct legend *legend)
+{
+	/* "0 throughout" speaks for every row, and has the marks of all. */
+	bool all = choice->count > 0 && choice->active == 0;
+
+	for (size_t i = 0; i < (all ? timeline->n_traces : choice->count); i++) {
+		const struct series *series =
+		        trace_series(all ? timeline->traces[i] : choice->traces[i], track);
+
+		legend->estimated |= series->estimated;
+		legend->incomplete |= series->incomplete;
+	}
+}
+
 int report_print(const struct report *report)
 {
 	const struct timeline *timeline = &report->timeline;
@@ -137,7 +157,8 @@ int report_print(const struct report *report)
 	AUTO_CLEAR(buffer) notes = { 0 };
 	AUTO_CLEAR(buffer) out = { 0 };
 	struct widths widths = measure(report);
-	bool estimated = false, incomplete = false, first = true;
+	struct legend legend = { 0 };
+	bool first = true;
 	struct choice choice;
 
 	buffer_printf(&sentence, "%s: ", report->set->name);
@@ -145,10 +166,7 @@ int report_print(const struct report *report)
 	display_move_line(&out, &sentence);
 	for (size_t i = 0; i < timeline->n_tracks; i++) {
 		choose(report, i, &choice);
-		for (size_t j = 0; j < choice.count; j++) {
-			estimated |= trace_series(choice.traces[j], i)->estimated;
-			incomplete |= trace_series(choice.traces[j], i)->incomplete;
-		}
+		add_to_legend(timeline, i, &choice, &legend);
 		if (choice.count == 0) {
 			report_add_unmeasured(report, i, &sentence);
 		} else {
@@ -172,9 +190,10 @@ int report_print(const struct report *report)
 		buffer_printf(&notes, "rows omitted: up to %" PRIu64 "\n", timeline->omitted_rows);
 	if (timeline->incomplete)
 		buffer_add_string(&notes, READING_ROWS_MISSING "\n");
-	if (estimated)
+	if (legend.estimated)
 		buffer_printf(&notes, "~ marks an estimate%s\n",
-		              incomplete ? ", or an incomplete value, which may lack counts" : "");
+		              legend.incomplete ? ", or an incomplete value, which may lack counts"
+		                                : "");
 	if (!buffer_string(&out) || !buffer_string(&notes))
 		return -ENOMEM;
 	printf("%s%s%s", out.data, notes.size > 0 ? "\n" : "", notes.data);

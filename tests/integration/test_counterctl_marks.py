@@ -89,7 +89,8 @@ def test_one_incomplete_row_marks_0_throughout():
     rows = [{"key": "a", "values": {"e": {"delta": 0, "total": 0}}},
             {"key": "b", "values": {"e": {**INCOMPLETE, "delta": 0, "total": 0}}}]
     with serving(describe(["e"]), rows) as path:
-        assert "e: ~0 throughout" in counterctl("--socket", path, "history", "s").stdout
+        out = counterctl("--socket", path, "history", "s", "--rows", "1").stdout
+    assert "e: ~0 throughout" in out and "may lack counts" in out
 
 
 def test_csv_has_the_mark_the_targets_and_the_labels():
