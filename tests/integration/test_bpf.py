@@ -1,5 +1,6 @@
 """What only the BPF engine does. test_engines.py has what it shares with plain perf events."""
 
+import os
 import resource
 import subprocess
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import GETPPID, TIMEOUT, binary, online_cpus, row_of, wait_for, workload_argv
+from harness.machine import cgroup2_mount
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -172,6 +174,19 @@ def test_cgroups_that_do_not_match_give_their_place_back(daemon, workload, cgrou
         return d.wait_counting("s", GETPPID, group) == 1
 
     wait_for(counted_from_creation, "the places to be free again")
+
+
+def test_a_full_table_marks_a_sample_that_has_no_rows(daemon, cgroup):
+    d = daemon(config(f"cgroup = {cgroup}/wanted", "by = cgroup"))
+    too_many = 3 * sum(1 for _ in os.walk(cgroup2_mount())) + 4096
+    d.tick("s")
+    assert not any("incomplete" in sample for sample in history(d))
+    with d.frozen():
+        for name in ["other"] * too_many + ["wanted"]:
+            cgroup.child(name).remove()
+    wait_for(lambda: any(sample.get("incomplete") for sample in history(d)), "the mark")
+    wait_for(lambda: "incomplete" not in d.tick("s"), "the loss to be mended")
+    assert not any(sample["rows"] for sample in history(d))
 
 
 def test_churn_reuses_rows(daemon, workload, cgroup):
