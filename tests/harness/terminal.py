@@ -17,8 +17,10 @@ class Terminal:
         self.stderr_path = self.directory / "stderr"
         settings = [f"{name}={value}" for name, value in (env or {}).items()]
         command = shlex.join(["env", *settings, *counterctl_argv(*arguments)])
+        # Both files are made first, since the program may end while its folder is being removed.
         self.tmux("new-session", "-d", "-x", width, "-y", height, "sh", "-c",
-                  f"{command} 2>{self.stderr_path}; echo $? >{self.status_path}; read line")
+                  f"exec 3>{self.status_path}; {command} 2>{self.stderr_path} 3>&-; "
+                  "echo $? >&3; read line")
 
     def __enter__(self):
         return self
