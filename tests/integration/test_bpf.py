@@ -88,6 +88,11 @@ def on_two_cpus(n_events=0, first=0):
     return "\n".join([f"cpus = {cpus}", *distinct(n_events, first), ""])
 
 
+def failed_events(entry):
+    return {event["name"]: event["reason"] for event in entry["events"]
+            if event["state"] == "failed"}
+
+
 @pytest.mark.smp
 @pytest.mark.parametrize("by", ["total", "cpu", "cgroup", "process"])
 def test_events_that_do_not_fit_have_failed(daemon, cgroup, by):
@@ -98,9 +103,11 @@ def test_events_that_do_not_fit_have_failed(daemon, cgroup, by):
     # Each tick makes another attempt, which must not hide the reason.
     for _ in range(20):
         entry = d.sets()["s"]
-        assert (entry["engine"], entry["events"][-1]["state"]) == ("bpf", "failed")
+        assert entry["engine"] == "bpf" and failed_events(entry)
         assert "too few fds" in entry["reason"] and "ulimit -n" in entry["reason"]
-    assert {row["values"]["f99"]["reason"] for row in d.tick("s")["rows"]} == {"failed"}
+    # Which events they are depends on when the fds of the trial are closed.
+    rows, failed = d.tick("s")["rows"], failed_events(d.sets()["s"])
+    assert {row["values"][event]["reason"] for row in rows for event in failed} == {"failed"}
     result = d.ctl("check", d.config, wrapper=["prlimit", "--nofile=256"], status=1)
     assert "too few fds" in result.stderr
 
@@ -114,16 +121,16 @@ def test_an_added_event_waits_for_fds(daemon, workload, cgroup):
                rlimits={resource.RLIMIT_NOFILE: (512, 512)})
     larger = config(f"cgroup = {cgroup}/*", on_two_cpus(110))
     d.reload(hog + larger)
-    wait_for(lambda: d.events("s")["f109"]["state"] == "failed", lambda: f"{d.sets()['s']}")
-    assert "too few fds" in d.events("s")["f109"]["reason"]
+    wait_for(lambda: failed_events(d.sets()["s"]), lambda: f"{d.sets()['s']}")
+    assert all("too few fds" in reason for reason in failed_events(d.sets()["s"]).values())
     task.getppid(12)
     assert (d.sets()["s"]["state"], d.total("s", GETPPID)) == ("counting", 12)
 
     d.reload(larger)
-    d.wait_counting("s", "f109")
-    assert d.events("s")["f109"]["state"] == "counting"
     wait_for(lambda: "reason" not in d.sets()["s"], lambda: f"{d.sets()['s']}")
-    assert "reason" not in d.events("s")["f109"]
+    for name, event in d.events("s").items():
+        d.wait_counting("s", name)
+        assert (event["state"], event.get("reason")) == ("counting", None)
 
 
 def test_too_many_events(daemon, workload, cgroup):
