@@ -27,9 +27,9 @@ struct engine {
 	bool started;
 	struct event *review;
 
-	/* Something has matched the target in this epoch. Until then, `unmatched` says so in words.
-	 */
-	bool matched;
+	/* Something had matched in this epoch before the back end was made; or nothing needs to. */
+	bool had_matched;
+	/* Until something matches: that, in words. */
 	struct error unmatched;
 	struct near_match *search;
 };
@@ -41,11 +41,15 @@ static struct backend_status backend_status(const struct engine *engine)
 	return backend ? backend->ops->status(backend) : (struct backend_status){ .failed = true };
 }
 
+static HOT bool has_matched(const struct engine *engine)
+{
+	return engine->had_matched || backend_status(engine).has_matched;
+}
+
 HOT size_t engine_sync(struct engine *engine)
 {
 	if (engine->choice.backend)
 		engine->choice.backend->ops->sync(engine->choice.backend);
-	engine->matched |= backend_status(engine).has_matched;
 	rows_admit(&engine->rows);
 	return engine->rows.n_with[ROW_SHOWN];
 }
@@ -77,7 +81,7 @@ static HOT void read_out(struct engine *engine, struct readout *readout, bool co
 		.failed = status.failed || engine->choice.failure.message[0],
 		.was_enabled = engine->was_enabled,
 		.was_unpaused = engine->was_unpaused,
-		.unmatched = !engine->matched,
+		.unmatched = !has_matched(engine),
 	};
 
 	readout_fill(readout, &interval, &engine->plan, &engine->rows, engine->choice.backend,
@@ -246,7 +250,7 @@ static void on_review(UNUSED evutil_socket_t fd, UNUSED short what, void *userda
 	    (backend && !backend->ops->is_ready(backend)))
 		return;
 	engine_sync(engine);
-	if (backend && !engine->matched && !engine->unmatched.message[0]) {
+	if (backend && !has_matched(engine) && !engine->unmatched.message[0]) {
 		near_match_describe(engine->plan.config, &engine->unmatched);
 		engine->search = near_match_start(engine->context.env->poller->opener,
 		                                  engine->plan.config, on_searched, engine);
@@ -312,7 +316,7 @@ HOT void engine_save(const struct engine *engine, struct buffer *out)
 	                     (engine->plan.paused ? ENGINE_PAUSED : 0) |
 	                     (engine->was_enabled ? ENGINE_WAS_ENABLED : 0) |
 	                     (engine->was_unpaused ? ENGINE_WAS_UNPAUSED : 0) |
-	                     (engine->matched ? ENGINE_MATCHED : 0) |
+	                     (has_matched(engine) ? ENGINE_MATCHED : 0) |
 	                     (engine->rows.incomplete ? ENGINE_ROWS_INCOMPLETE : 0),
 	             engine->rows.last_serial, engine->wall_mark_usec, engine->target_digest,
 	             engine->rows.n_omitted_gone, backend ? backend->ops->kind : BACKEND_NONE);
@@ -337,7 +341,7 @@ static void restore_switches(struct engine *engine, const struct engine_state *s
 
 static int restore_rows(struct engine *engine, const struct engine_state *saved, int *columns)
 {
-	engine->matched |= !!(saved->flags & ENGINE_MATCHED);
+	engine->had_matched |= !!(saved->flags & ENGINE_MATCHED);
 	for (size_t i = 0; i < saved->counters.n_columns; i++) {
 		columns[i] = plan_find_column(&engine->plan, &saved->counters.columns[i]);
 		if (columns[i] >= 0 && saved->backend != BACKEND_NONE)
@@ -363,7 +367,7 @@ static int engine_init(struct engine *engine, struct host *host, struct set_conf
 		return -ENOMEM;
 	engine->rows.n_columns = engine->plan.n_columns;
 	engine->rows.max_shown = by_is_targets(config->by) ? config->max_rows : SIZE_MAX;
-	engine->matched = config->n_patterns == 0;
+	engine->had_matched = config->n_patterns == 0;
 
 	/* Another target has other rows: nothing of them carries over. */
 	same_target = saved && saved->target_digest == engine->target_digest;
@@ -460,8 +464,6 @@ void engine_disown_fds(struct engine *engine, struct fdbag *fds)
 
 static struct status_input status_input(const struct engine *engine)
 {
-	bool matched = engine->matched || backend_status(engine).has_matched;
-
 	return (struct status_input){
 		.plan = &engine->plan,
 		.rows = &engine->rows,
@@ -469,7 +471,7 @@ static struct status_input status_input(const struct engine *engine)
 		.failure = &engine->choice.failure,
 		.failure_origin = engine->choice.failure_origin,
 		.fallback = engine->choice.fallback.message,
-		.unmatched = matched ? "" : engine->unmatched.message,
+		.unmatched = has_matched(engine) ? "" : engine->unmatched.message,
 	};
 }
 
@@ -479,7 +481,7 @@ void engine_status(struct engine *engine, struct engine_status *ret)
 	struct status_input input;
 
 	/* BPF tells of a first match only when it is asked. */
-	if (engine->context.is_ready && !engine->matched)
+	if (engine->context.is_ready && !has_matched(engine))
 		engine_sync(engine);
 	input = status_input(engine);
 	ret->state = status_of_set(&input, &ret->reason, &ret->origin);

@@ -236,6 +236,23 @@ def test_a_kill_in_the_interval_of_a_brief_cgroup(service, workload, cgroup, eng
     assert d.total("s", GETPPID, brief) == 100
 
 
+@pytest.mark.parametrize("engine", ["perf", "bpf"])
+@pytest.mark.parametrize("by", ["total", "cgroup"])
+def test_a_first_match_that_nobody_has_asked_about(service, workload, cgroup, engine, by):
+    """No tick and no query comes between the match and the kill."""
+    d = service(config(f"cgroup = {cgroup}/*", f"by = {by}", f"engine = {engine}", interval="1h"))
+    brief = cgroup.child("brief")
+    if engine == "perf":
+        d.wait_stored(len(online_cpus()))
+    d.kill()
+    task = workload(cgroup=brief)
+    task.getppid(100)
+    task.exit()
+    brief.remove()
+    d.start()
+    assert d.total("s", GETPPID, brief if by == "cgroup" else "all") == 100
+
+
 def test_a_process_that_ends_meanwhile_leaves_its_counts(service, workload):
     task = workload()
     d = service(config(f"pid = {task.pid}"))
