@@ -1,5 +1,6 @@
 #include <fnmatch.h>
 
+#include "base/text.h"
 #include "event/browse.h"
 #include "event/diagnose.h"
 #include "output/record.h"
@@ -36,7 +37,7 @@ static void lister_clear(struct lister *lister)
 
 static bool matches(const struct event_entry *entry, const char *pattern)
 {
-	if (strpbrk(pattern, "*?["))
+	if (text_has_wildcard(pattern))
 		return fnmatch(pattern, entry->name, FNM_CASEFOLD) == 0;
 	for (enum event_kind kind = 0; kind <= EVENT_MSR; kind++)
 		if (strcasecmp(pattern, event_kind_name(kind)) == 0)

@@ -2,9 +2,6 @@
  * One set, run in this process: open it, release the command, count until something ends the run,
  * and report. Signals are blocked throughout and read from the loop.
  */
-#include <limits.h>
-#include <sys/stat.h>
-
 #include "base/text.h"
 #include "command.h"
 #include "counter/timer.h"
@@ -184,10 +181,6 @@ static void on_synced(void *userdata)
 	((struct session *)userdata)->synced = true;
 }
 
-static void on_changed(UNUSED void *userdata, UNUSED struct target *target)
-{
-}
-
 static int open_set(struct session *session)
 {
 	static const struct set_ops ops = { .tick = on_tick };
@@ -223,11 +216,11 @@ static const char *find_missing_cgroup(struct session *session)
 	const struct sample *sample = config->by == BY_CGROUP ? set_read(session->set) : NULL;
 
 	if (config->scope == SCOPE_CGROUP && config->by == BY_CPU &&
-	    !strpbrk(config->patterns[0], "*?[") && set_status(session->set).unmatched)
+	    !text_has_wildcard(config->patterns[0]) && set_status(session->set).unmatched)
 		return config->patterns[0];
 	for (size_t i = 0; sample && sample->omitted_rows == 0 && i < config->n_patterns; i++) {
 		AUTO_FREE char *key = text_dup_valid(config->patterns[i]);
-		bool found = !key || strpbrk(key, "*?[");
+		bool found = !key || text_has_wildcard(key);
 
 		for (size_t j = 0; !found && j < sample->n_rows; j++)
 			found = strcmp(sample->rows[j].key, key) == 0;
@@ -264,29 +257,9 @@ static int check_set(struct session *session)
 	return EXIT_FAILURE;
 }
 
-/* Whether the file that execvp() would run gives its process another user or group. */
-static bool changes_identity(const char *name)
-{
-	const char *path = strchr(name, '/') ? "" : getenv("PATH") ?: "/bin:/usr/bin";
-	struct stat status;
-
-	do {
-		int length = (int)strcspn(path, ":");
-		char file[PATH_MAX];
-
-		snprintf(file, sizeof(file), "%.*s%s%s", length, path, length ? "/" : "", name);
-		if (access(file, X_OK) == 0 && stat(file, &status) == 0 && S_ISREG(status.st_mode))
-			return (status.st_mode & S_ISUID && status.st_uid != geteuid()) ||
-			       (status.st_mode & S_ISGID && status.st_gid != getegid());
-		path += length;
-	} while (*path++);
-	return false;
-}
-
 static int start_counting(struct session *session)
 {
-	static const struct watch_ops ops = { on_appeared, on_ended, on_changed, on_changed,
-		                              on_synced };
+	static const struct watch_ops ops = { on_appeared, on_ended, .synced = on_synced };
 	const struct stat_request *request = &session->request;
 	struct error error;
 	int r;
@@ -298,15 +271,6 @@ static int start_counting(struct session *session)
 	r = stat_report_open(&session->report);
 	if (r < 0)
 		return complain(EXIT_FAILURE, "cannot write %s: %s", request->output, strerror(-r));
-
-	/* It may be gone before the set can notice its exec. */
-	session->had_gap = request->counts_command && !set_status(session->set).on_bpf &&
-	                   changes_identity(request->command[0]);
-	if (session->had_gap)
-		complain(0,
-		         "the counts may be incomplete: %s is setuid or setgid, and the kernel "
-		         "takes the counters off such a program; count its cgroup with -G",
-		         request->command[0]);
 
 	/* The time that the opening took belongs to no interval. */
 	set_tick(session->set);

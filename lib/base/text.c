@@ -52,6 +52,11 @@ void text_add_printable(struct buffer *out, const char *string)
 	add_escaped(out, string, true);
 }
 
+bool text_has_wildcard(const char *string)
+{
+	return strpbrk(string, "*?[");
+}
+
 char *text_dup_valid(const char *string)
 {
 	struct buffer copy = { 0 };

@@ -1,6 +1,7 @@
 /* Names from users and processes can hold any bytes. These keep them text wherever they go. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -8,6 +9,9 @@
 
 /* The length of the valid UTF-8 character at the start of a string, or 0. code may be NULL. */
 size_t text_decode(const char *string, uint32_t *code);
+
+/* Whether it is a glob, and not just a name. */
+bool text_has_wildcard(const char *string);
 
 /* A copy with each byte of invalid UTF-8 written as \xNN, which the caller frees; or NULL. */
 char *text_dup_valid(const char *string);

@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "config/set_rules.h"
 
 #define DEFAULT_MAX_ROWS 10000
@@ -144,7 +145,7 @@ static int spell_unit(const char *text, struct buffer *out, struct error *error)
 		                                   ".mount",   ".swap",  NULL };
 	static const char *const without[] = { ".timer",  ".target",    ".path",
 		                               ".device", ".automount", NULL };
-	bool complete = strpbrk(text, "*?[") || has_type(text, with_cgroup);
+	bool complete = text_has_wildcard(text) || has_type(text, with_cgroup);
 
 	if (strchr(text, '/'))
 		return error_set(error, -EINVAL,

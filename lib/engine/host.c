@@ -11,6 +11,12 @@ struct preload {
 	struct error error;
 };
 
+static void on_cpu(struct cpu_listener *listener, UNUSED int cpu, bool online)
+{
+	if (online)
+		task_monitor_add_cpu(CONTAINER_OF(listener, struct host, cpu_listener)->monitor);
+}
+
 int host_new(struct poller *poller, struct host **ret)
 {
 	AUTO(host) host = calloc(1, sizeof(*host));
@@ -21,6 +27,8 @@ int host_new(struct poller *poller, struct host **ret)
 	r = counter_env_init(&host->env, poller) ?: task_monitor_new(poller, &host->monitor);
 	if (r < 0)
 		return r;
+	host->cpu_listener.changed = on_cpu;
+	counter_env_listen(&host->env, &host->cpu_listener);
 	*ret = TAKE_PTR(host);
 	return 0;
 }

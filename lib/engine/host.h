@@ -10,6 +10,7 @@ struct host {
 	struct counter_env env;
 	/* For sets of tasks on plain perf events. */
 	struct task_monitor *monitor;
+	struct cpu_listener cpu_listener;
 
 	/* NULL while no set uses it. */
 	struct core *core;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "target/cgroup/cgroup_suggest.h"
 #include "target/task/proc.h"
 
@@ -38,7 +39,7 @@ static void run(struct job *job)
 		struct suggestion suggestion = { .word = config->patterns[i] };
 
 		/* What is nearest to a glob is its parent, which helps nobody. */
-		if (strpbrk(suggestion.word, "*?["))
+		if (text_has_wildcard(suggestion.word))
 			continue;
 		if (config->scope == SCOPE_PROCESS)
 			proc_suggest(&suggestion);

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "event/catalog.h"
 #include "event/spec.h"
 
@@ -174,7 +175,7 @@ int tracepoint_resolve(struct event_catalog *catalog, const char *pattern, struc
 		return r;
 	if (tracefs->fd < 0)
 		return add_unavailable(&expansion, pattern, tracefs->why.message, tracefs->denied);
-	if (strpbrk(pattern, "*?["))
+	if (text_has_wildcard(pattern))
 		r = tracepoint_browse(catalog, pattern, add_match, &expansion);
 	else
 		r = add_match(&expansion, &(struct event_entry){ .name = pattern });

@@ -1,6 +1,7 @@
 #include "event/unknown.h"
 
 #include "base/suggest.h"
+#include "base/text.h"
 #include "event/browse.h"
 #include "event/catalog.h"
 #include "event/diagnose.h"
@@ -51,7 +52,7 @@ int unknown_event(struct event_catalog *catalog, const char *name, struct error 
 	struct suggestion nearest = { .word = name };
 	const char *problem;
 
-	if (strchr(name, ':') && strpbrk(name, "*?["))
+	if (strchr(name, ':') && text_has_wildcard(name))
 		return error_set(error, -ENOENT, "no tracepoint matches \"%.128s\"", name);
 	if (list_once(catalog, BROWSE_KERNEL | BROWSE_VENDOR, &catalog->names) < 0)
 		return error_no_memory(error);

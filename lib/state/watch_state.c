@@ -42,7 +42,7 @@ struct decoder {
 
 HOT void watch_state_put_task(struct buffer *out, const struct watch_state_task *task)
 {
-	SNAPSHOT_PUT(out, RECORD_TASK, task->pid, task->tid, task->start, task->role, task->euid,
+	SNAPSHOT_PUT(out, RECORD_TASK, task->pid, task->tid, task->start, task->role,
 	             task->exited * FLAG_EXITED | task->reported * FLAG_REPORTED |
 	                     task->must_reopen * FLAG_MUST_REOPEN | task->unproven * FLAG_UNPROVEN |
 	                     task->is_ancestor * FLAG_IS_ANCESTOR |
@@ -94,7 +94,6 @@ static int decode_task(struct decoder *decoder)
 	task.tid = get_pid(in);
 	task.start = snapshot_get(in);
 	task.role = snapshot_get_below(in, PROCESS_ROLE_LIMIT);
-	task.euid = (uid_t)snapshot_get(in);
 	flags = snapshot_get(in);
 	task.exited = flags & FLAG_EXITED;
 	task.reported = flags & FLAG_REPORTED;
@@ -143,7 +142,7 @@ static int decode_v1_processes(struct decoder *decoder)
 {
 	struct watch_state *state = &decoder->state;
 	struct snapshot *in = decoder->in;
-	struct watch_state_task task = { .euid = WATCH_STATE_NO_UID };
+	struct watch_state_task task = { 0 };
 	size_t target = 0;
 	bool opening = false;
 
@@ -187,9 +186,7 @@ static int decode_v1_processes(struct decoder *decoder)
 
 static int decode_v1_threads(struct decoder *decoder)
 {
-	struct watch_state_task task = { .role = PROCESS_TARGET,
-		                         .reported = true,
-		                         .euid = WATCH_STATE_NO_UID };
+	struct watch_state_task task = { .role = PROCESS_TARGET, .reported = true };
 	int r = 0;
 
 	for (size_t n = snapshot_get_count(decoder->in); r == 0 && n > 0; n--) {

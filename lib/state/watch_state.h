@@ -5,8 +5,6 @@
 
 #include "base/snapshot.h"
 
-#define WATCH_STATE_NO_UID ((uid_t)-1)
-
 /* The numbers are in saved state. */
 enum process_role {
 	PROCESS_TARGET = 1,
@@ -33,11 +31,10 @@ struct watch_state_task {
 	bool reported;
 	/* Its counters may not cover all of its descendants. */
 	bool must_reopen;
-	/* These four are as in struct process and struct credentials. */
+	/* These three are as in struct process. */
 	bool unproven;
 	bool is_ancestor;
 	bool privileged;
-	uid_t euid;
 };
 
 struct watch_state {

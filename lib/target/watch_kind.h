@@ -69,6 +69,12 @@ static inline void watch_tell_unreported(struct watch *watch)
 		watch_tell(watch, missed, NULL);
 }
 
+static inline void watch_tell_missed_any(struct watch *watch)
+{
+	if (watch->synced || watch->restored)
+		watch_tell(watch, missed_any);
+}
+
 static inline void watch_tell_detached(struct watch *watch, struct target *target)
 {
 	watch_tell(watch, missed, target);

@@ -18,11 +18,7 @@ int watch_new(struct task_monitor *monitor, const struct set_config *config, enu
 	};
 
 	if (scope_is_cgroups(config->scope))
-		return cgroup_watch_new(
-		        &base,
-		        saved && !task_monitor_existed_at(monitor, saved->synced_until_usec) ? saved
-		                                                                             : NULL,
-		        ret, error);
+		return cgroup_watch_new(&base, saved, ret, error);
 	if (config->scope == SCOPE_TID || mode == WATCH_THREADS)
 		return thread_watch_new(&base, monitor, saved, ret, error);
 	return process_watch_new(&base, monitor, saved, ret, error);

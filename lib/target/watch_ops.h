@@ -35,4 +35,6 @@ struct watch_ops {
 	 * is there, without being reported.
 	 */
 	void (*missed)(void *userdata, struct target *target);
+	/* Any target may have lost counts, also one that ended while no watch was running. */
+	void (*missed_any)(void *userdata);
 };

@@ -144,6 +144,10 @@ class Task:
         """A lasting child, as a Task. It outlives exit() of its parent."""
         return self._start("child")
 
+    def sibling(self):
+        """Like child(), but its parent is this task's parent."""
+        return self._start("sibling")
+
     def orphan(self):
         """Like child(), but by way of a process that has already exited."""
         return self._start("orphan")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import GETPPID, row_of, wait_for
+from harness import GETPPID, online_cpus, row_of, wait_for
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.guest]
 
@@ -27,10 +27,13 @@ def gain(d, task, calls):
     return (d.total("s", "calls") or 0) - before
 
 
+def threads_in_doubt(d):
+    """The daemon maps a ring for each of them, and one for each CPU."""
+    return Path(f"/proc/{d.pid}/maps").read_text().count("[perf_event]") - len(online_cpus())
+
+
 def wait_no_rings(d):
-    """The daemon maps a ring for each thread in doubt, and no other."""
-    maps = Path(f"/proc/{d.pid}/maps")
-    wait_for(lambda: "[perf_event]" not in maps.read_text(), "the rings to be unmapped")
+    wait_for(lambda: threads_in_doubt(d) == 0, "the rings to be unmapped")
 
 
 def assert_every_interval_is_marked(d, key="all"):
@@ -121,7 +124,8 @@ def test_an_undecided_race_leaves_no_fd_behind(attach, workload, end):
         w.close()
     else:
         d.reload("")
-    wait_for(lambda: d.perf_fd_count() == 0, "the fds to be closed")
+    rings = len(online_cpus()) if end == "exit" else 0
+    wait_for(lambda: d.perf_fd_count() == rings, "the fds to be closed")
 
 
 @pytest.mark.parametrize("by", ["total", "process"])
@@ -135,7 +139,7 @@ def test_a_process_that_ends_in_doubt_keeps_its_counts(daemon, workload, by):
     w.wait_asleep()
     w.rename(name)
     # By then the counters are running.
-    wait_for(lambda: "[perf_event]" in Path(f"/proc/{d.pid}/maps").read_text(), "the doubt")
+    wait_for(lambda: threads_in_doubt(d) > 0, "the doubt")
     w.getppid(9)
     w.close()
     if by == "total":

@@ -1,13 +1,11 @@
 """Which tasks belong to a process, pid or tid target, and from when."""
 
-import os
 import subprocess
 
 import pytest
 
-from harness import NOBODY, TIMEOUT, workload_argv, workload_path
+from harness import TIMEOUT, workload_argv, workload_path
 from harness.installed import installed, program_named, set_of, unique_name
-from harness.machine import MNT_DETACH, libc, mount
 from harness.truth import assert_counted
 
 pytestmark = pytest.mark.tracepoints
@@ -89,36 +87,3 @@ def test_a_tid_is_that_thread_alone(daemon, workload, engine):
     for task in process, thread.thread(), thread.child():
         task.getppid(100)
     assert_counted(d, "s", 7, engine)
-
-
-@pytest.fixture
-def setuid_program(tmp_path):
-    """On a mount of its own, as /tmp may be nosuid."""
-    mount("none", tmp_path, "tmpfs")
-    path = program_named(tmp_path, unique_name())
-    os.chown(path, NOBODY, NOBODY)
-    os.chmod(path, 0o4755)
-    yield path
-    libc.umount2(bytes(tmp_path), MNT_DETACH)
-
-
-@engines
-@pytest.mark.parametrize("who", ["target", "child"])
-def test_through_a_setuid_exec(daemon, workload, setuid_program, engine, who):
-    name = unique_name()
-    parent = workload(name=name)
-    d = installed(daemon, set_of("process", f"process = {name}", engine=engine),
-                  set_of("pid", f"pid = {parent.pid}", engine=engine),
-                  set_of("tid", f"tid = {parent.pid}", engine=engine), connector=engine == "perf")
-    d.wait_counting("process", "n")
-    with d.frozen():
-        task = parent if who == "target" else parent.child()
-        task.getppid(1000)
-        task.run("exec", setuid_program)
-        assert os.stat(f"/proc/{task.pid}").st_uid == NOBODY
-        task.getppid(50)
-        task.run("brief-children", 2, "getppid", 3)
-        task.exit()
-    assert_counted(d, "process", 1056, engine)
-    assert_counted(d, "pid", 1056, engine)
-    assert_counted(d, "tid", 1050 if who == "target" else 0, engine)

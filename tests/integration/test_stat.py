@@ -257,42 +257,6 @@ def test_a_glob_that_matches_nothing_says_so(cgroup):
     assert "no cgroup matched" not in counterctl(*arguments).stderr
 
 
-@pytest.fixture
-def copy_of_workload(tmp_path):
-    """It belongs to nobody, on a mount of its own, as /tmp may be nosuid."""
-    if not machine.enter_namespace():
-        pytest.skip("needs a mount namespace")
-    machine.mount("none", tmp_path, "tmpfs")
-    path = Path(shutil.copy(workload_path(), tmp_path / "copy"))
-    os.chown(path, machine.NOBODY, machine.NOBODY)
-    yield path
-    machine.libc.umount2(bytes(tmp_path), machine.MNT_DETACH)
-
-
-@pytest.mark.parametrize("mode, warned", [(0o4755, True), (0o2755, True), (0o755, False)])
-def test_a_command_that_loses_its_counters_says_so(copy_of_workload, mode, warned):
-    copy_of_workload.chmod(mode)
-    for name in copy_of_workload, copy_of_workload.name:
-        result = counterctl("stat", "-e", "faults", name, "faults", 10,
-                            env={"PATH": f"/nowhere:{copy_of_workload.parent}"})
-        assert result.stderr.count("incomplete") == warned
-
-
-def test_a_process_that_loses_its_counters_says_so(workload, copy_of_workload, tmp_path):
-    copy_of_workload.chmod(0o4755)
-    w, errors = workload(), tmp_path / "errors"
-    with errors.open("w") as file, subprocess.Popen(
-            counterctl_argv("stat", "-x;", "-I", 100, "-e", "faults", "-p", w.pid),
-            env=environment(), stdout=subprocess.PIPE, stderr=file) as process:
-        try:
-            assert read_line(process.stdout)
-            w.run("exec", copy_of_workload)
-            wait_for(lambda: "incomplete" in errors.read_text(), "the message")
-        finally:
-            process.terminate()
-    assert errors.read_text().count("incomplete") == 1 and process.returncode == 0
-
-
 def test_uprobe_on_a_command_that_forks():
     line, = stat("-e", f"uprobe:{workload_path()}:workload_function",
                  *workload_argv("calls", 70, ",", "brief-children", 2, "getppid", 1, ",",

@@ -1,5 +1,6 @@
 """Process, thread and unit targets on the perf engine, with exact workloads."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -8,16 +9,13 @@ import os
 import resource
 import shutil
 import signal
-import struct
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
 
-from harness import GETPPID, NOBODY, binary, read_line, row_of, wait_for, workload_path
+from harness import GETPPID, NOBODY, binary, online_cpus, read_line, row_of, wait_for, workload_path
 from harness.fdstore import Service
-from harness.machine import MNT_DETACH, libc, mount
 
 pytestmark = pytest.mark.tracepoints
 
@@ -128,23 +126,15 @@ def test_descendants_outlive_their_parent(daemon, workload, name, wrapper, key):
     with d.frozen():
         orphan = parent.orphan()
         parent.exit()
-    noise = 0
-    if wrapper and key == "process":
-        # A scan cannot tell this from a restart, so the orphan is opened afresh.
-        noise = catch_up(d, workload, name, [orphan])
-        assert d.value("s", "calls")["estimated"]
-    else:
-        wait_for(lambda: "anon_inode:[pidfd]" not in d.fds())
+    wait_for(lambda: "anon_inode:[pidfd]" not in d.fds())
     for _ in range(20):
         d.tick("s")
         orphan.getppid(7)
-    assert d.total("s", "calls") == 140 + noise
+    assert d.total("s", "calls") == 140
     orphan.exit()
-    # Scans cannot rule out that other new processes are orphans too, which keep the counters open.
-    if not (wrapper and key == "pid"):
-        wait_fds(d, 0)
+    wait_fds(d, 0)
     value = d.value("s", "calls")
-    assert value["total"] == 140 + noise
+    assert value["total"] == 140
     assert key == "process" or not value.get("estimated")
 
 
@@ -161,19 +151,13 @@ def test_brief_children_of_a_pid_are_exact_and_unmarked(daemon, workload, wrappe
 def test_the_workers_of_a_process_have_unmarked_intervals(daemon, workload, name, wrapper):
     master = workload(name=name)
     d = daemon(config(f"process = {name}"), wrapper=wrapper)
-    calls = []
-
-    def unmarked():
+    for _ in range(10):
         master.run("brief-children", 5, "getppid", 2)
-        calls.append(10)
-        return not row_of(d.tick("s"), "all")["values"]["calls"].get("incomplete")
-
-    # A brief exec anywhere on the machine marks an interval, as it may have matched.
-    if wrapper:
-        assert not any(unmarked() for _ in range(10))
-    else:
-        wait_for(unmarked)
-    assert d.total("s", "calls") == sum(calls)
+        workload().run("brief-children", 5, "exec", workload_path(), "getppid", 1)
+        d.tick("s")
+    # A scan cannot rule out a match that came and went.
+    value = d.value("s", "calls")
+    assert (value["total"], value.get("estimated", False)) == (100, bool(wrapper))
 
 
 def test_a_daemon_that_forks_before_it_is_noticed(daemon, workload, name, wrapper):
@@ -315,84 +299,6 @@ def test_a_zombie_leader(daemon, workload, wrapper, when):
     assert final_row(samples, w.pid)["values"]["calls"]["total"] == 31
 
 
-@pytest.fixture
-def setuid_workload():
-    """On a mount of its own, as /tmp may be nosuid, and where any user can reach it."""
-    with tempfile.TemporaryDirectory() as directory:
-        mount("none", directory, "tmpfs")
-        path = shutil.copy(workload_path(), Path(directory, "setuid"))
-        os.chown(path, NOBODY, NOBODY)
-        os.chmod(path, 0o4755)
-        yield path
-        libc.umount2(directory.encode(), MNT_DETACH)
-
-
-@pytest.mark.parametrize("who, by", [("target", "total"), ("child", "total"), ("target", "process"),
-                                     ("target", "thread")])
-def test_a_setuid_exec(daemon, workload, setuid_workload, wrapper, who, by):
-    w = workload()
-    d = daemon(config(f"pid = {w.pid}", f"by = {by}"), wrapper=wrapper)
-    key = "all" if by == "total" else w.pid
-    task = w if who == "target" else w.child()
-    task.getppid(1000)
-    task.run("exec", setuid_workload)
-    assert d.total("s", "calls", key) >= 1000
-    wait_counted(d, task, key)
-    before = d.total("s", "calls", key)
-    task.getppid(50)
-    w.getppid(5)
-    assert d.total("s", "calls", key) == before + 55
-    assert d.value("s", "calls", key)["estimated"]
-
-
-@pytest.mark.parametrize("who, by", [("target", "total"), ("child", "total"), ("target", "process"),
-                                     ("target", "thread")])
-def test_a_setuid_program_that_ends_unseen(daemon, workload, setuid_workload, who, by):
-    w = workload()
-    d = daemon(config(f"pid = {w.pid}", f"by = {by}"))
-    task = w if who == "target" else w.child()
-    samples = d.samples("s")
-    with d.frozen():
-        task.run("exec", setuid_workload)
-        task.getppid(50)
-        task.exit()
-    if by == "total":
-        wait_for(lambda: d.value("s", "calls").get("estimated"), "the total to be marked")
-    else:
-        assert final_row(samples, w.pid)["values"]["calls"]["estimated"]
-
-
-def test_a_plain_exec_loses_nothing(daemon, workload, wrapper):
-    w = workload()
-    d = daemon(config(f"pid = {w.pid}"), wrapper=wrapper)
-    for task in w.child(), w:
-        task.run("exec", workload_path())
-        task.getppid(20)
-    # Long enough for several scans.
-    list(d.samples("s", count=25))
-    value = d.value("s", "calls")
-    assert value["total"] == 40 and not value.get("estimated")
-
-
-@pytest.mark.parametrize("key", ["pid", "tid"])
-@pytest.mark.parametrize("kind", ["capabilities", "unreadable"])
-def test_other_execs_that_lose_the_counters(daemon, workload, setuid_workload, wrapper, kind, key):
-    os.chown(setuid_workload, 0, 0)
-    os.chmod(setuid_workload, 0o711 if kind == "unreadable" else 0o755)
-    if kind == "capabilities":
-        # Revision 2, effective, with CAP_NET_BIND_SERVICE permitted.
-        os.setxattr(setuid_workload, "security.capability",
-                    struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0))
-    w = workload(uid=NOBODY)
-    d = daemon(config(f"{key} = {w.pid}"), wrapper=wrapper)
-    w.run("exec", setuid_workload)
-    wait_counted(d, w)
-    before = d.total("s", "calls")
-    w.getppid(50)
-    value = d.value("s", "calls")
-    assert value["total"] == before + 50 and value["estimated"]
-
-
 def test_a_thread_that_execs_becomes_the_leader(daemon, workload, wrapper):
     child = workload().child()
     thread = child.thread()
@@ -401,6 +307,33 @@ def test_a_thread_that_execs_becomes_the_leader(daemon, workload, wrapper):
     child.wait()
     wait_counted(d, child, child.pid)
     wait_for(lambda: keys(d) == {str(child.pid)})
+
+
+def test_a_thread_that_execs_before_it_is_seen(daemon, workload, wrapper):
+    child = workload().child()
+    d = daemon(config(f"pid = {child.pid}", "by = thread"), wrapper=wrapper)
+    with d.frozen():
+        child.thread().send("exec", workload_path())
+        child.wait()
+    wait_counted(d, child, child.pid)
+    assert d.value("s", "calls", child.pid)["estimated"]
+
+
+@pytest.mark.parametrize("stalled", [False, True])
+def test_a_child_of_clone_parent_counts_once(daemon, workload, name, wrapper, tmp_path, stalled):
+    """It has the counters of the process that made it, but that one's parent."""
+    program = shutil.copy(workload_path(), tmp_path / name)
+    maker = workload().child()
+    maker.rename(name)
+    d = daemon(config(f"process = {name}"), wrapper=wrapper)
+    with d.frozen() if stalled else contextlib.nullcontext():
+        sibling = maker.sibling()
+        sibling.run("exec", workload_path())
+        sibling.run("exec", program)
+    noise = catch_up(d, workload, name, [maker, sibling])
+    sibling.getppid(100)
+    maker.getppid(1)
+    assert d.total("s", "calls") == 101 + noise
 
 
 def test_a_reused_pid_is_a_new_row(daemon, workload, name, wrapper, tmp_path):
@@ -519,7 +452,8 @@ def test_max_rows(daemon, workload, name):
     sample = d.tick("s")
     assert (len(sample["rows"]), sample["omittedRows"]) == (3, 2)
     assert "max-rows" in d.sets()["s"]["reason"]
-    wait_for(lambda: d.perf_fd_count() <= 4, "an fd for each row, and the tracepoint's anchor")
+    wait_for(lambda: d.perf_fd_count() <= 4 + len(online_cpus()),
+             "an fd for each row, the tracepoint's anchor, and a ring for each CPU")
     for key in list(keys(d))[:2]:
         processes.pop(key).exit()
     wait_for(lambda: keys(d) == set(processes))
@@ -547,21 +481,27 @@ def test_the_fd_limit(daemon, workload, name):
     assert [row["values"]["calls"]["total"] for row in d.read("s")["rows"]].count(6) == 19
 
 
+@pytest.mark.parametrize("engine", ["perf", "bpf"])
 @pytest.mark.parametrize("by", ["total", "process", "thread"])
-def test_churn_leaves_nothing_behind(daemon, workload, by):
+def test_churn_leaves_nothing_behind(daemon, workload, by, engine):
+    def fd_count():
+        # The BPF tables grow with whatever else the machine does.
+        return d.fd_count() - d.fds().count("anon_inode:bpf-map")
+
     w = workload()
     w.run("threads", 10)
     # Freed memory must come back at once, for the size to mean anything.
-    d = daemon(f"[set s]\nevents = page-faults\npid = {w.pid}\nby = {by}\ninterval = 20ms\n",
+    d = daemon(f"[set s]\nevents = page-faults\npid = {w.pid}\nby = {by}\ninterval = 20ms\n"
+               f"engine = {engine}\n",
                env={"ASAN_OPTIONS": "quarantine_size_mb=0:thread_local_quarantine_size_kb=0"})
     rows = len(d.tick("s")["rows"])
-    fds = d.fd_count()
+    fds = fd_count()
 
     def churn(count):
         for _ in range(count // 500):
             w.run("each", "brief-children", 50, "sleep", 1000)
             # Each time, so that no backlog is larger than those of the warm-up could be.
-            wait_for(lambda: len(d.tick("s")["rows"]) == rows and d.fd_count() <= fds)
+            wait_for(lambda: len(d.tick("s")["rows"]) == rows and fd_count() <= fds)
         return d.rss()
 
     warm = churn(1000)

@@ -146,16 +146,11 @@ static void test_a_matching_orphan_is_covered_once(void **state)
 	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
 
 	orphan = make_orphan(parent);
-	if (polling) {
-		run_until(r, recorder_task(r, orphan->tid));
-		assert_true(r->detached > 0 && r->missed > 0);
-		COVERS(r, parent, parent->tid);
-	} else {
-		catch_up(r);
-		assert_int_equal(r->appeared, 1);
-		assert_int_equal(r->missed, 0);
-		COVERS(r, parent, parent->tid, orphan->tid);
-	}
+	catch_up(r);
+	assert_int_equal(r->appeared, 1);
+	/* A scan cannot tell whose the marker is. */
+	assert_true(polling || r->missed == 0);
+	COVERS(r, parent, parent->tid, orphan->tid);
 }
 
 static void test_an_orphan_that_outlives_a_listed_pid(void **state)
@@ -167,23 +162,33 @@ static void test_an_orphan_that_outlives_a_listed_pid(void **state)
 	orphan = make_orphan(parent);
 	assert_true(watch_sync(r->watch));
 	puppet_exit(parent);
-	if (polling) {
-		/* Long enough for several scans, none of which can tell whose the orphan is. */
-		for (uint64_t end = boot_usec() + USEC_PER_SEC / 2; boot_usec() < end;)
-			recorder_turn(r);
-		assert_int_equal(r->count, 1);
-		assert_true(watch_sync(r->watch));
-		/* Counters that are opened now cannot cover it. */
-		recorder_attach(r, r->targets[0]);
-		run_until(r, r->unreported > 0);
-		assert_false(watch_sync(r->watch));
-	} else {
-		assert_true(watch_sync(r->watch));
-		COVERS(r, parent, orphan->tid);
-		puppet_exit(orphan);
-		run_until(r, r->count == 0);
-		assert_int_equal(r->missed + r->unreported, 0);
-	}
+	assert_true(watch_sync(r->watch));
+	COVERS(r, parent, orphan->tid);
+	puppet_exit(orphan);
+	run_until(r, r->count == 0);
+	assert_int_equal(r->missed + r->unreported, 0);
+}
+
+static void test_an_orphan_that_is_born_in_a_restart(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0);
+	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
+	AUTO_CLEAR(buffer) saved = { 0 };
+
+	recorder_start(r, NULL);
+	watch_save(r->watch, &saved);
+	recorder_stop(r);
+	make_orphan(parent);
+	puppet_exit(parent);
+
+	/* Nothing tells whose it is. The old counters would cover it, but new ones cannot. */
+	r->manual = true;
+	recorder_start(r, &saved);
+	assert_int_equal(r->count, 1);
+	assert_true(watch_sync(r->watch));
+	recorder_attach(r, r->targets[0]);
+	run_until(r, r->unreported > 0);
+	assert_false(watch_sync(r->watch));
 }
 
 static void test_a_brief_child_is_told_as_missed(void **state)
@@ -284,6 +289,23 @@ static void test_a_brief_match_is_told_as_missed(void **state)
 	assert_int_equal(r->appeared, 0);
 }
 
+static void test_what_a_brief_match_leaves_behind_is_in_doubt(void **state)
+{
+	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
+	struct puppet *match, *child;
+
+	need_connector(r);
+	match = puppet_new(name, 0);
+	child = puppet_fork(match);
+	puppet_rename(child, "other");
+	puppet_exit(match);
+	catch_up(r);
+	assert_int_equal(r->appeared, 0);
+	assert_false(watch_sync(r->watch));
+	puppet_exit(child);
+	run_until(r, watch_sync(r->watch));
+}
+
 /* The second watch is made beside the first, so no event is lost between them. */
 static void test_a_reload_misses_nothing(void **state)
 {
@@ -303,7 +325,7 @@ static void test_a_reload_misses_nothing(void **state)
 	recorder_start(r, &saved);
 	run_until(r, recorder_task(r, child->tid));
 	assert_null(recorder_task(r, older->tid));
-	assert_int_equal(r->missed + r->unreported, 0);
+	assert_int_equal(r->missed + r->unreported + r->missed_any, 0);
 }
 
 static void test_a_later_open_covers_what_a_failed_one_did_not(void **state)
@@ -442,7 +464,9 @@ static void test_a_name_that_makes_no_event(void **state)
 	AUTO_CLOSE int fd = open("/proc/self/comm", O_WRONLY | O_CLOEXEC);
 
 	assert_int_equal(write(fd, name, strlen(name)), strlen(name));
-	run_until(r, recorder_task(r, getpid()));
+	/* With the connector the next tick has it. */
+	run_until(r, watch_sync(r->watch) || recorder_task(r, getpid()));
+	assert_non_null(recorder_task(r, getpid()));
 	prctl(PR_SET_NAME, "test");
 }
 
@@ -536,7 +560,7 @@ static void test_restore(void **state)
 	COVERS(r, parent, parent->tid, known->tid, unheard->tid);
 }
 
-static void test_a_listed_pid_misses_nothing_in_a_restart(void **state)
+static void test_a_listed_pid_keeps_its_counters_in_a_restart(void **state)
 {
 	struct puppet *parent = puppet_new(name, 0), *child;
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
@@ -549,7 +573,9 @@ static void test_a_listed_pid_misses_nothing_in_a_restart(void **state)
 	child = puppet_fork(parent);
 	recorder_start(r, &saved);
 	assert_true(watch_sync(r->watch));
-	assert_int_equal(r->missed + r->unreported, 0);
+	assert_int_equal(r->detached + r->unreported, 0);
+	/* A brief child may have made a setuid exec. */
+	assert_true(r->missed_any > 0);
 	COVERS(r, parent, parent->tid, child->tid);
 }
 
@@ -657,9 +683,10 @@ int main(void)
 		TEST(test_children_born_during_the_open),
 		TEST(test_a_matching_orphan_is_covered_once),
 		TEST(test_an_orphan_that_outlives_a_listed_pid),
+		TEST(test_an_orphan_that_is_born_in_a_restart),
 		TEST(test_a_brief_child_is_told_as_missed),
 		TEST(test_a_task_has_its_cgroup),
-		TEST(test_a_listed_pid_misses_nothing_in_a_restart),
+		TEST(test_a_listed_pid_keeps_its_counters_in_a_restart),
 		TEST(test_a_later_open_covers_what_a_failed_one_did_not),
 		TEST(test_a_listed_parent_and_child),
 		TEST(test_wrong_ids),
@@ -679,6 +706,7 @@ int main(void)
 		TEST(test_overflow),
 		TEST(test_an_orphan_that_the_open_passed_by),
 		TEST(test_a_brief_match_is_told_as_missed),
+		TEST(test_what_a_brief_match_leaves_behind_is_in_doubt),
 		TEST(test_a_reload_misses_nothing),
 		TEST(test_suggesting_a_name),
 		TEST(test_version_1),

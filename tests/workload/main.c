@@ -45,6 +45,7 @@ static const struct {
 	{ "in-cgroup", do_in_cgroup, 2 },           /* DIRECTORY COMMAND, in a child born there */
 	{ "thread", do_thread, 1 },                 /* SOCKET, from which it takes commands */
 	{ "child", do_child, 1 },                   /* SOCKET */
+	{ "sibling", do_sibling, 1 },               /* SOCKET, made with CLONE_PARENT */
 	{ "orphan", do_orphan, 1 },                 /* SOCKET */
 	{ "leader-exit", do_leader_exit, 0 },       /* a new thread takes over the channel */
 	{ "churn", do_churn, 2 },                   /* LANES LIFETIME_USEC */

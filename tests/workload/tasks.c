@@ -45,15 +45,18 @@ void thread_start(void *(*function)(void *), void *argument)
 	pthread_detach(thread_new(function, argument));
 }
 
-static pid_t child_new(void)
+static pid_t check_birth(pid_t pid)
 {
-	pid_t pid = fork();
-
 	if (pid < 0)
 		die("fork");
 	if (pid == 0)
 		members = NULL;
 	return pid;
+}
+
+static pid_t child_new(void)
+{
+	return check_birth(fork());
 }
 
 static void child_wait(pid_t pid)
@@ -189,10 +192,8 @@ uint64_t do_thread(char **words)
 }
 
 /* The child moves its channel to fds 0 and 1 and drops the rest, so that it can `exec`. */
-static pid_t driven_child_new(const char *path)
+static pid_t drive_child(pid_t pid, const char *path)
 {
-	pid_t pid = child_new();
-
 	if (pid == 0) {
 		struct channel channel = channel_connect(path);
 
@@ -207,7 +208,15 @@ static pid_t driven_child_new(const char *path)
 
 uint64_t do_child(char **words)
 {
-	return (uint64_t)driven_child_new(words[0]);
+	return (uint64_t)drive_child(child_new(), words[0]);
+}
+
+uint64_t do_sibling(char **words)
+{
+	struct clone_args arguments = { .flags = CLONE_PARENT };
+	pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+
+	return (uint64_t)drive_child(check_birth(pid), words[0]);
 }
 
 uint64_t do_orphan(char **words)
@@ -215,7 +224,7 @@ uint64_t do_orphan(char **words)
 	pid_t pid = child_new();
 
 	if (pid == 0) {
-		driven_child_new(words[0]);
+		drive_child(child_new(), words[0]);
 		_exit(0);
 	}
 	child_wait(pid);

@@ -29,8 +29,8 @@ command_fn do_getppid, do_faults, do_writes, do_address, do_stores, do_calls, do
 void actions_warm_up(void);
 
 /* tasks.c */
-command_fn do_threads, do_each, do_brief_threads, do_brief_children, do_thread, do_child, do_orphan,
-        do_leader_exit, do_in_cgroup;
+command_fn do_threads, do_each, do_brief_threads, do_brief_children, do_thread, do_child,
+        do_sibling, do_orphan, do_leader_exit, do_in_cgroup;
 void thread_start(void *(*function)(void *), void *argument);
 
 /* churn.c */

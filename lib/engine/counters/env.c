@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/hash.h"
+#include "target/task/fd_share.h"
 
 /* Kept back from counters, for clients and our own files: a quarter, within these bounds. */
 #define RESERVE_MIN 64
@@ -66,8 +67,7 @@ void counter_env_unlisten(struct counter_env *env, struct cpu_listener *listener
 
 bool counter_env_has_room(const struct counter_env *env, size_t count, bool for_glob)
 {
-	/* Watches may hold a thirty-second of the limit in pidfds. */
-	size_t kept = env->fd_limit / 32 + (for_glob ? env->fd_budget / 10 : 0);
+	size_t kept = env->fd_limit / FD_SHARE_DIVISOR + (for_glob ? env->fd_budget / 10 : 0);
 
 	return env->fds_used + env->poller->n_closing + count + kept <= env->fd_budget;
 }

@@ -59,15 +59,10 @@ static bool is_target(const struct feed *feed, const struct target *found)
 	        context_of(feed->perf)->plan->config->scope == SCOPE_TID);
 }
 
-/* For a target that was never reported. If it has a row of its own, the others stay exact. */
-static void mark_unreported(const struct feed *feed)
+static void mark_all_rows(const struct feed *feed)
 {
 	const struct backend_context *context = context_of(feed->perf);
 
-	if (is_main(feed) && by_is_targets(context->plan->config->by)) {
-		context->rows->incomplete |= context->plan->enabled;
-		return;
-	}
 	for (size_t i = 0; context->plan->enabled && i < context->plan->n_columns; i++) {
 		const struct column *column = &context->plan->columns[i];
 
@@ -75,6 +70,17 @@ static void mark_unreported(const struct feed *feed)
 		    (is_main(feed) || column->event->kind == EVENT_UPROBE))
 			rows_mark(context->rows, NULL, i);
 	}
+}
+
+/* For a target that was never reported. If it has a row of its own, the others stay exact. */
+static void mark_unreported(const struct feed *feed)
+{
+	const struct backend_context *context = context_of(feed->perf);
+
+	if (is_main(feed) && by_is_targets(context->plan->config->by))
+		context->rows->incomplete |= context->plan->enabled;
+	else
+		mark_all_rows(feed);
 }
 
 static void on_appeared(void *userdata, struct target *found)
@@ -135,6 +141,11 @@ static void on_missed(void *userdata, struct target *found)
 		mark_unreported(feed);
 }
 
+static void on_missed_any(void *userdata)
+{
+	mark_all_rows(userdata);
+}
+
 static void on_detached(void *userdata, struct target *found)
 {
 	struct perf_target *target = found->userdata;
@@ -175,6 +186,7 @@ static int add_feed(struct feed *feed, struct task_monitor *monitor, enum watch_
 		.detached = on_detached,
 		.synced = on_synced,
 		.missed = on_missed,
+		.missed_any = on_missed_any,
 	};
 	const struct set_config *config = context_of(feed->perf)->plan->config;
 	AUTO_CLEAR(watch_state) saved = { 0 };

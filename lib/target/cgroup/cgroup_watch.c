@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "base/loop.h"
+#include "base/text.h"
 #include "target/cgroup/cgroup_match.h"
 #include "target/cgroup/cgroup_mount.h"
 #include "target/cgroup/cgroup_tree.h"
@@ -285,7 +286,7 @@ static bool step(struct cgroup_watch *watch)
 
 static bool is_literal(const struct set_config *config, size_t i)
 {
-	return config->scope == SCOPE_CGROUP && !strpbrk(config->patterns[i], "*?[");
+	return config->scope == SCOPE_CGROUP && !text_has_wildcard(config->patterns[i]);
 }
 
 static bool has_gone(struct watch *base, struct target *target)

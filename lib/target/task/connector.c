@@ -89,8 +89,7 @@ void connector_leave(int fd)
 
 void connector_want_threads(int fd, bool threads)
 {
-	const uint32_t wanted = PROC_EVENT_EXEC | PROC_EVENT_UID | PROC_EVENT_GID |
-	                        PROC_EVENT_COMM | PROC_EVENT_EXIT;
+	const uint32_t wanted = PROC_EVENT_EXEC | PROC_EVENT_COMM | PROC_EVENT_EXIT;
 	/* Loads are big-endian. Every event but a fork begins with the tid and the pid. */
 	const struct sock_filter program[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, OFFSET(what)),
@@ -132,12 +131,6 @@ static bool translate(const struct proc_event *in, struct task_event *out)
 		return true;
 	case PROC_EVENT_COMM:
 		out->change = TASK_NAMED;
-		memcpy(out->name, in->event_data.comm.comm, sizeof(out->name) - 1);
-		return true;
-	case PROC_EVENT_UID:
-	case PROC_EVENT_GID:
-		out->change = in->what == PROC_EVENT_UID ? TASK_SET_UID : TASK_SET_GID;
-		out->ids_differ = in->event_data.id.r.ruid != in->event_data.id.e.euid;
 		return true;
 	case PROC_EVENT_EXIT:
 		out->change = TASK_EXITED;

@@ -1,4 +1,4 @@
-/* The kernel's proc connector: a message for each fork, exec, change of name or ids, and exit. */
+/* The kernel's proc connector: a message for each fork, exec, change of name and exit. */
 #pragma once
 
 #include "target/task/proc.h"
@@ -6,10 +6,7 @@
 enum task_change {
 	TASK_FORKED,
 	TASK_EXECED,
-	/* Its name may have changed. */
 	TASK_NAMED,
-	TASK_SET_UID,
-	TASK_SET_GID,
 	TASK_EXITED,
 };
 
@@ -19,12 +16,6 @@ struct task_event {
 	pid_t tid;
 	/* For TASK_FORKED, of a process. */
 	pid_t parent;
-	/* For TASK_SET_UID and TASK_SET_GID: the real and the effective one. */
-	bool ids_differ;
-	/* For TASK_NAMED: the new name, or empty if the event is only a reminder to look. */
-	char name[16];
-	/* It may have replaced the name from an earlier exec before that was looked at. */
-	bool hides_exec;
 
 	bool looked;
 	int result;

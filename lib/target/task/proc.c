@@ -242,23 +242,27 @@ static bool ids_differed_at_exec(pid_t pid)
 	return values[AT_UID] != values[AT_EUID] || values[AT_GID] != values[AT_EGID];
 }
 
-int proc_privileges(pid_t pid, uid_t *euid, bool *privileged)
+bool proc_is_privileged(pid_t pid)
 {
 	unsigned long uids[2] = { 0 }, gids[2] = { 0 };
 	struct proc_stat task = { 0 };
 	struct stat status;
 	char path[64];
-	int r = read_status(pid, "\nUid:", uids) ?: read_status(pid, "\nGid:", gids);
 
-	if (r < 0)
-		return r;
+	if (read_status(pid, "\nUid:", uids) < 0 || read_status(pid, "\nGid:", gids) < 0)
+		return false;
 	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-	*euid = (uid_t)uids[1];
 	/* Root owns the files of a task that may not dump core, and of one that is exiting. */
-	*privileged = uids[0] != uids[1] || gids[0] != gids[1] || ids_differed_at_exec(pid) ||
-	              (stat(path, &status) == 0 && status.st_uid != *euid &&
-	               proc_stat_read(pid, pid, &task) == 0 && task.has_memory);
-	return 0;
+	return uids[0] != uids[1] || gids[0] != gids[1] || ids_differed_at_exec(pid) ||
+	       (stat(path, &status) == 0 && status.st_uid != uids[1] &&
+	        proc_stat_read(pid, pid, &task) == 0 && task.has_memory);
+}
+
+bool proc_may_have_lost_counters(const struct proc_stat *stat, bool renamed, bool *privileged)
+{
+	bool was_privileged = TAKE(*privileged, proc_is_privileged(stat->tid));
+
+	return !stat->forked && (renamed || *privileged > was_privileged);
 }
 
 void proc_suggest(struct suggestion *suggestion)

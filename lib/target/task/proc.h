@@ -73,8 +73,14 @@ int proc_children(pid_t pid, const struct thread_map *threads, struct thread_map
 /* Keeps `*cgroup` as in struct target, unless it cannot be read. Returns whether it changed. */
 bool proc_update_cgroup(pid_t pid, pid_t tid, char **cgroup);
 
-/* `privileged`: it may not dump core, or its real and effective ids differ or did at its exec. */
-int proc_privileges(pid_t pid, uid_t *euid, bool *privileged);
+/*
+ * Whether it is as an exec that takes the counters away leaves a process: it may not dump core, or
+ * its real and effective ids differ or did at its exec. A process can also get there by itself.
+ */
+bool proc_is_privileged(pid_t pid);
+
+/* For a time in which its execs went unrecorded. It brings `privileged` up to date. */
+bool proc_may_have_lost_counters(const struct proc_stat *stat, bool renamed, bool *privileged);
 
 /* Offers the command names of the processes that there are, up to a bound. Safe on any thread. */
 void proc_suggest(struct suggestion *suggestion);

@@ -74,7 +74,7 @@ static int add_target(struct process_table *table, const struct proc_stat *stat,
 	process->matched = true;
 	process->may_have_inherited = may_be_orphan || covered || process->role == PROCESS_UNKNOWN;
 	proc_copy_name(process->target.name, stat->name);
-	credentials_read(&process->credentials, stat->tid);
+	process->privileged = proc_is_privileged(stat->tid);
 	process_set_unproven(process, false);
 	process_set_role(process, PROCESS_TARGET, NULL);
 	return add_ancestors(table, stat->parent);
@@ -106,7 +106,6 @@ int process_discover_older_children(struct process *root)
 /* Gives a new process the role that follows from its parent's. */
 static void inherit(struct process *child, const struct process *parent)
 {
-	child->credentials = parent->credentials;
 	process_set_unproven(child, parent->unproven);
 	if (!parent->root)
 		process_set_role(child, PROCESS_UNKNOWN, NULL);
@@ -131,34 +130,35 @@ static bool refresh(struct process *process, const struct proc_stat *stat)
 
 static int on_change_outside(struct process_table *table, struct task_event *event)
 {
-	struct process *process;
-	bool may_be_sibling;
 	int r;
 
 	if (table->base.config->scope != SCOPE_PROCESS)
 		return 0;
 	r = task_event_look(event);
-	if (r < 0 && r != -ESRCH)
-		return r;
-	/* An exec event has no name, so only /proc could have told whether it matched. */
-	if (event->hides_exec || (r < 0 && event->change == TASK_EXECED) ||
-	    (r < 0 && event->name[0] && matches(table, event->name)))
-		watch_tell_unreported(&table->base);
-	if (r < 0 ||
-	    !(matches(table, event->stat.name) || (event->name[0] && matches(table, event->name))))
-		return 0;
-	may_be_sibling = event->change == TASK_FORKED && may_adopt_orphans(table, event->parent);
-	r = add_target(table, &event->stat, false);
-	process = process_table_find(table, event->pid);
-	/* The child of a CLONE_PARENT has the name and the counters of a target, but its parent. */
-	if (r == 0 && may_be_sibling && !process->may_have_inherited)
-		process->matched_at_fork = process->may_have_inherited = true;
-	return r;
+	/* If it matched and no longer shows that, the record of its name tells. */
+	if (r < 0 || !matches(table, event->stat.name))
+		return r == -ESRCH ? 0 : r;
+	return add_target(table, &event->stat, false);
+}
+
+/* One that has come and gone, and so has no `stat`, still links its children to the set. */
+static struct process *add_child(const struct process *parent, pid_t pid,
+                                 const struct proc_stat *stat)
+{
+	struct process *child =
+	        process_table_add(parent->table, stat ?: &(struct proc_stat){ .tid = pid });
+
+	if (!child)
+		return NULL;
+	inherit(child, parent);
+	child->born_in_open = child->root && child->root->opening;
+	if (!stat)
+		process_mark_dead(child);
+	return child;
 }
 
 static int on_fork(struct process_table *table, struct task_event *event, struct process *child)
 {
-	const struct proc_stat gone = { .tid = event->pid };
 	const struct process *parent;
 	int r = task_event_look(event);
 
@@ -173,17 +173,11 @@ static int on_fork(struct process_table *table, struct task_event *event, struct
 		return child ? 0 : on_change_outside(table, event);
 
 	if (!child) {
-		/* One that has come and gone still links its children to the set. */
-		child = process_table_add(table, r == 0 ? &event->stat : &gone);
+		child = add_child(parent, event->pid, r == 0 ? &event->stat : NULL);
 		if (!child)
 			return -ENOMEM;
-		inherit(child, parent);
-		child->born_in_open = child->root && child->root->opening;
-		if (r < 0)
-			process_mark_dead(child);
 	} else if (child->role == PROCESS_OUTSIDER && parent->root) {
 		/* It was taken for an older child, so it is left out of its parent's counters. */
-		child->credentials = parent->credentials;
 		process_set_role(child, PROCESS_TARGET, NULL);
 	} else if (child->role == PROCESS_TARGET && parent->root && parent->root->reported &&
 	           table->base.mode == WATCH_OUTERMOST) {
@@ -210,23 +204,97 @@ int process_discover_event(struct task_listener *listener, struct task_event *ev
 		return on_fork(table, event, process);
 	if (!process || process->role == PROCESS_OUTSIDER)
 		return may_rename ? on_change_outside(table, event) : 0;
-	if (credentials_check_event(&process->credentials, event)) {
-		if (process->root)
-			process_reopen(process->root);
-		else
-			process_set_unproven(process, true);
-	}
 	if (!may_rename)
 		return 0;
 	if (!process->root)
 		return on_change_outside(table, event);
-	/* The name that matched at its fork was not inherited after all. */
-	if (process->matched_at_fork && (event->change == TASK_EXECED || event->name[0]))
-		process->may_have_inherited = false;
 	r = task_event_look(event);
 	if (r == 0 && event->stat.start == process->target.id.number)
 		refresh(process, &event->stat);
 	return r == -ESRCH ? 0 : r;
+}
+
+/* It comes before a scan, and beside a fork event that may name another parent. */
+static int on_fork_record(struct process_table *table, const struct side_band_record *record)
+{
+	const struct process *forker = process_table_find(table, record->forker);
+	struct process *child = process_table_find(table, record->pid);
+	struct proc_stat stat;
+	int r;
+
+	/* Before a target is reported, the record may be older than its match. */
+	if (!forker ||
+	    !(forker->root ? forker->root->reported || forker->root->restored : forker->unproven))
+		return 0;
+	if (child && child->role == PROCESS_UNKNOWN)
+		inherit(child, forker);
+	else if (child && child->role == PROCESS_TARGET && !child->fork_seen && forker->root &&
+	         table->base.mode == WATCH_OUTERMOST)
+		process_reopen(forker->root);
+	if (child)
+		return 0;
+	r = proc_stat_read(record->pid, record->pid, &stat);
+	if (r < 0 && r != -ESRCH)
+		return r;
+	return add_child(forker, record->pid, r == 0 ? &stat : NULL) ? 0 : -ENOMEM;
+}
+
+/* For a match that no event has made a target. A scan finds its own. */
+static int on_unreported_match(struct process_table *table, pid_t pid, struct process *process)
+{
+	struct proc_stat stat = { .tid = pid };
+	int r = proc_stat_read(pid, pid, &stat);
+
+	if (r < 0 && r != -ESRCH)
+		return r;
+	/* A fork event that is still to be read may be older than the match. */
+	if (r == 0 && matches(table, stat.name) &&
+	    task_monitor_has_told_all(table->monitor, &table->listener))
+		return add_target(table, &stat, false);
+	process = process ?: process_table_add(table, &stat);
+	if (!process)
+		return -ENOMEM;
+	process_set_unproven(process, true);
+	watch_tell_unreported(&table->base);
+	return process_check(process);
+}
+
+static int on_name_record(struct process_table *table, const struct side_band_record *record,
+                          struct process *process)
+{
+	struct proc_stat stat;
+
+	if (!process || !process->root)
+		return matches(table, record->name) && !task_monitor_is_scanning(table->monitor)
+		               ? on_unreported_match(table, record->pid, process)
+		               : 0;
+	if (record->kind == SIDE_BAND_RENAME &&
+	    proc_find_process(record->pid, process->target.id.number, &stat) == 0)
+		refresh(process, &stat);
+	return 0;
+}
+
+int process_discover_record(struct task_listener *listener, const struct side_band_record *record)
+{
+	struct process_table *table = table_of(listener);
+	struct process *process = process_table_find(table, record->pid);
+
+	if (record->tid != record->pid)
+		return 0;
+	if (record->kind == SIDE_BAND_FORK)
+		return on_fork_record(table, record);
+	if (record->kind != SIDE_BAND_DETACH)
+		return on_name_record(table, record, process);
+	if (!process)
+		return 0;
+	process->privileged = true;
+	if (process->root) {
+		process_reopen(process->root);
+	} else if (process->role == PROCESS_UNKNOWN) {
+		process_set_unproven(process, true);
+		watch_tell_unreported(&table->base);
+	}
+	return 0;
 }
 
 static int found_member(struct process *process)
@@ -245,19 +313,13 @@ static int found_member(struct process *process)
 	if (r < 0)
 		return r;
 	renamed = refresh(process, &stat);
-	if (!table->listener.events_lost) {
-		if (!table->listener.has_scanned)
-			credentials_read(&process->credentials, stat.tid);
-	} else if (credentials_check_scan(&process->credentials, &stat, renamed) ||
-	           /* An exec by another thread replaces the leader, whose counters stay behind. */
-	           (renamed && !stat.forked && process->restored && !process->reported &&
-	            table->base.mode == WATCH_THREADS)) {
+	if (table->listener.records_lost &&
+	    proc_may_have_lost_counters(&stat, renamed, &process->privileged))
 		process_reopen(process->root);
-	}
 	return stat.zombie ? process_check(process) : 0;
 }
 
-/* For a process that is not in the table, and whose fork event is missing. */
+/* For a process that is not in the table, and whose fork may have gone untold. */
 static int found_unobserved(struct process_table *table, const struct proc_stat *stat)
 {
 	const struct process *parent = process_table_find(table, stat->parent);
@@ -283,8 +345,17 @@ static int found_unobserved(struct process_table *table, const struct proc_stat 
 		process_set_role(process, PROCESS_UNKNOWN, NULL);
 	if (may_be_older || (!in_set && table->base.mode != WATCH_OUTERMOST))
 		process_set_unproven(process, true);
-	process->credentials.privileged = false;
 	return process->root ? found_member(process) : 0;
+}
+
+/* Otherwise, if a new process is in the set, the event or the record of its fork is to come. */
+static bool may_miss_forks(const struct process_table *table)
+{
+	const struct task_listener *listener = &table->listener;
+
+	return listener->events_lost &&
+	       (table->base.config->scope == SCOPE_PROCESS || listener->records_lost ||
+	        !table->base.synced || task_monitor_lacks_records(table->monitor));
 }
 
 static int found(struct process_table *table, const struct proc_scan_entry *entry)
@@ -308,9 +379,8 @@ static int found(struct process_table *table, const struct proc_scan_entry *entr
 	else
 		is_new = table->has_baseline &&
 		         proc_birth_compare(proc_birth_of(&entry->stat), table->youngest) > 0;
-	/* With no loss, its fork event is still to come. */
 	if (!process && is_new)
-		return listener->events_lost ? found_unobserved(table, &entry->stat) : 0;
+		return may_miss_forks(table) ? found_unobserved(table, &entry->stat) : 0;
 	if (matches(table, entry->stat.name))
 		return proc_find_process(entry->stat.tid, entry->stat.start, &stat) == 0
 		               ? add_target(table, &stat, false)
@@ -345,6 +415,8 @@ int process_discover_scanned(struct task_listener *listener)
 	    proc_birth_compare(table->youngest_in_scan, table->youngest) > 0)
 		table->youngest = table->youngest_in_scan;
 	table->has_baseline = true;
+	if (listener->records_lost)
+		watch_tell_missed_any(&table->base);
 	if (listener->events_lost && process_table_can_gain_targets(table))
 		watch_tell_unreported(&table->base);
 	return r;

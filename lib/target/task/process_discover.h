@@ -12,6 +12,7 @@
 
 /* The callbacks of a table's listener. */
 int process_discover_event(struct task_listener *listener, struct task_event *event);
+int process_discover_record(struct task_listener *listener, const struct side_band_record *record);
 int process_discover_found(struct task_listener *listener, const struct proc_scan_entry *entry);
 int process_discover_scanned(struct task_listener *listener);
 

@@ -23,7 +23,6 @@ static struct process *add(struct process_table *table, const struct proc_stat *
 		.role = PROCESS_OUTSIDER,
 		.hashed = hashed,
 		.added_usec = boot_usec(),
-		.credentials.euid = WATCH_STATE_NO_UID,
 		.pidfd.fd = -1,
 	};
 	proc_copy_name(process->target.name, stat->name);
@@ -101,7 +100,7 @@ void process_enqueue(struct process *process)
 static void close_pidfd(struct process *process)
 {
 	if (process->pidfd.fd >= 0)
-		task_monitor_refund_pidfd(process->table->monitor);
+		task_monitor_fd_share(process->table->monitor)->used--;
 	poller_item_close(&process->pidfd);
 }
 
@@ -125,13 +124,14 @@ void process_open_pidfd(struct process *process)
 {
 	const struct target_id *id = &process->target.id;
 	struct process_table *table = process->table;
+	struct fd_share *share = task_monitor_fd_share(table->monitor);
 	struct proc_stat stat = { 0 };
 
-	if (process->dead || !task_monitor_charge_pidfd(table->monitor))
+	if (process->dead || !fd_share_take(share, 1))
 		return;
 	process->pidfd.fd = (int)syscall(SYS_pidfd_open, id->pid, 0);
 	if (process->pidfd.fd < 0)
-		task_monitor_refund_pidfd(table->monitor);
+		share->used--;
 	else if (proc_find_process(id->pid, id->number, &stat) < 0 ||
 	         poller_add(table->base.poller, &process->pidfd, 0, on_pidfd, process) < 0)
 		close_pidfd(process);
@@ -178,6 +178,7 @@ static void process_free(struct process *process)
 	unhash(process);
 	process_dequeue(process);
 	process_set_unproven(process, false);
+	side_band_follower_clear(&process->follower);
 	free(process->target.cgroup);
 	free(process);
 }
@@ -217,8 +218,10 @@ void process_remove(struct process *process)
 		process_table_doubt_unknown(table);
 	if (root->reported)
 		watch_tell(&table->base, ended, &root->target);
-	else if (!root->restored || root->must_reopen)
+	else if (!root->restored)
 		watch_tell_unreported(&table->base);
+	else if (root->must_reopen)
+		watch_tell_missed_any(&table->base);
 	process_free(root);
 }
 
@@ -276,8 +279,7 @@ static HOT void save_process(const struct process *process, bool must_reopen, st
 		.must_reopen = process->must_reopen || must_reopen,
 		.unproven = process->unproven,
 		.is_ancestor = process->is_ancestor,
-		.privileged = process->credentials.privileged,
-		.euid = process->credentials.euid,
+		.privileged = process->privileged,
 	};
 
 	for (const struct process *child = process->descendants; process->opening && child;
@@ -299,7 +301,7 @@ HOT void process_table_save(const struct process_table *table, struct buffer *ou
 			save_process(child, false, out);
 	}
 	for (const struct process *other = table->others; other; other = other->next)
-		if (other->role == PROCESS_UNKNOWN || other->is_ancestor)
+		if (other->role == PROCESS_UNKNOWN || other->is_ancestor || other->unproven)
 			save_process(other, false, out);
 	watch_state_put_end(out, table->listener.synced_until_usec, table->youngest.start,
 	                    table->youngest.pid);
@@ -320,8 +322,7 @@ static int load_process(struct process_table *table, const struct watch_state_ta
 	process->restored = task->reported;
 	process->must_reopen = task->must_reopen;
 	process->is_ancestor = task->is_ancestor;
-	process->credentials.privileged = task->privileged;
-	process->credentials.euid = task->euid;
+	process->privileged = task->privileged;
 	process_set_unproven(process, task->unproven);
 	process_set_role(process, task->role,
 	                 task->role == PROCESS_DESCENDANT ? table->targets->prev : NULL);

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "base/hash.h"
-#include "target/task/credentials.h"
 #include "target/task/task_monitor.h"
 #include "target/watch_kind.h"
 
@@ -24,7 +23,8 @@ struct process {
 	UT_hash_handle hh;
 	bool hashed;
 	uint64_t added_usec;
-	struct credentials credentials;
+	/* As of the last look: see proc_is_privileged(). */
+	bool privileged;
 
 	bool dead;
 	/* Its leader is a zombie, so the exit of any thread may be its end. */
@@ -47,8 +47,6 @@ struct process {
 	bool restored;
 	/* It may carry the counters of another target, which must be reopened before it appears. */
 	bool may_have_inherited;
-	/* The only reason for that is a name that matched when its fork event was read. */
-	bool matched_at_fork;
 	bool must_reopen;
 	/* From a request until every fork from before the end of that open has been heard of. */
 	bool opening, open_is_over;
@@ -56,6 +54,7 @@ struct process {
 	/* Its counters are no older than this. */
 	uint64_t fresh_usec;
 	struct poller_item pidfd;
+	struct side_band_follower follower;
 
 	uint64_t queued_usec;
 	struct process *queue_prev, *queue_next;

@@ -3,6 +3,39 @@
 #include "target/task/process_discover.h"
 #include "target/watch.h"
 
+/* What an open of a target covers. */
+static int describe(const struct process *root, struct open_request *request)
+{
+	const struct process *process;
+	size_t count;
+
+	DL_COUNT(root->descendants, process, count);
+	request->processes = calloc(count + 1, sizeof(*request->processes));
+	if (!request->processes)
+		return -ENOMEM;
+	request->processes[request->n_processes++] = root->target.id;
+	if (root->table->base.mode != WATCH_OUTERMOST)
+		return 0;
+	DL_FOREACH (root->descendants, process)
+		request->processes[request->n_processes++] = process->target.id;
+	request->with_children = true;
+	for (process = root->table->by_pid; process; process = process->hh.next)
+		if (process->root != root &&
+		    thread_map_add(&request->excluded, process->target.id.pid) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+static int follow(struct process *root)
+{
+	AUTO(open_request) request = calloc(1, sizeof(*request));
+	int r = request ? describe(root, request) : -ENOMEM;
+
+	if (r == 0)
+		task_monitor_follow(root->table->monitor, request, &root->follower);
+	return r;
+}
+
 static int report(struct process *root)
 {
 	struct process_table *table = root->table;
@@ -13,6 +46,8 @@ static int report(struct process *root)
 		return r;
 	if (!root->restored && !root->dead)
 		r = process_discover_older_children(root);
+	if (r == 0 && table->base.ops->missed_any && task_monitor_needs_followers(table->monitor))
+		r = follow(root);
 	if (r < 0)
 		return r;
 	if (TAKE(root->may_have_inherited, false))
@@ -76,7 +111,7 @@ static bool is_due(const struct process *process)
 	const struct process_table *table = process->table;
 
 	return process->queued_usec <= table->listener.synced_until_usec ||
-	       (task_monitor_is_scanning(table->monitor) && !process->dead && !process->reported);
+	       (task_monitor_is_scanning(table->monitor) && !process->dead);
 }
 
 static int on_settle(struct task_listener *listener, struct slice slice)
@@ -109,10 +144,16 @@ static bool sync_watch(struct watch *base)
 	struct process_table *table = (struct process_table *)base;
 	bool told_all = task_monitor_sync(table->monitor, &table->listener);
 
+	if (table->listener.records_lost || task_monitor_lacks_records(table->monitor))
+		watch_tell_missed_any(base);
 	if (table->n_unproven > 0)
 		return false;
 	if (!process_table_can_gain_targets(table))
 		return true;
+	/* Only records have the name of a match that is gone before we look. */
+	if (task_monitor_lacks_records(table->monitor) ||
+	    (base->config->scope == SCOPE_PROCESS && task_monitor_needs_followers(table->monitor)))
+		return false;
 	for (const struct process *process = table->queue; process; process = process->queue_next)
 		if (process->root == process && !process->reported)
 			return false;
@@ -131,24 +172,11 @@ static void attached(struct watch *base, struct target *target)
 
 static int fill_request(struct watch *base, struct target *target, struct open_request *request)
 {
-	const struct process_table *table = (struct process_table *)base;
-	struct process *root = CONTAINER_OF(target, struct process, target), *process;
-	size_t count;
+	struct process *root = CONTAINER_OF(target, struct process, target);
+	int r = describe(root, request);
 
-	DL_COUNT(root->descendants, process, count);
-	request->processes = calloc(count + 1, sizeof(*request->processes));
-	if (!request->processes)
-		return -ENOMEM;
-	request->processes[request->n_processes++] = target->id;
-	if (base->mode != WATCH_OUTERMOST)
-		return 0;
-	DL_FOREACH (root->descendants, process)
-		request->processes[request->n_processes++] = process->target.id;
-	request->with_children = true;
-	for (process = table->by_pid; process; process = process->hh.next)
-		if (process->root != root &&
-		    thread_map_add(&request->excluded, process->target.id.pid) < 0)
-			return -ENOMEM;
+	if (r < 0 || base->mode != WATCH_OUTERMOST)
+		return r;
 	root->opening = true;
 	root->open_is_over = false;
 	root->n_requests++;
@@ -206,10 +234,8 @@ static int restore(struct process_table *table, const struct watch_state *saved,
 		                    : error_set(error, r, "the saved list of processes is damaged");
 	/* Otherwise it was saved before its first scan, and has counted nothing. */
 	table->has_baseline = saved->synced_until_usec > 0;
-	table->listener.synced_until_usec = saved->synced_until_usec;
-	table->listener.events_lost =
-	        table->has_baseline &&
-	        !task_monitor_has_events_since(table->monitor, saved->synced_until_usec);
+	if (table->has_baseline)
+		task_monitor_resume(table->monitor, &table->listener, saved->synced_until_usec);
 	return 0;
 }
 
@@ -257,12 +283,14 @@ int process_watch_new(const struct watch *base, struct task_monitor *monitor,
 	table->monitor = monitor;
 	table->listener = (struct task_listener){
 		.event = process_discover_event,
+		.record = process_discover_record,
 		.found = process_discover_found,
 		.scanned = process_discover_scanned,
 		.settle = on_settle,
 		.wants_names = process_table_can_gain_targets(table),
 	};
-	task_monitor_listen(monitor, &table->listener);
+	if (task_monitor_listen(monitor, &table->listener) < 0)
+		return error_no_memory(error);
 	if (saved)
 		r = restore(table, saved, error);
 	for (size_t i = 0; !saved && r == 0 && config->scope == SCOPE_PID && i < config->n_pids;

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 
 #include "base/loop.h"
 
@@ -13,32 +12,23 @@
 #define HURRIED_USEC (30 * USEC_PER_MSEC)
 #define HURRIED_FACTOR 9
 
-/*
- * A name written to /proc/PID/comm, as pthread_setname_np() does for another thread, makes no
- * event, nor does a kernel thread's. Most are set at once, so new tasks get a second look; a slow
- * scan finds the rest.
- */
-#define SECOND_LOOK_USEC (100 * USEC_PER_MSEC)
-#define SECOND_LOOKS 1024
+/* A name written to /proc/PID/comm makes no event, and its record may not be had or read soon. */
 #define NAME_SCAN_USEC (10 * USEC_PER_SEC)
 
 #define LOSS_NOTE_USEC USEC_PER_MINUTE
-#define PIDFD_SHARE 32
-#define RECENT_EXECS 256
+#define RECORD_BATCH 10000
 #define NEVER UINT64_MAX
-
-struct second_look {
-	pid_t pid, tid;
-	uint64_t due_usec;
-};
 
 struct task_monitor {
 	struct poller *poller;
 	struct task_listener *listeners;
 	struct event *timer;
 	bool wants_names;
-	size_t n_pidfds;
-	uint64_t created_usec;
+	struct fd_share fd_share;
+
+	struct side_band *side_band;
+	/* When it was opened, or last told of lost counters or records. */
+	uint64_t last_detach_usec;
 
 	struct poller_item connector;
 	/* Events are missing behind those that are queued. */
@@ -46,9 +36,6 @@ struct task_monitor {
 	uint64_t lost_usec;
 	/* When the connector was opened, or an event was last told or lost. */
 	uint64_t last_event_usec;
-	/* The processes whose execs have been told since the queue was last empty: a ring. */
-	pid_t recent_execs[RECENT_EXECS];
-	size_t n_recent_execs;
 	const char *note;
 
 	/* A scan reads /proc, if anyone wants that, and then tells of it. */
@@ -60,10 +47,6 @@ struct task_monitor {
 	uint64_t scan_began_usec;
 	uint64_t scan_ended_usec;
 	uint64_t rest_usec;
-
-	/* A ring. */
-	struct second_look looks[SECOND_LOOKS];
-	size_t first_look, n_looks;
 };
 
 bool task_monitor_is_scanning(const struct task_monitor *monitor)
@@ -84,38 +67,13 @@ static void check(struct task_monitor *monitor, struct task_listener *listener, 
 	listener->events_lost = true;
 	listener->in_scan = false;
 	scan_by(monitor, boot_usec() + POLL_USEC);
+	loop_schedule(monitor->timer, 0);
 }
 
 static void tell(struct task_monitor *monitor, struct task_event *event)
 {
 	for (struct task_listener *l = monitor->listeners; l; l = l->next)
 		check(monitor, l, l->event(l, event));
-}
-
-static void plan_second_look(struct task_monitor *monitor, const struct task_event *event)
-{
-	if (!monitor->wants_names || (event->change != TASK_FORKED && event->change != TASK_EXECED))
-		return;
-	if (monitor->n_looks < SECOND_LOOKS)
-		monitor->looks[(monitor->first_look + monitor->n_looks++) % SECOND_LOOKS] =
-		        (struct second_look){ event->pid, event->tid,
-			                      boot_usec() + SECOND_LOOK_USEC };
-}
-
-static void take_second_looks(struct task_monitor *monitor, struct slice slice)
-{
-	while (monitor->n_looks > 0 && !slice_is_over(slice)) {
-		const struct second_look *look = &monitor->looks[monitor->first_look];
-		struct task_event event = { .change = TASK_NAMED,
-			                    .pid = look->pid,
-			                    .tid = look->tid };
-
-		if (look->due_usec > boot_usec())
-			return;
-		monitor->first_look = (monitor->first_look + 1) % SECOND_LOOKS;
-		monitor->n_looks--;
-		tell(monitor, &event);
-	}
 }
 
 static void note_loss(struct task_monitor *monitor)
@@ -140,17 +98,6 @@ static bool events_must_wait(const struct task_monitor *monitor)
 	return false;
 }
 
-static void check_hidden_exec(struct task_monitor *monitor, struct task_event *event)
-{
-	if (event->tid != event->pid || (event->change != TASK_EXECED && !event->name[0]))
-		return;
-	event->hides_exec = monitor->n_recent_execs > RECENT_EXECS;
-	for (size_t i = 0; i < MIN(monitor->n_recent_execs, RECENT_EXECS); i++)
-		event->hides_exec |= monitor->recent_execs[i] == event->pid;
-	if (event->change == TASK_EXECED)
-		monitor->recent_execs[monitor->n_recent_execs++ % RECENT_EXECS] = event->pid;
-}
-
 /* Returns whether it read them all. */
 static bool read_events(struct task_monitor *monitor, struct slice slice)
 {
@@ -162,7 +109,6 @@ static bool read_events(struct task_monitor *monitor, struct slice slice)
 		if (r == -EAGAIN) {
 			/* An overflowed socket takes no more events until it has been emptied. */
 			monitor->overflowed = false;
-			monitor->n_recent_execs = 0;
 			for (struct task_listener *l = monitor->listeners; l; l = l->next)
 				if (!l->events_lost && (l->has_scanned || l->synced_until_usec > 0))
 					l->synced_until_usec = now;
@@ -170,9 +116,7 @@ static bool read_events(struct task_monitor *monitor, struct slice slice)
 		}
 		if (r == 0) {
 			monitor->last_event_usec = now;
-			check_hidden_exec(monitor, &event);
 			tell(monitor, &event);
-			plan_second_look(monitor, &event);
 		} else {
 			note_loss(monitor);
 		}
@@ -219,7 +163,7 @@ static void scan_end(struct task_monitor *monitor)
 		    l->synced_until_usec == 0)
 			l->synced_until_usec = monitor->scan_began_usec;
 		l->has_scanned = true;
-		l->events_lost = false;
+		l->events_lost = l->records_lost = false;
 	}
 	monitor->in_scan = false;
 	monitor->scan_ended_usec = now;
@@ -259,12 +203,40 @@ static void scan_continue(struct task_monitor *monitor, struct slice slice)
 	scan_end(monitor);
 }
 
+static void tell_record(struct task_monitor *monitor, const struct side_band_record *record)
+{
+	if (record->kind == SIDE_BAND_DETACH || record->kind == SIDE_BAND_LOST)
+		monitor->last_detach_usec = boot_usec();
+	for (struct task_listener *l = monitor->listeners; l; l = l->next) {
+		int r = record->kind == SIDE_BAND_LOST ? -ENOBUFS : l->record(l, record);
+
+		l->records_lost |= r < 0;
+		check(monitor, l, r);
+	}
+}
+
+/* Records can come faster than they are told. The rest are then as good as lost. */
+static HOT void read_records(struct task_monitor *monitor)
+{
+	struct side_band_record record;
+
+	for (size_t i = 0; side_band_read(monitor->side_band, &record); i++) {
+		tell_record(monitor, &record);
+		if (i == RECORD_BATCH) {
+			tell_record(monitor, &(struct side_band_record){ SIDE_BAND_LOST });
+			loop_schedule(monitor->timer, 0);
+			return;
+		}
+	}
+}
+
 /* Returns whether there is more to do. */
 static bool settle(struct task_monitor *monitor)
 {
 	struct slice slice = slice_begin();
 	bool more = false;
 
+	read_records(monitor);
 	/* Each does something even if the slice is over, so none can starve another. */
 	for (struct task_listener *l = monitor->listeners; l; l = l->next) {
 		int r = l->has_scanned && !l->events_lost ? l->settle(l, slice) : 0;
@@ -279,9 +251,6 @@ static void sleep_until_due(struct task_monitor *monitor)
 {
 	uint64_t due = monitor->scan_due_usec, now = boot_usec();
 
-	if (monitor->n_looks > 0 && !events_must_wait(monitor) &&
-	    monitor->looks[monitor->first_look].due_usec < due)
-		due = monitor->looks[monitor->first_look].due_usec;
 	/* libevent's clock is coarse: without the margin it would wake us early, over and over. */
 	if (due != NEVER)
 		loop_schedule(monitor->timer, due > now ? due - now + SLICE_USEC : 0);
@@ -294,14 +263,14 @@ static void on_work(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata
 	bool more = false;
 
 	evtimer_del(monitor->timer);
+	if (events_must_wait(monitor))
+		read_records(monitor);
 	if (!monitor->in_scan && !monitor->overflowed && boot_usec() >= monitor->scan_due_usec)
 		scan_begin(monitor);
 	if (monitor->in_scan)
 		scan_continue(monitor, slice);
-	if (!events_must_wait(monitor)) {
-		take_second_looks(monitor, slice);
+	if (!events_must_wait(monitor))
 		more = !read_events(monitor, slice_begin());
-	}
 	if (settle(monitor) || more || monitor->in_scan)
 		loop_schedule(monitor->timer, 0);
 	else if (!evtimer_pending(monitor->timer, NULL))
@@ -313,8 +282,10 @@ HOT bool task_monitor_sync(struct task_monitor *monitor, const struct task_liste
 	uint64_t last_event_usec = monitor->last_event_usec;
 	bool emptied;
 
-	if (events_must_wait(monitor))
+	if (events_must_wait(monitor)) {
+		read_records(monitor);
 		return false;
+	}
 	emptied = read_events(monitor, slice_begin());
 	if (settle(monitor) || monitor->last_event_usec != last_event_usec)
 		loop_schedule(monitor->timer, 0);
@@ -350,10 +321,11 @@ static void go_idle(struct task_monitor *monitor)
 	if (!task_monitor_is_scanning(monitor))
 		connector_leave(monitor->connector.fd);
 	poller_item_close(&monitor->connector);
+	side_band_free(TAKE_PTR(monitor->side_band));
 	proc_scan_clear(&monitor->scan);
 	evtimer_del(monitor->timer);
 	monitor->in_scan = monitor->overflowed = false;
-	monitor->lost_usec = monitor->n_looks = 0;
+	monitor->lost_usec = 0;
 }
 
 void task_monitor_update(struct task_monitor *monitor)
@@ -369,14 +341,21 @@ void task_monitor_update(struct task_monitor *monitor)
 		connector_want_threads(monitor->connector.fd, threads);
 }
 
-void task_monitor_listen(struct task_monitor *monitor, struct task_listener *listener)
+int task_monitor_listen(struct task_monitor *monitor, struct task_listener *listener)
 {
-	if (!monitor->listeners)
+	if (!monitor->listeners) {
+		monitor->side_band =
+		        side_band_new(monitor->poller, &monitor->fd_share, on_work, monitor);
+		if (!monitor->side_band)
+			return -ENOMEM;
+		monitor->last_detach_usec = boot_usec();
 		open_connector(monitor);
+	}
 	DL_APPEND(monitor->listeners, listener);
 	task_monitor_update(monitor);
 	scan_by(monitor, 0);
 	loop_schedule(monitor->timer, 0);
+	return 0;
 }
 
 void task_monitor_unlisten(struct task_monitor *monitor, struct task_listener *listener)
@@ -409,26 +388,35 @@ bool task_monitor_has_told_all(const struct task_monitor *monitor,
 
 const char *task_monitor_note(const struct task_monitor *monitor)
 {
+	if (task_monitor_lacks_records(monitor))
+		return "not every thread can be watched for a setuid exec: that takes CAP_PERFMON, "
+		       "or else threads of one's own and an fd for each on each CPU";
 	if (monitor->lost_usec > 0 && boot_usec() - monitor->lost_usec < LOSS_NOTE_USEC)
 		return "the kernel's process notifications overflowed in the last minute; "
 		       "/proc was scanned instead";
 	return monitor->note;
 }
 
-bool task_monitor_charge_pidfd(struct task_monitor *monitor)
+void task_monitor_add_cpu(struct task_monitor *monitor)
 {
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
-	    monitor->n_pidfds >= limit.rlim_cur / PIDFD_SHARE)
-		return false;
-	monitor->n_pidfds++;
-	return true;
+	if (monitor->side_band)
+		side_band_add_cpu(monitor->side_band);
 }
 
-void task_monitor_refund_pidfd(struct task_monitor *monitor)
+HOT bool task_monitor_lacks_records(const struct task_monitor *monitor)
 {
-	monitor->n_pidfds--;
+	return side_band_has_failed(monitor->side_band);
+}
+
+bool task_monitor_needs_followers(const struct task_monitor *monitor)
+{
+	return !side_band_has_every_task(monitor->side_band);
+}
+
+void task_monitor_follow(struct task_monitor *monitor, const struct open_request *request,
+                         struct side_band_follower *follower)
+{
+	side_band_follow(monitor->side_band, request, follower);
 }
 
 struct poller *task_monitor_poller(const struct task_monitor *monitor)
@@ -436,14 +424,20 @@ struct poller *task_monitor_poller(const struct task_monitor *monitor)
 	return monitor->poller;
 }
 
-bool task_monitor_existed_at(const struct task_monitor *monitor, uint64_t usec)
+struct fd_share *task_monitor_fd_share(struct task_monitor *monitor)
 {
-	return usec >= monitor->created_usec;
+	return &monitor->fd_share;
 }
 
-bool task_monitor_has_events_since(const struct task_monitor *monitor, uint64_t usec)
+void task_monitor_resume(const struct task_monitor *monitor, struct task_listener *listener,
+                         uint64_t usec)
 {
-	return !task_monitor_is_scanning(monitor) && usec >= monitor->last_event_usec;
+	listener->synced_until_usec = usec;
+	/* Followers end with their watch, and the next watch's begin only a moment later. */
+	listener->records_lost =
+	        task_monitor_needs_followers(monitor) || usec < monitor->last_detach_usec;
+	listener->events_lost = listener->records_lost || task_monitor_is_scanning(monitor) ||
+	                        usec < monitor->last_event_usec;
 }
 
 int task_monitor_new(struct poller *poller, struct task_monitor **ret)
@@ -453,7 +447,6 @@ int task_monitor_new(struct poller *poller, struct task_monitor **ret)
 	if (!monitor)
 		return -ENOMEM;
 	monitor->poller = poller;
-	monitor->created_usec = boot_usec();
 	monitor->connector.fd = -1;
 	monitor->timer = evtimer_new(poller->base, on_work, monitor);
 	if (!monitor->timer)

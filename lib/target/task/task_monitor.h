@@ -1,6 +1,6 @@
 /*
- * What all watches of tasks share: the kernel's process events and the scans of /proc, both going
- * only while some watch listens.
+ * What all watches of tasks share: the kernel's process events, the scans of /proc and perf's
+ * side-band records, all going only while some watch listens.
  *
  * Events from the connector are in order and name each child's parent, but may be lost or
  * unavailable. A scan shows what exists, but not how it came about. A listener may be told of the
@@ -15,11 +15,15 @@
 #include "target/slice.h"
 #include "target/task/connector.h"
 #include "target/task/proc_scan.h"
+#include "target/task/side_band.h"
 
 struct task_monitor;
 
 int task_monitor_new(struct poller *poller, struct task_monitor **ret);
 void task_monitor_free(struct task_monitor *monitor);
+
+/* A CPU has come online. */
+void task_monitor_add_cpu(struct task_monitor *monitor);
 
 /* The rest is for lib/target. */
 
@@ -29,6 +33,8 @@ struct task_listener {
 	/* Each living process of a scan, parents first. May be NULL. */
 	int (*found)(struct task_listener *listener, const struct proc_scan_entry *entry);
 	int (*scanned)(struct task_listener *listener);
+	/* Any but SIDE_BAND_LOST. Those that are waiting are told before each `settle`. */
+	int (*record)(struct task_listener *listener, const struct side_band_record *record);
 	/* Returns 1 if the slice was too short. */
 	int (*settle)(struct task_listener *listener, struct slice slice);
 
@@ -40,6 +46,8 @@ struct task_listener {
 	uint64_t synced_until_usec;
 	/* Events since then are missing. No later one is told until a scan has made up for them. */
 	bool events_lost;
+	/* So are records, and with them any exec that took counters away. The same scan ends it. */
+	bool records_lost;
 
 	bool in_scan;
 	bool has_scanned;
@@ -47,16 +55,24 @@ struct task_listener {
 };
 
 struct poller *task_monitor_poller(const struct task_monitor *monitor);
-bool task_monitor_existed_at(const struct task_monitor *monitor, uint64_t usec);
+struct fd_share *task_monitor_fd_share(struct task_monitor *monitor);
 
 /* Whether there is no connector, so that scans are all there is. */
 bool task_monitor_is_scanning(const struct task_monitor *monitor);
 
-/* Whether every event since that time has still to be told, as is usual in a reload. */
-bool task_monitor_has_events_since(const struct task_monitor *monitor, uint64_t usec);
+/* Whether some records are missing all the time, which no scan makes up for. */
+bool task_monitor_lacks_records(const struct task_monitor *monitor);
+
+/* Whether the tasks of a target must be followed, for their records to be had. */
+bool task_monitor_needs_followers(const struct task_monitor *monitor);
+void task_monitor_follow(struct task_monitor *monitor, const struct open_request *request,
+                         struct side_band_follower *follower);
 
 /* A scan follows. */
-void task_monitor_listen(struct task_monitor *monitor, struct task_listener *listener);
+int task_monitor_listen(struct task_monitor *monitor, struct task_listener *listener);
+/* It takes over from one that had been told all up to then. In a reload nothing need be lost. */
+void task_monitor_resume(const struct task_monitor *monitor, struct task_listener *listener,
+                         uint64_t usec);
 /* Safe on one that is not listening, if it is zeroed. */
 void task_monitor_unlisten(struct task_monitor *monitor, struct task_listener *listener);
 void task_monitor_update(struct task_monitor *monitor);
@@ -72,7 +88,3 @@ bool task_monitor_has_told_all(const struct task_monitor *monitor,
                                const struct task_listener *listener);
 
 const char *task_monitor_note(const struct task_monitor *monitor);
-
-/* Pidfds come out of a small share of the fd limit. False when it is used up. */
-bool task_monitor_charge_pidfd(struct task_monitor *monitor);
-void task_monitor_refund_pidfd(struct task_monitor *monitor);

@@ -5,7 +5,6 @@
 #include "target/task/thread_watch.h"
 
 #include "base/hash.h"
-#include "target/task/credentials.h"
 #include "target/task/process_watch.h"
 #include "target/watch.h"
 
@@ -24,12 +23,11 @@ struct thread {
 	bool detached;
 	/* Its user has been told so, even if a thread that execs has taken its tid since. */
 	bool gone;
-	/* Of a listed leader. Any other thread ends by its exec. */
-	struct credentials credentials;
-	/* Events are missing, so the next look must check those. */
+	/* These three are of a listed leader. Any other thread ends by its exec. */
+	struct side_band_follower follower;
+	bool privileged;
+	/* Records are missing, so the next look must check for an exec. */
 	bool check_exec;
-	/* The first and the last listing of its process that had it. */
-	uint64_t first_listing, last_listing;
 	struct thread *prev, *next;
 	struct thread *queue_prev, *queue_next;
 	UT_hash_handle hh;
@@ -45,7 +43,6 @@ struct group {
 	/* Since the last review. */
 	bool has_run;
 	uint64_t review_due_usec;
-	uint64_t n_listings;
 	struct thread *threads;
 	struct group *queue_prev, *queue_next;
 	UT_hash_handle hh;
@@ -59,8 +56,6 @@ struct thread_watch {
 	struct thread *by_tid, *to_look_at;
 	struct group *by_pid, *to_list;
 	bool incomplete;
-	/* The queues hold the work of a scan that made up for lost events. */
-	bool catching_up;
 };
 
 #define ENQUEUE(queue, item)                                                                       \
@@ -129,6 +124,7 @@ static void remove_thread(struct thread_watch *watch, struct thread *thread)
 		DL_DELETE(thread->group->threads, thread);
 		drop_group_if_done(watch, thread->group);
 	}
+	side_band_follower_clear(&thread->follower);
 	free(thread->target.cgroup);
 	free(thread);
 }
@@ -140,7 +136,6 @@ static int notice_thread(struct thread_watch *watch, struct group *group, pid_t 
 	group->had_threads |= tid != group->pid;
 	if (thread && thread->group == group) {
 		thread->newborn |= newborn;
-		thread->last_listing = group->n_listings;
 		if (!thread->reported)
 			ENQUEUE(watch->to_look_at, thread);
 		return 0;
@@ -152,7 +147,6 @@ static int notice_thread(struct thread_watch *watch, struct group *group, pid_t 
 		return -ENOMEM;
 	thread->group = group;
 	thread->newborn = newborn;
-	thread->first_listing = thread->last_listing = group->n_listings;
 	DL_APPEND(group->threads, thread);
 	return 0;
 }
@@ -164,7 +158,6 @@ static int list_group(struct thread_watch *watch, struct group *group)
 	int r = group->ended ? 0 : thread_map_add_process(&threads, group->pid);
 
 	DEQUEUE(watch->to_list, group);
-	group->n_listings++;
 	for (struct thread *thread = group->threads; thread; thread = thread->next)
 		if (thread->target.id.tid == group->pid ||
 		    !thread_map_has(&threads, thread->target.id.tid))
@@ -174,23 +167,16 @@ static int list_group(struct thread_watch *watch, struct group *group)
 	return r == -ESRCH ? 0 : r;
 }
 
-/* An exec ends every other thread, so any that has outlived this one rules it out. */
-static bool may_have_execed(const struct thread *gone)
+static bool is_listed_leader(const struct thread *thread)
 {
-	pid_t pid = gone->target.id.pid;
-
-	for (const struct thread *other = gone->group->threads; other; other = other->next)
-		if (other != gone && other->target.id.tid != pid &&
-		    other->first_listing <= gone->last_listing)
-			return false;
-	return gone->target.id.tid != pid;
+	return !thread->group && thread->target.id.tid == thread->target.id.pid;
 }
 
 static int look_at(struct thread_watch *watch, struct thread *thread)
 {
 	struct target *target = &thread->target;
 	struct proc_stat stat;
-	bool renamed;
+	bool had_name, renamed;
 	int r = proc_stat_read(target->id.pid, target->id.tid, &stat);
 
 	DEQUEUE(watch->to_look_at, thread);
@@ -201,22 +187,20 @@ static int look_at(struct thread_watch *watch, struct thread *thread)
 		/* The tid may be another thread's by now. */
 		if (r == 0 && !stat.zombie && thread->group)
 			ENQUEUE(watch->to_list, thread->group);
-		/* It would have taken over the leader's tid, but not its counters. */
-		if (thread->group &&
-		    (task_monitor_is_scanning(watch->monitor) || watch->catching_up) &&
-		    may_have_execed(thread)) {
-			thread->group->leader_detached = true;
-			ENQUEUE(watch->to_list, thread->group);
-		}
 		remove_thread(watch, thread);
 		return 0;
 	}
 	target->id.number = stat.start;
 	thread->identified = true;
-	renamed = proc_copy_name(target->name, stat.name);
-	if (!thread->group && target->id.tid == target->id.pid && TAKE(thread->check_exec, false))
-		thread->detached |= credentials_check_scan(&thread->credentials, &stat,
-		                                           renamed && thread->reported);
+	had_name = target->name[0];
+	renamed = proc_copy_name(target->name, stat.name) && had_name;
+	if (TAKE(thread->check_exec, false))
+		thread->detached |=
+		        proc_may_have_lost_counters(&stat, renamed, &thread->privileged);
+	if (!thread->reported && is_listed_leader(thread) && watch->base.ops->missed_any &&
+	    task_monitor_needs_followers(watch->monitor))
+		task_monitor_follow(watch->monitor, &(struct open_request){ target->id },
+		                    &thread->follower);
 	if (watch->base.mode != WATCH_OUTERMOST)
 		renamed |= proc_update_cgroup(target->id.pid, target->id.tid, &target->cgroup);
 	if (!TAKE(thread->reported, true))
@@ -274,14 +258,42 @@ static int on_event(struct task_listener *listener, struct task_event *event)
 
 	if (thread)
 		ENQUEUE(watch->to_look_at, thread);
-	if (thread && !thread->group && event->tid == event->pid &&
-	    credentials_check_event(&thread->credentials, event))
-		detach_leader(watch, event->pid);
 	if (event->change == TASK_EXECED)
 		on_exec(watch, group, event->pid);
 	if (event->change == TASK_FORKED && group && !group->ended)
 		return notice_thread(watch, group, event->tid, true);
 	return 0;
+}
+
+static int on_record(struct task_listener *listener, const struct side_band_record *record)
+{
+	struct thread_watch *watch = CONTAINER_OF(listener, struct thread_watch, listener);
+	struct group *group = find_group(watch, record->pid);
+	struct thread *thread = find_thread(watch, record->tid);
+
+	if (record->kind == SIDE_BAND_RENAME && thread)
+		ENQUEUE(watch->to_look_at, thread);
+	if (record->kind == SIDE_BAND_DETACH && thread && is_listed_leader(thread)) {
+		thread->privileged = thread->detached = true;
+		detach_leader(watch, record->pid);
+	}
+	/* Events tell the rest, and sooner. */
+	if (!group || !(listener->events_lost || task_monitor_is_scanning(watch->monitor)))
+		return 0;
+	group->had_threads |= record->tid != record->pid;
+	if (record->kind == SIDE_BAND_EXEC)
+		on_exec(watch, group, record->pid);
+	return 0;
+}
+
+/* For a `tid` list. */
+static void tell_if_execs_unseen(struct thread_watch *watch)
+{
+	if (!watch->listener.records_lost && !task_monitor_lacks_records(watch->monitor))
+		return;
+	for (const struct thread *thread = watch->by_tid; thread; thread = thread->hh.next)
+		if (is_listed_leader(thread))
+			watch_tell_missed_any(&watch->base);
 }
 
 static int on_found(struct task_listener *listener, const struct proc_scan_entry *entry)
@@ -301,13 +313,16 @@ static int on_scanned(struct task_listener *listener)
 	struct thread_watch *watch = CONTAINER_OF(listener, struct thread_watch, listener);
 	uint64_t now = boot_usec();
 
-	watch->catching_up |= listener->events_lost;
+	if (!watch->processes)
+		tell_if_execs_unseen(watch);
 	for (struct thread *thread = watch->by_tid; !watch->processes && thread;
 	     thread = thread->hh.next) {
-		thread->check_exec |= listener->events_lost;
+		thread->check_exec |= listener->records_lost && is_listed_leader(thread);
 		ENQUEUE(watch->to_look_at, thread);
 	}
 	for (struct group *group = watch->by_pid; group; group = group->hh.next) {
+		if (listener->records_lost && group->had_threads)
+			detach_leader(watch, group->pid);
 		if (now < group->review_due_usec &&
 		    (!listener->events_lost || task_monitor_is_scanning(watch->monitor)))
 			continue;
@@ -351,7 +366,6 @@ static int on_settle(struct task_listener *listener, struct slice slice)
 		if (r < 0 || slice_is_over(slice))
 			return r < 0 ? r : 1;
 	}
-	watch->catching_up = false;
 	if (!watch->processes || watch->processes->synced)
 		watch_tell_synced(&watch->base);
 	return 0;
@@ -394,12 +408,18 @@ static void on_process_missed(void *userdata, struct target *process)
 		watch_tell_unreported(&watch->base);
 }
 
+static void on_any_process_missed(void *userdata)
+{
+	watch_tell_missed_any(&((struct thread_watch *)userdata)->base);
+}
+
 static bool sync_watch(struct watch *base)
 {
 	struct thread_watch *watch = (struct thread_watch *)base;
 
 	if (!watch->processes) {
 		task_monitor_sync(watch->monitor, &watch->listener);
+		tell_if_execs_unseen(watch);
 		return true;
 	}
 	if (!watch_sync(watch->processes) || watch->incomplete || watch->listener.events_lost)
@@ -445,17 +465,20 @@ static HOT void save(const struct watch *base, struct buffer *out)
 		watch_save(watch->processes, out);
 		return;
 	}
-	for (const struct thread *thread = watch->by_tid; thread; thread = thread->hh.next)
-		watch_state_put_task(out, &(struct watch_state_task){
-		                                  .pid = thread->target.id.pid,
-		                                  .tid = thread->target.id.tid,
-		                                  .start = thread->target.id.number,
-		                                  .role = PROCESS_TARGET,
-		                                  .reported = thread->reported,
-		                                  .must_reopen = thread->detached,
-		                                  .privileged = thread->credentials.privileged,
-		                                  .euid = thread->credentials.euid,
-		                          });
+	for (const struct thread *thread = watch->by_tid; thread; thread = thread->hh.next) {
+		struct watch_state_task task = {
+			.pid = thread->target.id.pid,
+			.tid = thread->target.id.tid,
+			.start = thread->target.id.number,
+			.role = PROCESS_TARGET,
+			.reported = thread->reported,
+			.must_reopen = thread->detached,
+			.privileged = thread->privileged,
+		};
+
+		memcpy(task.name, thread->target.name, sizeof(task.name));
+		watch_state_put_task(out, &task);
+	}
 	watch_state_put_end(out, watch->listener.synced_until_usec, 0, 0);
 }
 
@@ -470,26 +493,25 @@ static int add_known(struct thread_watch *watch, const struct watch_state_task *
 	if (!thread)
 		return error_no_memory(error);
 	thread->target.id.number = task->start;
-	thread->identified = thread->check_exec = true;
+	thread->identified = true;
+	proc_copy_name(thread->target.name, task->name);
 	thread->detached = task->must_reopen;
-	thread->credentials.privileged = task->privileged;
-	thread->credentials.euid = task->euid;
+	thread->privileged = task->privileged;
 	return 0;
 }
 
 static int add_listed(struct thread_watch *watch, pid_t tid, struct error *error)
 {
+	struct watch_state_task task;
 	struct proc_stat stat = { 0 };
 	pid_t pid = 0;
 	int r = proc_read_listed_thread(tid, &pid, &stat, error);
 
 	if (r < 0)
 		return r;
-	return add_known(
-	        watch,
-	        &(struct watch_state_task){
-	                .pid = pid, .tid = tid, .start = stat.start, .euid = WATCH_STATE_NO_UID },
-	        error);
+	task = (struct watch_state_task){ pid, tid, stat.start,
+		                          .privileged = proc_is_privileged(pid) };
+	return add_known(watch, &task, error);
 }
 
 static void thread_watch_free(struct watch *base)
@@ -518,6 +540,7 @@ static int populate(struct thread_watch *watch, const struct watch_state *saved,
 		.ended = on_process_ended,
 		.detached = on_process_detached,
 		.missed = on_process_missed,
+		.missed_any = on_any_process_missed,
 	};
 	const struct set_config *config = watch->base.config;
 	struct watch inner = watch->base;
@@ -559,13 +582,17 @@ int thread_watch_new(const struct watch *base, struct task_monitor *monitor,
 	/* Behind the inner watch, so that what it reports is settled in the same round. */
 	watch->listener = (struct task_listener){
 		.event = on_event,
+		.record = on_record,
 		.found = watch->processes ? on_found : NULL,
 		.scanned = on_scanned,
 		.settle = on_settle,
 		.wants_threads = true,
 		.wants_names = true,
 	};
-	task_monitor_listen(watch->monitor, &watch->listener);
+	if (task_monitor_listen(watch->monitor, &watch->listener) < 0)
+		return error_no_memory(error);
+	if (saved && !watch->processes)
+		task_monitor_resume(watch->monitor, &watch->listener, saved->synced_until_usec);
 	*ret = TAKE_PTR(owner);
 	return 0;
 }

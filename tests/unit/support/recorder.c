@@ -63,6 +63,11 @@ static void on_missed(void *userdata, struct target *target)
 	++*(target ? &recorder->missed : &recorder->unreported);
 }
 
+static void on_missed_any(void *userdata)
+{
+	((struct recorder *)userdata)->missed_any++;
+}
+
 static void on_synced(void *userdata)
 {
 	assert_int_equal(((struct recorder *)userdata)->synced++, 0);
@@ -109,13 +114,13 @@ void recorder_stop(struct recorder *recorder)
 	watch_free(TAKE_PTR(recorder->watch));
 	recorder->count = recorder->appeared = recorder->ended = 0;
 	recorder->renamed = recorder->detached = recorder->synced = 0;
-	recorder->missed = recorder->unreported = 0;
+	recorder->missed = recorder->unreported = recorder->missed_any = 0;
 }
 
 int recorder_try(struct recorder *recorder, struct snapshot *saved, struct error *error)
 {
-	static const struct watch_ops ops = { on_appeared, on_ended,  on_renamed,
-		                              on_detached, on_synced, on_missed };
+	static const struct watch_ops ops = { on_appeared, on_ended,  on_renamed,   on_detached,
+		                              on_synced,   on_missed, on_missed_any };
 	AUTO_CLEAR(watch_state) state = { 0 };
 	int r = saved ? watch_state_decode(saved, 2, false, &state) : 0;
 

@@ -22,6 +22,7 @@ struct recorder {
 	size_t appeared, ended, renamed, detached, synced;
 	/* Calls of `missed` with a target, and with NULL. */
 	size_t missed, unreported;
+	size_t missed_any;
 };
 
 /* For cmocka: *state is a recorder with no watch yet. */
