@@ -33,7 +33,7 @@ unit_tests = [
   'varlink_quota',
 ]
 if have_bpf
-  unit_tests += ['bpf_abi', 'bpf_table', 'filter_compiler', 'membership', 'tracepoint_program']
+  unit_tests += ['bpf_abi', 'bpf_core', 'bpf_table', 'filter_compiler', 'membership', 'tracepoint_program']
 endif
 
 test_includes = include_directories('unit')

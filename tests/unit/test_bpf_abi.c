@@ -41,9 +41,11 @@ static void accounts(UNUSED void **state)
 	FIELD(account_header, pid, 104, 4);
 	FIELD(account_header, tid, 108, 4);
 	FIELD(account_header, cpu, 108, 4);
+	FIELD(account_header, prefixes, 108, 4);
 	FIELD(account_header, n_blurred, 112, 4);
 	FIELD(account_header, superseded, 116, 4);
-	FIELD(account_header, n_moves, 120, 2);
+	FIELD(account_header, n_moves, 120, 1);
+	FIELD(account_header, n_renames, 121, 1);
 	FIELD(account_header, live, 122, 1);
 	FIELD(account_header, kind, 123, 1);
 	FIELD(account_header, flags, 124, 1);
@@ -58,29 +60,34 @@ static void accounts(UNUSED void **state)
 static void control(UNUSED void **state)
 {
 	FIELD(bpf_control, abi, 0, 8);
-	FIELD(bpf_control, options, 8, 4);
-	FIELD(bpf_control, n_blocks, 12, 8);
-	FIELD(bpf_control, n_words, 20, 4);
-	FIELD(bpf_control, newest_twin, 24, 4);
-	FIELD(bpf_control, detail, 28, 2);
-	FIELD(bpf_control, charges_cpus, 30, 1);
-	FIELD(bpf_control, lists_threads, 31, 1);
-	FIELD(bpf_control, moves_are_late, 32, 1);
-	FIELD(bpf_control, kinds, 33, 512);
-	FIELD(bpf_control, hit_indexes, 546, 1024);
+	FIELD(bpf_control, options, 8, 8);
+	FIELD(bpf_control, n_blocks, 16, 8);
+	FIELD(bpf_control, n_words, 24, 4);
+	FIELD(bpf_control, newest_twin, 28, 4);
+	FIELD(bpf_control, detail, 32, 2);
+	FIELD(bpf_control, charges_cpus, 34, 1);
+	FIELD(bpf_control, lists_threads, 35, 1);
+	FIELD(bpf_control, kinds, 36, 512);
+	FIELD(bpf_control, hit_indexes, 548, 1024);
 	FIELD(bpf_control, n_mended, 1576, 16);
-	FIELD(bpf_control, n_losses, 1592, 16);
-	FIELD(bpf_control, ring_overflowed, 1608, 4);
-	FIELD(bpf_control, n_blurred, 1612, 4);
-	FIELD(bpf_control, instance, 1616, 8);
-	FIELD(bpf_control, last_serial, 1624, 8);
-	FIELD(bpf_control, listed_root, 1632, 8);
-	FIELD(bpf_control, n_skipped_runs, 1640, 8);
-	FIELD(bpf_control, next_hit_index, 1648, 8);
-	FIELD(bpf_control, words, 1656, 20480);
-	assert_int_equal(sizeof(struct bpf_control), 22136);
+	FIELD(bpf_control, used_prefixes, 1592, 8);
+	FIELD(bpf_control, prefixes, 1600, 1024);
+	FIELD(bpf_control, n_losses, 2624, 16);
+	FIELD(bpf_control, lost_since_nsec, 2640, 8);
+	FIELD(bpf_control, ring_overflowed, 2648, 4);
+	FIELD(bpf_control, n_blurred, 2652, 4);
+	FIELD(bpf_control, instance, 2656, 8);
+	FIELD(bpf_control, last_serial, 2664, 8);
+	FIELD(bpf_control, listed_root, 2672, 8);
+	FIELD(bpf_control, n_skipped_runs, 2680, 8);
+	FIELD(bpf_control, next_hit_index, 2688, 8);
+	FIELD(bpf_control, words, 2696, 20480);
+	assert_int_equal(sizeof(struct bpf_control), 23176);
 
 	FIELD(bpf_options, has_times, 0, 4);
+	FIELD(bpf_options, n_cpus, 4, 4);
+	FIELD(name_prefix, text, 0, 16);
+	FIELD(name_prefix, mask, 16, 16);
 	FIELD(word_info, instance, 0, 8);
 	FIELD(word_info, n_gaps, 8, 8);
 	FIELD(word_info, n_earlier_gaps, 16, 8);
@@ -99,9 +106,12 @@ static void cpus(UNUSED void **state)
 	FIELD(bpf_cpu, relieved, 40, 4);
 	FIELD(bpf_cpu, owners, 44, 12);
 	FIELD(bpf_cpu, process, 56, 4);
+	FIELD(bpf_cpu, has_charged, 60, 4);
 	FIELD(bpf_cpu, n_switches, 64, 8);
-	FIELD(bpf_cpu, readings, 72, 12288);
-	FIELD(bpf_cpu, hits, 12360, 4096);
+	FIELD(bpf_cpu, missed_task, 72, 8);
+	FIELD(bpf_cpu, missed_cgroup_id, 80, 8);
+	FIELD(bpf_cpu, readings, 88, 12288);
+	FIELD(bpf_cpu, hits, 12376, 4096);
 	assert_int_equal(sizeof(struct bpf_cpu), 16512);
 
 	FIELD(reading, plugged, 0, 4);
@@ -114,15 +124,33 @@ static void cpus(UNUSED void **state)
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wmissing-field-initializers"
 UNUSED static const struct account_header whole_header = { 1, 1,     1, 1, 1, 1, 1, 1, 1, 1, 1, "",
-	                                                   1, { 1 }, 1, 1, 1, 1, 1, 1, 1, 1, 1 };
-UNUSED static const struct bpf_control whole_control = {
-	1, { 1 }, { 1 }, 1,     1,     { 1 }, 1,
-	1, 1,     { 1 }, { 1 }, { 1 }, { 1 }, 1,
-	1, 1,     1,     1,     1,     1,     { { 1, 1, 1, 1, 1 } }
-};
-UNUSED static const struct bpf_cpu whole_cpu = {
-	1, 1, 1, 1, 1, 1, 1, { 1 }, 1, 1, { { 1, 1, 1, 1 } }, { 1 }
-};
+	                                                   1, { 1 }, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1 };
+UNUSED static const struct bpf_control whole_control = { 1,
+	                                                 { 1, 1 },
+	                                                 { 1 },
+	                                                 1,
+	                                                 1,
+	                                                 { 1 },
+	                                                 1,
+	                                                 1,
+	                                                 { 1 },
+	                                                 { 1 },
+	                                                 { 1 },
+	                                                 1,
+	                                                 { { { 1 }, { 1 } } },
+	                                                 { 1 },
+	                                                 1,
+	                                                 1,
+	                                                 1,
+	                                                 1,
+	                                                 1,
+	                                                 1,
+	                                                 1,
+	                                                 1,
+	                                                 { { 1, 1, 1, 1, 1 } } };
+UNUSED static const struct bpf_cpu whole_cpu = { 1,     1, 1, 1, 1, 1, 1,
+	                                         { 1 }, 1, 1, 1, 1, 1, { { 1, 1, 1, 1 } },
+	                                         { 1 } };
 #pragma GCC diagnostic pop
 
 static void numbers(UNUSED void **state)
@@ -141,6 +169,9 @@ static void numbers(UNUSED void **state)
 	assert_int_equal(ACCOUNT_FORKED, 1);
 	assert_int_equal(ACCOUNT_ORPHAN, 2);
 	assert_int_equal(ACCOUNT_AFTER_LOSS, 4);
+	assert_int_equal(ACCOUNT_BORN_IN_LOSS, 8);
+	assert_int_equal(ACCOUNT_MANY_NAMES, 16);
+	assert_int_equal(ACCOUNT_LISTED, 32);
 
 	IN_ORDER(TABLE_CGROUPS, TABLE_TASKS, TABLE_COUNT);
 	IN_ORDER(ACCOUNT_CGROUP, ACCOUNT_CGROUP_CPU, ACCOUNT_CPU, ACCOUNT_PROCESS, ACCOUNT_THREAD,
@@ -149,6 +180,7 @@ static void numbers(UNUSED void **state)
 	IN_ORDER(RECORD_BORN, RECORD_ENDED, RECORD_MOVED);
 	IN_ORDER(WORD_FREE, WORD_COUNT, WORD_TIMED, WORD_TIME, WORD_HITS, WORD_SWITCHES);
 	IN_ORDER(COMMAND_ADD_CGROUP, COMMAND_END, COMMAND_FREE);
+	IN_ORDER(BUSY_NOT, BUSY_SWITCHING, BUSY_CATCHING_UP);
 	IN_ORDER(OWNER_CPU, OWNER_CGROUP, OWNER_TASK, OWNER_COUNT);
 }
 

@@ -2,11 +2,18 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
+#include <linux/perf_event.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
+#include "base/clock.h"
+#include "base/file.h"
 #include "engine/bpf/accounts.h"
 #include "engine/bpf/growth.h"
 #include "engine/bpf/listing.h"
@@ -23,6 +30,9 @@ static struct accounts accounts;
 static char top[PATH_MAX / 2];
 /* Where add_hits() counts. */
 static int cpu;
+/* A child that keeps a CPU busy, or 0; and the CPUs that this process had before it. */
+static pid_t spinner;
+static cpu_set_t allowed;
 
 static void grow_tables(const size_t n_slots[TABLE_COUNT], unsigned n_planes)
 {
@@ -77,8 +87,14 @@ static int remove_one(const char *path, UNUSED const struct stat *status, int ty
 
 static int teardown(UNUSED void **state)
 {
-	int r = *top ? nftw(top, remove_one, 16, FTW_DEPTH) : 0;
+	int r;
 
+	if (spinner > 0) {
+		kill(spinner, SIGKILL);
+		waitpid(TAKE(spinner, 0), NULL, 0);
+		sched_setaffinity(0, sizeof(allowed), &allowed);
+	}
+	r = *top ? nftw(top, remove_one, 16, FTW_DEPTH) : 0;
 	*top = '\0';
 	accounts_clear(&accounts);
 	bpf_table_free(TAKE_PTR(table));
@@ -125,6 +141,16 @@ static const char *below_top(const char *path)
 	return text;
 }
 
+static void make_top(void)
+{
+	AUTO_FREE char *mount = NULL;
+
+	if (geteuid() != 0 || cgroup_mount_find(&mount, NULL) < 0)
+		skip_because("needs root and cgroup2");
+	snprintf(top, sizeof(top), "%s/counterd-unit-XXXXXX", mount);
+	assert_non_null(mkdtemp(top));
+}
+
 static uint64_t make_cgroup(const char *path)
 {
 	struct stat status;
@@ -136,16 +162,12 @@ static uint64_t make_cgroup(const char *path)
 
 static void cgroups_get_accounts_with_their_paths(UNUSED void **state)
 {
-	AUTO_FREE char *mount = NULL;
 	uint64_t old, unlisted, inner, again;
 	struct account *account;
 	char longest[NAME_MAX + 1] = "";
 	struct stat status;
 
-	if (geteuid() != 0 || cgroup_mount_find(&mount, NULL) < 0)
-		skip_because("needs root and cgroup2");
-	snprintf(top, sizeof(top), "%s/counterd-unit-XXXXXX", mount);
-	assert_non_null(mkdtemp(top));
+	make_top();
 	old = make_cgroup("old");
 	unlisted = make_cgroup("unlisted");
 	load();
@@ -374,9 +396,10 @@ static void a_listing_finds_a_rename_that_nobody_followed(UNUSED void **state)
 
 static void a_listing_mends_the_lost_rename_of_an_unwanted_process(UNUSED void **state)
 {
-	follow_tasks(64);
+	follow_tasks(8);
 	for (int i = 0; i < 100; i++)
-		prctl(PR_SET_NAME, "before");
+		prctl(PR_SET_NAME, i % 2 ? "before" : "other");
+	assert_int_not_equal(table->control->n_losses[TABLE_TASKS], 0);
 	own_header()->detail = DETAIL_NONE;
 	prctl(PR_SET_NAME, "after");
 	grow_tasks(8192);
@@ -406,6 +429,191 @@ static void renames_that_race_leave_one_account(UNUSED void **state)
 	assert_name_after_a_listing("after");
 }
 
+static void renames_that_race_take_few_slots_and_lose_nothing(UNUSED void **state)
+{
+	AUTO_CLOSE int fd = open("/proc/self/comm", O_WRONLY | O_CLOEXEC);
+	uint64_t began_usec = clock_usec(CLOCK_MONOTONIC), n_accounts = 0;
+	const struct account *account;
+	pthread_t thread;
+
+	follow_tasks(4 * RACING_RENAMES);
+	table->control->n_losses[TABLE_TASKS] = 0;
+	assert_int_equal(pthread_create(&thread, NULL, rename_the_leader, &fd), 0);
+	for (int i = 0; i < RACING_RENAMES; i++)
+		prctl(PR_SET_NAME, i % 2 ? "y" : "z");
+	pthread_join(thread, NULL);
+	assert_int_equal(table->control->n_losses[TABLE_TASKS], 0);
+	assert_ok(accounts_update(&accounts));
+	DL_FOREACH (accounts.list, account)
+		n_accounts += accounts_header(&accounts, account)->pid == getpid();
+	/* The first, the burst, the one that is shared, and two more in each tenth of a second. */
+	assert_in_range(n_accounts, 18, 18 + (clock_usec(CLOCK_MONOTONIC) - began_usec) / 50000);
+}
+
+/* What the spinner shares with this process. */
+static volatile struct {
+	/* Odd while it is being moved. */
+	uint64_t n_half_moves;
+	uint64_t cgroup_id;
+	/* How often it has looked at its CPU's slice after a move, and found the old cgroup there.
+	 */
+	uint64_t n_looks, n_wrong;
+} * moves;
+static uint64_t move_ids[2];
+
+static void pin(int number)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(number, &one);
+	assert_ok(sched_setaffinity(0, sizeof(one), &one));
+}
+
+/* With `in_programs`, it is often in one that an interrupt can interrupt. */
+static void spin(bool in_programs)
+{
+	for (unsigned turn = 0;; turn++) {
+		if (in_programs && turn % 2)
+			bpf_table_flush_cpu(table, cpu);
+		else if (in_programs)
+			sched_yield();
+		for (int i = 0; i < 1000; i++) {
+			uint64_t before = __atomic_load_n(&moves->n_half_moves, __ATOMIC_ACQUIRE);
+			bool wrong =
+			        __atomic_load_n(&table->cpus[cpu].cgroup_id, __ATOMIC_ACQUIRE) !=
+			        __atomic_load_n(&moves->cgroup_id, __ATOMIC_ACQUIRE);
+
+			if (before % 2 == 0 && before == moves->n_half_moves) {
+				moves->n_looks++;
+				moves->n_wrong += wrong;
+			}
+		}
+	}
+}
+
+static void start_spinner(bool with_interrupts)
+{
+	int own;
+
+	assert_ok(sched_getaffinity(0, sizeof(allowed), &allowed));
+	if (CPU_COUNT(&allowed) < 2)
+		skip_because("needs two CPUs");
+	make_top();
+	load();
+	grow(1 << 15, 1);
+	if (!with_interrupts)
+		close(TAKE_FD(table->fds[LINK_INTERRUPT]));
+	move_ids[0] = make_cgroup("0");
+	move_ids[1] = make_cgroup("1");
+	table->control->detail[TABLE_CGROUPS] = DETAIL_WHOLE;
+	moves = mmap(NULL, sizeof(*moves), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+	             0);
+	assert_ptr_not_equal(moves, MAP_FAILED);
+	moves->n_half_moves = 1;
+	pin(cpu);
+	spinner = fork();
+	if (spinner == 0) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		spin(with_interrupts);
+	}
+	assert_true(spinner > 0);
+	for (own = 0; own == cpu || !CPU_ISSET(own, &allowed); own++)
+		continue;
+	pin(own);
+}
+
+static void move_spinner(unsigned to)
+{
+	AUTO_CLOSE int fd =
+	        open(below_top(to ? "1/cgroup.procs" : "0/cgroup.procs"), O_WRONLY | O_CLOEXEC);
+
+	__atomic_or_fetch(&moves->n_half_moves, 1, __ATOMIC_SEQ_CST);
+	assert_true(dprintf(fd, "%d", spinner) > 0);
+	moves->cgroup_id = move_ids[to];
+	__atomic_add_fetch(&moves->n_half_moves, 1, __ATOMIC_SEQ_CST);
+}
+
+static unsigned n_blurred(unsigned cgroup)
+{
+	return accounts_header(&accounts, find_cgroup(move_ids[cgroup]))->n_blurred;
+}
+
+static bool is_overdue(uint64_t began_usec)
+{
+	return clock_usec(CLOCK_MONOTONIC) - began_usec > 30 * USEC_PER_SEC;
+}
+
+static bool perf_event_is_on_version1(void)
+{
+	AUTO_FREE char *hierarchies = NULL;
+
+	assert_ok(file_read_string(&hierarchies, "/proc/self/cgroup"));
+	return strstr(hierarchies, ":perf_event") || strstr(hierarchies, ",perf_event");
+}
+
+/* Makes the end of a slice take longer than an interrupt takes to arrive. */
+static void plug_many_clocks(void)
+{
+	struct perf_event_attr attr = { .size = sizeof(attr),
+		                        .type = PERF_TYPE_SOFTWARE,
+		                        .config = PERF_COUNT_SW_CPU_CLOCK };
+	AUTO_CLOSE int fd =
+	        (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+
+	assert_true(fd >= 0);
+	for (unsigned word = 0; word < ACCOUNT_WORDS / 2; word++) {
+		words_assign(table, word, WORD_COUNT, 1);
+		assert_int_equal(words_plug(table, word, cpu, fd, 1), 1);
+	}
+}
+
+static void a_move_that_interrupts_a_program_is_exact(UNUSED void **state)
+{
+	uint64_t began_usec = clock_usec(CLOCK_MONOTONIC);
+
+	start_spinner(true);
+	if (table->fds[LINK_INTERRUPT] < 0 || perf_event_is_on_version1())
+		skip_because("a move has no interrupt that a program can see");
+	plug_many_clocks();
+	for (unsigned i = 0; (i < 5000 || moves->n_looks == 0) && !is_overdue(began_usec); i++) {
+		move_spinner(i % 2);
+		if (i % 3 == 0)
+			bpf_table_flush_cpu(table, cpu);
+		usleep(20);
+	}
+	assert_int_not_equal(moves->n_looks, 0);
+	assert_int_equal(moves->n_wrong, 0);
+	assert_int_equal(n_blurred(0) + n_blurred(1), 0);
+}
+
+static void a_move_whose_interrupt_is_not_seen_is_blurred(UNUSED void **state)
+{
+	uint64_t began_usec = clock_usec(CLOCK_MONOTONIC);
+	unsigned before[2];
+
+	start_spinner(false);
+	move_spinner(0);
+	for (unsigned i = 1, n_seen = 0; n_seen < 10; i++) {
+		uint64_t n_wrong;
+
+		assert_false(is_overdue(began_usec));
+		bpf_table_flush_all(table);
+		before[0] = n_blurred(0);
+		before[1] = n_blurred(1);
+		n_wrong = moves->n_wrong;
+		move_spinner(i % 2);
+		usleep(1000);
+		/* On a busy machine it may not have been running. */
+		if (moves->n_wrong - n_wrong < 2)
+			continue;
+		/* With no owners asked for, only the move is a reason to flush that CPU. */
+		bpf_table_flush(table, 0);
+		assert_true(n_blurred(0) > before[0] && n_blurred(1) > before[1]);
+		n_seen++;
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -419,6 +627,10 @@ int main(void)
 		cmocka_unit_test_teardown(a_listing_mends_the_lost_rename_of_an_unwanted_process,
 		                          teardown),
 		cmocka_unit_test_teardown(renames_that_race_leave_one_account, teardown),
+		cmocka_unit_test_teardown(renames_that_race_take_few_slots_and_lose_nothing,
+		                          teardown),
+		cmocka_unit_test_teardown(a_move_that_interrupts_a_program_is_exact, teardown),
+		cmocka_unit_test_teardown(a_move_whose_interrupt_is_not_seen_is_blurred, teardown),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

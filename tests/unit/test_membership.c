@@ -24,7 +24,7 @@ struct example {
 	pid_t pid, tid;
 	/* It follows an account that the set has no verdict on. */
 	bool follows;
-	bool was_there_first;
+	bool was_there_first, may_have_matched;
 	bool listing, from_exec;
 	struct verdict parent, previous, cgroup;
 
@@ -78,6 +78,12 @@ static const struct example processes[] = {
 	  .previous = { JOINED, 100 } },
 	{ "another that is renamed to match", WEB, { JOINED, CREATED }, ACCOUNT_PROCESS,
 	  .name = "webd", .follows = true },
+	{ "many names that cannot match", WEB, { 0 }, ACCOUNT_PROCESS, .name = "webd",
+	  .flags = ACCOUNT_MANY_NAMES, .follows = true },
+	{ "many names that may", WEB, { SUSPECT }, ACCOUNT_PROCESS, .name = "sh",
+	  .flags = ACCOUNT_MANY_NAMES, .follows = true, .may_have_matched = true },
+	{ "a member with many names", WEB, { TARGET, 100 }, ACCOUNT_PROCESS,
+	  .flags = ACCOUNT_MANY_NAMES, .previous = { JOINED, 100 }, .may_have_matched = true },
 	{ "a member's thread", WEB, { MEMBER }, ACCOUNT_THREAD, .parent = { JOINED } },
 	{ "a thread with a matching name", WEB, { 0 }, ACCOUNT_THREAD, .name = "webd" },
 };
@@ -87,6 +93,8 @@ static const struct example after_a_loss[] = {
 	  .flags = ACCOUNT_AFTER_LOSS, .parent = { TARGET, STARTED } },
 	{ "a child from before its parent joined", WEB, { 0 }, ACCOUNT_PROCESS,
 	  .flags = ACCOUNT_AFTER_LOSS, .parent = { TARGET, STARTED + 1 } },
+	{ "a child from before its parent was found", WEB, { SUSPECT }, ACCOUNT_PROCESS,
+	  .flags = ACCOUNT_AFTER_LOSS | ACCOUNT_BORN_IN_LOSS, .parent = { JOINED, STARTED + 1 } },
 	{ "another's child", WEB, { 0 }, ACCOUNT_PROCESS, .flags = ACCOUNT_AFTER_LOSS },
 	{ "an orphan", WEB, { SUSPECT }, ACCOUNT_PROCESS,
 	  .flags = ACCOUNT_AFTER_LOSS | ACCOUNT_ORPHAN },
@@ -144,6 +152,7 @@ static struct verdict judge(const struct example *example, const struct set_conf
 		.account = &account,
 		.header = &header,
 		.was_there_first = example->was_there_first,
+		.may_have_matched = example->may_have_matched,
 		.parent = example->parent,
 		.previous = example->previous,
 		.cgroup = example->cgroup,

@@ -140,6 +140,14 @@ uint64_t do_name(char **words)
 	return 0;
 }
 
+uint64_t do_renames(char **words)
+{
+	for (uint64_t i = 0, n = number(words[0]); i < n; i++)
+		if (prctl(PR_SET_NAME, words[1 + i % 2]) < 0)
+			die("renames");
+	return 0;
+}
+
 uint64_t do_join(char **words)
 {
 	int fd = open(words[0], O_WRONLY | O_CLOEXEC);

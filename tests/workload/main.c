@@ -33,6 +33,7 @@ static const struct {
 	{ "loop", do_loop, 1 },                     /* N, of two instructions each */
 	{ "pin", do_pin, 1 },                       /* CPU */
 	{ "name", do_name, 1 },                     /* HEX */
+	{ "renames", do_renames, 3 },               /* N NAME NAME, in turn */
 	{ "join", do_join, 1 },                     /* PROCS_FILE, of a cgroup */
 	{ "sleep", do_sleep, 1 },                   /* USEC */
 	{ "bursts", do_bursts, 3 },                 /* N PERIOD_USEC COMMAND */

@@ -69,6 +69,13 @@ enum {
 	ACCOUNT_ORPHAN = 2,
 	/* It was found after a loss, and may descend from any process. */
 	ACCOUNT_AFTER_LOSS = 4,
+	/* It was also born after that loss, so its parent may have been renamed unseen by then. */
+	ACCOUNT_BORN_IN_LOSS = 8,
+	/* The process renames itself too fast. `name` is only the latest, and `prefixes` has the
+	 * rest. */
+	ACCOUNT_MANY_NAMES = 16,
+	/* The daemon found the cgroup in a directory, so it may have been removed by then. */
+	ACCOUNT_LISTED = 32,
 };
 
 struct account_header {
@@ -94,6 +101,9 @@ struct account_header {
 	union {
 		int tid;
 		int cpu;
+		/* Of a process: a bit for each of control's prefixes that one of its renames had.
+		 */
+		unsigned prefixes;
 	};
 
 	/* How often a slice may have been charged to the wrong side of a move or a rename. */
@@ -101,7 +111,9 @@ struct account_header {
 	/* Not 0 once another account follows it. */
 	unsigned superseded;
 	/* How often the process has been moved; for a thread, as of the account's making. */
-	unsigned short n_moves;
+	unsigned char n_moves;
+	/* How many renames in quick succession have led to it. */
+	unsigned char n_renames;
 	/* It has been published, and its slot has not been freed. */
 	unsigned char live;
 	unsigned char kind;
@@ -169,6 +181,15 @@ struct bpf_options {
 	 * behind a timed count stay 0.
 	 */
 	unsigned has_times;
+	unsigned n_cpus;
+};
+
+#define PREFIX_LIMIT 32
+
+/* A command name begins with it if the two are equal wherever the mask is set. */
+struct name_prefix {
+	unsigned long long text[2];
+	unsigned long long mask[2];
 };
 
 struct word_info {
@@ -196,16 +217,19 @@ struct bpf_control {
 	unsigned char charges_cpus;
 	/* The listing gives accounts to the threads of split processes too. */
 	unsigned char lists_threads;
-	/* No interrupt tells a CPU that its task has been moved. */
-	unsigned char moves_are_late;
 	unsigned char kinds[ACCOUNT_WORDS];
 	/* For WORD_HITS: which of them. */
 	unsigned short hit_indexes[ACCOUNT_WORDS];
 	/* n_losses as it was before the last listing that found room for everything. */
 	unsigned long long n_mended[TABLE_COUNT];
+	/* A name that some set matches begins with one of these, whose bit is set. */
+	unsigned long long used_prefixes;
+	struct name_prefix prefixes[PREFIX_LIMIT];
 
 	/* Written by the programs. A loss is an account that could not be made. */
 	unsigned long long n_losses[TABLE_COUNT];
+	/* No loss of a task that has yet to be mended is older than this. */
+	unsigned long long lost_since_nsec;
 	unsigned ring_overflowed;
 	/* Of all accounts together. */
 	unsigned n_blurred;
@@ -237,6 +261,13 @@ enum owner {
 	OWNER_COUNT,
 };
 
+enum busy {
+	BUSY_NOT,
+	BUSY_SWITCHING,
+	/* It can be interrupted, and will look afterwards whether its task was moved meanwhile. */
+	BUSY_CATCHING_UP,
+};
+
 /* A slice is the time on one CPU from one change of owners, or one flush, to the next. */
 struct bpf_cpu {
 	/* The running task, by kernel addresses. */
@@ -246,14 +277,19 @@ struct bpf_cpu {
 	unsigned long long cgroup_id;
 	unsigned is_leader;
 
-	/* A program is changing the slice. */
+	/* An enum busy: a program is changing the slice. */
 	unsigned busy;
 	/* The newest twin saw the last switch, so the other need not. */
 	unsigned relieved;
 	unsigned owners[OWNER_COUNT];
 	/* The process's account, whether it or a thread's is the owner. */
 	unsigned process;
+	/* A cgroup or task has owned a slice since the last flush. */
+	unsigned has_charged;
 	unsigned long long n_switches;
+	/* Written by another CPU: it has moved this task to that cgroup, and the slice went on. */
+	unsigned long long missed_task;
+	unsigned long long missed_cgroup_id;
 	struct reading readings[ACCOUNT_WORDS];
 	unsigned long long hits[ACCOUNT_WORDS];
 } __attribute__((aligned(64)));

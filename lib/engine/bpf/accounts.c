@@ -301,15 +301,19 @@ static int gather(struct accounts *accounts, bool ended, struct entries *entries
 			if (bpf_table_map(accounts->table, (int)SLOT(block, offset)) < 0)
 				return -ENOMEM;
 			header = bpf_table_header(accounts->table, (int)SLOT(block, offset));
-			entry = (struct entry){ header->id, ended ? 0 : header->serial - 1 };
+			entry = (struct entry){ __atomic_load_n(&header->id, __ATOMIC_ACQUIRE) };
 			/* Each CPU may have taken a slot that it has not yet written to. */
 			n_unused = entry.id ? 0 : n_unused + 1;
 			if (n_unused > 2 * accounts->table->n_cpus)
 				break;
-			if (!__atomic_load_n(&header->live, __ATOMIC_ACQUIRE) ||
-			    header->id != entry.id)
+			if (!__atomic_load_n(&header->live, __ATOMIC_ACQUIRE))
 				continue;
+			entry.serial = ended ? 0 : header->serial - 1;
 			entry.nsec = ended ? header->ended_nsec : header->created_nsec;
+			/* The slot may have been taken again meanwhile. */
+			__atomic_thread_fence(__ATOMIC_ACQUIRE);
+			if (header->id != entry.id)
+				continue;
 			if (ended ? entry.nsec == 0 : find_any(accounts, entry.id) != NULL)
 				continue;
 			if (ARRAY_RESERVE(entries->list, entries->capacity, entries->count + 1) < 0)

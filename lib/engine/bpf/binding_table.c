@@ -1,5 +1,7 @@
 #include "engine/bpf/binding_table.h"
 
+#include "engine/bpf/name_prefixes.h"
+
 struct row_binding *binding_table_find(const struct binding_table *table, uint64_t id)
 {
 	struct row_binding *binding = NULL;
@@ -59,6 +61,9 @@ static int judge(struct binding_table *table, struct account *account, bool was_
 		.account = account,
 		.header = header,
 		.was_there_first = was_there_first,
+		.may_have_matched = !was_there_first && header->flags & ACCOUNT_MANY_NAMES &&
+		                    header->prefixes & name_prefixes_find(accounts->table->control,
+		                                                          table->membership.config),
 		.parent = verdict_on(table, header->parent),
 		.previous = verdict_on(table, header->previous),
 		.cgroup = verdict_on(table, header->cgroup),
@@ -69,7 +74,7 @@ static int judge(struct binding_table *table, struct account *account, bool was_
 
 	if (verdict.role == 0 ||
 	    (verdict.role == ROLE_SUSPECT && !candidate.parent.role && !candidate.previous.role &&
-	     !shares_cgroup_with_member(table, account)))
+	     !candidate.may_have_matched && !shares_cgroup_with_member(table, account)))
 		return 0;
 	parent = accounts_find(accounts, header->parent);
 	return bind_account(table, account, verdict,

@@ -304,7 +304,7 @@ HOT void bpf_table_flush(const struct bpf_table *table, unsigned owner_mask)
 {
 	for (size_t i = 0; i < table->n_cpus; i++) {
 		const volatile struct bpf_cpu *cpu = &table->cpus[i];
-		bool owes = is_busy(&table->cpus[i]);
+		bool owes = is_busy(&table->cpus[i]) || cpu->missed_cgroup_id;
 
 		for (unsigned owner = 0; owner < OWNER_COUNT; owner++)
 			owes |= (owner_mask >> owner & 1) && cpu->owners[owner];
@@ -321,6 +321,19 @@ static bool may_have_ended(struct bpf_table *table, unsigned owner)
 	       (bpf_table_map(table, slot) < 0 || bpf_table_header(table, slot)->ended_nsec);
 }
 
+/*
+ * Except on x86, a CPU's new owners can be seen before its last additions to the old ones. A
+ * barrier would slow every switch, and a flush is one.
+ */
+static bool may_have_sums_in_flight(UNUSED const volatile struct bpf_cpu *cpu)
+{
+#ifdef __x86_64__
+	return false;
+#else
+	return cpu->has_charged;
+#endif
+}
+
 void bpf_table_flush_ended(struct bpf_table *table)
 {
 	for (size_t i = 0; i < table->n_cpus; i++) {
@@ -329,7 +342,7 @@ void bpf_table_flush_ended(struct bpf_table *table)
 
 		for (unsigned owner = 0; owner < OWNER_COUNT; owner++)
 			owes |= may_have_ended(table, cpu->owners[owner]);
-		if (owes || is_busy(&table->cpus[i]))
+		if (owes || is_busy(&table->cpus[i]) || may_have_sums_in_flight(cpu))
 			bpf_table_flush_cpu(table, i);
 	}
 }

@@ -3,8 +3,9 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/loop.h"
+#include "engine/bpf/listing.h"
+#include "engine/bpf/name_prefixes.h"
 #include "engine/bpf/table_job.h"
 #include "target/cgroup/cgroup_mount.h"
 
@@ -242,6 +243,20 @@ static int grow(struct core *core)
 	return r ?: start_job(core, JOB_GROW, growth);
 }
 
+/* Accounts refer to prefixes by their places, so those that are still wanted keep theirs. */
+static void apply_prefixes(struct core *core)
+{
+	struct bpf_control *control = core->table->control;
+	const struct core_client *client;
+	uint32_t used = 0;
+
+	DL_FOREACH (core->clients, client)
+		used |= name_prefixes_find(control, client->config) & ~(1U << EMPTY_PREFIX);
+	DL_FOREACH (core->clients, client)
+		used = name_prefixes_add(control, client->config, used);
+	control->used_prefixes = used;
+}
+
 /* Tells the kernel what the clients want now. */
 static void apply_clients(struct core *core)
 {
@@ -252,6 +267,7 @@ static void apply_clients(struct core *core)
 	DL_FOREACH (core->clients, client)
 		needs_cpus |= client->needs_cpus;
 	control->charges_cpus = needs_cpus;
+	apply_prefixes(core);
 	for (enum table i = 0; i < TABLE_COUNT; i++)
 		control->detail[i] = wanted_detail(core, i);
 	/* After this flush, every account that was made with the old detail has been announced. */
@@ -297,7 +313,8 @@ static int take_step(struct core *core)
 	}
 	if (must_mend(core, TABLE_CGROUPS) || control->listed_root != core->accounts.root_id) {
 		core->n_losses_listed = control->n_losses[TABLE_CGROUPS];
-		return start_job(core, JOB_LIST_CGROUPS, NULL);
+		r = listing_end_removed(&core->accounts, core->mount);
+		return r ?: start_job(core, JOB_LIST_CGROUPS, NULL);
 	}
 	if (core->clients_changed)
 		apply_clients(core);
@@ -360,18 +377,6 @@ static void on_follows_switches(void *userdata)
 	unsettle(core);
 }
 
-/* The kernel interrupts the CPU of a task that it moves only for the perf_event controller's sake.
- */
-static bool moves_are_late(const struct bpf_table *table)
-{
-	AUTO_FREE char *hierarchies = NULL;
-
-	if (table->fds[LINK_INTERRUPT] < 0 ||
-	    file_read_string(&hierarchies, "/proc/self/cgroup") < 0)
-		return true;
-	return strstr(hierarchies, ":perf_event") || strstr(hierarchies, ",perf_event");
-}
-
 int core_find_cgroups(struct core *core, struct error *error)
 {
 	AUTO_FREE char *mount = NULL;
@@ -424,7 +429,6 @@ int core_new(struct counter_env *env, struct bpf_table *table, struct core_liste
 	r = r ?: accounts_update(&core->accounts);
 	if (r < 0)
 		return r;
-	table->control->moves_are_late = moves_are_late(table);
 	reconcile_soon(core);
 	*ret = TAKE_PTR(core);
 	return 0;

@@ -25,6 +25,8 @@ struct core_client {
 	 */
 	enum detail detail[TABLE_COUNT];
 	bool needs_cpus;
+	/* For the names that it matches. */
+	const struct set_config *config;
 	struct core_client *prev, *next;
 };
 

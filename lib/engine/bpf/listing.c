@@ -1,11 +1,11 @@
 #include "engine/bpf/listing.h"
 
 #include <bpf/bpf.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 
 #include "base/hash.h"
-#include "engine/bpf/bpf_table.h"
 
 /* A cgroup that has an account, and whose children are still to be listed. */
 struct directory {
@@ -81,6 +81,27 @@ int listing_add_cgroups(int edit_fd, const char *mount)
 		DL_DELETE(walk.queue, directory);
 		r = r ?: list(&walk, directory);
 		free(directory);
+	}
+	return r;
+}
+
+int listing_end_removed(const struct accounts *accounts, const char *mount)
+{
+	AUTO_CLOSE int fd = mount ? open(mount, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	int r = mount && fd < 0 ? -errno : 0;
+
+	for (const struct account *account = accounts->list; mount && r == 0 && account;
+	     account = account->next) {
+		struct stat status;
+
+		/* One that the programs have seen being made may not be in its directory yet. */
+		if (!account->path || account->ended ||
+		    !(accounts_header(accounts, account)->flags & ACCOUNT_LISTED))
+			continue;
+		if (fstatat(fd, account->path, &status, 0) < 0 ? errno == ENOENT || errno == ENODEV
+		                                               : status.st_ino != account->key)
+			r = bpf_command(accounts->table->fds[PROGRAM_EDIT], COMMAND_END,
+			                account->key, 0, NULL);
 	}
 	return r;
 }

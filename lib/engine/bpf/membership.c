@@ -78,9 +78,10 @@ static const struct seed *find_seed(const struct seeds *seeds, pid_t pid, pid_t 
 static bool is_seed(const struct membership *membership, const struct candidate *candidate)
 {
 	const volatile struct account_header *header = candidate->header;
-	const struct seed *seed = membership->listing ? find_seed(&membership->seeds, header->pid,
-	                                                          header->tid, compare_seeds)
-	                                              : NULL;
+	pid_t tid = candidate->account->kind == ACCOUNT_THREAD ? header->tid : 0;
+	const struct seed *seed =
+	        membership->listing ? find_seed(&membership->seeds, header->pid, tid, compare_seeds)
+	                            : NULL;
 
 	return seed && (!seed->start_nsec || seed->start_nsec == header->start_nsec);
 }
@@ -122,9 +123,12 @@ static struct verdict judge_by_present_parent(const struct membership *membershi
 		return (struct verdict){ 0 };
 	if (header->start_nsec < since_nsec)
 		return (struct verdict){ 0 };
-	if (candidate->parent.role & ROLE_MEMBER)
-		return header->start_nsec >= candidate->parent.since_nsec ? born_member
-		                                                          : (struct verdict){ 0 };
+	if (candidate->parent.role & ROLE_MEMBER) {
+		if (header->start_nsec >= candidate->parent.since_nsec)
+			return born_member;
+		/* The parent may have come to match before it was seen to. */
+		return (struct verdict){ header->flags & ACCOUNT_BORN_IN_LOSS ? ROLE_SUSPECT : 0 };
+	}
 	if (candidate->parent.role & ROLE_SUSPECT || header->flags & ACCOUNT_ORPHAN)
 		return (struct verdict){ ROLE_SUSPECT };
 	return (struct verdict){ 0 };
@@ -153,9 +157,11 @@ static struct verdict judge_process(const struct membership *membership,
 		inherited.role = (candidate->parent.role | candidate->previous.role) & ROLE_SUSPECT;
 	else if (!header->previous || candidate->was_there_first)
 		inherited = judge_by_present_parent(membership, candidate);
-	return !(inherited.role & ROLE_MEMBER) && matches_name(membership->config, header)
-	               ? joined
-	               : inherited;
+	if (inherited.role & ROLE_MEMBER)
+		return inherited;
+	if (header->flags & ACCOUNT_MANY_NAMES)
+		return candidate->may_have_matched ? (struct verdict){ ROLE_SUSPECT } : inherited;
+	return matches_name(membership->config, header) ? joined : inherited;
 }
 
 static unsigned judge_task(const struct membership *membership, const struct candidate *candidate)

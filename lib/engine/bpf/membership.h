@@ -14,7 +14,7 @@ enum {
 	ROLE_TARGET = 2,
 	/* The account before it was no member, so it matters just when this one began. */
 	ROLE_JOINED = 4,
-	/* Its ancestry was lost. What it counts is not added, and makes the interval incomplete. */
+	/* It may be a member. What it counts is not added, and makes the interval incomplete. */
 	ROLE_SUSPECT = 8,
 	/* It is a member from its next exec. */
 	ROLE_AWAITS_EXEC = 16,
@@ -65,6 +65,8 @@ struct candidate {
 	const volatile struct account_header *header;
 	/* It is older than the set, which therefore has not seen how it came about. */
 	bool was_there_first;
+	/* It stands for many names, of which one has begun as a pattern of the set does. */
+	bool may_have_matched;
 	/* Of the accounts that the header refers to. */
 	struct verdict parent, previous, cgroup;
 };

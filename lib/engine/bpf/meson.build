@@ -35,6 +35,7 @@ if have_bpf
     'growth.c',
     'listing.c',
     'membership.c',
+    'name_prefixes.c',
     'programs.c',
     'row_binding.c',
     'shared_counter.c',

@@ -53,13 +53,13 @@ static const struct {
 	[LINK_MOVE] = { "counterd_move", { "cgroup_attach_task" } },
 	[LINK_LIST] = { "counterd_list" },
 	[LINK_SWITCH] = { "counterd_twin0" },
-	[LINK_RESUME] = { "counterd_check", { "sched_exit_tp" } },
+	[LINK_RESUME] = { "counterd_resume", { "sched_exit_tp" } },
 	/*
 	 * To move a task that runs on another CPU, the kernel interrupts that CPU and switches its
 	 * own cgroup events there. These see the interrupt: on any machine since Linux 6.5, and
 	 * before that on x86 and on Arm.
 	 */
-	[LINK_INTERRUPT] = { "counterd_check",
+	[LINK_INTERRUPT] = { "counterd_ipi",
 	                     { "csd_function_entry", "call_function_single_entry", "ipi_entry" } },
 	[LINK_HOTPLUG] = { "counterd_cpuhp", { "cpuhp_enter" } },
 };
@@ -92,14 +92,16 @@ static struct bpf_map *map_of(const struct bpf_object *object, enum program_fd w
 	return bpf_object__find_map_by_name(object, objects[which].name);
 }
 
-static int configure_and_load(struct bpf_object *object, struct bpf_options options, size_t n_cpus)
+static int configure_and_load(struct bpf_object *object, struct bpf_options options)
 {
 	int examples[BLOCK_MAP_KINDS];
 	int r = bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"),
 	                                   &options, sizeof(options));
 
-	r = r ?: bpf_map__set_max_entries(map_of(object, MAP_CPUS), n_cpus);
-	r = r ?: bpf_map__set_max_entries(map_of(object, MAP_EVENTS), n_cpus * ACCOUNT_WORDS);
+	r = r ?: bpf_map__set_max_entries(map_of(object, MAP_CPUS), options.n_cpus);
+	r = r
+	            ?: bpf_map__set_max_entries(map_of(object, MAP_EVENTS),
+	                                        options.n_cpus * ACCOUNT_WORDS);
 	/* A map of maps takes its type from an example, which must be open while it is made. */
 	for (enum block_map kind = 0; kind < BLOCK_MAP_KINDS; kind++) {
 		examples[kind] = r ?: block_map_new(kind, 1);
@@ -178,11 +180,11 @@ static struct bpf_object *open_object(void)
 	return bpf_object__open_mem(preemption_object, sizeof(preemption_object), &named);
 }
 
-static int load(struct bpf_options options, size_t n_cpus, int fds[PROGRAM_FDS])
+static int load(struct bpf_options options, int fds[PROGRAM_FDS])
 {
 	struct bpf_control control = { .abi = BPF_ABI, .options = options };
 	AUTO(bpf_object) object = open_object();
-	int r = object ? configure_and_load(object, options, n_cpus) : -errno;
+	int r = object ? configure_and_load(object, options) : -errno;
 
 	arc4random_buf(&control.instance, sizeof(control.instance));
 	if (r == 0)
@@ -195,15 +197,15 @@ int programs_load(int fds[PROGRAM_FDS], struct error *error)
 {
 	AUTO(cpu_map) possible = NULL;
 	int r = cpu_map_read("/sys", "possible", &possible);
-	size_t n_cpus;
+	unsigned n_cpus;
 
 	if (r < 0)
 		return error_set(error, r, "cannot list the possible CPUs: %s", strerror(-r));
 	n_cpus = possible->cpus[possible->count - 1] + 1;
 	libbpf_set_print(NULL);
-	r = load((struct bpf_options){ .has_times = true }, n_cpus, fds);
+	r = load((struct bpf_options){ .has_times = true, .n_cpus = n_cpus }, fds);
 	if (r == -EINVAL)
-		r = load((struct bpf_options){ .has_times = false }, n_cpus, fds);
+		r = load((struct bpf_options){ .has_times = false, .n_cpus = n_cpus }, fds);
 	/* libbpf has read and freed the kernel's types, some 10 MB that malloc would keep. */
 	malloc_trim(0);
 

@@ -71,7 +71,8 @@ static int hold_task_row(const struct binding_context *context, struct row_bindi
 	if (!own && config_of(context)->scope == SCOPE_TID)
 		start_nsec = 0;
 	snprintf(pid, sizeof(pid), "%d", header->pid);
-	snprintf(key, sizeof(key), "%d", own && header->tid ? header->tid : header->pid);
+	snprintf(key, sizeof(key), "%d",
+	         config_of(context)->by == BY_THREAD ? header->tid : header->pid);
 	r = hold_row(context, binding, key, start_nsec / tick_nsec, start_nsec);
 	if (r < 0)
 		return r;
@@ -314,8 +315,9 @@ HOT void row_binding_refresh(const struct binding_context *context, struct row_b
 		rows_activate(context->set->rows, row);
 	if (!names_row(context, binding) || header_of(context, binding)->superseded)
 		return;
-	/* A process that is renamed gets a new account, but a thread does not. */
-	if (binding->account->kind == ACCOUNT_THREAD)
+	/* Any other gets a new account when it is renamed. */
+	if (binding->account->kind == ACCOUNT_THREAD ||
+	    header_of(context, binding)->flags & ACCOUNT_MANY_NAMES)
 		copy_name(row, header_of(context, binding));
 	if (may_have_moved)
 		update_cgroup(context, binding);

@@ -413,6 +413,7 @@ int view_new(const struct backend_context *context, struct core *core,
 		.changed = on_core_changed,
 		.detail = { membership_default_detail(&view->members.membership, TABLE_CGROUPS),
 		            membership_default_detail(&view->members.membership, TABLE_TASKS) },
+		.config = config,
 		.needs_cpus = config->scope == SCOPE_MACHINE && !by_is_tasks(config->by),
 	};
 	core_add_client(core, &view->client);

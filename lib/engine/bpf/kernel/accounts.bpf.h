@@ -61,6 +61,22 @@ static __always_inline struct account_header *header_of(int slot)
 	return slot >= 0 ? lookup_inner(&headers, SLOT_BLOCK(slot), slot) : NULL;
 }
 
+/*
+ * Other CPUs see the stores before it ahead of those after it, which arm64 does not promise by
+ * itself. Linux 5.15 has no instruction for that there, but an unlock followed by a lock will do,
+ * and a peek takes the stack's lock.
+ */
+static __always_inline void order_stores(void)
+{
+	void *stack = lookup(&stacks, 0);
+	int slot;
+
+	if (!stack)
+		return;
+	bpf_map_peek_elem(stack, &slot);
+	bpf_map_peek_elem(stack, &slot);
+}
+
 __noinline __u64 id_of(int slot)
 {
 	const struct account_header *header = header_of(slot);
@@ -84,13 +100,22 @@ __noinline int announce(__u64 id, __u64 type)
 	           RING_WAKE_BYTES - 64;
 
 	if (bpf_ringbuf_output(&ring, &record, sizeof(record),
-	                       wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) < 0)
+	                       wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) < 0) {
+		order_stores();
 		control.ring_overflowed = 1;
+	}
 	return 0;
+}
+
+static __always_inline int tasks_are_lost(void)
+{
+	return control.n_losses[TABLE_TASKS] != control.n_mended[TABLE_TASKS];
 }
 
 static __always_inline int note_loss(__u32 table)
 {
+	if (table == TABLE_TASKS && !tasks_are_lost())
+		control.lost_since_nsec = bpf_ktime_get_boot_ns();
 	__sync_fetch_and_add(&control.n_losses[table & 1], 1);
 	return -1;
 }
@@ -137,7 +162,7 @@ __noinline int account_take(__u32 table, __u32 kind, __u64 key)
 	use = (header->id >> 32) % (ID_USE_LIMIT - 1) + 1;
 	/* First, so that a reader who holds the last id does not take what follows for its. */
 	*(volatile __u64 *)&header->id = use << 32 | (__u32)slot;
-	barrier();
+	order_stores();
 	__builtin_memset(&header->key, 0, sizeof(*header) - sizeof(header->id));
 	header->key = key;
 	header->kind = kind;
@@ -156,6 +181,21 @@ __noinline int account_free(int slot)
 		return -1;
 	header->live = 0;
 	return bpf_map_push_elem(stack, &slot, 0);
+}
+
+static __always_inline void open_account(struct account_header *header)
+{
+	order_stores();
+	header->live = 1;
+	announce(header->id, RECORD_BORN);
+}
+
+static __always_inline void close_account(struct account_header *header)
+{
+	/* Whoever sees the end must see the births before it. */
+	order_stores();
+	header->ended_nsec = bpf_ktime_get_boot_ns();
+	announce(header->id, RECORD_ENDED);
 }
 
 /* Returns the slot; or frees it and returns -1, if another CPU has been first with its key. */
@@ -181,22 +221,16 @@ __noinline int account_publish(int slot)
 		               ? note_loss(SLOT_TABLE((__u32)slot))
 		               : -1;
 	}
-	header->live = 1;
-	announce(header->id, RECORD_BORN);
+	open_account(header);
 	return slot;
-}
-
-static __always_inline void close_account(struct account_header *header)
-{
-	header->ended_nsec = bpf_ktime_get_boot_ns();
-	announce(header->id, RECORD_ENDED);
 }
 
 /*
  * Publishes an account in the place of another, with no moment at which its key has none. Of two
- * CPUs that try at once, at most one finds `superseded` at 1. The other's change is a loss.
+ * CPUs that try at once, at most one finds `superseded` at 1. The other's change is a loss, if
+ * it `matters`.
  */
-__noinline int account_replace(int old_slot, int slot)
+__noinline int account_replace(int old_slot, int slot, int matters)
 {
 	struct account_header *old = header_of(old_slot), *header = header_of(slot);
 	long r = -1;
@@ -219,11 +253,12 @@ __noinline int account_replace(int old_slot, int slot)
 	if (r < 0) {
 		__sync_fetch_and_add(&old->superseded, -1);
 		account_free(slot);
+		if (!matters)
+			return -1;
 		old->outdated = 1;
 		return note_loss(TABLE_TASKS);
 	}
-	header->live = 1;
-	announce(header->id, RECORD_BORN);
+	open_account(header);
 	close_account(old);
 	return slot;
 }
@@ -255,6 +290,7 @@ __noinline int account_blur(int slot)
 	if (!header)
 		return 0;
 	__sync_fetch_and_add(&header->n_blurred, 1);
+	order_stores();
 	__sync_fetch_and_add(&control.n_blurred, 1);
 	return 0;
 }

@@ -30,6 +30,7 @@ __noinline int cgroup_add(__u64 id, int parent_slot, __u64 name, int name_is_use
 	if (!header)
 		return -1;
 	header->parent = id_of(parent_slot);
+	header->flags = name_is_users ? ACCOUNT_LISTED : 0;
 	copy = lookup_inner(&names, SLOT_BLOCK(slot), slot);
 	if (!copy)
 		return -1;

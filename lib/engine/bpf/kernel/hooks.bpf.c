@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* The programs: where the kernel calls in, and what the daemon runs by hand. */
+#include "renames.bpf.h"
 #include "slices.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+#define CATCH_UP_TRIES 16
 
 static __always_inline int follows_tasks(void)
 {
@@ -12,12 +15,6 @@ static __always_inline int follows_tasks(void)
 static __always_inline int was_moved(const struct bpf_cpu *cpu, struct task_struct *task)
 {
 	return (__u64)task->cgroups->dfl_cgrp != cpu->cgroup;
-}
-
-static __always_inline void blur_if_moved(const struct bpf_cpu *cpu, struct task_struct *task)
-{
-	if (control.moves_are_late && (__u64)task == cpu->task && was_moved(cpu, task))
-		blur_move(cpu->cgroup_id, task->cgroups->dfl_cgrp->kn->id);
 }
 
 /*
@@ -40,11 +37,13 @@ static __always_inline int on_switch(__u64 *arguments, __u32 twin)
 	/* When one twin takes over from the other, both see the same switch. */
 	if (!cpu || is_relieved(cpu, twin) || (__u64)next == cpu->task)
 		return 0;
-	cpu->n_switches++;
-	blur_if_moved(cpu, prev);
-	if (follows_tasks() || (control.detail[TABLE_CGROUPS] && was_moved(cpu, next)))
-		begin_slice(cpu, next, 0);
-	cpu->task = (__u64)next;
+	blur_missed_move(cpu, (__u64)prev);
+	if (follows_tasks() || (control.detail[TABLE_CGROUPS] && was_moved(cpu, next))) {
+		begin_slice(cpu, next, 0, BUSY_SWITCHING);
+	} else {
+		cpu->n_switches++;
+		cpu->task = (__u64)next;
+	}
 	if (follows_tasks() && prev->__state & TASK_DEAD)
 		task_died(address_of(prev));
 	return 0;
@@ -62,7 +61,10 @@ int counterd_twin1(__u64 *arguments)
 	return on_switch(arguments, 1);
 }
 
-/* Begins a slice if the current task is not the one, or not in the cgroup, that began this one. */
+/*
+ * Begins a slice if the current task is not the one, or not in the cgroup, that began this one.
+ * Returns 1, and does nothing, if it has interrupted another such call.
+ */
 static __always_inline int catch_up(int force)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -70,24 +72,37 @@ static __always_inline int catch_up(int force)
 
 	if (!cpu)
 		return 0;
-	if ((__u64)task != cpu->task)
-		cpu->n_switches++;
-	else if (!force && !was_moved(cpu, task))
+	if (cpu->busy)
+		return 1;
+	blur_missed_move(cpu, (__u64)task);
+	if (!force && (__u64)task == cpu->task && !was_moved(cpu, task))
 		return 0;
-	return begin_slice(cpu, task, force);
+	/* If a move's interrupt comes meanwhile, the task has done nothing since. So this is exact.
+	 */
+	for (int i = 0; i < CATCH_UP_TRIES; i++) {
+		begin_slice(cpu, task, force && i == 0, BUSY_CATCHING_UP);
+		if (!was_moved(cpu, task))
+			return 0;
+		cpu->missed_cgroup_id = 0;
+	}
+	report_missed_move(bpf_get_smp_processor_id());
+	return 0;
+}
+
+/* Runs in each incoming task, because some kernels do not report every switch to sched_switch. */
+SEC("raw_tp")
+int counterd_resume(void *unused)
+{
+	return catch_up(0);
 }
 
 /*
- * Runs at the interrupt that tells a CPU that its task has been moved; and in each incoming task,
- * because some kernels do not report every switch to sched_switch.
+ * Runs at the interrupt that tells a CPU that its task has been moved. It is a program of its own,
+ * since the kernel skips one that interrupts itself.
  */
 SEC("raw_tp")
-int counterd_check(void *unused)
+int counterd_ipi(void *unused)
 {
-	const struct bpf_cpu *cpu = this_cpu();
-
-	if (cpu)
-		blur_if_moved(cpu, bpf_get_current_task_btf());
 	return catch_up(0);
 }
 
@@ -111,6 +126,8 @@ int counterd_fork(__u64 *arguments)
 	if (!follows_tasks())
 		return 0;
 	bpf_preempt_disable();
+	if (tasks_are_lost())
+		process_mend(parent, 0);
 	header = account_find(TABLE_TASKS, process_key(parent));
 	if (header && header->detail != DETAIL_NONE && process_key(child) != header->key)
 		process_add(child, comm_of(child), ID_SLOT(header->id), 1);
@@ -123,13 +140,11 @@ static __always_inline void rename_task(__u64 task, __u64 name)
 	struct account_header *thread = account_find(TABLE_TASKS, task);
 	struct bpf_cpu *cpu = this_cpu();
 	int is_leader = TASK_READ(task, pid) == TASK_READ(task, tgid);
+	int is_new = is_leader && !is_exiting(task) && process_rename(task, name);
 
-	if (thread && !(is_leader && task == bpf_get_current_task()))
+	if (thread && !(is_new && task == bpf_get_current_task()))
 		bpf_probe_read_kernel_str(thread->name, sizeof(thread->name), (void *)name);
-	if (!cpu || !is_leader || is_exiting(task))
-		return;
-	process_add(task, name, -1, 1);
-	if (process_key(task) != process_key(bpf_get_current_task()))
+	if (!cpu || !is_new || process_key(task) != process_key(bpf_get_current_task()))
 		return;
 	/* On this CPU the slice ends right at the rename. */
 	cpu->process = 0;
@@ -178,6 +193,9 @@ int counterd_move(__u64 *arguments)
 	if (!is_version2(cgroup))
 		return 0;
 	catch_up(0);
+	if (control.detail[TABLE_CGROUPS] || follows_tasks())
+		for (__u32 cpu = 0; cpu < options.n_cpus; cpu++)
+			report_missed_move(cpu);
 	header = account_find(TABLE_TASKS, whole_process & 0xff ? process_key(task) : task);
 	if (header) {
 		header->moved_to = id_of(cgroup_account(cgroup));
@@ -216,16 +234,28 @@ static __always_inline int is_misnamed(const struct account_header *header, __u6
 	if (header->previous && bpf_ktime_get_boot_ns() - header->created_nsec < RENAME_NSEC)
 		return 0;
 	bpf_probe_read_kernel_str(name, sizeof(name), (void *)comm_of(leader));
-	return name[0] != *(__u64 *)header->name || name[1] != *(__u64 *)(header->name + 8);
+	return !has_name(header, name);
+}
+
+/* A new set has not judged the names that led to it, and the prefixes may be others by now. */
+static __always_inline int rests_on_prefixes(const struct account_header *header)
+{
+	return header->flags & ACCOUNT_MANY_NAMES || (header->prefixes && recent_renames(header));
 }
 
 __noinline int list_task(__u64 task)
 {
 	__u64 leader = (__u64)TASK_READ(task, group_leader);
-	int slot = is_exiting(task) ? -1 : process_add(leader, comm_of(leader), -1, 0);
-	const struct account_header *header = header_of(slot);
+	const struct account_header *header;
+	int slot;
 
-	if (header && (header->outdated || is_misnamed(header, leader))) {
+	if (is_exiting(task))
+		return 0;
+	mend_ancestors(leader);
+	slot = process_add(leader, comm_of(leader), -1, 0);
+	header = header_of(slot);
+	if (header &&
+	    (header->outdated || rests_on_prefixes(header) || is_misnamed(header, leader))) {
 		slot = process_add(leader, comm_of(leader), -1, 1);
 		header = header_of(slot);
 	}
@@ -254,10 +284,10 @@ int counterd_list(struct bpf_iter__task *context)
 SEC("raw_tp")
 int counterd_flush(void *unused)
 {
-	const struct bpf_cpu *cpu = this_cpu();
+	struct bpf_cpu *cpu = this_cpu();
 
-	if (cpu && !cpu->busy)
-		blur_if_moved(cpu, bpf_get_current_task_btf());
+	if (cpu)
+		cpu->has_charged = 0;
 	return catch_up(1);
 }
 

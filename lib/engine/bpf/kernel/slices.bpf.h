@@ -151,26 +151,22 @@ __noinline int change_owners(int force)
 	cpu->owners[OWNER_CPU] = whole;
 	cpu->owners[OWNER_CGROUP] = cgroup;
 	cpu->owners[OWNER_TASK] = task;
+	cpu->has_charged |= cgroup | task;
 	return 0;
 }
 
-/* The running task was moved at some unknown time in this slice. */
-__noinline int blur_move(__u64 from_id, __u64 to_id)
+/* Begins a slice for `task`, unless it has interrupted another such call. */
+static __always_inline void begin_slice(struct bpf_cpu *cpu, struct task_struct *task, int force,
+                                        enum busy busy)
 {
-	account_blur(index_find(TABLE_CGROUPS, from_id));
-	account_blur(index_find(TABLE_CGROUPS, to_id));
-	return 0;
-}
-
-/* Begins a slice for `task`. Returns 1, and does nothing, if it has interrupted another such call.
- */
-static __always_inline int begin_slice(struct bpf_cpu *cpu, struct task_struct *task, int force)
-{
-	struct cgroup *cgroup = task->cgroups->dfl_cgrp;
+	struct cgroup *cgroup;
 
 	if (cpu->busy)
-		return 1;
-	*(volatile __u32 *)&cpu->busy = 1;
+		return;
+	*(volatile __u32 *)&cpu->busy = busy;
+	barrier();
+	cgroup = task->cgroups->dfl_cgrp;
+	cpu->n_switches += (__u64)task != cpu->task;
 	cpu->task = (__u64)task;
 	cpu->cgroup = (__u64)cgroup;
 	cpu->cgroup_id = cgroup->kn->id;
@@ -179,6 +175,39 @@ static __always_inline int begin_slice(struct bpf_cpu *cpu, struct task_struct *
 		cpu->is_leader = task->pid == task->tgid;
 	}
 	change_owners(force);
-	*(volatile __u32 *)&cpu->busy = 0;
+	*(volatile __u32 *)&cpu->busy = BUSY_NOT;
+	barrier();
+}
+
+/* `task` is the one that the CPU is running. A report that raced with a new slice says nothing. */
+static __always_inline void blur_missed_move(struct bpf_cpu *cpu, __u64 task)
+{
+	__u64 id = cpu->missed_cgroup_id;
+
+	if (!id)
+		return;
+	cpu->missed_cgroup_id = 0;
+	if (task != cpu->task || task != cpu->missed_task || id == cpu->cgroup_id)
+		return;
+	account_blur(index_find(TABLE_CGROUPS, cpu->cgroup_id));
+	account_blur(index_find(TABLE_CGROUPS, id));
+}
+
+/*
+ * For the end of a move. The kernel makes one at a time, and has waited for its interrupts. So a
+ * CPU whose task is not in the cgroup of its slice has missed one, or is just beginning another
+ * slice.
+ */
+__noinline int report_missed_move(__u32 cpu_number)
+{
+	struct bpf_cpu *cpu = lookup(&cpus, cpu_number);
+	__u64 task = cpu ? cpu->task : 0, id = TASK_READ(task, cgroups, dfl_cgrp, kn, id);
+
+	if (!cpu || !id || cpu->busy == BUSY_CATCHING_UP || id == cpu->cgroup_id)
+		return 0;
+	blur_missed_move(cpu, task);
+	cpu->missed_task = task;
+	order_stores();
+	cpu->missed_cgroup_id = id;
 	return 0;
 }

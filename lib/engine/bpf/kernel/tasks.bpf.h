@@ -7,6 +7,7 @@
 #include "cgroups.bpf.h"
 
 #define UNJUDGED_SLICES 255
+#define MENDED_ANCESTORS 8
 
 static __always_inline __u64 comm_of(__u64 task)
 {
@@ -59,8 +60,11 @@ static __always_inline void note_present_parent(struct account_header *header, _
 	if (BPF_CORE_READ(parent, tgid) == 1 ||
 	    BPF_CORE_READ_BITFIELD_PROBED(signal, is_child_subreaper))
 		header->flags |= ACCOUNT_ORPHAN;
-	if (control.n_losses[TABLE_TASKS] != control.n_mended[TABLE_TASKS])
-		header->flags |= ACCOUNT_AFTER_LOSS;
+	if (!tasks_are_lost())
+		return;
+	header->flags |= ACCOUNT_AFTER_LOSS;
+	if (header->start_nsec >= control.lost_since_nsec)
+		header->flags |= ACCOUNT_BORN_IN_LOSS;
 }
 
 /*
@@ -89,7 +93,7 @@ __noinline int process_add(__u64 leader, __u64 name, int forker_slot, int replac
 		note_present_parent(header, leader);
 	}
 	if (old >= 0)
-		return account_replace(old, slot);
+		return account_replace(old, slot, 1);
 	slot = account_publish(slot);
 	/* A listing on another CPU was first, and knows less. */
 	header = slot < 0 && replace ? account_find(TABLE_TASKS, process_key(leader)) : NULL;
@@ -99,6 +103,31 @@ __noinline int process_add(__u64 leader, __u64 name, int forker_slot, int replac
 			note_loss(TABLE_TASKS);
 	}
 	return slot;
+}
+
+/* Gives the process, or its ancestor so far up, the account that a loss has kept from it. */
+__noinline int process_mend(__u64 task, __u32 distance)
+{
+	const struct account_header *header;
+	__u64 leader;
+
+	for (__u32 i = 0; i < MENDED_ANCESTORS && i < distance; i++)
+		task = (__u64)TASK_READ(task, real_parent);
+	leader = (__u64)TASK_READ(task, group_leader);
+	header = account_find(TABLE_TASKS, process_key(task));
+	if (TASK_READ(task, pid) != 0 && !is_exiting(task) && (!header || header->outdated))
+		process_add(leader, comm_of(leader), -1, header != NULL);
+	return 0;
+}
+
+/* A process that is found after a loss is judged by its parent, which must be found first. */
+__noinline int mend_ancestors(__u64 leader)
+{
+	if (!tasks_are_lost() || index_find(TABLE_TASKS, process_key(leader)) >= 0)
+		return 0;
+	for (__u32 distance = MENDED_ANCESTORS; distance > 0; distance--)
+		process_mend(leader, distance);
+	return 0;
 }
 
 /* `old` is the thread's outdated account, or -1. */
@@ -116,7 +145,7 @@ __noinline int thread_add(__u64 task, int process_slot, int old)
 	if (header->tid == header->pid)
 		__builtin_memcpy(header->name, process->name, sizeof(header->name));
 	if (old >= 0)
-		return account_replace(old, slot);
+		return account_replace(old, slot, 1);
 	return account_publish(slot) >= 0 ? slot : index_find(TABLE_TASKS, task);
 }
 

@@ -84,6 +84,7 @@ struct task_struct {
 	unsigned __state;
 	unsigned flags;
 	int exit_state;
+	unsigned in_execve : 1;
 	int pid;
 	int tgid;
 	struct task_struct *real_parent;
