@@ -28,6 +28,8 @@ static const char *const capability_names[] = {
 
 enum urgency {
 	UNNEEDED,
+	/* It would be wanted if a set had to do without BPF. */
+	IN_RESERVE,
 	/* The sets would run without it, but slower or seeing less. */
 	WANTED,
 	REQUIRED,
@@ -42,8 +44,7 @@ struct need {
 
 struct needs {
 	struct need of[ARRAY_SIZE(capability_names)];
-	bool connector_tried;
-	bool has_plain_tasks;
+	bool connector_tried, connector_refused;
 };
 
 /* What the process had at its start and has given up. */
@@ -147,10 +148,11 @@ static void add_set_needs(struct needs *needs, const struct set_config *set)
 	for (size_t i = 0; i < set->events.count; i++)
 		add_event_needs(needs, &set->events.events[i], set->event_origins[i]);
 	need(needs, CAP_BPF, bpf_urgency(set), set->origin, "for the BPF engine");
-	needs->has_plain_tasks |= scope_is_tasks(set->scope) && bpf_urgency(set) == UNNEEDED;
-	if (scope_is_tasks(set->scope) && !TAKE(needs->connector_tried, true) &&
-	    connector_is_refused())
-		need(needs, CAP_NET_ADMIN, WANTED, set->origin, "to hear of new processes at once");
+	if (scope_is_tasks(set->scope) && !TAKE(needs->connector_tried, true))
+		needs->connector_refused = connector_is_refused();
+	if (scope_is_tasks(set->scope) && needs->connector_refused)
+		need(needs, CAP_NET_ADMIN, bpf_urgency(set) == UNNEEDED ? WANTED : IN_RESERVE,
+		     set->origin, "to hear of new processes at once");
 	if (scope_is_cgroups(set->scope) || set->by == BY_CGROUP)
 		need(needs, CAP_DAC_READ_SEARCH, WANTED, set->origin,
 		     "to see into private cgroups");
@@ -214,18 +216,17 @@ int privileges_check(const struct config *config, struct problem_list *problems)
 {
 	struct needs needs = find_needs(config);
 	uint64_t held = 0, missing = dropped;
+	enum urgency least;
 	int r = get_permitted(&held);
 
 	if (held & BIT(CAP_SYS_ADMIN))
 		missing &= ~BIT(CAP_BPF);
-	/* For sets that go to BPF it was only a reserve. */
-	if (!needs.has_plain_tasks && !(missing & BIT(CAP_BPF)))
-		missing &= ~BIT(CAP_NET_ADMIN);
+	least = missing & BIT(CAP_BPF) ? IN_RESERVE : WANTED;
 	for (size_t i = 0; i < ARRAY_SIZE(needs.of); i++) {
 		const struct need *need = &needs.of[i];
 		char message[256];
 
-		if (need->urgency == UNNEEDED || !(missing & BIT(i)))
+		if (need->urgency < least || !(missing & BIT(i)))
 			continue;
 		snprintf(message, sizeof(message),
 		         "%s is %s %s, but the daemon dropped it at its start; restart the daemon, "

@@ -160,3 +160,17 @@ def test_a_reload_that_can_do_without_says_so(daemon, cgroup):
     d.wait_log("reloaded: 1 added")
     assert f"{d.config}:4: CAP_BPF is wanted for the BPF engine" in d.log()
     assert (d.sets()["c"]["state"], d.sets()["c"]["engine"]) == ("counting", "perf")
+
+
+@pytest.mark.parametrize("has_bpf, engine, warns", [
+    (True, "auto", False), (True, "perf", True), (False, "auto", True)])
+def test_a_reload_misses_the_connector_only_for_a_set_without_bpf(daemon, has_bpf, engine, warns):
+    expected()
+    added = "[set p]\nevents = page-faults\nprocess = nothing-yet\n"
+    if "NET_ADMIN" not in capabilities(daemon(added).pid):
+        pytest.skip("the proc connector takes no capability here")
+    first = PLAIN + ("by = process\n" if has_bpf else "")
+    d = daemon(first)
+    d.reload(first + added + f"engine = {engine}\n")
+    assert d.sets()["p"]["engine"] == ("perf" if warns else "bpf")
+    assert ("CAP_NET_ADMIN is wanted" in d.log()) == warns
