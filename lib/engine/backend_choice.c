@@ -28,12 +28,14 @@ static int make_view(struct backend_choice *choice, struct host *host,
 	struct core *core;
 	int r;
 
+	if (!HAVE_BPF)
+		return error_set(&choice->failure, -EOPNOTSUPP, "this build has no BPF support");
 	if (!view_suits(context->plan->config, &choice->failure))
 		return -EOPNOTSUPP;
 	r = host_get_core(host, &core, &choice->failure);
 	if (r == 0 &&
 	    (was_saved_by(restore, BACKEND_PERF) || was_saved_by(restore, BACKEND_V1_BPF)))
-		r = takeover_new(context, restore, &seeds, &choice->takeover);
+		r = takeover_new(context, restore, &choice->old_targets, &seeds, &choice->takeover);
 	else if (r == 0 && was_saved_by(restore, BACKEND_NONE))
 		mark_seam(context, restore);
 	r = r
@@ -49,12 +51,8 @@ static int make_backend(struct backend_choice *choice, struct host *host,
                         const struct backend_restore *restore)
 {
 	enum bpf_need need = bpf_need_of(context->plan->config);
-	struct core *core;
-	int r = -EOPNOTSUPP;
+	int r = need == BPF_UNNEEDED ? -EOPNOTSUPP : make_view(choice, host, context, restore);
 
-	if (need != BPF_UNNEEDED)
-		r = HAVE_BPF ? make_view(choice, host, context, restore)
-		             : host_get_core(host, &core, &choice->failure);
 	if (r != -EOPNOTSUPP)
 		return r;
 	if (need == BPF_REQUIRED) {
@@ -100,8 +98,7 @@ void backend_choice_clear(struct backend_choice *choice)
 
 void backend_choice_start(struct backend_choice *choice)
 {
-	if (HAVE_BPF && choice->takeover)
-		takeover_start(choice->takeover);
+	target_list_start(&choice->old_targets);
 	if (choice->backend)
 		choice->backend->ops->start(choice->backend);
 }
@@ -118,16 +115,14 @@ void backend_choice_begin(struct backend_choice *choice)
 
 void backend_choice_lend_fds(const struct backend_choice *choice, struct fdbag *fds)
 {
-	if (HAVE_BPF && choice->takeover)
-		takeover_lend_fds(choice->takeover, fds);
+	target_list_lend_fds(&choice->old_targets, fds);
 	if (choice->backend && choice->backend->ops->lend_fds)
 		choice->backend->ops->lend_fds(choice->backend, fds);
 }
 
 void backend_choice_disown_fds(struct backend_choice *choice, struct fdbag *fds)
 {
-	if (HAVE_BPF && choice->takeover)
-		takeover_disown_fds(choice->takeover, fds);
+	target_list_disown_fds(&choice->old_targets, fds);
 	if (choice->backend && choice->backend->ops->disown_fds)
 		choice->backend->ops->disown_fds(choice->backend, fds);
 }

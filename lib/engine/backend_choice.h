@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/backend.h"
+#include "engine/counters/target_counters.h"
 #include "engine/host.h"
 
 struct backend_choice {
@@ -9,6 +10,7 @@ struct backend_choice {
 	struct backend *backend;
 	/* Set while the back end has yet to take over from other counters. */
 	struct takeover *takeover;
+	struct target_list old_targets;
 	struct error failure;
 	struct origin failure_origin;
 	/* Why it does not use BPF, if it would have. */

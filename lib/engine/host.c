@@ -72,7 +72,7 @@ int host_get_core(struct host *host, struct core **ret, struct error *why)
 	int r = 0;
 
 	if (!HAVE_BPF)
-		return error_set(why, -EOPNOTSUPP, "this build has no BPF support");
+		return -EOPNOTSUPP;
 	if (!host->core && !host->loaded && !host->load_error.message[0])
 		r = bpf_table_new(&host->loaded, &host->load_error);
 	if (r == -ENOMEM)

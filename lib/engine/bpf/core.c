@@ -553,5 +553,5 @@ void core_disown_fds(struct core *core)
 	struct shared_counter *counter;
 
 	DL_FOREACH (core->counters.counters, counter)
-		counter_set_disown_fds(&counter->counters, NULL);
+		target_list_disown_fds(&counter->events.counters.targets, NULL);
 }

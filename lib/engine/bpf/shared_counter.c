@@ -1,7 +1,5 @@
 #include "engine/bpf/shared_counter.h"
 
-#include <assert.h>
-
 #include "base/digest.h"
 #include "event/spec.h"
 
@@ -52,18 +50,6 @@ static void tell_changed(struct shared_counter *counter)
 	counter->listener.changed(counter->listener.userdata, counter);
 }
 
-static void note_gap(const struct shared_counter *counter, size_t column, int cpu)
-{
-	volatile struct word_info *word =
-	        &counter->table->control->words[counter->columns[column].word];
-
-	if (word->gap_cpu != cpu) {
-		word->n_earlier_gaps = word->n_gaps;
-		word->gap_cpu = cpu;
-	}
-	word->n_gaps++;
-}
-
 static void note_plugged(struct shared_counter *counter)
 {
 	const struct cpu_map *online = cpu_watch_online(counter->env->cpus);
@@ -80,50 +66,8 @@ static void note_plugged(struct shared_counter *counter)
 
 static void note_if_switches(const struct shared_counter *counter, const struct column *column)
 {
-	if (column && column->event->kind == EVENT_TRACEPOINT &&
-	    strstr(column->event->text, "sched_switch"))
+	if (column->event->kind == EVENT_TRACEPOINT && strstr(column->event->text, "sched_switch"))
 		counter->listener.follows_switches(counter->listener.userdata);
-}
-
-/* The slot that counts a word on a CPU, or NULL. Of several clocks there, the first serves. */
-static const struct slot *find_slot(const struct shared_counter *counter,
-                                    const struct column *column, int cpu)
-{
-	const struct evlist *evlist;
-
-	DL_FOREACH (counter->machine.evlists, evlist) {
-		EVLIST_FOR_EACH_EVSEL (evlist, group, evsel) {
-			bool its = column ? plan_column_of(&counter->plan, evsel) == column
-			                  : evsel->tag == TAG_CLOCK;
-			int at = its ? cpu_map_index(group->cpus, cpu) : -1;
-
-			if (at >= 0 && evsel_slot(evsel, (size_t)at)->item.fd >= 0)
-				return evsel_slot(evsel, (size_t)at);
-		}
-	}
-	return NULL;
-}
-
-/* With a NULL column, plugs the clock. Returns whether anything is new. */
-static int plug_events(struct shared_counter *counter, const struct column *column, unsigned word)
-{
-	int result = 0;
-
-	for (int cpu = 0; (size_t)cpu < counter->table->n_cpus; cpu++) {
-		const struct slot *slot = find_slot(counter, column, cpu);
-		int r = slot ? words_plug(counter->table, word, cpu, slot->item.fd, slot->id) : 0;
-
-		if (r != 0 && column)
-			note_gap(counter, column - counter->plan.columns, r < 0 ? CPU_ANY : cpu);
-		if (r < 0)
-			return r;
-		if (!slot)
-			words_unplug(counter->table, word, cpu);
-		result |= r;
-	}
-	if (result)
-		note_if_switches(counter, column);
-	return result;
 }
 
 /* Makes the programs read just the events that are open. */
@@ -132,11 +76,15 @@ static int plug_all_events(struct shared_counter *counter)
 	int any = 0, r = 0;
 
 	for (size_t i = 0; r >= 0 && i < counter->plan.n_columns; i++) {
-		r = plug_events(counter, &counter->plan.columns[i], counter->columns[i].word);
+		r = event_feeder_plug(&counter->events, counter->table, &counter->plan.columns[i],
+		                      counter->columns[i].word);
+		if (r > 0)
+			note_if_switches(counter, &counter->plan.columns[i]);
 		any |= r;
 	}
 	if (r >= 0 && counter->has_clock)
-		any |= r = plug_events(counter, NULL, shared_counter_clock_word(counter));
+		any |= r = event_feeder_plug(&counter->events, counter->table, NULL,
+		                             shared_counter_clock_word(counter));
 	if (any)
 		bpf_table_flush_all(counter->table);
 	note_plugged(counter);
@@ -152,7 +100,7 @@ static void describe_trouble(struct shared_counter *counter, int error)
 		error_format(&counter->trouble,
 		             "too few fds: %zu more are needed; raise the limit of %zu "
 		             "(LimitNOFILE=, ulimit -n)",
-		             counter->machine.n_wanted, counter->env->fd_limit);
+		             counter->events.machine.n_wanted, counter->env->fd_limit);
 	else if (error < 0)
 		error_format(&counter->trouble, "cannot open the counters: %s", strerror(-error));
 	for (size_t i = 0; error < 0 && i < plan->n_columns; i++)
@@ -167,16 +115,18 @@ static void on_events_changed(void *userdata, UNUSED struct target_counters *mac
 	struct shared_counter *counter = userdata;
 	int r = plug_all_events(counter);
 
-	if (counter_set_is_settled(&counter->counters)) {
-		describe_trouble(counter, counter->counters.error ?: counter->machine.error ?: r);
-		counter_set_end_trial(&counter->counters, false);
+	if (counter_set_is_settled(&counter->events.counters)) {
+		describe_trouble(counter, counter->events.counters.error ?: counter->events.machine.error ?: r);
+		counter_set_end_trial(&counter->events.counters, false);
 	}
 	tell_changed(counter);
 }
 
 static void on_gap(void *userdata, UNUSED struct target_counters *machine, size_t column, int cpu)
 {
-	note_gap(userdata, column, cpu);
+	const struct shared_counter *counter = userdata;
+
+	words_note_gap(counter->table, counter->columns[column].word, cpu);
 }
 
 static void on_fds_changed(void *userdata)
@@ -195,26 +145,10 @@ static int init_events(struct shared_counter *counter, const struct shared_count
 		.gap = on_gap,
 		.fds_changed = on_fds_changed,
 	};
-	struct target_list *list = &counter->counters.targets;
-	int columns[counter->plan.n_columns];
-	struct evlist_restore restore = { &counter->plan, counter->env->poller, NULL, columns,
-		                          fds };
-	int r = counter_set_init(&counter->counters, counter->env, &counter->plan, &ops, counter,
-	                         saved ? &saved->counters : NULL);
 
 	counter->source = counter->kind;
-	if (r < 0)
-		return r;
-	if (!saved || !saved->counters.targets)
-		return target_counters_init(&counter->machine, list,
-		                            (struct target_key){ .target.kind = TARGET_MACHINE });
-	if (saved->counters.n_columns != counter->plan.n_columns ||
-	    saved->counters.targets->kind != TARGET_MACHINE)
-		return -EBADMSG;
-	restore.saved = &saved->counters;
-	for (size_t i = 0; i < counter->plan.n_columns; i++)
-		columns[i] = (int)i;
-	return target_counters_restore(&counter->machine, list, &restore, saved->counters.targets);
+	return event_feeder_init(&counter->events, counter->env, &counter->plan, &ops, counter,
+	                         saved ? &saved->counters : NULL, fds);
 }
 
 static void on_cpu(struct cpu_listener *listener, UNUSED int cpu, UNUSED bool online)
@@ -236,7 +170,7 @@ static void plug_hits(struct shared_counter *counter)
 			                  counter->instance) > 0;
 	if (any) {
 		bpf_table_flush_all(counter->table);
-		note_gap(counter, 0, CPU_ANY);
+		words_note_gap(counter->table, counter->first_word, CPU_ANY);
 	}
 	counter->plan.columns[0].opened = true;
 	note_plugged(counter);
@@ -256,32 +190,20 @@ static void assign_words(struct shared_counter *counter)
 static void fall_back_to_events(struct shared_counter *counter)
 {
 	if (init_events(counter, NULL, NULL) < 0) {
-		target_counters_clear(&counter->machine);
-		counter_set_clear(&counter->counters);
+		event_feeder_clear(&counter->events);
 		counter->source = WORD_HITS;
 		describe_trouble(counter, -ENOMEM);
 		return;
 	}
 	assign_words(counter);
-	counter_set_start(&counter->counters);
+	counter_set_start(&counter->events.counters);
 }
 
-static void adopt_program(struct shared_counter *counter, struct tracepoint_program program)
+static void on_attached(struct program_feeder *program)
 {
-	static_assert(ACCOUNT_WORDS <= OWN_PROGRAM_LIMIT, "a word has at most one program");
+	struct shared_counter *counter = CONTAINER_OF(program, struct shared_counter, program);
 
-	counter->program = program;
-	counter->env->fds_used += 2;
-	counter->env->own_programs.ids[counter->first_word] =
-	        tracepoint_program_id(program.program_fd);
-}
-
-static void on_attached(void *userdata, const struct tracepoint_program *program)
-{
-	struct shared_counter *counter = userdata;
-
-	if (program) {
-		adopt_program(counter, *program);
+	if (program->attached) {
 		counter->trouble.message[0] = '\0';
 		plug_hits(counter);
 		note_if_switches(counter, &counter->plan.columns[0]);
@@ -289,22 +211,13 @@ static void on_attached(void *userdata, const struct tracepoint_program *program
 	} else {
 		fall_back_to_events(counter);
 	}
-	counter->attach = NULL;
 	tell_changed(counter);
 }
 
 static void start_attach(struct shared_counter *counter)
 {
-	/* A lost program's last hits are charged before the word moves on to others. */
-	for (int cpu = 0; (size_t)cpu < counter->table->n_cpus; cpu++)
-		words_unplug(counter->table, counter->first_word, cpu);
-	if (counter_env_has_room(counter->env, 2, false))
-		counter->attach = attach_job_start(
-		        counter->env->poller, counter->plan.config, counter->plan.columns[0].event,
-		        counter->table->fds[MAP_CPUS],
-		        words_assign_hits(counter->table, counter->first_word), on_attached,
-		        counter);
-	if (!counter->attach)
+	if (!program_feeder_attach(&counter->program, counter->first_word, counter->plan.config,
+	                           counter->plan.columns[0].event))
 		fall_back_to_events(counter);
 }
 
@@ -322,10 +235,10 @@ void shared_counter_start(struct shared_counter *counter, bool paused)
 	counter_env_listen(counter->env, &counter->cpu_listener);
 	assign_words(counter);
 	if (has_events(counter)) {
-		counter_set_start(&counter->counters);
-		counter_set_apply(&counter->counters, false);
+		counter_set_start(&counter->events.counters);
+		counter_set_apply(&counter->events.counters, false);
 		note_plugged(counter);
-	} else if (counter->source == WORD_SWITCHES || counter->program.link_fd >= 0) {
+	} else if (counter->source == WORD_SWITCHES || counter->program.attached) {
 		plug_hits(counter);
 	} else {
 		start_attach(counter);
@@ -334,8 +247,8 @@ void shared_counter_start(struct shared_counter *counter, bool paused)
 
 bool shared_counter_is_settled(const struct shared_counter *counter)
 {
-	return counter->started && !counter->attach &&
-	       (!has_events(counter) || counter_set_is_settled(&counter->counters));
+	return counter->started && !counter->program.job &&
+	       (!has_events(counter) || counter_set_is_settled(&counter->events.counters));
 }
 
 int shared_counter_apply(struct shared_counter *counter, bool paused)
@@ -346,53 +259,21 @@ int shared_counter_apply(struct shared_counter *counter, bool paused)
 	if (TAKE(plan->paused, paused) == paused && was_enabled == plan->enabled)
 		return 0;
 	return has_events(counter)
-	               ? counter_set_apply(&counter->counters, was_enabled != plan->enabled)
+	               ? counter_set_apply(&counter->events.counters, was_enabled != plan->enabled)
 	               : 0;
-}
-
-static void read_machine_times(struct shared_counter *counter)
-{
-	struct tally *tallies = counter->scratch->tallies;
-
-	memset(tallies, 0, counter->plan.n_columns * sizeof(*tallies));
-	target_counters_count(&counter->machine, counter->scratch, NULL, true);
-	for (size_t i = 0; i < counter->plan.n_columns; i++) {
-		counter->columns[i].wanted_nsec += tallies[i].wanted;
-		counter->columns[i].measured_nsec += tallies[i].measured;
-	}
-}
-
-static void check_group(struct shared_counter *counter, struct evgroup *group)
-{
-	if (group->members->attr.pinned)
-		evgroup_read(group);
-	for (const struct evsel *evsel = group->members; evsel; evsel = evsel->next)
-		if (evsel->tag >= 0 && group->interrupted)
-			counter->columns[counter->plan.parts[evsel->tag].column].n_interruptions++;
-	group->interrupted = plan_group_is_waiting(&counter->plan, group);
 }
 
 HOT void shared_counter_check(struct shared_counter *counter)
 {
-	const struct evlist *evlist;
-	struct evgroup *group;
-
-	if (counter->program.program_fd >= 0) {
-		struct word_info *word = &counter->table->control->words[counter->first_word];
-		uint64_t n_skipped = tracepoint_program_misses(counter->program.program_fd);
-
-		if (TAKE(word->n_skipped_runs, n_skipped) != n_skipped)
-			note_gap(counter, 0, CPU_ANY);
-	}
+	if (program_feeder_was_skipped(&counter->program))
+		words_note_gap(counter->table, counter->first_word, CPU_ANY);
 	if (!has_events(counter))
 		return;
-	counter_set_check_tracepoints(&counter->counters, true);
+	counter_set_check_tracepoints(&counter->events.counters, true);
 	if (counter->kind == WORD_TIMED && !counter->table->control->options.has_times)
-		read_machine_times(counter);
+		event_feeder_read_times(&counter->events, counter->columns);
 	else if (counter->has_clock)
-		DL_FOREACH (counter->machine.evlists, evlist)
-			DL_FOREACH (evlist->groups, group)
-				check_group(counter, group);
+		event_feeder_check_groups(&counter->events, counter->columns);
 }
 
 void shared_counter_retry(struct shared_counter *counter)
@@ -400,7 +281,7 @@ void shared_counter_retry(struct shared_counter *counter)
 	if (!counter->trouble.message[0] || !shared_counter_is_settled(counter))
 		return;
 	if (has_events(counter))
-		target_counters_open(&counter->machine);
+		target_counters_open(&counter->events.machine);
 	else
 		start_attach(counter);
 }
@@ -446,12 +327,10 @@ int shared_counter_new(struct counter_env *env, struct bpf_table *table,
 		.listener = listener,
 		.instance = fdbag_new_token() & INSTANCE_MASK,
 		.columns = calloc(n_columns, sizeof(*counter->columns)),
-		.scratch = calloc(1, sizeof(struct row) + n_columns * sizeof(struct tally)),
-		.program = { -1, -1 },
+		.program = { env, table, on_attached },
 		.cpu_listener.changed = on_cpu,
 	};
-	if (!counter->columns || !counter->scratch ||
-	    plan_init_subset(&counter->plan, plan, columns, n_columns) < 0 ||
+	if (!counter->columns || plan_init_subset(&counter->plan, plan, columns, n_columns) < 0 ||
 	    shared_counter_identity(plan, columns, n_columns, &counter->identity) < 0)
 		return -ENOMEM;
 	/* The next set to ask for it may give the events other names. */
@@ -493,10 +372,7 @@ int shared_counter_restore(struct shared_counter *counter, const struct shared_c
 	counter->restored = true;
 	if (control->kinds[saved->first_word] == counter->kind)
 		return init_events(counter, saved, fds);
-	if (fdbag_has(fds, saved->instance) && fdbag_has(fds, saved->instance + 1))
-		adopt_program(counter,
-		              (struct tracepoint_program){ fdbag_move(fds, saved->instance),
-		                                           fdbag_move(fds, saved->instance + 1) });
+	program_feeder_restore(&counter->program, counter->first_word, counter->instance, fds);
 	return 0;
 }
 
@@ -511,44 +387,32 @@ void shared_counter_free(struct shared_counter *counter)
 	if (!counter)
 		return;
 	counter->started = false;
-	attach_job_cancel(counter->attach);
-	counter->env->fds_used -= counter->program.link_fd >= 0 ? 2 : 0;
-	tracepoint_program_close(counter->env->poller, &counter->program);
+	program_feeder_clear(&counter->program);
 	counter_env_unlisten(counter->env, &counter->cpu_listener);
-	target_counters_clear(&counter->machine);
-	counter_set_clear(&counter->counters);
+	event_feeder_clear(&counter->events);
 	plan_clear(&counter->plan);
 	free(counter->columns);
-	free(counter->scratch);
 	free(counter);
 }
 
 HOT size_t shared_counter_n_fds(const struct shared_counter *counter)
 {
-	return counter->machine.n_fds + (counter->program.link_fd >= 0 ? 2 : 0);
+	return counter->events.machine.n_fds + program_feeder_n_fds(&counter->program);
 }
 
 void shared_counter_save(const struct shared_counter *counter, struct buffer *out)
 {
-	size_t section = state_begin_section(out, SECTION_SHARED_COUNTER), targets;
+	size_t section = state_begin_section(out, SECTION_SHARED_COUNTER);
 
 	SNAPSHOT_PUT(out, counter->identity, counter->instance, counter->first_word);
 	plan_save_columns(&counter->plan, out);
-	if (has_events(counter)) {
-		counter_set_save(&counter->counters, out);
-		targets = state_begin_section(out, SECTION_TARGETS);
-		target_counters_save(&counter->machine, NULL,
-		                     counter_set_is_rotating(&counter->counters), out);
-		snapshot_end_section(out, targets);
-	}
+	if (has_events(counter))
+		event_feeder_save(&counter->events, out);
 	snapshot_end_section(out, section);
 }
 
 void shared_counter_lend_fds(const struct shared_counter *counter, struct fdbag *fds)
 {
-	counter_set_lend_fds(&counter->counters, fds);
-	if (counter->program.link_fd < 0)
-		return;
-	fdbag_add(fds, counter->instance, counter->program.program_fd);
-	fdbag_add(fds, counter->instance + 1, counter->program.link_fd);
+	target_list_lend_fds(&counter->events.counters.targets, fds);
+	program_feeder_lend_fds(&counter->program, counter->instance, fds);
 }

@@ -5,9 +5,8 @@
  */
 #pragma once
 
-#include "engine/bpf/attach_job.h"
-#include "engine/bpf/words.h"
-#include "engine/counters/counter_set.h"
+#include "engine/bpf/event_feeder.h"
+#include "engine/bpf/program_feeder.h"
 
 struct shared_counter;
 
@@ -18,16 +17,6 @@ struct shared_counter_listener {
 	/* It has begun to count sched_switch: see programs_attach_last(). */
 	void (*follows_switches)(void *userdata);
 	void *userdata;
-};
-
-struct shared_column {
-	unsigned word;
-	/* Some online CPU counts it. */
-	bool plugged;
-	/* How often it was found to have been stopped while it was wanted. */
-	uint64_t n_interruptions;
-	/* Where the kernel hides times from BPF: those of the whole machine, so far. */
-	uint64_t wanted_nsec, measured_nsec;
 };
 
 struct shared_counter {
@@ -51,11 +40,8 @@ struct shared_counter {
 
 	/* What feeds it: WORD_HITS, WORD_SWITCHES, or else perf events. */
 	enum word_kind source;
-	struct counter_set counters;
-	struct target_counters machine;
-	struct row *scratch;
-	struct tracepoint_program program;
-	struct attach_job *attach;
+	struct event_feeder events;
+	struct program_feeder program;
 	struct cpu_listener cpu_listener;
 
 	bool restored, started;

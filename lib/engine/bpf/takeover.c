@@ -14,7 +14,7 @@ struct old_target {
 
 struct takeover {
 	const struct backend_context *context;
-	struct target_list targets;
+	struct target_list *targets;
 	struct v1_maps *maps;
 	struct backend *view;
 	/* The old counters are known to have missed something, in any row. */
@@ -60,11 +60,11 @@ static int adopt_targets(struct takeover *takeover, const struct backend_restore
 		                                &restore->state->counters, restore->columns,
 		                                restore->fds };
 
-	takeover->targets = (struct target_list){ context->env, context->plan, &ops };
+	*takeover->targets = (struct target_list){ context->env, context->plan, &ops };
 	for (const struct target_state *saved = restore->state->counters.targets; saved;
 	     saved = saved->next) {
 		struct old_target *target = calloc(1, sizeof(*target));
-		int r = target ? target_counters_restore(&target->counters, &takeover->targets,
+		int r = target ? target_counters_restore(&target->counters, takeover->targets,
 		                                         &evlists, saved)
 		               : -ENOMEM;
 
@@ -110,8 +110,8 @@ void takeover_free(struct takeover *takeover)
 {
 	if (!takeover)
 		return;
-	while (takeover->targets.first) {
-		struct target_counters *counters = takeover->targets.first;
+	while (takeover->targets->first) {
+		struct target_counters *counters = takeover->targets->first;
 
 		target_counters_clear(counters);
 		free(counters);
@@ -215,7 +215,7 @@ static void read_old_counters(struct takeover *takeover)
 	takeover->n_cgroups_kept = 0;
 	if (takeover->maps && v1_maps_collect(takeover->maps, find_v1_row, takeover) < 0)
 		takeover->missed = true;
-	DL_FOREACH (takeover->targets.first, counters) {
+	DL_FOREACH (takeover->targets->first, counters) {
 		target_counters_count(counters,
 		                      divert(takeover, ((struct old_target *)counters)->row),
 		                      takeover->context->cpu_rows, true);
@@ -245,7 +245,7 @@ static bool saw_every_target(const struct takeover *takeover)
 		return !v1_maps_overflowed(takeover->maps);
 	if (scope_is_cgroups(config->scope))
 		return !has_globs(config) && takeover->n_cgroups_kept == config->n_patterns;
-	return config->scope != SCOPE_PROCESS && takeover->targets.first;
+	return config->scope != SCOPE_PROCESS && takeover->targets->first;
 }
 
 static void mark_lacking_columns(struct takeover *takeover)
@@ -262,7 +262,7 @@ static void mark_lacking_columns(struct takeover *takeover)
 
 		if (by_thread || (takeover->maps && !v1_maps_cover(takeover->maps, i)))
 			rows_mark(rows, NULL, i);
-		DL_FOREACH (takeover->targets.first, counters)
+		DL_FOREACH (takeover->targets->first, counters)
 			if (target_counters_want(counters, i) &&
 			    (counters->unsure || !target_counters_have(counters, i)))
 				rows_mark(rows, ((const struct old_target *)counters)->row, i);
@@ -310,7 +310,7 @@ void takeover_finish(struct takeover *takeover, struct backend *view)
 }
 
 int takeover_new(const struct backend_context *context, const struct backend_restore *restore,
-                 struct seeds *seeds, struct takeover **ret)
+                 struct target_list *targets, struct seeds *seeds, struct takeover **ret)
 {
 	AUTO(takeover) takeover = calloc(1, sizeof(*takeover));
 	int r;
@@ -318,6 +318,7 @@ int takeover_new(const struct backend_context *context, const struct backend_res
 	if (!takeover)
 		return -ENOMEM;
 	takeover->context = context;
+	takeover->targets = targets;
 	takeover->scratch =
 	        calloc(1, sizeof(struct row) + context->plan->n_columns * sizeof(struct tally));
 	if (!takeover->scratch)
@@ -332,28 +333,4 @@ int takeover_new(const struct backend_context *context, const struct backend_res
 		return r;
 	*ret = TAKE_PTR(takeover);
 	return 0;
-}
-
-void takeover_start(struct takeover *takeover)
-{
-	struct target_counters *counters;
-
-	DL_FOREACH (takeover->targets.first, counters)
-		target_counters_start(counters);
-}
-
-void takeover_lend_fds(const struct takeover *takeover, struct fdbag *fds)
-{
-	const struct target_counters *counters;
-
-	DL_FOREACH (takeover->targets.first, counters)
-		target_counters_lend_fds(counters, fds);
-}
-
-void takeover_disown_fds(struct takeover *takeover, struct fdbag *fds)
-{
-	struct target_counters *counters;
-
-	DL_FOREACH (takeover->targets.first, counters)
-		target_counters_disown_fds(counters, fds);
 }

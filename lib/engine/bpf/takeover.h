@@ -11,17 +11,15 @@
 
 struct takeover;
 
-/* Adds to `seeds` the tasks that the set had. */
+/*
+ * Adds to `seeds` the tasks that the set had. Its perf events are in the empty list `targets` until
+ * this is freed; the caller starts that list, and lends or disowns its fds.
+ */
 int takeover_new(const struct backend_context *context, const struct backend_restore *restore,
-                 struct seeds *seeds, struct takeover **ret);
+                 struct target_list *targets, struct seeds *seeds, struct takeover **ret);
 
 /* Closes the old counters, or leaves them to the saved set if this never started. */
 void takeover_free(struct takeover *takeover);
 
-void takeover_start(struct takeover *takeover);
-
 /* In place of the view's begin(). */
 void takeover_finish(struct takeover *takeover, struct backend *view);
-
-void takeover_lend_fds(const struct takeover *takeover, struct fdbag *fds);
-void takeover_disown_fds(struct takeover *takeover, struct fdbag *fds);

@@ -243,8 +243,9 @@ static HOT enum reason view_absence(const struct backend *backend, size_t column
 		return REASON_PENDING;
 	if (feed->counter->trouble.message[0])
 		return REASON_FAILED;
-	return feed->counter->machine.list && feed->counter->machine.refusals[feed->index]
-	               ? feed->counter->machine.refusals[feed->index]
+	return feed->counter->events.machine.list &&
+	                       feed->counter->events.machine.refusals[feed->index]
+	               ? feed->counter->events.machine.refusals[feed->index]
 	               : REASON_OFFLINE;
 }
 

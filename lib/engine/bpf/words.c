@@ -86,3 +86,14 @@ int words_plug(struct bpf_table *table, unsigned word, int cpu, int fd, uint64_t
 	reading->plugged = name;
 	return 1;
 }
+
+void words_note_gap(struct bpf_table *table, unsigned word, int cpu)
+{
+	volatile struct word_info *info = &table->control->words[word];
+
+	if (info->gap_cpu != cpu) {
+		info->n_earlier_gaps = info->n_gaps;
+		info->gap_cpu = cpu;
+	}
+	info->n_gaps++;
+}

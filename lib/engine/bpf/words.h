@@ -29,6 +29,9 @@ uint32_t words_assign_hits(struct bpf_table *table, unsigned word);
 int words_plug(struct bpf_table *table, unsigned word, int cpu, int fd, uint64_t id);
 void words_unplug(struct bpf_table *table, unsigned word, int cpu);
 
+/* The word may have missed counts on that CPU or, with -1, on any. */
+void words_note_gap(struct bpf_table *table, unsigned word, int cpu);
+
 static inline bool words_are_plugged(const struct bpf_table *table, unsigned word, int cpu)
 {
 	return (size_t)cpu < table->n_cpus && table->cpus[cpu].readings[word].plugged != 0;

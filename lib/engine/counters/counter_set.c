@@ -173,11 +173,9 @@ void counter_set_start(struct counter_set *set)
 {
 	AUTO(cpu_map) changed = TAKE_PTR(set->changed_cpus);
 	struct counter_env *env = set->targets.env;
-	struct target_counters *counters;
 
 	counter_env_listen(env, &set->cpu_listener);
-	DL_FOREACH (set->targets.first, counters)
-		target_counters_start(counters);
+	target_list_start(&set->targets);
 	for (size_t i = 0; changed && i < changed->count; i++)
 		if (has_events_on(set, changed->cpus[i]))
 			catch_up_with_cpu(set, changed->cpus[i]);
@@ -236,20 +234,4 @@ HOT void counter_set_save(const struct counter_set *set, struct buffer *out)
 	for (size_t i = 0; i < online->count; i++)
 		SNAPSHOT_PUT(out, (uint64_t)online->cpus[i], cpu_watch_stay(cpus, online->cpus[i]));
 	snapshot_end_section(out, section);
-}
-
-void counter_set_lend_fds(const struct counter_set *set, struct fdbag *fds)
-{
-	const struct target_counters *counters;
-
-	DL_FOREACH (set->targets.first, counters)
-		target_counters_lend_fds(counters, fds);
-}
-
-void counter_set_disown_fds(struct counter_set *set, struct fdbag *fds)
-{
-	struct target_counters *counters;
-
-	DL_FOREACH (set->targets.first, counters)
-		target_counters_disown_fds(counters, fds);
 }

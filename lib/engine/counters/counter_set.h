@@ -53,5 +53,3 @@ bool counter_set_is_rotating(const struct counter_set *set);
 
 /* All but the columns and the targets. */
 void counter_set_save(const struct counter_set *set, struct buffer *out);
-void counter_set_lend_fds(const struct counter_set *set, struct fdbag *fds);
-void counter_set_disown_fds(struct counter_set *set, struct fdbag *fds);

@@ -53,13 +53,26 @@ static void remove_evlist(struct target_counters *counters, struct evlist *evlis
 	evlist_free(evlist);
 }
 
+static void disown_fds(const struct target_counters *counters, struct fdbag *fds)
+{
+	const struct evlist *evlist;
+
+	DL_FOREACH (counters->evlists, evlist)
+		EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
+			EVSEL_FOR_EACH_SLOT (evsel, slot)
+				if (!fds || fdbag_has(fds, slot->id)) {
+					poller_remove_later(evlist->poller, &slot->item);
+					slot->item.fd = -1;
+				}
+}
+
 void target_counters_clear(struct target_counters *counters)
 {
 	if (!counters->list)
 		return;
 	open_job_cancel(take_job(counters));
 	if (counters->borrowed)
-		target_counters_disown_fds(counters, NULL);
+		disown_fds(counters, NULL);
 	while (counters->evlists)
 		remove_evlist(counters, counters->evlists);
 	recount_fds(counters);
@@ -436,7 +449,7 @@ int target_counters_restore(struct target_counters *counters, struct target_list
 	return r;
 }
 
-void target_counters_start(struct target_counters *counters)
+static void start(struct target_counters *counters)
 {
 	bool restarted = !TAKE(counters->borrowed, false);
 	struct evlist *evlist;
@@ -453,32 +466,31 @@ void target_counters_start(struct target_counters *counters)
 	recount_fds(counters);
 }
 
-void target_counters_lend_fds(const struct target_counters *counters, struct fdbag *fds)
+void target_list_start(struct target_list *list)
 {
-	const struct evlist *evlist;
+	struct target_counters *counters;
 
-	DL_FOREACH (counters->evlists, evlist)
-		EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
-			EVSEL_FOR_EACH_SLOT (evsel, slot)
-				if (slot->item.fd >= 0)
-					fdbag_add(fds, slot->id, slot->item.fd);
+	DL_FOREACH (list->first, counters)
+		start(counters);
 }
 
-static void disown(struct evsel *evsel, struct poller *poller, struct fdbag *fds)
+void target_list_lend_fds(const struct target_list *list, struct fdbag *fds)
 {
-	EVSEL_FOR_EACH_SLOT (evsel, slot) {
-		if (fds && !fdbag_has(fds, slot->id))
-			continue;
-		poller_remove_later(poller, &slot->item);
-		slot->item.fd = -1;
-	}
-}
-
-void target_counters_disown_fds(struct target_counters *counters, struct fdbag *fds)
-{
+	const struct target_counters *counters;
 	const struct evlist *evlist;
 
-	DL_FOREACH (counters->evlists, evlist)
-		EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
-			disown(evsel, evlist->poller, fds);
+	DL_FOREACH (list->first, counters)
+		DL_FOREACH (counters->evlists, evlist)
+			EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
+				EVSEL_FOR_EACH_SLOT (evsel, slot)
+					if (slot->item.fd >= 0)
+						fdbag_add(fds, slot->id, slot->item.fd);
+}
+
+void target_list_disown_fds(struct target_list *list, struct fdbag *fds)
+{
+	struct target_counters *counters;
+
+	DL_FOREACH (list->first, counters)
+		disown_fds(counters, fds);
 }

@@ -140,10 +140,10 @@ static inline uint64_t target_row_id(const struct target_state *saved,
 int target_counters_restore(struct target_counters *counters, struct target_list *list,
                             const struct evlist_restore *restore, const struct target_state *saved);
 
-/* Takes over the fds that it was restored with. */
-void target_counters_start(struct target_counters *counters);
+/* Takes over the fds that its targets were restored with. */
+void target_list_start(struct target_list *list);
 
-void target_counters_lend_fds(const struct target_counters *counters, struct fdbag *fds);
+void target_list_lend_fds(const struct target_list *list, struct fdbag *fds);
 
 /* Forgets, without closing them, its fds that are in the bag or, with NULL, all. */
-void target_counters_disown_fds(struct target_counters *counters, struct fdbag *fds);
+void target_list_disown_fds(struct target_list *list, struct fdbag *fds);

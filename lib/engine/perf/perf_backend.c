@@ -412,12 +412,13 @@ static HOT void perf_save(const struct backend *backend, struct buffer *out)
 
 static void perf_lend_fds(const struct backend *backend, struct fdbag *fds)
 {
-	counter_set_lend_fds(&((const struct perf_backend *)backend)->targets.counters, fds);
+	target_list_lend_fds(&((const struct perf_backend *)backend)->targets.counters.targets,
+	                     fds);
 }
 
 static void perf_disown_fds(struct backend *backend, struct fdbag *fds)
 {
-	counter_set_disown_fds(&((struct perf_backend *)backend)->targets.counters, fds);
+	target_list_disown_fds(&((struct perf_backend *)backend)->targets.counters.targets, fds);
 }
 
 int perf_backend_new(const struct backend_context *context, struct task_monitor *monitor,
