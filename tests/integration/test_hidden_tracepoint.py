@@ -1,10 +1,12 @@
 """Another tool's BPF program that returns 0 hides a tracepoint from all perf counters."""
 
 import contextlib
+import re
 import select
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -85,6 +87,26 @@ def test_counts_under_another_program(daemon, workload, cgroup, engine, attached
         later = [value for _, value in values(history(d, name)[len(seen[name]):])]
         assert sum(value["delta"] for value in later) == right
         assert not later[-1].get("incomplete")
+
+
+def times_woken(d):
+    status = Path(f"/proc/{d.pid}/status").read_text()
+    return int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.M)[1])
+
+
+@pytest.mark.parametrize("enabled", ["yes", "no"])
+def test_a_program_that_comes_and_goes_within_an_interval(daemon, workload, cgroup, enabled):
+    task = workload(cgroup=cgroup)
+    d = daemon(f"[set s]\ncgroup = {cgroup}\nevent.n = {EVENT}\nengine = perf\ninterval = 1h\n"
+               f"enabled = {enabled}\n")
+    d.ctl("enable", "s")
+    assert not d.value("s", "n").get("incomplete")
+    with hidden():
+        call(task)
+        # Nobody asks, so apart from the last client's leaving, only a look wakes the daemon.
+        before = times_woken(d)
+        wait_for(lambda: times_woken(d) > before + 2, "the daemon to look")
+    assert d.value("s", "n")["incomplete"]
 
 
 def test_the_daemon_hides_nothing_from_other_tools(daemon, workload, cgroup):

@@ -1,9 +1,27 @@
 #include "engine/counters/counter_set.h"
 
+#include "base/loop.h"
 #include "engine/counters/foreign_bpf.h"
 #include "engine/counters/rotation_timer.h"
 #include "engine/counters/uprobe_watch.h"
 #include "engine/plan/trial_open.h"
+
+/* A little over a second, so that a set that ticks every second never wakes for it. */
+#define TRACEPOINT_CHECK_USEC (1100 * USEC_PER_MSEC)
+
+static void check_tracepoints_later(struct counter_set *set)
+{
+	if (set->tracepoint_timer && set->targets.plan->enabled)
+		loop_schedule(set->tracepoint_timer, TRACEPOINT_CHECK_USEC);
+}
+
+static void on_tracepoint_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	struct counter_set *set = userdata;
+
+	if (set->targets.plan->enabled)
+		counter_set_check_tracepoints(set, false);
+}
 
 /* Stopping comes first, so that the budget of slots is never exceeded. */
 static int apply(void *userdata)
@@ -24,6 +42,7 @@ int counter_set_apply(struct counter_set *set, bool restart_rotation)
 
 	if (r == 0 && set->rotation && restart_rotation)
 		rotation_timer_advance(set->rotation);
+	check_tracepoints_later(set);
 	return r;
 }
 
@@ -99,6 +118,13 @@ int counter_set_init(struct counter_set *set, struct counter_env *env, struct pl
 		.targets = { env, plan, ops, userdata, .enable_on_exec = env->enable_on_exec },
 		.cpu_listener.changed = on_cpu,
 	};
+	for (size_t i = 0; i < plan->n_columns && !set->tracepoint_timer; i++) {
+		if (plan->columns[i].event->kind != EVENT_TRACEPOINT)
+			continue;
+		set->tracepoint_timer = evtimer_new(env->poller->base, on_tracepoint_timer, set);
+		if (!set->tracepoint_timer)
+			return -ENOMEM;
+	}
 	r = saved ? restore(set, saved) : 0;
 	if (r == 0 && plan->rotating)
 		r = rotation_timer_new(env->poller, plan, apply, set, &set->rotation);
@@ -131,6 +157,7 @@ void counter_set_clear(struct counter_set *set)
 	trial_open_cancel(set->trial);
 	uprobe_watch_free(set->uprobes);
 	rotation_timer_free(set->rotation);
+	loop_event_free(set->tracepoint_timer);
 	counter_set_end_trial(set, false);
 	evlist_free(set->tracepoint_holds);
 	cpu_map_free(set->changed_cpus);
@@ -182,6 +209,7 @@ void counter_set_start(struct counter_set *set)
 	if (set->uprobes)
 		uprobe_watch_start(set->uprobes);
 	trial_open_start(set->trial, env->poller, on_tried, set);
+	check_tracepoints_later(set);
 }
 
 bool counter_set_is_settled(const struct counter_set *set)
@@ -222,6 +250,7 @@ HOT void counter_set_check_tracepoints(struct counter_set *set, bool commit)
 		if (commit)
 			column->hidden = hidden;
 	}
+	check_tracepoints_later(set);
 }
 
 HOT void counter_set_save(const struct counter_set *set, struct buffer *out)

@@ -18,6 +18,7 @@ struct counter_set {
 	 * events keep any target's close from being the last.
 	 */
 	struct evlist *tracepoint_holds;
+	struct event *tracepoint_timer;
 	struct uprobe_watch *uprobes;
 	struct rotation_timer *rotation;
 	/* Until the start: CPUs that have come or gone since the state was saved. */
@@ -46,7 +47,10 @@ void counter_set_end_trial(struct counter_set *set, bool hold_tracepoints);
 /* Starts and stops groups after a change to the plan's `enabled` or `paused`. */
 int counter_set_apply(struct counter_set *set, bool restart_rotation);
 
-/* Reports a gap for each tracepoint that another tool's BPF program may be hiding. */
+/*
+ * Reports a gap for each tracepoint that another tool's BPF program may be hiding. The kernel keeps
+ * no trace of one that has gone, so the set also checks by itself when a second passes without.
+ */
 void counter_set_check_tracepoints(struct counter_set *set, bool commit);
 
 bool counter_set_is_rotating(const struct counter_set *set);
