@@ -145,7 +145,7 @@ def test_an_exit_keeps_the_total_and_frees_the_fds(daemon, workload):
     d = daemon(f"[set s]\npid = {w.pid}\nevents = {GETPPID}, {SOFTWARE}\ninterval = 1h")
     w.getppid(77)
     w.exit()
-    wait_for(lambda: d.perf_fd_count() == 0, "the counters to close")
+    wait_for(lambda: d.perf_fd_count() == len(online_cpus()), "only the side band to be left")
     assert d.total("s", GETPPID) == 77
     assert d.sets()["s"]["fds"] == 0
     wait_for(lambda: "exited" in d.sets()["s"].get("reason", ""), "List to tell of the exit")

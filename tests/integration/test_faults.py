@@ -145,7 +145,8 @@ def test_a_restart_that_fails_anywhere_loses_nothing(service, workload, cgroup, 
         for name, epoch in epochs.items():
             value = d.value(name, "calls")
             assert (d.read(name)["epoch"], value.get("total")) == (epoch, made), d.log()
-            assert name in MAY_BE_MARKED or "estimated" not in value, f"{name}: {d.log()}"
+            # Plain events on a process are marked by any restart.
+            assert name in MAY_BE_MARKED | {"plain"} or "estimated" not in value, (name, d.log())
         if not faults.failed:
             break
     assert n > 200

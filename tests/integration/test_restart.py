@@ -110,8 +110,10 @@ TARGETS = {
     "machine by thread": ("by = thread", "{pid}"),
 }
 BPF_ONLY = {"machine by process", "machine by thread"}
-# The perf engine cannot tell whether a match came and went while it was away.
-MARKED_ON_PERF = {"process", "glob", "unit"}
+# The perf engine cannot tell whether a match came and went while it was away, or a task made an
+# exec that took its counters.
+MARKED_ON_PERF = {"glob", "unit", "pid", "tid", "pid by process", "pid by thread", "process",
+                  "process by process"}
 
 
 @pytest.mark.parametrize("target, engine", [

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "engine/bpf/v1_maps.h"
 #include "state/watch_state.h"
 #include "target/task/proc.h"
@@ -231,7 +232,7 @@ static void read_old_counters(struct takeover *takeover)
 static bool has_globs(const struct set_config *config)
 {
 	for (size_t i = 0; i < config->n_patterns; i++)
-		if (strpbrk(config->patterns[i], "*?["))
+		if (text_has_wildcard(config->patterns[i]))
 			return true;
 	return false;
 }
