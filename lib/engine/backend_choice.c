@@ -24,7 +24,7 @@ static void mark_seam(const struct backend_context *context, const struct backen
 static int make_view(struct backend_choice *choice, struct host *host,
                      const struct backend_context *context, const struct backend_restore *restore)
 {
-	AUTO_CLEAR(seeds) seeds = { 0 };
+	struct seeds seeds = { 0 };
 	struct core *core;
 	int r;
 
@@ -43,6 +43,7 @@ static int make_view(struct backend_choice *choice, struct host *host,
 	                        &seeds, &choice->backend, &choice->failure);
 	if (r < 0)
 		takeover_free(TAKE_PTR(choice->takeover));
+	seeds_clear(&seeds);
 	return r;
 }
 
