@@ -139,9 +139,12 @@ static __always_inline void rename_task(__u64 task, __u64 name)
 {
 	struct account_header *thread = account_find(TABLE_TASKS, task);
 	struct bpf_cpu *cpu = this_cpu();
-	int is_leader = TASK_READ(task, pid) == TASK_READ(task, tgid);
-	int is_new = is_leader && !is_exiting(task) && process_rename(task, name);
+	int is_new = 0;
 
+	if (TASK_READ(task, pid) == TASK_READ(task, tgid) && !is_exiting(task)) {
+		mend_ancestors(task);
+		is_new = process_rename(task, name);
+	}
 	if (thread && !(is_new && task == bpf_get_current_task()))
 		bpf_probe_read_kernel_str(thread->name, sizeof(thread->name), (void *)name);
 	if (!cpu || !is_new || process_key(task) != process_key(bpf_get_current_task()))
@@ -243,17 +246,11 @@ static __always_inline int rests_on_prefixes(const struct account_header *header
 	return header->flags & ACCOUNT_MANY_NAMES || (header->prefixes && recent_renames(header));
 }
 
-__noinline int list_task(__u64 task)
+__noinline int list_task(__u64 task, __u64 leader)
 {
-	__u64 leader = (__u64)TASK_READ(task, group_leader);
-	const struct account_header *header;
-	int slot;
+	int slot = process_add(leader, comm_of(leader), -1, 0);
+	const struct account_header *header = header_of(slot);
 
-	if (is_exiting(task))
-		return 0;
-	mend_ancestors(leader);
-	slot = process_add(leader, comm_of(leader), -1, 0);
-	header = header_of(slot);
 	if (header &&
 	    (header->outdated || rests_on_prefixes(header) || is_misnamed(header, leader))) {
 		slot = process_add(leader, comm_of(leader), -1, 1);
@@ -271,10 +268,17 @@ __noinline int list_task(__u64 task)
 SEC("iter/task")
 int counterd_list(struct bpf_iter__task *context)
 {
-	struct task_struct *task = context->task;
+	struct task_struct *listed = context->task;
+	__u64 task, leader;
 
-	if (task)
-		list_task(address_of(task));
+	if (!listed)
+		return 0;
+	task = address_of(listed);
+	if (is_exiting(task))
+		return 0;
+	leader = (__u64)TASK_READ(task, group_leader);
+	mend_ancestors(leader);
+	list_task(task, leader);
 	return 0;
 }
 

@@ -52,7 +52,6 @@ __noinline int process_rename(__u64 leader, __u64 name)
 	/* An exec is slow by itself, and a set may be waiting for it whatever the name. */
 	if (!old || old->outdated ||
 	    BPF_CORE_READ_BITFIELD_PROBED((struct task_struct *)leader, in_execve)) {
-		mend_ancestors(leader);
 		process_add(leader, name, -1, 1);
 		return 1;
 	}

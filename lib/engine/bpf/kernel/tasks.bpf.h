@@ -120,14 +120,17 @@ __noinline int process_mend(__u64 task, __u32 distance)
 	return 0;
 }
 
-/* A process that is found after a loss is judged by its parent, which must be found first. */
-__noinline int mend_ancestors(__u64 leader)
+/*
+ * A process that is found after a loss is judged by its parent, which must be found first. Only a
+ * program itself may call this: process_mend() takes seven of the eight frames that Linux 6.1
+ * allows.
+ */
+static __always_inline void mend_ancestors(__u64 leader)
 {
 	if (!tasks_are_lost() || index_find(TABLE_TASKS, process_key(leader)) >= 0)
-		return 0;
+		return;
 	for (__u32 distance = MENDED_ANCESTORS; distance > 0; distance--)
 		process_mend(leader, distance);
-	return 0;
 }
 
 /* `old` is the thread's outdated account, or -1. */
