@@ -24,6 +24,7 @@ static void mark_seam(const struct backend_context *context, const struct backen
 static int make_view(struct backend_choice *choice, struct host *host,
                      const struct backend_context *context, const struct backend_restore *restore)
 {
+	/* Not AUTO_CLEAR(): a build without BPF returns early, and has no seeds_clear(). */
 	struct seeds seeds = { 0 };
 	struct core *core;
 	int r;
