@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#define BPF_ABI 2
+#define BPF_ABI 3
 
 #define ACCOUNT_WORDS 512
 #define CELL_WORDS 8

@@ -39,7 +39,7 @@ static __always_inline int on_switch(__u64 *arguments, __u32 twin)
 		return 0;
 	blur_missed_move(cpu, (__u64)prev);
 	if (follows_tasks() || (control.detail[TABLE_CGROUPS] && was_moved(cpu, next))) {
-		begin_slice(cpu, next, 0, BUSY_SWITCHING);
+		switch_to(cpu, next);
 	} else {
 		cpu->n_switches++;
 		cpu->task = (__u64)next;
@@ -77,11 +77,10 @@ static __always_inline int catch_up(int force)
 	blur_missed_move(cpu, (__u64)task);
 	if (!force && (__u64)task == cpu->task && !was_moved(cpu, task))
 		return 0;
-	/* If a move's interrupt comes meanwhile, the task has done nothing since. So this is exact.
-	 */
+	/* If a move's interrupt comes meanwhile, the task has done nothing since: this is exact. */
 	for (int i = 0; i < CATCH_UP_TRIES; i++) {
-		begin_slice(cpu, task, force && i == 0, BUSY_CATCHING_UP);
-		if (!was_moved(cpu, task))
+		begin_slice(cpu, force && i == 0);
+		if ((__u64)TASK_READ(cpu->task, cgroups, dfl_cgrp) == cpu->cgroup)
 			return 0;
 		cpu->missed_cgroup_id = 0;
 	}

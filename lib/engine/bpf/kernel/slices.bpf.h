@@ -155,18 +155,23 @@ __noinline int change_owners(int force)
 	return 0;
 }
 
-/* Begins a slice for `task`, unless it has interrupted another such call. */
-static __always_inline void begin_slice(struct bpf_cpu *cpu, struct task_struct *task, int force,
-                                        enum busy busy)
+static __always_inline void set_busy(struct bpf_cpu *cpu, enum busy busy)
+{
+	barrier();
+	*(volatile __u32 *)&cpu->busy = busy;
+	barrier();
+}
+
+/* Begins a slice for the incoming task, unless it has interrupted a program that is changing it. */
+static __always_inline void switch_to(struct bpf_cpu *cpu, struct task_struct *task)
 {
 	struct cgroup *cgroup;
 
 	if (cpu->busy)
 		return;
-	*(volatile __u32 *)&cpu->busy = busy;
-	barrier();
+	set_busy(cpu, BUSY_SWITCHING);
 	cgroup = task->cgroups->dfl_cgrp;
-	cpu->n_switches += (__u64)task != cpu->task;
+	cpu->n_switches++;
 	cpu->task = (__u64)task;
 	cpu->cgroup = (__u64)cgroup;
 	cpu->cgroup_id = cgroup->kn->id;
@@ -174,9 +179,28 @@ static __always_inline void begin_slice(struct bpf_cpu *cpu, struct task_struct 
 		cpu->signal = (__u64)task->signal;
 		cpu->is_leader = task->pid == task->tgid;
 	}
+	change_owners(0);
+	set_busy(cpu, BUSY_NOT);
+}
+
+/*
+ * The same for the current task, with reads that are slower to run and faster to verify. For each
+ * typed pointer that a program follows, in each turn of a loop, Linux 6.12 searches all the
+ * kernel's types by name.
+ */
+static __always_inline void begin_slice(struct bpf_cpu *cpu, int force)
+{
+	__u64 task = bpf_get_current_task();
+
+	set_busy(cpu, BUSY_CATCHING_UP);
+	cpu->n_switches += task != cpu->task;
+	cpu->task = task;
+	cpu->cgroup = (__u64)TASK_READ(task, cgroups, dfl_cgrp);
+	cpu->cgroup_id = CGROUP_READ(cpu->cgroup, kn, id);
+	cpu->signal = process_key(task);
+	cpu->is_leader = TASK_READ(task, pid) == TASK_READ(task, tgid);
 	change_owners(force);
-	*(volatile __u32 *)&cpu->busy = BUSY_NOT;
-	barrier();
+	set_busy(cpu, BUSY_NOT);
 }
 
 /* `task` is the one that the CPU is running. A report that raced with a new slice says nothing. */
