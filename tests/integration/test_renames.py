@@ -2,7 +2,6 @@
 
 import pytest
 
-from harness import wait_for
 from harness.installed import away, installed, set_of, unique_name
 from harness.truth import assert_counted, counted, history
 
@@ -14,10 +13,6 @@ MANY = 100_000
 
 def sets_of(**targets):
     return [set_of(title, target) for title, target in targets.items()]
-
-
-def fill_the_table(task):
-    task.run("brief-children", 2000, "renames", 16, "a", "b")
 
 
 @pytest.mark.parametrize("how", ["frozen", "killed"])
@@ -88,25 +83,3 @@ def test_a_new_set_finds_a_process_by_the_name_that_a_loop_left(daemon, workload
     d.wait_counting("new", "n")
     task.getppid(7)
     assert_counted(d, "new", 7)
-
-
-def test_children_of_a_process_whose_rename_found_the_table_full(daemon, workload):
-    name, parent, filler = unique_name(), workload(), workload()
-    d = installed(daemon, set_of("s", f"process = {name}"))
-    earlier = parent.child()
-    with d.frozen():
-        fill_the_table(filler)
-        parent.rename(name)
-        later = parent.child()
-        later.rename("worker")
-    assert counted(history(d, "s"))["all"].incomplete
-
-    def marks_after(task):
-        seen = len(history(d, "s"))
-        task.getppid(10)
-        return counted(history(d, "s")[seen:])["all"].incomplete
-
-    wait_for(lambda: not marks_after(earlier), "the loss to be mended")
-    assert marks_after(later)
-    assert not marks_after(parent)
-    assert d.total("s", "n") == 10

@@ -21,7 +21,7 @@
 
 static void this_file_describes_the_present_abi(UNUSED void **state)
 {
-	assert_int_equal(BPF_ABI, 2);
+	assert_int_equal(BPF_ABI, 3);
 }
 
 static void accounts(UNUSED void **state)
@@ -74,15 +74,16 @@ static void control(UNUSED void **state)
 	FIELD(bpf_control, prefixes, 1600, 1024);
 	FIELD(bpf_control, n_losses, 2624, 16);
 	FIELD(bpf_control, lost_since_nsec, 2640, 8);
-	FIELD(bpf_control, ring_overflowed, 2648, 4);
-	FIELD(bpf_control, n_blurred, 2652, 4);
-	FIELD(bpf_control, instance, 2656, 8);
-	FIELD(bpf_control, last_serial, 2664, 8);
-	FIELD(bpf_control, listed_root, 2672, 8);
-	FIELD(bpf_control, n_skipped_runs, 2680, 8);
-	FIELD(bpf_control, next_hit_index, 2688, 8);
-	FIELD(bpf_control, words, 2696, 20480);
-	assert_int_equal(sizeof(struct bpf_control), 23176);
+	FIELD(bpf_control, last_untraced_loss, 2648, 8);
+	FIELD(bpf_control, ring_overflowed, 2656, 4);
+	FIELD(bpf_control, n_blurred, 2660, 4);
+	FIELD(bpf_control, instance, 2664, 8);
+	FIELD(bpf_control, last_serial, 2672, 8);
+	FIELD(bpf_control, listed_root, 2680, 8);
+	FIELD(bpf_control, n_skipped_runs, 2688, 8);
+	FIELD(bpf_control, next_hit_index, 2696, 8);
+	FIELD(bpf_control, words, 2704, 20480);
+	assert_int_equal(sizeof(struct bpf_control), 23184);
 
 	FIELD(bpf_options, has_times, 0, 4);
 	FIELD(bpf_options, n_cpus, 4, 4);
@@ -147,6 +148,7 @@ UNUSED static const struct bpf_control whole_control = { 1,
 	                                                 1,
 	                                                 1,
 	                                                 1,
+	                                                 1,
 	                                                 { { 1, 1, 1, 1, 1 } } };
 UNUSED static const struct bpf_cpu whole_cpu = { 1,     1, 1, 1, 1, 1, 1,
 	                                         { 1 }, 1, 1, 1, 1, 1, { { 1, 1, 1, 1 } },
@@ -171,7 +173,10 @@ static void numbers(UNUSED void **state)
 	assert_int_equal(ACCOUNT_AFTER_LOSS, 4);
 	assert_int_equal(ACCOUNT_BORN_IN_LOSS, 8);
 	assert_int_equal(ACCOUNT_MANY_NAMES, 16);
-	assert_int_equal(ACCOUNT_LISTED, 32);
+	assert_int_equal(ACCOUNT_HAS_STRAYS, 32);
+	assert_int_equal(ACCOUNT_LOST_NAMES, 64);
+	assert_int_equal(ACCOUNT_UNTRACED, 128);
+	assert_int_equal(ACCOUNT_LISTED, 1);
 
 	IN_ORDER(TABLE_CGROUPS, TABLE_TASKS, TABLE_COUNT);
 	IN_ORDER(ACCOUNT_CGROUP, ACCOUNT_CGROUP_CPU, ACCOUNT_CPU, ACCOUNT_PROCESS, ACCOUNT_THREAD,

@@ -62,8 +62,9 @@ enum detail {
 	DETAIL_SPLIT,
 };
 
+/* The flags of a process. */
 enum {
-	/* The process was seen to be forked. Otherwise its parent is only its present one. */
+	/* It was seen to be forked. Otherwise its parent is only its present one. */
 	ACCOUNT_FORKED = 1,
 	/* Its parent is a reaper, or has no account, so its ancestry is unknown. */
 	ACCOUNT_ORPHAN = 2,
@@ -71,12 +72,24 @@ enum {
 	ACCOUNT_AFTER_LOSS = 4,
 	/* It was also born after that loss, so its parent may have been renamed unseen by then. */
 	ACCOUNT_BORN_IN_LOSS = 8,
-	/* The process renames itself too fast. `name` is only the latest, and `prefixes` has the
-	 * rest. */
+	/* The process renames itself too fast. `name` is the latest; `prefixes` has the rest. */
 	ACCOUNT_MANY_NAMES = 16,
-	/* The daemon found the cgroup in a directory, so it may have been removed by then. */
-	ACCOUNT_LISTED = 32,
+	/* Set at a fork that finds the table full. The child's account will refer to this one. */
+	ACCOUNT_HAS_STRAYS = 32,
+	/* In a loss, the process or an ancestor had the names that `prefixes` stands for. */
+	ACCOUNT_LOST_NAMES = 64,
+	/* It was found after a loss with too many strays: it may have had any ancestor or name. */
+	ACCOUNT_UNTRACED = 128,
 };
+
+/* The flags of a cgroup. */
+enum {
+	/* The daemon found it in a directory, so it may have been removed by then. */
+	ACCOUNT_LISTED = 1,
+};
+
+/* How many processes are traced at once while they wait for an account. */
+#define STRAY_LIMIT 2048
 
 struct account_header {
 	unsigned long long id;
@@ -230,6 +243,8 @@ struct bpf_control {
 	unsigned long long n_losses[TABLE_COUNT];
 	/* No loss of a task that has yet to be mended is older than this. */
 	unsigned long long lost_since_nsec;
+	/* n_losses of the tasks, when a stray last found no room. */
+	unsigned long long last_untraced_loss;
 	unsigned ring_overflowed;
 	/* Of all accounts together. */
 	unsigned n_blurred;

@@ -145,8 +145,20 @@ static int name_cgroup(const struct accounts *accounts, struct account *account)
 	return account->name ? set_path(accounts, account) : -ENOMEM;
 }
 
+/* Its children will be judged by it, once the loss is mended and they have accounts. */
+static bool must_wait_for_strays(const struct accounts *accounts, const struct account *account)
+{
+	return account->kind == ACCOUNT_PROCESS &&
+	       accounts_header(accounts, account)->flags & ACCOUNT_HAS_STRAYS &&
+	       bpf_table_has_losses(accounts->table, TABLE_TASKS);
+}
+
 static void end(struct accounts *accounts, struct account *account)
 {
+	if (must_wait_for_strays(accounts, account)) {
+		accounts->has_put_off_ends = true;
+		return;
+	}
 	if (TAKE(account->ended, true))
 		return;
 	unindex_key(accounts, account);
@@ -183,7 +195,7 @@ static void list_account(struct accounts *accounts, struct account *account)
 	struct account *cgroup = account->cgroup;
 
 	/* A fork raced with its parent's rename, and nobody is left to say whose child this is. */
-	if (!header->serial && header->flags & ACCOUNT_FORKED &&
+	if (!header->serial && account->kind == ACCOUNT_PROCESS && header->flags & ACCOUNT_FORKED &&
 	    !accounts_find(accounts, header->parent))
 		__atomic_add_fetch(&control->n_losses[TABLE_TASKS], 1, __ATOMIC_RELAXED);
 	if (!header->serial)
@@ -351,6 +363,8 @@ HOT int accounts_update(struct accounts *accounts)
 
 	accounts->n_records = 0;
 	accounts->must_read_all |= control->ring_overflowed;
+	if (!bpf_table_has_losses(accounts->table, TABLE_TASKS))
+		accounts->must_read_all |= TAKE(accounts->has_put_off_ends, false);
 	ring_buffer__consume(accounts->ring);
 	if (__atomic_exchange_n(&control->ring_overflowed, 0, __ATOMIC_ACQ_REL) ||
 	    accounts->must_read_all) {

@@ -45,6 +45,7 @@ struct accounts {
 	struct ring_buffer *ring;
 	size_t n_records;
 	bool must_read_all;
+	bool has_put_off_ends;
 
 	struct account *list;
 	/* Those that have ended since the last accounts_reap(). */

@@ -53,6 +53,19 @@ static bool shares_cgroup_with_member(const struct binding_table *table,
 	return false;
 }
 
+static bool may_have_matched(const struct binding_table *table, const struct account *account)
+{
+	const struct accounts *accounts = table->context.accounts;
+	const volatile struct account_header *header = accounts_header(accounts, account);
+
+	if (account->kind != ACCOUNT_PROCESS)
+		return false;
+	return header->flags & ACCOUNT_UNTRACED ||
+	       (header->flags & (ACCOUNT_MANY_NAMES | ACCOUNT_LOST_NAMES) &&
+	        header->prefixes &
+	                name_prefixes_find(accounts->table->control, table->membership.config));
+}
+
 static int judge(struct binding_table *table, struct account *account, bool was_there_first)
 {
 	const struct accounts *accounts = table->context.accounts;
@@ -61,9 +74,7 @@ static int judge(struct binding_table *table, struct account *account, bool was_
 		.account = account,
 		.header = header,
 		.was_there_first = was_there_first,
-		.may_have_matched = !was_there_first && header->flags & ACCOUNT_MANY_NAMES &&
-		                    header->prefixes & name_prefixes_find(accounts->table->control,
-		                                                          table->membership.config),
+		.may_have_matched = !was_there_first && may_have_matched(table, account),
 		.parent = verdict_on(table, header->parent),
 		.previous = verdict_on(table, header->previous),
 		.cgroup = verdict_on(table, header->cgroup),

@@ -76,6 +76,14 @@ static inline uint64_t bpf_table_sum(const struct bpf_table *table, int slot, un
 	return cells[SLOT_OFFSET(slot)].sums[word % CELL_WORDS];
 }
 
+/* Whether accounts could not be made, and no listing has made up for that yet. */
+static inline bool bpf_table_has_losses(const struct bpf_table *table, enum table which)
+{
+	const volatile struct bpf_control *control = table->control;
+
+	return control->n_losses[which] != control->n_mended[which];
+}
+
 int bpf_table_read_name(const struct bpf_table *table, int slot, struct cgroup_name *ret);
 
 /* Runs a command of abi.h through a PROGRAM_EDIT fd. Safe on any thread. */

@@ -89,7 +89,10 @@ static HOT void review_accounts(struct core *core)
 	}
 }
 
-/* A fork or rename whose program the kernel skipped is a loss too. */
+/*
+ * A fork or rename whose program the kernel skipped is a loss too. The programs cannot know of it,
+ * so the accounts that they have made since are flagged here, before they are judged.
+ */
 static void check_skipped_runs(struct core *core)
 {
 	struct bpf_control *control = core->table->control;
@@ -99,17 +102,21 @@ static void check_skipped_runs(struct core *core)
 	if (n_skipped == control->n_skipped_runs)
 		return;
 	__atomic_add_fetch(&control->n_losses[TABLE_TASKS], 1, __ATOMIC_RELAXED);
-	control->n_skipped_runs = n_skipped;
-}
+	/* Any that is made from here on is flagged by the programs. */
+	accounts_update(&core->accounts);
+	for (const struct account *account = accounts_after(&core->accounts, core->reviewed_serial);
+	     account; account = account->next) {
+		volatile struct account_header *header = accounts_header(&core->accounts, account);
 
-static bool has_losses(const struct core *core, enum table table)
-{
-	return core->table->control->n_losses[table] != core->table->control->n_mended[table];
+		if (account->kind == ACCOUNT_PROCESS)
+			header->flags |= ACCOUNT_AFTER_LOSS | ACCOUNT_BORN_IN_LOSS;
+	}
+	control->n_skipped_runs = n_skipped;
 }
 
 static bool must_mend(const struct core *core, enum table table)
 {
-	return has_losses(core, table) && !core->listing_failed[table];
+	return bpf_table_has_losses(core->table, table) && !core->listing_failed[table];
 }
 
 static size_t slots_to_add(const struct core *core, enum table which)
@@ -132,6 +139,8 @@ static HOT int catch_up(struct core *core)
 	struct core_client *client;
 	int r = accounts_update(&core->accounts);
 
+	if (core->table->control->detail[TABLE_TASKS] != DETAIL_NONE)
+		check_skipped_runs(core);
 	DL_FOREACH (core->clients, client)
 		r = client->catch_up(client) ?: r;
 	if (r < 0)
@@ -146,8 +155,6 @@ HOT int core_sync(struct core *core)
 	uint64_t last_serial = core->table->control->last_serial;
 	int r = catch_up(core);
 
-	if (core->table->control->detail[TABLE_TASKS] != DETAIL_NONE)
-		check_skipped_runs(core);
 	if (core->accounts.unused || core->table->control->last_serial != last_serial ||
 	    must_mend(core, TABLE_CGROUPS) || must_mend(core, TABLE_TASKS))
 		reconcile_soon(core);
@@ -192,7 +199,7 @@ static int take_result(struct core *core, struct table_job *job)
 		break;
 	case JOB_LIST_CGROUPS:
 		table->control->n_mended[TABLE_CGROUPS] = core->n_losses_listed;
-		core->listing_failed[TABLE_CGROUPS] = has_losses(core, TABLE_CGROUPS);
+		core->listing_failed[TABLE_CGROUPS] = bpf_table_has_losses(core->table, TABLE_CGROUPS);
 		table->control->listed_root = job->mount ? core->accounts.root_id : 0;
 		/* A task that is running where there was no account is charged from now on. */
 		bpf_table_flush_all(table);
@@ -203,7 +210,7 @@ static int take_result(struct core *core, struct table_job *job)
 		bpf_table_flush_all(table);
 		if (!core->must_list_threads)
 			table->control->n_mended[TABLE_TASKS] = core->n_losses_listed;
-		core->listing_failed[TABLE_TASKS] = has_losses(core, TABLE_TASKS);
+		core->listing_failed[TABLE_TASKS] = bpf_table_has_losses(core->table, TABLE_TASKS);
 		break;
 	}
 	return 0;
@@ -509,7 +516,7 @@ HOT void core_retry(struct core *core)
 	if (TAKE(core->stalled, false))
 		unsettle(core);
 	memset(core->listing_failed, false, sizeof(core->listing_failed));
-	if (has_losses(core, TABLE_CGROUPS) || has_losses(core, TABLE_TASKS))
+	if (bpf_table_has_losses(core->table, TABLE_CGROUPS) || bpf_table_has_losses(core->table, TABLE_TASKS))
 		reconcile_soon(core);
 }
 

@@ -159,9 +159,9 @@ static struct verdict judge_process(const struct membership *membership,
 		inherited = judge_by_present_parent(membership, candidate);
 	if (inherited.role & ROLE_MEMBER)
 		return inherited;
-	if (header->flags & ACCOUNT_MANY_NAMES)
-		return candidate->may_have_matched ? (struct verdict){ ROLE_SUSPECT } : inherited;
-	return matches_name(membership->config, header) ? joined : inherited;
+	if (!(header->flags & ACCOUNT_MANY_NAMES) && matches_name(membership->config, header))
+		return joined;
+	return candidate->may_have_matched ? (struct verdict){ ROLE_SUSPECT } : inherited;
 }
 
 static unsigned judge_task(const struct membership *membership, const struct candidate *candidate)

@@ -65,7 +65,7 @@ struct candidate {
 	const volatile struct account_header *header;
 	/* It is older than the set, which therefore has not seen how it came about. */
 	bool was_there_first;
-	/* It stands for many names, of which one has begun as a pattern of the set does. */
+	/* A name that it or an ancestor had, and that got no account, may have been a match. */
 	bool may_have_matched;
 	/* Of the accounts that the header refers to. */
 	struct verdict parent, previous, cgroup;

@@ -116,20 +116,33 @@ int counterd_cpuhp(void *unused)
 }
 
 /* A fork's child has an account if its parent has one that is wanted: membership is inherited. */
+static __always_inline void fork_process(__u64 parent, __u64 child)
+{
+	struct account_header *header = account_find(TABLE_TASKS, process_key(parent));
+	struct stray stray = stray_find(process_key(parent));
+
+	if (header && header->detail != DETAIL_NONE) {
+		if (!stray.prefixes &&
+		    process_add(child, comm_of(child), ID_SLOT(header->id), 1) >= 0)
+			return;
+		header->flags |= ACCOUNT_HAS_STRAYS;
+		stray.origin = header->id;
+	}
+	stray_store(process_key(child), stray);
+}
+
 SEC("raw_tp")
 int counterd_fork(__u64 *arguments)
 {
 	__u64 parent = arguments[0], child = arguments[1];
-	const struct account_header *header;
 
 	if (!follows_tasks())
 		return 0;
 	bpf_preempt_disable();
 	if (tasks_are_lost())
 		process_mend(parent, 0);
-	header = account_find(TABLE_TASKS, process_key(parent));
-	if (header && header->detail != DETAIL_NONE && process_key(child) != header->key)
-		process_add(child, comm_of(child), ID_SLOT(header->id), 1);
+	if (process_key(child) != process_key(parent))
+		fork_process(parent, child);
 	bpf_preempt_enable();
 	return 0;
 }
@@ -143,6 +156,8 @@ static __always_inline void rename_task(__u64 task, __u64 name)
 	if (TASK_READ(task, pid) == TASK_READ(task, tgid) && !is_exiting(task)) {
 		mend_ancestors(task);
 		is_new = process_rename(task, name);
+		if (tasks_are_lost())
+			keep_lost_name(process_key(task), name);
 	}
 	if (thread && !(is_new && task == bpf_get_current_task()))
 		bpf_probe_read_kernel_str(thread->name, sizeof(thread->name), (void *)name);
@@ -175,7 +190,7 @@ int counterd_free(__u64 *arguments)
 		return 0;
 	account_end(index_find(TABLE_TASKS, task));
 	if (TASK_READ(task, pid) == TASK_READ(task, tgid))
-		account_end(index_find(TABLE_TASKS, process_key(task)));
+		process_end(process_key(task));
 	return 0;
 }
 

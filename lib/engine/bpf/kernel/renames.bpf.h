@@ -78,3 +78,18 @@ __noinline int process_rename(__u64 leader, __u64 name)
 	account_replace(ID_SLOT(old->id), slot, prefixes != 0);
 	return 1;
 }
+
+/* After a rename, in case that it has found the table full. */
+__noinline int keep_lost_name(__u64 key, __u64 name)
+{
+	const struct account_header *header = account_find(TABLE_TASKS, key);
+	struct stray stray = stray_find(key);
+	__u64 text[2] = { 0 };
+
+	if (header && !header->outdated)
+		return 0;
+	bpf_probe_read_kernel_str(text, sizeof(text), (void *)name);
+	stray.prefixes |= prefixes_of(text[0], text[1]);
+	stray_store(key, stray);
+	return 0;
+}

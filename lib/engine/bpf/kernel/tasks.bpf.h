@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cgroups.bpf.h"
+#include "strays.bpf.h"
 
 #define UNJUDGED_SLICES 255
 #define MENDED_ANCESTORS 8
@@ -67,6 +68,13 @@ static __always_inline void note_present_parent(struct account_header *header, _
 		header->flags |= ACCOUNT_BORN_IN_LOSS;
 }
 
+static __always_inline int is_outdated(int slot)
+{
+	const struct account_header *header = header_of(slot);
+
+	return header && header->outdated;
+}
+
 /*
  * Gives a process a new account. If it has one, the new one follows it when `replace` says so.
  * forker_slot is -1 unless the process has just been forked.
@@ -91,7 +99,12 @@ __noinline int process_add(__u64 leader, __u64 name, int forker_slot, int replac
 		header->flags = ACCOUNT_FORKED;
 	} else if (old < 0) {
 		note_present_parent(header, leader);
+		stray_describe(slot, 1);
+	} else if (is_outdated(old)) {
+		stray_describe(slot, 0);
 	}
+	if (tasks_are_lost())
+		stray_forget(header->key);
 	if (old >= 0)
 		return account_replace(old, slot, 1);
 	slot = account_publish(slot);
@@ -213,11 +226,17 @@ static __always_inline int process_has_ended(__u64 task)
 	return n_threads == 0 || (n_threads == 1 && TASK_READ(task, group_leader, exit_state) != 0);
 }
 
+static __always_inline void process_end(__u64 key)
+{
+	account_end(index_find(TABLE_TASKS, key));
+	stray_forget(key);
+}
+
 /* The task will never run again. */
 __noinline int task_died(__u64 task)
 {
 	account_end(index_find(TABLE_TASKS, task));
 	if (TASK_READ(task, signal, live.counter) == 0 && process_has_ended(task))
-		account_end(index_find(TABLE_TASKS, process_key(task)));
+		process_end(process_key(task));
 	return 0;
 }
