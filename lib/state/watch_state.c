@@ -21,7 +21,6 @@ enum {
 	FLAG_MUST_REOPEN = 1 << 2,
 	FLAG_UNPROVEN = 1 << 3,
 	FLAG_IS_ANCESTOR = 1 << 4,
-	FLAG_PRIVILEGED = 1 << 5,
 };
 
 /* How far the opening of a target had come, in version 1. */
@@ -45,8 +44,7 @@ HOT void watch_state_put_task(struct buffer *out, const struct watch_state_task 
 	SNAPSHOT_PUT(out, RECORD_TASK, task->pid, task->tid, task->start, task->role,
 	             task->exited * FLAG_EXITED | task->reported * FLAG_REPORTED |
 	                     task->must_reopen * FLAG_MUST_REOPEN | task->unproven * FLAG_UNPROVEN |
-	                     task->is_ancestor * FLAG_IS_ANCESTOR |
-	                     task->privileged * FLAG_PRIVILEGED);
+	                     task->is_ancestor * FLAG_IS_ANCESTOR);
 	buffer_add(out, task->name, sizeof(task->name));
 }
 
@@ -100,7 +98,6 @@ static int decode_task(struct decoder *decoder)
 	task.must_reopen = flags & FLAG_MUST_REOPEN;
 	task.unproven = flags & FLAG_UNPROVEN;
 	task.is_ancestor = flags & FLAG_IS_ANCESTOR;
-	task.privileged = flags & FLAG_PRIVILEGED;
 	snapshot_get_bytes(in, task.name, sizeof(task.name));
 	task.name[sizeof(task.name) - 1] = '\0';
 	return add_task(decoder, &task);

@@ -31,10 +31,9 @@ struct watch_state_task {
 	bool reported;
 	/* Its counters may not cover all of its descendants. */
 	bool must_reopen;
-	/* These three are as in struct process. */
+	/* These two are as in struct process. */
 	bool unproven;
 	bool is_ancestor;
-	bool privileged;
 };
 
 struct watch_state {

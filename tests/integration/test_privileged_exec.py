@@ -13,7 +13,7 @@ import pytest
 from harness import NOBODY, counterctl, machine, read_line, wait_for, workload_argv, workload_path
 from harness.daemon import counterctl_argv, environment
 from harness.installed import away, installed, set_of, unique_name
-from harness.truth import assert_counted, history, values
+from harness.truth import assert_counted, counted, history, values
 
 pytestmark = [pytest.mark.root, pytest.mark.tracepoints]
 
@@ -114,6 +114,40 @@ def test_a_child_that_gives_up_its_privilege_is_opened_again(daemon, workload, p
     w.getppid(5)
     value = d.value("s", "n")
     assert (value["total"], value["estimated"]) == (before + 55, True)
+
+
+@sources
+@pytest.mark.parametrize("how", ["frozen", "killed"])
+def test_an_unrecorded_exec_that_leaves_no_trace(service, workload, program, connector, how):
+    """The process ends up with the name and the privileges that it had."""
+    name = unique_name()
+    cpu = machine.online_cpus()[0]
+    w, filler = workload(name=name, uid=NOBODY, cpu=cpu), workload(cpu=cpu)
+    # A thread that is there again after the exec must not vouch for the process.
+    w.thread()
+    d, keys = every_target(service, w, name, "perf", connector=connector)
+    with away(d, how):
+        filler.run("brief-threads", 2000, "getppid", 0)
+        w.run("exec", program("unreadable"))
+        w.run("exec", workload_path())
+        w.rename(name)
+        w.thread()
+    for set_name, key in keys.items():
+        wait_counted(d, w, set_name, key)
+
+
+@sources
+def test_an_orphan_of_unknown_ancestry_that_lost_its_counters(service, workload, program,
+                                                              connector):
+    w = workload(uid=NOBODY)
+    d = installed(service, set_of("s", f"pid = {w.pid}", engine="perf"), connector=connector)
+    with away(d, "killed"):
+        orphan = w.orphan()
+        orphan.run("exec", program("unreadable"))
+    seen = len(history(d, "s", ticks=6))
+    orphan.getppid(10)
+    later = counted(history(d, "s")[seen:])["all"]
+    assert later.deltas == 10 or later.incomplete
 
 
 @sources

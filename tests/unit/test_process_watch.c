@@ -181,13 +181,8 @@ static void test_an_orphan_that_is_born_in_a_restart(void **state)
 	make_orphan(parent);
 	puppet_exit(parent);
 
-	/* Nothing tells whose it is. The old counters would cover it, but new ones cannot. */
-	r->manual = true;
+	/* Nothing tells whose it is, nor whether an exec has taken the old counters off it. */
 	recorder_start(r, &saved);
-	assert_int_equal(r->count, 1);
-	assert_true(watch_sync(r->watch));
-	recorder_attach(r, r->targets[0]);
-	run_until(r, r->unreported > 0);
 	assert_false(watch_sync(r->watch));
 }
 
@@ -560,7 +555,7 @@ static void test_restore(void **state)
 	COVERS(r, parent, parent->tid, known->tid, unheard->tid);
 }
 
-static void test_a_listed_pid_keeps_its_counters_in_a_restart(void **state)
+static void test_a_listed_pid_is_opened_again_after_a_restart(void **state)
 {
 	struct puppet *parent = puppet_new(name, 0), *child;
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
@@ -573,8 +568,9 @@ static void test_a_listed_pid_keeps_its_counters_in_a_restart(void **state)
 	child = puppet_fork(parent);
 	recorder_start(r, &saved);
 	assert_true(watch_sync(r->watch));
-	assert_int_equal(r->detached + r->unreported, 0);
-	/* A brief child may have made a setuid exec. */
+	assert_int_equal(r->unreported, 0);
+	/* Any of them may have made a setuid exec. */
+	assert_int_equal(r->detached, 1);
 	assert_true(r->missed_any > 0);
 	COVERS(r, parent, parent->tid, child->tid);
 }
@@ -686,7 +682,7 @@ int main(void)
 		TEST(test_an_orphan_that_is_born_in_a_restart),
 		TEST(test_a_brief_child_is_told_as_missed),
 		TEST(test_a_task_has_its_cgroup),
-		TEST(test_a_listed_pid_keeps_its_counters_in_a_restart),
+		TEST(test_a_listed_pid_is_opened_again_after_a_restart),
 		TEST(test_a_later_open_covers_what_a_failed_one_did_not),
 		TEST(test_a_listed_parent_and_child),
 		TEST(test_wrong_ids),

@@ -1,11 +1,10 @@
 #include "target/task/proc.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/number.h"
 #include "base/text.h"
@@ -24,7 +23,6 @@ enum {
 	FIELD_FLAGS = 9,
 	FIELD_THREADS = 20,
 	FIELD_START = 22,
-	FIELD_SIZE = 23,
 };
 
 /* The start of a file, with a NUL behind it, in one read and with no allocation. */
@@ -65,7 +63,7 @@ bool proc_copy_name(char to[16], const char *name)
 
 int proc_stat_read(pid_t pid, pid_t tid, struct proc_stat *ret)
 {
-	uint64_t fields[FIELD_SIZE + 1];
+	uint64_t fields[FIELD_START + 1];
 	char text[1024], *name, *rest, state;
 	/* Not /proc/PID/stat, which sums over every thread. */
 	ssize_t n = read_start(pid, tid, "stat", text, sizeof(text));
@@ -88,7 +86,6 @@ int proc_stat_read(pid_t pid, pid_t tid, struct proc_stat *ret)
 		.parent = (pid_t)fields[FIELD_PARENT],
 		.threads = (unsigned)fields[FIELD_THREADS],
 		.start = fields[FIELD_START],
-		.has_memory = fields[FIELD_SIZE] > 0,
 		.zombie = state == 'Z' || state == 'X',
 		.busy = state == 'R' || state == 'D',
 		.forked = fields[FIELD_FLAGS] & PF_FORKNOEXEC,
@@ -136,9 +133,10 @@ pid_t proc_last_pid(void)
 	return last ? (pid_t)strtol(last, NULL, 10) : 0;
 }
 
-/* The first two numbers of a line of `status`. The kernel escapes newlines in the name. */
-static int read_status(pid_t tid, const char *label, unsigned long numbers[2])
+int proc_process_of(pid_t tid, pid_t *ret)
 {
+	/* The kernel escapes newlines in the name. */
+	static const char label[] = "\nTgid:";
 	char text[1024], *line;
 	ssize_t n = read_start(tid, tid, "status", text, sizeof(text));
 
@@ -147,19 +145,26 @@ static int read_status(pid_t tid, const char *label, unsigned long numbers[2])
 	line = strstr(text, label);
 	if (!line)
 		return -ESRCH;
-	numbers[0] = strtoul(line + strlen(label), &line, 10);
-	numbers[1] = strtoul(line, NULL, 10);
+	*ret = (pid_t)strtol(line + strlen(label), NULL, 10);
 	return 0;
 }
 
-int proc_process_of(pid_t tid, pid_t *ret)
+bool proc_has_thread_from_before(pid_t pid, uint64_t usec)
 {
-	unsigned long numbers[2];
-	int r = read_status(tid, "\nTgid:", numbers);
+	AUTO_CLOSEDIR DIR *dir = NULL;
+	struct proc_stat stat;
+	char path[32];
+	pid_t tid;
 
-	if (r == 0)
-		*ret = (pid_t)numbers[0];
-	return r;
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	dir = opendir(path);
+	if (!dir)
+		return false;
+	/* They are listed oldest first. */
+	while ((tid = proc_next(dir)) == pid)
+		continue;
+	return tid > 0 && proc_stat_read(pid, tid, &stat) == 0 &&
+	       stat.start < usec / (USEC_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
 /* For a kernel built without CONFIG_PROC_CHILDREN. */
@@ -228,41 +233,6 @@ bool proc_update_cgroup(pid_t pid, pid_t tid, char **cgroup)
 	}
 	free(TAKE(*cgroup, valid));
 	return true;
-}
-
-/* It takes the right to trace the process, and shows ids that it has changed since. */
-static bool ids_differed_at_exec(pid_t pid)
-{
-	unsigned long vector[128] = { 0 }, values[AT_EGID + 1] = { 0 };
-	ssize_t n = read_start(pid, pid, "auxv", vector, sizeof(vector));
-
-	for (ssize_t i = 0; i + 1 < n / (ssize_t)sizeof(*vector); i += 2)
-		if (vector[i] < ARRAY_SIZE(values))
-			values[vector[i]] = vector[i + 1];
-	return values[AT_UID] != values[AT_EUID] || values[AT_GID] != values[AT_EGID];
-}
-
-bool proc_is_privileged(pid_t pid)
-{
-	unsigned long uids[2] = { 0 }, gids[2] = { 0 };
-	struct proc_stat task = { 0 };
-	struct stat status;
-	char path[64];
-
-	if (read_status(pid, "\nUid:", uids) < 0 || read_status(pid, "\nGid:", gids) < 0)
-		return false;
-	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-	/* Root owns the files of a task that may not dump core, and of one that is exiting. */
-	return uids[0] != uids[1] || gids[0] != gids[1] || ids_differed_at_exec(pid) ||
-	       (stat(path, &status) == 0 && status.st_uid != uids[1] &&
-	        proc_stat_read(pid, pid, &task) == 0 && task.has_memory);
-}
-
-bool proc_may_have_lost_counters(const struct proc_stat *stat, bool renamed, bool *privileged)
-{
-	bool was_privileged = TAKE(*privileged, proc_is_privileged(stat->tid));
-
-	return !stat->forked && (renamed || *privileged > was_privileged);
 }
 
 void proc_suggest(struct suggestion *suggestion)

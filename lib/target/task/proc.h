@@ -15,8 +15,6 @@ struct proc_stat {
 	unsigned threads;
 	/* In clock ticks since boot. With the tid, it tells a task from any other. */
 	uint64_t start;
-	/* It has an address space, unlike a kernel thread or a task that is exiting. */
-	bool has_memory;
 	bool zombie;
 	/* It runs, waits for a CPU, or sleeps uninterruptibly: the states of a fork under way. */
 	bool busy;
@@ -63,6 +61,9 @@ pid_t proc_last_pid(void);
 
 int proc_process_of(pid_t tid, pid_t *ret);
 
+/* Besides its leader. An exec ends all such threads, so it has made none since that boot time. */
+bool proc_has_thread_from_before(pid_t pid, uint64_t usec);
+
 /* For an id from a `pid` or `tid` list. -ESRCH unless it is a living process, or thread. */
 int proc_read_listed_process(pid_t pid, struct proc_stat *ret, struct error *error);
 int proc_read_listed_thread(pid_t tid, pid_t *ret_pid, struct proc_stat *ret, struct error *error);
@@ -72,15 +73,6 @@ int proc_children(pid_t pid, const struct thread_map *threads, struct thread_map
 
 /* Keeps `*cgroup` as in struct target, unless it cannot be read. Returns whether it changed. */
 bool proc_update_cgroup(pid_t pid, pid_t tid, char **cgroup);
-
-/*
- * Whether it is as an exec that takes the counters away leaves a process: it may not dump core, or
- * its real and effective ids differ or did at its exec. A process can also get there by itself.
- */
-bool proc_is_privileged(pid_t pid);
-
-/* For a time in which its execs went unrecorded. It brings `privileged` up to date. */
-bool proc_may_have_lost_counters(const struct proc_stat *stat, bool renamed, bool *privileged);
 
 /* Offers the command names of the processes that there are, up to a bound. Safe on any thread. */
 void proc_suggest(struct suggestion *suggestion);

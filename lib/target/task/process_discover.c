@@ -74,7 +74,6 @@ static int add_target(struct process_table *table, const struct proc_stat *stat,
 	process->matched = true;
 	process->may_have_inherited = may_be_orphan || covered || process->role == PROCESS_UNKNOWN;
 	proc_copy_name(process->target.name, stat->name);
-	process->privileged = proc_is_privileged(stat->tid);
 	process_set_unproven(process, false);
 	process_set_role(process, PROCESS_TARGET, NULL);
 	return add_ancestors(table, stat->parent);
@@ -115,8 +114,7 @@ static void inherit(struct process *child, const struct process *parent)
 		process_set_role(child, PROCESS_TARGET, NULL);
 }
 
-/* Returns whether its name has changed. */
-static bool refresh(struct process *process, const struct proc_stat *stat)
+static void refresh(struct process *process, const struct proc_stat *stat)
 {
 	struct watch *base = &process->table->base;
 	bool renamed = proc_copy_name(process->target.name, stat->name);
@@ -125,7 +123,6 @@ static bool refresh(struct process *process, const struct proc_stat *stat)
 
 	if (process->reported && (renamed || moved))
 		watch_tell(base, renamed, &process->target);
-	return renamed;
 }
 
 static int on_change_outside(struct process_table *table, struct task_event *event)
@@ -287,7 +284,6 @@ int process_discover_record(struct task_listener *listener, const struct side_ba
 		return on_name_record(table, record, process);
 	if (!process)
 		return 0;
-	process->privileged = true;
 	if (process->root) {
 		process_reopen(process->root);
 	} else if (process->role == PROCESS_UNKNOWN) {
@@ -301,7 +297,6 @@ static int found_member(struct process *process)
 {
 	struct process_table *table = process->table;
 	struct proc_stat stat;
-	bool renamed;
 	/* Events may have been told since the scan read it. */
 	int r = proc_find_process(process->target.id.pid, process->target.id.number, &stat);
 
@@ -312,10 +307,7 @@ static int found_member(struct process *process)
 		r = add_ancestors(table, stat.parent);
 	if (r < 0)
 		return r;
-	renamed = refresh(process, &stat);
-	if (table->listener.records_lost &&
-	    proc_may_have_lost_counters(&stat, renamed, &process->privileged))
-		process_reopen(process->root);
+	refresh(process, &stat);
 	return stat.zombie ? process_check(process) : 0;
 }
 
@@ -415,8 +407,10 @@ int process_discover_scanned(struct task_listener *listener)
 	    proc_birth_compare(table->youngest_in_scan, table->youngest) > 0)
 		table->youngest = table->youngest_in_scan;
 	table->has_baseline = true;
-	if (listener->records_lost)
+	if (listener->records_lost) {
 		watch_tell_missed_any(&table->base);
+		process_table_reopen_all(table);
+	}
 	if (listener->events_lost && process_table_can_gain_targets(table))
 		watch_tell_unreported(&table->base);
 	return r;

@@ -259,6 +259,16 @@ void process_table_reopen_older(struct process_table *table, uint64_t usec)
 			reopen(root);
 }
 
+void process_table_reopen_all(struct process_table *table)
+{
+	process_table_doubt_unknown(table);
+	for (struct process *root = table->targets; root; root = root->next)
+		if (root->descendants ||
+		    !(root->dead ||
+		      proc_has_thread_from_before(root->target.id.pid, root->fresh_usec)))
+			reopen(root);
+}
+
 void process_reopen(struct process *root)
 {
 	/* What a scan took for its child may be another target's orphan, with those counters. */
@@ -279,7 +289,6 @@ static HOT void save_process(const struct process *process, bool must_reopen, st
 		.must_reopen = process->must_reopen || must_reopen,
 		.unproven = process->unproven,
 		.is_ancestor = process->is_ancestor,
-		.privileged = process->privileged,
 	};
 
 	for (const struct process *child = process->descendants; process->opening && child;
@@ -322,7 +331,6 @@ static int load_process(struct process_table *table, const struct watch_state_ta
 	process->restored = task->reported;
 	process->must_reopen = task->must_reopen;
 	process->is_ancestor = task->is_ancestor;
-	process->privileged = task->privileged;
 	process_set_unproven(process, task->unproven);
 	process_set_role(process, task->role,
 	                 task->role == PROCESS_DESCENDANT ? table->targets->prev : NULL);

@@ -23,8 +23,6 @@ struct process {
 	UT_hash_handle hh;
 	bool hashed;
 	uint64_t added_usec;
-	/* As of the last look: see proc_is_privileged(). */
-	bool privileged;
 
 	bool dead;
 	/* Its leader is a zombie, so the exit of any thread may be its end. */
@@ -121,6 +119,12 @@ void process_reopen(struct process *root);
 
 /* The same for every target whose counters may date from before that time. */
 void process_table_reopen_older(struct process_table *table, uint64_t usec);
+
+/*
+ * For when records are missing. Any process may have lost its counters at an exec, and need not
+ * look any different for it. Only one that has kept a thread throughout is spared.
+ */
+void process_table_reopen_all(struct process_table *table);
 
 void process_table_save(const struct process_table *table, struct buffer *out);
 int process_table_load(struct process_table *table, const struct watch_state *saved);

@@ -23,11 +23,8 @@ struct thread {
 	bool detached;
 	/* Its user has been told so, even if a thread that execs has taken its tid since. */
 	bool gone;
-	/* These three are of a listed leader. Any other thread ends by its exec. */
+	/* Of a listed leader. Any other thread ends by its exec. */
 	struct side_band_follower follower;
-	bool privileged;
-	/* Records are missing, so the next look must check for an exec. */
-	bool check_exec;
 	struct thread *prev, *next;
 	struct thread *queue_prev, *queue_next;
 	UT_hash_handle hh;
@@ -194,9 +191,6 @@ static int look_at(struct thread_watch *watch, struct thread *thread)
 	thread->identified = true;
 	had_name = target->name[0];
 	renamed = proc_copy_name(target->name, stat.name) && had_name;
-	if (TAKE(thread->check_exec, false))
-		thread->detached |=
-		        proc_may_have_lost_counters(&stat, renamed, &thread->privileged);
 	if (!thread->reported && is_listed_leader(thread) && watch->base.ops->missed_any &&
 	    task_monitor_needs_followers(watch->monitor))
 		task_monitor_follow(watch->monitor, &(struct open_request){ target->id },
@@ -274,7 +268,7 @@ static int on_record(struct task_listener *listener, const struct side_band_reco
 	if (record->kind == SIDE_BAND_RENAME && thread)
 		ENQUEUE(watch->to_look_at, thread);
 	if (record->kind == SIDE_BAND_DETACH && thread && is_listed_leader(thread)) {
-		thread->privileged = thread->detached = true;
+		thread->detached = true;
 		detach_leader(watch, record->pid);
 	}
 	/* Events tell the rest, and sooner. */
@@ -317,12 +311,10 @@ static int on_scanned(struct task_listener *listener)
 		tell_if_execs_unseen(watch);
 	for (struct thread *thread = watch->by_tid; !watch->processes && thread;
 	     thread = thread->hh.next) {
-		thread->check_exec |= listener->records_lost && is_listed_leader(thread);
+		thread->detached |= listener->records_lost && is_listed_leader(thread);
 		ENQUEUE(watch->to_look_at, thread);
 	}
 	for (struct group *group = watch->by_pid; group; group = group->hh.next) {
-		if (listener->records_lost && group->had_threads)
-			detach_leader(watch, group->pid);
 		if (now < group->review_due_usec &&
 		    (!listener->events_lost || task_monitor_is_scanning(watch->monitor)))
 			continue;
@@ -473,7 +465,6 @@ static HOT void save(const struct watch *base, struct buffer *out)
 			.role = PROCESS_TARGET,
 			.reported = thread->reported,
 			.must_reopen = thread->detached,
-			.privileged = thread->privileged,
 		};
 
 		memcpy(task.name, thread->target.name, sizeof(task.name));
@@ -496,22 +487,18 @@ static int add_known(struct thread_watch *watch, const struct watch_state_task *
 	thread->identified = true;
 	proc_copy_name(thread->target.name, task->name);
 	thread->detached = task->must_reopen;
-	thread->privileged = task->privileged;
 	return 0;
 }
 
 static int add_listed(struct thread_watch *watch, pid_t tid, struct error *error)
 {
-	struct watch_state_task task;
 	struct proc_stat stat = { 0 };
 	pid_t pid = 0;
 	int r = proc_read_listed_thread(tid, &pid, &stat, error);
 
 	if (r < 0)
 		return r;
-	task = (struct watch_state_task){ pid, tid, stat.start,
-		                          .privileged = proc_is_privileged(pid) };
-	return add_known(watch, &task, error);
+	return add_known(watch, &(struct watch_state_task){ pid, tid, stat.start }, error);
 }
 
 static void thread_watch_free(struct watch *base)
