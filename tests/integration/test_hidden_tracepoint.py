@@ -11,13 +11,14 @@ from pathlib import Path
 import pytest
 
 from harness import TIMEOUT, binary, wait_for
-from harness.installed import installed, set_of
+from harness.installed import away, installed, set_of
 from harness.machine import TRACEFS
 from harness.truth import assert_counted, counted, history, overlaps, values
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
-# The whole machine loses it, so no other test may count this one.
+# The whole machine loses them, so no other test may count these.
+RENAME = "task:task_rename"
 NAME = "sys_enter_sched_rr_get_interval"
 EVENT = f"syscalls:{NAME}"
 
@@ -36,8 +37,8 @@ def one_at_a_time():
 
 
 @contextlib.contextmanager
-def hidden():
-    number = (TRACEFS / "events/syscalls" / NAME / "id").read_text().strip()
+def hidden(event=EVENT):
+    number = (TRACEFS / "events" / event.replace(":", "/") / "id").read_text().strip()
     tool = subprocess.Popen([binary("tests/workload/hide_tracepoint"), number],
                             stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     try:
@@ -107,6 +108,39 @@ def test_a_program_that_comes_and_goes_within_an_interval(daemon, workload, cgro
         before = times_woken(d)
         wait_for(lambda: times_woken(d) > before + 2, "the daemon to look")
     assert d.value("s", "n")["incomplete"]
+
+
+@pytest.mark.parametrize("how", ["frozen", "killed"])
+@pytest.mark.parametrize("target, tracepoint, suffix", [
+    pytest.param("cgroup", RENAME, ' if newcomm == "a"', marks=pytest.mark.guest),
+    ("machine", RENAME, ' if newcomm == "a"'),
+    ("cgroup", EVENT, ":D"),
+])
+def test_a_program_that_no_look_can_find(service, workload, cgroup, how, target, tracepoint,
+                                         suffix):
+    """These events are perf counters on the BPF engine too."""
+    def occur():
+        task.run("renames", 20, "a", "b")
+        task.run("rr-intervals", 10, 0)
+
+    task = workload(cgroup=cgroup)
+    line = f"cgroup = {cgroup}" if target == "cgroup" else ""
+    # Neither the daemon's own program on the tracepoint nor one on another is a reason to mark.
+    d = installed(service, set_of("s", line, event=tracepoint + suffix),
+                  set_of("own", line, event=tracepoint))
+    with away(d, how), hidden(EVENT if tracepoint == RENAME else RENAME):
+        occur()
+    assert_counted(d, "s", 10)
+
+    with away(d, how), hidden(tracepoint):
+        occur()
+    row = counted(history(d, "s"))["all"]
+    assert (row.total, row.incomplete, row.estimated) == (10, True, True)
+
+    seen = len(history(d, "s"))
+    occur()
+    row = counted(history(d, "s")[seen:])["all"]
+    assert (row.deltas, row.incomplete) == (10, False)
 
 
 def test_the_daemon_hides_nothing_from_other_tools(daemon, workload, cgroup):

@@ -248,7 +248,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(a_listing_ends_what_an_unfinished_one_has_left,
 		                                set_up, tear_down),
 		cmocka_unit_test_setup_teardown(
-		        a_child_whose_fork_was_skipped_is_judged_as_after_a_loss, set_up, tear_down),
+		        a_child_whose_fork_was_skipped_is_judged_as_after_a_loss, set_up,
+		        tear_down),
 		cmocka_unit_test(patterns_share_prefixes_until_there_is_no_room),
 	};
 

@@ -199,7 +199,8 @@ static int take_result(struct core *core, struct table_job *job)
 		break;
 	case JOB_LIST_CGROUPS:
 		table->control->n_mended[TABLE_CGROUPS] = core->n_losses_listed;
-		core->listing_failed[TABLE_CGROUPS] = bpf_table_has_losses(core->table, TABLE_CGROUPS);
+		core->listing_failed[TABLE_CGROUPS] =
+		        bpf_table_has_losses(core->table, TABLE_CGROUPS);
 		table->control->listed_root = job->mount ? core->accounts.root_id : 0;
 		/* A task that is running where there was no account is charged from now on. */
 		bpf_table_flush_all(table);
@@ -516,7 +517,8 @@ HOT void core_retry(struct core *core)
 	if (TAKE(core->stalled, false))
 		unsettle(core);
 	memset(core->listing_failed, false, sizeof(core->listing_failed));
-	if (bpf_table_has_losses(core->table, TABLE_CGROUPS) || bpf_table_has_losses(core->table, TABLE_TASKS))
+	if (bpf_table_has_losses(core->table, TABLE_CGROUPS) ||
+	    bpf_table_has_losses(core->table, TABLE_TASKS))
 		reconcile_soon(core);
 }
 

@@ -1,23 +1,28 @@
 if have_bpf
-  foreach variant : ['0', '1']
+  bpf_objects = {
+    'foreign': ['kernel/foreign.bpf.c', '0'],
+    'hooks-0': ['kernel/hooks.bpf.c', '0'],
+    'hooks-1': ['kernel/hooks.bpf.c', '1'],
+  }
+  foreach name, how : bpf_objects
     # v2 keeps newer compilers from using atomic instructions that Linux 5.15 lacks on arm64.
-    hooks_object = custom_target(
-      input: 'kernel/hooks.bpf.c',
-      output: 'hooks-@0@.bpf.elf'.format(variant),
-      depfile: 'hooks-@0@.d'.format(variant),
+    bpf_object = custom_target(
+      input: how[0],
+      output: name + '.bpf.elf',
+      depfile: name + '.d',
       command: [
         clang, '-target', host_machine.endian() == 'little' ? 'bpfel' : 'bpfeb', '-mcpu=v2',
         '-std=gnu17', '-O2', '-g', '-fno-stack-protector', '-Wall',
         get_option('werror') ? '-Werror' : [],
-        '-DCAN_DISABLE_PREEMPTION=' + variant,
+        '-DCAN_DISABLE_PREEMPTION=' + how[1],
         '-fdebug-compilation-dir=.',
         '-idirafter', dep_bpf.get_variable(pkgconfig: 'includedir'),
         '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
       ],
     )
     core_sources += custom_target(
-      input: hooks_object,
-      output: 'hooks-@0@.h'.format(variant),
+      input: bpf_object,
+      output: name + '.h',
       command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'],
       capture: true,
     )
@@ -32,6 +37,7 @@ if have_bpf
     'counter_pool.c',
     'event_feeder.c',
     'filter_compiler.c',
+    'foreign_watch.c',
     'growth.c',
     'listing.c',
     'membership.c',

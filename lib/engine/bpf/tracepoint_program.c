@@ -8,7 +8,7 @@
 
 #include "engine/bpf/filter_compiler.h"
 
-/* foreign_bpf_may_hide() knows counterd's programs by the "counterd_". */
+/* foreign_bpf.c and foreign.bpf.c know counterd's programs by how their names begin. */
 #define PROGRAM_NAME "counterd_count"
 
 static bool name_starts_with(const struct event_spec *event, const char *prefix)
@@ -21,11 +21,33 @@ static bool needs_classic_program(const struct event_spec *event)
 	return event->filter || name_starts_with(event, "syscalls:");
 }
 
+bool tracepoint_is_static(const struct event_spec *event)
+{
+	return event->tracepoint && !event->dynamic && !event->unavailable && event->n_parts == 1;
+}
+
+const char *tracepoint_raw_name(const struct event_spec *event)
+{
+	if (name_starts_with(event, "syscalls:"))
+		return name_starts_with(event, "syscalls:sys_enter") ? "sys_enter" : "sys_exit";
+	return strchr(event->tracepoint, ':') + 1;
+}
+
+int tracepoint_open_stopped(const struct event_spec *event)
+{
+	struct perf_event_attr attr = event->parts[0].attr;
+	int fd;
+
+	attr.disabled = 1;
+	fd = (int)syscall(SYS_perf_event_open, &attr, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
 bool tracepoint_program_suits(const struct event_spec *event)
 {
 	const struct perf_event_attr *attr;
 
-	if (!event->tracepoint || event->dynamic || event->unavailable || event->n_parts != 1)
+	if (!tracepoint_is_static(event))
 		return false;
 	attr = &event->parts[0].attr;
 	if (attr->pinned || attr->exclusive)
@@ -80,13 +102,10 @@ static int load(const struct event_spec *event, int map_fd, uint32_t offset)
 /* The program runs on every CPU, whichever one the perf event is on, and though it is disabled. */
 static int attach_classic(const struct event_spec *event, int program_fd)
 {
-	struct perf_event_attr attr = event->parts[0].attr;
-	AUTO_CLOSE int fd = -1;
+	AUTO_CLOSE int fd = tracepoint_open_stopped(event);
 
-	attr.disabled = 1;
-	fd = (int)syscall(SYS_perf_event_open, &attr, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
 	if (fd < 0)
-		return -errno;
+		return fd;
 	/* This has no bearing on the program. It lets the kernel refuse what it would for perf. */
 	if (event->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, event->filter) < 0)
 		return -errno;
@@ -109,7 +128,7 @@ int tracepoint_program_attach(const struct event_spec *event, int map_fd, uint32
 	if (needs_classic_program(event))
 		link_fd = attach_classic(event, program_fd);
 	else
-		link_fd = bpf_raw_tracepoint_open(strchr(event->tracepoint, ':') + 1, program_fd);
+		link_fd = bpf_raw_tracepoint_open(tracepoint_raw_name(event), program_fd);
 	if (link_fd < 0)
 		return link_fd;
 	*ret = (struct tracepoint_program){ .program_fd = TAKE_FD(program_fd), .link_fd = link_fd };

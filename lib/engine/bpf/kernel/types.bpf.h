@@ -94,6 +94,43 @@ struct task_struct {
 	char comm[16];
 	struct signal_struct *signal;
 	struct css_set *cgroups;
+	struct files_struct *files;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
+};
+
+struct fdtable {
+	struct file **fd;
+};
+
+struct file {
+	void *private_data;
+};
+
+struct perf_event {
+	struct trace_event_call *tp_event;
+};
+
+struct trace_event_call {
+	struct bpf_prog_array *prog_array;
+};
+
+struct bpf_prog_array_item {
+	struct bpf_prog *prog;
+};
+
+struct bpf_prog_array {
+	struct bpf_prog_array_item items[0];
+};
+
+struct bpf_prog {
+	struct bpf_prog_aux *aux;
+};
+
+struct bpf_prog_aux {
+	char name[16];
 };
 
 struct bpf_iter__task {
