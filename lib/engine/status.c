@@ -104,7 +104,7 @@ enum reason status_of_column(const struct status_input *input, size_t index, con
 		*ret_note =
 		        "it got no hardware counter in the last interval: other users hold them";
 	else if (column->hidden)
-		*ret_note = "another tool's BPF program is on the tracepoint, and may hide it from "
-		            "perf events";
+		*ret_note =
+		        "another tool's BPF program may be hiding the tracepoint from perf events";
 	return REASON_NONE;
 }

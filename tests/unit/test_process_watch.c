@@ -9,6 +9,7 @@
 #include "support/puppet.h"
 #include "support/recorder.h"
 #include "target/task/proc.h"
+#include "target/task/process_table.h"
 
 static bool polling;
 static char name[16], glob[32];
@@ -575,6 +576,45 @@ static void test_a_listed_pid_is_opened_again_after_a_restart(void **state)
 	COVERS(r, parent, parent->tid, child->tid);
 }
 
+/* Returns how often the watch has reopened a target. */
+static size_t lose_records(struct recorder *r)
+{
+	size_t missed_any = r->missed_any;
+
+	process_table_lose_records((struct process_table *)r->watch);
+	watch_sync(r->watch);
+	assert_true(r->missed_any > missed_any);
+	return r->detached;
+}
+
+static void test_losses_in_a_row_reopen_a_process_once(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0);
+	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
+	uint64_t began_usec = boot_usec();
+
+	recorder_start(r, NULL);
+	run_until(r, lose_records(r) > 0);
+	assert_int_equal(r->detached, 1);
+	assert_true(boot_usec() - began_usec >= USEC_PER_SEC);
+}
+
+static void test_a_loss_spares_a_process_with_an_older_thread(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0);
+	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
+	struct process_table *table;
+
+	puppet_thread(parent);
+	/* Start times are in clock ticks. */
+	usleep(20000);
+	recorder_start(r, NULL);
+	table = (struct process_table *)r->watch;
+	process_table_lose_records(table);
+	run_until(r, watch_sync(r->watch) && !table->has_unrecorded);
+	assert_int_equal(r->detached, 0);
+}
+
 static void test_version_1(UNUSED void **state)
 {
 	AUTO_CLEAR(watch_state) processes = { 0 }, threads = { 0 };
@@ -683,6 +723,8 @@ int main(void)
 		TEST(test_a_brief_child_is_told_as_missed),
 		TEST(test_a_task_has_its_cgroup),
 		TEST(test_a_listed_pid_is_opened_again_after_a_restart),
+		TEST(test_losses_in_a_row_reopen_a_process_once),
+		TEST(test_a_loss_spares_a_process_with_an_older_thread),
 		TEST(test_a_later_open_covers_what_a_failed_one_did_not),
 		TEST(test_a_listed_parent_and_child),
 		TEST(test_wrong_ids),

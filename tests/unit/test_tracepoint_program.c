@@ -10,7 +10,9 @@
 
 #include "base/file.h"
 #include "engine/bpf/assembler.h"
+#include "engine/bpf/foreign_watch.h"
 #include "engine/counters/foreign_bpf.h"
+#include "support/samples.h"
 #include "support/tracepoints.h"
 
 #define LAST_WORD (WORDS - 1)
@@ -250,6 +252,41 @@ static void test_with_only_cap_bpf_and_cap_perfmon(UNUSED void **state)
 	assert_true(counts_exactly(1, 9));
 }
 
+static void ignore_done(UNUSED struct foreign_watch *watch)
+{
+}
+
+static void test_a_watch_without_fds_vouches_for_nothing(UNUSED void **state)
+{
+	struct set_config *config = test_set_config("events = " RARE "\n");
+	struct counter_env env = { 0 };
+	struct plan plan = { 0 };
+	struct foreign_watch watch = { &env, &plan, ignore_done };
+	struct poller *poller = NULL;
+	size_t budget;
+
+	assert_ok(poller_new(&poller) ?: counter_env_init(&env, poller) ?: plan_init(&plan, config));
+	budget = TAKE(env.fd_budget, 0);
+	foreign_watch_start(&watch);
+	assert_true(foreign_watch_may_hide(&watch, 0));
+
+	env.fd_budget = budget;
+	foreign_watch_retry(&watch);
+	worker_drain(poller->opener);
+	call_rare(1);
+	assert_false(foreign_watch_may_hide(&watch, 0));
+	attach_foreign(plan.columns[0].event);
+	call_rare(1);
+	assert_true(foreign_watch_may_hide(&watch, 0));
+
+	foreign_watch_clear(&watch);
+	assert_int_equal(env.fds_used, 0);
+	plan_clear(&plan);
+	set_config_unref(config);
+	counter_env_clear(&env);
+	poller_free(poller);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -257,6 +294,7 @@ int main(void)
 		TEST(test_a_dynamic_event_does_not_suit),
 		TEST(test_counts_by_cpu_beside_perf),
 		TEST(test_a_foreign_program_hides_only_from_perf),
+		TEST(test_a_watch_without_fds_vouches_for_nothing),
 		TEST(test_a_raw_tracepoint_program),
 		TEST(test_a_filter_that_the_kernel_refuses),
 		TEST(test_an_offset_outside_the_value),

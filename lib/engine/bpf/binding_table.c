@@ -57,13 +57,15 @@ static bool may_have_matched(const struct binding_table *table, const struct acc
 {
 	const struct accounts *accounts = table->context.accounts;
 	const volatile struct account_header *header = accounts_header(accounts, account);
+	const struct set_config *config = table->membership.config;
 
 	if (account->kind != ACCOUNT_PROCESS)
 		return false;
-	return header->flags & ACCOUNT_UNTRACED ||
-	       (header->flags & (ACCOUNT_MANY_NAMES | ACCOUNT_LOST_NAMES) &&
-	        header->prefixes &
-	                name_prefixes_find(accounts->table->control, table->membership.config));
+	/* One that had an account before has only lost names, which are nothing to a pid. */
+	if (header->flags & ACCOUNT_UNTRACED)
+		return !header->previous || config->scope == SCOPE_PROCESS;
+	return header->flags & (ACCOUNT_MANY_NAMES | ACCOUNT_LOST_NAMES) &&
+	       header->prefixes & name_prefixes_find(accounts->table->control, config);
 }
 
 static int judge(struct binding_table *table, struct account *account, bool was_there_first)
@@ -119,7 +121,7 @@ HOT int binding_table_catch_up(struct binding_table *table)
 		if (!binding || binding->finished)
 			continue;
 		if (!TAKE(checked, true))
-			column_map_check(table->context.columns);
+			column_map_check(table->context.columns, false);
 		table->n_targets -= !!(binding->verdict.role & ROLE_TARGET);
 		row_binding_finish(&table->context, binding);
 		retire(table, binding);

@@ -93,17 +93,18 @@ static HOT void review_accounts(struct core *core)
  * A fork or rename whose program the kernel skipped is a loss too. The programs cannot know of it,
  * so the accounts that they have made since are flagged here, before they are judged.
  */
-static void check_skipped_runs(struct core *core)
+static int check_skipped_runs(struct core *core)
 {
 	struct bpf_control *control = core->table->control;
 	uint64_t n_skipped = tracepoint_program_misses(core->table->fds[PROGRAM_FORK]) +
 	                     tracepoint_program_misses(core->table->fds[PROGRAM_RENAME]);
+	int r;
 
 	if (n_skipped == control->n_skipped_runs)
-		return;
+		return 0;
 	__atomic_add_fetch(&control->n_losses[TABLE_TASKS], 1, __ATOMIC_RELAXED);
 	/* Any that is made from here on is flagged by the programs. */
-	accounts_update(&core->accounts);
+	r = accounts_update(&core->accounts);
 	for (const struct account *account = accounts_after(&core->accounts, core->reviewed_serial);
 	     account; account = account->next) {
 		volatile struct account_header *header = accounts_header(&core->accounts, account);
@@ -111,7 +112,9 @@ static void check_skipped_runs(struct core *core)
 		if (account->kind == ACCOUNT_PROCESS)
 			header->flags |= ACCOUNT_AFTER_LOSS | ACCOUNT_BORN_IN_LOSS;
 	}
-	control->n_skipped_runs = n_skipped;
+	if (r == 0)
+		control->n_skipped_runs = n_skipped;
+	return r;
 }
 
 static bool must_mend(const struct core *core, enum table table)
@@ -140,7 +143,7 @@ static HOT int catch_up(struct core *core)
 	int r = accounts_update(&core->accounts);
 
 	if (core->table->control->detail[TABLE_TASKS] != DETAIL_NONE)
-		check_skipped_runs(core);
+		r = check_skipped_runs(core) ?: r;
 	DL_FOREACH (core->clients, client)
 		r = client->catch_up(client) ?: r;
 	if (r < 0)

@@ -27,6 +27,7 @@ struct foreign_job {
 	struct foreign_watch *watch;
 	struct poller *poller;
 	struct set_config *config;
+	int error;
 	size_t n_columns;
 	struct {
 		/* NULL where there is nothing to attach. */
@@ -40,33 +41,34 @@ static int program_fd(const struct bpf_object *object, const char *name)
 	return bpf_program__fd(bpf_object__find_program_by_name(object, name));
 }
 
-static bool locate(const struct bpf_object *object, const struct event_spec *event)
+static int locate(const struct bpf_object *object, const struct event_spec *event)
 {
 	AUTO_CLOSE int fd = tracepoint_open_stopped(event);
 	uint64_t argument = (uint64_t)fd;
 	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &argument, .ctx_size_in = sizeof(argument));
+	int r = fd < 0 ? fd : bpf_prog_test_run_opts(program_fd(object, "counterd_locate"), &run);
 
-	return fd >= 0 &&
-	       bpf_prog_test_run_opts(program_fd(object, "counterd_locate"), &run) == 0 &&
-	       run.retval;
+	return r ?: run.retval ? 0 : -EFAULT;
 }
 
-static struct foreign_program attach(const struct event_spec *event)
+static int attach(const struct event_spec *event, struct foreign_program *ret)
 {
 	LIBBPF_OPTS(bpf_object_open_opts, named, .object_name = "counterd");
 	AUTO(bpf_object) object = bpf_object__open_mem(object_bytes, sizeof(object_bytes), &named);
 	AUTO_CLOSE int map_fd = -1;
-	int link_fd;
+	int r = object ? bpf_object__load(object) ?: locate(object, event) : -errno;
 
-	if (!object || bpf_object__load(object) < 0 || !locate(object, event))
-		return (struct foreign_program){ 0 };
+	if (r < 0)
+		return r;
 	map_fd = fcntl(bpf_object__find_map_fd_by_name(object, "seen"), F_DUPFD_CLOEXEC, 3);
-	link_fd = map_fd < 0 ? -1
-	                     : bpf_raw_tracepoint_open(tracepoint_raw_name(event),
-	                                               program_fd(object, "counterd_watch"));
-	if (link_fd < 0)
-		return (struct foreign_program){ 0 };
-	return (struct foreign_program){ true, TAKE_FD(map_fd), link_fd };
+	if (map_fd < 0)
+		return -errno;
+	r = bpf_raw_tracepoint_open(tracepoint_raw_name(event),
+	                            program_fd(object, "counterd_watch"));
+	if (r < 0)
+		return r;
+	*ret = (struct foreign_program){ true, TAKE_FD(map_fd), r };
+	return 0;
 }
 
 static void close_program(struct poller *poller, struct foreign_program program)
@@ -90,7 +92,8 @@ static void run(struct job *base)
 	libbpf_set_print(NULL);
 	for (size_t i = 0; i < job->n_columns; i++)
 		if (job->columns[i].event)
-			job->columns[i].program = attach(job->columns[i].event);
+			job->error = attach(job->columns[i].event, &job->columns[i].program)
+			                     ?: job->error;
 	/* As after programs_load(). */
 	malloc_trim(0);
 }
@@ -107,6 +110,7 @@ static void finish(struct job *base)
 	}
 	if (job->watch) {
 		job->watch->job = NULL;
+		job->watch->error = job->error;
 		job->watch->done(job->watch);
 	}
 	set_config_unref(job->config);
@@ -116,6 +120,12 @@ static void finish(struct job *base)
 static bool is_attached(const struct foreign_watch *watch, size_t column)
 {
 	return watch->programs && watch->programs[column].attached;
+}
+
+static bool is_missing(const struct foreign_watch *watch, size_t column)
+{
+	return tracepoint_is_static(watch->plan->columns[column].event) &&
+	       !is_attached(watch, column);
 }
 
 static bool allocate(struct foreign_watch *watch)
@@ -133,14 +143,21 @@ void foreign_watch_start(struct foreign_watch *watch)
 	size_t n_missing = 0;
 
 	for (size_t i = 0; job && i < plan->n_columns; i++) {
-		if (!tracepoint_is_static(plan->columns[i].event) || is_attached(watch, i))
+		if (!is_missing(watch, i))
 			continue;
 		job->columns[i].event = plan->columns[i].event;
 		n_missing++;
 	}
-	if (n_missing == 0 || !counter_env_has_room(watch->env, 2 * n_missing, false) ||
-	    !allocate(watch))
+	if (job && n_missing == 0)
 		return;
+	if (!job || !allocate(watch)) {
+		watch->error = -ENOMEM;
+		return;
+	}
+	if (!counter_env_has_room(watch->env, 2 * n_missing, false)) {
+		watch->error = -EMFILE;
+		return;
+	}
 	job->job = (struct job){ .run = run, .finish = finish };
 	job->watch = watch;
 	job->poller = watch->env->poller;
@@ -148,6 +165,12 @@ void foreign_watch_start(struct foreign_watch *watch)
 	job->n_columns = plan->n_columns;
 	watch->job = TAKE_PTR(job);
 	worker_submit(watch->env->poller->opener, &watch->job->job);
+}
+
+HOT void foreign_watch_retry(struct foreign_watch *watch)
+{
+	if (!watch->job && (watch->error == -EMFILE || watch->error == -ENOMEM))
+		foreign_watch_start(watch);
 }
 
 void foreign_watch_clear(struct foreign_watch *watch)
@@ -184,17 +207,20 @@ void foreign_watch_lend_fds(const struct foreign_watch *watch, uint64_t token, s
 	}
 }
 
-HOT bool foreign_watch_has_seen(const struct foreign_watch *watch, size_t column)
+HOT bool foreign_watch_may_hide(const struct foreign_watch *watch, size_t column)
 {
 	uint32_t seen = 0;
 
-	return is_attached(watch, column) &&
-	       (bpf_map_lookup_elem(watch->programs[column].map_fd, &only_key, &seen) < 0 || seen);
+	if (!is_attached(watch, column))
+		return watch->error && is_missing(watch, column);
+	return bpf_map_lookup_elem(watch->programs[column].map_fd, &only_key, &seen) < 0 || seen;
 }
 
 void foreign_watch_reset(const struct foreign_watch *watch, size_t column)
 {
-	bpf_map_update_elem(watch->programs[column].map_fd, &only_key, &(uint32_t){ 0 }, BPF_ANY);
+	if (is_attached(watch, column))
+		bpf_map_update_elem(watch->programs[column].map_fd, &only_key, &(uint32_t){ 0 },
+		                    BPF_ANY);
 }
 
 HOT size_t foreign_watch_n_fds(const struct foreign_watch *watch)

@@ -20,6 +20,8 @@ struct foreign_watch {
 	struct foreign_program *programs;
 	/* The attempt in progress, or NULL. */
 	struct foreign_job *job;
+	/* The negative errno that the last attempt left some program missing with, or 0. */
+	int error;
 };
 
 void foreign_watch_clear(struct foreign_watch *watch);
@@ -30,9 +32,14 @@ void foreign_watch_lend_fds(const struct foreign_watch *watch, uint64_t token, s
 
 /* Attaches the programs that are missing, off the loop. It calls back only if `job` is set. */
 void foreign_watch_start(struct foreign_watch *watch);
+/* The same, if it was fds or memory that were lacking. */
+void foreign_watch_retry(struct foreign_watch *watch);
 
-/* Whether the column's event has occurred under a foreign program since foreign_watch_reset(). */
-bool foreign_watch_has_seen(const struct foreign_watch *watch, size_t column);
+/*
+ * Whether the column's event has occurred under a foreign program since foreign_watch_reset(), or
+ * its program could not be attached.
+ */
+bool foreign_watch_may_hide(const struct foreign_watch *watch, size_t column);
 void foreign_watch_reset(const struct foreign_watch *watch, size_t column);
 
 size_t foreign_watch_n_fds(const struct foreign_watch *watch);

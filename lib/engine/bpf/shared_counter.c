@@ -278,26 +278,28 @@ int shared_counter_apply(struct shared_counter *counter, bool paused)
 	               : 0;
 }
 
-static HOT void check_tracepoints(struct shared_counter *counter)
+static HOT void check_tracepoints(struct shared_counter *counter, bool commit)
 {
-	counter_set_check_tracepoints(&counter->events.counters, true);
+	counter_set_check_tracepoints(&counter->events.counters, commit);
 	for (size_t i = 0; i < counter->plan.n_columns; i++) {
-		if (!foreign_watch_has_seen(&counter->foreign, i))
+		if (!foreign_watch_may_hide(&counter->foreign, i))
 			continue;
 		words_note_gap(counter->table, counter->columns[i].word, CPU_ANY);
+		if (!commit)
+			continue;
 		/* It may have come after the flush, so the next check reports a gap too. */
 		counter->plan.columns[i].hidden = true;
 		foreign_watch_reset(&counter->foreign, i);
 	}
 }
 
-HOT void shared_counter_check(struct shared_counter *counter)
+HOT void shared_counter_check(struct shared_counter *counter, bool commit)
 {
 	if (program_feeder_was_skipped(&counter->program))
 		words_note_gap(counter->table, counter->first_word, CPU_ANY);
 	if (!has_events(counter))
 		return;
-	check_tracepoints(counter);
+	check_tracepoints(counter, commit);
 	if (counter->kind == WORD_TIMED && !counter->table->control->options.has_times)
 		event_feeder_read_times(&counter->events, counter->columns);
 	else if (counter->has_clock)
@@ -306,6 +308,7 @@ HOT void shared_counter_check(struct shared_counter *counter)
 
 void shared_counter_retry(struct shared_counter *counter)
 {
+	foreign_watch_retry(&counter->foreign);
 	if (!counter->trouble.message[0] || !shared_counter_is_settled(counter))
 		return;
 	if (has_events(counter))

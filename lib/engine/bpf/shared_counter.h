@@ -78,8 +78,11 @@ bool shared_counter_is_settled(const struct shared_counter *counter);
 /* Starts or stops it, as n_enabled and `paused` say. */
 int shared_counter_apply(struct shared_counter *counter, bool paused);
 
-/* Before a reading: revives evicted groups, and brings the columns and their gaps up to date. */
-void shared_counter_check(struct shared_counter *counter);
+/*
+ * Before a reading: revives evicted groups, and brings the columns and their gaps up to date.
+ * Without `commit`, a hidden tracepoint is left for the next call to find too.
+ */
+void shared_counter_check(struct shared_counter *counter, bool commit);
 
 /* Tries again what could not be opened. */
 void shared_counter_retry(struct shared_counter *counter);

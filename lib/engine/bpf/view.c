@@ -213,7 +213,7 @@ static HOT void view_collect(struct backend *backend, bool commit)
 	struct view *view = (struct view *)backend;
 	bool lost = view->behind;
 
-	column_map_check(&view->columns);
+	column_map_check(&view->columns, true);
 	BINDING_TABLE_FOR_EACH (&view->members, binding)
 		if (!binding->finished)
 			row_binding_collect(&view->members.context, binding, commit);

@@ -409,7 +409,7 @@ int process_discover_scanned(struct task_listener *listener)
 	table->has_baseline = true;
 	if (listener->records_lost) {
 		watch_tell_missed_any(&table->base);
-		process_table_reopen_all(table);
+		process_table_lose_records(table);
 	}
 	if (listener->events_lost && process_table_can_gain_targets(table))
 		watch_tell_unreported(&table->base);

@@ -3,6 +3,9 @@
 #include <poll.h>
 #include <sys/syscall.h>
 
+/* If records are lost all the time, counters still stay open for this long. */
+#define REOPEN_PAUSE_USEC USEC_PER_SEC
+
 struct process *process_table_find(const struct process_table *table, pid_t pid)
 {
 	struct process *process;
@@ -245,6 +248,7 @@ static void reopen(struct process *root)
 		return;
 	}
 	root->fresh_usec = boot_usec();
+	root->unrecorded = false;
 	process_table_doubt_unknown(root->table);
 	watch_tell_detached(&root->table->base, &root->target);
 }
@@ -259,14 +263,41 @@ void process_table_reopen_older(struct process_table *table, uint64_t usec)
 			reopen(root);
 }
 
-void process_table_reopen_all(struct process_table *table)
+void process_table_lose_records(struct process_table *table)
 {
 	process_table_doubt_unknown(table);
-	for (struct process *root = table->targets; root; root = root->next)
-		if (root->descendants ||
-		    !(root->dead ||
-		      proc_has_thread_from_before(root->target.id.pid, root->fresh_usec)))
+	for (struct process *root = table->targets; root; root = root->next) {
+		if (root->dead && !root->descendants)
+			continue;
+		if (root->reported)
+			root->unrecorded = table->has_unrecorded = true;
+		else
 			reopen(root);
+	}
+}
+
+int process_table_reopen_unrecorded(struct process_table *table, struct slice slice)
+{
+	uint64_t now = boot_usec();
+	bool some_wait = false;
+
+	watch_tell_missed_any(&table->base);
+	for (struct process *root = table->targets; root; root = root->next) {
+		if (!root->unrecorded)
+			continue;
+		if (!root->descendants &&
+		    (root->dead ||
+		     proc_has_thread_from_before(root->target.id.pid, root->fresh_usec)))
+			root->unrecorded = false;
+		else if (root->opening || now < root->fresh_usec + REOPEN_PAUSE_USEC)
+			some_wait = true;
+		else
+			reopen(root);
+		if (!root->unrecorded && slice_is_over(slice))
+			return 1;
+	}
+	table->has_unrecorded = some_wait;
+	return 0;
 }
 
 void process_reopen(struct process *root)
@@ -286,7 +317,7 @@ static HOT void save_process(const struct process *process, bool must_reopen, st
 		.role = process->role,
 		.exited = !process->hashed,
 		.reported = process->reported || process->restored,
-		.must_reopen = process->must_reopen || must_reopen,
+		.must_reopen = process->must_reopen || process->unrecorded || must_reopen,
 		.unproven = process->unproven,
 		.is_ancestor = process->is_ancestor,
 	};

@@ -46,6 +46,8 @@ struct process {
 	/* It may carry the counters of another target, which must be reopened before it appears. */
 	bool may_have_inherited;
 	bool must_reopen;
+	/* Records were lost since its counters were opened, and they have yet to be renewed. */
+	bool unrecorded;
 	/* From a request until every fork from before the end of that open has been heard of. */
 	bool opening, open_is_over;
 	unsigned n_requests;
@@ -65,6 +67,8 @@ struct process_table {
 	struct process *by_pid;
 	struct process *targets, *others;
 	size_t n_unproven;
+	/* Some target may be `unrecorded`. */
+	bool has_unrecorded;
 	/* Those with news, oldest first. Each waits until all earlier events have been read. */
 	struct process *queue;
 	/* The youngest process whose birth has been dealt with; and the same for the scan in hand.
@@ -122,9 +126,12 @@ void process_table_reopen_older(struct process_table *table, uint64_t usec);
 
 /*
  * For when records are missing. Any process may have lost its counters at an exec, and need not
- * look any different for it. Only one that has kept a thread throughout is spared.
+ * look any different for it.
  */
-void process_table_reopen_all(struct process_table *table);
+void process_table_lose_records(struct process_table *table);
+
+/* Reopens the `unrecorded` targets that are due. Returns 1 if the slice was too short. */
+int process_table_reopen_unrecorded(struct process_table *table, struct slice slice);
 
 void process_table_save(const struct process_table *table, struct buffer *out);
 int process_table_load(struct process_table *table, const struct watch_state *saved);

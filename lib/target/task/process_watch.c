@@ -136,7 +136,7 @@ static int on_settle(struct task_listener *listener, struct slice slice)
 	}
 	if (!unreported)
 		watch_tell_synced(&table->base);
-	return 0;
+	return table->has_unrecorded ? process_table_reopen_unrecorded(table, slice) : 0;
 }
 
 static bool sync_watch(struct watch *base)
@@ -144,7 +144,8 @@ static bool sync_watch(struct watch *base)
 	struct process_table *table = (struct process_table *)base;
 	bool told_all = task_monitor_sync(table->monitor, &table->listener);
 
-	if (table->listener.records_lost || task_monitor_lacks_records(table->monitor))
+	if (table->listener.records_lost || table->has_unrecorded ||
+	    task_monitor_lacks_records(table->monitor))
 		watch_tell_missed_any(base);
 	if (table->n_unproven > 0)
 		return false;

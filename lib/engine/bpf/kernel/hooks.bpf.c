@@ -122,7 +122,7 @@ static __always_inline void fork_process(__u64 parent, __u64 child)
 	struct stray stray = stray_find(process_key(parent));
 
 	if (header && header->detail != DETAIL_NONE) {
-		if (!stray.prefixes &&
+		if (!(header->outdated && stray.prefixes) &&
 		    process_add(child, comm_of(child), ID_SLOT(header->id), 1) >= 0)
 			return;
 		header->flags |= ACCOUNT_HAS_STRAYS;

@@ -54,9 +54,9 @@ __noinline int stray_describe(int slot, int is_first)
 	if (is_first && stray.origin) {
 		header->parent = stray.origin;
 		header->flags = ACCOUNT_FORKED;
-	} else if (control.last_untraced_loss > control.n_mended[TABLE_TASKS]) {
-		header->flags |= ACCOUNT_UNTRACED;
 	}
+	if (control.last_untraced_loss > control.n_mended[TABLE_TASKS])
+		header->flags |= ACCOUNT_UNTRACED;
 	header->prefixes = stray.prefixes;
 	if (stray.prefixes)
 		header->flags |= ACCOUNT_LOST_NAMES;

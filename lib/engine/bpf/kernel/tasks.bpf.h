@@ -103,13 +103,13 @@ __noinline int process_add(__u64 leader, __u64 name, int forker_slot, int replac
 	} else if (is_outdated(old)) {
 		stray_describe(slot, 0);
 	}
-	if (tasks_are_lost())
-		stray_forget(header->key);
-	if (old >= 0)
-		return account_replace(old, slot, 1);
-	slot = account_publish(slot);
+	slot = old >= 0 ? account_replace(old, slot, 1) : account_publish(slot);
+	if (slot >= 0 && tasks_are_lost())
+		stray_forget(process_key(leader));
+	if (slot >= 0 || old >= 0 || !replace)
+		return slot;
 	/* A listing on another CPU was first, and knows less. */
-	header = slot < 0 && replace ? account_find(TABLE_TASKS, process_key(leader)) : NULL;
+	header = account_find(TABLE_TASKS, process_key(leader));
 	if (header) {
 		header->outdated = 1;
 		if (forker_slot >= 0)
