@@ -594,12 +594,14 @@ static void test_losses_in_a_row_reopen_a_process_once(void **state)
 	uint64_t began_usec = boot_usec();
 
 	recorder_start(r, NULL);
+	puppet_fork(parent);
+	run_until(r, ((struct process_table *)r->watch)->targets->descendants);
 	run_until(r, lose_records(r) > 0);
 	assert_int_equal(r->detached, 1);
 	assert_true(boot_usec() - began_usec >= USEC_PER_SEC);
 }
 
-static void test_a_loss_spares_a_process_with_an_older_thread(void **state)
+static void test_a_loss_spares_a_process_that_has_made_no_exec(void **state)
 {
 	struct puppet *parent = puppet_new(name, 0);
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
@@ -610,9 +612,12 @@ static void test_a_loss_spares_a_process_with_an_older_thread(void **state)
 	usleep(20000);
 	recorder_start(r, NULL);
 	table = (struct process_table *)r->watch;
-	process_table_lose_records(table);
-	run_until(r, watch_sync(r->watch) && !table->has_unrecorded);
-	assert_int_equal(r->detached, 0);
+	/* By its stack, and then as if that could not be read. */
+	for (int i = 0; i < 2; i++, table->targets->image = 0) {
+		lose_records(r);
+		run_until(r, !table->has_unrecorded);
+		assert_int_equal(r->detached, 0);
+	}
 }
 
 static void test_version_1(UNUSED void **state)
@@ -724,7 +729,7 @@ int main(void)
 		TEST(test_a_task_has_its_cgroup),
 		TEST(test_a_listed_pid_is_opened_again_after_a_restart),
 		TEST(test_losses_in_a_row_reopen_a_process_once),
-		TEST(test_a_loss_spares_a_process_with_an_older_thread),
+		TEST(test_a_loss_spares_a_process_that_has_made_no_exec),
 		TEST(test_a_later_open_covers_what_a_failed_one_did_not),
 		TEST(test_a_listed_parent_and_child),
 		TEST(test_wrong_ids),

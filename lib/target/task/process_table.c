@@ -241,14 +241,37 @@ void process_table_clear(struct process_table *table)
 		process_free(process);
 }
 
+static uint64_t image_of(const struct process *process)
+{
+	const struct target_id *id = &process->target.id;
+	struct proc_stat stat;
+
+	return proc_find_process(id->pid, id->number, &stat) == 0 ? stat.image : 0;
+}
+
+void process_note_fresh(struct process *root)
+{
+	root->image = image_of(root);
+	root->fresh_usec = boot_usec();
+	root->unrecorded = false;
+}
+
+static bool may_have_execed(const struct process *root)
+{
+	if (root->descendants || root->dead)
+		return root->descendants;
+	if (root->image)
+		return image_of(root) != root->image;
+	return !proc_has_thread_from_before(root->target.id.pid, root->fresh_usec);
+}
+
 static void reopen(struct process *root)
 {
 	if (!root->reported) {
 		root->must_reopen |= root->restored;
 		return;
 	}
-	root->fresh_usec = boot_usec();
-	root->unrecorded = false;
+	process_note_fresh(root);
 	process_table_doubt_unknown(root->table);
 	watch_tell_detached(&root->table->base, &root->target);
 }
@@ -285,9 +308,7 @@ int process_table_reopen_unrecorded(struct process_table *table, struct slice sl
 	for (struct process *root = table->targets; root; root = root->next) {
 		if (!root->unrecorded)
 			continue;
-		if (!root->descendants &&
-		    (root->dead ||
-		     proc_has_thread_from_before(root->target.id.pid, root->fresh_usec)))
+		if (!may_have_execed(root))
 			root->unrecorded = false;
 		else if (root->opening || now < root->fresh_usec + REOPEN_PAUSE_USEC)
 			some_wait = true;

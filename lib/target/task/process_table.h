@@ -53,6 +53,8 @@ struct process {
 	unsigned n_requests;
 	/* Its counters are no older than this. */
 	uint64_t fresh_usec;
+	/* As in struct proc_stat, from no later than that. */
+	uint64_t image;
 	struct poller_item pidfd;
 	struct side_band_follower follower;
 
@@ -117,6 +119,9 @@ bool process_may_have_descendants(const struct process *root);
 
 /* Drops a dead process, and ends its target if nothing else is left of that. */
 void process_remove(struct process *process);
+
+/* Call it before a target's counters are opened. */
+void process_note_fresh(struct process *root);
 
 /* Has a target's counters opened again, if it can have any. */
 void process_reopen(struct process *root);
