@@ -190,8 +190,8 @@ enum command {
 /* Fixed at load, so the verifier removes the code that they rule out. */
 struct bpf_options {
 	/*
-	 * Some 6.12 stable kernels have lost bpf_perf_event_read_value(). Without it the two times
-	 * behind a timed count stay 0.
+	 * Some 6.12 stable kernels have lost bpf_perf_event_read_value(). Without it, the time
+	 * running behind a timed count is all the time that the account has owned a CPU.
 	 */
 	unsigned has_times;
 	unsigned n_cpus;

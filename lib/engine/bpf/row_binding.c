@@ -213,6 +213,18 @@ static struct counts take_times(const struct binding_context *context,
 	return (struct counts){ .enabled = running + missed, .running = running };
 }
 
+/* An account that ran for `nsec` is taken to have been measured as much as the whole machine. */
+static struct counts share_of_machine(uint64_t nsec, uint64_t wanted, uint64_t measured)
+{
+	if (nsec == 0 || wanted == 0)
+		return (struct counts){ 0 };
+	/* Rounding must not make an estimate look exact. */
+	return (struct counts){
+		.enabled = nsec,
+		.running = MIN(counts_scale(nsec, measured, wanted), nsec - (measured < wanted)),
+	};
+}
+
 static struct counts take_timed(const struct binding_context *context, struct row_binding *binding,
                                 const struct feed *feed, bool commit)
 {
@@ -225,8 +237,10 @@ static struct counts take_timed(const struct binding_context *context, struct ro
 		                    &last[LAST_CLOCK_RUNNING], commit)
 		                 .enabled;
 	if (!context->accounts->table->control->options.has_times) {
-		span.enabled = column->wanted_nsec - feed->wanted_nsec;
-		span.running = column->measured_nsec - feed->measured_nsec;
+		/* A pinned event that lost its counter cannot be read, but its clock can. */
+		span = share_of_machine(MAX(span.enabled, wanted),
+		                        column->wanted_nsec - feed->wanted_nsec,
+		                        column->measured_nsec - feed->measured_nsec);
 	} else if (column->n_interruptions != feed->n_interruptions) {
 		/* A stopped event's own times do not tell how long it was wanted. */
 		span.enabled = MAX(span.enabled, wanted);

@@ -24,6 +24,16 @@ static __always_inline void advance(struct reading *reading, __u64 now, __u32 pl
 	reading->primed = plugged;
 }
 
+/* Without the helper, the event seems to have run all the time. The daemon knows better. */
+static __always_inline int read_value(__u32 index, struct bpf_perf_event_value *value)
+{
+	if (options.has_times)
+		return bpf_perf_event_read_value(&events, index, value, sizeof(*value));
+	value->counter = bpf_perf_event_read(&events, index);
+	value->enabled = value->running = bpf_ktime_get_ns();
+	return value->counter >= (__u64)-MAX_ERRNO ? -1 : 0;
+}
+
 __noinline int read_timed(__u32 cpu_number, __u64 word)
 {
 	struct bpf_cpu *cpu = lookup(&cpus, cpu_number);
@@ -31,12 +41,11 @@ __noinline int read_timed(__u32 cpu_number, __u64 word)
 	struct reading *reading;
 	__u32 plugged;
 
-	if (!options.has_times || !cpu || word > ACCOUNT_WORDS - 3)
+	if (!cpu || word > ACCOUNT_WORDS - 3)
 		return 0;
 	reading = &cpu->readings[word];
 	plugged = reading->plugged;
-	if (plugged && bpf_perf_event_read_value(&events, cpu_number * ACCOUNT_WORDS + word, &now,
-	                                         sizeof(now)) < 0)
+	if (plugged && read_value(cpu_number * ACCOUNT_WORDS + word, &now) < 0)
 		plugged = 0;
 	advance(&reading[0], now.counter, plugged);
 	advance(&reading[1], now.running, plugged);
@@ -54,7 +63,7 @@ __noinline int read_plane(__u32 cpu_number, __u64 plane)
 		struct reading *reading = &cpu->readings[word];
 		__u32 kind = control.kinds[word], plugged = reading->plugged;
 
-		if (options.has_times && (kind == WORD_TIMED || kind == WORD_TIME)) {
+		if (kind == WORD_TIMED || kind == WORD_TIME) {
 			if (kind == WORD_TIMED)
 				read_timed(cpu_number, word);
 			continue;
