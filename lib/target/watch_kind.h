@@ -75,6 +75,11 @@ static inline void watch_tell_missed_any(struct watch *watch)
 		watch_tell(watch, missed_any);
 }
 
+static inline bool watch_ask_has_run(struct watch *watch, struct target *target)
+{
+	return watch->ops->has_run && watch->ops->has_run(watch->userdata, target);
+}
+
 static inline void watch_tell_detached(struct watch *watch, struct target *target)
 {
 	watch_tell(watch, missed, target);

@@ -37,4 +37,6 @@ struct watch_ops {
 	void (*missed)(void *userdata, struct target *target);
 	/* Any target may have lost counts, also one that ended while no watch was running. */
 	void (*missed_any)(void *userdata);
+	/* Whether the counters on its main thread have run since the last call for it. */
+	bool (*has_run)(void *userdata, struct target *target);
 };

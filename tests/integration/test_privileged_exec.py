@@ -137,6 +137,31 @@ def test_an_unrecorded_exec_that_leaves_no_trace(service, workload, program, con
 
 
 @sources
+@pytest.mark.parametrize("execs", [False, True], ids=["no-exec", "exec"])
+def test_a_busy_process_keeps_its_counters_only_if_they_run(daemon, workload, program, connector,
+                                                            execs):
+    name = unique_name()
+    cpu = machine.online_cpus()[0]
+    w, filler = workload(name=name, uid=NOBODY, cpu=cpu), workload(cpu=cpu)
+    d, keys = every_target(daemon, w, name, "perf", connector=connector)
+    with d.frozen():
+        filler.run("brief-threads", 2000, "getppid", 0)
+        if execs:
+            w.run("exec", program("unreadable"))
+            w.run("exec", workload_path())
+            w.rename(name)
+        # It lasts past the second for which counters stay open in any case.
+        w.send("bursts", 20_000, 100, "getppid", 10)
+    w.wait()
+    for set_name, key in keys.items():
+        # A listed thread's counters are always opened again.
+        if not execs and set_name != "tid":
+            assert d.total(set_name, "n", key) == 200_000, set_name
+    for set_name, key in keys.items():
+        wait_counted(d, w, set_name, key)
+
+
+@sources
 def test_an_orphan_of_unknown_ancestry_that_lost_its_counters(service, workload, program,
                                                               connector):
     w = workload(uid=NOBODY)

@@ -594,14 +594,12 @@ static void test_losses_in_a_row_reopen_a_process_once(void **state)
 	uint64_t began_usec = boot_usec();
 
 	recorder_start(r, NULL);
-	puppet_fork(parent);
-	run_until(r, ((struct process_table *)r->watch)->targets->descendants);
 	run_until(r, lose_records(r) > 0);
 	assert_int_equal(r->detached, 1);
 	assert_true(boot_usec() - began_usec >= USEC_PER_SEC);
 }
 
-static void test_a_loss_spares_a_process_that_has_made_no_exec(void **state)
+static void test_a_loss_spares_a_process_with_an_older_thread(void **state)
 {
 	struct puppet *parent = puppet_new(name, 0);
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
@@ -612,12 +610,29 @@ static void test_a_loss_spares_a_process_that_has_made_no_exec(void **state)
 	usleep(20000);
 	recorder_start(r, NULL);
 	table = (struct process_table *)r->watch;
-	/* By its stack, and then as if that could not be read. */
-	for (int i = 0; i < 2; i++, table->targets->image = 0) {
-		lose_records(r);
-		run_until(r, !table->has_unrecorded);
-		assert_int_equal(r->detached, 0);
-	}
+	process_table_lose_records(table);
+	run_until(r, watch_sync(r->watch) && !table->has_unrecorded);
+	assert_int_equal(r->detached, 0);
+}
+
+static void test_a_loss_spares_counters_that_run_unless_a_child_has_them(void **state)
+{
+	struct puppet *parent = puppet_new(name, 0);
+	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
+	struct process_table *table;
+
+	r->running = true;
+	recorder_start(r, NULL);
+	table = (struct process_table *)r->watch;
+	lose_records(r);
+	run_until(r, watch_sync(r->watch) && !table->has_unrecorded);
+	assert_int_equal(r->detached, 0);
+
+	puppet_fork(parent);
+	run_until(r, table->targets->descendants);
+	lose_records(r);
+	run_until(r, watch_sync(r->watch) && !table->has_unrecorded);
+	assert_int_equal(r->detached, 1);
 }
 
 static void test_version_1(UNUSED void **state)
@@ -729,7 +744,8 @@ int main(void)
 		TEST(test_a_task_has_its_cgroup),
 		TEST(test_a_listed_pid_is_opened_again_after_a_restart),
 		TEST(test_losses_in_a_row_reopen_a_process_once),
-		TEST(test_a_loss_spares_a_process_that_has_made_no_exec),
+		TEST(test_a_loss_spares_a_process_with_an_older_thread),
+		TEST(test_a_loss_spares_counters_that_run_unless_a_child_has_them),
 		TEST(test_a_later_open_covers_what_a_failed_one_did_not),
 		TEST(test_a_listed_parent_and_child),
 		TEST(test_wrong_ids),

@@ -188,6 +188,25 @@ HOT void target_counters_count(struct target_counters *counters, struct row *row
 		accumulate_evlist(counters->list->plan, evlist, row, cpu_rows, commit);
 }
 
+bool target_counters_have_run(struct target_counters *counters, pid_t tid)
+{
+	const struct evlist *oldest = counters->evlists;
+	uint64_t id = TAKE(counters->seen_id, 0), nsec = counters->seen_nsec;
+
+	for (size_t i = 0; oldest && i < oldest->threads.count; i++) {
+		const struct slot *slot;
+
+		if (oldest->threads.tids[i] != tid)
+			continue;
+		evgroup_read(oldest->groups);
+		slot = evsel_slot(oldest->groups->members, i);
+		counters->seen_id = slot->id;
+		counters->seen_nsec = slot->now.enabled;
+		return slot->id == id && slot->now.enabled > nsec;
+	}
+	return false;
+}
+
 enum reason target_counters_absence(const struct target_counters *counters)
 {
 	if (counters->retired || counters->error == -ESRCH)

@@ -76,6 +76,9 @@ struct target_counters {
 	struct event *busy_retry;
 	uint64_t busy_retry_usec;
 
+	/* The event that target_counters_have_run() last read, and its time enabled. */
+	uint64_t seen_id, seen_nsec;
+
 	/* The open in progress, or NULL. */
 	struct open_job *job;
 	/* The negative errno of the last open as a whole; -EMFILE also for the budget. */
@@ -117,6 +120,9 @@ int target_counters_apply(struct target_counters *counters, bool enable);
 /* See accumulate_evlist(). */
 void target_counters_count(struct target_counters *counters, struct row *row,
                            const struct cpu_rows *cpu_rows, bool commit);
+
+/* Whether the oldest counter on that thread has run since the last call. */
+bool target_counters_have_run(struct target_counters *counters, pid_t tid);
 
 /* For a target that has ended: stops opening, and takes what is counting already. */
 void target_counters_finish(struct target_counters *counters);

@@ -157,6 +157,13 @@ static void on_detached(void *userdata, struct target *found)
 	target_counters_retry(&target->counters);
 }
 
+static bool has_run(UNUSED void *userdata, struct target *found)
+{
+	struct perf_target *target = found->userdata;
+
+	return target && target_counters_have_run(&target->counters, found->id.pid);
+}
+
 static void on_synced(void *userdata)
 {
 	struct feed *feed = userdata;
@@ -187,6 +194,7 @@ static int add_feed(struct feed *feed, struct task_monitor *monitor, enum watch_
 		.synced = on_synced,
 		.missed = on_missed,
 		.missed_any = on_missed_any,
+		.has_run = has_run,
 	};
 	const struct set_config *config = context_of(feed->perf)->plan->config;
 	AUTO_CLEAR(watch_state) saved = { 0 };

@@ -10,7 +10,6 @@
 #include "base/text.h"
 
 #define PF_FORKNOEXEC 0x40
-#define PF_RANDOMIZE 0x400000
 #define CHILDREN_LIMIT (64 << 20)
 #define SUGGEST_LIMIT 10000
 
@@ -24,7 +23,6 @@ enum {
 	FIELD_FLAGS = 9,
 	FIELD_THREADS = 20,
 	FIELD_START = 22,
-	FIELD_STACK = 28,
 };
 
 /* The start of a file, with a NUL behind it, in one read and with no allocation. */
@@ -65,7 +63,7 @@ bool proc_copy_name(char to[16], const char *name)
 
 int proc_stat_read(pid_t pid, pid_t tid, struct proc_stat *ret)
 {
-	uint64_t fields[FIELD_STACK + 1];
+	uint64_t fields[FIELD_START + 1];
 	char text[1024], *name, *rest, state;
 	/* Not /proc/PID/stat, which sums over every thread. */
 	ssize_t n = read_start(pid, tid, "stat", text, sizeof(text));
@@ -88,7 +86,6 @@ int proc_stat_read(pid_t pid, pid_t tid, struct proc_stat *ret)
 		.parent = (pid_t)fields[FIELD_PARENT],
 		.threads = (unsigned)fields[FIELD_THREADS],
 		.start = fields[FIELD_START],
-		.image = fields[FIELD_FLAGS] & PF_RANDOMIZE ? fields[FIELD_STACK] : 0,
 		.zombie = state == 'Z' || state == 'X',
 		.busy = state == 'R' || state == 'D',
 		.forked = fields[FIELD_FLAGS] & PF_FORKNOEXEC,

@@ -15,11 +15,6 @@ struct proc_stat {
 	unsigned threads;
 	/* In clock ticks since boot. With the tid, it tells a task from any other. */
 	uint64_t start;
-	/*
-	 * Changes at each exec: it is the random address of the stack. 0 if that is not random, or
-	 * without the right to trace the task.
-	 */
-	uint64_t image;
 	bool zombie;
 	/* It runs, waits for a CPU, or sleeps uninterruptibly: the states of a fork under way. */
 	bool busy;

@@ -1,10 +1,13 @@
 #include "target/task/process_table.h"
 
 #include <poll.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 /* If records are lost all the time, counters still stay open for this long. */
 #define REOPEN_PAUSE_USEC USEC_PER_SEC
+/* How long counters have, after a loss, to show that they still run. */
+#define TRIAL_USEC (100 * USEC_PER_MSEC)
 
 struct process *process_table_find(const struct process_table *table, pid_t pid)
 {
@@ -241,37 +244,14 @@ void process_table_clear(struct process_table *table)
 		process_free(process);
 }
 
-static uint64_t image_of(const struct process *process)
-{
-	const struct target_id *id = &process->target.id;
-	struct proc_stat stat;
-
-	return proc_find_process(id->pid, id->number, &stat) == 0 ? stat.image : 0;
-}
-
-void process_note_fresh(struct process *root)
-{
-	root->image = image_of(root);
-	root->fresh_usec = boot_usec();
-	root->unrecorded = false;
-}
-
-static bool may_have_execed(const struct process *root)
-{
-	if (root->descendants || root->dead)
-		return root->descendants;
-	if (root->image)
-		return image_of(root) != root->image;
-	return !proc_has_thread_from_before(root->target.id.pid, root->fresh_usec);
-}
-
 static void reopen(struct process *root)
 {
 	if (!root->reported) {
 		root->must_reopen |= root->restored;
 		return;
 	}
-	process_note_fresh(root);
+	root->fresh_usec = boot_usec();
+	root->unrecorded = false;
 	process_table_doubt_unknown(root->table);
 	watch_tell_detached(&root->table->base, &root->target);
 }
@@ -292,28 +272,57 @@ void process_table_lose_records(struct process_table *table)
 	for (struct process *root = table->targets; root; root = root->next) {
 		if (root->dead && !root->descendants)
 			continue;
-		if (root->reported)
-			root->unrecorded = table->has_unrecorded = true;
-		else
+		if (!root->reported) {
 			reopen(root);
+			continue;
+		}
+		if (!root->unrecorded)
+			root->unrecorded_usec = boot_usec();
+		root->unrecorded = table->has_unrecorded = true;
+		root->on_trial = false;
 	}
+}
+
+/*
+ * A reopen costs a running process some counts. Counters that an exec took away stand still, unless
+ * a child has them too. So those of a childless process that go on running may stay.
+ */
+static void judge_unrecorded(struct process *root)
+{
+	struct process_table *table = root->table;
+	uint64_t due = root->fresh_usec + REOPEN_PAUSE_USEC;
+
+	if (!root->descendants &&
+	    (root->dead || proc_has_thread_from_before(root->target.id.pid, root->fresh_usec))) {
+		root->unrecorded = false;
+		return;
+	}
+	if (!root->descendants && !root->on_trial) {
+		root->on_trial = table->n_unproven == 0;
+		watch_ask_has_run(&table->base, &root->target);
+	}
+	if (root->on_trial)
+		due = MAX(due, root->unrecorded_usec + TRIAL_USEC);
+	if (root->opening)
+		return;
+	if (boot_usec() < due)
+		table->listener.wake_usec = MIN(table->listener.wake_usec, due);
+	else if (root->on_trial && watch_ask_has_run(&table->base, &root->target))
+		root->unrecorded = false;
+	else
+		reopen(root);
 }
 
 int process_table_reopen_unrecorded(struct process_table *table, struct slice slice)
 {
-	uint64_t now = boot_usec();
 	bool some_wait = false;
 
 	watch_tell_missed_any(&table->base);
 	for (struct process *root = table->targets; root; root = root->next) {
 		if (!root->unrecorded)
 			continue;
-		if (!may_have_execed(root))
-			root->unrecorded = false;
-		else if (root->opening || now < root->fresh_usec + REOPEN_PAUSE_USEC)
-			some_wait = true;
-		else
-			reopen(root);
+		judge_unrecorded(root);
+		some_wait |= root->unrecorded;
 		if (!root->unrecorded && slice_is_over(slice))
 			return 1;
 	}

@@ -48,13 +48,14 @@ struct process {
 	bool must_reopen;
 	/* Records were lost since its counters were opened, and they have yet to be renewed. */
 	bool unrecorded;
+	uint64_t unrecorded_usec;
+	/* They have been read since the latest loss, and no child had them then. */
+	bool on_trial;
 	/* From a request until every fork from before the end of that open has been heard of. */
 	bool opening, open_is_over;
 	unsigned n_requests;
 	/* Its counters are no older than this. */
 	uint64_t fresh_usec;
-	/* As in struct proc_stat, from no later than that. */
-	uint64_t image;
 	struct poller_item pidfd;
 	struct side_band_follower follower;
 
@@ -119,9 +120,6 @@ bool process_may_have_descendants(const struct process *root);
 
 /* Drops a dead process, and ends its target if nothing else is left of that. */
 void process_remove(struct process *process);
-
-/* Call it before a target's counters are opened. */
-void process_note_fresh(struct process *root);
 
 /* Has a target's counters opened again, if it can have any. */
 void process_reopen(struct process *root);

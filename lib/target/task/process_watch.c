@@ -55,8 +55,7 @@ static int report(struct process *root)
 	process_open_pidfd(root);
 	if (table->base.mode == WATCH_EACH)
 		proc_update_cgroup(pid, pid, &root->target.cgroup);
-	if (!root->restored)
-		process_note_fresh(root);
+	root->fresh_usec = root->restored ? 0 : boot_usec();
 	root->reported = true;
 	watch_tell(&table->base, appeared, &root->target);
 	if (TAKE(root->must_reopen, false))

@@ -239,8 +239,10 @@ static bool settle(struct task_monitor *monitor)
 	read_records(monitor);
 	/* Each does something even if the slice is over, so none can starve another. */
 	for (struct task_listener *l = monitor->listeners; l; l = l->next) {
-		int r = l->has_scanned && !l->events_lost ? l->settle(l, slice) : 0;
+		int r;
 
+		l->wake_usec = NEVER;
+		r = l->has_scanned && !l->events_lost ? l->settle(l, slice) : 0;
 		check(monitor, l, r);
 		more |= r > 0;
 	}
@@ -251,6 +253,8 @@ static void sleep_until_due(struct task_monitor *monitor)
 {
 	uint64_t due = monitor->scan_due_usec, now = boot_usec();
 
+	for (const struct task_listener *l = monitor->listeners; l; l = l->next)
+		due = MIN(due, l->wake_usec);
 	/* libevent's clock is coarse: without the margin it would wake us early, over and over. */
 	if (due != NEVER)
 		loop_schedule(monitor->timer, due > now ? due - now + SLICE_USEC : 0);

@@ -42,6 +42,9 @@ struct task_listener {
 	bool wants_threads;
 	bool wants_names;
 
+	/* `settle` may set this to be called again at that time. */
+	uint64_t wake_usec;
+
 	/* All that happened before this time has been told. */
 	uint64_t synced_until_usec;
 	/* Events since then are missing. No later one is told until a scan has made up for them. */

@@ -405,6 +405,14 @@ static void on_any_process_missed(void *userdata)
 	watch_tell_missed_any(&((struct thread_watch *)userdata)->base);
 }
 
+static bool process_has_run(void *userdata, struct target *process)
+{
+	struct thread_watch *watch = userdata;
+	struct thread *leader = find_thread(watch, process->id.pid);
+
+	return leader && leader->reported && watch_ask_has_run(&watch->base, &leader->target);
+}
+
 static bool sync_watch(struct watch *base)
 {
 	struct thread_watch *watch = (struct thread_watch *)base;
@@ -528,6 +536,7 @@ static int populate(struct thread_watch *watch, const struct watch_state *saved,
 		.detached = on_process_detached,
 		.missed = on_process_missed,
 		.missed_any = on_any_process_missed,
+		.has_run = process_has_run,
 	};
 	const struct set_config *config = watch->base.config;
 	struct watch inner = watch->base;

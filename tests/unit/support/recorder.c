@@ -63,6 +63,11 @@ static void on_missed(void *userdata, struct target *target)
 	++*(target ? &recorder->missed : &recorder->unreported);
 }
 
+static bool has_run(void *userdata, UNUSED struct target *target)
+{
+	return ((struct recorder *)userdata)->running;
+}
+
 static void on_missed_any(void *userdata)
 {
 	((struct recorder *)userdata)->missed_any++;
@@ -119,8 +124,8 @@ void recorder_stop(struct recorder *recorder)
 
 int recorder_try(struct recorder *recorder, struct snapshot *saved, struct error *error)
 {
-	static const struct watch_ops ops = { on_appeared, on_ended,  on_renamed,   on_detached,
-		                              on_synced,   on_missed, on_missed_any };
+	static const struct watch_ops ops = { on_appeared, on_ended,  on_renamed,    on_detached,
+		                              on_synced,   on_missed, on_missed_any, has_run };
 	AUTO_CLEAR(watch_state) state = { 0 };
 	int r = saved ? watch_state_decode(saved, 2, false, &state) : 0;
 

@@ -16,6 +16,8 @@ struct recorder {
 	enum watch_mode mode;
 	/* Leaves it to the test to attach. */
 	bool manual;
+	/* What it answers to `has_run`. */
+	bool running;
 
 	struct target *targets[RECORDER_TARGETS];
 	size_t count;
