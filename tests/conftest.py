@@ -45,6 +45,9 @@ def boot_of(item):
 def pytest_collection_modifyitems(items):
     for item in filter(guest_only, items):
         item.add_marker("guest")
+    # The kernel removes a uprobe some time after its daemon has gone. If a fork is held then, the
+    # removal waits for it, and the test that would release it waits for the removal.
+    items.sort(key=lambda item: not item.get_closest_marker("holds_fork"))
     if boot := os.environ.get("COUNTERD_BOOT"):
         items[:] = [item for item in items if boot_of(item) == boot]
 

@@ -112,6 +112,7 @@ boot() {
 		-device nvme,drive=root,serial=root -kernel "$KERNEL" \
 		-append "console=ttyAMA0 root=/dev/nvme0n1 rootwait rw quiet panic=-1 mitigations=off \
 			init=/lib/systemd/systemd systemd.unit=guest-tests.service systemd.show_status=no \
+			sysctl.kernel.hung_task_panic=1 \
 			counterd.guest=$name" </dev/null | stdbuf -o0 tr -d '\r' | tee "$log" || true
 	status=$(sed -n 's/^guest: the tests ended with status //p' "$log")
 	[ -n "$status" ] || say "the guest crashed or ran for more than $time_limit; see $log"

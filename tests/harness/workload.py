@@ -1,6 +1,7 @@
 """Drives tests/workload. Its main.c lists the commands."""
 
 import contextlib
+import math
 import os
 import select
 import socket
@@ -128,9 +129,12 @@ class Task:
 
     @contextlib.contextmanager
     def half_a_fork(self):
-        """A new thread is inside fork() throughout the block. Yields a list that gets the child."""
+        """A new thread is inside fork() throughout the block. Yields a list that gets the child.
+
+        The process dies if the block takes longer than two waits. Mark the test `holds_fork`.
+        """
         forker = self.thread()
-        self.run("hold-fork")
+        self.run("hold-fork", math.ceil(2 * TIMEOUT))
         with forker._starting("child"):
             wait_for(lambda: _state(forker.tid) == "D", "the fork to begin")
             yield forker.tasks

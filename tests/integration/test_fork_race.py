@@ -52,6 +52,7 @@ def assert_later_births_are_exact(d, w, estimated):
     assert (value["total"], value.get("estimated")) == (37, estimated)
 
 
+@pytest.mark.holds_fork
 @pytest.mark.parametrize("wrapper", [[], ["unshare", "--net"]], ids=["notified", "scanning"])
 def test_a_fork_that_spans_the_attach(attach, workload, wrapper):
     w = workload()
@@ -64,6 +65,7 @@ def test_a_fork_that_spans_the_attach(attach, workload, wrapper):
     assert_every_interval_is_marked(d)
 
 
+@pytest.mark.holds_fork
 def test_a_fork_that_spans_the_attach_gets_a_row(attach, workload):
     w = workload()
     with w.half_a_fork() as children:
@@ -77,6 +79,7 @@ def test_a_fork_that_spans_the_attach_gets_a_row(attach, workload):
     assert_every_interval_is_marked(d, w.pid)
 
 
+@pytest.mark.holds_fork
 @pytest.mark.parametrize("parent_ends", [False, True])
 def test_a_fork_that_spans_the_attach_and_ends_unseen(attach, workload, parent_ends):
     w = workload()

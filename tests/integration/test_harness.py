@@ -1,10 +1,13 @@
 """The harness loses no sample, and no wait in it or test on it can last for ever."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
 import time
+
+import pytest
 
 from harness import SOURCE, TIMEOUT
 from harness.streams import own_set, wait_ticks
@@ -77,3 +80,13 @@ def test_samples_are_kept_for_a_test_that_reads_late(daemon):
     last = wait_ticks(d, "own", 400)
     assert any("skipped" in next(lagging) for _ in range(400))
     assert [next(samples)["seq"] for _ in range(first, last)] == list(range(first + 1, last + 1))
+
+
+@pytest.mark.root
+@pytest.mark.holds_fork
+def test_a_held_fork_ends_by_itself(workload):
+    w = workload()
+    forker = w.thread()
+    w.run("hold-fork", 1)
+    forker.send("brief-children", 1, "getppid", 0)
+    assert w.process.wait(TIMEOUT) == -signal.SIGALRM

@@ -15,7 +15,8 @@ static int faults_fd = -1;
 
 /*
  * A fork waits for its userfaultfd event to be read: after the kernel has copied the counters, and
- * before the child shows.
+ * before the child shows. Meanwhile a uprobe that comes or goes anywhere waits too, and behind it
+ * every fork on the machine. So the process dies if the release is late.
  */
 uint64_t do_hold_fork(char **words)
 {
@@ -25,7 +26,7 @@ uint64_t do_hold_fork(char **words)
 	struct uffdio_register range = { .range = { (uintptr_t)page, size },
 		                         .mode = UFFDIO_REGISTER_MODE_MISSING };
 
-	(void)words;
+	alarm((unsigned)number(words[0]));
 	faults_fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC);
 	if (faults_fd < 0 || ioctl(faults_fd, UFFDIO_API, &api) < 0 ||
 	    ioctl(faults_fd, UFFDIO_REGISTER, &range) < 0)
@@ -42,6 +43,7 @@ uint64_t do_release_fork(char **words)
 		die("userfaultfd");
 	close((int)event.arg.fork.ufd);
 	close(faults_fd);
+	alarm(0);
 	return 0;
 }
 

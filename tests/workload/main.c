@@ -52,9 +52,9 @@ static const struct {
 	{ "churn", do_churn, 2 },                   /* LANES LIFETIME_USEC */
 	{ "churn-getppid", do_churn_getppid, 1 },   /* N, in each lane */
 	{ "churn-stop", do_churn_stop, 0 },         /* answers with the threads made */
-	{ "hold-fork", do_hold_fork, 0 },           /* the next one, in any thread */
-	{ "release-fork", do_release_fork, 0 },     /* from another thread */
-	{ "stick", do_stick, 0 },                   /* until its child is killed */
+	{ "hold-fork", do_hold_fork, 1 },       /* SECONDS at most; the next one, in any thread */
+	{ "release-fork", do_release_fork, 0 }, /* from another thread */
+	{ "stick", do_stick, 0 },               /* until its child is killed */
 };
 
 static __thread struct channel current;
