@@ -61,7 +61,10 @@ pid_t proc_last_pid(void);
 
 int proc_process_of(pid_t tid, pid_t *ret);
 
-/* Besides its leader. An exec ends all such threads, so it has made none since that boot time. */
+/*
+ * Whether a thread other than the leader began before `usec`, as boot_usec() tells it. An exec ends
+ * all such threads, so the process has then made none since.
+ */
 bool proc_has_thread_from_before(pid_t pid, uint64_t usec);
 
 /* For an id from a `pid` or `tid` list. -ESRCH unless it is a living process, or thread. */

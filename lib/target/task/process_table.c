@@ -292,13 +292,16 @@ static void judge_unrecorded(struct process *root)
 	struct process_table *table = root->table;
 	uint64_t due = root->fresh_usec + REOPEN_PAUSE_USEC;
 
+	/* One that is on trial had no old thread, and cannot gain one. */
 	if (!root->descendants &&
-	    (root->dead || proc_has_thread_from_before(root->target.id.pid, root->fresh_usec))) {
+	    (root->dead || (!root->on_trial &&
+	                    proc_has_thread_from_before(root->target.id.pid, root->fresh_usec)))) {
 		root->unrecorded = false;
 		return;
 	}
-	if (!root->descendants && !root->on_trial) {
-		root->on_trial = table->n_unproven == 0;
+	if (!root->descendants && !root->on_trial && table->n_unproven == 0) {
+		root->on_trial = true;
+		/* This call only takes the reading that the next one compares with. */
 		watch_ask_has_run(&table->base, &root->target);
 	}
 	if (root->on_trial)
