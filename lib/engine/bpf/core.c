@@ -4,40 +4,26 @@
 #include <sys/stat.h>
 
 #include "base/loop.h"
-#include "engine/bpf/listing.h"
 #include "engine/bpf/name_prefixes.h"
-#include "engine/bpf/table_job.h"
+#include "engine/bpf/upkeep.h"
 #include "target/cgroup/cgroup_mount.h"
-
-/* Only the daemon can make a table grow. So many slots are kept free, for when it is away. */
-static const size_t headroom[TABLE_COUNT] = { [TABLE_CGROUPS] = 1024, [TABLE_TASKS] = 8192 };
-
-#define TABLE_SLOT_LIMIT ((size_t)1 << 20)
 
 struct core {
 	struct counter_env *env;
 	struct core_listener listener;
 	struct bpf_table *table;
 	struct accounts accounts;
+	struct upkeep upkeep;
 	struct counter_pool counters;
 	struct core_client *clients;
 	char *mount;
 
 	struct poller_item ring;
 	struct event *reconcile;
-	struct table_job *job;
-	/* The table's n_losses when the listing in hand began. */
-	uint64_t n_losses_listed;
-	/* The last listing left losses. Another would not help before a growth or core_retry(). */
-	bool listing_failed[TABLE_COUNT];
 	/* Accounts up to this one have the detail that the clients want. */
 	uint64_t reviewed_serial;
 
 	bool clients_changed;
-	bool must_reattach;
-	bool must_list_tasks;
-	/* The processes have been listed, and the threads of those that are wanted come next. */
-	bool must_list_threads;
 	bool settled;
 	bool stalled;
 	struct error trouble;
@@ -62,14 +48,17 @@ static void tell_clients(struct core *core)
 		client->changed(client);
 }
 
-static enum detail wanted_detail(const struct core *core, enum table table)
+static void note_clients(struct core *core)
 {
 	const struct core_client *client;
-	enum detail detail = DETAIL_NONE;
 
-	DL_FOREACH (core->clients, client)
-		detail = MAX(detail, client->detail[table]);
-	return detail;
+	for (enum table i = 0; i < TABLE_COUNT; i++) {
+		core->upkeep.detail[i] = DETAIL_NONE;
+		DL_FOREACH (core->clients, client)
+			core->upkeep.detail[i] = MAX(core->upkeep.detail[i], client->detail[i]);
+	}
+	core->clients_changed = true;
+	unsettle(core);
 }
 
 static HOT void review_accounts(struct core *core)
@@ -117,26 +106,6 @@ static int check_skipped_runs(struct core *core)
 	return r;
 }
 
-static bool must_mend(const struct core *core, enum table table)
-{
-	return bpf_table_has_losses(core->table, table) && !core->listing_failed[table];
-}
-
-static size_t slots_to_add(const struct core *core, enum table which)
-{
-	size_t capacity = core->table->capacity[which], room = headroom[which];
-
-	if (which == TABLE_TASKS && wanted_detail(core, which) == DETAIL_NONE)
-		return 0;
-	/* A cgroup may get an account on every CPU at once. */
-	if (which == TABLE_CGROUPS && wanted_detail(core, which) == DETAIL_SPLIT)
-		room += 32 * core->table->n_cpus;
-	if (core->accounts.count[which] + MAX(room, capacity / 4) <= capacity)
-		return 0;
-	/* At least doubling keeps the blocks few, and a key is looked for in each. */
-	return MIN(MAX(capacity, 2 * room), TABLE_SLOT_LIMIT - MIN(capacity, TABLE_SLOT_LIMIT));
-}
-
 static HOT int catch_up(struct core *core)
 {
 	struct core_client *client;
@@ -159,7 +128,7 @@ HOT int core_sync(struct core *core)
 	int r = catch_up(core);
 
 	if (core->accounts.unused || core->table->control->last_serial != last_serial ||
-	    must_mend(core, TABLE_CGROUPS) || must_mend(core, TABLE_TASKS))
+	    upkeep_must_mend(&core->upkeep))
 		reconcile_soon(core);
 	return r;
 }
@@ -170,88 +139,20 @@ static void stall(struct core *core, int error)
 	core->stalled = true;
 }
 
-/* The next process could not read a block that the fd store lacks, so none is used before that. */
-static void use_new_blocks(struct core *core)
+static void on_upkeep_done(struct upkeep *upkeep, int error)
 {
-	struct bpf_table *table = core->table;
+	struct core *core = CONTAINER_OF(upkeep, struct core, upkeep);
 
-	if (memcmp(table->control->n_blocks, table->n_blocks, sizeof(table->n_blocks)) == 0)
-		return;
-	if (table->control->detail[TABLE_CGROUPS] || table->control->detail[TABLE_TASKS] ||
-	    table->control->charges_cpus)
-		core->listener.fds_changed(core->listener.userdata, true);
-	for (size_t i = 0; i < TABLE_COUNT; i++)
-		__atomic_store_n(&table->control->n_blocks[i], table->n_blocks[i],
-		                 __ATOMIC_RELEASE);
-}
-
-static int take_result(struct core *core, struct table_job *job)
-{
-	struct bpf_table *table = core->table;
-
-	switch (job->kind) {
-	case JOB_GROW:
-		core->listener.fds_changed(core->listener.userdata, false);
-		memset(core->listing_failed, false, sizeof(core->listing_failed));
-		return growth_apply(job->growth, table);
-	case JOB_REATTACH:
-		poller_close_later(table->poller, table->fds[LINK_SWITCH]);
-		table->fds[LINK_SWITCH] = TAKE_FD(job->link_fd);
-		table->control->newest_twin = job->twin;
-		core->listener.fds_changed(core->listener.userdata, false);
-		break;
-	case JOB_LIST_CGROUPS:
-		table->control->n_mended[TABLE_CGROUPS] = core->n_losses_listed;
-		core->listing_failed[TABLE_CGROUPS] =
-		        bpf_table_has_losses(core->table, TABLE_CGROUPS);
-		table->control->listed_root = job->mount ? core->accounts.root_id : 0;
-		/* A task that is running where there was no account is charged from now on. */
-		bpf_table_flush_all(table);
-		break;
-	case JOB_LIST_TASKS:
-		core->must_list_threads = !table->control->lists_threads &&
-		                          wanted_detail(core, TABLE_TASKS) == DETAIL_SPLIT;
-		bpf_table_flush_all(table);
-		if (!core->must_list_threads)
-			table->control->n_mended[TABLE_TASKS] = core->n_losses_listed;
-		core->listing_failed[TABLE_TASKS] = bpf_table_has_losses(core->table, TABLE_TASKS);
-		break;
-	}
-	return 0;
-}
-
-static void on_job(void *userdata, struct table_job *job)
-{
-	struct core *core = userdata;
-	int r = job->result ?: take_result(core, job);
-
-	core->job = NULL;
-	if (r < 0) {
-		core->must_reattach |= job->kind == JOB_REATTACH;
-		core->must_list_tasks |= job->kind == JOB_LIST_TASKS;
-		stall(core, r);
-	}
+	if (error < 0)
+		stall(core, error);
 	reconcile_soon(core);
 }
 
-static int start_job(struct core *core, enum table_job_kind kind, struct growth *growth)
+static void on_table_fds_changed(struct upkeep *upkeep, bool now)
 {
-	return table_job_start(core->table, kind, growth,
-	                       kind == JOB_LIST_CGROUPS ? core->mount : NULL, on_job, core,
-	                       &core->job);
-}
+	const struct core *core = CONTAINER_OF(upkeep, struct core, upkeep);
 
-static int grow(struct core *core)
-{
-	size_t n_slots[] = { slots_to_add(core, TABLE_CGROUPS), slots_to_add(core, TABLE_TASKS) };
-	unsigned n_planes = counter_pool_n_planes(&core->counters);
-	struct growth *growth;
-	int r;
-
-	if (!n_slots[TABLE_CGROUPS] && !n_slots[TABLE_TASKS] && n_planes <= core->table->n_planes)
-		return 0;
-	r = growth_new(core->table, n_slots, n_planes, &growth);
-	return r ?: start_job(core, JOB_GROW, growth);
+	core->listener.fds_changed(core->listener.userdata, now);
 }
 
 /* Accounts refer to prefixes by their places, so those that are still wanted keep theirs. */
@@ -280,7 +181,7 @@ static void apply_clients(struct core *core)
 	control->charges_cpus = needs_cpus;
 	apply_prefixes(core);
 	for (enum table i = 0; i < TABLE_COUNT; i++)
-		control->detail[i] = wanted_detail(core, i);
+		control->detail[i] = core->upkeep.detail[i];
 	/* After this flush, every account that was made with the old detail has been announced. */
 	bpf_table_flush_all(core->table);
 	core->reviewed_serial = 0;
@@ -288,52 +189,16 @@ static void apply_clients(struct core *core)
 	bpf_table_flush_all(core->table);
 }
 
-static int list_tasks(struct core *core)
-{
-	struct bpf_control *control = core->table->control;
-	int r;
-
-	control->lists_threads = core->must_list_threads && !core->must_list_tasks;
-	if (!control->lists_threads)
-		core->n_losses_listed = control->n_losses[TABLE_TASKS];
-	r = start_job(core, JOB_LIST_TASKS, NULL);
-	core->must_list_tasks &= r < 0;
-	return r;
-}
-
-static bool is_full(const struct core *core, enum table table)
-{
-	return core->accounts.count[table] >= core->table->capacity[table];
-}
-
 /* Starts on the next thing that the table lacks, if any. */
 static int take_step(struct core *core)
 {
-	struct bpf_control *control = core->table->control;
-	int r = grow(core);
+	int r = upkeep_prepare(&core->upkeep, counter_pool_n_planes(&core->counters), core->mount);
 
-	if (r < 0 || core->job)
+	if (r < 0 || core->upkeep.job)
 		return r;
-	if (is_full(core, TABLE_CGROUPS) ||
-	    (control->detail[TABLE_TASKS] && is_full(core, TABLE_TASKS)))
-		return -ENOSPC;
-	if (core->must_reattach) {
-		r = start_job(core, JOB_REATTACH, NULL);
-		core->must_reattach = r < 0;
-		return r;
-	}
-	if (must_mend(core, TABLE_CGROUPS) || control->listed_root != core->accounts.root_id) {
-		core->n_losses_listed = control->n_losses[TABLE_CGROUPS];
-		r = listing_end_removed(&core->accounts, core->mount);
-		return r ?: start_job(core, JOB_LIST_CGROUPS, NULL);
-	}
 	if (core->clients_changed)
 		apply_clients(core);
-	if (core->clients_changed)
-		return -ENOMEM;
-	if (core->must_list_tasks || core->must_list_threads || must_mend(core, TABLE_TASKS))
-		return list_tasks(core);
-	return 0;
+	return core->clients_changed ? -ENOMEM : upkeep_list_tasks(&core->upkeep);
 }
 
 /*
@@ -351,16 +216,16 @@ static void on_reconcile(UNUSED evutil_socket_t fd, UNUSED short what, void *use
 		core->listener.idle(core->listener.userdata);
 		return;
 	}
-	use_new_blocks(core);
+	upkeep_use_new_blocks(&core->upkeep);
 	r = catch_up(core);
 	/* A slot's sums cannot be zeroed in planes that a growth has yet to hand over. */
-	if (!(core->job && core->job->kind == JOB_GROW) && accounts_free_slots(&core->accounts))
+	if (!upkeep_is_growing(&core->upkeep) && accounts_free_slots(&core->accounts))
 		loop_schedule(core->reconcile, 0);
-	if (!core->job && !core->stalled)
+	if (!core->upkeep.job && !core->stalled)
 		r = r ?: take_step(core);
 	if (r < 0)
 		stall(core, r);
-	if (core->job)
+	if (core->upkeep.job)
 		return;
 	if (!core->stalled)
 		core->trouble.message[0] = '\0';
@@ -384,7 +249,7 @@ static void on_follows_switches(void *userdata)
 {
 	struct core *core = userdata;
 
-	core->must_reattach = true;
+	core->upkeep.must_reattach = true;
 	unsettle(core);
 }
 
@@ -423,6 +288,7 @@ int core_new(struct counter_env *env, struct bpf_table *table, struct core_liste
 	core->env = env;
 	core->listener = listener;
 	core->table = table;
+	core->upkeep = (struct upkeep){ &core->accounts, on_table_fds_changed, on_upkeep_done };
 	core->counters = (struct counter_pool){ env,
 		                                table,
 		                                { on_counter_changed, on_counter_fds_changed,
@@ -463,7 +329,7 @@ void core_free(struct core *core)
 {
 	if (!core)
 		return;
-	table_job_cancel(core->job);
+	upkeep_clear(&core->upkeep);
 	counter_pool_clear(&core->counters);
 	poller_remove(&core->ring);
 	accounts_clear(&core->accounts);
@@ -486,22 +352,20 @@ struct counter_pool *core_counters(struct core *core)
 void core_add_client(struct core *core, struct core_client *client)
 {
 	DL_APPEND(core->clients, client);
-	core->clients_changed = true;
 	core->stalled = false;
-	unsettle(core);
+	note_clients(core);
 }
 
 void core_remove_client(struct core *core, struct core_client *client)
 {
 	if (client->prev)
 		DL_DELETE(core->clients, client);
-	core->clients_changed = true;
-	unsettle(core);
+	note_clients(core);
 }
 
 void core_list_tasks(struct core *core)
 {
-	core->must_list_tasks = true;
+	core->upkeep.must_list_tasks = true;
 	unsettle(core);
 }
 
@@ -519,9 +383,8 @@ HOT void core_retry(struct core *core)
 {
 	if (TAKE(core->stalled, false))
 		unsettle(core);
-	memset(core->listing_failed, false, sizeof(core->listing_failed));
-	if (bpf_table_has_losses(core->table, TABLE_CGROUPS) ||
-	    bpf_table_has_losses(core->table, TABLE_TASKS))
+	upkeep_retry(&core->upkeep);
+	if (upkeep_must_mend(&core->upkeep))
 		reconcile_soon(core);
 }
 

@@ -49,6 +49,7 @@ if have_bpf
     'table_job.c',
     'takeover.c',
     'tracepoint_program.c',
+    'upkeep.c',
     'v1_maps.c',
     'view.c',
     'words.c',
