@@ -26,12 +26,17 @@ def stored_objects(service):
         return set(map(object_of, fds)) - {None}
 
 
+def open_fds(pid):
+    """Yields a copy of each of the process's fds, which is closed before the next."""
+    with open(os.pidfd_open(pid), "rb", buffering=0) as pidfd:
+        for number in os.listdir(f"/proc/{pid}/fd"):
+            # The process may have closed it meanwhile.
+            if (fd := libc.syscall(SYS_PIDFD_GETFD, pidfd.fileno(), int(number), 0)) >= 0:
+                try:
+                    yield fd
+                finally:
+                    os.close(fd)
+
+
 def open_objects(pid):
-    objects, pidfd = set(), os.pidfd_open(pid)
-    for number in os.listdir(f"/proc/{pid}/fd"):
-        # The process may have closed it meanwhile.
-        if (fd := libc.syscall(SYS_PIDFD_GETFD, pidfd, int(number), 0)) >= 0:
-            objects.add(object_of(fd))
-            os.close(fd)
-    os.close(pidfd)
-    return objects - {None}
+    return set(map(object_of, open_fds(pid))) - {None}

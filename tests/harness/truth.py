@@ -98,3 +98,22 @@ def assert_counted(d, name, truth, engine="auto", optional=()):
     lines = faults(counted(samples), truth, engine, optional)
     assert not lines, f"{len(lines)} wrong in set {name}: " + "\n".join(lines[:10])
     return samples
+
+
+COUNTED, MARKED, IGNORED = (10, False), (0, True), (0, False)
+
+
+def outcome(d, name, task):
+    """What ten calls by the task add to the set, and whether they mark it: one of the above."""
+    seen = len(history(d, name))
+    task.getppid(10)
+    row = counted(history(d, name)[seen:])["all"]
+    return row.deltas, row.incomplete
+
+
+def wait_mended(d):
+    """Waits until a loss has marked every set, and marks them no longer."""
+    for name in d.sets():
+        assert counted(history(d, name))["all"].incomplete
+        wait_for(lambda: not counted(history(d, name)[-1:])["all"].incomplete,
+                 "the loss to be mended")

@@ -7,7 +7,7 @@ import pytest
 
 from harness import wait_for
 from harness.installed import away, installed, set_of, unique_name
-from harness.truth import counted, history
+from harness.truth import COUNTED, IGNORED, MARKED, counted, history, outcome, wait_mended
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -21,21 +21,7 @@ def full_table(d, filler, how="frozen"):
     with away(d, how):
         filler.run("brief-children", 2000, "renames", 16, "a", "b")
         yield
-    for name in d.sets():
-        assert counted(history(d, name))["all"].incomplete
-        wait_for(lambda: not counted(history(d, name)[-1:])["all"].incomplete,
-                 "the loss to be mended")
-
-
-def outcome(d, name, task):
-    """What ten calls by the task add to the set, and whether they mark it."""
-    seen = len(history(d, name))
-    task.getppid(10)
-    row = counted(history(d, name)[seen:])["all"]
-    return row.deltas, row.incomplete
-
-
-COUNTED, MARKED, IGNORED = (10, False), (0, True), (0, False)
+    wait_mended(d)
 
 
 def test_children_of_a_process_that_comes_to_match(daemon, workload):

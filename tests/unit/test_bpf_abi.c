@@ -21,7 +21,7 @@
 
 static void this_file_describes_the_present_abi(UNUSED void **state)
 {
-	assert_int_equal(BPF_ABI, 3);
+	assert_int_equal(BPF_ABI, 4);
 }
 
 static void accounts(UNUSED void **state)
@@ -80,15 +80,19 @@ static void control(UNUSED void **state)
 	FIELD(bpf_control, instance, 2664, 8);
 	FIELD(bpf_control, last_serial, 2672, 8);
 	FIELD(bpf_control, listed_root, 2680, 8);
-	FIELD(bpf_control, n_skipped_runs, 2688, 8);
-	FIELD(bpf_control, next_hit_index, 2696, 8);
-	FIELD(bpf_control, words, 2704, 20480);
-	assert_int_equal(sizeof(struct bpf_control), 23184);
+	FIELD(bpf_control, skips, 2688, 32);
+	FIELD(bpf_control, next_hit_index, 2720, 8);
+	FIELD(bpf_control, words, 2728, 20480);
+	assert_int_equal(sizeof(struct bpf_control), 23208);
 
 	FIELD(bpf_options, has_times, 0, 4);
 	FIELD(bpf_options, n_cpus, 4, 4);
 	FIELD(name_prefix, text, 0, 16);
 	FIELD(name_prefix, mask, 16, 16);
+	FIELD(skipped_runs, count, 0, 8);
+	FIELD(skipped_runs, checked_usec, 8, 8);
+	FIELD(skipped_runs, checked_serial, 16, 8);
+	FIELD(skipped_runs, unmended, 24, 8);
 	FIELD(word_info, instance, 0, 8);
 	FIELD(word_info, n_gaps, 8, 8);
 	FIELD(word_info, n_earlier_gaps, 16, 8);
@@ -147,7 +151,7 @@ UNUSED static const struct bpf_control whole_control = { 1,
 	                                                 1,
 	                                                 1,
 	                                                 1,
-	                                                 1,
+	                                                 { 1, 1, 1, 1 },
 	                                                 1,
 	                                                 { { 1, 1, 1, 1, 1 } } };
 UNUSED static const struct bpf_cpu whole_cpu = { 1,     1, 1, 1, 1, 1, 1,
@@ -184,7 +188,7 @@ static void numbers(UNUSED void **state)
 	IN_ORDER(DETAIL_NONE, DETAIL_WHOLE, DETAIL_SPLIT);
 	IN_ORDER(RECORD_BORN, RECORD_ENDED, RECORD_MOVED);
 	IN_ORDER(WORD_FREE, WORD_COUNT, WORD_TIMED, WORD_TIME, WORD_HITS, WORD_SWITCHES);
-	IN_ORDER(COMMAND_ADD_CGROUP, COMMAND_END, COMMAND_FREE);
+	IN_ORDER(COMMAND_ADD_CGROUP, COMMAND_END, COMMAND_FREE, COMMAND_LOSE_TASKS);
 	IN_ORDER(BUSY_NOT, BUSY_SWITCHING, BUSY_CATCHING_UP);
 	IN_ORDER(OWNER_CPU, OWNER_CGROUP, OWNER_TASK, OWNER_COUNT);
 }

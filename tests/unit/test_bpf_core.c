@@ -1,7 +1,5 @@
 /* The BPF core on the real kernel, with a client that wants every cgroup and holds none. */
 #include <semaphore.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "engine/bpf/core.h"
@@ -171,43 +169,6 @@ static void a_listing_ends_what_an_unfinished_one_has_left(UNUSED void **state)
 	assert_non_null(accounts_find_cgroup(core_accounts(core), core_accounts(core)->root_id));
 }
 
-static int flags_when_judged;
-static pid_t unseen_child;
-
-static int note_flags(UNUSED struct core_client *unused)
-{
-	for (const struct account *account = core_accounts(core)->list; account;
-	     account = account->next)
-		if (flags_when_judged < 0 && account->kind == ACCOUNT_PROCESS &&
-		    accounts_header(core_accounts(core), account)->pid == unseen_child)
-			flags_when_judged = accounts_header(core_accounts(core), account)->flags;
-	return 0;
-}
-
-/* Only a kernel that preempts a program skips it, so the link is closed in place of that. */
-static void a_child_whose_fork_was_skipped_is_judged_as_after_a_loss(UNUSED void **state)
-{
-	start();
-	core_remove_client(core, &client);
-	client.detail[TABLE_TASKS] = DETAIL_WHOLE;
-	core_add_client(core, &client);
-	settle();
-	close(TAKE_FD(table->fds[LINK_FORK]));
-	unseen_child = fork();
-	if (unseen_child == 0)
-		_exit(prctl(PR_SET_NAME, "unseen"));
-	assert_int_equal(waitpid(unseen_child, NULL, 0), unseen_child);
-	table->control->n_skipped_runs--;
-
-	client.catch_up = note_flags;
-	flags_when_judged = -1;
-	assert_ok(core_sync(core));
-	assert_true(flags_when_judged >= 0);
-	assert_int_equal(flags_when_judged & (ACCOUNT_AFTER_LOSS | ACCOUNT_FORKED),
-	                 ACCOUNT_AFTER_LOSS);
-	assert_true(bpf_table_has_losses(table, TABLE_TASKS));
-}
-
 static uint32_t add_prefixes(struct bpf_control *control, const char *patterns)
 {
 	struct set_config *set;
@@ -247,9 +208,6 @@ int main(void)
 		                                tear_down),
 		cmocka_unit_test_setup_teardown(a_listing_ends_what_an_unfinished_one_has_left,
 		                                set_up, tear_down),
-		cmocka_unit_test_setup_teardown(
-		        a_child_whose_fork_was_skipped_is_judged_as_after_a_loss, set_up,
-		        tear_down),
 		cmocka_unit_test(patterns_share_prefixes_until_there_is_no_room),
 	};
 

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#define BPF_ABI 3
+#define BPF_ABI 4
 
 #define ACCOUNT_WORDS 512
 #define CELL_WORDS 8
@@ -78,7 +78,7 @@ enum {
 	ACCOUNT_HAS_STRAYS = 32,
 	/* In a loss, the process or an ancestor had the names that `prefixes` stands for. */
 	ACCOUNT_LOST_NAMES = 64,
-	/* It was found after a loss with too many strays: it may have had any ancestor or name. */
+	/* It was found after a loss that left no trace: it may have had any ancestor or name. */
 	ACCOUNT_UNTRACED = 128,
 };
 
@@ -185,6 +185,8 @@ enum command {
 	COMMAND_END,
 	/* Takes a slot. */
 	COMMAND_FREE,
+	/* Reports a loss of tasks. Takes how many nanoseconds ago it may have begun. */
+	COMMAND_LOSE_TASKS,
 };
 
 /* Fixed at load, so the verifier removes the code that they rule out. */
@@ -215,6 +217,16 @@ struct word_info {
 	long long gap_cpu;
 	/* For WORD_HITS: the runs of its program that the kernel had skipped, at the last look. */
 	unsigned long long n_skipped_runs;
+};
+
+struct skipped_runs {
+	/* Of the programs for forks and renames, at the last check. */
+	unsigned long long count;
+	/* When that was, on the daemon's boot clock, and the last account that it covered. */
+	unsigned long long checked_usec;
+	unsigned long long checked_serial;
+	/* Not 0 until the accounts from the listing that mends the loss have been checked. */
+	unsigned long long unmended;
 };
 
 struct bpf_control {
@@ -254,7 +266,7 @@ struct bpf_control {
 	unsigned long long last_serial;
 	/* The cgroup below which all have been listed. */
 	unsigned long long listed_root;
-	unsigned long long n_skipped_runs;
+	struct skipped_runs skips;
 	unsigned long long next_hit_index;
 	struct word_info words[ACCOUNT_WORDS];
 };

@@ -5,6 +5,7 @@
 
 #include "base/loop.h"
 #include "engine/bpf/name_prefixes.h"
+#include "engine/bpf/skipped_runs.h"
 #include "engine/bpf/upkeep.h"
 #include "target/cgroup/cgroup_mount.h"
 
@@ -78,41 +79,13 @@ static HOT void review_accounts(struct core *core)
 	}
 }
 
-/*
- * A fork or rename whose program the kernel skipped is a loss too. The programs cannot know of it,
- * so the accounts that they have made since are flagged here, before they are judged.
- */
-static int check_skipped_runs(struct core *core)
-{
-	struct bpf_control *control = core->table->control;
-	uint64_t n_skipped = tracepoint_program_misses(core->table->fds[PROGRAM_FORK]) +
-	                     tracepoint_program_misses(core->table->fds[PROGRAM_RENAME]);
-	int r;
-
-	if (n_skipped == control->n_skipped_runs)
-		return 0;
-	__atomic_add_fetch(&control->n_losses[TABLE_TASKS], 1, __ATOMIC_RELAXED);
-	/* Any that is made from here on is flagged by the programs. */
-	r = accounts_update(&core->accounts);
-	for (const struct account *account = accounts_after(&core->accounts, core->reviewed_serial);
-	     account; account = account->next) {
-		volatile struct account_header *header = accounts_header(&core->accounts, account);
-
-		if (account->kind == ACCOUNT_PROCESS)
-			header->flags |= ACCOUNT_AFTER_LOSS | ACCOUNT_BORN_IN_LOSS;
-	}
-	if (r == 0)
-		control->n_skipped_runs = n_skipped;
-	return r;
-}
-
 static HOT int catch_up(struct core *core)
 {
 	struct core_client *client;
 	int r = accounts_update(&core->accounts);
 
 	if (core->table->control->detail[TABLE_TASKS] != DETAIL_NONE)
-		r = check_skipped_runs(core) ?: r;
+		r = skipped_runs_check(&core->accounts) ?: r;
 	DL_FOREACH (core->clients, client)
 		r = client->catch_up(client) ?: r;
 	if (r < 0)
@@ -180,6 +153,8 @@ static void apply_clients(struct core *core)
 		needs_cpus |= client->needs_cpus;
 	control->charges_cpus = needs_cpus;
 	apply_prefixes(core);
+	if (control->detail[TABLE_TASKS] == DETAIL_NONE)
+		skipped_runs_begin(core->table);
 	for (enum table i = 0; i < TABLE_COUNT; i++)
 		control->detail[i] = core->upkeep.detail[i];
 	/* After this flush, every account that was made with the old detail has been announced. */

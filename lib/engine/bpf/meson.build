@@ -46,6 +46,7 @@ if have_bpf
     'programs.c',
     'row_binding.c',
     'shared_counter.c',
+    'skipped_runs.c',
     'table_job.c',
     'takeover.c',
     'tracepoint_program.c',

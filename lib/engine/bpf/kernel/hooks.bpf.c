@@ -246,12 +246,9 @@ int counterd_rmdir(__u64 *arguments)
 /* Its rename found the table full, was skipped, or came while no tasks were followed. */
 static __always_inline int is_misnamed(const struct account_header *header, __u64 leader)
 {
-	__u64 name[2] = { 0 };
-
 	if (header->previous && bpf_ktime_get_boot_ns() - header->created_nsec < RENAME_NSEC)
 		return 0;
-	bpf_probe_read_kernel_str(name, sizeof(name), (void *)comm_of(leader));
-	return !has_name(header, name);
+	return !has_present_name(header, leader);
 }
 
 /* A new set has not judged the names that led to it, and the prefixes may be others by now. */
@@ -309,6 +306,16 @@ int counterd_flush(void *unused)
 	return catch_up(1);
 }
 
+static __always_inline int lose_tasks(__u64 age_nsec)
+{
+	__u64 now = bpf_ktime_get_boot_ns(), since = now > age_nsec ? now - age_nsec : 0;
+
+	note_loss(TABLE_TASKS);
+	if (since < control.lost_since_nsec)
+		control.lost_since_nsec = since;
+	return 0;
+}
+
 SEC("raw_tp")
 int counterd_edit(__u64 *arguments)
 {
@@ -317,6 +324,8 @@ int counterd_edit(__u64 *arguments)
 
 	if (command == COMMAND_FREE)
 		return account_free(operand);
+	if (command == COMMAND_LOSE_TASKS)
+		return lose_tasks(operand);
 	slot = index_find(TABLE_CGROUPS, operand);
 	if (command == COMMAND_END)
 		return account_end(slot);

@@ -34,6 +34,15 @@ static __always_inline int has_name(const struct account_header *header, const _
 	return name[0] == *(__u64 *)header->name && name[1] == *(__u64 *)(header->name + 8);
 }
 
+/* During a rename, that is the name which the process is giving up. */
+static __always_inline int has_present_name(const struct account_header *header, __u64 leader)
+{
+	__u64 name[2] = { 0 };
+
+	bpf_probe_read_kernel_str(name, sizeof(name), (void *)comm_of(leader));
+	return has_name(header, name);
+}
+
 static __always_inline __u32 recent_renames(const struct account_header *header)
 {
 	__u64 n_periods = (bpf_ktime_get_boot_ns() - header->created_nsec) / RENAME_PERIOD_NSEC;
@@ -56,7 +65,8 @@ __noinline int process_rename(__u64 leader, __u64 name)
 		return 1;
 	}
 	bpf_probe_read_kernel_str(text, sizeof(text), (void *)name);
-	if (has_name(old, text))
+	/* The way back from a rename that the kernel skipped must leave a trace. */
+	if (has_name(old, text) && has_present_name(old, leader))
 		return 0;
 	n_renames = recent_renames(old);
 	seen = n_renames ? old->prefixes : 0;

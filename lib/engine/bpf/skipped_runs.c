@@ -1,0 +1,63 @@
+#include "engine/bpf/skipped_runs.h"
+
+#include "base/clock.h"
+#include "counter/counts.h"
+#include "engine/bpf/tracepoint_program.h"
+
+/* A child has its start time before the fork's tracepoint, and may be preempted in between. */
+#define FORK_MARGIN_USEC (100 * USEC_PER_MSEC)
+
+static uint64_t count_skipped(const struct bpf_table *table)
+{
+	return tracepoint_program_misses(table->fds[PROGRAM_FORK]) +
+	       tracepoint_program_misses(table->fds[PROGRAM_RENAME]);
+}
+
+void skipped_runs_begin(const struct bpf_table *table)
+{
+	table->control->skips = (struct skipped_runs){
+		.checked_usec = clock_usec(CLOCK_BOOTTIME),
+		.count = count_skipped(table),
+		.checked_serial = table->control->last_serial,
+	};
+}
+
+/* An old process that merely gets its first account from the listing keeps a clean record. */
+static void flag(volatile struct account_header *header)
+{
+	unsigned char flags = header->flags;
+
+	if (flags & ACCOUNT_FORKED)
+		return;
+	if (!(flags & ACCOUNT_AFTER_LOSS) || flags & ACCOUNT_BORN_IN_LOSS)
+		__atomic_or_fetch(&header->flags, ACCOUNT_AFTER_LOSS | ACCOUNT_UNTRACED,
+		                  __ATOMIC_RELAXED);
+}
+
+HOT int skipped_runs_check(struct accounts *accounts)
+{
+	const struct bpf_table *table = accounts->table;
+	struct skipped_runs *skips = &table->control->skips;
+	uint64_t now_usec = clock_usec(CLOCK_BOOTTIME), count = count_skipped(table);
+	int r = 0;
+
+	if (count != skips->count) {
+		/* An age, since in a time namespace this clock is not that of the programs. */
+		uint64_t age_usec = counts_gain(now_usec, skips->checked_usec) + FORK_MARGIN_USEC;
+
+		skips->unmended = true;
+		r = bpf_command(table->fds[PROGRAM_EDIT], COMMAND_LOSE_TASKS,
+		                age_usec * NSEC_PER_USEC, 0, NULL);
+	}
+	for (const struct account *account = accounts_after(accounts, skips->checked_serial);
+	     skips->unmended && account; account = account->next)
+		if (account->kind == ACCOUNT_PROCESS)
+			flag(accounts_header(accounts, account));
+	if (r < 0)
+		return r;
+	skips->checked_serial = table->control->last_serial;
+	skips->checked_usec = now_usec;
+	skips->count = count;
+	skips->unmended &= bpf_table_has_losses(table, TABLE_TASKS) || accounts->must_read_all;
+	return 0;
+}
