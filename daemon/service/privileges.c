@@ -10,6 +10,7 @@
 #include "base/number.h"
 #include "build-config.h"
 #include "engine/bpf_need.h"
+#include "engine/counters/foreign_watch.h"
 #include "service/log.h"
 #include "target/task/connector.h"
 
@@ -145,9 +146,13 @@ static void add_file_needs(struct needs *needs, struct origin origin)
 
 static void add_set_needs(struct needs *needs, const struct set_config *set)
 {
-	for (size_t i = 0; i < set->events.count; i++)
-		add_event_needs(needs, &set->events.events[i], set->event_origins[i]);
 	need(needs, CAP_BPF, bpf_urgency(set), set->origin, "for the BPF engine");
+	for (size_t i = 0; i < set->events.count; i++) {
+		add_event_needs(needs, &set->events.events[i], set->event_origins[i]);
+		if (HAVE_BPF && foreign_watch_suits(set, &set->events.events[i]))
+			need(needs, CAP_BPF, WANTED, set->event_origins[i],
+			     "to notice when another tool hides a tracepoint");
+	}
 	if (scope_is_tasks(set->scope) && !TAKE(needs->connector_tried, true))
 		needs->connector_refused = connector_is_refused();
 	if (scope_is_tasks(set->scope) && needs->connector_refused)

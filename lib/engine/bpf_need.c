@@ -11,11 +11,11 @@ static bool has_kind(const struct set_config *config, enum event_kind kind)
 	return false;
 }
 
-/* Another tool can hide a tracepoint from perf events. A program of ours counts it, or notices. */
-static bool has_static_tracepoint(const struct set_config *config)
+/* Another tool can hide a tracepoint from perf events, but not from a program of ours. */
+static bool has_tracepoint_for_program(const struct set_config *config)
 {
 	for (size_t i = 0; HAVE_BPF && config->slots == 0 && i < config->events.count; i++)
-		if (tracepoint_is_static(&config->events.events[i]))
+		if (tracepoint_program_suits(&config->events.events[i]))
 			return true;
 	return false;
 }
@@ -28,7 +28,7 @@ enum bpf_need bpf_need_of(const struct set_config *config)
 	if (config->engine == ENGINE_PERF || has_kind(config, EVENT_UNCORE))
 		return BPF_UNNEEDED;
 	if (config->scope == SCOPE_MACHINE)
-		return has_static_tracepoint(config) ? BPF_WANTED : BPF_UNNEEDED;
+		return has_tracepoint_for_program(config) ? BPF_WANTED : BPF_UNNEEDED;
 	/* For an address in one process, BPF would take one of the four registers from all others.
 	 */
 	if ((config->scope == SCOPE_PID || config->scope == SCOPE_TID) &&

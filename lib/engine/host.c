@@ -2,6 +2,7 @@
 
 #include "build-config.h"
 #include "engine/bpf/core.h"
+#include "engine/bpf/foreign_program.h"
 #include "state/decode.h"
 
 struct preload {
@@ -27,6 +28,8 @@ int host_new(struct poller *poller, struct host **ret)
 	r = counter_env_init(&host->env, poller) ?: task_monitor_new(poller, &host->monitor);
 	if (r < 0)
 		return r;
+	if (HAVE_BPF)
+		host->env.attach_foreign = foreign_program_attach;
 	host->cpu_listener.changed = on_cpu;
 	counter_env_listen(&host->env, &host->cpu_listener);
 	*ret = TAKE_PTR(host);

@@ -6,6 +6,7 @@ core_sources += files(
   'counters/env.c',
   'counters/evlist_state.c',
   'counters/foreign_bpf.c',
+  'counters/foreign_watch.c',
   'counters/missing_groups.c',
   'counters/open_job.c',
   'counters/rotation_timer.c',

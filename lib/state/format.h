@@ -36,6 +36,7 @@ enum state_section {
 	/* These two are the BPF core's. There is one of the second for each shared counter. */
 	SECTION_CORE = 13,
 	SECTION_SHARED_COUNTER = 14,
+	SECTION_TRACEPOINTS = 15,
 };
 
 /* End it with snapshot_end_section(). */

@@ -50,8 +50,13 @@ void decode_columns(struct snapshot *in, struct arena *arena, struct counters_st
 {
 	in->failed |= state->columns != NULL;
 	state->n_columns = snapshot_get_below(in, EVGROUP_LIMIT);
-	if (DECODE_ARRAY(in, arena, state->columns, state->n_columns, sizeof(*state->columns)))
-		snapshot_get_bytes(in, state->columns, state->n_columns * sizeof(*state->columns));
+	DECODE_ARRAY(in, arena, state->columns, state->n_columns, 4 * WORD);
+	for (size_t i = 0; !in->failed && i < state->n_columns; i++) {
+		state->columns[i].identity = snapshot_get(in);
+		state->columns[i].binding = snapshot_get(in);
+		state->columns[i].probe_offset = snapshot_get(in);
+		state->columns[i].probe_version = snapshot_get(in);
+	}
 }
 
 void decode_online_cpus(struct snapshot *in, struct arena *arena, struct counters_state *state)

@@ -16,6 +16,9 @@ struct column_state {
 	uint64_t binding;
 	uint64_t probe_offset;
 	uint64_t probe_version;
+	bool hidden;
+	/* See foreign_watch_token(). */
+	uint64_t foreign_token;
 };
 
 struct online_cpu_state {

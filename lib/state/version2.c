@@ -31,6 +31,15 @@ static void decode_targets(struct snapshot *in, struct arena *arena, struct coun
 	}
 }
 
+static void decode_tracepoints(struct snapshot *in, struct counters_state *state)
+{
+	in->failed |= !state->columns;
+	for (size_t i = 0; !in->failed && i < state->n_columns; i++) {
+		state->columns[i].hidden = snapshot_get(in);
+		state->columns[i].foreign_token = snapshot_get(in);
+	}
+}
+
 static void decode_counters_section(uint64_t tag, struct snapshot *in, struct arena *arena,
                                     void *state)
 {
@@ -40,6 +49,8 @@ static void decode_counters_section(uint64_t tag, struct snapshot *in, struct ar
 		decode_online_cpus(in, arena, state);
 	else if (tag == SECTION_TARGETS)
 		decode_targets(in, arena, state);
+	else if (tag == SECTION_TRACEPOINTS)
+		decode_tracepoints(in, state);
 }
 
 static void decode_binding(struct snapshot *in, struct arena *arena, bool of_tasks, size_t n_values,

@@ -11,7 +11,7 @@ import pytest
 from harness import TIMEOUT, wait_for
 from harness.installed import installed, new_slice, set_of, unique_name
 from harness.machine import MNT_DETACH, libc, mount
-from harness.truth import history
+from harness.truth import assert_counted, history
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -48,6 +48,7 @@ def test_a_reload_after_a_fall_back(daemon, workload, cgroup, engine, more, then
     entry = d.sets()["s"]
     assert entry["engine"] == "perf" and "BPF" in entry["reason"]
     task.getppid(100)
+    assert_counted(d, "s", 100)
     d.reload(set_of("s", f"cgroup = {cgroup}/*", more, engine=engine))
     entry = d.sets()["s"]
     assert (entry["engine"], entry.get("reason")) == (then, None)

@@ -1,6 +1,7 @@
 """Another tool's BPF program that returns 0 hides a tracepoint from all perf counters."""
 
 import contextlib
+import os
 import re
 import select
 import socket
@@ -11,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from harness import TIMEOUT, binary, wait_for
-from harness.installed import away, installed, set_of
+from harness.installed import away, installed, program_named, set_of, unique_name
+from harness.kernel_objects import open_objects
 from harness.machine import TRACEFS
 from harness.truth import assert_counted, counted, history, overlaps, values
 
@@ -110,28 +112,9 @@ def test_a_program_that_comes_and_goes_within_an_interval(daemon, workload, cgro
     assert d.value("s", "n")["incomplete"]
 
 
-@pytest.mark.parametrize("how", ["frozen", "killed"])
-@pytest.mark.parametrize("target, tracepoint, suffix", [
-    pytest.param("cgroup", RENAME, ' if newcomm == "a"', marks=pytest.mark.guest),
-    ("machine", RENAME, ' if newcomm == "a"'),
-    ("cgroup", EVENT, ":D"),
-])
-def test_a_program_that_no_look_can_find(service, workload, cgroup, how, target, tracepoint,
-                                         suffix):
-    """These events are perf counters on the BPF engine too."""
-    def occur():
-        task.run("renames", 20, "a", "b")
-        task.run("rr-intervals", 10, 0)
-
-    task = workload(cgroup=cgroup)
-    line = f"cgroup = {cgroup}" if target == "cgroup" else ""
-    # Neither the daemon's own program on the tracepoint nor one on another is a reason to mark.
-    d = installed(service, set_of("s", line, event=tracepoint + suffix),
-                  set_of("own", line, event=tracepoint))
-    with away(d, how), hidden(EVENT if tracepoint == RENAME else RENAME):
-        occur()
+def assert_a_brief_program_marks(d, how, tracepoint, occur):
+    """occur() adds 10 to the set `s`, which has counted as many."""
     assert_counted(d, "s", 10)
-
     with away(d, how), hidden(tracepoint):
         occur()
     row = counted(history(d, "s"))["all"]
@@ -141,6 +124,93 @@ def test_a_program_that_no_look_can_find(service, workload, cgroup, how, target,
     occur()
     row = counted(history(d, "s")[seen:])["all"]
     assert (row.deltas, row.incomplete) == (10, False)
+
+
+@pytest.mark.parametrize("how, target, tracepoint, suffix, engine", [
+    *(case for how in ("frozen", "killed") for case in [
+        pytest.param(how, "cgroup", RENAME, ' if newcomm == "a"', "bpf", marks=pytest.mark.guest),
+        (how, "cgroup", EVENT, ":D", "bpf"),
+        (how, "machine", RENAME, ' if newcomm == "a"', "perf"),
+        (how, "slots", EVENT, "", "perf")]),
+    # A restart marks a process on the perf engine in any case.
+    ("frozen", "breakpoint", EVENT, "", "perf"),
+])
+def test_a_program_that_no_look_can_find(service, workload, cgroup, how, target, tracepoint,
+                                         suffix, engine):
+    """All of these events are perf counters, whichever engine `auto` takes."""
+    def occur():
+        task.run("renames", 20, "a", "b")
+        task.run("rr-intervals", 10, 0)
+
+    task = workload(cgroup=cgroup)
+    line = {"cgroup": f"cgroup = {cgroup}", "machine": "", "slots": "slots = 4",
+            "breakpoint": f"pid = {task.pid}\nevent.b = mem:{task.address():#x}/8:w:u"}[target]
+    # Neither the daemon's own program on the tracepoint nor one on another is a reason to mark.
+    d = installed(service, set_of("s", line, event=tracepoint + suffix),
+                  set_of("own", f"cgroup = {cgroup}", event=tracepoint))
+    assert d.sets()["s"]["engine"] == engine
+    with away(d, how), hidden(EVENT if tracepoint == RENAME else RENAME):
+        occur()
+    assert_a_brief_program_marks(d, how, tracepoint, occur)
+
+
+@pytest.fixture
+def probe(tmp_path):
+    """(program, event): a uprobe made in tracefs, on workload_function() in a copy of its own."""
+    def write(line):
+        # Without O_TRUNC, which would remove everybody's probes.
+        with open(os.open(TRACEFS / "dynamic_events", os.O_WRONLY), "wb", buffering=0) as events:
+            return events.write(line.encode())
+
+    def remove():
+        with contextlib.suppress(OSError):
+            return write(f"-:{group}/call")
+
+    group = f"counterd_test_{unique_name()}"
+    program = program_named(tmp_path, "probed")
+    listing = subprocess.check_output(
+        ["objdump", "--file-offsets", "--disassemble=workload_function", program], text=True)
+    offset = re.search(r"<workload_function> \(File Offset: (\w+)\):", listing)[1]
+    write(f"p:{group}/call {program}:{offset}")
+    yield program, f"{group}:call"
+    wait_for(remove, "the probe's last counter to be closed")
+
+
+@pytest.mark.parametrize("how", ["frozen", "killed"])
+@pytest.mark.parametrize("target, engine", [("cgroup", "bpf"), ("machine", "perf")])
+def test_a_brief_program_on_a_probe_made_in_tracefs(probe, service, workload, cgroup, how, target,
+                                                    engine):
+    program, event = probe
+    task = workload(cgroup=cgroup, path=program)
+    d = installed(service, set_of("s", f"cgroup = {cgroup}" * (target == "cgroup"), event=event))
+    assert d.sets()["s"]["engine"] == engine
+    task.calls(10)
+    assert_a_brief_program_marks(d, how, event, lambda: task.calls(10))
+
+
+def test_a_reload_keeps_what_was_seen_for_each_event(daemon, workload):
+    task = workload()
+    renames = f'event.renames = {RENAME} if newcomm == "{unique_name()}"'
+    d = installed(daemon, f"[set s]\nslots = 4\ninterval = 1h\nevent.n = {EVENT}\n{renames}\n")
+    with d.frozen(), hidden():
+        call(task)
+    d.reload(f"[set s]\nslots = 4\ninterval = 1h\n{renames}\nevent.n = {EVENT}\n")
+    assert d.value("s", "n")["incomplete"]
+    assert not d.value("s", "renames").get("incomplete")
+
+
+def test_a_program_that_leaves_while_no_daemon_runs(service, workload, cgroup):
+    task = workload(cgroup=cgroup)
+    d = installed(service, set_of("s", f"cgroup = {cgroup}", event=EVENT, engine="perf"))
+    assert {kind for kind, _ in open_objects(d.pid)} == {"perf_event"}
+    with hidden():
+        history(d, "s")
+        d.kill()
+        began = time.time()
+        call(task)
+    d.start()
+    assert any(value.get("incomplete") for sample, value in values(history(d, "s"))
+               if overlaps(sample, began, time.time()))
 
 
 def test_the_daemon_hides_nothing_from_other_tools(daemon, workload, cgroup):

@@ -10,8 +10,8 @@
 
 #include "base/file.h"
 #include "engine/bpf/assembler.h"
-#include "engine/bpf/foreign_watch.h"
-#include "engine/counters/foreign_bpf.h"
+#include "engine/bpf/foreign_program.h"
+#include "engine/counters/foreign_watch.h"
 #include "support/samples.h"
 #include "support/tracepoints.h"
 
@@ -266,6 +266,7 @@ static void test_a_watch_without_fds_vouches_for_nothing(UNUSED void **state)
 	size_t budget;
 
 	assert_ok(poller_new(&poller) ?: counter_env_init(&env, poller) ?: plan_init(&plan, config));
+	env.attach_foreign = foreign_program_attach;
 	budget = TAKE(env.fd_budget, 0);
 	foreign_watch_start(&watch);
 	assert_true(foreign_watch_may_hide(&watch, 0));

@@ -121,13 +121,14 @@ void column_map_describe(struct column_map *map)
 	}
 }
 
-HOT void column_map_check(const struct column_map *map, bool all)
+HOT void column_map_check(const struct column_map *map, bool commit)
 {
 	for (const struct feed *feed = map->feeds; feed < map->feeds + map->n_feeds; feed++) {
 		struct column *shared = shared_column_of(feed);
 
 		if (feed->index == 0)
-			shared_counter_check(feed->counter, all);
+			shared_counter_check(feed->counter, commit);
+		map->plan->columns[feed->column].hidden = shared->hidden;
 		/* The set has seen it run. */
 		if (feed->counting && shared->stuck && !map->plan->columns[feed->column].stuck) {
 			shared->stuck = false;

@@ -62,8 +62,8 @@ int column_map_apply(struct column_map *map);
 /* Copies to the set's plan what the counters know of its columns. */
 void column_map_describe(struct column_map *map);
 
-/* Before bindings are collected: all of them, or only those that have ended. */
-void column_map_check(const struct column_map *map, bool all);
+/* Before bindings are collected: all with `commit`, or else those that have ended. */
+void column_map_check(const struct column_map *map, bool commit);
 
 /* After all have been: marks the columns that have had a gap, and with `commit` moves on. */
 void column_map_finish(struct column_map *map, const struct backend_context *set, bool commit);

@@ -7,8 +7,9 @@ int event_feeder_init(struct event_feeder *feeder, struct counter_env *env, stru
 	struct target_list *list = &feeder->counters.targets;
 	int columns[plan->n_columns];
 	const struct evlist_restore restore = { plan, env->poller, saved, columns, fds };
-	int r = counter_set_init(&feeder->counters, env, plan, ops, userdata, saved);
+	int r = counter_set_init(&feeder->counters, env, plan, ops, userdata, saved, fds);
 
+	feeder->counters.foreign.has_bpf = true;
 	feeder->scratch = calloc(1, sizeof(struct row) + plan->n_columns * sizeof(struct tally));
 	if (r < 0 || !feeder->scratch)
 		return r ?: -ENOMEM;

@@ -37,7 +37,7 @@ if have_bpf
     'counter_pool.c',
     'event_feeder.c',
     'filter_compiler.c',
-    'foreign_watch.c',
+    'foreign_program.c',
     'growth.c',
     'listing.c',
     'membership.c',

@@ -3,9 +3,8 @@
 #include "base/digest.h"
 #include "event/spec.h"
 
-/* The tokens of a tracepoint's program and link follow the instance, and then the watch's. */
+/* The tokens of a tracepoint's program and link follow the instance. */
 #define INSTANCE_MASK (~UINT64_C(1))
-#define FOREIGN_TOKENS 2
 
 size_t shared_counter_select(const struct plan *plan, size_t column, size_t *ret_columns)
 {
@@ -187,20 +186,6 @@ static void assign_words(struct shared_counter *counter)
 		             counter->instance);
 }
 
-static void on_foreign_watched(struct foreign_watch *watch)
-{
-	struct shared_counter *counter = CONTAINER_OF(watch, struct shared_counter, foreign);
-
-	on_fds_changed(counter);
-	tell_changed(counter);
-}
-
-static void start_events(struct shared_counter *counter)
-{
-	foreign_watch_start(&counter->foreign);
-	counter_set_start(&counter->events.counters);
-}
-
 /* For a tracepoint that takes no program of ours. If perf refuses it too, perf says why. */
 static void fall_back_to_events(struct shared_counter *counter)
 {
@@ -211,7 +196,7 @@ static void fall_back_to_events(struct shared_counter *counter)
 		return;
 	}
 	assign_words(counter);
-	start_events(counter);
+	counter_set_start(&counter->events.counters);
 }
 
 static void on_attached(struct program_feeder *program)
@@ -250,7 +235,7 @@ void shared_counter_start(struct shared_counter *counter, bool paused)
 	counter_env_listen(counter->env, &counter->cpu_listener);
 	assign_words(counter);
 	if (has_events(counter)) {
-		start_events(counter);
+		counter_set_start(&counter->events.counters);
 		counter_set_apply(&counter->events.counters, false);
 		note_plugged(counter);
 	} else if (counter->source == WORD_SWITCHES || counter->program.attached) {
@@ -262,7 +247,7 @@ void shared_counter_start(struct shared_counter *counter, bool paused)
 
 bool shared_counter_is_settled(const struct shared_counter *counter)
 {
-	return counter->started && !counter->program.job && !counter->foreign.job &&
+	return counter->started && !counter->program.job &&
 	       (!has_events(counter) || counter_set_is_settled(&counter->events.counters));
 }
 
@@ -278,28 +263,16 @@ int shared_counter_apply(struct shared_counter *counter, bool paused)
 	               : 0;
 }
 
-static HOT void check_tracepoints(struct shared_counter *counter, bool commit)
-{
-	counter_set_check_tracepoints(&counter->events.counters, commit);
-	for (size_t i = 0; i < counter->plan.n_columns; i++) {
-		if (!foreign_watch_may_hide(&counter->foreign, i))
-			continue;
-		words_note_gap(counter->table, counter->columns[i].word, CPU_ANY);
-		if (!commit)
-			continue;
-		/* It may have come after the flush, so the next check reports a gap too. */
-		counter->plan.columns[i].hidden = true;
-		foreign_watch_reset(&counter->foreign, i);
-	}
-}
-
 HOT void shared_counter_check(struct shared_counter *counter, bool commit)
 {
 	if (program_feeder_was_skipped(&counter->program))
 		words_note_gap(counter->table, counter->first_word, CPU_ANY);
 	if (!has_events(counter))
 		return;
-	check_tracepoints(counter, commit);
+	counter_set_check_tracepoints(&counter->events.counters, commit);
+	/* Its gaps are kept in the table. */
+	if (commit)
+		counter_set_forget_hidden(&counter->events.counters);
 	if (counter->kind == WORD_TIMED && !counter->table->control->options.has_times)
 		event_feeder_read_times(&counter->events, counter->columns);
 	else if (counter->has_clock)
@@ -308,7 +281,7 @@ HOT void shared_counter_check(struct shared_counter *counter, bool commit)
 
 void shared_counter_retry(struct shared_counter *counter)
 {
-	foreign_watch_retry(&counter->foreign);
+	foreign_watch_retry(&counter->events.counters.foreign);
 	if (!counter->trouble.message[0] || !shared_counter_is_settled(counter))
 		return;
 	if (has_events(counter))
@@ -358,7 +331,6 @@ int shared_counter_new(struct counter_env *env, struct bpf_table *table,
 		.listener = listener,
 		.instance = fdbag_new_token() & INSTANCE_MASK,
 		.columns = calloc(n_columns, sizeof(*counter->columns)),
-		.foreign = { env, &counter->plan, on_foreign_watched },
 		.program = { env, table, on_attached },
 		.cpu_listener.changed = on_cpu,
 	};
@@ -403,9 +375,7 @@ int shared_counter_restore(struct shared_counter *counter, const struct shared_c
 	counter->instance = saved->instance;
 	counter->restored = true;
 	if (control->kinds[saved->first_word] == counter->kind)
-		return init_events(counter, saved, fds)
-		               ?: foreign_watch_restore(&counter->foreign,
-		                                        counter->instance + FOREIGN_TOKENS, fds);
+		return init_events(counter, saved, fds);
 	program_feeder_restore(&counter->program, counter->first_word, counter->instance, fds);
 	return 0;
 }
@@ -422,7 +392,6 @@ void shared_counter_free(struct shared_counter *counter)
 		return;
 	counter->started = false;
 	program_feeder_clear(&counter->program);
-	foreign_watch_clear(&counter->foreign);
 	counter_env_unlisten(counter->env, &counter->cpu_listener);
 	event_feeder_clear(&counter->events);
 	plan_clear(&counter->plan);
@@ -432,8 +401,8 @@ void shared_counter_free(struct shared_counter *counter)
 
 HOT size_t shared_counter_n_fds(const struct shared_counter *counter)
 {
-	return counter->events.machine.n_fds + program_feeder_n_fds(&counter->program) +
-	       foreign_watch_n_fds(&counter->foreign);
+	return counter_set_n_fds(&counter->events.counters) +
+	       program_feeder_n_fds(&counter->program);
 }
 
 void shared_counter_save(const struct shared_counter *counter, struct buffer *out)
@@ -449,7 +418,6 @@ void shared_counter_save(const struct shared_counter *counter, struct buffer *ou
 
 void shared_counter_lend_fds(const struct shared_counter *counter, struct fdbag *fds)
 {
-	target_list_lend_fds(&counter->events.counters.targets, fds);
+	counter_set_lend_fds(&counter->events.counters, fds);
 	program_feeder_lend_fds(&counter->program, counter->instance, fds);
-	foreign_watch_lend_fds(&counter->foreign, counter->instance + FOREIGN_TOKENS, fds);
 }

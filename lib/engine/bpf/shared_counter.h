@@ -6,7 +6,6 @@
 #pragma once
 
 #include "engine/bpf/event_feeder.h"
-#include "engine/bpf/foreign_watch.h"
 #include "engine/bpf/program_feeder.h"
 
 struct shared_counter;
@@ -42,7 +41,6 @@ struct shared_counter {
 	/* What feeds it: WORD_HITS, WORD_SWITCHES, or else perf events. */
 	enum word_kind source;
 	struct event_feeder events;
-	struct foreign_watch foreign;
 	struct program_feeder program;
 	struct cpu_listener cpu_listener;
 

@@ -21,11 +21,6 @@ static bool needs_classic_program(const struct event_spec *event)
 	return event->filter || name_starts_with(event, "syscalls:");
 }
 
-bool tracepoint_is_static(const struct event_spec *event)
-{
-	return event->tracepoint && !event->dynamic && !event->unavailable && event->n_parts == 1;
-}
-
 const char *tracepoint_raw_name(const struct event_spec *event)
 {
 	if (name_starts_with(event, "syscalls:"))
@@ -47,7 +42,7 @@ bool tracepoint_program_suits(const struct event_spec *event)
 {
 	const struct perf_event_attr *attr;
 
-	if (!tracepoint_is_static(event))
+	if (!event->tracepoint || event->dynamic || event->unavailable || event->n_parts != 1)
 		return false;
 	attr = &event->parts[0].attr;
 	if (attr->pinned || attr->exclusive)

@@ -12,10 +12,7 @@
 
 #include "event/event.h"
 
-/* Whether it is a tracepoint that is built into the kernel, and not a probe made in tracefs. */
-bool tracepoint_is_static(const struct event_spec *event);
-
-/* The raw tracepoint that fires with a static one. All syscalls:* share two. */
+/* The raw tracepoint that fires with it, unless it is dynamic. All syscalls:* share two. */
 const char *tracepoint_raw_name(const struct event_spec *event);
 
 /* A disabled perf event, on any one CPU. It may block. */

@@ -1,7 +1,6 @@
 #include "engine/counters/counter_set.h"
 
 #include "base/loop.h"
-#include "engine/counters/foreign_bpf.h"
 #include "engine/counters/rotation_timer.h"
 #include "engine/counters/uprobe_watch.h"
 #include "engine/plan/trial_open.h"
@@ -84,7 +83,15 @@ static void on_cpu(struct cpu_listener *listener, int cpu, UNUSED bool online)
 	}
 }
 
-static int restore(struct counter_set *set, const struct counters_state *saved)
+static void on_foreign_watched(struct foreign_watch *watch)
+{
+	struct target_list *list = &CONTAINER_OF(watch, struct counter_set, foreign)->targets;
+
+	list->ops->fds_changed(list->userdata);
+	list->ops->changed(list->userdata, NULL);
+}
+
+static int restore(struct counter_set *set, const struct counters_state *saved, struct fdbag *fds)
 {
 	struct plan *plan = set->targets.plan;
 	uint64_t stays[CPU_LIMIT] = { 0 };
@@ -92,12 +99,17 @@ static int restore(struct counter_set *set, const struct counters_state *saved)
 	size_t n_changed = 0;
 
 	for (size_t i = 0; i < saved->n_columns; i++) {
-		int column = plan_find_column(plan, &saved->columns[i]);
+		int column = plan_find_column(plan, &saved->columns[i]), r;
 
 		if (column < 0)
 			continue;
 		plan->columns[column].probe_offset = saved->columns[i].probe_offset;
 		plan->columns[column].probe_version = saved->columns[i].probe_version;
+		plan->columns[column].hidden = saved->columns[i].hidden;
+		r = foreign_watch_restore(&set->foreign, (size_t)column,
+		                          saved->columns[i].foreign_token, fds);
+		if (r < 0)
+			return r;
 	}
 	for (size_t i = 0; i < saved->n_cpus; i++)
 		stays[saved->cpus[i].cpu] = saved->cpus[i].stay;
@@ -110,13 +122,14 @@ static int restore(struct counter_set *set, const struct counters_state *saved)
 
 int counter_set_init(struct counter_set *set, struct counter_env *env, struct plan *plan,
                      const struct target_counters_ops *ops, void *userdata,
-                     const struct counters_state *saved)
+                     const struct counters_state *saved, struct fdbag *fds)
 {
 	int r;
 
 	*set = (struct counter_set){
 		.targets = { env, plan, ops, userdata, .enable_on_exec = env->enable_on_exec },
 		.cpu_listener.changed = on_cpu,
+		.foreign = { env, plan, on_foreign_watched },
 	};
 	for (size_t i = 0; i < plan->n_columns && !set->tracepoint_timer; i++) {
 		if (plan->columns[i].event->kind != EVENT_TRACEPOINT)
@@ -125,7 +138,7 @@ int counter_set_init(struct counter_set *set, struct counter_env *env, struct pl
 		if (!set->tracepoint_timer)
 			return -ENOMEM;
 	}
-	r = saved ? restore(set, saved) : 0;
+	r = saved ? restore(set, saved, fds) : 0;
 	if (r == 0 && plan->rotating)
 		r = rotation_timer_new(env->poller, plan, apply, set, &set->rotation);
 	r = r ?: uprobe_watch_new(env->poller, plan, on_uprobe_changed, set, &set->uprobes);
@@ -155,6 +168,7 @@ void counter_set_clear(struct counter_set *set)
 		return;
 	counter_env_unlisten(set->targets.env, &set->cpu_listener);
 	trial_open_cancel(set->trial);
+	foreign_watch_clear(&set->foreign);
 	uprobe_watch_free(set->uprobes);
 	rotation_timer_free(set->rotation);
 	loop_event_free(set->tracepoint_timer);
@@ -208,13 +222,14 @@ void counter_set_start(struct counter_set *set)
 			catch_up_with_cpu(set, changed->cpus[i]);
 	if (set->uprobes)
 		uprobe_watch_start(set->uprobes);
+	foreign_watch_start(&set->foreign);
 	trial_open_start(set->trial, env->poller, on_tried, set);
 	check_tracepoints_later(set);
 }
 
 bool counter_set_is_settled(const struct counter_set *set)
 {
-	return !set->trial && set->targets.n_opening == 0;
+	return !set->trial && !set->foreign.job && set->targets.n_opening == 0;
 }
 
 static int find_fd(const struct counter_set *set, const struct column *column)
@@ -244,13 +259,45 @@ HOT void counter_set_check_tracepoints(struct counter_set *set, bool commit)
 		if (column->event->kind != EVENT_TRACEPOINT || !column_is_countable(column))
 			continue;
 		fd = find_fd(set, column);
-		hidden = fd >= 0 && foreign_bpf_may_hide(fd, &list->env->own_programs);
+		hidden = foreign_watch_may_hide(&set->foreign, i) ||
+		         (fd >= 0 && foreign_bpf_may_hide(fd, &list->env->own_programs));
 		if (hidden || column->hidden)
 			list->ops->gap(list->userdata, NULL, i, CPU_ANY);
 		if (commit)
 			column->hidden = hidden;
 	}
 	check_tracepoints_later(set);
+}
+
+/* What is found between the commit and now is lost, but `hidden` marks the next interval anyway. */
+HOT void counter_set_forget_hidden(struct counter_set *set)
+{
+	const struct plan *plan = set->targets.plan;
+
+	for (size_t i = 0; i < plan->n_columns; i++)
+		if (plan->columns[i].hidden || !plan->enabled)
+			foreign_watch_reset(&set->foreign, i);
+}
+
+HOT size_t counter_set_n_fds(const struct counter_set *set)
+{
+	return set->targets.n_fds + foreign_watch_n_fds(&set->foreign);
+}
+
+void counter_set_lend_fds(const struct counter_set *set, struct fdbag *fds)
+{
+	target_list_lend_fds(&set->targets, fds);
+	foreign_watch_lend_fds(&set->foreign, fds);
+}
+
+static void save_tracepoints(const struct counter_set *set, struct buffer *out)
+{
+	const struct plan *plan = set->targets.plan;
+	size_t section = state_begin_section(out, SECTION_TRACEPOINTS);
+
+	for (size_t i = 0; i < plan->n_columns; i++)
+		SNAPSHOT_PUT(out, plan->columns[i].hidden, foreign_watch_token(&set->foreign, i));
+	snapshot_end_section(out, section);
 }
 
 HOT void counter_set_save(const struct counter_set *set, struct buffer *out)
@@ -263,4 +310,6 @@ HOT void counter_set_save(const struct counter_set *set, struct buffer *out)
 	for (size_t i = 0; i < online->count; i++)
 		SNAPSHOT_PUT(out, (uint64_t)online->cpus[i], cpu_watch_stay(cpus, online->cpus[i]));
 	snapshot_end_section(out, section);
+	if (set->tracepoint_timer)
+		save_tracepoints(set, out);
 }

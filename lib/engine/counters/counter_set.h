@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "engine/counters/foreign_watch.h"
 #include "engine/counters/target_counters.h"
 
 /* Embed it in the owner's own data. */
@@ -19,6 +20,7 @@ struct counter_set {
 	 */
 	struct evlist *tracepoint_holds;
 	struct event *tracepoint_timer;
+	struct foreign_watch foreign;
 	struct uprobe_watch *uprobes;
 	struct rotation_timer *rotation;
 	/* Until the start: CPUs that have come or gone since the state was saved. */
@@ -28,12 +30,13 @@ struct counter_set {
 };
 
 /*
- * `saved` may be NULL; its targets are the owner's to restore. ops->changed is also called, with
- * NULL, when the trial open has ended. Clear it even on failure, after its targets.
+ * `saved` and `fds` may be NULL; the targets are the owner's to restore. ops->changed is also
+ * called, with NULL, when the set itself may have settled. Clear it even on failure, after its
+ * targets.
  */
 int counter_set_init(struct counter_set *set, struct counter_env *env, struct plan *plan,
                      const struct target_counters_ops *ops, void *userdata,
-                     const struct counters_state *saved);
+                     const struct counters_state *saved, struct fdbag *fds);
 void counter_set_clear(struct counter_set *set);
 
 void counter_set_start(struct counter_set *set);
@@ -48,12 +51,19 @@ void counter_set_end_trial(struct counter_set *set, bool hold_tracepoints);
 int counter_set_apply(struct counter_set *set, bool restart_rotation);
 
 /*
- * Reports a gap for each tracepoint that another tool's BPF program may be hiding. The kernel keeps
- * no trace of one that has gone, so the set also checks by itself when a second passes without.
+ * Reports a gap for each tracepoint that another tool's BPF program may have been hiding. The
+ * kernel keeps no trace of one that has gone, so the set also checks by itself when a second passes
+ * without.
  */
 void counter_set_check_tracepoints(struct counter_set *set, bool commit);
 
+/* The gaps of a commit would now outlive a kill, so what was found until then may be forgotten. */
+void counter_set_forget_hidden(struct counter_set *set);
+
 bool counter_set_is_rotating(const struct counter_set *set);
+
+size_t counter_set_n_fds(const struct counter_set *set);
+void counter_set_lend_fds(const struct counter_set *set, struct fdbag *fds);
 
 /* All but the columns and the targets. */
 void counter_set_save(const struct counter_set *set, struct buffer *out);

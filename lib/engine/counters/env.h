@@ -23,6 +23,8 @@ struct counter_env {
 	_Atomic size_t fds_used;
 
 	struct own_programs own_programs;
+	/* NULL in a build without BPF. */
+	foreign_attach_fn attach_foreign;
 
 	/* Tasks are counted from their next exec, not at once. */
 	bool enable_on_exec;

@@ -58,3 +58,28 @@ bool foreign_bpf_may_hide(int perf_fd, const struct own_programs *own)
 			return true;
 	return false;
 }
+
+/* Without libbpf, which a build may lack. */
+static int access_map(enum bpf_cmd command, int map_fd, uint32_t *value)
+{
+	const uint32_t key = 0;
+	union bpf_attr attr;
+
+	memset(&attr, 0, sizeof(attr));
+	attr.map_fd = (uint32_t)map_fd;
+	attr.key = (uintptr_t)&key;
+	attr.value = (uintptr_t)value;
+	return (int)syscall(SYS_bpf, command, &attr, sizeof(attr));
+}
+
+HOT bool foreign_program_has_seen(struct foreign_program program)
+{
+	uint32_t seen = 0;
+
+	return access_map(BPF_MAP_LOOKUP_ELEM, program.map_fd, &seen) < 0 || seen;
+}
+
+void foreign_program_reset(struct foreign_program program)
+{
+	access_map(BPF_MAP_UPDATE_ELEM, program.map_fd, &(uint32_t){ 0 });
+}

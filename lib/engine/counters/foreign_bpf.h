@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "event/event.h"
 
 #define OWN_PROGRAM_LIMIT 512
 
@@ -22,3 +21,15 @@ struct own_programs {
  * include a uprobe that was opened by path, which is private to its counter and cannot be hidden.
  */
 bool foreign_bpf_may_hide(int perf_fd, const struct own_programs *own);
+
+/* A program that sets the one value of its map when it finds a foreign one on a tracepoint. */
+struct foreign_program {
+	int map_fd, link_fd;
+};
+
+/* It blocks, and is safe on any thread. -ENOSYS if BPF is not to be had. */
+typedef int (*foreign_attach_fn)(const struct event_spec *event, struct foreign_program *ret);
+
+/* Also true if the map cannot be read. */
+bool foreign_program_has_seen(struct foreign_program program);
+void foreign_program_reset(struct foreign_program program);

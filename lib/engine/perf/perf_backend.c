@@ -340,7 +340,11 @@ static enum reason perf_absence(const struct backend *backend, UNUSED size_t col
 
 static HOT void perf_ticked(struct backend *backend)
 {
-	perf_targets_retry_soon(&((struct perf_backend *)backend)->targets);
+	struct perf_targets *targets = &((struct perf_backend *)backend)->targets;
+
+	perf_targets_retry_soon(targets);
+	counter_set_forget_hidden(&targets->counters);
+	foreign_watch_retry(&targets->counters.foreign);
 }
 
 static const char *describe_unsure(struct perf_backend *perf)
@@ -402,7 +406,7 @@ static HOT struct backend_status perf_status(const struct backend *backend)
 
 static size_t perf_n_fds(const struct backend *backend)
 {
-	return ((const struct perf_backend *)backend)->targets.counters.targets.n_fds;
+	return counter_set_n_fds(&((const struct perf_backend *)backend)->targets.counters);
 }
 
 static HOT void perf_save(const struct backend *backend, struct buffer *out)
@@ -420,8 +424,7 @@ static HOT void perf_save(const struct backend *backend, struct buffer *out)
 
 static void perf_lend_fds(const struct backend *backend, struct fdbag *fds)
 {
-	target_list_lend_fds(&((const struct perf_backend *)backend)->targets.counters.targets,
-	                     fds);
+	counter_set_lend_fds(&((const struct perf_backend *)backend)->targets.counters, fds);
 }
 
 static void perf_disown_fds(struct backend *backend, struct fdbag *fds)
@@ -459,7 +462,7 @@ int perf_backend_new(const struct backend_context *context, struct task_monitor 
 		return -ENOMEM;
 	perf->base.ops = &ops;
 	context->plan->on_tasks = scope_is_tasks(scope);
-	r = perf_targets_init(&perf->targets, context, restore ? &restore->state->counters : NULL);
+	r = perf_targets_init(&perf->targets, context, restore);
 	r = r ?: add_feeds(perf, monitor, restore, error);
 	if (r == 0 && restore)
 		r = restore_targets(perf, restore);

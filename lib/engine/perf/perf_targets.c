@@ -376,7 +376,7 @@ HOT void perf_targets_save(const struct perf_targets *targets, struct buffer *ou
 }
 
 int perf_targets_init(struct perf_targets *targets, const struct backend_context *context,
-                      const struct counters_state *saved)
+                      const struct backend_restore *restore)
 {
 	static const struct target_counters_ops ops = {
 		.closing = on_closing,
@@ -390,7 +390,8 @@ int perf_targets_init(struct perf_targets *targets, const struct backend_context
 	if (!targets->retry)
 		return -ENOMEM;
 	return counter_set_init(&targets->counters, context->env, context->plan, &ops, targets,
-	                        saved);
+	                        restore ? &restore->state->counters : NULL,
+	                        restore ? restore->fds : NULL);
 }
 
 void perf_targets_clear(struct perf_targets *targets)

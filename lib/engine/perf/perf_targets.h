@@ -31,9 +31,9 @@ struct perf_targets {
 	bool has_run;
 };
 
-/* `saved` may be NULL. Clear it even on failure. */
+/* `restore` may be NULL. Clear it even on failure. */
 int perf_targets_init(struct perf_targets *targets, const struct backend_context *context,
-                      const struct counters_state *saved);
+                      const struct backend_restore *restore);
 void perf_targets_clear(struct perf_targets *targets);
 
 /* NULL when out of memory. */

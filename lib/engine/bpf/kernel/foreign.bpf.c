@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* Notes that a tracepoint has fired while another tool's program was on it. */
+/* Notes that another tool's program is on a tracepoint. */
 #include "types.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -1,7 +1,7 @@
 /*
- * foreign_bpf_may_hide() sees only the programs that are on a tracepoint when it looks. This keeps
- * a raw tracepoint program on each of a plan's tracepoints, which looks whenever the event occurs,
- * also while the daemon is down. Dynamic events have no raw tracepoint, and go without.
+ * foreign_bpf_may_hide() sees only the programs that are on a tracepoint when it looks. Where BPF
+ * is to be had, this keeps a program for each of a plan's tracepoints that misses none, also while
+ * the daemon is down. With `engine = perf` it does nothing.
  */
 #pragma once
 
@@ -15,20 +15,26 @@ struct foreign_watch {
 	const struct plan *plan;
 	/* The programs have been attached, as far as they could be. */
 	void (*done)(struct foreign_watch *watch);
+	/* The owner knows that BPF works here, so no failure to attach is excused. */
+	bool has_bpf;
 
 	/* For each column. NULL before the start, unless it was restored. */
-	struct foreign_program *programs;
+	struct watched_column *columns;
 	/* The attempt in progress, or NULL. */
 	struct foreign_job *job;
 	/* The negative errno that the last attempt left some program missing with, or 0. */
 	int error;
 };
 
+bool foreign_watch_suits(const struct set_config *config, const struct event_spec *event);
+
 void foreign_watch_clear(struct foreign_watch *watch);
 
-/* Its fds have the tokens from this one on, two for each column. */
-int foreign_watch_restore(struct foreign_watch *watch, uint64_t token, struct fdbag *fds);
-void foreign_watch_lend_fds(const struct foreign_watch *watch, uint64_t token, struct fdbag *fds);
+/* What names the column's fds in a bag, or 0 if it has none. */
+uint64_t foreign_watch_token(const struct foreign_watch *watch, size_t column);
+int foreign_watch_restore(struct foreign_watch *watch, size_t column, uint64_t token,
+                          struct fdbag *fds);
+void foreign_watch_lend_fds(const struct foreign_watch *watch, struct fdbag *fds);
 
 /* Attaches the programs that are missing, off the loop. It calls back only if `job` is set. */
 void foreign_watch_start(struct foreign_watch *watch);
@@ -36,8 +42,8 @@ void foreign_watch_start(struct foreign_watch *watch);
 void foreign_watch_retry(struct foreign_watch *watch);
 
 /*
- * Whether the column's event has occurred under a foreign program since foreign_watch_reset(), or
- * its program could not be attached.
+ * Whether a foreign program may have hidden the column's event since foreign_watch_reset(), or its
+ * own program is missing though BPF is to be had.
  */
 bool foreign_watch_may_hide(const struct foreign_watch *watch, size_t column);
 void foreign_watch_reset(const struct foreign_watch *watch, size_t column);
