@@ -1,96 +1,24 @@
-/* Each test runs twice: with the proc connector, and in a network namespace, which has none. */
+/* The watch of processes: whom it reports, whom their counters cover, and what it owns up to. */
 #include <fcntl.h>
-#include <sched.h>
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "base/file.h"
-#include "support/puppet.h"
-#include "support/recorder.h"
+#include "support/task_watch.h"
 #include "target/task/proc.h"
 #include "target/task/process_table.h"
 
-static bool polling;
-static char name[16], glob[32];
-static char *patterns[] = { glob };
-static pid_t pids[2];
-
-static int teardown(void **state)
-{
-	puppets_end_all();
-	return recorder_teardown(state);
-}
-
-static struct recorder *watch_name(void **state, enum watch_mode mode)
-{
-	struct recorder *r = *state;
-
-	r->config = (struct set_config){ .scope = SCOPE_PROCESS,
-		                         .patterns = patterns,
-		                         .n_patterns = 1 };
-	r->mode = mode;
-	recorder_start(r, NULL);
-	return r;
-}
-
-static struct recorder *list_ids(void **state, enum scope scope, pid_t first, pid_t second)
-{
-	struct recorder *r = *state;
-
-	pids[0] = first;
-	pids[1] = second;
-	r->config = (struct set_config){ .scope = scope, .pids = pids, .n_pids = second ? 2 : 1 };
-	return r;
-}
-
-/* When a match has come and gone, all that happened before it has been dealt with. */
-static void catch_up(struct recorder *r)
-{
-	struct puppet *marker = puppet_new(name, 0);
-
-	run_until(r, recorder_task(r, marker->tid));
-	puppet_exit(marker);
-	run_until(r, !recorder_task(r, marker->tid));
-	r->appeared--;
-	r->ended--;
-}
-
-static void need_connector(const struct recorder *r)
-{
-	if (watch_note(r->watch))
-		skip_because(watch_note(r->watch));
-}
-
-static void assert_covers(struct recorder *r, pid_t target, size_t count, const pid_t *expected)
-{
-	AUTO_CLEAR(thread_map) threads = { 0 }, children = { 0 };
-	struct open_request *request;
-
-	assert_non_null(recorder_task(r, target));
-	assert_ok(open_request_new(r->watch, recorder_task(r, target), &request));
-	assert_ok(open_request_list(request, &threads, &children));
-	open_request_free(request);
-	assert_int_equal(threads.count, count);
-	for (size_t i = 0; i < count; i++)
-		assert_true(thread_map_has(&threads, expected[i]));
-}
-
-#define COVERS(r, target, ...)                                                                     \
-	assert_covers(r, (target)->tid, ARRAY_SIZE(((pid_t[]){ __VA_ARGS__ })),                    \
-	              (pid_t[]){ __VA_ARGS__ })
-
 static void test_matches_come_and_go(void **state)
 {
-	struct puppet *early = puppet_new(name, 0), *late = puppet_new("other", 0);
+	struct puppet *early = puppet_new(matching_name, 0), *late = puppet_new("other", 0);
 	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
 
 	assert_int_equal(r->count, 1);
-	assert_string_equal(recorder_task(r, early->tid)->name, name);
+	assert_string_equal(recorder_task(r, early->tid)->name, matching_name);
 	assert_false(watch_target_has_gone(r->watch, recorder_task(r, early->tid)));
 	if (polling)
 		assert_contains(watch_note(r->watch), "scanning /proc");
-	puppet_rename(late, name);
+	puppet_rename(late, matching_name);
 	run_until(r, recorder_task(r, late->tid));
 	puppet_exit(early);
 	run_until(r, r->ended == 1);
@@ -100,7 +28,7 @@ static void test_matches_come_and_go(void **state)
 
 static void test_older_workers_are_targets_and_later_ones_are_covered(void **state)
 {
-	struct puppet *master = puppet_new(name, 0), *older = puppet_fork(master);
+	struct puppet *master = puppet_new(matching_name, 0), *older = puppet_fork(master);
 	struct puppet *stranger = puppet_fork(master), *later, *grandchild;
 	struct recorder *r;
 
@@ -119,7 +47,7 @@ static void test_older_workers_are_targets_and_later_ones_are_covered(void **sta
 
 static void test_descendants_keep_a_target_alive(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *child;
+	struct puppet *parent = puppet_new(matching_name, 0), *child;
 	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
 
 	child = puppet_fork(parent);
@@ -143,7 +71,7 @@ static struct puppet *make_orphan(struct puppet *parent)
 
 static void test_a_matching_orphan_is_covered_once(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *orphan;
+	struct puppet *parent = puppet_new(matching_name, 0), *orphan;
 	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
 
 	orphan = make_orphan(parent);
@@ -156,7 +84,7 @@ static void test_a_matching_orphan_is_covered_once(void **state)
 
 static void test_an_orphan_that_outlives_a_listed_pid(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *orphan;
+	struct puppet *parent = puppet_new(matching_name, 0), *orphan;
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
 
 	recorder_start(r, NULL);
@@ -172,7 +100,7 @@ static void test_an_orphan_that_outlives_a_listed_pid(void **state)
 
 static void test_an_orphan_that_is_born_in_a_restart(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0);
+	struct puppet *parent = puppet_new(matching_name, 0);
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
 	AUTO_CLEAR(buffer) saved = { 0 };
 
@@ -189,7 +117,7 @@ static void test_an_orphan_that_is_born_in_a_restart(void **state)
 
 static void test_a_brief_child_is_told_as_missed(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0);
+	struct puppet *parent = puppet_new(matching_name, 0);
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
 
 	r->mode = WATCH_EACH;
@@ -206,7 +134,7 @@ static void test_a_brief_child_is_told_as_missed(void **state)
 
 static void test_a_task_has_its_cgroup(void **state)
 {
-	struct puppet *process = puppet_new(name, 0);
+	struct puppet *process = puppet_new(matching_name, 0);
 	AUTO_FREE char *text = NULL;
 	const char *path;
 
@@ -234,7 +162,7 @@ static void test_suggesting_a_name(UNUSED void **state)
 
 static void test_children_born_during_the_open(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *before, *after;
+	struct puppet *parent = puppet_new(matching_name, 0), *before, *after;
 	AUTO_CLEAR(thread_map) threads = { 0 }, children = { 0 };
 	AUTO(open_request) request = NULL;
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
@@ -256,7 +184,7 @@ static void test_children_born_during_the_open(void **state)
 
 static void test_an_orphan_that_the_open_passed_by(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *orphan;
+	struct puppet *parent = puppet_new(matching_name, 0), *orphan;
 	AUTO_CLEAR(thread_map) threads = { 0 }, children = { 0 };
 	AUTO(open_request) request = NULL;
 	struct recorder *r = *state;
@@ -279,7 +207,7 @@ static void test_a_brief_match_is_told_as_missed(void **state)
 	size_t before = r->unreported;
 
 	need_connector(r);
-	puppet_exit(puppet_new(name, 0));
+	puppet_exit(puppet_new(matching_name, 0));
 	run_until(r, watch_sync(r->watch));
 	assert_true(r->unreported > before);
 	assert_int_equal(r->appeared, 0);
@@ -291,7 +219,7 @@ static void test_what_a_brief_match_leaves_behind_is_in_doubt(void **state)
 	struct puppet *match, *child;
 
 	need_connector(r);
-	match = puppet_new(name, 0);
+	match = puppet_new(matching_name, 0);
 	child = puppet_fork(match);
 	puppet_rename(child, "other");
 	puppet_exit(match);
@@ -305,7 +233,7 @@ static void test_what_a_brief_match_leaves_behind_is_in_doubt(void **state)
 /* The second watch is made beside the first, so no event is lost between them. */
 static void test_a_reload_misses_nothing(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *older = puppet_fork(parent), *child;
+	struct puppet *parent = puppet_new(matching_name, 0), *older = puppet_fork(parent), *child;
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
 	AUTO_CLEAR(buffer) saved = { 0 };
 	AUTO(watch) first = NULL;
@@ -326,7 +254,7 @@ static void test_a_reload_misses_nothing(void **state)
 
 static void test_a_later_open_covers_what_a_failed_one_did_not(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *child;
+	struct puppet *parent = puppet_new(matching_name, 0), *child;
 	struct recorder *r = *state;
 
 	r->manual = true;
@@ -341,7 +269,7 @@ static void test_a_later_open_covers_what_a_failed_one_did_not(void **state)
 
 static void test_a_listed_parent_and_child(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *child = puppet_fork(parent), *later;
+	struct puppet *parent = puppet_new(matching_name, 0), *child = puppet_fork(parent), *later;
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, child->tid);
 
 	puppet_fork(parent);
@@ -354,7 +282,7 @@ static void test_a_listed_parent_and_child(void **state)
 
 static void test_wrong_ids(void **state)
 {
-	struct puppet *process = puppet_new(name, 0), *thread = puppet_thread(process);
+	struct puppet *process = puppet_new(matching_name, 0), *thread = puppet_thread(process);
 	struct error error;
 
 	assert_int_equal(recorder_try(list_ids(state, SCOPE_PID, thread->tid, 0), NULL, &error),
@@ -373,7 +301,7 @@ static void test_wrong_ids(void **state)
 
 static void test_each_later_descendant(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *older = puppet_fork(parent), *child;
+	struct puppet *parent = puppet_new(matching_name, 0), *older = puppet_fork(parent), *child;
 	struct recorder *r;
 
 	puppet_rename(older, "other");
@@ -394,7 +322,7 @@ static void test_each_later_descendant(void **state)
 
 static void test_a_zombie_leader(void **state)
 {
-	struct puppet *leader = puppet_new(name, 0), *later, *threads[2];
+	struct puppet *leader = puppet_new(matching_name, 0), *later, *threads[2];
 	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
 
 	/* The target has a pidfd, and its child has none. */
@@ -411,55 +339,12 @@ static void test_a_zombie_leader(void **state)
 	run_until(r, r->count == 0);
 }
 
-static void test_threads(void **state)
-{
-	struct puppet *leader = puppet_new(name, 0), *early = puppet_thread(leader), *late, *child;
-	struct recorder *r = watch_name(state, WATCH_THREADS);
-
-	assert_int_equal(r->count, 2);
-	late = puppet_thread(early);
-	child = puppet_fork(leader);
-	run_until(r, recorder_task(r, late->tid) && recorder_task(r, child->tid));
-	assert_int_equal(recorder_task(r, late->tid)->id.pid, leader->tid);
-	COVERS(r, late, late->tid);
-	puppet_rename(late, "worker");
-	run_until(r, r->renamed == 1);
-	assert_string_equal(recorder_task(r, late->tid)->name, "worker");
-	/* Nothing else in the process runs meanwhile. */
-	puppet_exit(early);
-	run_until(r, r->ended == 1);
-	puppet_exit(leader);
-	run_until(r, r->ended == 2);
-	assert_int_equal(r->count, 2);
-	puppet_exit(late);
-	run_until(r, r->count == 1);
-}
-
-static void test_listed_threads_stand_alone(void **state)
-{
-	struct puppet *leader = puppet_new(name, 0), *a = puppet_thread(leader),
-	              *b = puppet_thread(a);
-	struct recorder *r = list_ids(state, SCOPE_TID, a->tid, b->tid);
-	AUTO_CLEAR(buffer) saved = { 0 };
-
-	recorder_start(r, NULL);
-	assert_int_equal(r->count, 2);
-	watch_save(r->watch, &saved);
-	puppet_exit(a);
-	recorder_start(r, &saved);
-	assert_int_equal(r->count, 1);
-	puppet_thread(b);
-	puppet_exit(b);
-	run_until(r, r->count == 0);
-	assert_int_equal(r->appeared, 1);
-}
-
 static void test_a_name_that_makes_no_event(void **state)
 {
 	struct recorder *r = watch_name(state, WATCH_EACH);
 	AUTO_CLOSE int fd = open("/proc/self/comm", O_WRONLY | O_CLOEXEC);
 
-	assert_int_equal(write(fd, name, strlen(name)), strlen(name));
+	assert_int_equal(write(fd, matching_name, strlen(matching_name)), strlen(matching_name));
 	/* With the connector the next tick has it. */
 	run_until(r, watch_sync(r->watch) || recorder_task(r, getpid()));
 	assert_non_null(recorder_task(r, getpid()));
@@ -492,30 +377,15 @@ static void test_a_scan_reads_only_what_has_run(void **state)
 	for (size_t i = 0, n = 0; n < 3; i++) {
 		assert_true(i < ARRAY_SIZE(sleepers));
 		reads = count_reads();
-		puppet_rename(sleepers[i], name);
+		puppet_rename(sleepers[i], matching_name);
 		run_until(r, recorder_task(r, sleepers[i]->tid));
 		n += count_reads() - reads < first_scan - (long)ARRAY_SIZE(sleepers) / 2;
 	}
 }
 
-/* During any exec by another thread, the leader is a zombie for a moment. */
-static void test_a_leader_that_has_gone_ends_though_its_tid_lives_on(void **state)
-{
-	struct puppet *leader = puppet_new(name, 0), *thread = puppet_thread(leader);
-	struct recorder *r = watch_name(state, WATCH_THREADS);
-
-	puppet_exit(leader);
-	assert_true(watch_target_has_gone(r->watch, recorder_task(r, leader->tid)));
-	puppet_exec(thread, leader);
-	run_until(r, r->ended == 2 && r->appeared == 3);
-	run_until(r, strcmp(recorder_task(r, leader->tid)->name, "sleep") == 0);
-	assert_ok(kill(leader->tid, SIGKILL));
-	run_until(r, r->count == 0);
-}
-
 static void test_a_reused_pid(void **state)
 {
-	struct puppet *first = puppet_new(name, 0);
+	struct puppet *first = puppet_new(matching_name, 0);
 	struct recorder *r = watch_name(state, WATCH_EACH);
 	struct target_id id = r->targets[0]->id;
 
@@ -523,7 +393,7 @@ static void test_a_reused_pid(void **state)
 		skip_because("choosing a pid needs root");
 	usleep(20000);
 	puppet_exit(first);
-	puppet_new(name, id.pid);
+	puppet_new(matching_name, id.pid);
 	run_until(r, r->appeared == 2);
 	assert_int_equal(r->ended, 1);
 	assert_int_equal(r->targets[0]->id.pid, id.pid);
@@ -532,7 +402,8 @@ static void test_a_reused_pid(void **state)
 
 static void test_restore(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *doomed = puppet_new(name, 0);
+	struct puppet *parent = puppet_new(matching_name, 0),
+	              *doomed = puppet_new(matching_name, 0);
 	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
 	struct puppet *known = puppet_fork(parent), *unheard, *middle, *orphan, *newcomer;
 	AUTO_CLEAR(buffer) saved = { 0 };
@@ -545,7 +416,7 @@ static void test_restore(void **state)
 	middle = puppet_fork(parent);
 	orphan = puppet_fork(middle);
 	puppet_exit(middle);
-	newcomer = puppet_new(name, 0);
+	newcomer = puppet_new(matching_name, 0);
 
 	recorder_start(r, &saved);
 	/* Nothing shows whose the orphan is, so it gets counters of its own. */
@@ -558,7 +429,7 @@ static void test_restore(void **state)
 
 static void test_a_listed_pid_is_opened_again_after_a_restart(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *child;
+	struct puppet *parent = puppet_new(matching_name, 0), *child;
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
 	AUTO_CLEAR(buffer) saved = { 0 };
 
@@ -589,7 +460,7 @@ static size_t lose_records(struct recorder *r)
 
 static void test_losses_in_a_row_reopen_a_process_once(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0);
+	struct puppet *parent = puppet_new(matching_name, 0);
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
 	uint64_t began_usec = boot_usec();
 
@@ -601,7 +472,7 @@ static void test_losses_in_a_row_reopen_a_process_once(void **state)
 
 static void test_a_loss_spares_a_process_with_an_older_thread(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0);
+	struct puppet *parent = puppet_new(matching_name, 0);
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
 	struct process_table *table;
 
@@ -617,7 +488,7 @@ static void test_a_loss_spares_a_process_with_an_older_thread(void **state)
 
 static void test_a_loss_spares_counters_that_run_unless_a_child_has_them(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0);
+	struct puppet *parent = puppet_new(matching_name, 0);
 	struct recorder *r = list_ids(state, SCOPE_PID, parent->tid, 0);
 	struct process_table *table;
 
@@ -635,44 +506,9 @@ static void test_a_loss_spares_counters_that_run_unless_a_child_has_them(void **
 	assert_int_equal(r->detached, 1);
 }
 
-static void test_version_1(UNUSED void **state)
-{
-	AUTO_CLEAR(watch_state) processes = { 0 }, threads = { 0 };
-	AUTO_CLEAR(buffer) saved = { 0 };
-
-	/* A target that has exited and had one older child, and its descendant. */
-	SNAPSHOT_PUT(&saved, 5000000, 1, 100, 77, 0x7ffc0000, 90);
-	snapshot_put_string(&saved, "server");
-	SNAPSHOT_PUT(&saved, 0, 11, 12, 0, 0, 4, 13, 0, 14, 1, 101, 0);
-	SNAPSHOT_PUT(&saved, 2, 102, 78, 0x7ffc0000, 90);
-	snapshot_put_string(&saved, "worker");
-	SNAPSHOT_PUT(&saved, 1, 0, 15, 102, 15, 0, 0, 0, 0, 0, 0, 0);
-	assert_ok(watch_state_decode(&(struct snapshot){ saved.data, saved.size }, 1, false,
-	                             &processes));
-	assert_int_equal(processes.synced_until_usec, 5000000);
-	assert_int_equal(processes.n_tasks, 2);
-	assert_true(processes.tasks[0].exited && processes.tasks[0].reported &&
-	            !processes.tasks[0].must_reopen);
-	assert_int_equal(processes.tasks[1].role, PROCESS_DESCENDANT);
-	assert_int_equal(processes.tasks[1].pid, 102);
-	assert_int_equal(processes.tasks[1].start, 78);
-	assert_string_equal(processes.tasks[1].name, "worker");
-	assert_int_equal(watch_state_decode(&(struct snapshot){ saved.data, saved.size - 8 }, 1,
-	                                    false, &threads),
-	                 -EBADMSG);
-
-	buffer_reset(&saved);
-	SNAPSHOT_PUT(&saved, 1, 100, 103, 79);
-	assert_ok(watch_state_decode(&(struct snapshot){ saved.data, saved.size }, 1, true,
-	                             &threads));
-	assert_int_equal(threads.n_tasks, 1);
-	assert_true(threads.tasks[0].pid == 100 && threads.tasks[0].tid == 103 &&
-	            threads.tasks[0].start == 79);
-}
-
 static void test_damaged_state(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0);
+	struct puppet *parent = puppet_new(matching_name, 0);
 	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
 	AUTO_CLEAR(buffer) saved = { 0 };
 	uint64_t seed = 1;
@@ -702,7 +538,7 @@ static void test_more_targets_than_pidfds(void **state)
 	low = (struct rlimit){ 40, old.rlim_max };
 	assert_ok(setrlimit(RLIMIT_NOFILE, &low));
 	for (int i = 0; i < 50; i++)
-		puppet_new(name, 0);
+		puppet_new(matching_name, 0);
 	run_until(r, r->count == 50);
 	puppets_end_all();
 	run_until(r, r->count == 0);
@@ -711,14 +547,15 @@ static void test_more_targets_than_pidfds(void **state)
 
 static void test_overflow(void **state)
 {
-	struct puppet *parent = puppet_new(name, 0), *doomed = puppet_new(name, 0), *later, *late;
+	struct puppet *parent = puppet_new(matching_name, 0),
+	              *doomed = puppet_new(matching_name, 0), *later, *late;
 	struct recorder *r = watch_name(state, WATCH_OUTERMOST);
 
 	need_connector(r);
 	for (int i = 0; i < 30000; i++)
 		prctl(PR_SET_NAME, "test");
 	later = puppet_fork(parent);
-	late = puppet_new(name, 0);
+	late = puppet_new(matching_name, 0);
 	puppet_exit(doomed);
 	run_until(r, recorder_task(r, late->tid) && r->ended == 1);
 	assert_contains(watch_note(r->watch), "overflowed");
@@ -727,8 +564,6 @@ static void test_overflow(void **state)
 	assert_int_equal(r->appeared, 3);
 	COVERS(r, parent, parent->tid, later->tid);
 }
-
-#define TEST(function) cmocka_unit_test_setup_teardown(function, recorder_setup, teardown)
 
 int main(void)
 {
@@ -751,11 +586,8 @@ int main(void)
 		TEST(test_wrong_ids),
 		TEST(test_each_later_descendant),
 		TEST(test_a_zombie_leader),
-		TEST(test_threads),
-		TEST(test_listed_threads_stand_alone),
 		TEST(test_a_name_that_makes_no_event),
 		TEST(test_a_scan_reads_only_what_has_run),
-		TEST(test_a_leader_that_has_gone_ends_though_its_tid_lives_on),
 		TEST(test_a_reused_pid),
 		TEST(test_restore),
 		TEST(test_damaged_state),
@@ -768,18 +600,8 @@ int main(void)
 		TEST(test_what_a_brief_match_leaves_behind_is_in_doubt),
 		TEST(test_a_reload_misses_nothing),
 		TEST(test_suggesting_a_name),
-		TEST(test_version_1),
 	};
-	int failed;
 
-	snprintf(name, sizeof(name), "w%d-x", getpid());
-	snprintf(glob, sizeof(glob), "w%d-*", getpid());
-	failed = cmocka_run_group_tests(tests, NULL, NULL);
-	failed += cmocka_run_group_tests(connector_tests, NULL, NULL);
-	polling = unshare(CLONE_NEWNET) == 0;
-	if (!polling)
-		print_message("skipped the runs without the connector: needs root\n");
-	else
-		failed += cmocka_run_group_tests(tests, NULL, NULL);
-	return failed;
+	return run_task_watch_tests(tests, ARRAY_SIZE(tests), connector_tests,
+	                            ARRAY_SIZE(connector_tests));
 }

@@ -7,6 +7,7 @@
 #include "config/config.h"
 #include "set/set.h"
 #include "state/decode.h"
+#include "state/watch_state.h"
 #include "support/samples.h"
 #include "support/test.h"
 
@@ -447,10 +448,46 @@ static void damage_to_the_core_is_refused_or_harmless(void **state)
 	damage_each_byte(&running->core_bytes, refuses_core, running);
 }
 
+static void version_1_has_watches(UNUSED void **state)
+{
+	AUTO_CLEAR(watch_state) processes = { 0 }, threads = { 0 };
+	AUTO_CLEAR(buffer) saved = { 0 };
+
+	/* A target that has exited and had one older child, and its descendant. */
+	SNAPSHOT_PUT(&saved, 5000000, 1, 100, 77, 0x7ffc0000, 90);
+	snapshot_put_string(&saved, "server");
+	SNAPSHOT_PUT(&saved, 0, 11, 12, 0, 0, 4, 13, 0, 14, 1, 101, 0);
+	SNAPSHOT_PUT(&saved, 2, 102, 78, 0x7ffc0000, 90);
+	snapshot_put_string(&saved, "worker");
+	SNAPSHOT_PUT(&saved, 1, 0, 15, 102, 15, 0, 0, 0, 0, 0, 0, 0);
+	assert_ok(watch_state_decode(&(struct snapshot){ saved.data, saved.size }, 1, false,
+	                             &processes));
+	assert_int_equal(processes.synced_until_usec, 5000000);
+	assert_int_equal(processes.n_tasks, 2);
+	assert_true(processes.tasks[0].exited && processes.tasks[0].reported &&
+	            !processes.tasks[0].must_reopen);
+	assert_int_equal(processes.tasks[1].role, PROCESS_DESCENDANT);
+	assert_int_equal(processes.tasks[1].pid, 102);
+	assert_int_equal(processes.tasks[1].start, 78);
+	assert_string_equal(processes.tasks[1].name, "worker");
+	assert_int_equal(watch_state_decode(&(struct snapshot){ saved.data, saved.size - 8 }, 1,
+	                                    false, &threads),
+	                 -EBADMSG);
+
+	buffer_reset(&saved);
+	SNAPSHOT_PUT(&saved, 1, 100, 103, 79);
+	assert_ok(watch_state_decode(&(struct snapshot){ saved.data, saved.size }, 1, true,
+	                             &threads));
+	assert_int_equal(threads.n_tasks, 1);
+	assert_true(threads.tasks[0].pid == 100 && threads.tasks[0].tid == 103 &&
+	            threads.tasks[0].start == 79);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(version_1_goes_on),
+		cmocka_unit_test(version_1_has_watches),
 		cmocka_unit_test(any_damaged_byte_is_refused_or_harmless),
 		cmocka_unit_test(version_2_goes_on_past_unknown_sections),
 		cmocka_unit_test(version_2_has_views),
