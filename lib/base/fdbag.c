@@ -73,9 +73,14 @@ int fdbag_move(struct fdbag *bag, uint64_t token)
 	return bag->owning ? TAKE_FD(entry->fd) : entry->fd;
 }
 
-bool fdbag_has(struct fdbag *bag, uint64_t token)
+int fdbag_peek(struct fdbag *bag, uint64_t token)
 {
 	const struct fdbag_entry *entry = find(bag, token);
 
-	return entry && entry->fd >= 0;
+	return entry && entry->fd >= 0 ? entry->fd : -ENOENT;
+}
+
+bool fdbag_has(struct fdbag *bag, uint64_t token)
+{
+	return fdbag_peek(bag, token) >= 0;
 }

@@ -43,4 +43,7 @@ int fdbag_take(struct fdbag *bag, uint64_t token);
  */
 int fdbag_move(struct fdbag *bag, uint64_t token);
 
+/* An fd that stays in the bag, or -ENOENT. */
+int fdbag_peek(struct fdbag *bag, uint64_t token);
+
 bool fdbag_has(struct fdbag *bag, uint64_t token);

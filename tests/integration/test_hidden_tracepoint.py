@@ -199,6 +199,24 @@ def test_a_reload_keeps_what_was_seen_for_each_event(daemon, workload):
     assert not d.value("s", "renames").get("incomplete")
 
 
+@pytest.mark.parametrize("before, after, leaves", [
+    ("auto", "bpf", True), ("auto", "perf", True), ("perf", "bpf", False)])
+def test_a_change_of_engine_keeps_the_mark(service, workload, before, after, leaves):
+    task = workload()
+    d = installed(service, set_of("s", "slots = 4", event=EVENT, engine=before))
+    assert d.sets()["s"]["engine"] == "perf"
+    d.kill()
+    d.write_config(set_of("s", "slots = 4", event=EVENT, engine=after))
+    with contextlib.ExitStack() as tool:
+        tool.enter_context(hidden())
+        call(task)
+        if leaves:
+            tool.close()
+        d.start()
+        row = counted(history(d, "s"))["all"]
+    assert (row.total, row.incomplete, row.estimated) == (0, True, True)
+
+
 def test_a_program_that_leaves_while_no_daemon_runs(service, workload, cgroup):
     task = workload(cgroup=cgroup)
     d = installed(service, set_of("s", f"cgroup = {cgroup}", event=EVENT, engine="perf"))

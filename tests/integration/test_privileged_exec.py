@@ -152,11 +152,17 @@ def test_a_busy_process_keeps_its_counters_only_if_they_run(daemon, workload, pr
             w.rename(name)
         # It lasts past the second for which counters stay open in any case.
         w.send("bursts", 20_000, 100, "getppid", 10)
+    # An orphan that anything else on the machine has just left may be sharing the counters.
+    doubted = set()
+    while w.busy():
+        doubted |= {title for title, entry in d.sets().items()
+                    if "started unobserved" in entry.get("reason", "")}
     w.wait()
     for set_name, key in keys.items():
         # A listed thread's counters are always opened again.
         if not execs and set_name != "tid":
-            assert d.total(set_name, "n", key) == 200_000, set_name
+            value = d.value(set_name, "n", key)
+            assert value["total"] == 200_000 or (doubted and value["estimated"]), set_name
     for set_name, key in keys.items():
         wait_counted(d, w, set_name, key)
 

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "engine/bpf/core.h"
+#include "engine/bpf/listing.h"
 #include "engine/bpf/name_prefixes.h"
 #include "support/samples.h"
 #include "support/test.h"
@@ -10,6 +11,9 @@
 
 /* The id of a cgroup that does not exist. */
 #define MADE_UP (UINT64_C(1) << 40)
+
+/* A process that is older than any test. */
+#define KTHREADD 2
 
 #define NINE_EVENTS                                                                                \
 	"events = page-faults, minor-faults, major-faults, task-clock, cpu-clock, "                \
@@ -169,6 +173,28 @@ static void a_listing_ends_what_an_unfinished_one_has_left(UNUSED void **state)
 	assert_non_null(accounts_find_cgroup(core_accounts(core), core_accounts(core)->root_id));
 }
 
+static void a_skipped_run_casts_no_doubt_on_what_a_listing_finds(UNUSED void **state)
+{
+	const struct account *account;
+	int flags = -1;
+
+	start();
+	core_remove_client(core, &client);
+	client.detail[TABLE_TASKS] = DETAIL_WHOLE;
+	core_add_client(core, &client);
+	settle();
+	assert_ok(listing_add_tasks(table->fds[LINK_LIST]));
+	table->control->skips.count--;
+	assert_ok(core_sync(core));
+	assert_true(bpf_table_has_losses(table, TABLE_TASKS));
+	DL_FOREACH (core_accounts(core)->list, account)
+		if (account->kind == ACCOUNT_PROCESS &&
+		    accounts_header(core_accounts(core), account)->pid == KTHREADD)
+			flags = accounts_header(core_accounts(core), account)->flags;
+	assert_true(flags >= 0);
+	assert_false(flags & ACCOUNT_UNTRACED);
+}
+
 static uint32_t add_prefixes(struct bpf_control *control, const char *patterns)
 {
 	struct set_config *set;
@@ -208,6 +234,8 @@ int main(void)
 		                                tear_down),
 		cmocka_unit_test_setup_teardown(a_listing_ends_what_an_unfinished_one_has_left,
 		                                set_up, tear_down),
+		cmocka_unit_test_setup_teardown(
+		        a_skipped_run_casts_no_doubt_on_what_a_listing_finds, set_up, tear_down),
 		cmocka_unit_test(patterns_share_prefixes_until_there_is_no_room),
 	};
 

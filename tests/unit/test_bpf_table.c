@@ -446,8 +446,8 @@ static void renames_that_race_take_few_slots_and_lose_nothing(UNUSED void **stat
 	assert_ok(accounts_update(&accounts));
 	DL_FOREACH (accounts.list, account)
 		n_accounts += accounts_header(&accounts, account)->pid == getpid();
-	/* The first, the burst, the one that is shared, and two more in each tenth of a second. */
-	assert_in_range(n_accounts, 18, 18 + (clock_usec(CLOCK_MONOTONIC) - began_usec) / 50000);
+	/* The burst, the one that is shared, and two more in each tenth of a second. */
+	assert_in_range(n_accounts, 17, 17 + (clock_usec(CLOCK_MONOTONIC) - began_usec) / 50000);
 }
 
 /* What the spinner shares with this process. */

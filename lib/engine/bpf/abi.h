@@ -125,7 +125,7 @@ struct account_header {
 	unsigned superseded;
 	/* How often the process has been moved; for a thread, as of the account's making. */
 	unsigned char n_moves;
-	/* How many renames in quick succession have led to it. */
+	/* How many renames in quick succession have led to it. A listing counts as none. */
 	unsigned char n_renames;
 	/* It has been published, and its slot has not been freed. */
 	unsigned char live;

@@ -10,8 +10,6 @@
 #include "base/file.h"
 #include "counter/cpu_map.h"
 
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
-
 /* The first kernel whose verifier lets a program call its functions with preemption disabled. */
 #define PREEMPTION_KERNEL "6.15"
 

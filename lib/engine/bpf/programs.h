@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "engine/bpf/abi.h"
 
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
 /* The order is part of BPF_ABI. */
 enum program_fd {
 	MAP_CONTROL,

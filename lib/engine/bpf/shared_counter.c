@@ -270,18 +270,16 @@ HOT void shared_counter_check(struct shared_counter *counter, bool commit)
 	if (!has_events(counter))
 		return;
 	counter_set_check_tracepoints(&counter->events.counters, commit);
-	/* Its gaps are kept in the table. */
-	if (commit)
-		counter_set_forget_hidden(&counter->events.counters);
 	if (counter->kind == WORD_TIMED && !counter->table->control->options.has_times)
 		event_feeder_read_times(&counter->events, counter->columns);
 	else if (counter->has_clock)
 		event_feeder_check_groups(&counter->events, counter->columns);
 }
 
-void shared_counter_retry(struct shared_counter *counter)
+void shared_counter_ticked(struct shared_counter *counter)
 {
-	foreign_watch_retry(&counter->events.counters.foreign);
+	if (has_events(counter))
+		counter_set_ticked(&counter->events.counters);
 	if (!counter->trouble.message[0] || !shared_counter_is_settled(counter))
 		return;
 	if (has_events(counter))

@@ -82,8 +82,8 @@ int shared_counter_apply(struct shared_counter *counter, bool paused);
  */
 void shared_counter_check(struct shared_counter *counter, bool commit);
 
-/* Tries again what could not be opened. */
-void shared_counter_retry(struct shared_counter *counter);
+/* A set that uses it has saved a tick. Tries again what could not be opened. */
+void shared_counter_ticked(struct shared_counter *counter);
 
 static inline unsigned shared_counter_clock_word(const struct shared_counter *counter)
 {

@@ -22,14 +22,14 @@ void skipped_runs_begin(const struct bpf_table *table)
 	};
 }
 
-/* An old process that merely gets its first account from the listing keeps a clean record. */
-static void flag(volatile struct account_header *header)
+/* An old process that only a listing has found is not suspected, or most of them would be. */
+static void flag(const struct bpf_control *control, volatile struct account_header *header)
 {
-	unsigned char flags = header->flags;
+	bool is_young = header->flags & ACCOUNT_BORN_IN_LOSS ||
+	                header->start_nsec >= control->lost_since_nsec;
 
-	if (flags & ACCOUNT_FORKED)
-		return;
-	if (!(flags & ACCOUNT_AFTER_LOSS) || flags & ACCOUNT_BORN_IN_LOSS)
+	if (!(header->flags & ACCOUNT_FORKED) &&
+	    (is_young || header->previous || header->n_renames))
 		__atomic_or_fetch(&header->flags, ACCOUNT_AFTER_LOSS | ACCOUNT_UNTRACED,
 		                  __ATOMIC_RELAXED);
 }
@@ -52,7 +52,7 @@ HOT int skipped_runs_check(struct accounts *accounts)
 	for (const struct account *account = accounts_after(accounts, skips->checked_serial);
 	     skips->unmended && account; account = account->next)
 		if (account->kind == ACCOUNT_PROCESS)
-			flag(accounts_header(accounts, account));
+			flag(table->control, accounts_header(accounts, account));
 	if (r < 0)
 		return r;
 	skips->checked_serial = table->control->last_serial;

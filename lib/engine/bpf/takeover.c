@@ -3,7 +3,9 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "engine/bpf/tracepoint_program.h"
 #include "engine/bpf/v1_maps.h"
+#include "engine/counters/foreign_watch.h"
 #include "state/watch_state.h"
 #include "target/task/proc.h"
 
@@ -310,6 +312,34 @@ void takeover_finish(struct takeover *takeover, struct backend *view)
 	mark_uncovered_rows(takeover);
 }
 
+/* The fd is the takeover's own, since version 1 kept its perf events in maps alone. */
+static bool is_hidden_now(const struct counter_env *env, const struct event_spec *event)
+{
+	int fd = event->unavailable ? -ENOENT : tracepoint_open_stopped(event, 0);
+	bool hidden = fd >= 0 && foreign_bpf_may_hide(fd, &env->own_programs);
+
+	if (fd >= 0)
+		poller_close_later(env->poller, fd);
+	return hidden;
+}
+
+static void mark_hidden_tracepoints(const struct backend_context *context,
+                                    const struct backend_restore *restore)
+{
+	const struct counters_state *saved = &restore->state->counters;
+
+	for (size_t i = 0; context->plan->enabled && i < saved->n_columns; i++) {
+		int column = restore->columns[i];
+		const struct event_spec *event =
+		        column < 0 ? NULL : context->plan->columns[column].event;
+
+		if (event && event->kind == EVENT_TRACEPOINT &&
+		    (foreign_watch_saved_may_hide(&saved->columns[i], restore->fds) ||
+		     is_hidden_now(context->env, event)))
+			rows_mark(context->rows, NULL, (size_t)column);
+	}
+}
+
 int takeover_new(const struct backend_context *context, const struct backend_restore *restore,
                  struct target_list *targets, struct seeds *seeds, struct takeover **ret)
 {
@@ -332,6 +362,7 @@ int takeover_new(const struct backend_context *context, const struct backend_res
 	takeover->missed = r == -ENOENT;
 	if (r < 0 && !takeover->missed)
 		return r;
+	mark_hidden_tracepoints(context, restore);
 	*ret = TAKE_PTR(takeover);
 	return 0;
 }

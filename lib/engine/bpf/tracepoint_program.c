@@ -28,13 +28,14 @@ const char *tracepoint_raw_name(const struct event_spec *event)
 	return strchr(event->tracepoint, ':') + 1;
 }
 
-int tracepoint_open_stopped(const struct event_spec *event)
+int tracepoint_open_stopped(const struct event_spec *event, pid_t pid)
 {
 	struct perf_event_attr attr = event->parts[0].attr;
 	int fd;
 
 	attr.disabled = 1;
-	fd = (int)syscall(SYS_perf_event_open, &attr, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+	fd = (int)syscall(SYS_perf_event_open, &attr, pid, sched_getcpu(), -1,
+	                  PERF_FLAG_FD_CLOEXEC);
 	return fd < 0 ? -errno : fd;
 }
 
@@ -97,7 +98,7 @@ static int load(const struct event_spec *event, int map_fd, uint32_t offset)
 /* The program runs on every CPU, whichever one the perf event is on, and though it is disabled. */
 static int attach_classic(const struct event_spec *event, int program_fd)
 {
-	AUTO_CLOSE int fd = tracepoint_open_stopped(event);
+	AUTO_CLOSE int fd = tracepoint_open_stopped(event, -1);
 
 	if (fd < 0)
 		return fd;

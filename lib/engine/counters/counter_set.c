@@ -105,7 +105,8 @@ static int restore(struct counter_set *set, const struct counters_state *saved, 
 			continue;
 		plan->columns[column].probe_offset = saved->columns[i].probe_offset;
 		plan->columns[column].probe_version = saved->columns[i].probe_version;
-		plan->columns[column].hidden = saved->columns[i].hidden;
+		plan->columns[column].hidden =
+		        foreign_watch_saved_may_hide(&saved->columns[i], fds);
 		r = foreign_watch_restore(&set->foreign, (size_t)column,
 		                          saved->columns[i].foreign_token, fds);
 		if (r < 0)
@@ -269,14 +270,19 @@ HOT void counter_set_check_tracepoints(struct counter_set *set, bool commit)
 	check_tracepoints_later(set);
 }
 
-/* What is found between the commit and now is lost, but `hidden` marks the next interval anyway. */
-HOT void counter_set_forget_hidden(struct counter_set *set)
+HOT void counter_set_ticked(struct counter_set *set)
 {
-	const struct plan *plan = set->targets.plan;
+	const struct target_list *list = &set->targets;
 
-	for (size_t i = 0; i < plan->n_columns; i++)
-		if (plan->columns[i].hidden || !plan->enabled)
+	for (size_t i = 0; i < list->plan->n_columns; i++) {
+		/* What was found since the commit is forgotten too, so the next interval has a gap.
+		 */
+		if (list->plan->columns[i].hidden && list->plan->enabled)
+			list->ops->gap(list->userdata, NULL, i, CPU_ANY);
+		if (list->plan->columns[i].hidden || !list->plan->enabled)
 			foreign_watch_reset(&set->foreign, i);
+	}
+	foreign_watch_retry(&set->foreign);
 }
 
 HOT size_t counter_set_n_fds(const struct counter_set *set)

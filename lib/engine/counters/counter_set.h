@@ -57,8 +57,8 @@ int counter_set_apply(struct counter_set *set, bool restart_rotation);
  */
 void counter_set_check_tracepoints(struct counter_set *set, bool commit);
 
-/* The gaps of a commit would now outlive a kill, so what was found until then may be forgotten. */
-void counter_set_forget_hidden(struct counter_set *set);
+/* The tick has been saved, so what marked it may be forgotten. It also retries the watch. */
+void counter_set_ticked(struct counter_set *set);
 
 bool counter_set_is_rotating(const struct counter_set *set);
 

@@ -72,14 +72,14 @@ static int access_map(enum bpf_cmd command, int map_fd, uint32_t *value)
 	return (int)syscall(SYS_bpf, command, &attr, sizeof(attr));
 }
 
-HOT bool foreign_program_has_seen(struct foreign_program program)
+HOT bool foreign_program_has_seen(int map_fd)
 {
 	uint32_t seen = 0;
 
-	return access_map(BPF_MAP_LOOKUP_ELEM, program.map_fd, &seen) < 0 || seen;
+	return access_map(BPF_MAP_LOOKUP_ELEM, map_fd, &seen) < 0 || seen;
 }
 
-void foreign_program_reset(struct foreign_program program)
+void foreign_program_reset(int map_fd)
 {
-	access_map(BPF_MAP_UPDATE_ELEM, program.map_fd, &(uint32_t){ 0 });
+	access_map(BPF_MAP_UPDATE_ELEM, map_fd, &(uint32_t){ 0 });
 }

@@ -22,14 +22,26 @@ struct own_programs {
  */
 bool foreign_bpf_may_hide(int perf_fd, const struct own_programs *own);
 
-/* A program that sets the one value of its map when it finds a foreign one on a tracepoint. */
-struct foreign_program {
-	int map_fd, link_fd;
+enum {
+	/* Its one value is set when the program finds a foreign one. */
+	FOREIGN_FD_MAP,
+	FOREIGN_FD_LINK,
+	/* A stopped perf event, without which a probe could be removed from under the program. */
+	FOREIGN_FD_HOLD,
+	FOREIGN_FDS,
 };
 
-/* It blocks, and is safe on any thread. -ENOSYS if BPF is not to be had. */
+/* A program that looks for foreign ones on a tracepoint. */
+struct foreign_program {
+	int fds[FOREIGN_FDS];
+};
+
+/*
+ * It blocks, and is safe on any thread. -ENOSYS if BPF is not to be had, and -EAGAIN for a shortage
+ * that may pass.
+ */
 typedef int (*foreign_attach_fn)(const struct event_spec *event, struct foreign_program *ret);
 
 /* Also true if the map cannot be read. */
-bool foreign_program_has_seen(struct foreign_program program);
-void foreign_program_reset(struct foreign_program program);
+bool foreign_program_has_seen(int map_fd);
+void foreign_program_reset(int map_fd);

@@ -1,7 +1,9 @@
 #include "engine/counters/foreign_watch.h"
 
+#define TOKEN_MASK (~UINT64_C(3))
+
 struct watched_column {
-	/* Of the map; the link has the next. 0 while there is no program. */
+	/* Of the first fd; the others have the next. 0 while there is no program. */
 	uint64_t token;
 	struct foreign_program program;
 };
@@ -30,15 +32,15 @@ HOT uint64_t foreign_watch_token(const struct foreign_watch *watch, size_t colum
 
 static void close_program(struct poller *poller, struct foreign_program program)
 {
-	poller_close_later(poller, program.link_fd);
-	poller_close_later(poller, program.map_fd);
+	for (size_t i = 0; i < FOREIGN_FDS; i++)
+		poller_close_later(poller, program.fds[i]);
 }
 
 static void adopt(struct foreign_watch *watch, size_t column, uint64_t token,
                   struct foreign_program program)
 {
 	watch->columns[column] = (struct watched_column){ token, program };
-	watch->env->fds_used += 2;
+	watch->env->fds_used += FOREIGN_FDS;
 }
 
 static void run(struct job *base)
@@ -52,7 +54,8 @@ static void run(struct job *base)
 			continue;
 		r = job->attach(job->columns[i].event, &job->columns[i].program);
 		job->columns[i].attached = r == 0;
-		job->error = r ?: job->error;
+		if (r < 0 && job->error != -EAGAIN)
+			job->error = r;
 	}
 }
 
@@ -62,7 +65,7 @@ static void finish(struct job *base)
 
 	for (size_t i = 0; i < job->n_columns; i++) {
 		if (job->columns[i].attached && job->watch)
-			adopt(job->watch, i, fdbag_new_token() & ~UINT64_C(1),
+			adopt(job->watch, i, fdbag_new_token() & TOKEN_MASK,
 			      job->columns[i].program);
 		else if (job->columns[i].attached)
 			close_program(job->poller, job->columns[i].program);
@@ -99,21 +102,17 @@ static bool allocate(struct foreign_watch *watch)
 void foreign_watch_start(struct foreign_watch *watch)
 {
 	const struct plan *plan = watch->plan;
-	struct foreign_job *job;
+	struct foreign_job *job = NULL;
 	size_t n_missing = 0;
 
 	for (size_t i = 0; i < plan->n_columns; i++)
 		n_missing += is_missing(watch, i);
 	if (n_missing == 0)
 		return;
-	if (!counter_env_has_room(watch->env, 2 * n_missing, false)) {
-		watch->error = -EMFILE;
-		return;
-	}
-	job = allocate(watch) ? calloc(1, sizeof(*job) + plan->n_columns * sizeof(*job->columns))
-	                      : NULL;
+	if (counter_env_has_room(watch->env, FOREIGN_FDS * n_missing, false) && allocate(watch))
+		job = calloc(1, sizeof(*job) + plan->n_columns * sizeof(*job->columns));
 	if (!job) {
-		watch->error = -ENOMEM;
+		watch->error = -EAGAIN;
 		return;
 	}
 	job->job = (struct job){ .run = run, .finish = finish };
@@ -130,7 +129,7 @@ void foreign_watch_start(struct foreign_watch *watch)
 
 HOT void foreign_watch_retry(struct foreign_watch *watch)
 {
-	if (!watch->job && (watch->error == -EMFILE || watch->error == -ENOMEM))
+	if (!watch->job && watch->error == -EAGAIN)
 		foreign_watch_start(watch);
 }
 
@@ -145,22 +144,41 @@ void foreign_watch_clear(struct foreign_watch *watch)
 	free(TAKE_PTR(watch->columns));
 }
 
+static bool has_all_fds(struct fdbag *fds, uint64_t token)
+{
+	for (size_t i = 0; i < FOREIGN_FDS; i++)
+		if (!fds || !fdbag_has(fds, token + i))
+			return false;
+	return true;
+}
+
+bool foreign_watch_saved_may_hide(const struct column_state *saved, struct fdbag *fds)
+{
+	if (saved->hidden || !saved->foreign_token)
+		return saved->hidden;
+	return !has_all_fds(fds, saved->foreign_token) ||
+	       foreign_program_has_seen(fdbag_peek(fds, saved->foreign_token + FOREIGN_FD_MAP));
+}
+
 int foreign_watch_restore(struct foreign_watch *watch, size_t column, uint64_t token,
                           struct fdbag *fds)
 {
-	AUTO_CLOSE int map_fd = -1;
-	int link_fd;
+	struct foreign_program program;
 
-	if (!token || !fds || !is_missing(watch, column) || !fdbag_has(fds, token) ||
-	    !fdbag_has(fds, token + 1))
+	if (!token || !is_missing(watch, column) || !has_all_fds(fds, token))
 		return 0;
 	if (!allocate(watch))
 		return -ENOMEM;
-	map_fd = fdbag_take(fds, token);
-	link_fd = map_fd < 0 ? map_fd : fdbag_take(fds, token + 1);
-	if (link_fd < 0)
-		return link_fd;
-	adopt(watch, column, token, (struct foreign_program){ TAKE_FD(map_fd), link_fd });
+	for (size_t i = 0; i < FOREIGN_FDS; i++) {
+		int fd = program.fds[i] = fdbag_take(fds, token + i);
+
+		if (fd >= 0)
+			continue;
+		while (i > 0)
+			close(program.fds[--i]);
+		return fd;
+	}
+	adopt(watch, column, token, program);
 	return 0;
 }
 
@@ -169,10 +187,8 @@ void foreign_watch_lend_fds(const struct foreign_watch *watch, struct fdbag *fds
 	for (size_t i = 0; watch->columns && i < watch->plan->n_columns; i++) {
 		const struct watched_column *column = &watch->columns[i];
 
-		if (!column->token)
-			continue;
-		fdbag_add(fds, column->token, column->program.map_fd);
-		fdbag_add(fds, column->token + 1, column->program.link_fd);
+		for (size_t fd = 0; column->token && fd < FOREIGN_FDS; fd++)
+			fdbag_add(fds, column->token + fd, column->program.fds[fd]);
 	}
 }
 
@@ -180,13 +196,13 @@ HOT bool foreign_watch_may_hide(const struct foreign_watch *watch, size_t column
 {
 	if (!foreign_watch_token(watch, column))
 		return watch->error && is_missing(watch, column);
-	return foreign_program_has_seen(watch->columns[column].program);
+	return foreign_program_has_seen(watch->columns[column].program.fds[FOREIGN_FD_MAP]);
 }
 
 void foreign_watch_reset(const struct foreign_watch *watch, size_t column)
 {
 	if (foreign_watch_token(watch, column))
-		foreign_program_reset(watch->columns[column].program);
+		foreign_program_reset(watch->columns[column].program.fds[FOREIGN_FD_MAP]);
 }
 
 HOT size_t foreign_watch_n_fds(const struct foreign_watch *watch)
@@ -194,6 +210,6 @@ HOT size_t foreign_watch_n_fds(const struct foreign_watch *watch)
 	size_t count = 0;
 
 	for (size_t i = 0; watch->columns && i < watch->plan->n_columns; i++)
-		count += watch->columns[i].token ? 2 : 0;
+		count += watch->columns[i].token ? FOREIGN_FDS : 0;
 	return count;
 }

@@ -36,6 +36,10 @@ int foreign_watch_restore(struct foreign_watch *watch, size_t column, uint64_t t
                           struct fdbag *fds);
 void foreign_watch_lend_fds(const struct foreign_watch *watch, struct fdbag *fds);
 
+/* Whether counts since the state was saved may be short. Ask before restoring. `fds` may be NULL.
+ */
+bool foreign_watch_saved_may_hide(const struct column_state *saved, struct fdbag *fds);
+
 /* Attaches the programs that are missing, off the loop. It calls back only if `job` is set. */
 void foreign_watch_start(struct foreign_watch *watch);
 /* The same, if it was fds or memory that were lacking. */

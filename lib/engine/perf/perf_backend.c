@@ -343,8 +343,7 @@ static HOT void perf_ticked(struct backend *backend)
 	struct perf_targets *targets = &((struct perf_backend *)backend)->targets;
 
 	perf_targets_retry_soon(targets);
-	counter_set_forget_hidden(&targets->counters);
-	foreign_watch_retry(&targets->counters.foreign);
+	counter_set_ticked(&targets->counters);
 }
 
 static const char *describe_unsure(struct perf_backend *perf)
