@@ -13,8 +13,8 @@ from . import cost, growth, measure, scrape, sets, timing
 
 CASES = {case.__name__: case for case in [
     cost.host, cost.threads, cost.awake, cost.cgroups, cost.tax, cost.fanout, cost.idle, cost.scan,
-    sets.sets, scrape.scrape, timing.lateness, timing.discovery, timing.churn, timing.reload,
-    timing.rotation, growth.tenfold]}
+    sets.sets, sets.tracepoints, scrape.scrape, timing.lateness, timing.discovery, timing.churn,
+    timing.reload, timing.rotation, growth.tenfold]}
 
 
 def main():

@@ -1,4 +1,4 @@
-"""What sets add to the machine's own work: to a context switch, and to starting a program."""
+"""What sets add to the machine's own work: to a switch, a system call and a program's start."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from harness import Daemon, binary
+from harness import Daemon, Workload, binary
 from harness.fdstore import Service
 
 from .cost import by_cgroup, tree_of
@@ -85,3 +85,28 @@ def sets():
         for title, program in ("matches", matched(true)), ("does not match", true):
             print(f" starting a program that {title}")
             added(process, SPAWN, [spawn, "80", program], sizes=(1,))
+
+
+def tracepoints():
+    """What the watch for other tools' programs adds to every system call, and to the start"""
+    names = ("acct", "chroot", "flock", "mincore", "mlock", "msync", "reboot", "swapon", "sync",
+             "syslog")
+    key, calls = "ns a getppid", 200_000
+
+    def subject(engine, count):
+        # `slots` keeps them on perf counters. With so many, none waits for its turn.
+        events = "".join(f"event.{name} = syscalls:sys_enter_{name}\n" for name in names[:count])
+        return counting(f"engine = {engine}\nslots = 32\n{events}", 1)
+
+    def time_calls():
+        start = time.monotonic_ns()
+        task.getppid(calls)
+        return (time.monotonic_ns() - start) / calls
+
+    def take(ready):
+        return {key: min(time_calls() for _ in range(5)), **({READY: ready} if ready else {})}
+
+    with Workload(cpu=0) as task:
+        compare({BARE: contextlib.nullcontext,
+                 **{f"{count}, engine = {engine}": partial(subject, engine, count)
+                    for count in (1, 10) for engine in ("perf", "auto")}}, take, fastest=key)

@@ -122,6 +122,15 @@ def test_brief_processes_are_exact_with_no_scan_of_proc(unit, tmp_path):
     assert (unit.sets()["p"]["engine"], unit.sets()["p"].get("reason")) == ("bpf", None)
 
 
+def test_pid_1_is_counted_like_any_other(unit):
+    unit.write_config("[set p]\npid = 1\nby = process\nevents = context-switches\n")
+    unit.systemctl("start")
+    assert unit.sets()["p"]["engine"] == "bpf"
+    before = unit.total("p", "context-switches", 1)
+    unit.systemctl("show")
+    assert unit.total("p", "context-switches", 1) > before
+
+
 def test_nothing_is_lost_however_it_ends(unit, workload, cgroup):
     task = workload(cgroup=cgroup)
     task.run("threads", 300)
