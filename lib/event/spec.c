@@ -194,3 +194,12 @@ const char *event_kind_name(enum event_kind kind)
 
 	return names[kind];
 }
+
+enum syscall_edge event_spec_syscall_edge(const struct event_spec *event)
+{
+	if (!event->tracepoint || event->dynamic ||
+	    fnmatch("syscalls:*", event->tracepoint, 0) != 0)
+		return SYSCALL_NONE;
+	return fnmatch("syscalls:sys_enter_*", event->tracepoint, 0) == 0 ? SYSCALL_ENTER
+	                                                                  : SYSCALL_EXIT;
+}

@@ -32,3 +32,12 @@ bool event_spec_counts_in_user_mode(const struct event_spec *event);
 
 /* Replaces one of an event's strings. */
 PRINTF(3, 4) int event_string_set(char **string, struct error *error, const char *format, ...);
+
+enum syscall_edge {
+	SYSCALL_NONE,
+	SYSCALL_ENTER,
+	SYSCALL_EXIT,
+};
+
+/* Whether it is one of the kernel's own `syscalls:` tracepoints, and of which kind. */
+enum syscall_edge event_spec_syscall_edge(const struct event_spec *event);

@@ -17,8 +17,9 @@ struct column_state {
 	uint64_t probe_offset;
 	uint64_t probe_version;
 	bool hidden;
-	/* See foreign_watch_token(). */
+	/* Of the program that watches its tracepoint, or 0. Columns may share one. */
 	uint64_t foreign_token;
+	uint32_t foreign_key;
 };
 
 struct online_cpu_state {

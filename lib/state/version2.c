@@ -37,6 +37,7 @@ static void decode_tracepoints(struct snapshot *in, struct counters_state *state
 	for (size_t i = 0; !in->failed && i < state->n_columns; i++) {
 		state->columns[i].hidden = snapshot_get(in);
 		state->columns[i].foreign_token = snapshot_get(in);
+		state->columns[i].foreign_key = (uint32_t)snapshot_get_below(in, UINT32_MAX);
 	}
 }
 

@@ -199,6 +199,21 @@ def test_a_reload_keeps_what_was_seen_for_each_event(daemon, workload):
     assert not d.value("s", "renames").get("incomplete")
 
 
+@pytest.mark.guest
+@pytest.mark.parametrize("edge", ["enter", "exit"])
+def test_system_calls_share_programs_and_not_marks(service, workload, edge):
+    task = workload()
+    d = installed(service, "[set s]\nslots = 100\ninterval = 1h\n"
+                           "events = syscalls:sys_*_sched_rr_*, syscalls:sys_*_sched_get_*\n")
+    assert len(d.events("s")) >= 6
+    assert sum(kind == "link" for kind, _ in open_objects(d.pid)) == 2
+    event = EVENT.replace("enter", edge)
+    with away(d, "killed"), hidden(event):
+        call(task)
+    (row,) = d.read("s")["rows"]
+    assert [name for name, value in row["values"].items() if value.get("estimated")] == [event]
+
+
 @pytest.mark.parametrize("before, after, leaves", [
     ("auto", "bpf", True), ("auto", "perf", True), ("perf", "bpf", False)])
 def test_a_change_of_engine_keeps_the_mark(service, workload, before, after, leaves):

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "engine/bpf/filter_compiler.h"
+#include "event/spec.h"
 
 /* foreign_bpf.c and foreign.bpf.c know counterd's programs by how their names begin. */
 #define PROGRAM_NAME "counterd_count"
@@ -18,13 +19,13 @@ static bool name_starts_with(const struct event_spec *event, const char *prefix)
 
 static bool needs_classic_program(const struct event_spec *event)
 {
-	return event->filter || name_starts_with(event, "syscalls:");
+	return event->filter || event_spec_syscall_edge(event);
 }
 
 const char *tracepoint_raw_name(const struct event_spec *event)
 {
-	if (name_starts_with(event, "syscalls:"))
-		return name_starts_with(event, "syscalls:sys_enter") ? "sys_enter" : "sys_exit";
+	if (event_spec_syscall_edge(event))
+		return event_spec_syscall_edge(event) == SYSCALL_ENTER ? "sys_enter" : "sys_exit";
 	return strchr(event->tracepoint, ':') + 1;
 }
 
@@ -52,11 +53,11 @@ bool tracepoint_program_suits(const struct event_spec *event)
 	if (name_starts_with(event, "sched:sched_stat_"))
 		return false;
 	/* Tracepoints ignore every other exclude_* bit, and syscalls:* count as user mode. */
-	if (attr->exclude_kernel && !name_starts_with(event, "syscalls:"))
+	if (attr->exclude_kernel && !event_spec_syscall_edge(event))
 		return false;
 	if (!event->filter)
 		return true;
-	return (name_starts_with(event, "syscalls:") || name_starts_with(event, "raw_syscalls:")) &&
+	return (event_spec_syscall_edge(event) || name_starts_with(event, "raw_syscalls:")) &&
 	       filter_can_compile(event->filter_tree);
 }
 

@@ -97,9 +97,10 @@ static int restore(struct counter_set *set, const struct counters_state *saved, 
 	uint64_t stays[CPU_LIMIT] = { 0 };
 	int changed[CPU_LIMIT];
 	size_t n_changed = 0;
+	int columns[saved->n_columns + 1];
 
 	for (size_t i = 0; i < saved->n_columns; i++) {
-		int column = plan_find_column(plan, &saved->columns[i]), r;
+		int column = columns[i] = plan_find_column(plan, &saved->columns[i]);
 
 		if (column < 0)
 			continue;
@@ -107,8 +108,12 @@ static int restore(struct counter_set *set, const struct counters_state *saved, 
 		plan->columns[column].probe_version = saved->columns[i].probe_version;
 		plan->columns[column].hidden =
 		        foreign_watch_saved_may_hide(&saved->columns[i], fds);
-		r = foreign_watch_restore(&set->foreign, (size_t)column,
-		                          saved->columns[i].foreign_token, fds);
+	}
+	for (size_t i = 0; i < saved->n_columns; i++) {
+		int r = columns[i] < 0 ? 0
+		                       : foreign_watch_restore(&set->foreign, (size_t)columns[i],
+		                                               &saved->columns[i], fds);
+
 		if (r < 0)
 			return r;
 	}
@@ -223,8 +228,9 @@ void counter_set_start(struct counter_set *set)
 			catch_up_with_cpu(set, changed->cpus[i]);
 	if (set->uprobes)
 		uprobe_watch_start(set->uprobes);
-	foreign_watch_start(&set->foreign);
 	trial_open_start(set->trial, env->poller, on_tried, set);
+	/* Behind the trial, whose events keep the watch's closes from being a tracepoint's last. */
+	foreign_watch_start(&set->foreign);
 	check_tracepoints_later(set);
 }
 
@@ -296,16 +302,6 @@ void counter_set_lend_fds(const struct counter_set *set, struct fdbag *fds)
 	foreign_watch_lend_fds(&set->foreign, fds);
 }
 
-static void save_tracepoints(const struct counter_set *set, struct buffer *out)
-{
-	const struct plan *plan = set->targets.plan;
-	size_t section = state_begin_section(out, SECTION_TRACEPOINTS);
-
-	for (size_t i = 0; i < plan->n_columns; i++)
-		SNAPSHOT_PUT(out, plan->columns[i].hidden, foreign_watch_token(&set->foreign, i));
-	snapshot_end_section(out, section);
-}
-
 HOT void counter_set_save(const struct counter_set *set, struct buffer *out)
 {
 	const struct cpu_watch *cpus = set->targets.env->cpus;
@@ -317,5 +313,5 @@ HOT void counter_set_save(const struct counter_set *set, struct buffer *out)
 		SNAPSHOT_PUT(out, (uint64_t)online->cpus[i], cpu_watch_stay(cpus, online->cpus[i]));
 	snapshot_end_section(out, section);
 	if (set->tracepoint_timer)
-		save_tracepoints(set, out);
+		foreign_watch_save(&set->foreign, out);
 }

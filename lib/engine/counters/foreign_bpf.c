@@ -60,9 +60,8 @@ bool foreign_bpf_may_hide(int perf_fd, const struct own_programs *own)
 }
 
 /* Without libbpf, which a build may lack. */
-static int access_map(enum bpf_cmd command, int map_fd, uint32_t *value)
+static int access_map(enum bpf_cmd command, int map_fd, uint32_t key, uint32_t *value)
 {
-	const uint32_t key = 0;
 	union bpf_attr attr;
 
 	memset(&attr, 0, sizeof(attr));
@@ -72,14 +71,14 @@ static int access_map(enum bpf_cmd command, int map_fd, uint32_t *value)
 	return (int)syscall(SYS_bpf, command, &attr, sizeof(attr));
 }
 
-HOT bool foreign_program_has_seen(int map_fd)
+HOT bool foreign_program_has_seen(int map_fd, uint32_t key)
 {
 	uint32_t seen = 0;
 
-	return access_map(BPF_MAP_LOOKUP_ELEM, map_fd, &seen) < 0 || seen;
+	return access_map(BPF_MAP_LOOKUP_ELEM, map_fd, key, &seen) < 0 || seen;
 }
 
-void foreign_program_reset(int map_fd)
+void foreign_program_reset(int map_fd, uint32_t key)
 {
-	access_map(BPF_MAP_UPDATE_ELEM, map_fd, &(uint32_t){ 0 });
+	access_map(BPF_MAP_UPDATE_ELEM, map_fd, key, &(uint32_t){ 0 });
 }

@@ -23,7 +23,7 @@ struct own_programs {
 bool foreign_bpf_may_hide(int perf_fd, const struct own_programs *own);
 
 enum {
-	/* Its one value is set when the program finds a foreign one. */
+	/* The value for a tracepoint's key is set when the program finds a foreign one. */
 	FOREIGN_FD_MAP,
 	FOREIGN_FD_LINK,
 	/* A stopped perf event, without which a probe could be removed from under the program. */
@@ -31,17 +31,19 @@ enum {
 	FOREIGN_FDS,
 };
 
-/* A program that looks for foreign ones on a tracepoint. */
+/* A program that looks for foreign ones on some tracepoints. */
 struct foreign_program {
 	int fds[FOREIGN_FDS];
 };
 
 /*
- * It blocks, and is safe on any thread. -ENOSYS if BPF is not to be had, and -EAGAIN for a shortage
- * that may pass.
+ * For one event, or for many `syscalls:` events of one edge. Each gets its key, or a negative
+ * errno. It blocks, and is safe on any thread. -ENOSYS if BPF is not to be had, and -EAGAIN for a
+ * shortage that may pass.
  */
-typedef int (*foreign_attach_fn)(const struct event_spec *event, struct foreign_program *ret);
+typedef int (*foreign_attach_fn)(const struct event_spec *const *events, size_t n_events,
+                                 int *ret_keys, struct foreign_program *ret);
 
 /* Also true if the map cannot be read. */
-bool foreign_program_has_seen(int map_fd);
-void foreign_program_reset(int map_fd);
+bool foreign_program_has_seen(int map_fd, uint32_t key);
+void foreign_program_reset(int map_fd, uint32_t key);

@@ -1,10 +1,15 @@
 #include "engine/counters/foreign_watch.h"
 
+#include "event/spec.h"
+
 #define TOKEN_MASK (~UINT64_C(3))
 
 struct watched_column {
-	/* Of the first fd; the others have the next. 0 while there is no program. */
+	/* Of the program's first fd; the others have the next. 0 while there is no program. */
 	uint64_t token;
+	uint32_t key;
+	/* One of the columns that share a program answers for its fds. */
+	bool is_owner;
 	struct foreign_program program;
 };
 
@@ -18,45 +23,70 @@ struct foreign_job {
 	int error;
 	size_t n_columns;
 	struct {
-		/* NULL where there is nothing to attach. */
+		/* NULL where there is nothing left to attach. */
 		const struct event_spec *event;
-		bool attached;
-		struct foreign_program program;
+		struct watched_column result;
 	} columns[];
 };
 
-HOT uint64_t foreign_watch_token(const struct foreign_watch *watch, size_t column)
+static HOT const struct watched_column *watched(const struct foreign_watch *watch, size_t column)
 {
-	return watch->columns ? watch->columns[column].token : 0;
+	static const struct watched_column none;
+
+	return watch->columns ? &watch->columns[column] : &none;
 }
 
-static void close_program(struct poller *poller, struct foreign_program program)
+static void close_program(struct poller *poller, const struct watched_column *column)
 {
-	for (size_t i = 0; i < FOREIGN_FDS; i++)
-		poller_close_later(poller, program.fds[i]);
+	for (size_t i = 0; column->is_owner && i < FOREIGN_FDS; i++)
+		poller_close_later(poller, column->program.fds[i]);
 }
 
-static void adopt(struct foreign_watch *watch, size_t column, uint64_t token,
-                  struct foreign_program program)
+static void adopt(struct foreign_watch *watch, size_t column, struct watched_column result)
 {
-	watch->columns[column] = (struct watched_column){ token, program };
-	watch->env->fds_used += FOREIGN_FDS;
+	watch->columns[column] = result;
+	watch->env->fds_used += result.is_owner ? FOREIGN_FDS : 0;
+}
+
+/* A program for each `syscalls:` event would run at every system call, so they share one. */
+static void attach_from(struct foreign_job *job, size_t first)
+{
+	struct watched_column result = { fdbag_new_token() & TOKEN_MASK, .is_owner = true };
+	enum syscall_edge edge = event_spec_syscall_edge(job->columns[first].event);
+	const struct event_spec *events[job->n_columns];
+	size_t columns[job->n_columns], count = 1;
+	int keys[job->n_columns], r;
+
+	columns[0] = first;
+	events[0] = job->columns[first].event;
+	for (size_t i = first + 1; edge != SYSCALL_NONE && i < job->n_columns; i++) {
+		if (!job->columns[i].event ||
+		    event_spec_syscall_edge(job->columns[i].event) != edge)
+			continue;
+		columns[count] = i;
+		events[count++] = TAKE_PTR(job->columns[i].event);
+	}
+	r = job->attach(events, count, keys, &result.program);
+	for (size_t i = 0; i < count; i++) {
+		int key = r ?: keys[i];
+
+		if (key >= 0) {
+			result.key = (uint32_t)key;
+			job->columns[columns[i]].result = result;
+			result.is_owner = false;
+		} else if (job->error != -EAGAIN) {
+			job->error = key;
+		}
+	}
 }
 
 static void run(struct job *base)
 {
 	struct foreign_job *job = (struct foreign_job *)base;
 
-	for (size_t i = 0; i < job->n_columns && job->error != -ENOSYS; i++) {
-		int r;
-
-		if (!job->columns[i].event)
-			continue;
-		r = job->attach(job->columns[i].event, &job->columns[i].program);
-		job->columns[i].attached = r == 0;
-		if (r < 0 && job->error != -EAGAIN)
-			job->error = r;
-	}
+	for (size_t i = 0; i < job->n_columns && job->error != -ENOSYS; i++)
+		if (job->columns[i].event)
+			attach_from(job, i);
 }
 
 static void finish(struct job *base)
@@ -64,11 +94,10 @@ static void finish(struct job *base)
 	struct foreign_job *job = (struct foreign_job *)base;
 
 	for (size_t i = 0; i < job->n_columns; i++) {
-		if (job->columns[i].attached && job->watch)
-			adopt(job->watch, i, fdbag_new_token() & TOKEN_MASK,
-			      job->columns[i].program);
-		else if (job->columns[i].attached)
-			close_program(job->poller, job->columns[i].program);
+		if (!job->watch)
+			close_program(job->poller, &job->columns[i].result);
+		else if (job->columns[i].result.token)
+			adopt(job->watch, i, job->columns[i].result);
 	}
 	if (job->watch) {
 		job->watch->job = NULL;
@@ -89,8 +118,17 @@ static bool is_missing(const struct foreign_watch *watch, size_t column)
 	const struct event_spec *event = watch->plan->columns[column].event;
 
 	return foreign_watch_suits(watch->plan->config, event) && !event->unavailable &&
-	       event->n_parts == 1 && watch->env->attach_foreign &&
-	       !foreign_watch_token(watch, column);
+	       event->n_parts == 1 && watch->env->attach_foreign && !watched(watch, column)->token;
+}
+
+static size_t count_missing_programs(const struct foreign_watch *watch)
+{
+	size_t counts[SYSCALL_EXIT + 1] = { 0 };
+
+	for (size_t i = 0; i < watch->plan->n_columns; i++)
+		counts[event_spec_syscall_edge(watch->plan->columns[i].event)] +=
+		        is_missing(watch, i);
+	return counts[SYSCALL_NONE] + !!counts[SYSCALL_ENTER] + !!counts[SYSCALL_EXIT];
 }
 
 static bool allocate(struct foreign_watch *watch)
@@ -103,13 +141,11 @@ void foreign_watch_start(struct foreign_watch *watch)
 {
 	const struct plan *plan = watch->plan;
 	struct foreign_job *job = NULL;
-	size_t n_missing = 0;
+	size_t n_programs = count_missing_programs(watch);
 
-	for (size_t i = 0; i < plan->n_columns; i++)
-		n_missing += is_missing(watch, i);
-	if (n_missing == 0)
+	if (n_programs == 0)
 		return;
-	if (counter_env_has_room(watch->env, FOREIGN_FDS * n_missing, false) && allocate(watch))
+	if (counter_env_has_room(watch->env, FOREIGN_FDS * n_programs, false) && allocate(watch))
 		job = calloc(1, sizeof(*job) + plan->n_columns * sizeof(*job->columns));
 	if (!job) {
 		watch->error = -EAGAIN;
@@ -139,8 +175,7 @@ void foreign_watch_clear(struct foreign_watch *watch)
 		TAKE_PTR(watch->job)->watch = NULL;
 	watch->env->fds_used -= foreign_watch_n_fds(watch);
 	for (size_t i = 0; i < watch->plan->n_columns; i++)
-		if (foreign_watch_token(watch, i))
-			close_program(watch->env->poller, watch->columns[i].program);
+		close_program(watch->env->poller, watched(watch, i));
 	free(TAKE_PTR(watch->columns));
 }
 
@@ -157,29 +192,56 @@ bool foreign_watch_saved_may_hide(const struct column_state *saved, struct fdbag
 	if (saved->hidden || !saved->foreign_token)
 		return saved->hidden;
 	return !has_all_fds(fds, saved->foreign_token) ||
-	       foreign_program_has_seen(fdbag_peek(fds, saved->foreign_token + FOREIGN_FD_MAP));
+	       foreign_program_has_seen(fdbag_peek(fds, saved->foreign_token + FOREIGN_FD_MAP),
+	                                saved->foreign_key);
 }
 
-int foreign_watch_restore(struct foreign_watch *watch, size_t column, uint64_t token,
-                          struct fdbag *fds)
+static int take_program(struct fdbag *fds, uint64_t token, struct foreign_program *ret)
 {
-	struct foreign_program program;
-
-	if (!token || !is_missing(watch, column) || !has_all_fds(fds, token))
-		return 0;
-	if (!allocate(watch))
-		return -ENOMEM;
 	for (size_t i = 0; i < FOREIGN_FDS; i++) {
-		int fd = program.fds[i] = fdbag_take(fds, token + i);
+		int fd = ret->fds[i] = fdbag_take(fds, token + i);
 
 		if (fd >= 0)
 			continue;
 		while (i > 0)
-			close(program.fds[--i]);
+			close(ret->fds[--i]);
 		return fd;
 	}
-	adopt(watch, column, token, program);
 	return 0;
+}
+
+int foreign_watch_restore(struct foreign_watch *watch, size_t column,
+                          const struct column_state *saved, struct fdbag *fds)
+{
+	struct watched_column result = { saved->foreign_token, saved->foreign_key,
+		                         .is_owner = true };
+	int r = 0;
+
+	if (!result.token || !is_missing(watch, column))
+		return 0;
+	if (!allocate(watch))
+		return -ENOMEM;
+	for (size_t i = 0; result.is_owner && i < watch->plan->n_columns; i++) {
+		result.is_owner = watch->columns[i].token != result.token;
+		result.program = watch->columns[i].program;
+	}
+	if (result.is_owner)
+		r = has_all_fds(fds, result.token)
+		            ? take_program(fds, result.token, &result.program)
+		            : -ENOENT;
+	if (r == 0)
+		adopt(watch, column, result);
+	return r == -ENOENT ? 0 : r;
+}
+
+HOT void foreign_watch_save(const struct foreign_watch *watch, struct buffer *out)
+{
+	size_t section = state_begin_section(out, SECTION_TRACEPOINTS);
+
+	for (size_t i = 0; i < watch->plan->n_columns; i++)
+		SNAPSHOT_PUT(out, watch->plan->columns[i].hidden, watched(watch, i)->token,
+		             watched(watch, i)->key);
+	snapshot_end_section(out, section);
 }
 
 void foreign_watch_lend_fds(const struct foreign_watch *watch, struct fdbag *fds)
@@ -187,22 +249,26 @@ void foreign_watch_lend_fds(const struct foreign_watch *watch, struct fdbag *fds
 	for (size_t i = 0; watch->columns && i < watch->plan->n_columns; i++) {
 		const struct watched_column *column = &watch->columns[i];
 
-		for (size_t fd = 0; column->token && fd < FOREIGN_FDS; fd++)
+		for (size_t fd = 0; column->is_owner && fd < FOREIGN_FDS; fd++)
 			fdbag_add(fds, column->token + fd, column->program.fds[fd]);
 	}
 }
 
-HOT bool foreign_watch_may_hide(const struct foreign_watch *watch, size_t column)
+HOT bool foreign_watch_may_hide(const struct foreign_watch *watch, size_t index)
 {
-	if (!foreign_watch_token(watch, column))
-		return watch->error && is_missing(watch, column);
-	return foreign_program_has_seen(watch->columns[column].program.fds[FOREIGN_FD_MAP]);
+	const struct watched_column *column = watched(watch, index);
+
+	if (!column->token)
+		return watch->error && is_missing(watch, index);
+	return foreign_program_has_seen(column->program.fds[FOREIGN_FD_MAP], column->key);
 }
 
-void foreign_watch_reset(const struct foreign_watch *watch, size_t column)
+void foreign_watch_reset(const struct foreign_watch *watch, size_t index)
 {
-	if (foreign_watch_token(watch, column))
-		foreign_program_reset(watch->columns[column].program.fds[FOREIGN_FD_MAP]);
+	const struct watched_column *column = watched(watch, index);
+
+	if (column->token)
+		foreign_program_reset(column->program.fds[FOREIGN_FD_MAP], column->key);
 }
 
 HOT size_t foreign_watch_n_fds(const struct foreign_watch *watch)
@@ -210,6 +276,6 @@ HOT size_t foreign_watch_n_fds(const struct foreign_watch *watch)
 	size_t count = 0;
 
 	for (size_t i = 0; watch->columns && i < watch->plan->n_columns; i++)
-		count += watch->columns[i].token ? FOREIGN_FDS : 0;
+		count += watch->columns[i].is_owner ? FOREIGN_FDS : 0;
 	return count;
 }

@@ -1,6 +1,6 @@
 /*
  * foreign_bpf_may_hide() sees only the programs that are on a tracepoint when it looks. Where BPF
- * is to be had, this keeps a program for each of a plan's tracepoints that misses none, also while
+ * is to be had, this keeps programs on a plan's tracepoints that miss none, also while
  * the daemon is down. With `engine = perf` it does nothing.
  */
 #pragma once
@@ -30,15 +30,14 @@ bool foreign_watch_suits(const struct set_config *config, const struct event_spe
 
 void foreign_watch_clear(struct foreign_watch *watch);
 
-/* What names the column's fds in a bag, or 0 if it has none. */
-uint64_t foreign_watch_token(const struct foreign_watch *watch, size_t column);
-int foreign_watch_restore(struct foreign_watch *watch, size_t column, uint64_t token,
-                          struct fdbag *fds);
+void foreign_watch_save(const struct foreign_watch *watch, struct buffer *out);
 void foreign_watch_lend_fds(const struct foreign_watch *watch, struct fdbag *fds);
 
 /* Whether counts since the state was saved may be short. Ask before restoring. `fds` may be NULL.
  */
 bool foreign_watch_saved_may_hide(const struct column_state *saved, struct fdbag *fds);
+int foreign_watch_restore(struct foreign_watch *watch, size_t column,
+                          const struct column_state *saved, struct fdbag *fds);
 
 /* Attaches the programs that are missing, off the loop. It calls back only if `job` is set. */
 void foreign_watch_start(struct foreign_watch *watch);
@@ -49,7 +48,7 @@ void foreign_watch_retry(struct foreign_watch *watch);
  * Whether a foreign program may have hidden the column's event since foreign_watch_reset(), or its
  * own program is missing though BPF is to be had.
  */
-bool foreign_watch_may_hide(const struct foreign_watch *watch, size_t column);
-void foreign_watch_reset(const struct foreign_watch *watch, size_t column);
+bool foreign_watch_may_hide(const struct foreign_watch *watch, size_t index);
+void foreign_watch_reset(const struct foreign_watch *watch, size_t index);
 
 size_t foreign_watch_n_fds(const struct foreign_watch *watch);

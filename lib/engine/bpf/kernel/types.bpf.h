@@ -114,7 +114,21 @@ struct perf_event {
 };
 
 struct trace_event_call {
+	void *data;
 	struct bpf_prog_array *prog_array;
+};
+
+struct syscall_metadata {
+	int syscall_nr;
+};
+
+/* A kernel has one of the two. */
+struct pt_regs___x86 {
+	unsigned long orig_ax;
+};
+
+struct pt_regs___arm64 {
+	int syscallno;
 };
 
 struct bpf_prog_array_item {
