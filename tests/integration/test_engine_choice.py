@@ -46,7 +46,8 @@ def test_a_reload_after_a_fall_back(daemon, workload, cgroup, engine, more, then
     with without_btf():
         d = installed(daemon, set_of("s", f"cgroup = {cgroup}/*"))
     entry = d.sets()["s"]
-    assert entry["engine"] == "perf" and "BPF" in entry["reason"]
+    assert entry["engine"] == "perf" and "not using BPF" in entry["reason"]
+    assert "hides a tracepoint" in entry["reason"]
     task.getppid(100)
     assert_counted(d, "s", 100)
     d.reload(set_of("s", f"cgroup = {cgroup}/*", more, engine=engine))

@@ -101,7 +101,7 @@ static void finish(struct job *base)
 	}
 	if (job->watch) {
 		job->watch->job = NULL;
-		job->watch->error = job->error == -ENOSYS && !job->watch->has_bpf ? 0 : job->error;
+		job->watch->error = job->error;
 		job->watch->done(job->watch);
 	}
 	set_config_unref(job->config);
@@ -254,12 +254,17 @@ void foreign_watch_lend_fds(const struct foreign_watch *watch, struct fdbag *fds
 	}
 }
 
+bool foreign_watch_lacks_bpf(const struct foreign_watch *watch)
+{
+	return watch->error == -ENOSYS && !watch->has_bpf;
+}
+
 HOT bool foreign_watch_may_hide(const struct foreign_watch *watch, size_t index)
 {
 	const struct watched_column *column = watched(watch, index);
 
 	if (!column->token)
-		return watch->error && is_missing(watch, index);
+		return watch->error && !foreign_watch_lacks_bpf(watch) && is_missing(watch, index);
 	return foreign_program_has_seen(column->program.fds[FOREIGN_FD_MAP], column->key);
 }
 

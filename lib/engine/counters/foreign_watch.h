@@ -44,6 +44,9 @@ void foreign_watch_start(struct foreign_watch *watch);
 /* The same, if it was fds or memory that were lacking. */
 void foreign_watch_retry(struct foreign_watch *watch);
 
+/* Whether it has tried, and BPF is not to be had. */
+bool foreign_watch_lacks_bpf(const struct foreign_watch *watch);
+
 /*
  * Whether a foreign program may have hidden the column's event since foreign_watch_reset(), or its
  * own program is missing though BPF is to be had.

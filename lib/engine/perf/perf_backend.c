@@ -366,6 +366,7 @@ static const char *perf_note(struct backend *backend)
 {
 	struct perf_backend *perf = (struct perf_backend *)backend;
 	enum scope scope = context_of(perf)->plan->config->scope;
+	const char *note;
 
 	if (perf->targets.counters.error < 0)
 		return "cannot start the rotation";
@@ -381,8 +382,12 @@ static const char *perf_note(struct backend *backend)
 	if (context_of(perf)->is_ready && perf->n_targets == 0 &&
 	    (scope == SCOPE_PID || scope == SCOPE_TID))
 		return "all that it counted has exited";
-	return describe_unsure(perf)
+	note = describe_unsure(perf)
 	               ?: (perf->feeds[0].watch ? watch_note(perf->feeds[0].watch) : NULL);
+	if (!note && foreign_watch_lacks_bpf(&perf->targets.counters.foreign))
+		return "without BPF, a tool that hides a tracepoint for under a second may go "
+		       "unnoticed";
+	return note;
 }
 
 static HOT struct backend_status perf_status(const struct backend *backend)
