@@ -118,7 +118,7 @@ static bool is_missing(const struct foreign_watch *watch, size_t column)
 	const struct event_spec *event = watch->plan->columns[column].event;
 
 	return foreign_watch_suits(watch->plan->config, event) && !event->unavailable &&
-	       event->n_parts == 1 && watch->env->attach_foreign && !watched(watch, column)->token;
+	       event->n_parts == 1 && !watched(watch, column)->token;
 }
 
 static size_t count_missing_programs(const struct foreign_watch *watch)
@@ -145,6 +145,10 @@ void foreign_watch_start(struct foreign_watch *watch)
 
 	if (n_programs == 0)
 		return;
+	if (!watch->env->attach_foreign) {
+		watch->error = -ENOSYS;
+		return;
+	}
 	if (counter_env_has_room(watch->env, FOREIGN_FDS * n_programs, false) && allocate(watch))
 		job = calloc(1, sizeof(*job) + plan->n_columns * sizeof(*job->columns));
 	if (!job) {
