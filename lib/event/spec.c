@@ -173,7 +173,7 @@ bool event_spec_counts_in_user_mode(const struct event_spec *event)
 		       config != PERF_COUNT_SW_CPU_MIGRATIONS &&
 		       config != PERF_COUNT_SW_CGROUP_SWITCHES;
 	case EVENT_TRACEPOINT:
-		return event->tracepoint && strncmp(event->tracepoint, "syscalls:", 9) == 0;
+		return event_spec_syscall_edge(event) != SYSCALL_NONE;
 	default:
 		return event->kind == EVENT_CORE || event->kind == EVENT_BREAKPOINT;
 	}

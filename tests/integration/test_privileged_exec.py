@@ -162,7 +162,8 @@ def test_a_busy_process_keeps_its_counters_only_if_they_run(daemon, workload, pr
         # A listed thread's counters are always opened again.
         if not execs and set_name != "tid":
             value = d.value(set_name, "n", key)
-            assert value["total"] == 200_000 or (doubted and value["estimated"]), set_name
+            excused = set_name in doubted and value.get("estimated")
+            assert value["total"] == 200_000 or excused, set_name
     for set_name, key in keys.items():
         wait_counted(d, w, set_name, key)
 

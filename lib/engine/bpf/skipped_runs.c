@@ -22,7 +22,10 @@ void skipped_runs_begin(const struct bpf_table *table)
 	};
 }
 
-/* An old process that only a listing has found is not suspected, or most of them would be. */
+/*
+ * Flags a process that was born unseen, renamed or moved in the loss. An old one that a listing has
+ * merely found is spared: that goes for most of the machine, and would mark the sets for good.
+ */
 static void flag(const struct bpf_control *control, volatile struct account_header *header)
 {
 	bool is_young = header->flags & ACCOUNT_BORN_IN_LOSS ||
@@ -39,6 +42,7 @@ HOT int skipped_runs_check(struct accounts *accounts)
 	const struct bpf_table *table = accounts->table;
 	struct skipped_runs *skips = &table->control->skips;
 	uint64_t now_usec = clock_usec(CLOCK_BOOTTIME), count = count_skipped(table);
+	const struct account *account = NULL;
 	int r = 0;
 
 	if (count != skips->count) {
@@ -49,8 +53,9 @@ HOT int skipped_runs_check(struct accounts *accounts)
 		r = bpf_command(table->fds[PROGRAM_EDIT], COMMAND_LOSE_TASKS,
 		                age_usec * NSEC_PER_USEC, 0, NULL);
 	}
-	for (const struct account *account = accounts_after(accounts, skips->checked_serial);
-	     skips->unmended && account; account = account->next)
+	if (skips->unmended)
+		account = accounts_after(accounts, skips->checked_serial);
+	for (; account; account = account->next)
 		if (account->kind == ACCOUNT_PROCESS)
 			flag(table->control, accounts_header(accounts, account));
 	if (r < 0)

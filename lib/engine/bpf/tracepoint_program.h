@@ -15,8 +15,7 @@
 /* The raw tracepoint that fires with it, unless it is dynamic. All syscalls:* share two. */
 const char *tracepoint_raw_name(const struct event_spec *event);
 
-/* A disabled perf event, on any one CPU: of this thread for pid 0, or of all for -1. It may block.
- */
+/* A disabled perf event on one CPU. `pid` is 0 for this thread, or -1 for all. It may block. */
 int tracepoint_open_stopped(const struct event_spec *event, pid_t pid);
 
 /* Whether a program would count just what a perf counter does. It makes no system call. */

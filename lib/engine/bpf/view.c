@@ -255,7 +255,8 @@ static HOT void view_ticked(struct backend *backend)
 
 	free_finished(view);
 	for (size_t i = 0; i < view->columns.n_feeds; i++)
-		shared_counter_ticked(view->columns.feeds[i].counter);
+		if (view->columns.feeds[i].index == 0)
+			shared_counter_ticked(view->columns.feeds[i].counter);
 	/* The core has got over the trouble that kept it from beginning. */
 	if (!view->begun && set_of(view)->is_ready && view_is_ready(backend)) {
 		for (size_t i = 0; i < view->columns.n_feeds; i++)

@@ -97,25 +97,20 @@ static int restore(struct counter_set *set, const struct counters_state *saved, 
 	uint64_t stays[CPU_LIMIT] = { 0 };
 	int changed[CPU_LIMIT];
 	size_t n_changed = 0;
-	int columns[saved->n_columns + 1];
 
 	for (size_t i = 0; i < saved->n_columns; i++) {
-		int column = columns[i] = plan_find_column(plan, &saved->columns[i]);
+		const struct column_state *old = &saved->columns[i];
+		int column = plan_find_column(plan, old), r;
 
 		if (column < 0)
 			continue;
-		plan->columns[column].probe_offset = saved->columns[i].probe_offset;
-		plan->columns[column].probe_version = saved->columns[i].probe_version;
-		plan->columns[column].hidden =
-		        foreign_watch_saved_may_hide(&saved->columns[i], fds);
-	}
-	for (size_t i = 0; i < saved->n_columns; i++) {
-		int r = columns[i] < 0 ? 0
-		                       : foreign_watch_restore(&set->foreign, (size_t)columns[i],
-		                                               &saved->columns[i], fds);
-
+		r = foreign_watch_restore(&set->foreign, (size_t)column, old, fds);
 		if (r < 0)
 			return r;
+		plan->columns[column].hidden =
+		        r ? old->hidden : foreign_watch_saved_may_hide(old, fds);
+		plan->columns[column].probe_offset = old->probe_offset;
+		plan->columns[column].probe_version = old->probe_version;
 	}
 	for (size_t i = 0; i < saved->n_cpus; i++)
 		stays[saved->cpus[i].cpu] = saved->cpus[i].stay;
@@ -229,7 +224,7 @@ void counter_set_start(struct counter_set *set)
 	if (set->uprobes)
 		uprobe_watch_start(set->uprobes);
 	trial_open_start(set->trial, env->poller, on_tried, set);
-	/* Behind the trial, whose events keep the watch's closes from being a tracepoint's last. */
+	/* The last close of a tracepoint is slow, so this runs while the trial holds them open. */
 	foreign_watch_start(&set->foreign);
 	check_tracepoints_later(set);
 }
@@ -281,8 +276,7 @@ HOT void counter_set_ticked(struct counter_set *set)
 	const struct target_list *list = &set->targets;
 
 	for (size_t i = 0; i < list->plan->n_columns; i++) {
-		/* What was found since the commit is forgotten too, so the next interval has a gap.
-		 */
+		/* The reset also forgets what was hidden since the commit, so mark that now. */
 		if (list->plan->columns[i].hidden && list->plan->enabled)
 			list->ops->gap(list->userdata, NULL, i, CPU_ANY);
 		if (list->plan->columns[i].hidden || !list->plan->enabled)

@@ -37,9 +37,9 @@ struct foreign_program {
 };
 
 /*
- * For one event, or for many `syscalls:` events of one edge. Each gets its key, or a negative
- * errno. It blocks, and is safe on any thread. -ENOSYS if BPF is not to be had, and -EAGAIN for a
- * shortage that may pass.
+ * Attaches one program: for a single event, or for `syscalls:` events that are all entries or all
+ * exits. Each event gets its key in the map, or a negative errno. It blocks, and is safe on any
+ * thread. -ENOSYS if BPF is not to be had, and -EAGAIN for a shortage that may pass.
  */
 typedef int (*foreign_attach_fn)(const struct event_spec *const *events, size_t n_events,
                                  int *ret_keys, struct foreign_program *ret);

@@ -214,28 +214,37 @@ static int take_program(struct fdbag *fds, uint64_t token, struct foreign_progra
 	return 0;
 }
 
+static const struct watched_column *find_sharer(const struct foreign_watch *watch, uint64_t token)
+{
+	for (size_t i = 0; i < watch->plan->n_columns; i++)
+		if (watched(watch, i)->token == token)
+			return watched(watch, i);
+	return NULL;
+}
+
 int foreign_watch_restore(struct foreign_watch *watch, size_t column,
                           const struct column_state *saved, struct fdbag *fds)
 {
-	struct watched_column result = { saved->foreign_token, saved->foreign_key,
-		                         .is_owner = true };
+	struct watched_column result = { saved->foreign_token, saved->foreign_key };
+	const struct watched_column *sharer;
 	int r = 0;
 
 	if (!result.token || !is_missing(watch, column))
 		return 0;
+	sharer = find_sharer(watch, result.token);
+	if (!sharer && !has_all_fds(fds, result.token))
+		return 0;
 	if (!allocate(watch))
 		return -ENOMEM;
-	for (size_t i = 0; result.is_owner && i < watch->plan->n_columns; i++) {
-		result.is_owner = watch->columns[i].token != result.token;
-		result.program = watch->columns[i].program;
-	}
-	if (result.is_owner)
-		r = has_all_fds(fds, result.token)
-		            ? take_program(fds, result.token, &result.program)
-		            : -ENOENT;
-	if (r == 0)
-		adopt(watch, column, result);
-	return r == -ENOENT ? 0 : r;
+	result.is_owner = !sharer;
+	if (sharer)
+		result.program = sharer->program;
+	else
+		r = take_program(fds, result.token, &result.program);
+	if (r < 0)
+		return r;
+	adopt(watch, column, result);
+	return 1;
 }
 
 HOT void foreign_watch_save(const struct foreign_watch *watch, struct buffer *out)

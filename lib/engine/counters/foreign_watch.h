@@ -1,7 +1,7 @@
 /*
- * foreign_bpf_may_hide() sees only the programs that are on a tracepoint when it looks. Where BPF
- * is to be had, this keeps programs on a plan's tracepoints that miss none, also while
- * the daemon is down. With `engine = perf` it does nothing.
+ * Notices other tools' BPF programs on a plan's tracepoints, however briefly they are there and
+ * also while the daemon is down. foreign_bpf_may_hide() sees only those that are there when it
+ * looks. This takes programs of our own, so it does nothing with `engine = perf` or without BPF.
  */
 #pragma once
 
@@ -33,11 +33,12 @@ void foreign_watch_clear(struct foreign_watch *watch);
 void foreign_watch_save(const struct foreign_watch *watch, struct buffer *out);
 void foreign_watch_lend_fds(const struct foreign_watch *watch, struct fdbag *fds);
 
-/* Whether counts since the state was saved may be short. Ask before restoring. `fds` may be NULL.
- */
-bool foreign_watch_saved_may_hide(const struct column_state *saved, struct fdbag *fds);
+/* Returns 1 if the column goes on with its saved program, and otherwise 0. `fds` may be NULL. */
 int foreign_watch_restore(struct foreign_watch *watch, size_t column,
                           const struct column_state *saved, struct fdbag *fds);
+
+/* For a column that does not: whether its counts since the state was saved may be short. */
+bool foreign_watch_saved_may_hide(const struct column_state *saved, struct fdbag *fds);
 
 /* Attaches the programs that are missing, off the loop. It calls back only if `job` is set. */
 void foreign_watch_start(struct foreign_watch *watch);

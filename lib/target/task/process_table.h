@@ -49,8 +49,7 @@ struct process {
 	/* Records were lost since its counters were opened, and they have yet to be renewed. */
 	bool unrecorded;
 	uint64_t unrecorded_usec;
-	/* Its counters have been read since the latest loss, while it had no child to share them.
-	 */
+	/* Its counters were read since the latest loss, while it had no child to share them. */
 	bool on_trial;
 	/* From a request until every fork from before the end of that open has been heard of. */
 	bool opening, open_is_over;

@@ -34,7 +34,7 @@ static __always_inline int has_name(const struct account_header *header, const _
 	return name[0] == *(__u64 *)header->name && name[1] == *(__u64 *)(header->name + 8);
 }
 
-/* During a rename, that is the name which the process is giving up. */
+/* Compares with the task's `comm`, which during a rename is still the old name. */
 static __always_inline int has_present_name(const struct account_header *header, __u64 leader)
 {
 	__u64 name[2] = { 0 };
@@ -65,7 +65,7 @@ __noinline int process_rename(__u64 leader, __u64 name)
 		return 1;
 	}
 	bpf_probe_read_kernel_str(text, sizeof(text), (void *)name);
-	/* The way back from a rename that the kernel skipped must leave a trace. */
+	/* If `comm` differs, a rename was skipped and this one undoes it: that takes an account. */
 	if (has_name(old, text) && has_present_name(old, leader))
 		return 0;
 	n_renames = recent_renames(old);

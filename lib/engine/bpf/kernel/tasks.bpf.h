@@ -99,6 +99,7 @@ __noinline int process_add(__u64 leader, __u64 name, int forker_slot, int replac
 		header->flags = ACCOUNT_FORKED;
 	} else if (old < 0) {
 		note_present_parent(header, leader);
+		/* Tells skipped_runs.c that the process itself led to this, and not a listing. */
 		header->n_renames = process_key(leader) == process_key(bpf_get_current_task());
 		stray_describe(slot, 1);
 	} else if (is_outdated(old)) {
