@@ -3,7 +3,7 @@ project(
   'c',
   version: '0.1.0',
   license: 'MIT',
-  meson_version: '>= 1.0',
+  meson_version: '>= 0.56',
   default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 
@@ -34,6 +34,7 @@ dep_jansson = dependency('jansson', version: '>= 2.13')
 dep_systemd = dependency('libsystemd', version: '>= 246')
 dep_threads = dependency('threads')
 dep_math = cc.find_library('m')
+dep_dl = cc.find_library('dl')
 cc.has_header('uthash.h', required: true)
 
 dep_pfm = cc.find_library('pfm', has_headers: 'perfmon/pfmlib.h', required: get_option('libpfm'))
@@ -60,12 +61,12 @@ build_config.set10('HAVE_NCURSES', dep_ncurses.found())
 configure_file(output: 'build-config.h', configuration: build_config)
 
 includes = include_directories('.', 'lib')
-fs = import('fs')
+quote_sed = files('tools/quote.sed')
 
+subdir('conf')
 subdir('lib')
 subdir('daemon')
 subdir('cli')
-subdir('conf')
 subdir('systemd')
 subdir('docs')
 subdir('examples')

@@ -1,18 +1,25 @@
-preset_files = []
-shipped_presets = []
-foreach name : ['branch', 'cache', 'io', 'ipc', 'memory', 'power', 'scheduler', 'system', 'tlb']
-  path = 'presets' / name + '.conf'
-  preset_files += path
-  text = fs.read(path).replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
-  shipped_presets += '{ "@0@", "@1@" }'.format(name, text)
-endforeach
-
-# Built in as well, so that a binary finds them before it is installed.
-configure_file(
-  output: 'shipped-presets.h',
-  configuration: {'SHIPPED_PRESETS': ', '.join(shipped_presets)},
+presets = files(
+  'presets/branch.conf',
+  'presets/cache.conf',
+  'presets/io.conf',
+  'presets/ipc.conf',
+  'presets/memory.conf',
+  'presets/power.conf',
+  'presets/scheduler.conf',
+  'presets/system.conf',
+  'presets/tlb.conf',
 )
 
-install_data(preset_files, install_dir: preset_dir)
+# Built in as well, so that a binary finds them before it is installed.
+shipped_presets = custom_target(
+  'shipped-presets',
+  input: [quote_sed, presets],
+  output: 'shipped-presets.h',
+  command: [find_program('embed.sh'), '@INPUT@'],
+  capture: true,
+)
+
+install_data(presets, install_dir: preset_dir)
 install_data('counterd.conf', install_dir: config_dir)
-install_emptydir(config_dir / 'conf.d')
+# install_emptydir() needs meson 0.60.
+meson.add_install_script('sh', '-c', 'install -d "${DESTDIR:-}$0"', config_dir / 'conf.d')

@@ -5,7 +5,7 @@ lowdown=$1 page=$2 name=$3 section=$4 summary=$5 version=$6
 
 # The edits: literals are bold and never hyphenated, examples are indented, and lists are tagged.
 awk -v name="$name" -v summary="$summary" -f "$(dirname "$0")/man.awk" "$page" |
-	"$lowdown" -s -tman --out-no-smarty --parse-no-intraemph --parse-no-super \
+	"$lowdown" -s -Tman --out-no-smarty --parse-no-intraemph --parse-no-super \
 		--parse-no-autolink --nroff-no-groff \
 		-Mtitle="${name^^}" -Msection="$section" -Msource="counterd $version" |
 	sed -zE -e 's/\n\.TH [^\n]*/\n.nr HY 0&\n.nh\n.ad l/' \

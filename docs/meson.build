@@ -8,6 +8,7 @@ man_pages = [
 
 foreach page : lowdown.found() ? man_pages : []
   custom_target(
+    page[1] + '.' + page[2],
     input: page[0],
     output: page[1] + '.' + page[2],
     command: [

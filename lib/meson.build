@@ -1,5 +1,5 @@
-core_sources = []
-core_dependencies = [dep_event, dep_jansson, dep_threads, dep_math, dep_pfm, dep_elf]
+core_sources = [shipped_presets]
+core_dependencies = [dep_event, dep_jansson, dep_threads, dep_math, dep_dl, dep_pfm, dep_elf]
 
 # A folder includes only those before it.
 foreach folder : ['base', 'counter', 'event', 'config', 'state', 'target', 'engine', 'set', 'varlink']

@@ -13,8 +13,9 @@ daemon_sources += files(
 
 # The daemon serves io.counterd.varlink itself, each line as a C string.
 daemon_sources += custom_target(
+  'interface',
   input: 'io.counterd.varlink',
   output: 'io.counterd.varlink.h',
-  command: [find_program('sed'), '-f', files('quote.sed'), '@INPUT@'],
+  command: [find_program('sed'), '-f', quote_sed, '@INPUT@'],
   capture: true,
 )

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/random.h"
 
 void fdbag_clear(struct fdbag *bag)
 {
@@ -16,10 +17,7 @@ void fdbag_clear(struct fdbag *bag)
 
 uint64_t fdbag_new_token(void)
 {
-	uint64_t token;
-
-	arc4random_buf(&token, sizeof(token));
-	return token | UINT64_C(1) << 63;
+	return random_u64() | UINT64_C(1) << 63;
 }
 
 void fdbag_add(struct fdbag *bag, uint64_t token, int fd)

@@ -4,7 +4,6 @@
 
 #include "base/suggest.h"
 #include "build-config.h"
-#include "conf/shipped-presets.h"
 #include "config/directory.h"
 
 #define SUFFIX ".conf"
@@ -12,7 +11,9 @@
 static const struct {
 	const char *name;
 	const char *text;
-} shipped[] = { SHIPPED_PRESETS };
+} shipped[] = {
+#include "conf/shipped-presets.h"
+};
 
 struct folders {
 	char paths[2][PATH_MAX];

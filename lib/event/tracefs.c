@@ -2,10 +2,11 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/mount.h>
 #include <mntent.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 static int open_events(const char *root, const char *rest)
 {
@@ -48,10 +49,11 @@ static int open_detached(void)
 	/* A filter that forbids mounting, such as a hardened unit's, may answer with SIGSYS. */
 	if (prctl(PR_GET_SECCOMP) != 0)
 		return -EPERM;
-	context = fsopen("tracefs", FSOPEN_CLOEXEC);
-	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+	/* glibc has wrappers for these only from 2.36. */
+	context = (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
+	if (context < 0 || syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
 		return -errno;
-	root = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+	root = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
 	if (root < 0)
 		return -errno;
 	fd = openat(root, "events", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

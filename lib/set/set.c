@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/digest.h"
+#include "base/random.h"
 #include "counter/timer.h"
 #include "engine/engine.h"
 #include "state/decode.h"
@@ -239,10 +240,8 @@ static int resume_epoch(struct set *set, const struct set_state *saved)
 static int begin_epoch(struct set *set)
 {
 	char epoch[EPOCH_SIZE];
-	uint64_t random[2];
 
-	arc4random_buf(random, sizeof(random));
-	snprintf(epoch, sizeof(epoch), "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+	snprintf(epoch, sizeof(epoch), "%016" PRIx64 "%016" PRIx64, random_u64(), random_u64());
 	return layout_new(set->config, epoch, 1, &set->layout);
 }
 

@@ -1,6 +1,7 @@
 """What is in the package that $COUNTERD_PACKAGE names. ./dev package runs this."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -34,6 +35,15 @@ def root(tmp_path_factory):
 ])
 def test_holds(root, pattern):
     assert len(list(root.glob(pattern))) == 1
+
+
+def test_needs_no_newer_glibc_than_rhel_9_has(root):
+    def glibc(control):
+        return tuple(map(int, re.search(r"libc6 \(>= ([\d.]+)\)", control)[1].split(".")))
+
+    if os.confstr("CS_GNU_LIBC_VERSION") >= "glibc 2.38":
+        pytest.skip("this glibc's own headers ask for new symbols")
+    assert glibc((root / "DEBIAN/control").read_text()) <= (2, 34)
 
 
 def test_an_edited_config_survives_an_upgrade(root):

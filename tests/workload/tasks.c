@@ -199,7 +199,7 @@ static pid_t drive_child(pid_t pid, const char *path)
 
 		if (dup2(channel.in, STDIN_FILENO) < 0 || dup2(channel.out, STDOUT_FILENO) < 0)
 			die("dup2");
-		closefrom(STDERR_FILENO + 1);
+		syscall(__NR_close_range, STDERR_FILENO + 1, ~0U, 0);
 		channel_serve((struct channel){ STDIN_FILENO, STDOUT_FILENO });
 		_exit(0);
 	}

@@ -7,6 +7,7 @@ if have_bpf
   foreach name, how : bpf_objects
     # v2 keeps newer compilers from using atomic instructions that Linux 5.15 lacks on arm64.
     bpf_object = custom_target(
+      name + '.bpf.elf',
       input: how[0],
       output: name + '.bpf.elf',
       depfile: name + '.d',
@@ -21,6 +22,7 @@ if have_bpf
       ],
     )
     core_sources += custom_target(
+      name + '.h',
       input: bpf_object,
       output: name + '.h',
       command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'],

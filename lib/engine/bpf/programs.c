@@ -8,6 +8,7 @@
 #include <sys/utsname.h>
 
 #include "base/file.h"
+#include "base/random.h"
 #include "counter/cpu_map.h"
 
 /* The first kernel whose verifier lets a program call its functions with preemption disabled. */
@@ -184,7 +185,7 @@ static int load(struct bpf_options options, int fds[PROGRAM_FDS])
 	AUTO(bpf_object) object = open_object();
 	int r = object ? configure_and_load(object, options) : -errno;
 
-	arc4random_buf(&control.instance, sizeof(control.instance));
+	control.instance = random_u64();
 	if (r == 0)
 		r = bpf_map_update_elem(bpf_map__fd(map_of(object, MAP_CONTROL)), &(__u32){ 0 },
 		                        &control, BPF_ANY);

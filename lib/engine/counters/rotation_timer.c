@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/random.h"
 #include "counter/timer.h"
 #include "engine/plan/rotation.h"
 
@@ -112,7 +113,7 @@ int rotation_timer_start(struct rotation_timer *timer)
 			plan->sched_groups[sched_group].active = true;
 		return timer->apply(timer->userdata);
 	}
-	r = rotation_new(sizes, timer->count, config->slots, config->rotate_usec, arc4random(),
+	r = rotation_new(sizes, timer->count, config->slots, config->rotate_usec, random_u64(),
 	                 &timer->rotation);
 	if (r == 0)
 		rotation_timer_advance(timer);

@@ -91,7 +91,7 @@ struct puppet *puppet_new(const char *name, pid_t pid)
 
 	assert_true(child >= 0);
 	if (child == 0) {
-		closefrom(STDERR_FILENO + 1);
+		syscall(__NR_close_range, STDERR_FILENO + 1, ~0U, 0);
 		prctl(PR_SET_NAME, name);
 		obey(puppet);
 	}

@@ -1,10 +1,20 @@
 #!/usr/bin/env bash
-# A -Werror build and the unit tests, with Debian 13's compiler and libraries, in build/debian13.
+# debian.sh RELEASE makes a -Werror build and runs the unit tests, with the compiler and libraries of
+# debian11 or debian13, in build/RELEASE.
 set -euo pipefail
 source tools/common.sh
 source tools/vm-root.sh
 
 PACKAGES=(base-files base-passwd bash coreutils dash grep mawk sed util-linux "${BUILD_PACKAGES[@]}")
+
+release=$1
+codename=trixie
+options=(--werror --auto-features=enabled)
+if [ "$release" = debian11 ]; then
+	codename=bullseye
+	# Its libbpf is 0.3. Its glibc is 2.31, and mallinfo2() is the one newer call that is used.
+	options+=(-Dbpf=disabled -Dc_args=-Dmallinfo2=mallinfo)
+fi
 
 # Extracting runs no package's scripts, so it needs no root.
 make_tree() {
@@ -13,13 +23,19 @@ make_tree() {
 	need_packages mmdebstrap debian-archive-keyring
 	mirror=$(debian_sources | awk -v suite="$SUITE" '$3 == suite && !found++ { print $2 }')
 	mmdebstrap --quiet --mode=chrootless --variant=extract --include="${PACKAGES[*]}" \
-		trixie "$tree" ${mirror:+"$mirror"} >&2
+		"$codename" "$tree" ${mirror:+"$mirror"} >&2
 	# What the scripts would have done.
 	ln -s gcc "$tree/usr/bin/cc"
 	ln -s mawk "$tree/usr/bin/awk"
 	cp "$tree/usr/share/base-passwd/passwd.master" "$tree/etc/passwd"
 	cp "$tree/usr/share/base-passwd/group.master" "$tree/etc/group"
 	mkdir "$tree/src"
+	# Debian 11 has the headers of Linux 5.10, which is older than counterd runs on.
+	if [ "$release" = debian11 ]; then
+		unpack_package "$tree.headers" linux-libc-dev
+		cp -a "$tree.headers/usr/include" "$tree/usr"
+		rm -r "$tree.headers"
+	fi
 }
 
 # in_tree COMMAND... runs it with the checkout at /src. The mounts end with it.
@@ -33,17 +49,17 @@ in_tree() {
 		for dir in dev proc sys; do mount --rbind /$dir "$0/$dir"; done
 		mount -t tmpfs tmpfs "$0/tmp"
 		mount --bind . "$0/src"
-		exec unshare --root "$0" --wd /src env -i PATH=/usr/bin LANG=C.UTF-8 "$@"' "$CACHE/$name" "$@"
+		exec unshare --root "$0" --wd /src env -i PATH=/usr/bin:/bin LANG=C.UTF-8 "$@"' "$CACHE/$name" "$@"
 }
 
 # Its name follows its recipe, so a changed recipe makes a new one.
-name=debian13-$({ declare -p PACKAGES && declare -f make_tree; } | cksum | cut -d' ' -f1)
+name=$release-$({ declare -p PACKAGES && declare -f make_tree; } | cksum | cut -d' ' -f1)
 cached "$name" make_tree
 
 mkdir -p build
-[ -e build/debian13/build.ninja ] ||
-	in_tree meson setup build/debian13 --werror --auto-features=enabled >build/debian13.log ||
-	die "meson setup failed; see build/debian13.log"
-say "building with $(in_tree gcc --version | sed -n 1p)"
-in_tree ninja --quiet -k 0 -C build/debian13
-in_tree meson test -C build/debian13 --no-rebuild --print-errorlogs --num-processes 1
+dir=build/$release
+[ -e "$dir/build.ninja" ] || in_tree meson setup "$dir" "${options[@]}" >"$dir.log" ||
+	die "meson setup failed; see $dir.log"
+say "building with $(in_tree gcc --version | sed -n 1p) and meson $(in_tree meson --version)"
+in_tree ninja -k 0 -C "$dir" | { grep -v '^\[' || true; }
+in_tree meson test -C "$dir" --no-rebuild --print-errorlogs --num-processes 1
