@@ -1,13 +1,19 @@
 presets = files(
+  'presets/bandwidth.conf',
   'presets/branch.conf',
   'presets/cache.conf',
+  'presets/cpi.conf',
   'presets/io.conf',
   'presets/ipc.conf',
   'presets/memory.conf',
+  'presets/miss-bandwidth.conf',
   'presets/power.conf',
   'presets/scheduler.conf',
   'presets/system.conf',
   'presets/tlb.conf',
+  'presets/topdown.conf',
+  'presets/topdown-level1.conf',
+  'presets/topdown-level2.conf',
 )
 
 # Built in as well, so that a binary finds them before it is installed.

@@ -43,7 +43,8 @@ static int open_set(struct findings *findings, struct set_config *config)
 	if (r < 0)
 		return r;
 	findings->n_sets++;
-	set_start(finding->set, false);
+	/* Paused, it opens its hardware counters and takes none from a daemon that is running. */
+	set_start(finding->set, true);
 	while (!set_is_ready(finding->set))
 		if (event_base_loop(findings->poller->base, EVLOOP_ONCE) != 0)
 			return -EIO;
@@ -70,6 +71,20 @@ static void estimate_history(struct set_finding *finding)
 	finding->history_usec = kept < wanted ? kept * config->interval_usec : config->history_usec;
 }
 
+static bool is_paused(const char *state)
+{
+	return strcmp(state, "paused") == 0;
+}
+
+struct event_status findings_event_status(const struct set *set, size_t event)
+{
+	struct event_status status = set_event_status(set, event);
+
+	if (is_paused(status.state))
+		status.state = "counting";
+	return status;
+}
+
 static int add_failures(const struct set_finding *finding, struct problem_list *problems)
 {
 	const struct set_config *config = set_config(finding->set);
@@ -82,7 +97,7 @@ static int add_failures(const struct set_finding *finding, struct problem_list *
 		                        "the set \"%s\" would fail: %s", config->name,
 		                        status->reason ?: status->state);
 	for (size_t i = 0; r == 0 && i < config->events.count; i++) {
-		struct event_status event = set_event_status(finding->set, i);
+		struct event_status event = findings_event_status(finding->set, i);
 
 		if (strcmp(event.state, "failed") == 0)
 			r = problem_list_add(problems, config->event_origins[i],
@@ -111,6 +126,9 @@ int findings_gather(struct findings *findings)
 		struct set_finding *finding = &findings->sets[i];
 
 		finding->status = set_status(finding->set);
+		if (is_paused(finding->status.state))
+			finding->status.state =
+			        finding->status.unmatched ? "unmatched" : "counting";
 		estimate_history(finding);
 		findings->fds += finding->status.on_bpf ? 0 : finding->status.fds;
 		findings->memory_bytes += finding->working_bytes + finding->history_bytes;

@@ -36,5 +36,8 @@ struct findings {
 int findings_gather(struct findings *findings);
 void findings_clear(struct findings *findings);
 
+/* As set_event_status(), but for a set that is really counting. */
+struct event_status findings_event_status(const struct set *set, size_t event);
+
 /* On standard output. The table leaves the problems out. */
 int findings_print(const struct findings *findings, enum format format);

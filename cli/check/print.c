@@ -16,7 +16,7 @@ static bool is_uncounted(struct event_status event)
 static json_t *event_json(const struct set *set, size_t index)
 {
 	const struct set_config *config = set_config(set);
-	struct event_status event = set_event_status(set, index);
+	struct event_status event = findings_event_status(set, index);
 
 	return json_pack("{s:o, s:I, s:s, s:o*}", "name",
 	                 output_json_text(config->events.events[index].name), "line",
@@ -112,10 +112,10 @@ static int print_csv(const struct findings *findings)
 		             config->name, NULL,
 		             (struct event_status){ status->state, status->reason }, finding);
 		for (size_t j = 0; !status->failed && j < config->events.count; j++)
-			if (is_uncounted(set_event_status(finding->set, j)))
+			if (is_uncounted(findings_event_status(finding->set, j)))
 				print_record(&csv, config->event_origins[j], config->name,
 				             config->events.events[j].name,
-				             set_event_status(finding->set, j), NULL);
+				             findings_event_status(finding->set, j), NULL);
 	}
 	return csv.failed ? -ENOMEM : 0;
 }
@@ -126,7 +126,7 @@ static void add_set_row(struct table *table, const struct set_finding *finding)
 	size_t counted = 0;
 
 	for (size_t i = 0; !finding->status.failed && i < config->events.count; i++)
-		counted += !is_uncounted(set_event_status(finding->set, i));
+		counted += !is_uncounted(findings_event_status(finding->set, i));
 	table_cell(table, "%s", config->name);
 	table_cell(table, "%s", finding->status.state);
 	table_cell(table, "%s", by_name(config->by));
@@ -144,7 +144,7 @@ static void add_set_row(struct table *table, const struct set_finding *finding)
 /* Why an event that is no failure is not counted, or "". */
 static const char *excuse(const struct set *set, size_t index)
 {
-	struct event_status event = set_event_status(set, index);
+	struct event_status event = findings_event_status(set, index);
 
 	if (!is_uncounted(event) || strcmp(event.state, "failed") == 0)
 		return "";

@@ -2,6 +2,7 @@ core_sources += files(
   'arena.c',
   'array.c',
   'buffer.c',
+  'directory.c',
   'duration.c',
   'error.c',
   'fdbag.c',

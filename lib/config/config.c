@@ -4,8 +4,8 @@
 #include <limits.h>
 
 #include "base/array.h"
+#include "base/directory.h"
 #include "base/suggest.h"
-#include "config/directory.h"
 #include "config/scalar.h"
 #include "config/set_reader.h"
 

@@ -2,19 +2,8 @@
 
 #include "config/ini_list.h"
 #include "config/scalar.h"
-
-/* 1 if they count the same. */
-static int are_alike(const struct event_spec *a, const struct event_spec *b)
-{
-	AUTO_CLEAR(buffer) left = { 0 };
-	AUTO_CLEAR(buffer) right = { 0 };
-
-	event_spec_identity(a, &left);
-	event_spec_identity(b, &right);
-	if (left.failed || right.failed)
-		return -ENOMEM;
-	return left.size == right.size && memcmp(left.data, right.data, left.size) == 0;
-}
+#include "event/offer.h"
+#include "event/spec.h"
 
 static int add_event(const struct event_reader *reader, struct event_spec *event,
                      struct origin origin, struct error *error)
@@ -37,7 +26,7 @@ static int add_event(const struct event_reader *reader, struct event_spec *event
 			        "the event \"%.128s\" is repeated: line %u has it already; "
 			        "remove one, or rename it with event.NAME",
 			        event->name, config->event_origins[i].line);
-		r = are_alike(other, event);
+		r = event_specs_are_alike(other, event);
 		if (r != 0)
 			return r < 0 ? r : 0;
 		return error_set(
@@ -198,4 +187,36 @@ void event_reader_add_named(const struct event_reader *reader, const struct ini_
 		report_check(reader->report, ini_origin_at(entry, split), r, &error);
 	}
 	adopt(reader, events.events, origin);
+}
+
+static int describe_lack(const struct event_reader *reader, const char *text,
+                         struct event_spec *event, struct error *error)
+{
+	static const char word[] = "$CPUID";
+	const char *at = strstr(text, word);
+	struct cpuid id;
+
+	if (!at)
+		return event_spec_set_unavailable(event, text, error);
+	return offer_get_cpuid(reader->catalog, &id, error)
+	               ?: event_string_set(&event->unavailable, error, "%.*s%s%s", (int)(at - text),
+	                                   text, id.text, at + strlen(word));
+}
+
+void event_reader_add_unsupported(const struct event_reader *reader, const struct ini_entry *entry)
+{
+	const char *name = ini_entry_name(entry);
+	AUTO_CLEAR(event_list) events = { 0 };
+	struct event_spec *event = NULL;
+	struct error error;
+	int r = scalar_check_name("event", name, &error)
+	                ?: event_list_add(&events, EVENT_SOFTWARE, &event, &error);
+
+	r = r ?: event_string_set(&event->name, &error, "%s", name);
+	r = r ?: event_string_set(&event->text, &error, "%s", name);
+	r = r ?: describe_lack(reader, entry->value, event, &error);
+	if (report_check(reader->report, entry->origin, r, &error) && event)
+		adopt(reader, event, entry->origin);
+	else
+		lost_names_add(reader->lost, name);
 }

@@ -1,4 +1,5 @@
-/* The keys `events` and `event.NAME`, and how a preset's events join a set's. */
+/* The keys `events`, `event.NAME` and `unsupported.NAME`, and how a preset's events join a set's.
+ */
 #pragma once
 
 #include "config/lost_names.h"
@@ -18,3 +19,4 @@ struct event_reader {
 
 void event_reader_add_list(const struct event_reader *reader, const struct ini_entry *entry);
 void event_reader_add_named(const struct event_reader *reader, const struct ini_entry *entry);
+void event_reader_add_unsupported(const struct event_reader *reader, const struct ini_entry *entry);

@@ -3,7 +3,9 @@
  *
  *   sum     = product { ("+" | "-") product }
  *   product = factor { ("*" | "/") factor }
- *   factor  = ("+" | "-") factor | "(" sum ")" | NUMBER | NAME | QUOTED NAME
+ *   factor  = ("+" | "-") factor | "(" sum ")" | call | NUMBER | name
+ *   call    = ("min" | "max") "(" sum "," sum { "," sum } ")" | "or_zero" "(" name ")"
+ *   name    = NAME | QUOTED NAME
  */
 #include "config/expr.h"
 
@@ -15,19 +17,22 @@
 #include "base/buffer.h"
 #include "base/suggest.h"
 
-/* Each level of nesting leaves at most a sum's and a product's left side waiting. */
-#define STACK_SIZE (2 * (EXPR_DEPTH_LIMIT + 1) + 1)
+/* Each level of nesting leaves at most the left side of a call, a sum and a product waiting. */
+#define STACK_SIZE (3 * (EXPR_DEPTH_LIMIT + 1) + 1)
 #define SHOWN_LIMIT 128
 
 enum operation {
 	OP_NUMBER = '#',
 	OP_INPUT = '$',
+	OP_INPUT_OR_ZERO = '?',
 	OP_SECONDS = 's',
 	OP_NEGATE = '~',
 	OP_ADD = '+',
 	OP_SUBTRACT = '-',
 	OP_MULTIPLY = '*',
 	OP_DIVIDE = '/',
+	OP_MIN = '<',
+	OP_MAX = '>',
 };
 
 struct step {
@@ -49,9 +54,16 @@ struct parser {
 	size_t n_names;
 	struct expr *expr;
 	struct error *error;
+	/* How many calls the cursor is in. */
+	unsigned n_calls;
 };
 
 static int parse_sum(struct parser *parser, unsigned depth);
+
+static bool reads_input(const struct step *step)
+{
+	return step->operation == OP_INPUT || step->operation == OP_INPUT_OR_ZERO;
+}
 
 static int emit(struct parser *parser, struct step step)
 {
@@ -69,7 +81,7 @@ static int emit(struct parser *parser, struct step step)
 	buffer_add_char(&expr->identity, (char)step.operation);
 	if (step.operation == OP_NUMBER)
 		buffer_printf(&expr->identity, "%a;", step.number);
-	if (step.operation == OP_INPUT)
+	if (reads_input(&step))
 		buffer_printf(&expr->identity, "%zu:%s", strlen(parser->names[step.input]),
 		              parser->names[step.input]);
 	return 0;
@@ -183,8 +195,11 @@ static int parse_number(struct parser *parser)
 {
 	struct step step = { .operation = OP_NUMBER };
 	const char *end = expr_scan_number(parser->cursor, &step.number);
+	/* In a call a comma parts the arguments, but 1,000 is no two of them. */
+	bool grouped =
+	        end && *end == ',' && (parser->n_calls == 0 || strspn(end + 1, "0123456789") == 3);
 
-	if (!end || *end == ',' || (*end != '-' && bare_name_length(end) > 0))
+	if (!end || grouped || (*end != '-' && bare_name_length(end) > 0))
 		return error_set(parser->error, -EINVAL,
 		                 "cannot read the number at \"%.32s\"; write it like 50000, 0.25 "
 		                 "or 1e6",
@@ -227,14 +242,71 @@ static int parse_word(struct parser *parser)
 	return emit(parser, step);
 }
 
+/* A function's name is one only with a "(" behind it. Takes both. 0 if there is none. */
+static enum operation take_function(struct parser *parser)
+{
+	static const struct {
+		const char *name;
+		enum operation operation;
+	} functions[] = { { "min", OP_MIN }, { "max", OP_MAX }, { "or_zero", OP_INPUT_OR_ZERO } };
+	size_t length = bare_name_length(parser->cursor);
+	const char *after = parser->cursor + length + strspn(parser->cursor + length, " \t");
+
+	for (size_t i = 0; *after == '(' && i < ARRAY_SIZE(functions); i++)
+		if (length == strlen(functions[i].name) &&
+		    strncasecmp(parser->cursor, functions[i].name, length) == 0) {
+			parser->cursor = after + 1;
+			return functions[i].operation;
+		}
+	return 0;
+}
+
+static int parse_or_zero(struct parser *parser)
+{
+	bool quoted = peek(parser) == '"' || *parser->cursor == '\'';
+	const char *name = parser->cursor + quoted;
+	size_t length = quoted ? strcspn(name, (char[]){ name[-1], '\0' }) : bare_name_length(name);
+	struct step step;
+
+	if (length == 0 || (quoted && !name[length]))
+		return refuse_text(parser, "an event's name");
+	if (!find_name(parser, name, length, &step))
+		return refuse_name(parser, name, length);
+	if (step.operation == OP_INPUT)
+		step.operation = OP_INPUT_OR_ZERO;
+	parser->cursor = name + length + quoted;
+	return peek(parser) == ')' ? emit(parser, step) : refuse_text(parser, "\")\"");
+}
+
+/* Up to the closing parenthesis. */
+static int parse_call(struct parser *parser, enum operation function, unsigned depth)
+{
+	int r;
+
+	if (function == OP_INPUT_OR_ZERO)
+		return parse_or_zero(parser);
+	parser->n_calls++;
+	r = parse_sum(parser, depth);
+	if (r == 0 && peek(parser) != ',')
+		r = refuse_text(parser, "a comma and a second value");
+	while (r == 0 && peek(parser) == ',') {
+		parser->cursor++;
+		r = parse_sum(parser, depth)
+		            ?: emit(parser, (struct step){ .operation = function });
+	}
+	parser->n_calls--;
+	return r;
+}
+
 static int parse_factor(struct parser *parser, unsigned depth)
 {
 	char first = peek(parser);
+	enum operation function = take_function(parser);
 	int r;
 
 	if (first == '"' || first == '\'')
 		return parse_quoted_name(parser);
-	if (first != '(' && first != '+' && first != '-')
+	if (!function && first != '(' && first != '+' && first != '-')
 		return parse_word(parser);
 
 	if (depth == EXPR_DEPTH_LIMIT)
@@ -242,8 +314,11 @@ static int parse_factor(struct parser *parser, unsigned depth)
 		                 "the expression nests more than %d deep; split it into several "
 		                 "metrics",
 		                 EXPR_DEPTH_LIMIT);
-	parser->cursor++;
-	r = first == '(' ? parse_sum(parser, depth + 1) : parse_factor(parser, depth + 1);
+	parser->cursor += !function;
+	if (function)
+		r = parse_call(parser, function, depth + 1);
+	else
+		r = first == '(' ? parse_sum(parser, depth + 1) : parse_factor(parser, depth + 1);
 	if (r < 0 || first == '+')
 		return r;
 	if (first == '-')
@@ -314,6 +389,22 @@ void expr_free(struct expr *expr)
 	free(expr);
 }
 
+static double combine(enum operation operation, double left, double right)
+{
+	switch (operation) {
+	case OP_ADD:
+		return left + right;
+	case OP_SUBTRACT:
+		return left - right;
+	case OP_MULTIPLY:
+		return left * right;
+	case OP_DIVIDE:
+		return left / right;
+	default:
+		return (left < right) == (operation == OP_MIN) ? left : right;
+	}
+}
+
 double expr_evaluate(const struct expr *expr, const double *inputs, double seconds)
 {
 	double waiting[STACK_SIZE], top = 0;
@@ -327,16 +418,13 @@ double expr_evaluate(const struct expr *expr, const double *inputs, double secon
 		} else if (operation == OP_NUMBER || operation == OP_SECONDS) {
 			waiting[count++] = top;
 			top = operation == OP_NUMBER ? step->number : seconds;
-		} else if (operation == OP_INPUT) {
+		} else if (reads_input(step)) {
 			waiting[count++] = top;
 			top = inputs[step->input];
+			if (operation == OP_INPUT_OR_ZERO && isnan(top) && signbit(top))
+				top = 0;
 		} else {
-			double left = count > 0 ? waiting[--count] : NAN;
-
-			if (operation == OP_ADD || operation == OP_SUBTRACT)
-				top = operation == OP_ADD ? left + top : left - top;
-			else
-				top = operation == OP_MULTIPLY ? left * top : left / top;
+			top = combine(operation, count > 0 ? waiting[--count] : NAN, top);
 		}
 		/* At every step, or 1 / (1 / 0) would pass for 0. */
 		if (!isfinite(top))
@@ -349,7 +437,7 @@ double expr_evaluate(const struct expr *expr, const double *inputs, double secon
 bool expr_uses(const struct expr *expr, size_t index)
 {
 	for (size_t i = 0; i < expr->n_steps; i++)
-		if (expr->steps[i].operation == OP_INPUT && expr->steps[i].input == index)
+		if (reads_input(&expr->steps[i]) && expr->steps[i].input == index)
 			return true;
 	return false;
 }

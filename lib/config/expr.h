@@ -1,6 +1,7 @@
 /* The arithmetic of metrics and alerts. */
 #pragma once
 
+#include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -24,6 +25,9 @@ int expr_parse_located(const char *text, const char *const *names, size_t n_name
                        struct expr **ret, struct error *error, size_t *error_offset);
 void expr_free(struct expr *expr);
 DEFINE_AUTO(expr, expr_free)
+
+/* The input for an event that a row's CPUs do not have. Only or_zero() tells it from NAN. */
+#define EXPR_UNSUPPORTED (-NAN)
 
 /*
  * inputs[i] is the value of names[i], NAN if missing. NAN unless the result is finite. No

@@ -1,6 +1,5 @@
 core_sources += files(
   'config.c',
-  'directory.c',
   'event_reader.c',
   'expr.c',
   'formula_reader.c',
@@ -14,4 +13,5 @@ core_sources += files(
   'set_config.c',
   'set_reader.c',
   'set_rules.c',
+  'variant.c',
 )

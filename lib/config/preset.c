@@ -2,9 +2,9 @@
 
 #include <limits.h>
 
+#include "base/directory.h"
 #include "base/suggest.h"
 #include "build-config.h"
-#include "config/directory.h"
 
 #define SUFFIX ".conf"
 
@@ -122,4 +122,9 @@ void preset_free(struct preset *preset)
 	free(preset->path);
 	free(preset->name);
 	free(preset);
+}
+
+const char *preset_shipped_name(size_t index)
+{
+	return index < ARRAY_SIZE(shipped) ? shipped[index].name : NULL;
 }

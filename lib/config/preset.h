@@ -19,3 +19,6 @@ struct preset {
 int preset_load(const char *name, struct report *report, struct preset **ret, struct error *error);
 void preset_free(struct preset *preset);
 DEFINE_AUTO(preset, preset_free)
+
+/* In alphabetical order; NULL past the last. */
+const char *preset_shipped_name(size_t index);

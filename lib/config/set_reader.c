@@ -6,6 +6,7 @@
 #include "config/formula_reader.h"
 #include "config/ini_list.h"
 #include "config/scalar.h"
+#include "config/variant.h"
 
 #define PRESET_LIMIT 64
 #define ROW_LIMIT 1000000
@@ -255,6 +256,13 @@ static void add_named_event(struct set_reader *reader, const struct ini_entry *e
 	event_reader_add_named(&events, entry);
 }
 
+static void add_unsupported(struct set_reader *reader, const struct ini_entry *entry)
+{
+	const struct event_reader events = event_reader_for(reader);
+
+	event_reader_add_unsupported(&events, entry);
+}
+
 static void add_metric(struct set_reader *reader, const struct ini_entry *entry)
 {
 	formula_reader_add_metric(&reader->formulas, entry, reader->preset);
@@ -275,6 +283,7 @@ static const struct key {
 } keys[] = {
 	{ "events", .add = add_events, .in_presets = true },
 	{ "event.", .add = add_named_event, .in_presets = true },
+	{ "unsupported.", .add = add_unsupported, .in_presets = true },
 	{ "metric.", .add = add_metric, .in_presets = true },
 	{ "alert.", .add = add_alert, .in_presets = true },
 	{ "use", .add = add_presets, .in_presets = true },
@@ -379,31 +388,47 @@ static void read_section(struct set_reader *reader, const struct ini_section *se
 	for (size_t i = 0; i < section->count && !report_is_full(reader->report); i++) {
 		const struct ini_entry *entry = &section->entries[i];
 
-		if (read_entry(reader, entry, lines))
+		if (variant_owns_entry(section, entry) || read_entry(reader, entry, lines))
 			continue;
 		buffer_printf(&reader->lost.texts, "%s %s", entry->key, entry->value);
 		buffer_add_char(&reader->lost.texts, '\0');
 	}
 }
 
-static void read_presets(struct set_reader *reader)
+/* What is for other machines cannot be read here, but a misspelt condition must not go unseen. */
+static void check_keys(struct set_reader *reader, const struct ini_section *section)
 {
+	for (size_t i = 0; i < section->count && !report_is_full(reader->report); i++)
+		if (!variant_owns_entry(section, &section->entries[i]) &&
+		    !find_key(section->entries[i].key))
+			refuse_key(reader, &section->entries[i]);
+}
+
+static void read_preset(struct set_reader *reader, const struct ini_file *file)
+{
+	const struct variant_context context = { reader->catalog, reader->config,
+		                                 reader->cpus.size > 0, reader->report };
+	AUTO_FREE bool *chosen = calloc(file->count + 1, sizeof(*chosen));
+	size_t n_mistakes = reader->report->n_mistakes;
 	unsigned lines[ARRAY_SIZE(keys)] = { 0 };
 
-	/* The list grows meanwhile, by the presets that these use. */
-	LL_FOREACH (reader->presets, reader->preset) {
-		const struct ini_file *file = &reader->preset->file;
+	if (!chosen) {
+		reader->report->no_memory = true;
+		return;
+	}
+	variant_choose(file, &context, chosen);
+	reader->lost.anything |= reader->report->n_mistakes > n_mistakes;
+	for (size_t i = 0; i < file->count; i++) {
+		const struct ini_section *section = &file->sections[i];
 
-		for (size_t i = 0; i < file->count; i++) {
-			const struct ini_section *section = &file->sections[i];
-
-			if (i == 0 && (!section->kind || strcasecmp(section->kind, "set") == 0))
-				read_section(reader, section, lines);
-			else
-				report_mistake(
-				        reader->report, section->origin,
-				        "a preset is one [set NAME] section; remove this one");
-		}
+		if (chosen[i] || (i == 0 && strcasecmp(section->kind ?: "set", "set") == 0))
+			read_section(reader, section, lines);
+		else if (variant_has_kind(section->kind))
+			check_keys(reader, section);
+		else
+			report_mistake(reader->report, section->origin,
+			               "a preset is one [set NAME] section, and any [variant NAME] "
+			               "and [part NAME] sections; remove this one");
 	}
 }
 
@@ -459,7 +484,9 @@ struct set_config *set_reader_read(const struct ini_section *section, struct eve
 	reader.config = reader.builder.config;
 	reader.formulas = (struct formula_reader){ reader.config, report, &reader.lost };
 	read_section(&reader, section, lines);
-	read_presets(&reader);
+	/* The list grows meanwhile, by the presets that these use. */
+	LL_FOREACH (reader.presets, reader.preset)
+		read_preset(&reader, &reader.preset->file);
 	report->no_memory |= reader.lost.texts.failed;
 	if (report_is_full(report))
 		return NULL;

@@ -17,10 +17,15 @@ static inline uint64_t counts_gain(uint64_t now, uint64_t before)
 	return now > before ? now - before : 0;
 }
 
-/* Never negative: a member's own times can lag those that a group read gave it. */
+/*
+ * Never negative: a member's own times can lag those that a group read gave it. The value may wrap,
+ * as that of an energy meter does within months.
+ */
 static inline struct counts counts_since(struct counts now, struct counts before)
 {
-	return (struct counts){ .value = counts_gain(now.value, before.value),
+	uint64_t value = now.value - before.value;
+
+	return (struct counts){ .value = value > INT64_MAX ? 0 : value,
 		                .enabled = counts_gain(now.enabled, before.enabled),
 		                .running = counts_gain(now.running, before.running) };
 }

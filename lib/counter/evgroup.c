@@ -123,7 +123,7 @@ static int open_members(struct evgroup *group, size_t index, int cpu, int target
 		if (r == -ESRCH || (r == -ENODEV && (evsel == leader) == (cpu != CPU_ANY)))
 			return 0;
 		if (r == -EINVAL && evsel != leader && evsel->attr.inherit &&
-		    !is_invalid_alone(evsel, index, cpu, target))
+		    (evsel->needs_leader || !is_invalid_alone(evsel, index, cpu, target)))
 			return -EAGAIN;
 		if (r < 0 && !refuse(group, evsel, r))
 			return r;

@@ -95,10 +95,12 @@ void evlist_close(struct evlist *evlist)
 
 HOT void evlist_read(struct evlist *evlist)
 {
-	struct evgroup *group;
-
-	DL_FOREACH (evlist->groups, group)
+	for (struct evgroup *group = evlist->groups; group;) {
+		group = group->prev;
 		evgroup_read(group);
+		if (group == evlist->groups)
+			break;
+	}
 }
 
 /* Books the time for some fds, and returns how long it is until then. */

@@ -55,6 +55,7 @@ size_t evlist_n_open(const struct evlist *evlist);
 int evlist_open(struct evlist *evlist, int cgroup_fd);
 void evlist_close(struct evlist *evlist);
 
+/* From the last group to the first. */
 void evlist_read(struct evlist *evlist);
 
 /* Registers every open fd with the loop; a long list, over several turns. Closing removes them. */

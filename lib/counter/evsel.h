@@ -30,6 +30,9 @@ struct evsel {
 	/* Of struct slot. NULL until evsel_alloc_slots(). */
 	struct xyarray *slots;
 
+	/* It is invalid without its leader, so opening it alone proves nothing. */
+	bool needs_leader;
+
 	/* If the kernel refuses an optional event, the others are opened without it. */
 	bool optional;
 	/* The negative errno of that refusal, and whether it was the filter's. */

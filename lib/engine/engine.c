@@ -54,6 +54,32 @@ HOT size_t engine_sync(struct engine *engine)
 	return engine->rows.n_with[ROW_SHOWN];
 }
 
+static bool counts_on(const struct column *column, int cpu)
+{
+	for (size_t i = 0; i < column->event->n_parts; i++)
+		if (column_part_counts_on(column, i, cpu))
+			return true;
+	return false;
+}
+
+/* An event that is meant for all cores lacks counts in the rows that a core without it adds to. */
+static void mark_lacking_cores(struct engine *engine, size_t column)
+{
+	const struct cpu_map *online = cpu_watch_online(engine->context.env->cpus);
+
+	for (size_t i = 0; i < online->count; i++) {
+		int cpu = online->cpus[i];
+		struct row *row = cpu_rows_find(&engine->cpu_rows, cpu);
+
+		if (!set_config_wants_cpu(engine->plan.config, cpu) ||
+		    counts_on(&engine->plan.columns[column], cpu))
+			continue;
+		rows_mark(&engine->rows, row, column);
+		if (!row)
+			return;
+	}
+}
+
 static HOT void collect(struct engine *engine, uint64_t now_usec, bool commit)
 {
 	uint64_t wall_nsec = counts_gain(now_usec, engine->wall_mark_usec) * NSEC_PER_USEC;
@@ -61,10 +87,15 @@ static HOT void collect(struct engine *engine, uint64_t now_usec, bool commit)
 
 	if (engine->choice.backend)
 		engine->choice.backend->ops->collect(engine->choice.backend, commit);
-	for (size_t i = 0; engine->plan.enabled && i < engine->plan.n_columns; i++)
-		if (engine->plan.columns[i].event->kind == EVENT_WALL_TIME)
+	for (size_t i = 0; engine->plan.enabled && i < engine->plan.n_columns; i++) {
+		const struct column *column = &engine->plan.columns[i];
+
+		if (column->event->kind == EVENT_WALL_TIME)
 			DL_FOREACH (engine->rows.list, row)
 				tally_add_exact(&row->tallies[i], wall_nsec);
+		else if (column_is_hybrid(column) && !column->event->one_pmu)
+			mark_lacking_cores(engine, i);
+	}
 	if (commit)
 		engine->wall_mark_usec = now_usec;
 }
@@ -339,16 +370,32 @@ static void restore_switches(struct engine *engine, const struct engine_state *s
 	engine->wall_mark_usec = saved->wall_mark_usec;
 }
 
+/* Older versions kept energy in the kernel's own unit. */
+static void convert_totals(struct engine *engine, size_t column, const struct column_state *saved)
+{
+	unsigned shift = engine->plan.columns[column].event->shift;
+	struct row *row;
+
+	if (shift > saved->shift)
+		DL_FOREACH (engine->rows.list, row)
+			tally_shift(&row->tallies[column], shift - saved->shift);
+}
+
 static int restore_rows(struct engine *engine, const struct engine_state *saved, int *columns)
 {
+	int r;
+
 	engine->had_matched |= !!(saved->flags & ENGINE_MATCHED);
 	for (size_t i = 0; i < saved->counters.n_columns; i++) {
 		columns[i] = plan_find_column(&engine->plan, &saved->counters.columns[i]);
 		if (columns[i] >= 0 && saved->backend != BACKEND_NONE)
 			engine->plan.columns[columns[i]].fresh = false;
 	}
-	return rows_restore(&engine->rows, saved, columns)
-	               ?: cpu_rows_restore(&engine->cpu_rows, &engine->rows, saved->cpu_rows);
+	r = rows_restore(&engine->rows, saved, columns);
+	for (size_t i = 0; r == 0 && i < saved->counters.n_columns; i++)
+		if (columns[i] >= 0)
+			convert_totals(engine, (size_t)columns[i], &saved->counters.columns[i]);
+	return r ?: cpu_rows_restore(&engine->cpu_rows, &engine->rows, saved->cpu_rows);
 }
 
 static int engine_init(struct engine *engine, struct host *host, struct set_config *config,

@@ -17,6 +17,7 @@ core_sources += files(
   'near_match.c',
   'perf/perf_backend.c',
   'perf/perf_targets.c',
+  'plan/grouping.c',
   'plan/plan.c',
   'plan/rotation.c',
   'plan/trial_open.c',

@@ -52,10 +52,10 @@ static inline struct value read_tally(struct column_readout *column, const struc
 
 	if (column->fresh)
 		tally_restart(tally);
-	if (column->unwanted || (reason == REASON_UNSUPPORTED && !tally->has_total))
-		tally->incomplete = false;
 	if (!reason && !tally->served)
 		reason = row->absence ?: column->absence;
+	if (column->unwanted || (reason == REASON_UNSUPPORTED && !tally->has_total))
+		tally->incomplete = false;
 	/* An idle task would otherwise give a 0 for a group that cannot run. */
 	if (!reason && column->stuck && tally->measured == 0)
 		reason = REASON_UNSCHEDULED;

@@ -23,14 +23,6 @@ static int browse_alias(const struct pmu *pmu, int name_length, const char *name
 	return callback(userdata, &(struct event_entry){ text, pmu->kind, description });
 }
 
-static bool same_family(const struct pmu *a, const struct pmu *b)
-{
-	size_t length = pmu_family_length(a->name);
-
-	return a->kind == EVENT_UNCORE && b->kind == EVENT_UNCORE &&
-	       length == pmu_family_length(b->name) && strncmp(a->name, b->name, length) == 0;
-}
-
 /* The boxes of an uncore PMU appear once, under the name that sums them. */
 static int browse_pmu(const struct pmu_list *list, size_t index, event_browse_fn callback,
                       void *userdata)
@@ -40,9 +32,9 @@ static int browse_pmu(const struct pmu_list *list, size_t index, event_browse_fn
 	size_t length = strlen(pmu->name);
 	int r;
 
-	if (pmu_refusal(pmu) || (index > 0 && same_family(pmu, pmu - 1)))
+	if (pmu_refusal(pmu) || (index > 0 && pmu_are_boxes(pmu, pmu - 1)))
 		return 0;
-	if (index + 1 < list->count && same_family(pmu, pmu + 1))
+	if (index + 1 < list->count && pmu_are_boxes(pmu, pmu + 1))
 		length = pmu_family_length(pmu->name);
 	r = pmu_list_aliases(pmu, &names);
 	for (size_t i = 0; r >= 0 && i < names.count; i++)
@@ -62,8 +54,14 @@ int event_browse(struct event_catalog *catalog, unsigned sources, event_browse_f
 		for (size_t i = 0; r >= 0 && i < catalog->pmus.count; i++)
 			r = browse_pmu(&catalog->pmus, i, callback, userdata);
 	}
-	if (r >= 0 && sources & BROWSE_VENDOR)
-		r = vendor_browse(catalog, callback, userdata);
+	if (r >= 0 && sources & BROWSE_VENDOR) {
+		r = event_catalog_load_table(catalog, error);
+		if (r < 0)
+			return r;
+		r = event_table_browse(&catalog->table, &catalog->pmus, callback, userdata);
+		if (r >= 0)
+			r = vendor_browse(catalog, callback, userdata);
+	}
 	if (r >= 0 && sources & BROWSE_TRACEPOINTS)
 		r = tracepoint_browse(catalog, "*:*", callback, userdata);
 	return r < 0 ? error_set(error, r, "cannot list the events: %s", strerror(-r)) : 0;

@@ -23,6 +23,7 @@ void event_catalog_free(struct event_catalog *catalog)
 	buffer_clear(&catalog->names);
 	buffer_clear(&catalog->tracepoint_names);
 	libpfm_free(catalog->libpfm);
+	event_table_clear(&catalog->table);
 	tracefs_close(&catalog->tracefs);
 	pmu_list_clear(&catalog->pmus);
 	free(catalog->sysfs);

@@ -27,6 +27,13 @@ enum event_kind {
 	EVENT_WALL_TIME,
 };
 
+/* Intel's top-down metric events count only in a group that its `slots` event leads. */
+enum topdown_role {
+	TOPDOWN_NONE,
+	TOPDOWN_SLOTS,
+	TOPDOWN_METRIC,
+};
+
 /* One kernel event. */
 struct event_part {
 	/* What to count. How to (disabled, inherit, read_format) is left to whoever opens it. */
@@ -34,6 +41,7 @@ struct event_part {
 	char *pmu;
 	/* An uncore PMU's cpumask or a hybrid PMU's CPUs. NULL where any CPU will do. */
 	struct cpu_map *cpus;
+	enum topdown_role topdown;
 };
 
 /* One named value: the sum of its parts, which are uncore boxes or a hybrid CPU's core PMUs. */
@@ -56,16 +64,20 @@ struct event_spec {
 	/* For a uprobe. The file can change, so its part leaves path and offset to uprobe.h. */
 	char *probe_file;
 	char *probe_symbol;
+	bool probe_on_return;
 
 	/* count * scale is in `unit`. NULL and 1 for a plain count; "s" and 1e-9 for the clocks. */
 	char *unit;
 	double scale;
+	/* The kernel's count is divided by 2^shift, so that totals last. `scale` allows for that.
+	 */
+	unsigned shift;
 
 	/* Events of one {group} share a number above 0, and stand next to each other. */
 	unsigned group;
 	/* The group may be split if it cannot run whole (:W). */
 	bool weak;
-	/* Counts on just one of a hybrid CPU's PMUs, so time on the others must not scale it. */
+	/* It is an event of just some of a hybrid CPU's PMUs, and says nothing of the others. */
 	bool one_pmu;
 	/* :u, :k or :h was written. */
 	bool has_levels;
@@ -118,14 +130,16 @@ int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalo
                           const char *filter, struct error *error);
 
 /*
- * Adds :u to the event, its text and, unless it was chosen, its name, for a user who may not count
- * the kernel. Returns 0 and changes nothing if levels were written, or if it would then count
- * nothing, as context switches do; 1 otherwise.
+ * Adds :u or :k to the event and its text, but not to its name. Returns 1; or 0, with nothing
+ * changed, if levels were written or its PMU knows none.
  */
-int event_spec_restrict_to_user(struct event_spec *event, struct error *error);
+int event_spec_restrict(struct event_spec *event, const char *level, struct error *error);
 
 /* Appends text that is equal for two events just when they count the same. The name is no part. */
 void event_spec_identity(const struct event_spec *event, struct buffer *out);
+
+/* Whether their identities are equal; or -ENOMEM. */
+int event_specs_are_alike(const struct event_spec *a, const struct event_spec *b);
 
 /* Whether it competes with other tools for a hardware counter. Energy meters, for one, do not. */
 bool event_spec_needs_counter(const struct event_spec *event);

@@ -1,19 +1,26 @@
 core_sources += files(
   'browse.c',
   'catalog.c',
+  'cpuid.c',
   'diagnose.c',
   'filter.c',
   'filter_tree.c',
   'generic.c',
   'libpfm.c',
+  'libpfm_errata.c',
   'listing.c',
   'modifiers.c',
+  'offer.c',
   'parse.c',
   'pmu.c',
   'pmu_event.c',
   'probe.c',
+  'quirks.c',
   'resolve.c',
   'spec.c',
+  'table.c',
+  'table_entry.c',
+  'table_files.c',
   'terms.c',
   'tracefs.c',
   'tracepoint.c',
@@ -21,3 +28,6 @@ core_sources += files(
   'uprobe.c',
   'vendor.c',
 )
+if dep_elf.found()
+  core_sources += files('elf/eh_frame.c', 'elf/go.c', 'elf/mangled.c', 'elf/return_hazard.c')
+endif

@@ -79,16 +79,11 @@ int modifiers_append(char **text, const char *modifiers, struct error *error)
 	return event_string_set(text, error, "%s%s%s", *text, joins ? "" : ":", modifiers);
 }
 
-int event_spec_restrict_to_user(struct event_spec *event, struct error *error)
+int event_spec_restrict(struct event_spec *event, const char *level, struct error *error)
 {
-	int r = 0;
-
-	if (event->has_levels || !event_spec_counts_in_user_mode(event))
+	if (event->has_levels || event->n_parts == 0 || event->kind == EVENT_UNCORE ||
+	    event->kind == EVENT_MSR)
 		return 0;
-	/* A group's modifiers are in the text alone. */
-	if (strncmp(event->name, event->text, strlen(event->name)) == 0)
-		r = modifiers_append(&event->name, "u", error);
-	if (r >= 0)
-		r = modifiers_append(&event->text, "u", error);
-	return r < 0 ? r : modifiers_apply("u", event, true, error) ?: 1;
+	return modifiers_append(&event->text, level, error)
+	               ?: modifiers_apply(level, event, true, error) ?: 1;
 }

@@ -9,6 +9,8 @@
 
 #define UNCORE_PREFIX "uncore_"
 
+const struct pmu pmu_absent_core = { "cpu", NULL, PERF_TYPE_RAW, EVENT_CORE, .core = true };
+
 static bool is_absent(int r)
 {
 	return r == -ENOENT || r == -ENOTDIR || r == -ENAMETOOLONG;
@@ -56,7 +58,7 @@ static int classify(struct pmu *pmu)
 
 static void pmu_clear(struct pmu *pmu)
 {
-	free(pmu->name);
+	free((char *)pmu->name);
 	free(pmu->path);
 	cpu_map_free(pmu->cpus);
 }
@@ -147,6 +149,14 @@ size_t pmu_family_length(const char *name)
 	return length;
 }
 
+bool pmu_are_boxes(const struct pmu *a, const struct pmu *b)
+{
+	size_t length = pmu_family_length(a->name);
+
+	return a->kind == EVENT_UNCORE && b->kind == EVENT_UNCORE &&
+	       length == pmu_family_length(b->name) && strncmp(a->name, b->name, length) == 0;
+}
+
 static bool name_matches(const char *name, const char *pattern)
 {
 	size_t length = strlen(pattern);
@@ -220,6 +230,27 @@ static int parse_format(char *text, struct pmu_format *ret)
 	return 0;
 }
 
+static int find_x86_format(const char *term, struct pmu_format *ret)
+{
+	static const struct {
+		const char *term;
+		struct pmu_format format;
+	} formats[] = {
+		{ "event", { 0, 0xf000000ff } }, { "umask", { 0, 0xff000000ff00 } },
+		{ "edge", { 0, 1 << 18 } },      { "any", { 0, 1 << 21 } },
+		{ "inv", { 0, 1 << 23 } },       { "cmask", { 0, 0xff000000 } },
+		{ "ldlat", { 1, 0xffff } },      { "offcore_rsp", { 1, UINT64_MAX } },
+		{ "frontend", { 1, 0xffffff } },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+		if (strcmp(term, formats[i].term) == 0) {
+			*ret = formats[i].format;
+			return 0;
+		}
+	return -ENOENT;
+}
+
 int pmu_read_format(const struct pmu *pmu, const char *term, struct pmu_format *ret)
 {
 	AUTO_FREE char *text = NULL;
@@ -230,6 +261,8 @@ int pmu_read_format(const struct pmu *pmu, const char *term, struct pmu_format *
 		*ret = (struct pmu_format){ word, UINT64_MAX };
 		return 0;
 	}
+	if (!pmu->path)
+		return find_x86_format(term, ret);
 	r = file_read_string(&text, "%s/format/%s", pmu->path, term);
 	if (r < 0)
 		return is_absent(r) || r == -EISDIR ? -ENOENT : r;
@@ -238,7 +271,7 @@ int pmu_read_format(const struct pmu *pmu, const char *term, struct pmu_format *
 
 static int list_folder(const struct pmu *pmu, const char *folder, struct listing *listing)
 {
-	int r = listing_read(listing, AT_FDCWD, "%s/%s", pmu->path, folder);
+	int r = pmu->path ? listing_read(listing, AT_FDCWD, "%s/%s", pmu->path, folder) : 0;
 
 	return is_absent(r) ? 0 : r;
 }

@@ -7,7 +7,7 @@
 #include "event/listing.h"
 
 struct pmu {
-	char *name;
+	const char *name;
 	char *path;
 	uint32_t type;
 	enum event_kind kind;
@@ -16,6 +16,12 @@ struct pmu {
 	/* As in struct event_part. */
 	struct cpu_map *cpus;
 };
+
+/*
+ * Stands in where sysfs shows no core PMU, so that a vendor's name is as well known there as
+ * `cycles`. It has no path and no aliases, and the fields that all x86 processors agree on.
+ */
+extern const struct pmu pmu_absent_core;
 
 /* Start from { 0 }. */
 struct pmu_list {
@@ -35,6 +41,9 @@ bool pmu_matches(const struct pmu *pmu, const char *pattern);
 
 /* The length of a name without the number of its box: 10 for "uncore_imc_0". */
 size_t pmu_family_length(const char *name);
+
+/* Whether the two are boxes of one uncore PMU. */
+bool pmu_are_boxes(const struct pmu *a, const struct pmu *b);
 
 /* Why this PMU cannot be counted through pmu/terms/, or NULL. */
 const char *pmu_refusal(const struct pmu *pmu);

@@ -110,7 +110,7 @@ static bool has_term(const struct term_list *terms, const char *key)
 	return false;
 }
 
-static int expand_alias(struct encoder *encoder, const char *name)
+static int expand_alias(struct encoder *encoder, const char *name, const char *source)
 {
 	struct term_list terms = { 0 };
 	struct fields fields = { 0 };
@@ -133,7 +133,7 @@ static int expand_alias(struct encoder *encoder, const char *name)
 	}
 	if (r < 0)
 		return error_set(encoder->error, r == -EINVAL ? -ENOENT : r,
-		                 "sysfs defines %s in a way that cannot be used: %s", name,
+		                 "%s defines %s in a way that cannot be used: %s", source, name,
 		                 encoder->error->message);
 	overlay(&encoder->attr, &fields);
 	return 0;
@@ -157,10 +157,28 @@ static bool use_generic(struct encoder *encoder, const char *name)
 	return true;
 }
 
+static int use_table_entry(struct encoder *encoder, const struct table_entry *entry)
+{
+	if (!entry->terms)
+		return error_set(encoder->error, -ENOENT,
+		                 "the event table describes %.128s in a way that counterd cannot "
+		                 "encode; write it as PMU/TERMS/",
+		                 entry->name);
+	encoder->alias = (struct pmu_alias){
+		.terms = strdup(entry->terms),
+		.unit = strdup(entry->unit ?: ""),
+		.scale = entry->scale,
+	};
+	if (!encoder->alias.terms || !encoder->alias.unit)
+		return error_no_memory(encoder->error);
+	return expand_alias(encoder, entry->name, "the event table");
+}
+
 /* A word that is no field: an alias, else a generic name or rNNN, else a vendor's name. */
 static int set_base(struct encoder *encoder, const struct term *term)
 {
 	const char *name = term->key;
+	const struct table_entry *entry;
 	struct perf_event_attr attr;
 	int r;
 
@@ -169,12 +187,18 @@ static int set_base(struct encoder *encoder, const struct term *term)
 	encoder->base_name = name;
 	r = pmu_read_alias(encoder->pmu, name, &encoder->alias);
 	if (r >= 0)
-		return expand_alias(encoder, name);
+		return expand_alias(encoder, name, "sysfs");
 	if (r != -ENOENT)
 		return error_set(encoder->error, r, "cannot read %s/events/%s: %s",
 		                 encoder->pmu->path, name, strerror(-r));
 	if (use_generic(encoder, name))
 		return 0;
+	r = event_catalog_load_table(encoder->catalog, encoder->error);
+	if (r < 0)
+		return r;
+	entry = event_table_find(&encoder->catalog->table, name, encoder->pmu);
+	if (entry)
+		return use_table_entry(encoder, entry);
 	r = vendor_encode(encoder->catalog, name, encoder->pmu, &attr, encoder->error);
 	if (r >= 0)
 		encoder->attr = attr;
@@ -268,13 +292,20 @@ static int by_alias(UNUSED const struct event_catalog *catalog, const struct pmu
 	return has_alias(pmu, name);
 }
 
+static int by_table(const struct event_catalog *catalog, const struct pmu *pmu, const char *name)
+{
+	return event_table_find(&catalog->table, name, pmu) != NULL;
+}
+
 static int resolve(struct event_catalog *catalog, select_fn select, const char *word,
                    const struct term_list *terms, struct event_list *list, struct error *error)
 {
+	const struct pmu_list *pmus = &catalog->pmus;
+	bool stand_in = select == by_table && pmus->n_core == 0;
 	struct event_spec *event = NULL;
 
-	for (size_t i = 0; i < catalog->pmus.count; i++) {
-		const struct pmu *pmu = &catalog->pmus.pmus[i];
+	for (size_t i = 0; i < pmus->count + stand_in; i++) {
+		const struct pmu *pmu = i < pmus->count ? &pmus->pmus[i] : &pmu_absent_core;
 		AUTO_CLEAR(encoder)
 		encoder = { catalog, pmu, terms, error, .attr.type = pmu->type };
 		int r = select(catalog, pmu, word);
@@ -308,11 +339,10 @@ int pmu_event_resolve(struct event_catalog *catalog, const char *pattern,
 	return resolve(catalog, by_pattern, pattern, terms, list, error);
 }
 
-int pmu_event_resolve_alias(struct event_catalog *catalog, const char *alias,
-                            const struct term_list *terms, struct event_list *list,
-                            struct error *error)
+static int resolve_name(struct event_catalog *catalog, select_fn select, const char *name,
+                        const struct term_list *terms, struct event_list *list, struct error *error)
 {
-	struct term_list all = { .terms[0].key = alias, .count = 1 };
+	struct term_list all = { .terms[0].key = name, .count = 1 };
 
 	for (size_t i = 0; i < terms->count; i++) {
 		if (all.count == TERM_LIMIT)
@@ -320,7 +350,45 @@ int pmu_event_resolve_alias(struct event_catalog *catalog, const char *alias,
 			                 TERM_LIMIT);
 		all.terms[all.count++] = terms->terms[i];
 	}
-	return resolve(catalog, by_alias, alias, &all, list, error);
+	return resolve(catalog, select, name, &all, list, error);
+}
+
+int pmu_event_resolve_alias(struct event_catalog *catalog, const char *alias,
+                            const struct term_list *terms, struct event_list *list,
+                            struct error *error)
+{
+	return resolve_name(catalog, by_alias, alias, terms, list, error);
+}
+
+int pmu_event_resolve_table(struct event_catalog *catalog, const char *name,
+                            const struct term_list *terms, struct event_list *list,
+                            struct error *error)
+{
+	const struct table_entry *entry;
+	int r = event_catalog_load_table(catalog, error);
+
+	if (r < 0)
+		return r;
+	entry = event_table_find(&catalog->table, name, NULL);
+	r = entry ? resolve_name(catalog, by_table, name, terms, list, error) : -ENOENT;
+	if (r == -ENOENT && entry && !error->message[0])
+		error_format(error, "this machine lacks the PMU of \"%.128s\", %.64s", name,
+		             entry->pmu);
+	return r;
+}
+
+int pmu_event_encode_alias(struct event_catalog *catalog, const struct pmu *pmu, const char *alias,
+                           struct perf_event_attr *ret)
+{
+	static const struct term_list none;
+	struct error unused;
+	AUTO_CLEAR(encoder) encoder = { catalog, pmu, &none, &unused, .attr.type = pmu->type };
+	int r = pmu_read_alias(pmu, alias, &encoder.alias)
+	                ?: expand_alias(&encoder, alias, "sysfs");
+
+	if (r == 0)
+		*ret = encoder.attr;
+	return r;
 }
 
 int pmu_event_refine(struct event_catalog *catalog, const struct term_list *terms,

@@ -89,10 +89,23 @@ static int add_uprobe_part(struct event_catalog *catalog, bool on_return, struct
 	        &(struct perf_event_attr){ .type = pmu->type, .config = format.mask }, NULL, error);
 }
 
+/* As strsep() at a colon, but the two in app::hit are part of the name. */
+static char *take_symbol(char **cursor)
+{
+	char *symbol = *cursor, *end = symbol ? strchr(symbol, ':') : NULL;
+
+	while (end && end[1] == ':')
+		end = strchr(end + 2, ':');
+	if (end)
+		*end++ = '\0';
+	*cursor = end;
+	return symbol;
+}
+
 int probe_resolve_uprobe(struct event_catalog *catalog, char *text, bool on_return,
                          struct event_list *list, const char **ret_modifiers, struct error *error)
 {
-	const char *file = strsep(&text, ":"), *symbol = strsep(&text, ":");
+	const char *file = strsep(&text, ":"), *symbol = take_symbol(&text);
 	struct event_spec *event;
 	uint64_t offset;
 	int r;
@@ -110,10 +123,11 @@ int probe_resolve_uprobe(struct event_catalog *catalog, char *text, bool on_retu
 		r = add_uprobe_part(catalog, on_return, event, error);
 	if (r < 0)
 		return r;
+	event->probe_on_return = on_return;
 	*ret_modifiers = text ?: "";
 
 	/* Only to catch a misspelling now: whoever opens the event resolves it again. */
-	r = uprobe_resolve(event->probe_file, symbol, &offset, error);
+	r = uprobe_resolve(event, &offset, error);
 	if (r != -EACCES && r != -EOPNOTSUPP)
 		return r;
 	event->denied = r == -EACCES && !event->unavailable;

@@ -12,6 +12,7 @@
 #include "event/modifiers.h"
 #include "event/pmu_event.h"
 #include "event/probe.h"
+#include "event/quirks.h"
 #include "event/spec.h"
 #include "event/tracepoint.h"
 #include "event/unknown.h"
@@ -113,7 +114,7 @@ static bool is_unknown(const struct entry *entry, int r)
 	return r == -ENOENT && !entry->error->message[0];
 }
 
-/* A name without a colon that perf or sysfs defines. */
+/* A name without a colon that perf, sysfs or the vendor's table defines. */
 static int resolve_word(struct entry *entry, const char *word)
 {
 	struct perf_event_attr attr = { 0 };
@@ -130,7 +131,14 @@ static int resolve_word(struct entry *entry, const char *word)
 		                                             entry->error);
 	if (generic_find(word, &attr))
 		return generic_add(entry->catalog, &attr, entry->list, entry->error);
+	/* Some versions of libpfm4 would cut it short. */
+	if (word[0] == 'r' && word[1] && !word[1 + strspn(word + 1, "0123456789abcdefABCDEF")])
+		return error_set(entry->error, -ENOENT,
+		                 "unknown event \"%.128s\"; a raw event has at most 64 bits", word);
 	r = pmu_event_resolve_alias(entry->catalog, word, &entry->terms, entry->list, entry->error);
+	if (is_unknown(entry, r))
+		r = pmu_event_resolve_table(entry->catalog, word, &entry->terms, entry->list,
+		                            entry->error);
 	entry->encoded = r >= 0;
 	return r;
 }
@@ -257,6 +265,8 @@ static int finish(const struct entry *entry, const char *text, struct event_spec
 	for (size_t i = 0; r >= 0 && i < ARRAY_SIZE(entry->modifiers); i++)
 		r = modifiers_check(entry->modifiers[i], error)
 		            ?: modifiers_apply(entry->modifiers[i], event, true, error);
+	if (r >= 0)
+		r = quirks_apply(entry->catalog, event, error);
 	if (r < 0)
 		return r;
 

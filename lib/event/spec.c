@@ -129,6 +129,18 @@ void event_spec_identity(const struct event_spec *event, struct buffer *out)
 	add_field(out, "symbol", event->probe_symbol);
 }
 
+int event_specs_are_alike(const struct event_spec *a, const struct event_spec *b)
+{
+	AUTO_CLEAR(buffer) left = { 0 };
+	AUTO_CLEAR(buffer) right = { 0 };
+
+	event_spec_identity(a, &left);
+	event_spec_identity(b, &right);
+	if (left.failed || right.failed)
+		return -ENOMEM;
+	return left.size == right.size && memcmp(left.data, right.data, left.size) == 0;
+}
+
 bool event_spec_needs_counter(const struct event_spec *event)
 {
 	/* These read registers that run whether or not anybody looks. */
@@ -177,6 +189,15 @@ bool event_spec_counts_in_user_mode(const struct event_spec *event)
 	default:
 		return event->kind == EVENT_CORE || event->kind == EVENT_BREAKPOINT;
 	}
+}
+
+struct perf_event_attr event_part_topdown_leader(const struct event_part *part)
+{
+	struct perf_event_attr attr = part->attr;
+
+	attr.config = TOPDOWN_SLOTS_CONFIG;
+	attr.config1 = attr.config2 = 0;
+	return attr;
 }
 
 const char *event_kind_name(enum event_kind kind)

@@ -30,6 +30,11 @@ bool event_spec_excludes(const struct event_spec *event);
 /* Whether :u would leave it anything to count, and is all the privilege that it needs. */
 bool event_spec_counts_in_user_mode(const struct event_spec *event);
 
+#define TOPDOWN_SLOTS_CONFIG 0x0400
+
+/* The `slots` event for a TOPDOWN_METRIC part. It is the leader's modifiers that take effect. */
+struct perf_event_attr event_part_topdown_leader(const struct event_part *part);
+
 /* Replaces one of an event's strings. */
 PRINTF(3, 4) int event_string_set(char **string, struct error *error, const char *format, ...);
 

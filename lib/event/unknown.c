@@ -1,5 +1,6 @@
 #include "event/unknown.h"
 
+#include "base/directory.h"
 #include "base/suggest.h"
 #include "base/text.h"
 #include "event/browse.h"
@@ -50,7 +51,7 @@ static void offer_leaf(struct suggestion *nearest, const struct buffer *tracepoi
 int unknown_event(struct event_catalog *catalog, const char *name, struct error *error)
 {
 	struct suggestion nearest = { .word = name };
-	const char *problem;
+	const char *problem = NULL;
 
 	if (strchr(name, ':') && text_has_wildcard(name))
 		return error_set(error, -ENOENT, "no tracepoint matches \"%.128s\"", name);
@@ -66,7 +67,16 @@ int unknown_event(struct event_catalog *catalog, const char *name, struct error 
 	}
 	if (nearest.hint[0])
 		return error_set(error, -ENOENT, "unknown event \"%.128s\"%s", name, nearest.hint);
-	problem = vendor_problem(catalog);
+	if (catalog->table.problem.message[0])
+		problem = catalog->table.problem.message;
+	else if (catalog->table.all.count == 0)
+		problem = vendor_problem(catalog);
+	/* libpfm4 lacks most names of recent processors. */
+	if (!problem && catalog->table.all.count == 0 && strchr(name, '.'))
+		return error_set(error, -ENOENT,
+		                 "unknown event \"%.128s\"; for a vendor's name, copy the kernel's "
+		                 "tools/perf/pmu-events/arch folder to %s/events",
+		                 name, config_directory());
 	return error_set(error, -ENOENT,
 	                 "unknown event \"%.128s\"; `counterctl events` lists those of this "
 	                 "machine%s%s",

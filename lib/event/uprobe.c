@@ -35,6 +35,11 @@ uint64_t uprobe_file_version(const char *file)
 
 #include "base/number.h"
 #include "base/suggest.h"
+#include "event/elf/eh_frame.h"
+#include "event/elf/go.h"
+#include "event/elf/mangled.h"
+#include "event/elf/return_hazard.h"
+#include "event/elf/sections.h"
 
 #define VERSION_HIDDEN 0x8000
 
@@ -46,28 +51,24 @@ struct search {
 	const char *name, *version;
 	bool by_address;
 	uint64_t address;
+	/* NAME is as in the source of a C++ or Rust program. */
+	bool demangled;
 
 	/* 0 while there is none. An exported default beats an old version, which beats a static. */
 	int rank;
 	GElf_Sym symbol;
+	const char *symbol_name;
 	/* Another function of the same name and rank, or 0. */
 	uint64_t rival;
+	const char *rival_name;
 	bool imported, has_symtab;
 	struct suggestion nearest;
 };
 
-static Elf_Scn *find_section(Elf *elf, GElf_Word type, GElf_Shdr *header)
-{
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-		if (gelf_getshdr(section, header) && header->sh_type == type)
-			return section;
-	return NULL;
-}
-
 static const char *version_name(Elf *elf, GElf_Versym index)
 {
 	GElf_Shdr header;
-	Elf_Data *data = elf_getdata(find_section(elf, SHT_GNU_verdef, &header), NULL);
+	Elf_Data *data = elf_getdata(section_of_type(elf, SHT_GNU_verdef, &header), NULL);
 	GElf_Verdef definition;
 	GElf_Verdaux first;
 
@@ -82,6 +83,20 @@ static const char *version_name(Elf *elf, GElf_Versym index)
 	return NULL;
 }
 
+static bool is_wanted(const struct search *search, const GElf_Sym *symbol, const char *name)
+{
+	if (search->by_address)
+		return symbol->st_value == search->address;
+	return search->demangled ? mangled_is(name, search->name) : strcmp(name, search->name) == 0;
+}
+
+static void offer_symbol(struct suggestion *nearest, const char *name)
+{
+	suggestion_offer(nearest, name);
+	if (!nearest->hint[0] && mangled_resembles(name, nearest->word))
+		snprintf(nearest->hint, sizeof(nearest->hint), "; did you mean \"%.128s\"?", name);
+}
+
 static void consider(struct search *search, const GElf_Sym *symbol, const char *name,
                      GElf_Versym version)
 {
@@ -89,10 +104,9 @@ static void consider(struct search *search, const GElf_Sym *symbol, const char *
 
 	if (type != STT_FUNC && type != STT_GNU_IFUNC)
 		return;
-	if (search->by_address ? symbol->st_value != search->address
-	                       : strcmp(name, search->name) != 0) {
+	if (!is_wanted(search, symbol, name)) {
 		if (symbol->st_shndx != SHN_UNDEF && search->nearest.word)
-			suggestion_offer(&search->nearest, name);
+			offer_symbol(&search->nearest, name);
 		return;
 	}
 	if (symbol->st_shndx == SHN_UNDEF) {
@@ -103,28 +117,31 @@ static void consider(struct search *search, const GElf_Sym *symbol, const char *
 	    strcmp(search->version, version_name(search->elf, version & ~VERSION_HIDDEN) ?: "") !=
 	            0)
 		return;
-	if (GELF_ST_BIND(symbol->st_info) == STB_LOCAL)
+	/* Of overloaded functions, a static one is as likely to be meant. */
+	if (GELF_ST_BIND(symbol->st_info) == STB_LOCAL && !search->demangled)
 		rank = 1;
 	else if (version & VERSION_HIDDEN)
 		rank = 2;
 	if (rank > search->rank) {
 		search->rank = rank;
 		search->symbol = *symbol;
+		search->symbol_name = name;
 		search->rival = 0;
 	} else if (rank == search->rank && symbol->st_value != search->symbol.st_value) {
 		search->rival = symbol->st_value;
+		search->rival_name = name;
 	}
 }
 
 static void search_table(struct search *search, GElf_Word type)
 {
 	GElf_Shdr header = { 0 }, unused;
-	Elf_Data *symbols = elf_getdata(find_section(search->elf, type, &header), NULL);
+	Elf_Data *symbols = elf_getdata(section_of_type(search->elf, type, &header), NULL);
 	Elf_Data *versions = NULL;
 	GElf_Sym symbol;
 
 	if (type == SHT_DYNSYM)
-		versions = elf_getdata(find_section(search->elf, SHT_GNU_versym, &unused), NULL);
+		versions = elf_getdata(section_of_type(search->elf, SHT_GNU_versym, &unused), NULL);
 	else
 		search->has_symtab = symbols;
 	for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
@@ -138,11 +155,37 @@ static void search_table(struct search *search, GElf_Word type)
 	}
 }
 
+/* A probe inside an instruction would corrupt the program, so something must vouch for it. */
+static int find_address(struct search *search, struct error *error)
+{
+	search->symbol.st_value = search->address;
+	if (eh_frame_has_function(search->elf, search->address) ||
+	    go_has_function(search->elf, search->address))
+		return 0;
+	return error_set(error, -ENOENT,
+	                 "%.200s has no function that is known to start at %#" PRIx64
+	                 "; give the address that nm shows for a copy with symbols",
+	                 search->file, search->address);
+}
+
 static int find_function(struct search *search, const char *symbol, struct error *error)
 {
 	search_table(search, SHT_DYNSYM);
 	if (search->rank == 0)
 		search_table(search, SHT_SYMTAB);
+	if (search->rank == 0 && search->by_address)
+		return find_address(search, error);
+	if (search->rank == 0 && !search->imported) {
+		search->demangled = true;
+		search_table(search, SHT_DYNSYM);
+		search_table(search, SHT_SYMTAB);
+	}
+	if (search->rival && strcmp(search->symbol_name, search->rival_name) != 0)
+		return error_set(
+		        error, -ENOENT,
+		        "%.100s has several functions %.64s; name one by its symbol, such as "
+		        "%.128s or %.128s",
+		        search->file, symbol, search->symbol_name, search->rival_name);
 	if (search->rival)
 		return error_set(
 		        error, -ENOENT,
@@ -160,11 +203,11 @@ static int find_function(struct search *search, const char *symbol, struct error
 	search->nearest.word = search->name;
 	search_table(search, SHT_DYNSYM);
 	search_table(search, SHT_SYMTAB);
-	return error_set(
-	        error, -ENOENT, "%.200s has no function \"%.128s\"%s", search->file, symbol,
-	        search->nearest.hint[0] ? search->nearest.hint
-	        : search->has_symtab    ? ""
-	                             : "; it is stripped, so only exported functions can be named");
+	return error_set(error, -ENOENT, "%.200s has no function \"%.128s\"%s", search->file,
+	                 symbol,
+	                 search->nearest.hint[0] ? search->nearest.hint
+	                 : search->has_symtab    ? ""
+	                                      : "; it is stripped, so give the function's address");
 }
 
 /* This process's own copy of a library. */
@@ -242,9 +285,10 @@ static bool find_offset(Elf *elf, uint64_t address, uint64_t *ret_offset)
 	return false;
 }
 
-static int resolve_in(Elf *elf, const char *file, const char *symbol, uint64_t *ret_offset,
+static int resolve_in(Elf *elf, const struct event_spec *event, uint64_t *ret_offset,
                       struct error *error)
 {
+	const char *file = event->probe_file, *symbol = event->probe_symbol, *hazard;
 	AUTO_FREE char *name = strndup(symbol, strcspn(symbol, "@"));
 	struct search search = { .elf = elf, .file = file, .name = name };
 	const char *at = strrchr(symbol, '@');
@@ -262,6 +306,11 @@ static int resolve_in(Elf *elf, const char *file, const char *symbol, uint64_t *
 	if (r < 0)
 		return r;
 	address = search.symbol.st_value;
+	hazard = event->probe_on_return ? return_hazard_find(elf, search.symbol_name, address)
+	                                : NULL;
+	if (hazard)
+		return error_set(error, -EOPNOTSUPP,
+		                 "%.200s %s; count the calls with uprobe: instead", file, hazard);
 	if (GELF_ST_TYPE(search.symbol.st_info) == STT_GNU_IFUNC) {
 		/* time() and gettimeofday() resolve into the vDSO, which is no part of the file. */
 		if (resolve_ifunc(&search, &address) && find_offset(elf, address, ret_offset))
@@ -275,11 +324,14 @@ static int resolve_in(Elf *elf, const char *file, const char *symbol, uint64_t *
 		return error_set(error, -ENOENT,
 		                 "%.200s does not hold the code of %.128s; name the file that runs",
 		                 file, symbol);
+	if (go_is_program(elf))
+		*ret_offset += go_measure_stack_check(elf, *ret_offset);
 	return 0;
 }
 
-int uprobe_resolve(const char *file, const char *symbol, uint64_t *ret_offset, struct error *error)
+int uprobe_resolve(const struct event_spec *event, uint64_t *ret_offset, struct error *error)
 {
+	const char *file = event->probe_file;
 	AUTO_CLOSE int fd = -1;
 	struct stat status;
 	Elf *elf;
@@ -301,9 +353,10 @@ int uprobe_resolve(const char *file, const char *symbol, uint64_t *ret_offset, s
 	errno = 0;
 	/* Not mapped: a file that is cut short meanwhile would raise SIGBUS. */
 	elf = elf_begin(fd, ELF_C_READ, NULL);
-	r = resolve_in(elf, file, symbol, ret_offset, error);
-	/* libelf's want of memory looks like a missing section, which is no fault of the file. */
-	if (r < 0 && errno == ENOMEM)
+	r = resolve_in(elf, event, ret_offset, error);
+	/* libelf's want of memory looks like a missing section, which may be the one that matters.
+	 */
+	if ((r < 0 || event->probe_on_return) && errno == ENOMEM)
 		r = error_no_memory(error);
 	elf_end(elf);
 	return r;
@@ -311,7 +364,7 @@ int uprobe_resolve(const char *file, const char *symbol, uint64_t *ret_offset, s
 
 #else
 
-int uprobe_resolve(UNUSED const char *file, UNUSED const char *symbol, UNUSED uint64_t *ret_offset,
+int uprobe_resolve(UNUSED const struct event_spec *event, UNUSED uint64_t *ret_offset,
                    struct error *error)
 {
 	return error_set(

@@ -8,6 +8,7 @@
 #include "base/suggest.h"
 #include "event/generic.h"
 #include "event/libpfm.h"
+#include "event/libpfm_errata.h"
 #include "event/spec.h"
 
 #define ALL_LEVELS (PFM_PLM0 | PFM_PLM3 | PFM_PLMH)
@@ -63,13 +64,14 @@ static int refuse(const struct libpfm *pfm, const char *name, int code, struct e
 	                                                         : buffer_string(&umasks) ?: "");
 }
 
-static bool is_uncore(const struct libpfm *pfm, int index)
+static pfm_pmu_info_t pmu_of(const struct libpfm *pfm, int index)
 {
-	pfm_pmu_info_t pmu = { .size = sizeof(pmu) };
+	pfm_pmu_info_t pmu = { .size = sizeof(pmu), .name = "" };
 	pfm_event_info_t event;
 
-	return get_event(pfm, index, &event) && pfm->get_pmu_info(event.pmu, &pmu) == PFM_SUCCESS &&
-	       pmu.type == PFM_PMU_TYPE_UNCORE;
+	if (get_event(pfm, index, &event))
+		pfm->get_pmu_info(event.pmu, &pmu);
+	return pmu;
 }
 
 static int encode(const struct libpfm *pfm, const char *name, struct perf_event_attr *ret)
@@ -83,14 +85,18 @@ static int encode(const struct libpfm *pfm, const char *name, struct perf_event_
 	int r = pfm->get_os_event_encoding(name, ALL_LEVELS, PFM_OS_PERF_EVENT_EXT, &argument);
 	/* Unasked, it leaves guests out, which the msr and uncore PMUs refuse to do. */
 	bool guests = strcasestr(name, ":mg") || strcasestr(name, ":mh");
+	pfm_pmu_info_t pmu;
 
 	if (r != PFM_SUCCESS)
 		return r;
+	pmu = pmu_of(pfm, argument.idx);
 	/*
 	 * For a PMU that is not in sysfs it may name the CPU's, which would count something else.
 	 */
-	if (out.attr.type == PERF_TYPE_RAW && is_uncore(pfm, argument.idx))
+	if (out.attr.type == PERF_TYPE_RAW && pmu.type == PFM_PMU_TYPE_UNCORE)
 		return PFM_ERR_NOTSUPP;
+	if (!libpfm_correct(pmu.name, name, &out.attr))
+		return PFM_ERR_FEATCOMB;
 	*ret = (struct perf_event_attr){
 		.type = out.attr.type,
 		.config = out.attr.config,
@@ -179,6 +185,20 @@ static int add_other_cores(struct event_catalog *catalog, const char *name, cons
 	return r;
 }
 
+/* libpfm4 gives the first box of an uncore PMU, and a name without one in front means them all. */
+static int add_boxes(const struct pmu_list *pmus, const struct pmu *first,
+                     struct perf_event_attr attr, struct event_spec *event, struct error *error)
+{
+	int r = 0;
+
+	for (const struct pmu *pmu = pmus->pmus; r >= 0 && pmu < pmus->pmus + pmus->count; pmu++) {
+		attr.type = pmu->type;
+		if (pmu != first && pmu_are_boxes(pmu, first))
+			r = event_spec_add_part(event, pmu->name, &attr, pmu->cpus, error);
+	}
+	return r;
+}
+
 static int add_event(struct event_catalog *catalog, const char *name,
                      const struct perf_event_attr *attr, struct event_list *list,
                      struct error *error)
@@ -194,9 +214,11 @@ static int add_event(struct event_catalog *catalog, const char *name,
 	r = event_list_add(list, pmu->kind, &event, error);
 	if (r >= 0)
 		r = event_spec_add_part(event, pmu->name, attr, pmu->cpus, error);
-	if (r >= 0 && pmu->core && event_catalog_is_hybrid(catalog) && !strstr(name, "::"))
-		r = add_other_cores(catalog, name, pmu, event, error);
-	return r;
+	if (r < 0 || strstr(name, "::"))
+		return r;
+	if (pmu->core && event_catalog_is_hybrid(catalog))
+		return add_other_cores(catalog, name, pmu, event, error);
+	return add_boxes(&catalog->pmus, pmu, *attr, event, error);
 }
 
 int vendor_resolve(struct event_catalog *catalog, const char *name, struct event_list *list,

@@ -9,7 +9,10 @@ static void event_inputs(const struct layout *layout, const struct sample_row *r
 	for (size_t i = 0; i < layout->n_events; i++) {
 		const struct value *value = &row->values[i];
 
-		inputs[i] = value->reason ? NAN : (double)value->delta * layout->events[i].scale;
+		if (value->reason)
+			inputs[i] = value->reason == REASON_UNSUPPORTED ? EXPR_UNSUPPORTED : NAN;
+		else
+			inputs[i] = (double)value->delta * layout->events[i].scale;
 	}
 }
 

@@ -37,6 +37,8 @@ enum state_section {
 	SECTION_CORE = 13,
 	SECTION_SHARED_COUNTER = 14,
 	SECTION_TRACEPOINTS = 15,
+	/* Only for a plan with hardware or uncore events. */
+	SECTION_PMU_COLUMNS = 16,
 };
 
 /* End it with snapshot_end_section(). */

@@ -20,6 +20,13 @@ struct column_state {
 	/* Of the program that watches its tracepoint, or 0. Columns may share one. */
 	uint64_t foreign_token;
 	uint32_t foreign_key;
+	/* As in struct event_spec and struct column. */
+	unsigned shift;
+	unsigned refused_parts;
+	/* A digest of the members of its group, if that has been tried; and whether it did not run.
+	 */
+	uint64_t tried_group;
+	bool never_ran;
 };
 
 struct online_cpu_state {

@@ -41,6 +41,17 @@ static void decode_tracepoints(struct snapshot *in, struct counters_state *state
 	}
 }
 
+static void decode_pmu_columns(struct snapshot *in, struct counters_state *state)
+{
+	in->failed |= !state->columns;
+	for (size_t i = 0; !in->failed && i < state->n_columns; i++) {
+		state->columns[i].shift = (unsigned)snapshot_get_below(in, 64);
+		state->columns[i].refused_parts = (unsigned)snapshot_get_below(in, UINT32_MAX);
+		state->columns[i].tried_group = snapshot_get(in);
+		state->columns[i].never_ran = snapshot_get(in);
+	}
+}
+
 static void decode_counters_section(uint64_t tag, struct snapshot *in, struct arena *arena,
                                     void *state)
 {
@@ -52,6 +63,8 @@ static void decode_counters_section(uint64_t tag, struct snapshot *in, struct ar
 		decode_targets(in, arena, state);
 	else if (tag == SECTION_TRACEPOINTS)
 		decode_tracepoints(in, state);
+	else if (tag == SECTION_PMU_COLUMNS)
+		decode_pmu_columns(in, state);
 }
 
 static void decode_binding(struct snapshot *in, struct arena *arena, bool of_tasks, size_t n_values,

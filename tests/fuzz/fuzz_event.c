@@ -44,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < list.count; i++) {
 		if (filter && event_spec_set_filter(&list.events[i], catalog, filter, &error) < 0)
 			assert(!list.events[i].filter && error.message[0]);
-		event_spec_restrict_to_user(&list.events[i], NULL);
+		event_spec_restrict(&list.events[i], "u", NULL);
 	}
 	check(&list);
 	return 0;

@@ -245,11 +245,13 @@ static void test_presets_combine(UNUSED void **state)
 
 static void test_the_built_in_presets_go_together_on_a_bare_machine(UNUSED void **state)
 {
-	AUTO(config)
+	AUTO(config) config = NULL;
+	const struct set_config *set;
+
+	setenv("COUNTERD_CPUID", "GenuineIntel-6-8F", true);
 	config = good_config("[set s]\nevents = instructions\n\n"
 	                     "use = system ipc cache branch tlb scheduler memory io power");
-	const struct set_config *set = config->sets[0];
-
+	set = config->sets[0];
 	assert_int_equal(set->events.count, 35);
 	assert_int_equal(set->n_metrics, 15);
 	for (size_t i = 1; i < set->events.count; i++)

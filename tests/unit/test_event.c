@@ -208,18 +208,18 @@ static void test_identity(UNUSED void **state)
 		}
 }
 
-static void test_restrict_to_user(UNUSED void **state)
+static void test_restrict(UNUSED void **state)
 {
-	static const char *const names[] = { "faults:u", "cycles:pu", "own",
-		                             "faults:k", "cs",        "duration_time" };
+	static const char *const texts[] = { "faults:u", "cycles:pu", "faults/name=own/u",
+		                             "faults:k", "duration_time" };
 	AUTO_CLEAR(event_list) list = { 0 };
 
-	parse(&list, "faults,cycles:p,faults/name=own/,faults:k,cs,duration_time");
+	parse(&list, "faults,cycles:p,faults/name=own/,faults:k,duration_time");
 	for (size_t i = 0; i < list.count; i++) {
 		struct event_spec *event = &list.events[i];
 
-		assert_int_equal(event_spec_restrict_to_user(event, NULL), i < 3);
-		assert_string_equal(event->name, names[i]);
+		assert_int_equal(event_spec_restrict(event, "u", NULL), i < 3);
+		assert_string_equal(event->text, texts[i]);
 		if (event->n_parts > 0)
 			assert_int_equal(event->parts->attr.exclude_kernel, i < 3);
 	}
@@ -306,7 +306,7 @@ int main(void)
 		cmocka_unit_test(test_clocks_ignore_levels),
 		cmocka_unit_test(test_kinds_and_units),
 		cmocka_unit_test(test_identity),
-		cmocka_unit_test(test_restrict_to_user),
+		cmocka_unit_test(test_restrict),
 		cmocka_unit_test(test_diagnosis),
 		cmocka_unit_test(test_eperm_may_be_the_modifiers),
 		cmocka_unit_test(test_eperm_may_be_a_filter),

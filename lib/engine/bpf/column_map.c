@@ -112,6 +112,7 @@ void column_map_describe(struct column_map *map)
 		own->refusal = shared->refusal;
 		own->opened = shared->opened;
 		own->stuck = shared->stuck;
+		own->refused_parts = shared->refused_parts;
 		map->plan->sched_groups[own->sched_group].n_counters =
 		        feed->counter->plan.sched_groups[shared->sched_group].n_counters;
 		if (!shared->note)

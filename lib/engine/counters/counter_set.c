@@ -109,6 +109,7 @@ static int restore(struct counter_set *set, const struct counters_state *saved, 
 			return r;
 		plan->columns[column].hidden =
 		        r ? old->hidden : foreign_watch_saved_may_hide(old, fds);
+		plan_restore_trial(plan, (size_t)column, old);
 		plan->columns[column].probe_offset = old->probe_offset;
 		plan->columns[column].probe_version = old->probe_version;
 	}

@@ -5,6 +5,9 @@
 #include "engine/counters/foreign_bpf.h"
 #include "target/cpu/cpu_watch.h"
 
+/* The error of an open on a cgroup while the perf_event controller is not on cgroup2. */
+#define OPEN_NO_CONTROLLER (-EMEDIUMTYPE)
+
 /* Embed it in the listener's own data. */
 struct cpu_listener {
 	void (*changed)(struct cpu_listener *listener, int cpu, bool online);

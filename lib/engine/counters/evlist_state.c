@@ -24,7 +24,7 @@ static void save_group(const struct plan *plan, const struct evgroup *group, boo
                        struct buffer *out)
 {
 	/* A turn may end after this and before a kill. */
-	bool interrupted = group->interrupted || (in_rotation && group->members->tag >= 0 &&
+	bool interrupted = group->interrupted || (in_rotation && group->members->tag != TAG_CLOCK &&
 	                                          !(plan->paused && group->hardware));
 	const struct evsel *evsel;
 	size_t count;
@@ -146,10 +146,15 @@ static int restore_group(const struct evlist_restore *restore, const struct grou
 
 static bool fits_target(const struct evlist_state *saved, bool on_tasks)
 {
-	for (size_t i = 0; i < saved->n_groups; i++)
-		if ((saved->groups[i].cpus[0] == CPU_ANY) != on_tasks ||
-		    (on_tasks && saved->groups[i].n_cpus > 1))
+	for (size_t i = 0; i < saved->n_groups; i++) {
+		const struct group_state *group = &saved->groups[i];
+		bool on_cpus = group->cpus[0] != CPU_ANY;
+
+		/* A task's clock may be one of a core type. */
+		if (on_cpus ? on_tasks && group->members->column != MEMBER_CLOCK
+		            : !on_tasks || group->n_cpus > 1)
 			return false;
+	}
 	return on_tasks || saved->n_threads == 1;
 }
 

@@ -32,10 +32,11 @@ static bool *missing(const struct gaps *gaps, size_t part, size_t cpu_index)
 
 static bool wants_part(const struct missing_request *request, const struct plan_part *part, int cpu)
 {
-	if (!request->wanted[part->column])
-		return false;
-	return cpu == CPU_ANY || (set_config_wants_cpu(request->plan->config, cpu) &&
-	                          (!part->part->cpus || cpu_map_has(part->part->cpus, cpu)));
+	const struct column *column = &request->plan->columns[part->column];
+
+	return request->wanted[part->column] &&
+	       (cpu == CPU_ANY || set_config_wants_cpu(request->plan->config, cpu)) &&
+	       column_part_counts_on(column, (size_t)(part->part - column->event->parts), cpu);
 }
 
 static void mark_open(struct gaps *gaps, const struct evgroup *group, const struct evsel *evsel)
@@ -110,6 +111,17 @@ static void choose_leader(struct gaps *gaps, size_t n_members)
 	}
 }
 
+/* Top-down events cannot count apart, even when the rest of their group has to. */
+static bool share_group(const struct plan *plan, size_t first, size_t other)
+{
+	const struct plan_part *a = &plan->parts[first], *b = &plan->parts[other];
+
+	if (plan->sched_groups[plan->columns[a->column].sched_group].split && a != b &&
+	    !(a->part->topdown && b->part->topdown))
+		return false;
+	return a->group == b->group;
+}
+
 /* Adds the group of a part that is missing on one CPU, for all CPUs that lack the same. */
 static int add_group(struct gaps *gaps, size_t first, size_t cpu_index, struct evlist *evlist)
 {
@@ -120,9 +132,8 @@ static int add_group(struct gaps *gaps, size_t first, size_t cpu_index, struct e
 	size_t n_members = 0, n_cpus;
 	struct evgroup *group;
 
-	for (size_t part = first; part < (sched_group->split ? first + 1 : plan->n_parts); part++)
-		if (plan->parts[part].group == plan->parts[first].group &&
-		    *missing(gaps, part, cpu_index))
+	for (size_t part = first; part < plan->n_parts; part++)
+		if (share_group(plan, first, part) && *missing(gaps, part, cpu_index))
 			gaps->members[n_members++] = part;
 	if (sched_group->kind == SCHED_AUTOMATIC)
 		choose_leader(gaps, n_members);
@@ -145,10 +156,34 @@ static int add_group(struct gaps *gaps, size_t first, size_t cpu_index, struct e
 		if (group->read_together && add_extra(group, attr, TAG_NONE) < 0)
 			return -ENOMEM;
 	}
-	for (size_t m = 0; m < n_members; m++)
-		if (!plan_add_member(plan, gaps->members[m], group))
-			return -ENOMEM;
-	return 0;
+	return plan_add_members(plan, gaps->members, n_members, group);
+}
+
+/*
+ * A task's event of one core type is enabled wherever the task runs. A dummy event for each CPU of
+ * that type tells how long it could have counted. Returns whether it added such a clock.
+ */
+static int add_core_type_clock(const struct plan *plan, struct evlist *evlist)
+{
+	bool wanted[CPU_LIMIT] = { false };
+	int cpus[CPU_LIMIT];
+	struct evgroup *clock;
+	size_t n_cpus = 0;
+
+	EVLIST_FOR_EACH_EVSEL (evlist, group, evsel) {
+		const struct cpu_map *own;
+
+		if (evsel->tag < 0 || !column_is_confined(plan_column_of(plan, evsel)))
+			continue;
+		own = plan->parts[evsel->tag].part->cpus;
+		for (size_t i = 0; i < own->count; i++)
+			if (!TAKE(wanted[own->cpus[i]], true))
+				cpus[n_cpus++] = own->cpus[i];
+	}
+	if (n_cpus == 0)
+		return false;
+	clock = evlist_add_group(evlist, cpus, n_cpus);
+	return clock ? add_extra(clock, &dummy, TAG_CLOCK) ?: true : -ENOMEM;
 }
 
 /* A stopped event's times stand still, so it takes another event to tell how long it was wanted. */
@@ -157,7 +192,10 @@ static int add_clock(struct gaps *gaps, struct evlist *evlist)
 	bool needed = gaps->plan->rotating;
 	struct evgroup *clock;
 	size_t n_cpus = 0;
+	int r = gaps->plan->on_tasks ? add_core_type_clock(gaps->plan, evlist) : 0;
 
+	if (r != 0)
+		return r;
 	EVLIST_FOR_EACH_EVSEL (evlist, group, evsel)
 		needed |= evsel->attr.pinned || group->pinned;
 	if (!needed)

@@ -1,5 +1,7 @@
 #include "engine/counters/open_job.h"
 
+#include <sys/syscall.h>
+
 #include "base/clock.h"
 #include "base/hash.h"
 #include "event/uprobe.h"
@@ -161,19 +163,36 @@ static int open_tasks(struct open_job *job)
 	return 0;
 }
 
+/*
+ * To a cgroup that is being removed every event is unknown, and so it is while the perf_event
+ * controller is not on cgroup2. A dummy event tells that from an event that the machine lacks.
+ */
+static int check_cgroup(const struct open_job *job, int cpu)
+{
+	struct perf_event_attr dummy = { .type = PERF_TYPE_SOFTWARE,
+		                         .size = sizeof(dummy),
+		                         .config = PERF_COUNT_SW_DUMMY,
+		                         .disabled = 1 };
+	AUTO_CLOSE int cgroup = open_request_open_cgroup(job->request), fd = -1, again = -1;
+
+	if (cgroup < 0)
+		return cgroup;
+	fd = (int)syscall(SYS_perf_event_open, &dummy, cgroup, cpu, -1,
+	                  PERF_FLAG_PID_CGROUP | PERF_FLAG_FD_CLOEXEC);
+	if (fd >= 0 || errno != ENOENT)
+		return 0;
+	again = open_request_open_cgroup(job->request);
+	return again < 0 ? again : OPEN_NO_CONTROLLER;
+}
+
 static int open_cgroup(struct open_job *job)
 {
 	AUTO_CLOSE int fd = open_request_open_cgroup(job->request);
 	int r = fd < 0 ? fd : open_and_start(job, fd);
 
-	/* To a cgroup that is being removed, every event is unknown. */
-	for (const struct evgroup *group = job->result.evlist->groups; group; group = group->next) {
-		if (r == 0 && group->refused && group->refused->error == -ENOENT) {
-			AUTO_CLOSE int again = open_request_open_cgroup(job->request);
-
-			r = again < 0 ? again : 0;
-		}
-	}
+	for (const struct evgroup *group = job->result.evlist->groups; group; group = group->next)
+		if (r == 0 && group->refused && group->refused->error == -ENOENT)
+			r = check_cgroup(job, group->cpus->cpus[0]);
 	job->result.unused = r == 0 && open_request_cgroup_is_unused(fd);
 	return r == -ENOENT ? -ESRCH : r;
 }

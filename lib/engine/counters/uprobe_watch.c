@@ -46,8 +46,7 @@ static void look(struct job *job)
 		file->changed = !file->seen || version != file->version;
 		if (!file->changed)
 			continue;
-		file->error = uprobe_resolve(event->probe_file, event->probe_symbol, &file->offset,
-		                             &file->why);
+		file->error = uprobe_resolve(event, &file->offset, &file->why);
 		file->version = version;
 		file->seen = file->error != -ENOMEM && file->error != -EMFILE;
 	}

@@ -98,6 +98,11 @@ static void describe_shortage(struct perf_targets *targets, size_t n_wanted, int
 		        "too few fds: %zu more are needed, and counters have %zu of the %zu "
 		        "that the limit of %zu leaves them; raise it (LimitNOFILE=, ulimit -n)",
 		        n_wanted, (size_t)env->fds_used, env->fd_budget, env->fd_limit);
+	else if (error == OPEN_NO_CONTROLLER)
+		error_format(
+		        &targets->shortage,
+		        "the perf_event controller is not on cgroup2, so perf events cannot count "
+		        "a cgroup; unmount its cgroup v1 hierarchy, or use the BPF engine");
 	else
 		error_format(&targets->shortage, "cannot open a target: %s", strerror(-error));
 }

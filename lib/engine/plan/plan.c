@@ -3,206 +3,48 @@
 #include <stdarg.h>
 
 #include "base/digest.h"
+#include "engine/plan/grouping.h"
 #include "event/diagnose.h"
-
-/* A metric with more hardware inputs than this is not worth trying to schedule at once. */
-#define METRIC_GROUP_LIMIT 4
-
-#define NO_SCHED_GROUP SIZE_MAX
+#include "event/spec.h"
 
 _Static_assert(EVENT_LIST_LIMIT < EVGROUP_LIMIT, "a group must hold all events and a leader");
 
-static bool has_parts(const struct event_spec *event)
+bool column_part_counts_on(const struct column *column, size_t part, int cpu)
 {
-	return !event->unavailable && event->n_parts > 0;
-}
+	const struct cpu_map *cpus = column->event->parts[part].cpus;
 
-static bool is_pinned(const struct event_spec *event)
-{
-	return event->parts[0].attr.pinned || event->parts[0].attr.exclusive;
-}
-
-/*
- * Whether it may join an automatic group, whose leader stays open as long as any member. A
- * breakpoint would keep its register, and a uprobe is never inherited and follows its file.
- */
-static bool is_free(const struct event_spec *event)
-{
-	return (event->kind == EVENT_SOFTWARE || event->kind == EVENT_TRACEPOINT ||
-	        event->kind == EVENT_MSR) &&
-	       !is_pinned(event);
-}
-
-static size_t new_sched_group(struct plan *plan, enum sched_kind kind)
-{
-	plan->sched_groups[plan->n_sched_groups] =
-	        (struct sched_group){ .kind = kind, .active = true };
-	return plan->n_sched_groups++;
-}
-
-static void join(struct plan *plan, struct column *column, size_t sched_group)
-{
-	column->sched_group = sched_group;
-	plan->sched_groups[sched_group].size++;
-	plan->sched_groups[sched_group].n_counters += event_spec_needs_counter(column->event);
-}
-
-static bool is_unplaced(const struct column *column)
-{
-	return column->sched_group == NO_SCHED_GROUP && has_parts(column->event);
-}
-
-/* A group with nothing to schedule is as well served by the automatic one. */
-static void place_groups(struct plan *plan, const struct event_spec *events)
-{
-	for (size_t first = 0, end; first < plan->n_columns; first = end) {
-		const struct event_spec *leader = &events[first];
-		bool binds = false;
-		size_t sched_group;
-
-		for (end = first; end < plan->n_columns; end++) {
-			const struct event_spec *event = &events[end];
-
-			if (event->group != leader->group)
-				break;
-			binds |= has_parts(event) && (plan->rotating || !is_free(event));
-		}
-		if (leader->group == 0 || !binds)
-			continue;
-		sched_group = new_sched_group(plan, leader->weak ? SCHED_LOOSE : SCHED_STRICT);
-		plan->sched_groups[sched_group].head =
-		        leader->n_parts > 0 ? &leader->parts[0].attr : NULL;
-		for (size_t i = first; i < end; i++)
-			if (is_unplaced(&plan->columns[i]))
-				join(plan, &plan->columns[i], sched_group);
-	}
-}
-
-/* Whether a metric's ratio would be the better for this column sharing its time with the others. */
-static bool shares_time(const struct plan *plan, const struct expr *expr, size_t index)
-{
-	const struct column *column = &plan->columns[index];
-
-	if (!expr_uses(expr, index) || !has_parts(column->event) || is_pinned(column->event))
+	if (column->refused_parts && column->refused_parts >> part & 1)
 		return false;
-	if (column->sched_group != NO_SCHED_GROUP && column->event->group != 0)
-		return false;
-	return plan->rotating || column->event->kind == EVENT_CORE;
+	return cpu == CPU_ANY || !cpus || cpu_map_has(cpus, cpu);
 }
 
-/* Inputs join the sched_group of an earlier metric that shares one of them, if there is room. */
-static void place_metric(struct plan *plan, const struct expr *expr, unsigned room)
+static bool has_cpu_for(const struct set_config *config, const struct event_spec *event)
 {
-	size_t sched_group = NO_SCHED_GROUP;
-	unsigned n_new = 0;
-
-	for (size_t i = 0; i < plan->n_columns; i++) {
-		if (!shares_time(plan, expr, i))
-			continue;
-		if (plan->columns[i].sched_group == NO_SCHED_GROUP)
-			n_new++;
-		else
-			sched_group = plan->columns[i].sched_group;
-	}
-	if (sched_group == NO_SCHED_GROUP || plan->sched_groups[sched_group].size + n_new > room) {
-		if (n_new < 2 || n_new > room)
-			return;
-		sched_group = new_sched_group(plan, SCHED_LOOSE);
-	}
-	for (size_t i = 0; i < plan->n_columns; i++)
-		if (shares_time(plan, expr, i) && plan->columns[i].sched_group == NO_SCHED_GROUP)
-			join(plan, &plan->columns[i], sched_group);
+	for (size_t i = 0; i < event->n_parts; i++)
+		for (size_t j = 0; j < event->parts[i].cpus->count; j++)
+			if (set_config_wants_cpu(config, event->parts[i].cpus->cpus[j]))
+				return true;
+	return false;
 }
 
-/*
- * Tracepoints could share a group with software events, but must not. Starting any event takes the
- * groups led by its PMU off the CPU and puts them back, from an interrupt, at the head of the list
- * that each tracepoint or software event walks as it fires. If that reorders a list during a walk,
- * some counters see the occurrence twice and others never. Under a leader of their own PMU, all on
- * one list move together, and their order holds.
- */
-static void place_rest(struct plan *plan)
-{
-	size_t open_sched_groups[2] = { NO_SCHED_GROUP, NO_SCHED_GROUP };
-
-	for (size_t i = 0; i < plan->n_columns; i++) {
-		struct column *column = &plan->columns[i];
-		size_t *automatic = &open_sched_groups[column->event->kind == EVENT_TRACEPOINT];
-
-		if (column->sched_group != NO_SCHED_GROUP)
-			continue;
-		if (!has_parts(column->event) || plan->rotating || !is_free(column->event)) {
-			join(plan, column, new_sched_group(plan, SCHED_LOOSE));
-			continue;
-		}
-		if (*automatic == NO_SCHED_GROUP)
-			*automatic = new_sched_group(plan, SCHED_AUTOMATIC);
-		join(plan, column, *automatic);
-	}
-}
-
-static bool share_group(const struct plan *plan, const struct plan_part *a,
-                        const struct plan_part *b)
-{
-	const struct column *left = &plan->columns[a->column], *right = &plan->columns[b->column];
-
-	if (left->sched_group != right->sched_group || left == right)
-		return false;
-	if (left->event->kind == EVENT_UPROBE || right->event->kind == EVENT_UPROBE)
-		return false;
-	if (!a->part->cpus || !b->part->cpus)
-		return a->part->cpus == b->part->cpus;
-	return strcmp(a->part->pmu, b->part->pmu) == 0;
-}
-
-static void add_parts(struct plan *plan, size_t index)
-{
-	struct column *column = &plan->columns[index];
-
-	column->first_part = plan->n_parts;
-	for (size_t i = 0; has_parts(column->event) && i < column->event->n_parts; i++) {
-		struct plan_part *part = &plan->parts[plan->n_parts++], *other = plan->parts;
-
-		*part = (struct plan_part){ .column = index, .part = &column->event->parts[i] };
-		if (plan->sched_groups[column->sched_group].size == 1)
-			other = part;
-		while (other < part && !share_group(plan, other, part))
-			other++;
-		part->group = other < part ? other->group : plan->n_groups++;
-	}
-}
-
-static int init_column(struct column *column, const struct event_spec *event)
+static int init_column(struct column *column, const struct set_config *config,
+                       const struct event_spec *event)
 {
 	AUTO_CLEAR(buffer) identity = { 0 };
 
-	*column = (struct column){ .event = event, .sched_group = NO_SCHED_GROUP, .fresh = true };
+	*column = (struct column){ .event = event, .fresh = true };
 	buffer_add(&identity, event->name, strlen(event->name) + 1);
 	event_spec_identity(event, &identity);
 	column->identity = digest_add(DIGEST_INITIAL, identity.data, identity.size);
 	if (event->unavailable)
 		column_set_note(column, event->denied ? REASON_DENIED : REASON_UNSUPPORTED, "%s",
 		                event->unavailable);
+	else if (column_is_hybrid(column) && !has_cpu_for(config, event))
+		column_set_note(column, REASON_UNSUPPORTED,
+		                "none of the set's CPUs is of the type %s", event->parts[0].pmu);
 	else if (event->caveat)
 		column_set_note(column, REASON_NONE, "%s", event->caveat);
 	return identity.failed ? -ENOMEM : 0;
-}
-
-/* Open fds can serve any grouping but one that the config or the rotation dictates. */
-static void bind_columns(struct plan *plan)
-{
-	for (size_t i = 0; i < plan->n_columns; i++) {
-		struct column *column = &plan->columns[i];
-		const struct sched_group *sched_group = &plan->sched_groups[column->sched_group];
-
-		if (!plan->rotating &&
-		    (sched_group->kind != SCHED_STRICT || sched_group->n_counters == 0))
-			continue;
-		column->binding = plan->rotating;
-		for (size_t j = 0; j < plan->n_columns; j++)
-			if (plan->columns[j].sched_group == column->sched_group)
-				column->binding += plan->columns[j].identity;
-	}
 }
 
 static int allocate(struct plan *plan, size_t n_columns, size_t n_parts)
@@ -221,8 +63,10 @@ int plan_init(struct plan *plan, struct set_config *config)
 	size_t n_columns = config->events.count, n_parts = 0, n_countable = 0;
 
 	for (size_t i = 0; i < n_columns; i++) {
-		n_parts += config->events.events[i].n_parts;
-		n_countable += has_parts(&config->events.events[i]);
+		const struct event_spec *event = &config->events.events[i];
+
+		n_parts += event->n_parts;
+		n_countable += !event->unavailable && event->n_parts > 0;
 	}
 	*plan = (struct plan){
 		.config = set_config_ref(config),
@@ -231,32 +75,10 @@ int plan_init(struct plan *plan, struct set_config *config)
 	if (allocate(plan, n_columns, n_parts) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < n_columns; i++)
-		if (init_column(&plan->columns[i], &config->events.events[i]) < 0)
+		if (init_column(&plan->columns[i], config, &config->events.events[i]) < 0)
 			return -ENOMEM;
-
-	place_groups(plan, config->events.events);
-	for (size_t i = 0; i < config->n_metrics; i++)
-		place_metric(plan, config->metrics[i].expr,
-		             plan->rotating ? config->slots : METRIC_GROUP_LIMIT);
-	place_rest(plan);
-	bind_columns(plan);
-	for (size_t i = 0; i < n_columns; i++)
-		add_parts(plan, i);
+	grouping_choose(plan);
 	return 0;
-}
-
-/* The sched_group of the subset's column `index`, which is made for the first of its members. */
-static size_t copy_sched_group(struct plan *plan, const struct plan *whole, const size_t *columns,
-                               size_t index)
-{
-	size_t original = whole->columns[columns[index]].sched_group, copy;
-
-	for (size_t i = 0; i < index; i++)
-		if (whole->columns[columns[i]].sched_group == original)
-			return plan->columns[i].sched_group;
-	copy = new_sched_group(plan, whole->sched_groups[original].kind);
-	plan->sched_groups[copy].head = whole->sched_groups[original].head;
-	return copy;
 }
 
 int plan_init_subset(struct plan *plan, const struct plan *whole, const size_t *columns,
@@ -269,13 +91,11 @@ int plan_init_subset(struct plan *plan, const struct plan *whole, const size_t *
 	};
 	if (allocate(plan, n_columns, whole->n_parts) < 0)
 		return -ENOMEM;
-	for (size_t i = 0; i < n_columns; i++) {
-		if (init_column(&plan->columns[i], whole->columns[columns[i]].event) < 0)
-			return -ENOMEM;
-		join(plan, &plan->columns[i], copy_sched_group(plan, whole, columns, i));
-	}
 	for (size_t i = 0; i < n_columns; i++)
-		add_parts(plan, i);
+		if (init_column(&plan->columns[i], plan->config, whole->columns[columns[i]].event) <
+		    0)
+			return -ENOMEM;
+	grouping_copy(plan, whole, columns);
 	return 0;
 }
 
@@ -290,9 +110,41 @@ void plan_clear(struct plan *plan)
 	*plan = (struct plan){ 0 };
 }
 
+static void save_pmu_columns(const struct plan *plan, struct buffer *out)
+{
+	size_t section = state_begin_section(out, SECTION_PMU_COLUMNS);
+
+	for (size_t i = 0; i < plan->n_columns; i++) {
+		const struct column *column = &plan->columns[i];
+		const struct sched_group *sched_group = &plan->sched_groups[column->sched_group];
+
+		SNAPSHOT_PUT(out, column->event->shift, column->refused_parts,
+		             sched_group->tried ? sched_group->identity : 0,
+		             sched_group->never_ran && (sched_group->split || column->stuck));
+	}
+	snapshot_end_section(out, section);
+}
+
+void plan_restore_trial(struct plan *plan, size_t column, const struct column_state *saved)
+{
+	struct sched_group *sched_group = &plan->sched_groups[plan->columns[column].sched_group];
+
+	if (column_is_hybrid(&plan->columns[column]))
+		plan->columns[column].refused_parts = saved->refused_parts;
+	if (saved->tried_group != sched_group->identity)
+		return;
+	sched_group->tried = true;
+	if (saved->never_ran) {
+		sched_group->never_ran = true;
+		sched_group->split = sched_group->kind == SCHED_LOOSE;
+		plan->columns[column].stuck = !sched_group->split;
+	}
+}
+
 HOT void plan_save_columns(const struct plan *plan, struct buffer *out)
 {
 	size_t section = state_begin_section(out, SECTION_COLUMNS);
+	bool has_pmu = false;
 
 	snapshot_put(out, plan->n_columns);
 	for (size_t i = 0; i < plan->n_columns; i++) {
@@ -300,8 +152,11 @@ HOT void plan_save_columns(const struct plan *plan, struct buffer *out)
 
 		SNAPSHOT_PUT(out, column->identity, column->binding, column->probe_offset,
 		             column->probe_version);
+		has_pmu |= column->event->kind == EVENT_CORE || column->event->kind == EVENT_UNCORE;
 	}
 	snapshot_end_section(out, section);
+	if (has_pmu)
+		save_pmu_columns(plan, out);
 }
 
 int plan_find_column(const struct plan *plan, const struct column_state *saved)
@@ -332,14 +187,15 @@ struct sched_group *plan_sched_group_of(const struct plan *plan, const struct ev
 	return NULL;
 }
 
-struct evsel *plan_add_member(const struct plan *plan, size_t part, struct evgroup *group)
+static int add_member(const struct plan *plan, size_t part, struct evgroup *group)
 {
 	const struct column *column = &plan->columns[plan->parts[part].column];
 	struct evsel *evsel = evgroup_add(group, &plan->parts[part].part->attr, (int)part);
 
 	if (!evsel)
-		return NULL;
+		return -ENOMEM;
 	evsel->optional = true;
+	evsel->needs_leader = plan->parts[part].part->topdown == TOPDOWN_METRIC;
 	evsel->filter = column->event->filter;
 	if (column->event->kind == EVENT_UPROBE) {
 		evsel->probe_path = column->event->probe_file;
@@ -350,7 +206,46 @@ struct evsel *plan_add_member(const struct plan *plan, size_t part, struct evgro
 		group->exclusive = plan->sched_groups[column->sched_group].head->exclusive;
 	}
 	group->hardware |= event_spec_needs_counter(column->event);
-	return evsel;
+	return 0;
+}
+
+/* The index among `parts` of the first with that role, or n_parts. */
+static size_t find_topdown(const struct plan *plan, const size_t *parts, size_t n_parts,
+                           enum topdown_role role)
+{
+	size_t i = 0;
+
+	while (i < n_parts && plan->parts[parts[i]].part->topdown != role)
+		i++;
+	return i;
+}
+
+static int add_topdown_leader(const struct event_part *metric, struct evgroup *group)
+{
+	struct perf_event_attr attr = event_part_topdown_leader(metric);
+	struct evsel *evsel = evgroup_add(group, &attr, TAG_NONE);
+
+	if (!evsel)
+		return -ENOMEM;
+	evsel->optional = true;
+	return 0;
+}
+
+int plan_add_members(const struct plan *plan, const size_t *parts, size_t n_parts,
+                     struct evgroup *group)
+{
+	size_t metric = find_topdown(plan, parts, n_parts, TOPDOWN_METRIC), leader = n_parts;
+	int r = 0;
+
+	if (metric < n_parts) {
+		leader = find_topdown(plan, parts, n_parts, TOPDOWN_SLOTS);
+		r = leader < n_parts ? add_member(plan, parts[leader], group)
+		                     : add_topdown_leader(plan->parts[parts[metric]].part, group);
+	}
+	for (size_t i = 0; r == 0 && i < n_parts; i++)
+		if (i != leader)
+			r = add_member(plan, parts[i], group);
+	return r;
 }
 
 bool plan_wants_group(const struct plan *plan, const struct evgroup *group)

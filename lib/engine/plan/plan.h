@@ -17,7 +17,10 @@
 enum {
 	/* A leader that is there only to lead. */
 	TAG_NONE = -1,
-	/* A dummy event that is never rotated: it tells how long the target wanted the others. */
+	/*
+	 * A dummy event that is never rotated: it tells how long the target wanted the others. For
+	 * a task's event of one core type there is one for each CPU of that type.
+	 */
 	TAG_CLOCK = -2,
 };
 
@@ -42,6 +45,8 @@ struct column {
 	bool opened;
 	/* It was refused whatever the target, so no target tries it. */
 	bool blocked;
+	/* A bit for each part whose core type lacks the event, while another type has it. */
+	unsigned refused_parts;
 	/* Its group did not run when tried, which the note says until it does. */
 	bool stuck;
 	/* In the last interval, it wanted a counter in some row and got none. */
@@ -80,6 +85,14 @@ struct sched_group {
 	unsigned size;
 	/* Members that need a hardware counter. */
 	unsigned n_counters;
+	/* It has top-down metric events, which stay together behind `slots` even if it is split. */
+	bool has_topdown;
+	/* A digest of its members. */
+	uint64_t identity;
+	/* It has been run on trial, maybe by an earlier set; and it got no counters then, nor
+	 * since. */
+	bool tried;
+	bool never_ran;
 	/* It did not fit, and each member is a group of its own. */
 	bool split;
 	/* It is not waiting for its turn. */
@@ -119,6 +132,9 @@ int plan_init_subset(struct plan *plan, const struct plan *whole, const size_t *
 
 void plan_save_columns(const struct plan *plan, struct buffer *out);
 
+/* Takes over what the trial of an earlier set found out about a column. */
+void plan_restore_trial(struct plan *plan, size_t column, const struct column_state *saved);
+
 /* The index of the column that counts what a saved one did, or -1. */
 int plan_find_column(const struct plan *plan, const struct column_state *saved);
 
@@ -126,6 +142,22 @@ static inline bool column_is_countable(const struct column *column)
 {
 	return !column->event->unavailable && column->event->n_parts > 0;
 }
+
+/* Whether its parts are those of a hybrid CPU's core types. */
+static inline bool column_is_hybrid(const struct column *column)
+{
+	return column->event->kind == EVENT_CORE && column->event->n_parts > 0 &&
+	       column->event->parts[0].cpus;
+}
+
+/* Whether some of those core types do not count it. */
+static inline bool column_is_confined(const struct column *column)
+{
+	return column_is_hybrid(column) && (column->event->one_pmu || column->refused_parts);
+}
+
+/* Whether the event's part of that index is to be opened on a CPU, which may be CPU_ANY. */
+bool column_part_counts_on(const struct column *column, size_t part, int cpu);
 
 /* Whether a pause stops it. */
 static inline bool plan_takes_counter(const struct plan *plan, const struct column *column)
@@ -166,5 +198,9 @@ static inline struct evgroup *plan_clock_of(const struct evlist *evlist)
 /* The sched_group that an open group serves; NULL for the clock. */
 struct sched_group *plan_sched_group_of(const struct plan *plan, const struct evgroup *group);
 
-/* Adds a part to a group, as an optional member. NULL when out of memory. */
-struct evsel *plan_add_member(const struct plan *plan, size_t part, struct evgroup *group);
+/*
+ * Adds parts to a group, as optional members. Top-down metric events get `slots` in front: the one
+ * among the parts, or else one that is there only to lead.
+ */
+int plan_add_members(const struct plan *plan, const size_t *parts, size_t n_parts,
+                     struct evgroup *group);

@@ -35,7 +35,9 @@ HOT struct value tally_peek(const struct tally *tally, enum reason reason)
 		.total = (tally->total + tally->raw) & TOTAL_MASK,
 		.coverage = 1,
 		.reason = (uint8_t)reason,
-		.estimated = tally->estimated || tally->incomplete,
+		/* A total that has wrapped lacks counts. */
+		.estimated = tally->estimated || tally->incomplete ||
+		             tally->raw > TOTAL_MASK - tally->total,
 		.incomplete = tally->incomplete,
 	};
 
@@ -68,6 +70,14 @@ HOT struct value tally_close(struct tally *tally, enum reason reason)
 	tally->estimated = value.estimated;
 	tally_restart(tally);
 	return value;
+}
+
+void tally_shift(struct tally *tally, unsigned bits)
+{
+	tally->total >>= bits;
+	tally->raw >>= bits;
+	tally->extra >>= bits;
+	tally->late >>= bits;
 }
 
 HOT void tallies_save(const struct tally *tallies, size_t count, struct buffer *out)

@@ -57,5 +57,8 @@ static inline void tally_restart(struct tally *tally)
 		                 .estimated = tally->estimated };
 }
 
+/* Divides its counts by 2^bits, for an event whose unit has grown. */
+void tally_shift(struct tally *tally, unsigned bits);
+
 void tallies_save(const struct tally *tallies, size_t count, struct buffer *out);
 struct tally tally_restore(const struct tally_state *saved);

@@ -1,4 +1,4 @@
-#include "config/directory.h"
+#include "base/directory.h"
 
 #include <stdlib.h>
 
