@@ -8,9 +8,8 @@
 #include "output/output.h"
 
 #define EXIT_CANNOT_RUN 126
-#define EXIT_NOT_FOUND 127
 
-static int catch_signals(sigset_t *ret_before)
+int command_catch_signals(struct command *command)
 {
 	static const int signals[] = {
 		SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2
@@ -27,16 +26,18 @@ static int catch_signals(sigset_t *ret_before)
 	/* Under nohup. */
 	if (sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
 		sigdelset(&caught, SIGHUP);
-	sigprocmask(SIG_BLOCK, &caught, ret_before);
+	sigprocmask(SIG_BLOCK, &caught, &command->mask);
+	getrlimit(RLIMIT_NOFILE, &command->fd_limit);
 	fd = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
 	return fd < 0 ? -errno : fd;
 }
 
-static _Noreturn void wait_and_exec(int fd, char **argv, const sigset_t *mask)
+static _Noreturn void wait_and_exec(int fd, char **argv, const struct command *command)
 {
 	char go;
 
-	sigprocmask(SIG_SETMASK, mask, NULL);
+	sigprocmask(SIG_SETMASK, &command->mask, NULL);
+	setrlimit(RLIMIT_NOFILE, &command->fd_limit);
 	if (TEMP_FAILURE_RETRY(read(fd, &go, 1)) == 1) {
 		execvp(argv[0], argv);
 		send(fd, &errno, sizeof(errno), MSG_NOSIGNAL);
@@ -44,16 +45,12 @@ static _Noreturn void wait_and_exec(int fd, char **argv, const sigset_t *mask)
 	_exit(EXIT_FAILURE);
 }
 
-int command_prepare(struct command *command, char **argv)
+int command_start(struct command *command, char **argv)
 {
-	AUTO_CLOSE int signal_fd = -1, ours = -1, theirs = -1;
-	sigset_t mask;
+	AUTO_CLOSE int ours = -1, theirs = -1;
 	int pair[2];
 	pid_t pid;
 
-	signal_fd = catch_signals(&mask);
-	if (signal_fd < 0 || !argv)
-		return TAKE_FD(signal_fd);
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
 		return -errno;
 	ours = pair[0];
@@ -63,10 +60,12 @@ int command_prepare(struct command *command, char **argv)
 		return -errno;
 	if (pid == 0) {
 		close(ours);
-		wait_and_exec(theirs, argv, &mask);
+		wait_and_exec(theirs, argv, command);
 	}
-	*command = (struct command){ .name = argv[0], .pid = pid, .fd = TAKE_FD(ours) };
-	return TAKE_FD(signal_fd);
+	command->name = argv[0];
+	command->pid = pid;
+	command->fd = TAKE_FD(ours);
+	return 0;
 }
 
 int command_release(struct command *command)
@@ -108,5 +107,6 @@ void command_clear(struct command *command)
 		kill(command->pid, SIGKILL);
 		waitpid(command->pid, NULL, 0);
 	}
-	*command = (struct command){ .fd = -1 };
+	*command =
+	        (struct command){ .fd = -1, .mask = command->mask, .fd_limit = command->fd_limit };
 }

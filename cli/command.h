@@ -12,6 +12,7 @@
 
 /* Plus the number of the signal, as in a shell. */
 #define EXIT_SIGNAL 128
+#define EXIT_NOT_FOUND 127
 
 /* Start from { .fd = -1 }. */
 struct command {
@@ -22,13 +23,19 @@ struct command {
 	/* After its end: as a shell would give it, and the CPU time that it took. */
 	int status;
 	struct rusage usage;
+	/* As this process found them, and as each child gets them. */
+	sigset_t mask;
+	struct rlimit fd_limit;
 };
 
 /*
- * Blocks SIGCHLD and the signals that are passed on, and starts the child unless argv is NULL. Call
- * it before there are threads. Returns a signalfd for those signals, which the caller owns.
+ * Blocks SIGCHLD and the signals that are passed on. Call it once, before there are threads.
+ * Returns a signalfd for those signals, which the caller owns.
  */
-int command_prepare(struct command *command, char **argv);
+int command_catch_signals(struct command *command);
+
+/* Starts the child. After command_clear() it can start another. */
+int command_start(struct command *command, char **argv);
 
 /* Returns 0 once it has exec'd. Otherwise it complains, and returns a shell's exit status. */
 int command_release(struct command *command);

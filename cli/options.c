@@ -10,8 +10,6 @@
 #include "build-config.h"
 #include "output/output.h"
 
-#define LONGS_MAX 28
-
 enum {
 	OPTION_SOCKET = 1000,
 	OPTION_JSON,
@@ -96,17 +94,26 @@ static void check_arguments(const struct options *options, const struct syntax *
 	              *syntax->usage ? " " : "", syntax->usage));
 }
 
+static size_t count_longs(const struct syntax *syntax)
+{
+	size_t count = 0;
+
+	while (syntax->longs && syntax->longs[count].name)
+		count++;
+	return count;
+}
+
 int options_next(struct options *options, const struct syntax *syntax, int argc, char **argv)
 {
 	const char *own = syntax->shorts ?: "";
-	struct option longs[LONGS_MAX + ARRAY_SIZE(common)];
+	size_t n_longs = count_longs(syntax);
+	struct option longs[n_longs + ARRAY_SIZE(common)];
 	bool stop = *own == '+';
 	struct error error;
-	size_t n_longs = 0;
 	char shorts[128];
 
-	for (; syntax->longs && syntax->longs[n_longs].name && n_longs < LONGS_MAX; n_longs++)
-		longs[n_longs] = syntax->longs[n_longs];
+	for (size_t i = 0; i < n_longs; i++)
+		longs[i] = syntax->longs[i];
 	memcpy(longs + n_longs, common, sizeof(common));
 	snprintf(shorts, sizeof(shorts), "%s:h%s", stop ? "+" : "", own + stop);
 

@@ -27,7 +27,7 @@ struct syntax {
 	const char *help;
 	/* As for getopt_long(), or NULL. A leading + stops at the first argument. */
 	const char *shorts;
-	/* At most 28, with values from 1 to 999. */
+	/* With values from 1 to 999. */
 	const struct option *longs;
 	/* How many arguments follow the options. A negative maximum is no limit. */
 	int min_arguments;

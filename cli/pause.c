@@ -69,13 +69,15 @@ int verb_pause(struct options *options, int argc, char **argv)
 	AUTO_CLEAR(command) command = { .fd = -1 };
 	AUTO_CLOSE int signal_fd = -1;
 	struct error error;
+	int r;
 
 	options_next(options, &syntax, argc, argv);
 	pause.socket = options->socket;
 	if (begin_pause(&pause, &error) < 0)
 		return complain(EXIT_FAILURE, "%s", error.message);
-	signal_fd = command_prepare(&command, argv + optind);
-	if (signal_fd < 0)
-		return complain(EXIT_FAILURE, "cannot start: %s", strerror(-signal_fd));
+	signal_fd = command_catch_signals(&command);
+	r = signal_fd < 0 ? signal_fd : command_start(&command, argv + optind);
+	if (r < 0)
+		return complain(EXIT_FAILURE, "cannot start: %s", strerror(-r));
 	return command_release(&command) ?: supervise(&pause, &command, signal_fd);
 }

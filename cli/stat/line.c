@@ -3,99 +3,159 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "view/reading.h"
 
-static bool is_generic(const struct event_spec *event, uint64_t config)
+#define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
+#define LOADS(cache) PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##cache
+#define MISSES(cache) LOADS(cache) | PERF_COUNT_HW_CACHE_RESULT_MISS << 16
+
+struct generic {
+	uint32_t type;
+	uint64_t config;
+};
+
+/* A unit with a % is of a percentage. */
+static const struct {
+	struct generic above, below;
+	const char *unit;
+} ratios[] = {
+	{ { HARDWARE(INSTRUCTIONS) }, { HARDWARE(CPU_CYCLES) }, "insn per cycle" },
+	{ { HARDWARE(BRANCH_MISSES) }, { HARDWARE(BRANCH_INSTRUCTIONS) }, "% of all branches" },
+	{ { HARDWARE(CACHE_MISSES) }, { HARDWARE(CACHE_REFERENCES) }, "% of all cache refs" },
+	{ { HARDWARE(STALLED_CYCLES_FRONTEND) }, { HARDWARE(CPU_CYCLES) }, "% of all cycles" },
+	{ { HARDWARE(STALLED_CYCLES_BACKEND) }, { HARDWARE(CPU_CYCLES) }, "% of all cycles" },
+	{ { MISSES(L1D) }, { LOADS(L1D) }, "% of L1-dcache-loads" },
+	{ { MISSES(L1I) }, { LOADS(L1I) }, "% of L1-icache-loads" },
+	{ { MISSES(LL) }, { LOADS(LL) }, "% of LLC-loads" },
+	{ { MISSES(DTLB) }, { LOADS(DTLB) }, "% of dTLB-loads" },
+	{ { MISSES(ITLB) }, { LOADS(ITLB) }, "% of iTLB-loads" },
+};
+
+static bool is_generic(const struct event_spec *event, struct generic generic)
 {
-	return event->n_parts > 0 && event->parts[0].attr.type == PERF_TYPE_HARDWARE &&
-	       (event->parts[0].attr.config & PERF_HW_EVENT_MASK) == config;
+	return event->n_parts > 0 && event->parts[0].attr.type == generic.type &&
+	       (event->parts[0].attr.config & PERF_HW_EVENT_MASK) == generic.config;
 }
 
 /* The count of another generic event on the same PMUs and levels, or 0. */
-static double find_partner(const struct set_config *config, const struct stat_line *line,
-                           uint64_t wanted)
+static double find_partner(const struct stat_line *line, struct generic wanted)
 {
+	const struct stat_set *set = line->row->set;
 	const struct event_part *own = line->event->parts;
 
-	for (size_t i = 0; i < config->events.count; i++) {
-		const struct event_spec *other = &config->events.events[i];
+	for (size_t i = 0; i < set->n_events; i++) {
+		const struct event_spec *other = &set->config->events.events[i];
+		const struct stat_cell *cell = &line->row->cells[i];
 
-		if (is_generic(other, wanted) && !line->row->values[i].reason &&
-		    other->n_parts == line->event->n_parts &&
+		if (is_generic(other, wanted) && !cell->incomplete && !line->cell->incomplete &&
+		    cell->spread.count > 0 && other->n_parts == line->event->n_parts &&
 		    strcmp(other->parts->pmu, own->pmu) == 0 &&
 		    other->parts->attr.exclude_user == own->attr.exclude_user &&
 		    other->parts->attr.exclude_kernel == own->attr.exclude_kernel)
-			return (double)line->row->values[i].delta;
+			return cell->spread.mean;
 	}
 	return 0;
 }
 
-static void derive(struct stat_line *line, double above, double below, const char *unit)
+static bool derive(struct stat_line *line, double above, double below, const char *unit)
 {
-	if (line->derived_unit || below <= 0)
-		return;
+	if (below <= 0)
+		return false;
 	line->derived = above / below;
 	line->derived_unit = unit;
+	return true;
 }
 
-static void derive_rate(struct stat_line *line, double count, double nsec)
+static void derive_figure(struct stat_line *line, double wall_nsec, double cpu_nsec)
 {
-	static const char *const units[] = { "/sec", "K/sec", "M/sec", "G/sec" };
-	double seconds = nsec / 1e9;
-	size_t i = 0;
+	static const char *const rates[] = { "/sec", "K/sec", "M/sec", "G/sec" };
+	const struct event_spec *event = line->event;
+	double count = line->cell->spread.mean;
+	size_t step = 0;
 
-	for (; i + 1 < ARRAY_SIZE(units) && count >= 1000 * seconds; i++)
+	if (event->kind == EVENT_SOFTWARE && event->unit &&
+	    derive(line, count, wall_nsec, "CPUs utilized"))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(ratios); i++)
+		if (is_generic(event, ratios[i].above) &&
+		    derive(line, count * (*ratios[i].unit == '%' ? 100 : 1),
+		           find_partner(line, ratios[i].below), ratios[i].unit))
+			return;
+	if (event->unit)
+		return;
+	line->by_cpu_time = true;
+	if (is_generic(event, (struct generic){ HARDWARE(CPU_CYCLES) })) {
+		derive(line, count, cpu_nsec, "GHz");
+		return;
+	}
+	for (; step + 1 < ARRAY_SIZE(rates) && count >= cpu_nsec / 1e6; step++)
 		count /= 1000;
-	derive(line, count, seconds, units[i]);
+	derive(line, count, cpu_nsec / 1e9, rates[step]);
 }
 
-struct stat_line stat_line_get(const struct set_config *config, const struct sample *sample,
-                               const struct sample_row *row, size_t event)
+static void describe_event(struct stat_line *line)
 {
-	const struct event_spec *spec = &config->events.events[event];
-	const struct value *value = &row->values[event];
-	double count = (double)value->delta, wall = (double)(sample->duration_usec * NSEC_PER_USEC);
-	bool seconds = spec->unit && strcmp(spec->unit, "s") == 0;
-	uint64_t present = row->values[config->events.count - 1].delta;
+	const struct event_spec *event = line->event;
+	const struct stat_row *row = line->row;
+	bool seconds = event->unit && strcmp(event->unit, "s") == 0;
+	uint64_t wall = (uint64_t)(row->duration_usec.mean * NSEC_PER_USEC);
+	uint64_t present = stat_cell_count(&row->cells[row->set->n_events]);
+
+	line->scaled = event->scale != 1 && event->kind != EVENT_WALL_TIME;
+	line->count = stat_cell_count(line->cell);
+	line->amount =
+	        line->cell->spread.mean * (line->scaled ? event->scale * (seconds ? 1000 : 1) : 1);
+	line->unit = seconds ? "msec" : event->unit ?: "";
+	if (event->kind == EVENT_WALL_TIME) {
+		line->unit = "ns";
+		present = line->count;
+	} else if (event->kind == EVENT_UNCORE) {
+		present = wall;
+	}
+	if (line->missing)
+		return;
+	line->run_nsec =
+	        line->coverage < 1 ? (uint64_t)((double)present * line->coverage) : present;
+	derive_figure(line, (double)wall, (double)present);
+}
+
+struct stat_line stat_line_get(const struct stat_row *row, size_t index)
+{
+	const struct set_config *config = row->set->config;
+	const struct stat_cell *cell = &row->cells[index];
+	bool unsupported = cell->reason == REASON_UNSUPPORTED;
 	struct stat_line line = {
-		.event = spec,
 		.row = row,
-		.value = value,
-		.scaled = spec->scale != 1 && spec->kind != EVENT_WALL_TIME,
-		.amount = count * spec->scale * (seconds ? 1000 : 1),
-		.unit = seconds ? "msec" : spec->unit ?: "",
-		.percent = 100 * (double)value->coverage,
+		.cell = cell,
+		.scaled = true,
+		.amount = cell->spread.mean,
+		.unit = "",
+		.coverage =
+		        cell->estimated ? fmin(cell->coverage / (double)row->n_runs, 0.999999) : 1,
 	};
 
-	if (spec->kind == EVENT_WALL_TIME) {
-		line.unit = "ns";
-		present = value->delta;
-	} else if (spec->kind == EVENT_UNCORE) {
-		present = (uint64_t)wall;
+	line.percent = cell->estimated || cell->incomplete ? fmin(100 * line.coverage, 99.99) : 100;
+	if (cell->spread.count == 0) {
+		line.missing = unsupported ? "<not supported>" : "<not counted>";
+		line.percent = unsupported ? 100 : 0;
 	}
-	if (value->reason) {
-		line.missing =
-		        value->reason == REASON_UNSUPPORTED ? "<not supported>" : "<not counted>";
-		line.percent = value->reason == REASON_UNSUPPORTED ? 100 : 0;
+	if (index >= config->events.count) {
+		line.name = config->metrics[index - config->events.count].name;
 		return line;
 	}
-	/* An estimate must not round to 100.00. */
-	if (value->coverage < 1)
-		line.percent = fmin(line.percent, 99.99);
-	line.run_nsec =
-	        value->coverage < 1 ? (uint64_t)((double)present * value->coverage) : present;
-
-	if (seconds && spec->kind == EVENT_SOFTWARE)
-		derive(&line, count, wall, "CPUs utilized");
-	if (is_generic(spec, PERF_COUNT_HW_CPU_CYCLES))
-		derive(&line, count, (double)present, "GHz");
-	if (is_generic(spec, PERF_COUNT_HW_INSTRUCTIONS))
-		derive(&line, count, find_partner(config, &line, PERF_COUNT_HW_CPU_CYCLES),
-		       "insn per cycle");
-	if (is_generic(spec, PERF_COUNT_HW_BRANCH_MISSES))
-		derive(&line, 100 * count,
-		       find_partner(config, &line, PERF_COUNT_HW_BRANCH_INSTRUCTIONS),
-		       "% of all branches");
-	if (!spec->unit)
-		derive_rate(&line, count, (double)present);
+	line.name = row->set->names.words[index];
+	line.event = &config->events.events[index];
+	describe_event(&line);
 	return line;
+}
+
+const char *stat_row_cgroup(const struct stat_row *row)
+{
+	const struct stat_set *set = row->set;
+
+	if (set->patterns.count == 0)
+		return "";
+	if (set->config->by == BY_CGROUP)
+		return reading_key(row->key);
+	return reading_key(row->cgroup ?: set->patterns.words[0]);
 }

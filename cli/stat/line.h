@@ -1,32 +1,39 @@
-/* One event of one row, in the terms of perf stat. */
+/* One event or metric of one row, in the terms of perf stat. */
 #pragma once
 
-#include "config/set_config.h"
-#include "output/human.h"
-#include "set/sample.h"
+#include "stat/result.h"
 
 struct stat_line {
+	const struct stat_row *row;
+	const struct stat_cell *cell;
+	const char *name;
+	/* NULL for a metric. */
 	const struct event_spec *event;
-	const struct sample_row *row;
-	const struct value *value;
 
-	/* "<not supported>" or "<not counted>"; NULL if there is a count. */
+	/* "<not supported>" or "<not counted>"; NULL if there is a value. */
 	const char *missing;
-	/* The count is `amount` of `unit` if `scaled`, and otherwise the value's delta. */
+	/* The value is `amount` of `unit` if `scaled`, and otherwise exactly `count`. */
 	bool scaled;
+	uint64_t count;
 	double amount;
 	const char *unit;
 
 	/* For how long it was measured, and which share of the time that is. */
 	uint64_t run_nsec;
+	double coverage;
+	/* The same as perf's formats have it: below 100 unless the value is exact. */
 	double percent;
 
-	/*
-	 * A figure that follows from it, such as "insn per cycle". Its unit is NULL if none does.
+	/* A figure that follows from it, such as "insn per cycle". Its unit is NULL if none does.
 	 */
 	double derived;
 	const char *derived_unit;
+	/* That figure is a rate for each second that the target was on a CPU, as perf has it. */
+	bool by_cpu_time;
 };
 
-struct stat_line stat_line_get(const struct set_config *config, const struct sample *sample,
-                               const struct sample_row *row, size_t event);
+/* `index` is that of a cell. */
+struct stat_line stat_line_get(const struct stat_row *row, size_t index);
+
+/* The cgroup that a row stands for or lies in; "" for the machine. */
+const char *stat_row_cgroup(const struct stat_row *row);

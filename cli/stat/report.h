@@ -1,33 +1,32 @@
-/* Prints the samples of `counterctl stat`: a table, perf stat's -x columns, CSV or JSON. */
+/* Gathers the samples of `counterctl stat`, and writes them out in the format that was asked for.
+ */
 #pragma once
 
-#include <sys/resource.h>
-
-#include "output/table.h"
 #include "set/sample_json.h"
-#include "stat/request.h"
+#include "stat/format.h"
 
-/* Start from { .request, .config }, both of which must outlive it. */
+/* Start from { .printer.request, .sets }, both of which must outlive it. */
 struct stat_report {
-	const struct stat_request *request;
-	const struct set_config *config;
-
-	FILE *out;
+	struct stat_printer printer;
+	const struct stat_sets *sets;
+	/* What has been added since the last print. */
+	struct stat_result result;
 	uint64_t n_printed;
-	/* Of all the samples printed. */
-	uint64_t elapsed_usec;
-	struct table table;
-	/* For JSON: the set's layout without the hidden clock, and with no name twice. */
-	struct layout *layout;
+	/* The negative errno of the first thing that could not be kept or written, or 0. */
+	int failure;
 	struct sample_encoder encoder;
 };
 
-/* Opens the file of -o, if there is one. */
+/* Does nothing if it is open. Returns an exit status, and has complained if it is not 0. */
 int stat_report_open(struct stat_report *report);
 void stat_report_clear(struct stat_report *report);
 
-/* Prints and flushes. A negative errno if it cannot. */
-int stat_report_print(struct stat_report *report, const struct sample *sample);
+void stat_report_add(struct stat_report *report, const struct stat_set *set,
+                     const struct sample *sample);
 
-/* Likewise for the times below a single table. usage is the command's, or NULL. */
-int stat_report_finish(struct stat_report *report, const struct rusage *usage);
+/* As stat_result_add_absent(). */
+void stat_report_add_absent(struct stat_report *report, const struct stat_set *set,
+                            const struct sample *sample, const char *pattern);
+
+/* Prints what has been added, and forgets it. */
+void stat_report_print(struct stat_report *report);

@@ -1,174 +1,151 @@
 #include "stat/request.h"
 
-#include <sys/syscall.h>
+#include <limits.h>
+#include <stdarg.h>
 
+#include "base/array.h"
+#include "config/set_builder.h"
 #include "output/output.h"
+#include "stat/flags.h"
 
-#define DEFAULT_EVENTS                                                                             \
-	"task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,"     \
-	"branch-misses"
-/* Clocks ignore the level, so :u changes nothing but the privilege that is needed. */
-#define HIDDEN_CLOCK "task-clock:u"
-
-enum {
-	OPTION_FILTER = 1,
-	OPTION_INTERVAL_COUNT,
-	OPTION_APPEND,
-};
-
-static const struct option longs[] = {
-	{ "event", required_argument, NULL, 'e' },
-	{ "filter", required_argument, NULL, OPTION_FILTER },
-	{ "all-cpus", no_argument, NULL, 'a' },
-	{ "no-aggr", no_argument, NULL, 'A' },
-	{ "cpu", required_argument, NULL, 'C' },
-	{ "pid", required_argument, NULL, 'p' },
-	{ "tid", required_argument, NULL, 't' },
-	{ "cgroup", required_argument, NULL, 'G' },
-	{ "interval-print", required_argument, NULL, 'I' },
-	{ "interval-count", required_argument, NULL, OPTION_INTERVAL_COUNT },
-	{ "field-separator", required_argument, NULL, 'x' },
-	{ "output", required_argument, NULL, 'o' },
-	{ "append", no_argument, NULL, OPTION_APPEND },
-	{ 0 },
-};
-
-static const struct syntax syntax = {
-	.usage = "[-e EVENTS] [OPTION...] [-- COMMAND [ARGUMENT...]]",
-	.help = "Count COMMAND from its exec, and pass on its exit status. With a target, count\n"
-	        "that instead: while COMMAND runs, or else until it ends or Ctrl-C. With neither,\n"
-	        "count the whole machine. No daemon is needed.\n"
-	        "\n"
-	        "  -e, --event EVENTS         a list as for perf; may repeat\n"
-	        "  --filter FILTER            for the tracepoints of the -e before it\n"
-	        "  -a, --all-cpus             the whole machine\n"
-	        "  -C, --cpu CPUS             only these CPUs, such as 0-3,8\n"
-	        "  -A, --no-aggr              a line for each CPU\n"
-	        "  -p, --pid PIDS             these processes, their threads and later children\n"
-	        "  -t, --tid TIDS             these threads\n"
-	        "  -G, --cgroup CGROUPS       each of these cgroups; globs follow new ones\n"
-	        "  -I, --interval-print MS    report every MS milliseconds\n"
-	        "  --interval-count N         stop after N reports\n"
-	        "  -x, --field-separator SEP  the columns of perf stat -x\n"
-	        "  -o, --output FILE          write to FILE, not to standard output\n"
-	        "  --append                   add to the end of FILE\n",
-	.shorts = "+e:aAC:p:t:G:I:x:o:",
-	.longs = longs,
-	.max_arguments = -1,
-};
+#define RUN_LIMIT 1000000
+#define WAIT_LIMIT_MSEC (366 * USEC_PER_DAY / USEC_PER_MSEC)
 
 struct parser {
 	struct stat_request *request;
-	struct set_config *config;
-	struct event_catalog *catalog;
-	/* Where the last -e began. */
-	size_t last_list;
-	bool has_events, all_cpus;
+	/* What is settled only at the end. */
+	bool all_cpus, no_merge, perf_json, topdown;
+	uint64_t topdown_level;
 };
 
-static int refuse(int r, const struct error *error)
+int stat_words_add(struct stat_words *words, const char *text, size_t length)
 {
-	return complain(r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE, "%s", error->message);
-}
-
-static int add_events(struct parser *parser, const char *text)
-{
-	struct error error;
-	int r;
-
-	parser->has_events = true;
-	parser->last_list = parser->config->events.count;
-	r = set_builder_add_events(&parser->request->builder, parser->catalog, text, &error);
-	if (r < 0)
-		return refuse(r, &error);
-	if (parser->config->events.count == parser->last_list)
-		return complain(EXIT_USAGE, "-e has no events; counterctl events shows some");
+	if (ARRAY_RESERVE(words->words, words->capacity, words->count + 1) < 0)
+		return -ENOMEM;
+	words->words[words->count] = strndup(text, length);
+	if (!words->words[words->count])
+		return -ENOMEM;
+	words->count++;
 	return 0;
 }
 
-static int add_filter(struct parser *parser, const char *filter)
+void stat_words_clear(struct stat_words *words)
 {
-	struct event_list *list = &parser->config->events;
-	struct error error;
+	for (size_t i = 0; i < words->count; i++)
+		free(words->words[i]);
+	free(words->words);
+	*words = (struct stat_words){ 0 };
+}
 
-	if (!parser->has_events)
-		return complain(EXIT_USAGE, "--filter must follow the -e of its tracepoints");
-	for (size_t i = parser->last_list; i < list->count; i++) {
-		int r;
-
-		if (list->events[i].filter)
-			return complain(EXIT_USAGE, "%s has a filter already; join the two with &&",
-			                list->events[i].name);
-		r = event_spec_set_filter(&list->events[i], parser->catalog, filter, &error);
-		if (r < 0)
-			return refuse(r, &error);
+static int add_words(struct stat_words *words, const char *list, const char *separators,
+                     bool keep_empty)
+{
+	for (size_t length;; list += length + 1) {
+		length = strcspn(list, separators);
+		if ((length > 0 || keep_empty) && stat_words_add(words, list, length) < 0)
+			return complain_no_memory();
+		if (!list[length])
+			return 0;
 	}
-	return 0;
 }
 
-static int add_targets(struct parser *parser, enum scope scope, const char *list)
+static int add_events(struct stat_request *request, const char *text)
 {
-	AUTO_FREE char *copy = strdup(list);
-	struct error error;
-
-	if (!copy)
+	if (ARRAY_RESERVE(request->events, request->events_capacity, request->n_events + 1) < 0)
 		return complain_no_memory();
-	if (parser->config->scope != SCOPE_MACHINE && parser->config->scope != scope)
-		return complain(EXIT_USAGE, "choose one of -p, -t and -G");
-	/* As from $(pidof nginx), a list of ids may have spaces. */
-	for (char *rest, *word = strtok_r(copy, scope == SCOPE_CGROUP ? "," : ", \n", &rest); word;
-	     word = strtok_r(NULL, scope == SCOPE_CGROUP ? "," : ", \n", &rest)) {
-		int r = set_builder_add_target(&parser->request->builder, scope, word,
-		                               (struct origin){ 0 }, &error);
-
-		if (r < 0)
-			return refuse(r, &error);
-	}
-	if (parser->config->scope != scope)
-		return complain(EXIT_USAGE, "the list after -p, -t or -G is empty");
+	request->events[request->n_events++].text = text;
 	return 0;
 }
 
-static int set_cpus(struct parser *parser, const char *list)
+static int add_filter(struct stat_request *request, const char *filter)
+{
+	struct stat_events *last =
+	        request->n_events ? &request->events[request->n_events - 1] : NULL;
+
+	if (!last)
+		return complain(EXIT_USAGE, "--filter must follow the -e of its tracepoints");
+	if (last->filter)
+		return complain(EXIT_USAGE, "%s has a filter already; join the two with &&",
+		                last->text);
+	last->filter = filter;
+	return 0;
+}
+
+static int add_targets(struct stat_request *request, enum scope scope, int flag)
+{
+	/* As from $(pidof nginx), a list of ids may have spaces. */
+	const char *separators = scope == SCOPE_CGROUP || scope == SCOPE_PROCESS ? "," : ", \n";
+	bool patterns = flag == FLAG_FOR_EACH_CGROUP;
+
+	if (request->scope != SCOPE_MACHINE &&
+	    (request->scope != scope || request->cgroup_patterns != patterns))
+		return complain(
+		        EXIT_USAGE,
+		        "choose one of -p, -t, --process, --unit, -G and --for-each-cgroup");
+	if (!optarg[strspn(optarg, separators)])
+		return complain(EXIT_USAGE, "the list of %s targets is empty", scope_name(scope));
+	request->scope = scope;
+	request->cgroup_patterns = patterns;
+	return add_words(&request->targets, optarg, separators, flag == 'G');
+}
+
+static int set_cpus(struct stat_request *request)
 {
 	struct error error;
 
-	cpu_map_free(TAKE_PTR(parser->config->cpus));
-	if (cpu_map_parse(list, &parser->config->cpus, &error) < 0)
+	cpu_map_free(TAKE_PTR(request->cpus));
+	if (cpu_map_parse(optarg, &request->cpus, &error) < 0)
 		return complain(EXIT_USAGE, "-C: %s", error.message);
-	if (parser->config->cpus->count == 0)
+	if (request->cpus->count == 0)
 		return complain(EXIT_USAGE, "-C needs a CPU list, such as 0-3,8");
 	return 0;
 }
 
-static int take_option(struct parser *parser, int option)
+static int set_by(struct stat_request *request, enum by by)
+{
+	if (request->by != BY_TOTAL && request->by != by)
+		return complain(EXIT_USAGE, "choose one of -A and the --per- flags");
+	request->by = by;
+	return 0;
+}
+
+static int set_level(struct stat_request *request, const char *level)
+{
+	if (strcmp(TAKE(request->level, level) ?: level, level) != 0)
+		return complain(EXIT_USAGE, "choose one of --all-user and --all-kernel");
+	return 0;
+}
+
+static uint64_t take_msec(const char *flag, uint64_t min, uint64_t max)
+{
+	return options_number(flag, min, max) * USEC_PER_MSEC;
+}
+
+/* Those that cannot be wrong, or end the process if they are. */
+static void take_setting(struct parser *parser, int flag)
 {
 	struct stat_request *request = parser->request;
 
-	switch (option) {
-	case 'e':
-		return add_events(parser, optarg);
-	case OPTION_FILTER:
-		return add_filter(parser, optarg);
-	case 'C':
-		return set_cpus(parser, optarg);
-	case 'p':
-		return add_targets(parser, SCOPE_PID, optarg);
-	case 't':
-		return add_targets(parser, SCOPE_TID, optarg);
-	case 'G':
-		return add_targets(parser, SCOPE_CGROUP, optarg);
-	case 'a':
-		parser->all_cpus = true;
+	switch (flag) {
+	case 'd':
+		request->detail++;
 		break;
-	case 'A':
-		parser->config->by = BY_CPU;
+	case FLAG_TD_LEVEL:
+		parser->topdown_level = options_number("--td-level", 0, 2);
+		break;
+	case 'r':
+		request->n_runs = options_number("-r", 0, RUN_LIMIT);
+		break;
+	case 'D':
+		request->delay_usec = take_msec("-D", 0, WAIT_LIMIT_MSEC);
+		break;
+	case FLAG_TIMEOUT:
+		request->timeout_usec = take_msec("--timeout", 1, WAIT_LIMIT_MSEC);
 		break;
 	case 'I':
-		request->interval_usec =
-		        options_number("-I", 1, INTERVAL_MAX_USEC / USEC_PER_MSEC) * USEC_PER_MSEC;
+		request->interval_usec = take_msec("-I", 1, INTERVAL_MAX_USEC / USEC_PER_MSEC);
 		break;
-	case OPTION_INTERVAL_COUNT:
+	case FLAG_INTERVAL_COUNT:
 		request->interval_count = options_number("--interval-count", 1, UINT32_MAX);
 		break;
 	case 'x':
@@ -177,147 +154,189 @@ static int take_option(struct parser *parser, int option)
 	case 'o':
 		request->output = optarg;
 		break;
+	case FLAG_LOG_FD:
+		request->log_fd = (int)options_number("--log-fd", 0, INT_MAX);
+		break;
+	case 'B':
+	case FLAG_NO_BIG_NUM:
+		request->plain_numbers = flag == FLAG_NO_BIG_NUM;
+		break;
+	case FLAG_SORT:
+		request->sort = optarg;
+		break;
 	default:
-		request->append = true;
+		parser->all_cpus |= flag == 'a';
+		parser->no_merge |= flag == FLAG_NO_MERGE;
+		parser->perf_json |= flag == 'j';
+		parser->topdown |= flag == FLAG_TOPDOWN;
+		request->null_run |= flag == 'n';
+		request->no_inherit |= flag == 'i';
+		request->sync |= flag == 'S';
+		request->append |= flag == FLAG_APPEND;
+		request->hide_zeros |= flag == FLAG_HIDE_ZEROS;
+		request->verbose |= flag == 'v';
 	}
-	return 0;
 }
 
-/* The set's own rules would catch most of these, but in the words of a config file. */
-static const char *find_clash(const struct parser *parser)
+static int take_flag(struct parser *parser, int flag)
+{
+	struct stat_request *request = parser->request;
+
+	switch (flag) {
+	case 'e':
+		return add_events(request, optarg);
+	case FLAG_FILTER:
+		return add_filter(request, optarg);
+	case 'M':
+		if (!optarg[strspn(optarg, ", ")])
+			return complain(EXIT_USAGE, "-M needs a preset or a metric, such as ipc");
+		return add_words(&request->metrics, optarg, ", ", false);
+	case FLAG_ALL_USER:
+	case FLAG_ALL_KERNEL:
+		return set_level(request, flag == FLAG_ALL_USER ? "u" : "k");
+	case 'C':
+		return set_cpus(request);
+	case 'p':
+		return add_targets(request, SCOPE_PID, flag);
+	case 't':
+		return add_targets(request, SCOPE_TID, flag);
+	case FLAG_PROCESS:
+		return add_targets(request, SCOPE_PROCESS, flag);
+	case FLAG_UNIT:
+		return add_targets(request, SCOPE_UNIT, flag);
+	case 'G':
+	case FLAG_FOR_EACH_CGROUP:
+		return add_targets(request, SCOPE_CGROUP, flag);
+	case 'A':
+		return set_by(request, BY_CPU);
+	case FLAG_PER_CORE:
+		return set_by(request, BY_CORE);
+	case FLAG_PER_SOCKET:
+		return set_by(request, BY_SOCKET);
+	case FLAG_PER_NODE:
+		return set_by(request, BY_NODE);
+	case FLAG_PER_PROCESS:
+		return set_by(request, BY_PROCESS);
+	case FLAG_PER_THREAD:
+		return set_by(request, BY_THREAD);
+	default:
+		take_setting(parser, flag);
+		return 0;
+	}
+}
+
+/* The set's own rules would catch some of these, but in the words of a config file. */
+static const char *find_target_clash(const struct parser *parser)
 {
 	const struct stat_request *request = parser->request;
-	const struct set_config *config = parser->config;
-	bool tasks = request->counts_command || scope_is_tasks(config->scope);
+	bool tasks = request->counts_command || scope_is_tasks(request->scope);
+	bool by_topology =
+	        request->by != BY_TOTAL && request->by != BY_CPU && !by_is_tasks(request->by);
 
-	if (tasks && (parser->all_cpus || config->cpus))
-		return "-p and -t count tasks wherever they run; remove -a and -C";
-	if (tasks && config->by == BY_CPU)
+	if (tasks && request->by == BY_CPU)
 		return "-A shows CPUs, so it needs -a, -C or -G";
-	if (config->n_patterns > 1 && config->by == BY_CPU)
-		return "-A shows the CPUs of one cgroup; give -G just one";
-	if (request->separator && request->format != FORMAT_TABLE)
-		return "choose one of -x, --json and --csv";
-	if (request->separator && !*request->separator)
-		return "-x needs a separator, as in -x,";
-	if (request->interval_count && !request->interval_usec)
-		return "--interval-count needs -I";
-	if (request->append && !request->output)
-		return "--append needs -o";
-	for (size_t i = 0; i < config->events.count; i++)
-		if (config->events.events[i].kind == EVENT_UNCORE &&
-		    (tasks || config->scope != SCOPE_MACHINE || config->cpus ||
-		     config->by == BY_CPU))
-			return "uncore events count for the whole machine; use -a, and no -A, -C "
-			       "or -G";
+	if (by_topology && (tasks || request->scope != SCOPE_MACHINE))
+		return "--per-core, --per-socket and --per-node divide the machine; use -a or -C";
+	if (parser->no_merge && request->by != BY_CPU)
+		return "--no-merge is a flag of perf stat that counterctl stat takes only beside "
+		       "-A; "
+		       "name one box or core type, as in uncore_imc_0/.../";
+	if (request->no_inherit && request->scope == SCOPE_PROCESS)
+		return "-i does not go with --process; use -p";
+	if (request->counts_command && by_is_tasks(request->by) && stat_request_averages(request))
+		return "each run of a command has other tasks, so -r has no mean for them; add "
+		       "--csv";
 	return NULL;
 }
 
-static bool may_count(bool kernel)
+static const char *find_clash(const struct parser *parser, enum format format)
 {
-	struct perf_event_attr attr = {
-		.type = PERF_TYPE_SOFTWARE,
-		.size = sizeof(attr),
-		.config = PERF_COUNT_SW_DUMMY,
-		.exclude_kernel = !kernel,
-	};
-	AUTO_CLOSE int fd =
-	        (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	const struct stat_request *request = parser->request;
 
-	return fd >= 0;
+	if (!!request->separator + parser->perf_json + (format != FORMAT_TABLE) > 1)
+		return "choose one of -x, -j, --json and --csv";
+	if (request->separator && !*request->separator)
+		return "-x needs a separator, as in -x,";
+	if (request->format == STAT_JSON && (request->sort || request->hide_zeros))
+		return "--json prints whole samples; use --sort and --hide-zeros with another "
+		       "format";
+	if (request->interval_count && !request->interval_usec)
+		return "--interval-count needs -I";
+	if (request->append && !request->output && request->log_fd < 0)
+		return "--append needs -o";
+	if (request->output && request->log_fd >= 0)
+		return "choose one of -o and --log-fd";
+	if (request->n_runs != 1 && !request->command && !request->timeout_usec &&
+	    !request->interval_count)
+		return "-r needs a command, --timeout or --interval-count to end each run";
+	if (parser->topdown_level && !parser->topdown)
+		return "--td-level needs --topdown";
+	return find_target_clash(parser);
 }
 
-static int fall_back_to_user(struct event_list *list)
+static enum stat_format choose_format(const struct parser *parser, enum format format)
 {
-	bool changed = false;
-
-	if (may_count(true) || !may_count(false))
-		return 0;
-	for (size_t i = 0; i < list->count; i++) {
-		int r = event_spec_restrict_to_user(&list->events[i], NULL);
-
-		if (r < 0)
-			return complain_no_memory();
-		changed |= r;
-	}
-	if (changed)
-		complain(0,
-		         "counting user space only (:u); to count the kernel too, run as root or "
-		         "with CAP_PERFMON");
-	return 0;
+	if (format != FORMAT_TABLE)
+		return format == FORMAT_JSON ? STAT_JSON : STAT_CSV;
+	if (parser->perf_json)
+		return STAT_PERF_JSON;
+	return parser->request->separator ? STAT_PERF_COLUMNS : STAT_TABLE;
 }
 
 int stat_request_parse(struct stat_request *request, struct options *options, int argc, char **argv)
 {
-	AUTO(event_catalog) catalog = NULL;
-	struct set_config *config;
-	struct parser parser;
+	struct parser parser = { request };
 	const char *clash;
-	int option, status = 0;
+	int flag, status = 0;
 
-	if (event_catalog_new(NULL, &catalog) < 0 ||
-	    set_builder_start(&request->builder, "stat", (struct origin){ 0 }) < 0)
-		return complain_no_memory();
-	config = request->builder.config;
-	parser = (struct parser){ request, config, catalog };
-	while (status == 0 && (option = options_next(options, &syntax, argc, argv)) >= 0)
-		status = take_option(&parser, option);
-	if (status == 0 && !parser.has_events)
-		status = add_events(&parser, DEFAULT_EVENTS);
+	request->n_runs = 1;
+	request->log_fd = -1;
+	while (status == 0 && (flag = stat_flags_next(options, argc, argv)) >= 0)
+		status = take_flag(&parser, flag);
 	if (status != 0)
 		return status;
 
-	request->format = options->format;
+	request->format = choose_format(&parser, options->format);
 	request->command = optind < argc ? argv + optind : NULL;
-	request->counts_command = request->command && config->scope == SCOPE_MACHINE &&
-	                          !parser.all_cpus && !config->cpus;
-	clash = find_clash(&parser);
+	request->counts_command = request->command && request->scope == SCOPE_MACHINE &&
+	                          !parser.all_cpus && !request->cpus;
+	clash = find_clash(&parser, options->format);
 	if (clash)
 		return complain(EXIT_USAGE, "%s", clash);
-	if (config->scope == SCOPE_CGROUP && config->by == BY_TOTAL)
-		config->by = BY_CGROUP;
-	if (request->counts_command || scope_is_tasks(config->scope))
-		status = fall_back_to_user(&config->events);
-	return status ?: add_events(&parser, HIDDEN_CLOCK);
-}
-
-/*
- * The kernel itself follows a task's descendants with plain events, which take hardware counters
- * only while those run. It cannot do so for uprobes, or give each thread a row.
- */
-static bool inherits_counters(const struct stat_request *request)
-{
-	const struct set_config *config = request->builder.config;
-
-	for (size_t i = 0; i < config->events.count; i++)
-		if (config->events.events[i].kind == EVENT_UPROBE)
-			return false;
-	return (request->counts_command || scope_is_tasks(config->scope)) && config->by == BY_TOTAL;
-}
-
-int stat_request_finish(struct stat_request *request, pid_t command, struct set_config **ret)
-{
-	struct set_config *config = request->builder.config;
-	AUTO_CLEAR(problem_list) problems = { 0 };
-	char pid[16];
-
-	/* The session ends the intervals, so that the first begins when the counting does. */
-	config->interval_usec = INTERVAL_MAX_USEC;
-	config->enabled = request->counts_command;
-	if (inherits_counters(request))
-		config->engine = ENGINE_PERF;
-	snprintf(pid, sizeof(pid), "%d", command);
-	if (request->counts_command && set_builder_add_target(&request->builder, SCOPE_PID, pid,
-	                                                      (struct origin){ 0 }, NULL) < 0)
-		return complain_no_memory();
-	if (set_builder_finish(&request->builder, ret, &problems) == 0)
+	if (scope_is_tasks(request->scope) && (parser.all_cpus || request->cpus)) {
+		stat_tell(request, "tasks are counted wherever they run: -a and -C are ignored");
+		cpu_map_free(TAKE_PTR(request->cpus));
+	}
+	if (!parser.topdown)
 		return 0;
-	for (size_t i = 0; i < problems.count; i++)
-		complain(0, "%s", problems.problems[i].message);
-	return problems.count > 0 ? EXIT_USAGE : complain_no_memory();
+	return add_words(&request->metrics,
+	                 parser.topdown_level == 2 ? "topdown" : "topdown-level1", "", false);
 }
 
 void stat_request_clear(struct stat_request *request)
 {
-	set_builder_clear(&request->builder);
+	free(request->events);
+	stat_words_clear(&request->metrics);
+	stat_words_clear(&request->targets);
+	cpu_map_free(request->cpus);
+}
+
+bool stat_shares_stderr(const struct stat_request *request)
+{
+	return (request->format == STAT_PERF_COLUMNS || request->format == STAT_PERF_JSON) &&
+	       !request->output && (request->log_fd < 0 || request->log_fd == STDERR_FILENO) &&
+	       !isatty(STDERR_FILENO);
+}
+
+void stat_tell(const struct stat_request *request, const char *format, ...)
+{
+	char message[2048];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	if (stat_shares_stderr(request))
+		fputs("# ", stderr);
+	complain(0, "%s", message);
 }

@@ -1,28 +1,81 @@
-/* What the command line of `counterctl stat` asks for, and the set that follows from it. */
+/* What the command line of `counterctl stat` asks for. Nothing here looks at the machine. */
 #pragma once
 
-#include "config/set_builder.h"
+#include "config/set_config.h"
 #include "options.h"
 
-/* Start from { 0 }. */
+enum stat_format {
+	STAT_TABLE,
+	/* perf's -x and -j. */
+	STAT_PERF_COLUMNS,
+	STAT_PERF_JSON,
+	STAT_JSON,
+	STAT_CSV,
+};
+
+/* One -e, and the --filter after it or NULL. */
+struct stat_events {
+	const char *text;
+	const char *filter;
+};
+
+/* Start from { 0 }. It owns its strings. */
+struct stat_words {
+	char **words;
+	size_t count;
+	size_t capacity;
+};
+
+/* Start from { 0 }. Strings that it does not own are the command line's. */
 struct stat_request {
-	/*
-	 * The events that were asked for, then one more: a task-clock that is never shown. It tells
-	 * for how long the targets were there to be counted.
-	 */
-	struct set_builder builder;
+	struct stat_events *events;
+	size_t n_events;
+	size_t events_capacity;
+	/* How many -d. */
+	unsigned detail;
+	/* Presets and their metrics. */
+	struct stat_words metrics;
+	/* -n: no events at all. */
+	bool null_run;
+	/* The modifier of --all-user or --all-kernel, or NULL. */
+	const char *level;
+
+	enum scope scope;
+	/* Among cgroups, an empty one is the machine. */
+	struct stat_words targets;
+	/* They are those of --for-each-cgroup: regular expressions, and not globs. */
+	bool cgroup_patterns;
+	/* NULL for all. */
+	struct cpu_map *cpus;
+	/* BY_TOTAL unless a flag asks for finer rows. */
+	enum by by;
+	bool no_inherit;
+
 	/* NULL if there is none. */
 	char **command;
 	/* The command is the target, and not just the measure of how long to count. */
 	bool counts_command;
 
-	/* 0 for one report at the end. */
+	/* Each is 0 if it was not given. */
+	uint64_t delay_usec;
+	uint64_t timeout_usec;
 	uint64_t interval_usec;
 	uint64_t interval_count;
+	/* 0 is for ever. */
+	uint64_t n_runs;
+	bool sync;
+
+	enum stat_format format;
 	const char *separator;
+	/* A file, else an fd, else the format's standard stream. */
 	const char *output;
+	int log_fd;
 	bool append;
-	enum format format;
+	bool plain_numbers;
+	/* "count", "name", the name of an event or a metric; or NULL. */
+	const char *sort;
+	bool hide_zeros;
+	bool verbose;
 };
 
 /* Returns an exit status, and has complained if it is not 0. */
@@ -30,5 +83,20 @@ int stat_request_parse(struct stat_request *request, struct options *options, in
                        char **argv);
 void stat_request_clear(struct stat_request *request);
 
-/* Likewise. `command` is the pid of the waiting command, if there is one. */
-int stat_request_finish(struct stat_request *request, pid_t command, struct set_config **ret);
+/* Whether the report is of the mean of several runs. Other reports are made for each. */
+static inline bool stat_request_averages(const struct stat_request *request)
+{
+	return request->n_runs != 1 && !request->interval_usec && request->format < STAT_JSON;
+}
+
+/*
+ * As complain(). Where that would land among the lines of perf's formats, which a program is
+ * reading, it is made a comment.
+ */
+void stat_tell(const struct stat_request *request, const char *format, ...) PRINTF(2, 3);
+
+/* Whether it is such a place. */
+bool stat_shares_stderr(const struct stat_request *request);
+
+int stat_words_add(struct stat_words *words, const char *text, size_t length);
+void stat_words_clear(struct stat_words *words);

@@ -1,0 +1,150 @@
+#include "stat/counter.h"
+
+#include "base/text.h"
+#include "output/output.h"
+
+static void on_tick(void *userdata, UNUSED struct set *set, const struct sample *sample)
+{
+	struct stat_counter *counter = userdata;
+
+	if (counter->collecting && merge_add(counter->merge, sample) < 0)
+		counter->failed = true;
+}
+
+int stat_counter_open(struct stat_counter *counter, struct host *host)
+{
+	static const struct set_ops ops = { .tick = on_tick };
+	int r = merge_new(&counter->merge)
+	                ?: set_new(host, counter->plan->config, &ops, counter, NULL, &counter->set);
+
+	if (r == 0)
+		set_start(counter->set, false);
+	return r;
+}
+
+void stat_counter_clear(struct stat_counter *counter)
+{
+	set_free(counter->set);
+	merge_free(counter->merge);
+}
+
+/* Whether a sample by cgroup lacks the row of a cgroup or unit that was named without a wildcard.
+ */
+static bool lacks_row(const struct stat_set *plan, const struct sample *sample, const char *pattern)
+{
+	AUTO_FREE char *name = text_dup_valid(pattern);
+
+	if (!name || text_has_wildcard(name) || plan->config->by != BY_CGROUP ||
+	    sample->omitted_rows > 0)
+		return false;
+	for (size_t i = 0; i < sample->n_rows; i++) {
+		const char *key = sample->rows[i].key;
+
+		if (strcmp(plan->config->scope == SCOPE_UNIT ? basename(key) : key, name) == 0)
+			return false;
+	}
+	return true;
+}
+
+/* For a set, a cgroup that does not exist yet is no mistake. Here it is a misspelling. */
+static const char *find_missing(struct stat_counter *counter)
+{
+	const struct stat_set *plan = counter->plan;
+	const struct sample *sample = plan->patterns.count > 0 ? set_read(counter->set) : NULL;
+
+	for (size_t i = 0; sample && i < plan->patterns.count; i++) {
+		const char *pattern = plan->patterns.words[i];
+
+		if (lacks_row(plan, sample, pattern) ||
+		    (!text_has_wildcard(pattern) && set_status(counter->set).unmatched))
+			return pattern;
+	}
+	return NULL;
+}
+
+/* As with perf, an event that this machine lacks does not stop the run. One that failed does. */
+int stat_counter_check(struct stat_counter *counter, struct stat_notes *notes)
+{
+	size_t n_events = counter->plan->n_events, n_lacking = 0, n_denied = 0;
+	const char *missing = find_missing(counter);
+	struct set_status status = set_status(counter->set);
+	bool failed = false;
+
+	if (status.failed)
+		return complain(EXIT_FAILURE, "%s", status.reason);
+	if (missing && counter->plan->config->scope == SCOPE_UNIT)
+		return complain(EXIT_FAILURE, "the unit \"%s\" has no cgroup; is it running?",
+		                missing);
+	if (missing)
+		return complain(EXIT_FAILURE,
+		                "there is no cgroup \"%s\"; name it as /proc/PID/cgroup does",
+		                missing);
+	for (size_t i = 0; i < n_events; i++) {
+		const char *state = set_event_status(counter->set, i).state;
+
+		n_lacking += strcmp(state, "unsupported") == 0;
+		n_denied += strcmp(state, "denied") == 0;
+		failed |= strcmp(state, "failed") == 0;
+	}
+	if (!failed && (n_denied == 0 || n_denied + n_lacking < n_events))
+		return 0;
+	stat_notes_add_reasons(notes, counter->plan, counter->set, true);
+	return EXIT_FAILURE;
+}
+
+void stat_counter_begin(struct stat_counter *counter)
+{
+	set_tick(counter->set);
+	counter->collecting = true;
+}
+
+void stat_counter_tick(struct stat_counter *counter)
+{
+	set_tick(counter->set);
+}
+
+/* A cgroup that has gone has no row, and the report must not fall silent. */
+static void report_absent(const struct stat_counter *counter, const struct sample *sample,
+                          struct stat_report *report, struct stat_notes *notes)
+{
+	const struct stat_set *plan = counter->plan;
+	bool emptied = counter->had_rows && sample->n_rows == 0 && plan->config->by == BY_CGROUP;
+
+	for (size_t i = 0; i < plan->patterns.count; i++) {
+		const char *pattern = plan->patterns.words[i];
+
+		if (!emptied && !lacks_row(plan, sample, pattern))
+			continue;
+		stat_report_add_absent(report, plan, sample, pattern);
+		stat_notes_add(notes, "%s has gone; it is counted again if it comes back", pattern);
+	}
+}
+
+uint64_t stat_counter_report(struct stat_counter *counter, struct stat_report *report,
+                             struct stat_notes *notes)
+{
+	const struct sample *sample = merge_take(counter->merge);
+
+	if (!sample || counter->failed) {
+		report->failure = report->failure ?: -ENOMEM;
+		return 0;
+	}
+	stat_report_add(report, counter->plan, sample);
+	report_absent(counter, sample, report, notes);
+	counter->had_rows |= sample->n_rows > 0;
+	stat_notes_add_gaps(notes, counter->set, sample);
+	stat_notes_add_reasons(notes, counter->plan, counter->set, false);
+	return sample->duration_usec;
+}
+
+void stat_counter_conclude(struct stat_counter *counter, struct stat_notes *notes)
+{
+	struct set_status status = set_status(counter->set);
+
+	if (!status.unmatched || notes->n_omitted > 0)
+		return;
+	if (counter->plan->config->scope == SCOPE_CGROUP)
+		stat_notes_add(notes, "no cgroup matched -G; name them as /proc/PID/cgroup does");
+	else
+		stat_notes_add(notes, "%s", status.reason ?: "nothing matched");
+}

@@ -1,0 +1,29 @@
+/* Prints one line: as a row of the table, in one of perf's formats, or as CSV. */
+#pragma once
+
+#include "output/table.h"
+#include "stat/line.h"
+
+/* Start from { request, out }. */
+struct stat_printer {
+	const struct stat_request *request;
+	FILE *out;
+	/* Since the run began to count, for -I. */
+	uint64_t elapsed_usec;
+	struct table table;
+	/* For each online CPU of the request, the key of its row; empty until it is needed. */
+	struct stat_words cpu_keys;
+};
+
+/* Each takes a printer, and returns 0 or a negative errno. */
+int stat_table_add(void *printer, const struct stat_line *line);
+int stat_print_columns(void *printer, const struct stat_line *line);
+int stat_print_json(void *printer, const struct stat_line *line);
+int stat_print_csv(void *printer, const struct stat_line *line);
+
+/* The times below a table that stands alone. */
+void stat_table_print_times(const struct stat_printer *printer, const struct stat_result *result);
+
+#define STAT_CSV_TITLES                                                                            \
+	"timeUsec,durationUsec,key,event,delta,unit,scale,coverage,reason,incomplete,name,cgroup," \
+	"value"

@@ -1,0 +1,115 @@
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "output/human.h"
+#include "stat/format.h"
+#include "view/reading.h"
+
+static void name_columns(struct stat_printer *printer)
+{
+	const struct stat_request *request = printer->request;
+	struct table *table = &printer->table;
+
+	if (request->interval_usec) {
+		table_column(table, "TIME", ALIGN_RIGHT);
+		table_reserve(table, 9);
+	}
+	if (request->by != BY_TOTAL)
+		table_column(table, reading_key_title(by_name(request->by)), ALIGN_RIGHT);
+	if (by_is_tasks(request->by))
+		table_column(table, "NAME", ALIGN_LEFT);
+	table_column(table, "COUNT", ALIGN_RIGHT);
+	table_reserve(table, strlen("<not supported>"));
+	table_column(table, "UNIT", ALIGN_LEFT);
+	table_column(table, "EVENT", ALIGN_LEFT);
+	if (scope_is_cgroups(request->scope))
+		table_column(table, "CGROUP", ALIGN_LEFT);
+	if (stat_request_averages(request))
+		table_column(table, "SPREAD", ALIGN_RIGHT);
+	table_column(table, "", ALIGN_RIGHT);
+	table_reserve(table, strlen("999.999"));
+	table_column(table, "", ALIGN_LEFT);
+}
+
+static struct human show_value(const struct stat_request *request, const struct stat_line *line)
+{
+	const char *mark = line->percent < 100 ? "~" : "";
+	bool whole = !line->scaled || (!line->event && line->amount >= 1000 && line->amount < 1e18);
+	uint64_t count = line->event ? line->count : (uint64_t)(whole ? line->amount + 0.5 : 0);
+
+	if (line->missing)
+		return human_printf("%s", line->event ? line->missing : "-");
+	if (!whole)
+		return human_printf("%s%.*f", mark, line->event ? 2 : 4, line->amount);
+	if (request->plain_numbers)
+		return human_printf("%s%" PRIu64, mark, count);
+	return human_printf("%s%s", mark, human_count(count).text);
+}
+
+/* perf's rates are by a CPU time that need not be shown. These are by the time that is. */
+static void add_figure(struct table *table, const struct stat_line *line)
+{
+	double seconds = line->row->duration_usec.mean / USEC_PER_SEC;
+	struct human share = human_printf("(measured %.2f%% of the time)", line->percent);
+	const char *unit = line->derived_unit ?: "";
+
+	if (line->by_cpu_time && strcmp(unit, "GHz") != 0 && seconds > 0) {
+		table_cell(table, "%s", human_number(line->amount / seconds).text);
+		unit = "per second elapsed";
+	} else {
+		table_cell(table, "%s", *unit ? human_printf("%.3f", line->derived).text : "");
+		unit = line->by_cpu_time && *unit ? "GHz, by CPU time" : unit;
+	}
+	if (line->missing || line->coverage == 1)
+		table_cell(table, "%s", unit);
+	else
+		table_cell(table, "%s%s%s", unit, *unit ? "  " : "", share.text);
+}
+
+int stat_table_add(void *userdata, const struct stat_line *line)
+{
+	struct stat_printer *printer = userdata;
+	const struct stat_request *request = printer->request;
+	struct table *table = &printer->table;
+
+	if (table->n_columns == 0)
+		name_columns(printer);
+	if (request->interval_usec)
+		table_cell(table, "%.3f", (double)printer->elapsed_usec / USEC_PER_SEC);
+	if (request->by != BY_TOTAL)
+		table_cell(table, "%s", line->row->key);
+	if (by_is_tasks(request->by))
+		table_cell(table, "%s", line->row->name ?: "");
+	table_cell(table, "%s", show_value(request, line).text);
+	table_cell(table, "%s", line->unit);
+	table_cell(table, "%s", line->name);
+	if (scope_is_cgroups(request->scope))
+		table_cell(table, "%s",
+		           line->row->set->patterns.count ? stat_row_cgroup(line->row)
+		                                          : "(machine)");
+	if (stat_request_averages(request))
+		table_cell(table, "%s",
+		           line->missing
+		                   ? ""
+		                   : human_printf("+-%.2f%%", spread_percent(&line->cell->spread))
+		                             .text);
+	add_figure(table, line);
+	return 0;
+}
+
+void stat_table_print_times(const struct stat_printer *printer, const struct stat_result *result)
+{
+	FILE *out = printer->out;
+
+	fprintf(out, "%s%.6f s elapsed", printer->table.n_columns ? "\n" : "",
+	        result->elapsed.mean);
+	if (stat_request_averages(printer->request))
+		fprintf(out, " +-%.2f%%", spread_percent(&result->elapsed));
+	if (result->user.count > 0)
+		fprintf(out, ", %.6f s user, %.6f s system", result->user.mean,
+		        result->system.mean);
+	if (stat_request_averages(printer->request))
+		fprintf(out, "; the mean of %" PRIu64 " run%s", result->elapsed.count,
+		        result->elapsed.count == 1 ? "" : "s");
+	fputc('\n', out);
+}

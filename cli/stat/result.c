@@ -1,0 +1,154 @@
+#include "stat/result.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+void spread_add(struct spread *spread, double value)
+{
+	double distance = value - spread->mean;
+
+	spread->mean += distance / (double)++spread->count;
+	spread->squares += distance * (value - spread->mean);
+}
+
+double spread_percent(const struct spread *spread)
+{
+	double n = (double)spread->count;
+
+	if (spread->count < 2 || spread->mean == 0)
+		return 0;
+	return 100 * sqrt(spread->squares / (n - 1) / n) / fabs(spread->mean);
+}
+
+static void row_free(struct stat_row *row)
+{
+	free(row->key);
+	free(row->name);
+	free(row->cgroup);
+	free(row->identity);
+	free(row);
+}
+
+/* Cgroups that were named come in that order, and all else as the sample has it. */
+static size_t rank_of(const struct stat_result *result, const struct stat_set *set, const char *key)
+{
+	for (size_t i = 0; set->config->by == BY_CGROUP && i < set->patterns.count; i++)
+		if (strcmp(set->patterns.words[i], key) == 0)
+			return i;
+	return set->patterns.count + HASH_COUNT(result->rows);
+}
+
+static struct stat_row *find_row(struct stat_result *result, const struct stat_set *set,
+                                 const struct sample_row *from)
+{
+	size_t n_cells = set->config->events.count + set->config->n_metrics;
+	const char *cgroup = from->labels[LABEL_CGROUP];
+	AUTO_FREE char *identity = NULL;
+	struct stat_row *row;
+
+	if (asprintf(&identity, "%p %" PRIu64 " %s", (const void *)set, from->id, from->key) < 0) {
+		identity = NULL;
+		return NULL;
+	}
+	HASH_FIND_STR(result->rows, identity, row);
+	if (row)
+		return row;
+	row = calloc(1, sizeof(*row) + n_cells * sizeof(*row->cells));
+	if (!row)
+		return NULL;
+	row->set = set;
+	row->key = strdup(from->key);
+	row->name = from->name ? strdup(from->name) : NULL;
+	row->cgroup = cgroup ? strdup(cgroup) : NULL;
+	row->rank = rank_of(result, set, from->key);
+	row->identity = TAKE_PTR(identity);
+	if (row->key && (row->name || !from->name) && (row->cgroup || !cgroup))
+		HASH_ADD_KEYPTR(hh, result->rows, row->identity, strlen(row->identity), row);
+	if (HASH_ADDED(row))
+		return row;
+	row_free(row);
+	return NULL;
+}
+
+static void add_value(struct stat_cell *cell, const struct value *value)
+{
+	cell->incomplete |= value->incomplete;
+	cell->estimated |= value->reason || value->coverage < 1;
+	if (value->reason) {
+		cell->reason = value->reason;
+		return;
+	}
+	spread_add(&cell->spread, (double)value->delta);
+	cell->sum += value->delta;
+	cell->coverage += value->coverage;
+}
+
+/* A metric is as good as the worst of its inputs that have a value. Those come before it. */
+static void add_metric(struct stat_row *row, size_t index, double value)
+{
+	const struct set_config *config = row->set->config;
+	struct stat_cell *cell = &row->cells[config->events.count + index];
+
+	if (!isnan(value))
+		spread_add(&cell->spread, value);
+	cell->coverage = (double)cell->spread.count;
+	cell->estimated |= isnan(value);
+	for (const struct stat_cell *input = row->cells; input < cell; input++) {
+		if (input->spread.count == 0 ||
+		    !expr_uses(config->metrics[index].expr, (size_t)(input - row->cells)))
+			continue;
+		cell->coverage = fmin(cell->coverage, input->coverage);
+		cell->estimated |= input->estimated;
+		cell->incomplete |= input->incomplete;
+	}
+}
+
+static struct stat_row *begin_row(struct stat_result *result, const struct stat_set *set,
+                                  const struct sample *sample, const struct sample_row *from)
+{
+	struct stat_row *row = find_row(result, set, from);
+
+	if (!row)
+		return NULL;
+	row->n_runs++;
+	row->time_usec = sample->time_usec;
+	spread_add(&row->duration_usec, (double)sample->duration_usec);
+	return row;
+}
+
+int stat_result_add(struct stat_result *result, const struct stat_set *set,
+                    const struct sample *sample)
+{
+	for (const struct sample_row *from = sample->rows; from < sample->rows + sample->n_rows;
+	     from++) {
+		struct stat_row *row = begin_row(result, set, sample, from);
+
+		if (!row)
+			return -ENOMEM;
+		for (size_t i = 0; i < set->config->events.count; i++)
+			add_value(&row->cells[i], &from->values[i]);
+		for (size_t i = 0; i < set->config->n_metrics; i++)
+			add_metric(row, i, from->metrics[i]);
+	}
+	return 0;
+}
+
+int stat_result_add_absent(struct stat_result *result, const struct stat_set *set,
+                           const struct sample *sample, const char *pattern)
+{
+	struct stat_row *row = begin_row(result, set, sample, &(struct sample_row){ pattern });
+
+	for (size_t i = 0; row && i < set->config->events.count; i++)
+		add_value(&row->cells[i], &(struct value){ .reason = REASON_UNMATCHED });
+	return row ? 0 : -ENOMEM;
+}
+
+void stat_result_clear(struct stat_result *result)
+{
+	struct stat_row *row = result->rows;
+
+	HASH_CLEAR(hh, result->rows);
+	while (row)
+		row_free(TAKE(row, row->hh.next));
+	*result = (struct stat_result){ 0 };
+}

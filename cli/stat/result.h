@@ -1,0 +1,75 @@
+/* What one report is made from: a sample of each set, or one from each of several runs. */
+#pragma once
+
+#include "base/hash.h"
+#include "set/sample.h"
+#include "stat/sets.h"
+
+/* Start from { 0 }. */
+struct spread {
+	uint64_t count;
+	double mean;
+	/* The sum of the squared distances from the mean. */
+	double squares;
+};
+
+void spread_add(struct spread *spread, double value);
+
+/* The standard error of the mean, in percent of it: what perf shows as +-. */
+double spread_percent(const struct spread *spread);
+
+/* One event or metric of one row. */
+struct stat_cell {
+	/* Of the runs in which it had a value. An event's mean is exact only in `sum`. */
+	struct spread spread;
+	unsigned __int128 sum;
+	/* The sum over all runs, with 0 for one that had no value. */
+	double coverage;
+	bool estimated;
+	bool incomplete;
+	/* Why the last run without a value had none. */
+	enum reason reason;
+};
+
+struct stat_row {
+	const struct stat_set *set;
+	/* As in struct sample_row. */
+	char *key, *name;
+	/* Of a task, or NULL. */
+	char *cgroup;
+	/* Its place among the set's rows. */
+	size_t rank;
+	uint64_t n_runs;
+	/* Of the last sample, and the mean of all. */
+	uint64_t time_usec;
+	struct spread duration_usec;
+	UT_hash_handle hh;
+	char *identity;
+	/* The set's events, the hidden one too, and then its metrics. */
+	struct stat_cell cells[];
+};
+
+/* Start from { 0 }. */
+struct stat_result {
+	struct stat_row *rows;
+	/* In seconds; the last two are a command's. */
+	struct spread elapsed, user, system;
+};
+
+int stat_result_add(struct stat_result *result, const struct stat_set *set,
+                    const struct sample *sample);
+
+/* Adds a row that says that a cgroup was not there to be counted. */
+int stat_result_add_absent(struct stat_result *result, const struct stat_set *set,
+                           const struct sample *sample, const char *pattern);
+
+/* Leaves it empty. */
+void stat_result_clear(struct stat_result *result);
+
+/* The mean, rounded. */
+static inline uint64_t stat_cell_count(const struct stat_cell *cell)
+{
+	uint64_t n = cell->spread.count;
+
+	return n ? (uint64_t)((cell->sum + n / 2) / n) : 0;
+}
