@@ -7,7 +7,9 @@ import signal
 import pytest
 
 from harness import SOURCE, Cgroup, Daemon, Workload, machine
+from harness.double import Double
 from harness.fdstore import Service
+from harness.processors import PROCESSORS
 from harness.wait import TEST_TIME_LIMIT, time_limit
 
 REQUIREMENTS = {
@@ -106,6 +108,20 @@ def workload():
     """workload(...) starts a harness.Workload."""
     with contextlib.ExitStack() as stack:
         yield lambda **options: stack.enter_context(Workload(**options))
+
+
+@pytest.fixture
+def double(tmp_path_factory):
+    """double(processor) makes a harness.double.Double, of a Processor or the name of one."""
+    def make(processor):
+        processor = PROCESSORS[processor] if isinstance(processor, str) else processor
+        made = Double(processor, tmp_path_factory.mktemp("double"))
+        return stack.enter_context(contextlib.closing(made))
+
+    if reason := machine.lacks_tracepoints() or machine.lacks_smp():
+        pytest.skip(reason)
+    with contextlib.ExitStack() as stack:
+        yield make
 
 
 @pytest.fixture

@@ -68,6 +68,6 @@ foreach name : unit_tests
   )
 endforeach
 
-foreach folder : ['bench', 'faults', 'fuzz', 'workload']
+foreach folder : ['bench', 'double', 'faults', 'fuzz', 'workload']
   subdir(folder)
 endforeach

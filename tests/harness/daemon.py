@@ -34,16 +34,17 @@ def assert_no_sanitizer_report(text):
     assert not SANITIZER_REPORT.search(text), text
 
 
-def counterctl_argv(*arguments):
-    return [str(word) for word in (public_path(binary("cli/counterctl")), *arguments)]
+def counterctl_argv(*arguments, program=None):
+    return [str(word) for word in (program or public_path(binary("cli/counterctl")), *arguments)]
 
 
-def counterctl(*arguments, status=0, env=None, uid=None, groups=(), wrapper=(), **popen):
+def counterctl(*arguments, status=0, env=None, uid=None, groups=(), wrapper=(), program=None,
+               **popen):
     """Runs it to its end and asserts its exit status, unless that is None. Output is text."""
     popen = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 2 * TIMEOUT,
              **as_user(uid, groups), **popen}
-    result = subprocess.run([*wrapper, *counterctl_argv(*arguments)], env=environment(env),
-                            encoding="utf-8", **popen)
+    result = subprocess.run([*wrapper, *counterctl_argv(*arguments, program=program)],
+                            env=environment(env), encoding="utf-8", **popen)
     assert_no_sanitizer_report(result.stderr or "")
     assert status in (None, result.returncode), (
         f"exit status {result.returncode}, not {status}:\n{result.stdout}{result.stderr}")

@@ -105,16 +105,21 @@ def open_instructions(pid=0, cpu=-1, pinned=False):
                        pid, cpu)
 
 
+def open_tracepoint(name):
+    """A stopped event, such as of "sched/sched_switch", as a file."""
+    tracepoint, stopped = 2, 1
+    return _open_event(tracepoint, int((TRACEFS / "events" / name / "id").read_text()), stopped)
+
+
 def hold_static_keys():
     """Opens stopped events that keep the kernel's counting code patched in. Returns their files.
 
     Otherwise each daemon's start and end rewrite kernel text, and under QEMU 7.2 with two CPUs a
     task's or cgroup's counter then sometimes never counts.
     """
-    software, tracepoint, stopped = 1, 2, 1
-    getppid = int((TRACEFS / "events/syscalls/sys_enter_getppid/id").read_text())
-    return [_open_event(kind, config, stopped)
-            for kind, config in [(tracepoint, getppid), *((software, n) for n in range(2, 7))]]
+    software, stopped = 1, 1
+    return [open_tracepoint("syscalls/sys_enter_getppid"),
+            *(_open_event(software, config, stopped) for config in range(2, 7))]
 
 
 def lacks_root():

@@ -68,6 +68,17 @@ uint64_t do_writes(char **words)
 	return 0;
 }
 
+/* A write to an fd that cannot exist. Its tracepoint sees the arguments all the same. */
+uint64_t do_occur(char **words)
+{
+	uint64_t fd = number(words[1]), code = number(words[2]);
+
+	for (uint64_t n = number(words[0]); n > 0; n--)
+		if (syscall(SYS_write, fd, NULL, code) != -1 || errno != EBADF)
+			die("occur");
+	return 0;
+}
+
 /* Hardly any program makes this call, so a test may hide its tracepoint from the whole machine. */
 uint64_t do_rr_intervals(char **words)
 {

@@ -26,6 +26,7 @@ static const struct {
 	{ "getppid", do_getppid, 1 },               /* N */
 	{ "faults", do_faults, 1 },                 /* N */
 	{ "writes", do_writes, 2 },                 /* N SIZE */
+	{ "occur", do_occur, 3 },                   /* N FD CODE, for tests/double to count */
 	{ "rr-intervals", do_rr_intervals, 2 },     /* N PID, of sched_rr_get_interval() */
 	{ "address", do_address, 0 },               /* answers with what `stores` writes to */
 	{ "stores", do_stores, 1 },                 /* N */
