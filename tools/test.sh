@@ -2,7 +2,7 @@
 set -euo pipefail
 source tools/common.sh
 
-need_packages python3-pytest linux-perf tmux varlink-go strace mmdebstrap binutils
+need_packages python3-pytest linux-perf tmux varlink-go strace mmdebstrap binutils g++ golang-go
 need_unpacked prometheus
 build_sanitized
 

@@ -37,9 +37,10 @@ static struct preset *find_preset(const char *name)
 {
 	AUTO_CLEAR(problem_list) problems = { 0 };
 	struct preset *preset = NULL;
+	struct error unused;
 
-	if (scalar_check_name("preset", name, NULL) == 0)
-		(void)preset_load(name, &(struct report){ &problems }, &preset, NULL);
+	if (scalar_check_name("preset", name, &unused) == 0)
+		(void)preset_load(name, &(struct report){ &problems }, &preset, &unused);
 	return preset;
 }
 

@@ -91,13 +91,13 @@ static double by_amount(const struct stat_row *row, size_t cell)
 
 /* perf keeps the CPUs and threads of an event together, but the events of any other row. */
 static struct place place_line(const struct stat_request *request, const struct stat_sets *sets,
-                               const struct stat_row *row, size_t cell)
+                               const struct stat_row *row, double rank, size_t cell)
 {
 	const struct stat_set *set = row->set;
 	enum by by = set->config->by;
-	bool is_event = cell < set->n_events,
-	     row_first = by != BY_CPU && by != BY_THREAD && by != BY_TOTAL;
-	double set_key = (double)(set - sets->sets), rank = (double)row->rank;
+	bool is_event = cell < set->n_events;
+	bool row_first = by != BY_CPU && by != BY_THREAD && by != BY_TOTAL;
+	double set_key = (double)(set - sets->sets);
 	double ordinal = (double)(is_event ? set->ordinals[cell] : 2 * EVENT_LIST_LIMIT + cell);
 	double section = scope_is_cgroups(request->scope) && !sets->paired ? set_key : 0;
 
@@ -154,15 +154,16 @@ int stat_order_visit(const struct stat_request *request, const struct stat_sets 
                      const struct stat_result *result, stat_line_fn visit, void *userdata)
 {
 	AUTO_CLEAR(places) all = { 0 };
+	unsigned rank = 0;
 	int r = 0;
 
-	for (const struct stat_row *row = result->rows; row; row = row->hh.next)
+	for (const struct stat_row *row = result->rows; row; row = row->hh.next, rank++)
 		for (size_t cell = 0; cell < n_cells(row->set); cell++) {
 			if (is_hidden(request, row, cell))
 				continue;
 			if (ARRAY_RESERVE(all.places, all.capacity, all.count + 1) < 0)
 				return -ENOMEM;
-			all.places[all.count++] = place_line(request, sets, row, cell);
+			all.places[all.count++] = place_line(request, sets, row, rank, cell);
 		}
 	if (all.count > 0)
 		qsort(all.places, all.count, sizeof(*all.places), compare_places);

@@ -118,6 +118,7 @@ static int print_lines(struct stat_report *report)
 	if (request->format == STAT_CSV && report->n_printed == 0 &&
 	    !(request->append && lseek(fileno(printer->out), 0, SEEK_END) > 0))
 		csv_header(printer->out, STAT_CSV_TITLES);
+	stat_result_sort(&report->result);
 	r = stat_order_visit(request, report->sets, &report->result, printers[request->format],
 	                     printer);
 	if (r == 0 && printer->table.n_columns > 0)

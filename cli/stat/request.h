@@ -35,7 +35,7 @@ struct stat_request {
 	unsigned detail;
 	/* Presets and their metrics. */
 	struct stat_words metrics;
-	/* -n: no events at all. */
+	/* -n: no default events. */
 	bool null_run;
 	/* The modifier of --all-user or --all-kernel, or NULL. */
 	const char *level;

@@ -29,13 +29,13 @@ static void row_free(struct stat_row *row)
 	free(row);
 }
 
-/* Cgroups that were named come in that order, and all else as the sample has it. */
-static size_t rank_of(const struct stat_result *result, const struct stat_set *set, const char *key)
+static size_t rank_of(const struct stat_set *set, const char *key)
 {
-	for (size_t i = 0; set->config->by == BY_CGROUP && i < set->patterns.count; i++)
-		if (strcmp(set->patterns.words[i], key) == 0)
-			return i;
-	return set->patterns.count + HASH_COUNT(result->rows);
+	size_t i = 0;
+
+	while (i < set->patterns.count && strcmp(set->patterns.words[i], key) != 0)
+		i++;
+	return i;
 }
 
 static struct stat_row *find_row(struct stat_result *result, const struct stat_set *set,
@@ -60,7 +60,7 @@ static struct stat_row *find_row(struct stat_result *result, const struct stat_s
 	row->key = strdup(from->key);
 	row->name = from->name ? strdup(from->name) : NULL;
 	row->cgroup = cgroup ? strdup(cgroup) : NULL;
-	row->rank = rank_of(result, set, from->key);
+	row->rank = rank_of(set, from->key);
 	row->identity = TAKE_PTR(identity);
 	if (row->key && (row->name || !from->name) && (row->cgroup || !cgroup))
 		HASH_ADD_KEYPTR(hh, result->rows, row->identity, strlen(row->identity), row);
@@ -141,6 +141,16 @@ int stat_result_add_absent(struct stat_result *result, const struct stat_set *se
 	for (size_t i = 0; row && i < set->config->events.count; i++)
 		add_value(&row->cells[i], &(struct value){ .reason = REASON_UNMATCHED });
 	return row ? 0 : -ENOMEM;
+}
+
+static int compare_rows(const struct stat_row *a, const struct stat_row *b)
+{
+	return (a->rank > b->rank) - (a->rank < b->rank) ?: strverscmp(a->key, b->key);
+}
+
+void stat_result_sort(struct stat_result *result)
+{
+	HASH_SORT(result->rows, compare_rows);
 }
 
 void stat_result_clear(struct stat_result *result)

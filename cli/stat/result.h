@@ -37,7 +37,7 @@ struct stat_row {
 	char *key, *name;
 	/* Of a task, or NULL. */
 	char *cgroup;
-	/* Its place among the set's rows. */
+	/* Its place among the cgroups that were named, or their number. */
 	size_t rank;
 	uint64_t n_runs;
 	/* Of the last sample, and the mean of all. */
@@ -62,6 +62,9 @@ int stat_result_add(struct stat_result *result, const struct stat_set *set,
 /* Adds a row that says that a cgroup was not there to be counted. */
 int stat_result_add_absent(struct stat_result *result, const struct stat_set *set,
                            const struct sample *sample, const char *pattern);
+
+/* Cgroups that were named come in that order, and all other rows by key. */
+void stat_result_sort(struct stat_result *result);
 
 /* Leaves it empty. */
 void stat_result_clear(struct stat_result *result);

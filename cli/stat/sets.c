@@ -17,8 +17,8 @@
 
 static const char *const detailed_events[] = {
 	"L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
-	"L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-"
-	"misses",
+	("L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,"
+	 "iTLB-loads,iTLB-load-misses"),
 	"L1-dcache-prefetches,L1-dcache-prefetch-misses",
 };
 
@@ -71,7 +71,7 @@ static int list_events(const struct planner *planner, struct event_list *list)
 	const struct stat_request *request = planner->request;
 	int status = 0;
 
-	if (request->n_events == 0 && request->metrics.count == 0)
+	if (request->n_events == 0 && request->metrics.count == 0 && !request->null_run)
 		status = add_events(planner, list, (struct stat_events){ DEFAULT_EVENTS });
 	for (size_t i = 0; status == 0 && i < request->n_events; i++)
 		status = add_events(planner, list, request->events[i]);
@@ -321,8 +321,6 @@ int stat_sets_build(struct stat_sets *sets, const struct stat_request *request)
 	size_t n_before;
 	int status;
 
-	if (request->null_run)
-		return 0;
 	if (event_catalog_new(NULL, &catalog) < 0)
 		return complain_no_memory();
 	planner.catalog = catalog;

@@ -48,6 +48,11 @@ static void offer_leaf(struct suggestion *nearest, const struct buffer *tracepoi
 			         tracepoints->data + at);
 }
 
+static bool is_topdown(const char *name)
+{
+	return strcmp(name, "slots") == 0 || strncmp(name, "topdown-", strlen("topdown-")) == 0;
+}
+
 int unknown_event(struct event_catalog *catalog, const char *name, struct error *error)
 {
 	struct suggestion nearest = { .word = name };
@@ -67,6 +72,12 @@ int unknown_event(struct event_catalog *catalog, const char *name, struct error 
 	}
 	if (nearest.hint[0])
 		return error_set(error, -ENOENT, "unknown event \"%.128s\"%s", name, nearest.hint);
+	if (is_topdown(name))
+		return error_set(
+		        error, -ENOENT,
+		        "unknown event \"%.128s\": this machine lacks that top-down counter, "
+		        "as most virtual ones do; `use = topdown` and stat --topdown do without it",
+		        name);
 	if (catalog->table.problem.message[0])
 		problem = catalog->table.problem.message;
 	else if (catalog->table.all.count == 0)

@@ -120,15 +120,28 @@ static bool get_pmu(const struct libpfm *pfm, int index, pfm_pmu_info_t *pmu)
 	       pmu->type != PFM_PMU_TYPE_OS_GENERIC;
 }
 
-/* On a hybrid machine the first processor that has a name need not be the one that is meant. */
-static int encode_for(const struct libpfm *pfm, const char *name, const struct pmu *pmu,
+static const struct pmu *find_owner(const struct pmu_list *pmus, uint32_t type)
+{
+	for (size_t i = 0; i < pmus->count; i++)
+		if (pmus->pmus[i].type == type)
+			return &pmus->pmus[i];
+	return NULL;
+}
+
+/*
+ * On a hybrid machine the first processor that has a name need not be the one that is meant. Any
+ * box of an uncore PMU serves for all, since libpfm4 may know fewer than there are.
+ */
+static int encode_for(const struct event_catalog *catalog, const char *name, const struct pmu *pmu,
                       struct perf_event_attr *ret)
 {
+	const struct libpfm *pfm = catalog->libpfm;
 	bool any_raw = pmu->core && !pmu->cpus;
 	pfm_pmu_info_t info;
 
 	for (int i = 0; i < PFM_PMU_MAX; i++) {
 		struct perf_event_attr attr;
+		const struct pmu *owner;
 		char qualified[256];
 
 		if (!get_pmu(pfm, i, &info) ||
@@ -136,6 +149,9 @@ static int encode_for(const struct libpfm *pfm, const char *name, const struct p
 		            (int)sizeof(qualified) ||
 		    encode(pfm, qualified, &attr) != PFM_SUCCESS)
 			continue;
+		owner = find_owner(&catalog->pmus, attr.type);
+		if (owner && pmu_are_boxes(owner, pmu))
+			attr.type = pmu->type;
 		if (attr.type == pmu->type || (any_raw && attr.type == PERF_TYPE_RAW)) {
 			*ret = attr;
 			return 0;
@@ -152,21 +168,13 @@ int vendor_encode(struct event_catalog *catalog, const char *name, const struct 
 	if (r <= 0)
 		return r < 0 ? error_no_memory(error) : -ENOENT;
 	if (pmu)
-		return encode_for(catalog->libpfm, name, pmu, ret);
+		return encode_for(catalog, name, pmu, ret);
 	r = encode(catalog->libpfm, name, ret);
 	if (r == PFM_SUCCESS)
 		return 0;
 	if (r == PFM_ERR_NOMEM)
 		return error_no_memory(error);
 	return r == PFM_ERR_NOTFOUND ? -ENOENT : refuse(catalog->libpfm, name, r, error);
-}
-
-static const struct pmu *find_owner(const struct pmu_list *pmus, uint32_t type)
-{
-	for (size_t i = 0; i < pmus->count; i++)
-		if (pmus->pmus[i].type == type)
-			return &pmus->pmus[i];
-	return NULL;
 }
 
 /* A name without a processor in front counts on each core PMU that has it. */
@@ -179,7 +187,7 @@ static int add_other_cores(struct event_catalog *catalog, const char *name, cons
 		const struct pmu *pmu = &catalog->pmus.pmus[i];
 		struct perf_event_attr attr;
 
-		if (pmu->core && pmu != first && encode_for(catalog->libpfm, name, pmu, &attr) == 0)
+		if (pmu->core && pmu != first && encode_for(catalog, name, pmu, &attr) == 0)
 			r = event_spec_add_part(event, pmu->name, &attr, pmu->cpus, error);
 	}
 	return r;

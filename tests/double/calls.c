@@ -78,7 +78,8 @@ static int open_hardware(const struct perf_event_attr *attr, int pid, int cpu, i
 	find_members(id_of(leader), &group);
 	fd = admission_add(&group, attr, leader < 0, pid == -1, cpu);
 	if (fd == 0)
-		fd = open_tracepoint(*attr, &group.events[group.count - 1], pid, cpu, leader, flags);
+		fd = open_tracepoint(*attr, &group.events[group.count - 1], pid, cpu, leader,
+		                     flags);
 	if (fd < 0)
 		return fd;
 	leader = leader < 0 ? fd : leader;

@@ -1,4 +1,5 @@
-/* The made-up PMUs, from the file that $COUNTERD_DOUBLE names. tests/harness/double.py writes it. */
+/* The made-up PMUs, from the file that $COUNTERD_DOUBLE names. tests/harness/double.py writes it.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -10,7 +11,12 @@
 /* A mask of counters has general ones from bit 0, fixed ones from 32, and top-down metrics here. */
 #define FIRST_METRIC_COUNTER 48
 
-enum double_kind { DOUBLE_X86, DOUBLE_ARM, DOUBLE_UNCORE, DOUBLE_MSR };
+enum double_kind {
+	DOUBLE_X86,
+	DOUBLE_ARM,
+	DOUBLE_UNCORE,
+	DOUBLE_MSR
+};
 
 struct double_pmu {
 	uint64_t type, kind;

@@ -14,6 +14,13 @@ DEVICES = Path("/sys/bus/event_source/devices")
 SIGNAL = "syscalls/sys_enter_write"
 # Above the types that a real kernel hands out.
 FIRST_TYPE = 200
+# libpfm4 looks for PMUs in /sys/devices too.
+MOUNTS = f"""mount --bind "$0/pmus" {DEVICES}
+    mount --bind "$0/smt" /sys/devices/system/cpu/smt
+    mount --rbind /sys/devices "$0/real"
+    mount --bind "$0/devices" /sys/devices
+    exec "$@"
+"""
 
 
 class Double:
@@ -29,15 +36,9 @@ class Double:
         self.first_fd = 1 << 30 | os.getpid() << 8
         # The last close of a tracepoint is slow.
         self.held = open_tracepoint(SIGNAL)
-        write_tree(directory, {"devices": {name: self._sysfs(name) for name in processor.pmus},
-                               "smt": {"active": int(processor.smt)},
-                               "rules": "\n".join(self._rules())})
-        for name in "software", "tracepoint", "breakpoint", "uprobe":
-            (directory / "devices" / name).symlink_to((DEVICES / name).resolve())
+        self._write(directory)
         self.env = {"COUNTERD_DOUBLE": directory / "rules", "COUNTERD_CPUID": processor.cpuid}
-        self.wrapper = ["unshare", "-m", "sh", "-c",
-                        f'mount --bind "$0/devices" {DEVICES} && '
-                        'mount --bind "$0/smt" /sys/devices/system/cpu/smt && exec "$@"', directory]
+        self.wrapper = ["unshare", "-m", "sh", "-ec", MOUNTS, directory]
         self.options = {"env": self.env, "wrapper": self.wrapper,
                         "program": binary("tests/double/counterd")}
 
@@ -47,6 +48,16 @@ class Double:
     def cpu_of(self, name):
         """A CPU on which that PMU counts."""
         return online_cpus()[self.processor.pmus[name].cpu or 0]
+
+    def _write(self, directory):
+        pmus = {name: self._sysfs(name) for name in self.processor.pmus}
+        write_tree(directory, {"pmus": pmus, "devices": pmus, "real": {},
+                               "smt": {"active": int(self.processor.smt)},
+                               "rules": "\n".join(self._rules())})
+        for name in "software", "tracepoint", "breakpoint", "uprobe":
+            (directory / "pmus" / name).symlink_to((DEVICES / name).resolve())
+        for name in set(os.listdir("/sys/devices")) - set(pmus):
+            (directory / "devices" / name).symlink_to(directory / "real" / name)
 
     def _sysfs(self, name):
         pmu = self.processor.pmus[name]

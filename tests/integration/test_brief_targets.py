@@ -101,4 +101,4 @@ def test_stat_with_a_uprobe_in_a_brief_task(tmp_path, kind):
     for _ in range(5):
         result = counterctl("stat", "-x;", "-e", f"uprobe:{program}:workload_function", "--",
                             program, kind, 1, "calls", 100, wrapper=AS_THE_UNIT)
-        assert result.stdout.split(";")[0] == "100", result
+        assert result.stderr.split(";")[0] == "100", result

@@ -234,7 +234,8 @@ def test_stat_on_a_process_says_so(workload, program, uid, kind):
     may_count(uid)
     w = workload(uid=uid)
     thread = w.thread()
-    with subprocess.Popen(counterctl_argv("stat", "-x;", "-I", 20, "-e", "faults:u", "-p", w.pid),
+    with subprocess.Popen(counterctl_argv("stat", "-x;", "--log-fd", 1, "-I", 20, "-e", "faults:u",
+                                          "-p", w.pid),
                           env=environment(), stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                           text=True, **machine.as_user(uid)) as process:
         try:

@@ -20,11 +20,11 @@ pytestmark = pytest.mark.root
 
 
 def columns(text):
-    return [line.split(";") for line in text.splitlines()]
+    return [line.split(";") for line in text.splitlines() if not line.startswith("#")]
 
 
 def stat(*arguments, **options):
-    return columns(counterctl("stat", "-x;", *arguments, **options).stdout)
+    return columns(counterctl("stat", "-x;", *arguments, **options).stderr)
 
 
 def perf_stat(*arguments):
@@ -38,8 +38,8 @@ def perf_stat(*arguments):
 @contextlib.contextmanager
 def running(*arguments):
     """A stat -x -I that has printed its first line, and so is counting."""
-    with subprocess.Popen(counterctl_argv("stat", "-x;", "-I", 20, *arguments), text=True,
-                          stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+    with subprocess.Popen(counterctl_argv("stat", "-x;", "--log-fd", 1, "-I", 20, *arguments),
+                          text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                           env=environment()) as process:
         try:
             assert read_line(process.stdout), process.stderr.read()
@@ -109,9 +109,9 @@ def test_instructions_equal_perfs():
 def test_default_events_and_the_table():
     result = counterctl("stat", "true")
     for name in "task-clock", "page-faults", "cycles", "branch-misses", "s elapsed":
-        assert name in result.stdout
+        assert name in result.stderr
     if machine.lacks_pmu():
-        assert "<not supported>" in result.stdout and "not counted: " in result.stderr
+        assert "<not supported>" in result.stderr and "not counted: " in result.stderr
 
 
 def test_an_event_that_is_lacking_does_not_stop_the_command():
@@ -139,7 +139,8 @@ def test_json_and_csv(tmp_path):
     (["sh", "-c", "exit 7"], 7), (["sh", "-c", "kill -KILL $$"], 137),
     (["no-such-command"], 127), (["/"], 126)])
 def test_exit_status(command, status):
-    assert len(stat("-e", "cs", "--", *command, status=status)) == (status not in (126, 127))
+    lines = stat("-e", "cs", "--", *command, status=status)
+    assert [line[2] for line in lines if len(line) > 1] == ["cs"] * (status not in (126, 127))
 
 
 def test_the_command_inherits_nothing_of_ours():
@@ -168,7 +169,18 @@ def child_of(process):
     (["-e", "cs", "--filter", "a == 1"], 2, "only tracepoints"),
     (["-C", "8000"], 1, "CPU 8000"),
     (["-p", "2000000000"], 1, "2000000000"),
-    (["-p", "1", "-a"], 2, "remove -a"),
+    (["-p", "1", "-G", "a"], 2, "choose one"),
+    (["--per-core"], 2, "use -a or -C"),
+    (["--all-user", "--all-kernel"], 2, "choose one"),
+    (["-r", "-1"], 2, "-r"),
+    (["-M", "ipx"], 1, 'did you mean "ipc"'),
+    (["--sort", "task-clok"], 2, 'did you mean "task-clock"'),
+    (["--log-fd", "99"], 1, "Bad file descriptor"),
+    (["--metric-only"], 2, "--metric-only is a flag of perf stat that counterctl stat leaves out"),
+    (["--pre", "true"], 2, "--pre is a flag of perf stat"),
+    (["-T"], 2, "-T is a flag of perf stat"),
+    pytest.param(["--unit", "no-such-unit"], 1, "is it running", marks=pytest.mark.cgroup2),
+    pytest.param(["--for-each-cgroup", "("], 2, "regular expression", marks=pytest.mark.cgroup2),
     (["-A"], 2, "needs -a"),
     (["-I", "0"], 2, "from 1"),
     (["-x,", "--json"], 2, "choose one"),
@@ -239,6 +251,17 @@ def test_cgroups_until_interrupted(workload, cgroup, pattern):
             f"{cgroup}/a": 10, f"{cgroup}/b\\x3bc": 200}
 
 
+@pytest.mark.cgroup2
+@pytest.mark.parametrize("pattern", ["{}/a", "{}/*"])
+def test_a_cgroup_that_is_removed_still_gets_its_lines(cgroup, pattern):
+    child = cgroup.child("a")
+    with running("-e", "cs", "-G", pattern.format(cgroup)) as process:
+        child.remove()
+        for _ in range(3):
+            wait_for(lambda: "<not counted>" in read_line(process.stdout))
+        assert "has gone" in read_line(process.stderr)
+
+
 def test_a_target_that_is_left_out_is_explained(workload):
     small, large = workload(), workload()
     for _ in range(40):
@@ -252,7 +275,7 @@ def test_a_target_that_is_left_out_is_explained(workload):
 def test_a_glob_that_matches_nothing_says_so(cgroup):
     arguments = "stat", "-x;", "-e", "cs", "-G", f"{cgroup}/*", "true"
     result = counterctl(*arguments)
-    assert result.stdout == "" and "no cgroup matched" in result.stderr
+    assert columns(result.stderr) == [] and "no cgroup matched" in result.stderr
     cgroup.child("a")
     assert "no cgroup matched" not in counterctl(*arguments).stderr
 
@@ -270,7 +293,7 @@ def test_without_privilege():
     if machine.paranoid() > 2 and result.returncode:
         assert "perf_event_paranoid is" in result.stderr
         return
-    faults, switches = columns(result.stdout)
+    faults, switches = columns(result.stderr)
     assert 2000 <= int(faults[0]) < 2200
     if machine.paranoid() >= 2:
         assert (faults[2], switches[0], switches[2]) == ("faults:u", "<not counted>", "cs")

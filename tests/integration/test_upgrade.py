@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import pytest
 
-from harness import (GETPPID, SOURCE, Cgroup, Workload, online_cpus, row_of, wait_for,
-                     workload_path)
+from harness import (GETPPID, SOURCE, Cgroup, Workload, machine, online_cpus, row_of,
+                     wait_for, workload_path)
 from harness.every_set import EVERY_SET, as_released
 from harness.fdstore import Service
 from harness.kernel_objects import open_objects, stored_objects
+from harness.sysfs import write_tree
 
 RELEASE = "f49b2c1a653979067ae0aabe0f6b95e037d05317"
 # The first run builds it.
@@ -332,3 +333,28 @@ def test_the_old_counters_and_maps_are_closed(upgrade):
 
     wait_for(lambda: not any(left().values()), lambda: f"the old fds to be closed: {left()}")
     assert_none(u.wrong())
+
+
+def test_energy_keeps_its_joules_in_the_coarser_unit(released, service, workload, tmp_path):
+    """The meter is a tracepoint that hardly any program fires, at 2^-32 J a call."""
+    number = (machine.TRACEFS / "events/syscalls/sys_enter_sched_rr_get_interval/id").read_text()
+    write_tree(tmp_path, {"power": {
+        "type": 2, "cpumask": online_cpus()[0], "format": {"event": "config:0-31"},
+        "events": {"energy-pkg": f"event={int(number)}", "energy-pkg.unit": "Joules",
+                   "energy-pkg.scale": 2**-32}}})
+    task = workload(cpu=online_cpus()[0])
+    d = service("[set s]\nevent.e = power/energy-pkg/\ninterval = 20ms", program=released, wrapper=[
+        "unshare", "-m", "sh", "-c", 'mount --bind "$0" /sys/bus/event_source/devices && exec "$@"',
+        tmp_path])
+
+    def add_and_read():
+        task.run("rr-intervals", 3 * 4096, 0)
+        return d.total("s", "e") * d.events("s")["e"]["scale"] * 2**32
+
+    assert add_and_read() == pytest.approx(3 * 4096)
+    d.stop()
+    d.program = None
+    for times in 2, 3:
+        d.start()
+        assert add_and_read() == pytest.approx(times * 3 * 4096)
+        d.stop()

@@ -4,9 +4,10 @@
 #include "config/expr.h"
 #include "support/test.h"
 
-static const char *const names[] = { "a",       "b",    "cache-misses", "cycles:u", "msr/tsc/",
-	                             "missing", "zero", "l2.hits",      "4k-pages", "größe" };
-static const double inputs[] = { 6, 3, 50, 7, 11, NAN, 0, 13, 17, 19 };
+static const char *const names[] = { "a",        "b",       "cache-misses", "cycles:u",
+	                             "msr/tsc/", "missing", "zero",         "l2.hits",
+	                             "4k-pages", "größe",   "lacking",      "max" };
+static const double inputs[] = { 6, 3, 50, 7, 11, NAN, 0, 13, 17, 19, EXPR_UNSUPPORTED, 23 };
 
 static double evaluate(const char *text)
 {
@@ -39,6 +40,10 @@ static void test_values(UNUSED void **state)
 		{ "l2.hits + 4k-pages + größe", 49 },
 		{ "1e3 + 2.5E-1 + .5 + 0x10", 1016.75 },
 		{ "\ta\t", 6 },
+		{ "min(a, b) + MAX(a, b, 50) * 2", 103 },
+		{ "max(0,b - a) - min (1,max(a,2))", -1 },
+		{ "max(max, 1) + max", 46 },
+		{ "or_zero(lacking) + or_zero('cycles:u')", 7 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -49,8 +54,11 @@ static void test_values(UNUSED void **state)
 
 static void test_what_is_missing_or_infinite_is_absent(UNUSED void **state)
 {
-	static const char *const cases[] = { "missing",     "0 * missing",    "a / zero",
-		                             "zero / zero", "1 / (a / zero)", "1e308 * 1e308" };
+	static const char *const cases[] = { "missing",         "0 * missing",
+		                             "a / zero",        "zero / zero",
+		                             "1 / (a / zero)",  "1e308 * 1e308",
+		                             "lacking",         "max(0, missing)",
+		                             "min(lacking, 0)", "or_zero(missing)" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		assert_true(isnan(evaluate(cases[i])));
@@ -84,6 +92,10 @@ static void test_mistakes(UNUSED void **state)
 		{ "50k", 0, "write it like 50000" },
 		{ "1e999", 0, "cannot read the number" },
 		{ "inf", 0, "unknown name" },
+		{ "max(a)", 5, "a second value" },
+		{ "max(a, b", 8, "\")\"" },
+		{ "max(a, 1,000)", 7, "write it like 50000" },
+		{ "or_zero(a + b)", 10, "\")\"" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -115,7 +127,9 @@ static void test_limits(UNUSED void **state)
 	AUTO_CLEAR(buffer) text = { 0 };
 	struct expr *expr;
 
-	/* This shape needs the deepest stack. */
+	/* These shapes need the deepest stack. */
+	assert_true(evaluate(repeat(&text, "1+1*max(0,", ")", EXPR_DEPTH_LIMIT)) ==
+	            EXPR_DEPTH_LIMIT + 2);
 	assert_true(evaluate(repeat(&text, "1+1*(", ")", EXPR_DEPTH_LIMIT)) ==
 	            EXPR_DEPTH_LIMIT + 2);
 	assert_true(evaluate(repeat(&text, "1+", "", 2000)) == 2002);

@@ -24,8 +24,9 @@ void channel_serve(struct channel channel);
 struct channel channel_current(void);
 
 /* actions.c */
-command_fn do_getppid, do_faults, do_writes, do_occur, do_address, do_stores, do_calls, do_loop, do_pin,
-        do_name, do_renames, do_sleep, do_bursts, do_exec, do_exit, do_rr_intervals, do_join;
+command_fn do_getppid, do_faults, do_writes, do_occur, do_address, do_stores, do_calls, do_loop,
+        do_pin, do_name, do_renames, do_sleep, do_bursts, do_exec, do_exit, do_rr_intervals,
+        do_join;
 void actions_warm_up(void);
 
 /* tasks.c */
