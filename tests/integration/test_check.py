@@ -229,9 +229,16 @@ def test_the_examples_in_the_manual_are_right(example):
 
 @pytest.mark.parametrize("path", sorted(SOURCE.glob("conf/presets/*.conf")), ids=lambda p: p.stem)
 def test_the_manual_lists_what_each_preset_has(path):
-    [used] = report("-", input=f"[set a]\nuse = {path.stem}", status=None,
-                    env={"COUNTERD_PRESET_DIR": "/nonexistent"})["sets"]
-    manual = (SOURCE / "docs/config.md").read_text()
-    events, metrics = re.search(rf"^\| `{path.stem}` \|(.*?)\|(.*?)\|.*\|$", manual, re.M).groups()
-    assert re.findall("`(.*?)`", events) == [event["name"] for event in used["events"]]
-    assert re.findall("`(.*?)`", metrics) == re.findall(r"^metric\.(\S+)", path.read_text(), re.M)
+    manual = (SOURCE / "docs/config.md").read_text().split("## Presets")[1]
+    row = re.search(rf"^\| [^|]*`{path.stem}`[^|]*\|(.*?)\|(.*?)\|.*\|$", manual, re.M)
+    events, metrics = (re.findall("`(.*?)`", cell) for cell in row.groups())
+    text = f"[set a]\nuse = {path.stem}\n" + "".join(
+        f"metric.uses-{metric} = {metric}\n" for metric in metrics)
+    for cpuid in "GenuineIntel-6-8F", "AuthenticAMD-25-11", "0x410fd4f0", "Other-1-1":
+        found = report("-", input=text, status=None,
+                       env={"COUNTERD_PRESET_DIR": "/nonexistent", "COUNTERD_CPUID": cpuid})
+        assert found["problems"] == []
+        names = [event["name"] for event in found["sets"][0]["events"]]
+        assert events == [name for name in names if name in events or "by processor" not in row[1]]
+    if "by processor" not in row[1]:
+        assert set(metrics) == set(re.findall(r"^metric\.(\S+)", path.read_text(), re.M))
