@@ -48,11 +48,16 @@ static int when_holds(const struct variant_context *context, const char *text, s
 	}
 }
 
-/* The cheapest first. */
 static const struct {
 	const char *key;
 	condition_fn *holds;
-} conditions[] = { { "cpuid", cpuid_holds }, { "when", when_holds }, { "needs", needs_holds } };
+	/* It opens events, so it is asked only when the answer matters. */
+	bool costly;
+} conditions[] = {
+	{ "cpuid", cpuid_holds },
+	{ "when", when_holds },
+	{ "needs", needs_holds, .costly = true },
+};
 
 static bool is_kind(const struct ini_section *section, const char *kind)
 {
@@ -77,23 +82,28 @@ bool variant_owns_entry(const struct ini_section *section, const struct ini_entr
 	return is_kind(section, "variant") && is_include(entry);
 }
 
-static bool holds(const struct ini_section *section, const struct variant_context *context)
+/*
+ * Whether a variant that is still `possible` holds; or a negative errno, once that is reported. One
+ * that is not is judged too, so that a mistake in it shows on every machine.
+ */
+static int holds(const struct ini_section *section, const struct variant_context *context,
+                 bool possible)
 {
 	struct error error;
 
 	for (size_t c = 0; c < ARRAY_SIZE(conditions); c++)
-		for (size_t i = 0; i < section->count; i++) {
+		for (size_t i = 0; i < section->count && (possible || !conditions[c].costly); i++) {
 			const struct ini_entry *entry = &section->entries[i];
 			int r;
 
 			if (strcasecmp(entry->key, conditions[c].key) != 0)
 				continue;
 			r = conditions[c].holds(context, entry->value, &error);
-			if (!report_check(context->report, entry->origin, r < 0 ? r : 0, &error) ||
-			    r == 0)
-				return false;
+			if (!report_check(context->report, entry->origin, r < 0 ? r : 0, &error))
+				return r;
+			possible &= r > 0;
 		}
-	return true;
+	return possible;
 }
 
 static size_t find_part(const struct ini_file *file, const char *name)
@@ -130,10 +140,15 @@ void variant_choose(const struct ini_file *file, const struct variant_context *c
 
 	for (size_t i = 0; i < file->count && !report_is_full(context->report); i++) {
 		const struct ini_section *section = &file->sections[i];
+		int r;
 
 		if (!is_kind(section, "variant"))
 			continue;
-		chosen[i] = !found && holds(section, context);
+		r = holds(section, context, !found);
+		/* A mistake such as a bad $COUNTERD_CPUID would be repeated for every variant. */
+		if (r < 0)
+			return;
+		chosen[i] = r;
 		found |= chosen[i];
 		for (size_t j = 0; j < section->count; j++)
 			if (is_include(&section->entries[j]))
