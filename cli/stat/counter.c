@@ -28,8 +28,7 @@ void stat_counter_clear(struct stat_counter *counter)
 	merge_free(counter->merge);
 }
 
-/* Whether a sample by cgroup lacks the row of a cgroup or unit that was named without a wildcard.
- */
+/* Whether a sample lacks the row of a cgroup or unit that was named without a wildcard. */
 static bool lacks_row(const struct stat_set *plan, const struct sample *sample, const char *pattern)
 {
 	AUTO_FREE char *name = text_dup_valid(pattern);

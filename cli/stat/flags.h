@@ -1,5 +1,4 @@
-/* The flags of `counterctl stat`: its own, those that it takes from perf, and those that it leaves.
- */
+/* The flags of `counterctl stat`: its own, and those of perf that it takes or leaves out. */
 #pragma once
 
 #include "options.h"

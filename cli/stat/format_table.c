@@ -46,6 +46,13 @@ static struct human show_value(const struct stat_request *request, const struct 
 	return human_printf("%s%s", mark, human_count(count).text);
 }
 
+static struct human show_spread(const struct stat_line *line)
+{
+	if (line->missing)
+		return human_printf("%s", "");
+	return human_printf("+-%.2f%%", spread_percent(&line->cell->spread));
+}
+
 /* perf's rates are by a CPU time that need not be shown. These are by the time that is. */
 static void add_figure(struct table *table, const struct stat_line *line)
 {
@@ -88,11 +95,7 @@ int stat_table_add(void *userdata, const struct stat_line *line)
 		           line->row->set->patterns.count ? stat_row_cgroup(line->row)
 		                                          : "(machine)");
 	if (stat_request_averages(request))
-		table_cell(table, "%s",
-		           line->missing
-		                   ? ""
-		                   : human_printf("+-%.2f%%", spread_percent(&line->cell->spread))
-		                             .text);
+		table_cell(table, "%s", show_spread(line).text);
 	add_figure(table, line);
 	return 0;
 }

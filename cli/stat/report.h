@@ -1,5 +1,4 @@
-/* Gathers the samples of `counterctl stat`, and writes them out in the format that was asked for.
- */
+/* Gathers the samples of `counterctl stat`, and writes them in the chosen format. */
 #pragma once
 
 #include "set/sample_json.h"

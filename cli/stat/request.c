@@ -238,14 +238,13 @@ static const char *find_target_clash(const struct parser *parser)
 	if (by_topology && (tasks || request->scope != SCOPE_MACHINE))
 		return "--per-core, --per-socket and --per-node divide the machine; use -a or -C";
 	if (parser->no_merge && request->by != BY_CPU)
-		return "--no-merge is a flag of perf stat that counterctl stat takes only beside "
-		       "-A; "
-		       "name one box or core type, as in uncore_imc_0/.../";
+		return "--no-merge is a flag of perf stat that counterctl stat takes only "
+		       "beside -A; name one box or core type, as in uncore_imc_0/.../";
 	if (request->no_inherit && request->scope == SCOPE_PROCESS)
 		return "-i does not go with --process; use -p";
 	if (request->counts_command && by_is_tasks(request->by) && stat_request_averages(request))
-		return "each run of a command has other tasks, so -r has no mean for them; add "
-		       "--csv";
+		return "each run of a command has other tasks, so -r has no mean for them; "
+		       "add --csv";
 	return NULL;
 }
 
@@ -258,8 +257,8 @@ static const char *find_clash(const struct parser *parser, enum format format)
 	if (request->separator && !*request->separator)
 		return "-x needs a separator, as in -x,";
 	if (request->format == STAT_JSON && (request->sort || request->hide_zeros))
-		return "--json prints whole samples; use --sort and --hide-zeros with another "
-		       "format";
+		return "--json prints whole samples; "
+		       "use --sort and --hide-zeros with another format";
 	if (request->interval_count && !request->interval_usec)
 		return "--interval-count needs -I";
 	if (request->append && !request->output && request->log_fd < 0)

@@ -25,8 +25,7 @@ struct run {
 	size_t n_targets;
 	bool synced;
 
-	/* The sets are open, and the command is on its way; the delay is over; the run is to end.
-	 */
+	/* The sets are open and the command released; the delay is over; the run is to end. */
 	bool started, counting, finished;
 	/* No more reports: there have been enough, or they cannot be written. */
 	bool mute;

@@ -335,8 +335,8 @@ int stat_sets_build(struct stat_sets *sets, const struct stat_request *request)
 	planner.user_only = !may_count(true) && may_count(false);
 	status = add_set(&planner, share);
 	n_before = sets->count;
-	status =
-	        status ?: add_set(&planner, (struct share){ SCOPE_MACHINE, .events = ONLY_UNCORE });
+	if (status == 0)
+		status = add_set(&planner, (struct share){ SCOPE_MACHINE, .events = ONLY_UNCORE });
 	if (sets->count > n_before)
 		stat_tell(request, "uncore events, such as %s, count the whole machine",
 		          sets->sets[n_before].names.words[0]);

@@ -13,8 +13,7 @@ struct stat_set {
 	 */
 	struct set_config *config;
 	size_t n_events;
-	/* For each of those: its name in the report, and its place among all that were asked for.
-	 */
+	/* For each of those: its name in the report, and its place on the command line. */
 	struct stat_words names;
 	size_t *ordinals;
 	/* For each metric. */

@@ -1,9 +1,9 @@
 /* For names that must not repeat, and for seeds. Not for secrets. */
 #pragma once
 
+#include <linux/random.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <linux/random.h>
 #include <sys/random.h>
 
 /* GRND_INSECURE never waits for entropy, and a request this small is never cut short. */

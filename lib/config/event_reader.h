@@ -1,5 +1,4 @@
-/* The keys `events`, `event.NAME` and `unsupported.NAME`, and how a preset's events join a set's.
- */
+/* The keys `events`, `event.NAME` and `unsupported.NAME`, in a set and in its presets. */
 #pragma once
 
 #include "config/lost_names.h"

@@ -105,9 +105,9 @@ static const char *explain_invalid(const struct event_spec *event, bool system_w
 		return "this PMU does not accept the event's encoding";
 	case EVENT_CORE:
 		if (event->n_parts > 0 && event->parts[event->n_parts - 1].topdown)
-			return "this PMU has no top-down counters, as in most virtual machines, or "
-			       "they "
-			       "do not take these terms; `use = topdown` does without them";
+			return "this PMU has no top-down counters, as in most virtual machines, "
+			       "or they do not take these terms; "
+			       "`use = topdown` does without them";
 		return event->group
 		               ? "the PMU does not accept this event, or not in this group; try "
 		                 "it alone"

@@ -55,8 +55,7 @@ struct event_spec {
 
 	/* "SUBSYSTEM:NAME" if it is a tracepoint that was given by name. */
 	char *tracepoint;
-	/* That name is of a kprobe, a uprobe or another event with no static tracepoint behind it.
-	 */
+	/* That name is of a kprobe, a uprobe or another event without a static tracepoint. */
 	bool dynamic;
 	/* A tracepoint filter as written and as parsed (filter.h), or NULL. */
 	char *filter;
@@ -69,8 +68,7 @@ struct event_spec {
 	/* count * scale is in `unit`. NULL and 1 for a plain count; "s" and 1e-9 for the clocks. */
 	char *unit;
 	double scale;
-	/* The kernel's count is divided by 2^shift, so that totals last. `scale` allows for that.
-	 */
+	/* The kernel's count is divided by 2^shift, so that totals last; `scale` includes it. */
 	unsigned shift;
 
 	/* Events of one {group} share a number above 0, and stand next to each other. */

@@ -1,5 +1,4 @@
-/* The vendor's events for this machine, from $COUNTERD_EVENT_DIR or the config's `events` folder.
- */
+/* The vendor's events for this machine, from $COUNTERD_EVENT_DIR or /etc/counterd/events. */
 #pragma once
 
 #include "event/entry.h"

@@ -76,8 +76,7 @@ static void add_code(struct reader *reader, const char *name, bool arm_core)
 		event = fixed & 0xff;
 		umask = fixed >> 8;
 	}
-	/* Intel gives no code for these two; the kernel's tables have the one that Linux made up.
-	 */
+	/* Intel gives these two kinds of counter no code. Linux made one up for the first. */
 	if (strcmp(counter, "FIXED") == 0)
 		event = 0xff;
 	reader->understood &= strcmp(counter, "FREERUN") != 0;

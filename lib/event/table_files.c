@@ -26,8 +26,7 @@ struct loader {
 	/* The folder of mapfile.csv. */
 	char root[PATH_MAX];
 	const struct cpuid *id;
-	/* Arm's tables refer to the architecture's events by name. These are those, by that name.
-	 */
+	/* The architecture's events, by the names that Arm's tables refer to them by. */
 	json_t *standard;
 	const char *core_pmu;
 	struct table_entries *out;
@@ -77,8 +76,7 @@ static int read_file(struct loader *loader, const char *path, event_fn take)
 		return error_set(loader->error, -EBADMSG, "%.300s:%d: not JSON: %s", path, why.line,
 		                 why.text);
 	events = json_is_object(root) ? json_object_get(root, "Events") : root;
-	json_array_foreach(events, i, event)
-	{
+	json_array_foreach (events, i, event) {
 		r = take(loader, event);
 		if (r == -E2BIG)
 			return error_set(loader->error, -EBADMSG,
@@ -123,8 +121,9 @@ static json_t *find_standard_event(const struct loader *loader, const char *name
 	const char *key;
 	json_t *event;
 
-	json_object_foreach(loader->standard, key,
-	                    event) if (strcasecmp(key, name) == 0) return event;
+	json_object_foreach (loader->standard, key, event)
+		if (strcasecmp(key, name) == 0)
+			return event;
 	return NULL;
 }
 

@@ -354,8 +354,7 @@ int uprobe_resolve(const struct event_spec *event, uint64_t *ret_offset, struct 
 	/* Not mapped: a file that is cut short meanwhile would raise SIGBUS. */
 	elf = elf_begin(fd, ELF_C_READ, NULL);
 	r = resolve_in(elf, event, ret_offset, error);
-	/* libelf's want of memory looks like a missing section, which may be the one that matters.
-	 */
+	/* libelf's want of memory looks like a missing section, which might have mattered. */
 	if ((r < 0 || event->probe_on_return) && errno == ENOMEM)
 		r = error_no_memory(error);
 	elf_end(elf);

@@ -23,8 +23,7 @@ struct column_state {
 	/* As in struct event_spec and struct column. */
 	unsigned shift;
 	unsigned refused_parts;
-	/* A digest of the members of its group, if that has been tried; and whether it did not run.
-	 */
+	/* A digest of its group's members, if that has been tried; and whether it never ran. */
 	uint64_t tried_group;
 	bool never_ran;
 };

@@ -93,8 +93,7 @@ int varlink_request_parse(const char *text, size_t size, struct varlink_request 
 	if (!request.message)
 		return error_set(error, -EBADMSG, "not a JSON object: %s", problem.text);
 
-	json_object_foreach(request.message, key, value)
-	{
+	json_object_foreach (request.message, key, value) {
 		int r = read_member(&request, key, value, error);
 
 		if (r < 0)

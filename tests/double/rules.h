@@ -1,5 +1,4 @@
-/* The made-up PMUs, from the file that $COUNTERD_DOUBLE names. tests/harness/double.py writes it.
- */
+/* The made-up PMUs, from the file $COUNTERD_DOUBLE, which tests/harness/double.py writes. */
 #pragma once
 
 #include <stdbool.h>

@@ -94,7 +94,8 @@ class Double:
 
     def argv(self, counts):
         """A command that does the same."""
-        return workload_argv(*[word for words in self._commands(counts) for word in (",", *words)][1:])
+        words = [word for command in self._commands(counts) for word in (",", *command)]
+        return workload_argv(*words[1:])
 
     def ctl(self, *arguments, env=None, **options):
         return counterctl(*arguments, env={**self.env, **(env or {})}, wrapper=self.wrapper,

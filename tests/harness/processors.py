@@ -51,8 +51,8 @@ class Processor:
 def _fixed(n_general):
     """Instructions and cycles can take a general counter too; reference cycles cannot."""
     general, all_but_any = (1 << n_general) - 1, 0xffdfffff
-    return ((all_but_any, 0xc0, 0xc0, 1 << 32 | general), (all_but_any, 0x3c, 0x3c, 1 << 33 | general),
-            (all_but_any, 0x300, 0x300, 1 << 34))
+    return ((all_but_any, 0xc0, 0xc0, 1 << 32 | general),
+            (all_but_any, 0x3c, 0x3c, 1 << 33 | general), (all_but_any, 0x300, 0x300, 1 << 34))
 
 
 def _events(first, last, counters):
@@ -120,8 +120,10 @@ def _golden_cove(n_metrics):
 
 
 GRACEMONT = Pmu(X86, 6, _NO_ANY, {"cpu-cycles": "event=0x3c", "instructions": "event=0xc0",
-                                  "topdown-retiring": "event=0xc2", "topdown-fe-bound": "event=0x71",
-                                  "topdown-bad-spec": "event=0x73", "topdown-be-bound": "event=0x74"},
+                                  "topdown-retiring": "event=0xc2",
+                                  "topdown-fe-bound": "event=0x71",
+                                  "topdown-bad-spec": "event=0x73",
+                                  "topdown-be-bound": "event=0x74"},
                 {**_INTEL, "L1-icache-loads": 0x380, "L1-icache-load-misses": 0x280,
                  "iTLB-loads": INVALID, "iTLB-load-misses": 0x481}, _fixed(6))
 

@@ -26,7 +26,8 @@ CORE = [
     ("INST_RETIRED.ANY", {"UMask": "0x1"}),
     ("OCR.FAR", {"EventCode": "0x2A,0x2B", "UMask": "0x1", "MSRIndex": "0x1a6,0x1a7",
                  "MSRValue": "0x3F3FC00001"}),
-    ("FRONTEND.SLOW", {"EventCode": "0xc6", "UMask": "0x1", "MSRIndex": "0x3F7", "MSRValue": "0x11"}),
+    ("FRONTEND.SLOW", {"EventCode": "0xc6", "UMask": "0x1", "MSRIndex": "0x3F7",
+                       "MSRValue": "0x11"}),
     ("L1D.REPLACEMENT", {"EventCode": "0x77", "UMask": "0x7"}),
     ("ODD.REGISTER", {"EventCode": "0x1", "MSRIndex": "0x123", "MSRValue": "0x1"}),
 ]
@@ -46,7 +47,8 @@ KERNELS = {
                                    ("BOTH.X", {"EventCode": "0x22", "Unit": "cpu_atom"}),
                                    ("BIG.X", {"EventCode": "0x33", "Unit": "cpu_core"}))},
         "zen": {"a.json": table(("de_wide.slots", {"EventCode": "0x1a0", "UMask": "0x1e"}),
-                                ("l3_thing", {"EventCode": "0x4", "UMask": "0xff", "Unit": "L3PMC"}))},
+                                ("l3_thing", {"EventCode": "0x4", "UMask": "0xff",
+                                              "Unit": "L3PMC"}))},
     },
     "arm64": {
         "mapfile.csv": "# A comment\n0x00000000410fd4f0,v1,arm/big,core",
@@ -56,7 +58,8 @@ KERNELS = {
 }
 ZEROS = {"CounterMask": "0", "Invert": "0", "MSRIndex": "0x00", "MSRValue": "0x00"}
 PERFMON = {
-    "mapfile.csv": "Family-model,Version,Filename,EventType,Core Type,Native Model ID,Core Role Name\n"
+    "mapfile.csv": "Family-model,Version,Filename,EventType,"
+                   "Core Type,Native Model ID,Core Role Name\n"
                    "GenuineIntel-6-8F,V1,/S/core.json,core,,,\n"
                    "GenuineIntel-6-8F,V1,/S/uncore.json,uncore,,,\n"
                    "GenuineIntel-6-8F,V1,/S/absent.json,metrics,,,",
@@ -104,7 +107,8 @@ def test_names_encode_as_the_table_says(tables, ctl):
     ("arm", ARM, "standard_one", [("armv8_pmuv3_0", 0x4005, 0)]),
 ])
 def test_the_table_is_the_processors(machine, cpuid, name, expected, ctl):
-    assert sorted(encodings(ctl("explain", "--json", name, machine=machine, cpuid=cpuid))) == expected
+    result = ctl("explain", "--json", name, machine=machine, cpuid=cpuid)
+    assert sorted(encodings(result)) == expected
 
 
 def test_a_byte_order_mark_and_dos_line_ends_change_nothing(ctl):
@@ -126,7 +130,8 @@ def test_a_byte_order_mark_and_dos_line_ends_change_nothing(ctl):
     ("plain.one", {"tables": {"mapfile.csv": ".*,v1,a,core", "a": {"b.json": "[" * 100_000}}},
      "not JSON"),
     ("plain.one", {"tables": {"mapfile.csv": ".*,v1,a,core",
-                              "a": {"b.json": table(*[("x", {})] * 100_001)}}}, "past 100000 events"),
+                              "a": {"b.json": table(*[("x", {})] * 100_001)}}},
+     "past 100000 events"),
 ])
 def test_a_name_that_cannot_be_had_is_refused_with_the_cause(name, changes, message, ctl):
     result = ctl("explain", name, status=None, **changes)

@@ -88,7 +88,8 @@ def test_top_down_events_count_however_they_are_written(events, expected, double
     pc = double("sapphire-rapids")
     for flags in [], ["-a"]:
         counts = stat(pc, events, {SLOTS: 100, RETIRING: 40, FRONTEND: 20, 0x3c: 7}, *flags)
-        assert [want and int(count) for want, count in zip(expected, counts, strict=True)] == expected
+        pairs = zip(expected, counts, strict=True)
+        assert [want and int(count) for want, count in pairs] == expected
 
 
 @targets

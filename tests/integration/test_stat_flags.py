@@ -192,7 +192,8 @@ def test_a_rate_in_the_table_is_by_the_time_that_is_shown():
 
 def test_each_thread_of_a_command():
     lines = stat("--per-thread", "-e", GETPPID, *workload_argv(
-        "getppid", 1, ",", "brief-threads", 1, "getppid", 30, ",", "brief-children", 1, "getppid", 20))
+        "getppid", 1, ",", "brief-threads", 1, "getppid", 30, ",",
+        "brief-children", 1, "getppid", 20))
     assert [(line[0].split("-")[0], line[1]) for line in lines] == [
         ("workload", count) for count in ("30", "20", "1")]
 
@@ -206,12 +207,13 @@ def test_the_parts_of_the_machine_add_up(flag):
 
 def test_an_empty_cgroup_is_the_machine(cgroup):
     a, b = cgroup.child("a"), cgroup.child("b")
-    command = workload_argv("writes", 100, 54321, ",", "in-cgroup", a.path, "writes", 20, 54321, ",",
+    command = workload_argv("writes", 100, 54321, ",",
+                            "in-cgroup", a.path, "writes", 20, 54321, ",",
                             "in-cgroup", b.path, "writes", 3, 54321)
 
     def counts(n_events, cgroups):
-        lines = stat("-e", ",".join([WRITE] * n_events), "--filter", "count == 54321", "-G", cgroups,
-                     *command)
+        lines = stat("-e", ",".join([WRITE] * n_events), "--filter", "count == 54321",
+                     "-G", cgroups, *command)
         return [(line[0], line[3]) for line in lines]
 
     assert counts(3, f"{a},,{b}") == [("20", str(a)), ("123", ""), ("3", str(b))]
@@ -232,7 +234,8 @@ def test_units_and_processes_by_name(cgroup):
 @pytest.mark.parametrize("flags, expected", [
     ([], "a:0 a:9 b:0 b:0 c:20 c:1"), (["--hide-zeros"], "a:9 c:20 c:1"),
     (["--sort", "count", "--hide-zeros"], "c:20 a:9 c:1"),
-    (["--sort", WRITE], "a:0 a:9 c:20 c:1 b:0 b:0"), (["--sort", GETPPID], "c:20 c:1 a:0 a:9 b:0 b:0")])
+    (["--sort", WRITE], "a:0 a:9 c:20 c:1 b:0 b:0"),
+    (["--sort", GETPPID], "c:20 c:1 a:0 a:9 b:0 b:0")])
 def test_order_and_zeros(flags, expected, cgroup):
     a, _, c = map(cgroup.child, "abc")
     lines = stat(*flags, "-e", f"{GETPPID},{WRITE}", "-G", f"{cgroup}/*", *workload_argv(

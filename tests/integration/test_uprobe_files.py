@@ -25,7 +25,12 @@ int main() {
 # Its stack grows several times, and each time a function starts over.
 GROWS = """package main
 //go:noinline
-func hit(n int) int { var pad [200]int; pad[n%200] = n; if n == 0 { return 0 }; return hit(n-1) + pad[n%200] }
+func hit(n int) int {
+    var pad [200]int
+    pad[n%200] = n
+    if n == 0 { return 0 }
+    return hit(n-1) + pad[n%200]
+}
 func main() { hit(999) }
 """
 CALLS_BACK = "void hit(void (*callback)(void)) { callback(); }"

@@ -1,5 +1,4 @@
-/* Decides which of a plan's columns count together, and in which kernel groups. For plan.c alone.
- */
+/* Decides which columns count together, and in which kernel groups. For plan.c alone. */
 #pragma once
 
 #include "engine/plan/plan.h"

@@ -29,9 +29,7 @@ struct column {
 	size_t sched_group;
 	size_t first_part;
 
-	/*
-	 * Digests. With the same identity it keeps its total; with the same binding, its fds too.
-	 */
+	/* Digests. The same identity keeps its total; the same binding, its fds too. */
 	uint64_t identity;
 	uint64_t binding;
 
@@ -89,8 +87,7 @@ struct sched_group {
 	bool has_topdown;
 	/* A digest of its members. */
 	uint64_t identity;
-	/* It has been run on trial, maybe by an earlier set; and it got no counters then, nor
-	 * since. */
+	/* It has had its trial run, maybe in an earlier set; and it has never had counters. */
 	bool tried;
 	bool never_ran;
 	/* It did not fit, and each member is a group of its own. */

@@ -6,10 +6,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 
-/*
- * The kernel gives each group a turn every few milliseconds, so one that fits runs well within
- * this.
- */
+/* The kernel gives each group a turn every few milliseconds: one that fits runs well in this. */
 #define RUN_WAIT_USEC (200 * USEC_PER_MSEC)
 
 enum fit {
@@ -282,10 +279,7 @@ static int add_events(struct trial_open *trial)
 		struct evgroup *group;
 		int cpu = CPU_ANY;
 
-		/*
-		 * Even disabled, a breakpoint takes one of four places, and a uprobe is slow to
-		 * close.
-		 */
+		/* Even disabled, a breakpoint takes a register, and a uprobe closes slowly. */
 		if (kind == EVENT_BREAKPOINT || kind == EVENT_UPROBE ||
 		    (!tasks && choose_cpu(trial, part->part, &cpu) < 0))
 			continue;

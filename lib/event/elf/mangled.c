@@ -44,8 +44,7 @@ bool mangled_is(const char *symbol, const char *name)
 	while (*name)
 		if (!take_part(&symbol, &name))
 			return false;
-	/* The end, libstdc++'s ABI tag, or Rust's hash. Template arguments may be those of a class.
-	 */
+	/* The end, libstdc++'s ABI tag, or Rust's hash. Template arguments may be a class's. */
 	return !nested || *symbol == 'E' || strncmp(symbol, "B5cxx11E", strlen("B5cxx11E")) == 0 ||
 	       strncmp(symbol, "17h", 3) == 0;
 }

@@ -3,8 +3,7 @@
 
 #include <stdbool.h>
 
-/* Whether the symbol is that function, with any parameters; or a copy that the compiler made of it.
- */
+/* Whether the symbol is that function, with any parameters, or a compiler's copy of it. */
 bool mangled_is(const char *symbol, const char *name);
 
 /* Whether the symbol is of some function whose name ends as that one does. */

@@ -51,10 +51,8 @@ static const char *search_dynamic(Elf *elf, bool *ret_pie)
 	*ret_pie = false;
 	for (int i = 0; entries && gelf_getdyn(entries, i, &entry); i++) {
 		*ret_pie |= entry.d_tag == DT_FLAGS_1 && entry.d_un.d_val & DF_1_PIE;
-		if (entry.d_tag == DT_NEEDED)
-			hazard = hazard
-			                 ?: find_sign(elf_strptr(elf, header.sh_link,
-			                                         entry.d_un.d_val));
+		if (entry.d_tag == DT_NEEDED && !hazard)
+			hazard = find_sign(elf_strptr(elf, header.sh_link, entry.d_un.d_val));
 	}
 	return hazard;
 }
