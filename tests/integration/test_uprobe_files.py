@@ -39,12 +39,21 @@ ucontext_t a, b;
 void hit(void) { swapcontext(&a, &b); }
 int main(void) { return 0; }
 """
+HOSTS = """void hit(void (*callback)(void));
+static void nothing(void) {}
+int main(void) { hit(nothing); }
+"""
+LOADS = '#include <dlfcn.h>\nint main(void) { return !dlopen("libm.so.6", RTLD_NOW); }'
+SIGNAL_STACK = "#include <signal.h>\nint main(void) { return sigaltstack(0, 0); }"
 BUILDS = {
     "c++": ("a.cc", THROWS, "g++ -O2 -o {} a.cc"),
     "static-c++": ("a.cc", THROWS, "g++ -O2 -static -o {} a.cc"),
     "go": ("a.go", GROWS, "go build -o {} a.go"),
     "library": ("a.c", CALLS_BACK, "gcc -shared -fPIC -o {} a.c"),
     "coroutines": ("a.c", SWITCHES, "gcc -o {} a.c"),
+    "host": ("a.c", HOSTS, "gcc -o {} a.c -L. -l:library -Wl,-rpath,$ORIGIN"),
+    "plug-in-host": ("a.c", LOADS, "gcc -o {} a.c"),
+    "signal-stack": ("a.c", SIGNAL_STACK, "gcc -o {} a.c"),
 }
 
 
@@ -102,7 +111,8 @@ def test_a_name_that_will_not_do_says_what_will(file, symbol, message, built):
     ("c++", "app::hit", "exceptions"), ("static-c++", "app::hit", "exceptions"),
     ("stripped-static-c++", ("static-c++", "_ZN3app3hitEi"), "exceptions"),
     ("library", "hit", "is a library"), ("coroutines", "hit", "between stacks"),
-    ("c", "_start", "by a jump")])
+    ("signal-stack", "main", "between stacks"), ("host", "main", "other libraries"),
+    ("plug-in-host", "main", "other libraries"), ("c", "_start", "by a jump")])
 def test_a_uretprobe_is_refused_where_it_could_crash(file, symbol, cause, built):
     if isinstance(symbol, tuple):
         symbol = hex(address_of(built / symbol[0], symbol[1]))
