@@ -19,7 +19,6 @@
 #define ICELAKE "ic[lx]"
 
 static const struct erratum {
-	/* umask is NULL for the event's default. */
 	const char *pmus, *event, *umask;
 	uint64_t wrong, right;
 	/* For the event's extra register. */
@@ -49,9 +48,9 @@ static const struct erratum {
 	{ "skx_unc_upi*", "UNC_UPI_TxL_BASIC_HDR_MATCH", "RSPI", 0x2a04, 0x100002a04 },
 	{ HASWELL, "L2_RQSTS", "CODE_RD_HIT", 0x4424, 0xc424 },
 	{ HASWELL, "L2_RQSTS", "DEMAND_DATA_RD_HIT", 0x4124, 0xc124 },
-	{ HASWELL, "L2_RQSTS", "L2_PF_HIT", 0xd824, 0xd024 },
-	{ HASWELL, "L2_RQSTS", "L2_PF_MISS", 0x3824, 0x3024 },
-	{ HASWELL, "L2_RQSTS", "RFO_HIT", 0x4224, 0xc224 },
+	{ HASWELL, "L2_RQSTS", "PF_HIT", 0xd824, 0xd024 },
+	{ HASWELL, "L2_RQSTS", "PF_MISS", 0x3824, 0x3024 },
+	{ HASWELL, "L2_RQSTS", "DEMAND_RFO_HIT", 0x4224, 0xc224 },
 	{ HASWELL, "UOPS_RETIRED", "TOTAL_CYCLES", 0x0a8001c2, 0x108001c2 },
 	{ "ivb?(_ep)", "MOVE_ELIMINATION", "INT_ELIMINATED", 0x0458, 0x0158 },
 	{ "ivb?(_ep)", "MOVE_ELIMINATION", "INT_NOT_ELIMINATED", 0x0158, 0x0458 },
@@ -60,7 +59,6 @@ static const struct erratum {
 	{ "glm", "CPU_CLK_UNHALTED", "CORE", 0x0200, 0x003c },
 	{ "glm", "CPU_CLK_UNHALTED", "CORE_P", 0x0000, 0x003c },
 	{ "glm", "CPU_CLK_UNHALTED", "REF", 0x0100, 0x013c },
-	{ "glm", "CPU_CLK_UNHALTED", NULL, 0x0000, 0x003c },
 };
 
 /* libpfm4 parts a name at colons and dots. */
@@ -85,7 +83,8 @@ static void apply(const struct erratum *erratum, struct perf_event_attr *attr)
 	attr->config1 = erratum->config1;
 }
 
-bool libpfm_correct(const char *pmu, const char *name, struct perf_event_attr *attr)
+bool libpfm_correct(const char *pmu, const char *name, const char *full_name,
+                    struct perf_event_attr *attr)
 {
 	uint64_t code = attr->config & CODE_BITS;
 	bool sound = true;
@@ -93,14 +92,14 @@ bool libpfm_correct(const char *pmu, const char *name, struct perf_event_attr *a
 	for (const struct erratum *erratum = errata; erratum < errata + ARRAY_SIZE(errata);
 	     erratum++) {
 		if (fnmatch(erratum->pmus, pmu, FNM_EXTMATCH) != 0 ||
-		    !has_word(name, erratum->event) ||
-		    (erratum->umask && !has_word(name, erratum->umask)))
+		    !has_word(full_name, erratum->event) ||
+		    !(has_word(name, erratum->umask) || has_word(full_name, erratum->umask)))
 			continue;
 		if (code == (erratum->wrong & CODE_BITS)) {
 			apply(erratum, attr);
 			return true;
 		}
-		sound &= !erratum->umask || code == (erratum->right & CODE_BITS);
+		sound &= code == (erratum->right & CODE_BITS);
 	}
 	return sound;
 }

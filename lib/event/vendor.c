@@ -81,7 +81,8 @@ static int encode(const struct libpfm *pfm, const char *name, struct perf_event_
 		struct perf_event_attr attr;
 		char room[256];
 	} out = { .room = { 0 } };
-	pfm_perf_encode_arg_t argument = { .attr = &out.attr, .size = sizeof(argument) };
+	AUTO_FREE char *full_name = NULL;
+	pfm_perf_encode_arg_t argument = { &out.attr, &full_name, sizeof(argument) };
 	int r = pfm->get_os_event_encoding(name, ALL_LEVELS, PFM_OS_PERF_EVENT_EXT, &argument);
 	/* Unasked, it leaves guests out, which the msr and uncore PMUs refuse to do. */
 	bool guests = strcasestr(name, ":mg") || strcasestr(name, ":mh");
@@ -90,12 +91,10 @@ static int encode(const struct libpfm *pfm, const char *name, struct perf_event_
 	if (r != PFM_SUCCESS)
 		return r;
 	pmu = pmu_of(pfm, argument.idx);
-	/*
-	 * For a PMU that is not in sysfs it may name the CPU's, which would count something else.
-	 */
+	/* For a PMU that sysfs lacks it may name the CPU's, which would count something else. */
 	if (out.attr.type == PERF_TYPE_RAW && pmu.type == PFM_PMU_TYPE_UNCORE)
 		return PFM_ERR_NOTSUPP;
-	if (!libpfm_correct(pmu.name, name, &out.attr))
+	if (!libpfm_correct(pmu.name, name, full_name, &out.attr))
 		return PFM_ERR_FEATCOMB;
 	*ret = (struct perf_event_attr){
 		.type = out.attr.type,

@@ -168,6 +168,9 @@ def test_the_table_comes_before_libpfm(ctl):
     ("spr", "arith.idiv_active", 0x10008b0),
     ("icx", "topdown.backend_bound_slots", 0x2a4),
     ("skx", "uops_retired.stall_cycles", 0x18002c2),
+    ("icl", "mem_load_misc_retired", 0x4d4),
+    ("hsw", "l2_rqsts.demand_rfo_hit", 0xc224),
+    ("glm", "cpu_clk_unhalted", 0x3c),
     ("ivb", "move_elimination.int_eliminated", 0x158),
 ])
 def test_libpfms_mistakes_are_corrected(processor, name, config, ctl):
