@@ -90,7 +90,7 @@ struct sched_group {
 	/* It has had its trial run, maybe in an earlier set; and it has never had counters. */
 	bool tried;
 	bool never_ran;
-	/* It did not fit, and each member is a group of its own. */
+	/* It did not fit or could not be tried, and each member is a group of its own. */
 	bool split;
 	/* It is not waiting for its turn. */
 	bool active;

@@ -219,6 +219,9 @@ static void take_fit(struct plan *plan, size_t index, bool was_run, enum fit fit
 
 	sched_group->tried |= was_run;
 	sched_group->never_ran |= fit == FIT_NEVER_RAN;
+	/* Nothing shows that it can run whole, and its members count for sure one by one. */
+	sched_group->split |= !sched_group->tried && sched_group->kind == SCHED_LOOSE &&
+	                      sched_group->n_counters > 1;
 	if (fit == FIT_TOO_LARGE || sched_group->never_ran)
 		note_misfit(plan, index, fit == FIT_TOO_LARGE ? fit : FIT_NEVER_RAN);
 }
