@@ -47,8 +47,9 @@ static int classify(struct pmu *pmu)
 		}
 	pmu->kind = EVENT_CORE;
 	r = read_cpus(pmu, "cpus");
-	pmu->core = r > 0 || strcmp(pmu->name, "cpu") == 0;
-	if (r < 0 || pmu->core)
+	pmu->vacant = r > 0 && pmu->cpus->count == 0;
+	pmu->core = (r > 0 && !pmu->vacant) || strcmp(pmu->name, "cpu") == 0;
+	if (r != 0 || pmu->core)
 		return r;
 	r = read_cpus(pmu, "cpumask");
 	if (r > 0)
@@ -195,7 +196,7 @@ const char *pmu_refusal(const struct pmu *pmu)
 	for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
 		if (fnmatch(refused[i].pattern, pmu->name, 0) == 0)
 			return refused[i].reason;
-	return NULL;
+	return pmu->vacant ? "this machine has no online core of that type" : NULL;
 }
 
 /* PMU_CONFIG_WORDS if it is none of them. */

@@ -13,6 +13,8 @@ struct pmu {
 	enum event_kind kind;
 	/* A CPU's own PMU, which has the generic hardware events. */
 	bool core;
+	/* It would be one, but has no CPUs. Linux has cpu_atom even where there are no E-cores. */
+	bool vacant;
 	/* As in struct event_part. */
 	struct cpu_map *cpus;
 };

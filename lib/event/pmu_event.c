@@ -149,7 +149,8 @@ static bool use_generic(struct encoder *encoder, const char *name)
 		encoder->attr.config = attr.config;
 		return true;
 	}
-	if (attr.type == PERF_TYPE_SOFTWARE ? encoder->pmu->type != attr.type : !encoder->pmu->core)
+	if (attr.type == PERF_TYPE_SOFTWARE ? encoder->pmu->type != attr.type
+	                                    : !encoder->pmu->core && !encoder->pmu->vacant)
 		return false;
 	if (encoder->pmu->core && event_catalog_is_hybrid(encoder->catalog))
 		generic_aim(&attr, encoder->pmu);
@@ -308,7 +309,7 @@ static int resolve(struct event_catalog *catalog, select_fn select, const char *
 		const struct pmu *pmu = i < pmus->count ? &pmus->pmus[i] : &pmu_absent_core;
 		AUTO_CLEAR(encoder)
 		encoder = { catalog, pmu, terms, error, .attr.type = pmu->type };
-		int r = select(catalog, pmu, word);
+		int r = pmu->vacant ? strcmp(word, pmu->name) == 0 : select(catalog, pmu, word);
 
 		if (r <= 0) {
 			if (r < 0)

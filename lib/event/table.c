@@ -79,7 +79,7 @@ static bool is_for(const struct table_entry *entry, const struct pmu *pmu)
 {
 	if (!entry->pmu)
 		return pmu->core;
-	/* With its E-cores switched off, a hybrid processor has a plain "cpu". */
+	/* A hybrid processor that shows only its P-cores, as to a guest, has a plain "cpu". */
 	return pmu_matches(pmu, entry->pmu) ||
 	       (strcmp(entry->pmu, "cpu_core") == 0 && strcmp(pmu->name, "cpu") == 0);
 }

@@ -135,6 +135,9 @@ int admission_add(struct double_group *group, const struct perf_event_attr *attr
 		return -ENOENT;
 	if (r < 0)
 		return r;
+	/* x86 checks an event on a copy of one of its PMU's CPUs, and cannot allocate that. */
+	if (event.pmu->cpu == NO_CPU)
+		return -ENOMEM;
 	event.counters = counters_for(event.pmu, event.code);
 	if (!suits_pmu(event.pmu, attr, machine_wide) || !suits_group(group, &event, attr))
 		return -EINVAL;

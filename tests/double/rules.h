@@ -9,6 +9,7 @@
 
 /* A mask of counters has general ones from bit 0, fixed ones from 32, and top-down metrics here. */
 #define FIRST_METRIC_COUNTER 48
+#define NO_CPU (UINT64_MAX - 1)
 
 enum double_kind {
 	DOUBLE_X86,
@@ -19,7 +20,7 @@ enum double_kind {
 
 struct double_pmu {
 	uint64_t type, kind;
-	/* The one CPU that has this kind of core, or UINT64_MAX if all do. */
+	/* The one CPU that has this kind of core, or UINT64_MAX if all do, or NO_CPU. */
 	uint64_t cpu;
 	uint64_t general_counters;
 	/* The code of the event that the NMI watchdog has pinned, or 0. */

@@ -14,6 +14,7 @@ DEVICES = Path("/sys/bus/event_source/devices")
 SIGNAL = "syscalls/sys_enter_write"
 # Above the types that a real kernel hands out.
 FIRST_TYPE = 200
+NO_CPU = INVALID - 1
 # libpfm4 looks for PMUs in /sys/devices too.
 MOUNTS = f"""mount --bind "$0/pmus" {DEVICES}
     mount --bind "$0/smt" /sys/devices/system/cpu/smt
@@ -62,7 +63,9 @@ class Double:
     def _sysfs(self, name):
         pmu = self.processor.pmus[name]
         files = {"type": self.types[name], "format": pmu.format, "events": pmu.events}
-        if pmu.kind == UNCORE or pmu.cpu is not None:
+        if pmu.vacant:
+            files["cpus"] = ""
+        elif pmu.kind == UNCORE or pmu.cpu is not None:
             files["cpumask" if pmu.kind == UNCORE else "cpus"] = self.cpu_of(name)
         elif name == self.core and name != "cpu":
             files["cpus"] = ",".join(map(str, online_cpus()))
@@ -72,6 +75,7 @@ class Double:
         yield f"signal {int((TRACEFS / 'events' / SIGNAL / 'id').read_text())} {self.first_fd}"
         for name, pmu in self.processor.pmus.items():
             cpu = INVALID if pmu.cpu is None else self.cpu_of(name)
+            cpu = NO_CPU if pmu.vacant else cpu
             yield (f"pmu {self.types[name]} {pmu.kind} {cpu} {(1 << pmu.n_general) - 1} "
                    f"{pmu.watchdog} {pmu.shift}")
             for event, code in pmu.generic.items():

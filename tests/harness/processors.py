@@ -33,6 +33,8 @@ class Pmu:
     constraints: tuple = ()
     # On a hybrid, which of the two CPUs it is on.
     cpu: int = None
+    # The kernel has a PMU for E-cores even where there are none.
+    vacant: bool = False
     watchdog: int = 0
     shift: int = 0
 
@@ -108,7 +110,8 @@ def _skylake(n_general):
 def _golden_cove(n_metrics):
     metrics = list(TOPDOWN.items())[:n_metrics]
     aliases = {name: f"event=0,umask={code >> 8}" for name, code in [("slots", SLOTS), *metrics]}
-    return Pmu(X86, 8, _NO_ANY, {**_ALIASES, **(aliases if metrics else {})},
+    return Pmu(X86, 8, _NO_ANY,
+               {**_ALIASES, "mem-stores": "event=0xcd,umask=0x2", **(aliases if metrics else {})},
                {**_INTEL, "L1-dcache-load-misses": 0xe124, "L1-icache-load-misses": 0xe424,
                 "dTLB-load-misses": 0xe12, "dTLB-store-misses": 0xe13, "iTLB-loads": INVALID,
                 "iTLB-load-misses": 0xe11},

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import row_of
+from harness import row_of, wait_for
 from harness.processors import PROCESSORS, SLOTS, TOPDOWN
 
 RETIRING, FRONTEND = TOPDOWN["topdown-retiring"], TOPDOWN["topdown-fe-bound"]
@@ -134,6 +134,21 @@ def test_a_group_leaves_room_for_the_nmi_watchdog(target, double, daemon, task, 
             ] == [f"r{code}" for code in range(1, 7)]
 
 
+@pytest.mark.parametrize("before", ["r1,r2,r3,r4,r5", "r1,r2,r3,r4,r5,r7"], ids=["fit", "split"])
+def test_a_weak_group_that_a_reload_changes_counts_on_later_targets(before, double, daemon,
+                                                                   workload, cgroup):
+    pc = double(PROCESSORS["zen-4"].changed("cpu", watchdog=0x76))
+    text = f"[set s]\ncgroup = {cgroup}/*\nby = cgroup\nengine = perf\ninterval = 1h\nevents = "
+    cgroup.child("early")
+    d = daemon(f"{text}{{{before}}}:W", **pc.options)
+    d.reload(text + "{r1,r2,r3,r4,r5,r6}:W")
+    late = cgroup.child("late")
+    task = workload(cgroup=late)
+    wait_for(lambda: d.total("s", "r6", late) is not None)
+    play(pc, task, {code: code for code in range(1, 7)})
+    assert [d.total("s", f"r{code}", late) for code in range(1, 7)] == [1, 2, 3, 4, 5, 6]
+
+
 @pytest.mark.parametrize("name, expected", [
     ("UNC_M_CAS_COUNT.RD", 21), ("unc_m_cas_count:rd", 21), ("uncore_imc/cas_count_read/", 21),
     ("uncore_imc/UNC_M_CAS_COUNT.RD/", 21), ("skx_unc_imc0::UNC_M_CAS_COUNT:RD", 1),
@@ -200,6 +215,17 @@ def test_it_is_exact_in_rows_of_p_cores(double, daemon, task, config):
     d = daemon(config("by = cpu", "events = L1-dcache-load-misses"), **pc.options)
     play(pc, task, ON_BOTH)
     assert [totals(d, pc.cpu_of(pmu)) for pmu in ("cpu_core", "cpu_atom")] == [[9], ["unsupported"]]
+
+
+@targets
+def test_a_hybrid_without_its_e_cores_is_a_plain_processor(target, double, daemon, task, config):
+    processor = PROCESSORS["alder-lake"].changed("cpu_atom", vacant=True)
+    pc = double(processor.changed("cpu_core", cpu=None))
+    d = daemon(config(target, "events = cycles, L1-dcache-load-misses, cpu_atom/cycles/",
+                      "use = topdown-level1"), **pc.options)
+    play(pc, task, {**ON_BOTH["cpu_core"], SLOTS: 60, FRONTEND: 30})
+    assert totals(d)[:3] == [100, 9, "unsupported"]
+    assert d.read("s")["rows"][0]["metrics"]["retiring"] == .5
 
 
 # Energy
