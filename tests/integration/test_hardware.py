@@ -152,6 +152,29 @@ def test_group_that_just_fits_is_exact(start, task):
         assert (value["total"], "estimated" in value) == (instructions(SHORT), False), name
 
 
+@pytest.mark.parametrize("kind", ["machine", "cgroup", "pid"])
+def test_it_stays_exact_through_reloads_and_restarts(kind, service, task, cgroup, engine):
+    """A second copy of the group, even for a moment, would make the two take turns."""
+    cgroup.add(task.pid)
+    target = {"machine": "", "cgroup": f"cgroup = {cgroup}", "pid": f"pid = {task.pid}"}[kind]
+    config = "\n".join(["[set s]", target, f"engine = {engine}", "interval = 1h",
+                        "events = {" + ",".join(line.split(" = ")[1]
+                                                for line in separate(n_counters())) + "}", ""])
+    counterd = service(config)
+    task.send("loop", 1000 * TURNS)
+    counterd.reload()
+    counterd.reload(config + "events = page-faults\n")
+    # On the perf engine, any restart marks a process's counts.
+    if (kind, engine) != ("pid", "perf"):
+        counterd.stop()
+        counterd.start()
+    counterd.reload(config)
+    row, = counterd.read("s")["rows"]
+    assert len(row["values"]) == n_counters()
+    for name, value in row["values"].items():
+        assert value["total"] > 0 and set(value) == {"delta", "total"}, (name, value)
+
+
 @pytest.mark.parametrize("events", ["event.i0 = instructions:u", "event.i0 = instructions:uD",
                                     grouped(2)], ids=["plain", "pinned", "group"])
 @pytest.mark.parametrize("from_start", [False, True], ids=["later", "from-start"])
@@ -264,7 +287,7 @@ def test_stat_agrees_with_perf_stat():
     ours = counterctl(*arguments)
     theirs = subprocess.run(["perf", *arguments], capture_output=True, text=True, check=True,
                             timeout=TIMEOUT)
-    ours, theirs = (ours.stdout + ours.stderr).split(","), theirs.stderr.split(",")
+    ours, theirs = ours.stderr.split(","), theirs.stderr.split(",")
     assert (ours[1:3], ours[4]) == (theirs[1:3], theirs[4])
     assert int(ours[0]) == instructions(SHORT, 0.01)
     # The two environments differ, and the loader reads them.
