@@ -5,6 +5,7 @@
 #include "base/loop.h"
 #include "engine/backend_choice.h"
 #include "engine/near_match.h"
+#include "engine/plan/plan_init.h"
 #include "engine/status.h"
 
 struct engine {

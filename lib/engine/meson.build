@@ -19,6 +19,7 @@ core_sources += files(
   'perf/perf_targets.c',
   'plan/grouping.c',
   'plan/plan.c',
+  'plan/plan_init.c',
   'plan/rotation.c',
   'plan/trial_open.c',
   'readout.c',

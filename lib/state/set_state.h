@@ -16,10 +16,10 @@ struct column_state {
 	uint64_t binding;
 	uint64_t probe_offset;
 	uint64_t probe_version;
-	bool hidden;
 	/* Of the program that watches its tracepoint, or 0. Columns may share one. */
 	uint64_t foreign_token;
 	uint32_t foreign_key;
+	bool hidden;
 	/* As in struct event_spec and struct column. */
 	unsigned shift;
 	unsigned refused_parts;

@@ -129,8 +129,11 @@ int admission_add(struct double_group *group, const struct perf_event_attr *attr
 		.leads = leads,
 		.disabled = attr->disabled && !attr->enable_on_exec,
 	};
-	int r = find_code(event.pmu, attr, &event.code);
+	int r;
 
+	if (!event.pmu)
+		return -ENOENT;
+	r = find_code(event.pmu, attr, &event.code);
 	if (cpu >= 0 && event.pmu->cpu != UINT64_MAX && event.pmu->cpu != (uint64_t)cpu)
 		return -ENOENT;
 	if (r < 0)

@@ -136,7 +136,7 @@ def test_a_group_leaves_room_for_the_nmi_watchdog(target, double, daemon, task, 
 
 @pytest.mark.parametrize("before", ["r1,r2,r3,r4,r5", "r1,r2,r3,r4,r5,r7"], ids=["fit", "split"])
 def test_a_weak_group_that_a_reload_changes_counts_on_later_targets(before, double, daemon,
-                                                                   workload, cgroup):
+                                                                    workload, cgroup):
     pc = double(PROCESSORS["zen-4"].changed("cpu", watchdog=0x76))
     text = f"[set s]\ncgroup = {cgroup}/*\nby = cgroup\nengine = perf\ninterval = 1h\nevents = "
     cgroup.child("early")

@@ -5,6 +5,7 @@
 #include "engine/bpf/core.h"
 #include "engine/bpf/listing.h"
 #include "engine/bpf/name_prefixes.h"
+#include "engine/plan/plan_init.h"
 #include "support/samples.h"
 #include "support/test.h"
 #include "target/cgroup/cgroup_mount.h"

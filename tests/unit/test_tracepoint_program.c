@@ -12,6 +12,7 @@
 #include "engine/bpf/assembler.h"
 #include "engine/bpf/foreign_program.h"
 #include "engine/counters/foreign_watch.h"
+#include "engine/plan/plan_init.h"
 #include "support/samples.h"
 #include "support/tracepoints.h"
 

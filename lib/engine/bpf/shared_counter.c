@@ -1,6 +1,7 @@
 #include "engine/bpf/shared_counter.h"
 
 #include "base/digest.h"
+#include "engine/plan/plan_init.h"
 #include "event/spec.h"
 
 /* The tokens of a tracepoint's program and link follow the instance. */

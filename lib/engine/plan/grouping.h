@@ -1,4 +1,4 @@
-/* Decides which columns count together, and in which kernel groups. For plan.c alone. */
+/* Decides which columns count together, and in which kernel groups. */
 #pragma once
 
 #include "engine/plan/plan.h"

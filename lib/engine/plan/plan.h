@@ -116,16 +116,7 @@ struct plan {
 	bool rotating;
 };
 
-/* It starts disabled. Clear it even on failure. */
-int plan_init(struct plan *plan, struct set_config *config);
 void plan_clear(struct plan *plan);
-
-/*
- * A plan for some of another's columns, in this order, with nothing known of them yet. They keep
- * their sched_groups.
- */
-int plan_init_subset(struct plan *plan, const struct plan *whole, const size_t *columns,
-                     size_t n_columns);
 
 void plan_save_columns(const struct plan *plan, struct buffer *out);
 

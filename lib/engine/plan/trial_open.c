@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "engine/plan/plan_init.h"
 
 /* The kernel gives each group a turn every few milliseconds: one that fits runs well in this. */
 #define RUN_WAIT_USEC (200 * USEC_PER_MSEC)
