@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -45,9 +46,10 @@ static _Noreturn void wait_and_exec(int fd, char **argv, const struct command *c
 	_exit(EXIT_FAILURE);
 }
 
-int command_start(struct command *command, char **argv)
+int command_start(struct command *command, char **argv, bool named)
 {
 	AUTO_CLOSE int ours = -1, theirs = -1;
+	char ready;
 	int pair[2];
 	pid_t pid;
 
@@ -60,8 +62,15 @@ int command_start(struct command *command, char **argv)
 		return -errno;
 	if (pid == 0) {
 		close(ours);
+		if (named) {
+			prctl(PR_SET_NAME, basename(argv[0]));
+			send(theirs, "", 1, MSG_NOSIGNAL);
+		}
 		wait_and_exec(theirs, argv, command);
 	}
+	auto_close(&theirs);
+	if (named && TEMP_FAILURE_RETRY(read(ours, &ready, 1)) < 0)
+		kill(pid, SIGKILL);
 	command->name = argv[0];
 	command->pid = pid;
 	command->fd = TAKE_FD(ours);
@@ -95,8 +104,9 @@ void command_take_signal(struct command *command, const struct signalfd_siginfo 
 			kill(command->pid, (int)info->ssi_signo);
 	} else if (wait4(command->pid, &status, WNOHANG, &command->usage) > 0) {
 		command->pid = 0;
+		command->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 		command->status =
-		        WIFSIGNALED(status) ? EXIT_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+		        command->signal ? EXIT_SIGNAL + command->signal : WEXITSTATUS(status);
 	}
 }
 

@@ -22,6 +22,8 @@ struct command {
 	int fd;
 	/* After its end: as a shell would give it, and the CPU time that it took. */
 	int status;
+	/* The signal that ended it, or 0. */
+	int signal;
 	struct rusage usage;
 	/* As this process found them, and as each child gets them. */
 	sigset_t mask;
@@ -34,8 +36,11 @@ struct command {
  */
 int command_catch_signals(struct command *command);
 
-/* Starts the child. After command_clear() it can start another. */
-int command_start(struct command *command, char **argv);
+/*
+ * Starts the child. If `named`, it has the command's name from the start, and not only from its
+ * exec. After command_clear() it can start another.
+ */
+int command_start(struct command *command, char **argv, bool named);
 
 /* Returns 0 once it has exec'd. Otherwise it complains, and returns a shell's exit status. */
 int command_release(struct command *command);

@@ -66,6 +66,15 @@ static void describe_unknown(const struct option *longs, const char *typed, stru
 	}
 	for (; longs->name; longs++) {
 		snprintf(candidate, sizeof(candidate), "--%s", longs->name);
+		/* getopt takes a prefix unless it has several. */
+		if (strncmp(candidate, word, strlen(word)) == 0) {
+			error_format(error, "%s begins several options; write it out", word);
+			return;
+		}
+		if (strncmp(word, "--no-", 5) == 0 && strcmp(word + 5, longs->name) == 0) {
+			error_format(error, "there is no %s; just leave out %s", word, candidate);
+			return;
+		}
 		suggestion_offer(&suggestion, candidate);
 	}
 	error_format(error, "unknown option %s%s", word, suggestion.hint);

@@ -76,7 +76,7 @@ int verb_pause(struct options *options, int argc, char **argv)
 	if (begin_pause(&pause, &error) < 0)
 		return complain(EXIT_FAILURE, "%s", error.message);
 	signal_fd = command_catch_signals(&command);
-	r = signal_fd < 0 ? signal_fd : command_start(&command, argv + optind);
+	r = signal_fd < 0 ? signal_fd : command_start(&command, argv + optind, false);
 	if (r < 0)
 		return complain(EXIT_FAILURE, "cannot start: %s", strerror(-r));
 	return command_release(&command) ?: supervise(&pause, &command, signal_fd);

@@ -102,20 +102,45 @@ void stat_counter_tick(struct stat_counter *counter)
 	set_tick(counter->set);
 }
 
-/* A cgroup that has gone has no row, and the report must not fall silent. */
-static void report_absent(const struct stat_counter *counter, const struct sample *sample,
+/* Whether the cgroups of a set by CPU or task were there once, but not in this interval. */
+static bool has_lost_cgroups(struct stat_counter *counter, const struct sample *sample)
+{
+	const struct stat_set *plan = counter->plan;
+
+	if (plan->patterns.count == 0 || plan->config->by == BY_CGROUP || sample->targets > 0 ||
+	    set_status(counter->set).unmatched)
+		return false;
+	for (size_t i = 0; i < sample->n_rows; i++)
+		if (sample->rows[i].gone || sample->rows[i].values[plan->n_events].delta > 0)
+			return false;
+	return true;
+}
+
+static void tell_gone(struct stat_notes *notes, const char *pattern)
+{
+	stat_notes_add(notes, "%s has gone; it is counted again if it comes back", pattern);
+}
+
+/* A cgroup that has gone has no row, or rows of zeros. Neither would tell that it has. */
+static void report_sample(struct stat_counter *counter, const struct sample *sample,
                           struct stat_report *report, struct stat_notes *notes)
 {
 	const struct stat_set *plan = counter->plan;
 	bool emptied = counter->had_rows && sample->n_rows == 0 && plan->config->by == BY_CGROUP;
 
+	if (report->printer.request->format != STAT_JSON && has_lost_cgroups(counter, sample)) {
+		for (size_t i = 0; i < (sample->n_rows ?: 1); i++)
+			stat_report_add_absent(report, plan, sample,
+			                       sample->n_rows ? sample->rows[i].key : "");
+		tell_gone(notes, plan->patterns.words[0]);
+		return;
+	}
+	stat_report_add(report, plan, sample);
 	for (size_t i = 0; i < plan->patterns.count; i++) {
-		const char *pattern = plan->patterns.words[i];
-
-		if (!emptied && !lacks_row(plan, sample, pattern))
+		if (!emptied && !lacks_row(plan, sample, plan->patterns.words[i]))
 			continue;
-		stat_report_add_absent(report, plan, sample, pattern);
-		stat_notes_add(notes, "%s has gone; it is counted again if it comes back", pattern);
+		stat_report_add_absent(report, plan, sample, plan->patterns.words[i]);
+		tell_gone(notes, plan->patterns.words[i]);
 	}
 }
 
@@ -128,8 +153,7 @@ uint64_t stat_counter_report(struct stat_counter *counter, struct stat_report *r
 		report->failure = report->failure ?: -ENOMEM;
 		return 0;
 	}
-	stat_report_add(report, counter->plan, sample);
-	report_absent(counter, sample, report, notes);
+	report_sample(counter, sample, report, notes);
 	counter->had_rows |= sample->n_rows > 0;
 	stat_notes_add_gaps(notes, counter->set, sample);
 	stat_notes_add_reasons(notes, counter->plan, counter->set, false);

@@ -15,11 +15,11 @@ struct stat_printer {
 	struct stat_words cpu_keys;
 };
 
-/* Each takes a printer, and returns 0 or a negative errno. */
-int stat_table_add(void *printer, const struct stat_line *line);
-int stat_print_columns(void *printer, const struct stat_line *line);
-int stat_print_json(void *printer, const struct stat_line *line);
-int stat_print_csv(void *printer, const struct stat_line *line);
+/* Each takes a printer as userdata, and returns 0 or a negative errno. */
+int stat_table_add(void *userdata, const struct stat_line *line);
+int stat_print_columns(void *userdata, const struct stat_line *line);
+int stat_print_json(void *userdata, const struct stat_line *line);
+int stat_print_csv(void *userdata, const struct stat_line *line);
 
 /* The times below a table that stands alone. */
 void stat_table_print_times(const struct stat_printer *printer, const struct stat_result *result);

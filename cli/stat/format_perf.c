@@ -174,7 +174,7 @@ static void add_count_members(const struct stat_line *line, struct buffer *out)
 	add_key(out, "counter-value");
 	if (line->missing)
 		buffer_printf(out, "\"%s\"", line->missing);
-	else if (line->scaled)
+	else if (line->scaled || line->cell->spread.count > 1)
 		buffer_printf(out, "\"%.6f\"", line->amount);
 	else
 		buffer_printf(out, "\"%" PRIu64 ".000000\"", line->count);

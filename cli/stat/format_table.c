@@ -34,7 +34,9 @@ static void name_columns(struct stat_printer *printer)
 static struct human show_value(const struct stat_request *request, const struct stat_line *line)
 {
 	const char *mark = line->percent < 100 ? "~" : "";
-	bool whole = !line->scaled || (!line->event && line->amount >= 1000 && line->amount < 1e18);
+	bool small_mean = line->amount < 100 && line->amount != (double)line->count;
+	bool whole = line->event ? !line->scaled && !small_mean
+	                         : line->amount >= 1000 && line->amount < 1e18;
 	uint64_t count = line->event ? line->count : (uint64_t)(whole ? line->amount + 0.5 : 0);
 
 	if (line->missing)

@@ -204,10 +204,12 @@ int stat_metrics_add_events(struct stat_metrics *metrics, const struct stat_word
 {
 	AUTO_FREE struct choice *choices = calloc(names->count + 1, sizeof(*choices));
 	unsigned first_group = builder->config->events.n_groups;
-	int status = choices ? 0 : complain_no_memory();
 	struct event_list *events;
+	int status = 0;
 
-	for (size_t i = 0; choices && status == 0 && i < names->count; i++)
+	if (!choices)
+		return complain_no_memory();
+	for (size_t i = 0; status == 0 && i < names->count; i++)
 		status = choose(names->words[i], &choices[i]);
 	if (status == 0 && names->count > 0)
 		status = load(builder->config, choices, names->count, catalog, &metrics->presets);

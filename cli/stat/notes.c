@@ -79,6 +79,7 @@ static bool has_unexplained_gap(const struct set *set, const struct sample *samp
 	for (size_t i = 0; i < sample->n_rows; i++)
 		for (size_t j = 0; j < sample->layout->n_events; j++)
 			if (sample->rows[i].values[j].incomplete &&
+			    sample->rows[i].values[j].reason != REASON_DENIED &&
 			    !strstr(set_event_status(set, j).reason ?: "", "incomplete"))
 				return true;
 	return false;

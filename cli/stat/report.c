@@ -97,10 +97,10 @@ void stat_report_add(struct stat_report *report, const struct stat_set *set,
 }
 
 void stat_report_add_absent(struct stat_report *report, const struct stat_set *set,
-                            const struct sample *sample, const char *pattern)
+                            const struct sample *sample, const char *key)
 {
 	if (report->failure == 0 && report->printer.request->format != STAT_JSON)
-		report->failure = stat_result_add_absent(&report->result, set, sample, pattern);
+		report->failure = stat_result_add_absent(&report->result, set, sample, key);
 }
 
 static int print_lines(struct stat_report *report)
@@ -118,7 +118,7 @@ static int print_lines(struct stat_report *report)
 	if (request->format == STAT_CSV && report->n_printed == 0 &&
 	    !(request->append && lseek(fileno(printer->out), 0, SEEK_END) > 0))
 		csv_header(printer->out, STAT_CSV_TITLES);
-	stat_result_sort(&report->result);
+	stat_result_finish(&report->result, stat_request_averages(request));
 	r = stat_order_visit(request, report->sets, &report->result, printers[request->format],
 	                     printer);
 	if (r == 0 && printer->table.n_columns > 0)

@@ -25,7 +25,7 @@ void stat_report_add(struct stat_report *report, const struct stat_set *set,
 
 /* As stat_result_add_absent(). */
 void stat_report_add_absent(struct stat_report *report, const struct stat_set *set,
-                            const struct sample *sample, const char *pattern);
+                            const struct sample *sample, const char *key);
 
 /* Prints what has been added, and forgets it. */
 void stat_report_print(struct stat_report *report);

@@ -136,9 +136,6 @@ static void take_setting(struct parser *parser, int flag)
 	case 'r':
 		request->n_runs = options_number("-r", 0, RUN_LIMIT);
 		break;
-	case 'D':
-		request->delay_usec = take_msec("-D", 0, WAIT_LIMIT_MSEC);
-		break;
 	case FLAG_TIMEOUT:
 		request->timeout_usec = take_msec("--timeout", 1, WAIT_LIMIT_MSEC);
 		break;
@@ -152,7 +149,7 @@ static void take_setting(struct parser *parser, int flag)
 		request->separator = strcmp(optarg, "\\t") == 0 ? "\t" : optarg;
 		break;
 	case 'o':
-		request->output = optarg;
+		request->output = strcmp(optarg, "-") == 0 ? NULL : optarg;
 		break;
 	case FLAG_LOG_FD:
 		request->log_fd = (int)options_number("--log-fd", 0, INT_MAX);
@@ -191,6 +188,13 @@ static int take_flag(struct parser *parser, int flag)
 		if (!optarg[strspn(optarg, ", ")])
 			return complain(EXIT_USAGE, "-M needs a preset or a metric, such as ipc");
 		return add_words(&request->metrics, optarg, ", ", false);
+	case 'D':
+		if (strcmp(optarg, "-1") == 0)
+			return complain(EXIT_USAGE,
+			                "-D -1 waits for --control, a flag of perf stat "
+			                "that counterctl stat leaves out");
+		request->delay_usec = take_msec("-D", 0, WAIT_LIMIT_MSEC);
+		return 0;
 	case FLAG_ALL_USER:
 	case FLAG_ALL_KERNEL:
 		return set_level(request, flag == FLAG_ALL_USER ? "u" : "k");

@@ -31,28 +31,27 @@ struct stat_request {
 	struct stat_events *events;
 	size_t n_events;
 	size_t events_capacity;
-	/* How many -d. */
-	unsigned detail;
 	/* Presets and their metrics. */
 	struct stat_words metrics;
-	/* -n: no default events. */
-	bool null_run;
 	/* The modifier of --all-user or --all-kernel, or NULL. */
 	const char *level;
+	/* How many -d. */
+	unsigned detail;
+	/* -n: no default events. */
+	bool null_run;
 
-	enum scope scope;
 	/* Among cgroups, an empty one is the machine. */
 	struct stat_words targets;
-	/* They are those of --for-each-cgroup: regular expressions, and not globs. */
-	bool cgroup_patterns;
 	/* NULL for all. */
 	struct cpu_map *cpus;
-	/* BY_TOTAL unless a flag asks for finer rows. */
-	enum by by;
-	bool no_inherit;
-
 	/* NULL if there is none. */
 	char **command;
+	enum scope scope;
+	/* BY_TOTAL unless a flag asks for finer rows. */
+	enum by by;
+	/* The targets are those of --for-each-cgroup: regular expressions, and not globs. */
+	bool cgroup_patterns;
+	bool no_inherit;
 	/* The command is the target, and not just the measure of how long to count. */
 	bool counts_command;
 

@@ -46,7 +46,9 @@ static struct stat_row *find_row(struct stat_result *result, const struct stat_s
 	AUTO_FREE char *identity = NULL;
 	struct stat_row *row;
 
-	if (asprintf(&identity, "%p %" PRIu64 " %s", (const void *)set, from->id, from->key) < 0) {
+	/* A cgroup that is made again goes on in its line. A pid that is used again does not. */
+	if (asprintf(&identity, "%p %" PRIu64 " %s", (const void *)set,
+	             set->config->by == BY_CGROUP ? 0 : from->id, from->key) < 0) {
 		identity = NULL;
 		return NULL;
 	}
@@ -103,44 +105,90 @@ static void add_metric(struct stat_row *row, size_t index, double value)
 	}
 }
 
-static struct stat_row *begin_row(struct stat_result *result, const struct stat_set *set,
-                                  const struct sample *sample, const struct sample_row *from)
+static void begin_run(struct stat_row *row, const struct sample *sample)
 {
-	struct stat_row *row = find_row(result, set, from);
-
-	if (!row)
-		return NULL;
 	row->n_runs++;
 	row->time_usec = sample->time_usec;
 	spread_add(&row->duration_usec, (double)sample->duration_usec);
-	return row;
+}
+
+/* Of two cgroups that had one path in turn. */
+static struct value sum_values(struct value a, struct value b)
+{
+	struct value sum = a.reason ? b : a;
+
+	if (!a.reason && !b.reason) {
+		sum.delta += b.delta;
+		sum.coverage = fminf(a.coverage, b.coverage);
+	}
+	sum.incomplete = a.incomplete || b.incomplete || !a.reason != !b.reason;
+	return sum;
+}
+
+static void add_run(struct stat_row *row, const struct sample *sample)
+{
+	const struct set_config *config = row->set->config;
+	struct value values[config->events.count];
+	double metrics[config->n_metrics + 1];
+	struct sample one = *sample;
+
+	for (size_t i = 0; i < config->events.count; i++) {
+		values[i] = row->cells[i].latest;
+		add_value(&row->cells[i], &values[i]);
+	}
+	one.rows = &(struct sample_row){ .values = values, .metrics = metrics };
+	one.n_rows = 1;
+	sample_compute_metrics(&one);
+	for (size_t i = 0; i < config->n_metrics; i++)
+		add_metric(row, i, metrics[i]);
+	begin_run(row, sample);
 }
 
 int stat_result_add(struct stat_result *result, const struct stat_set *set,
                     const struct sample *sample)
 {
+	struct stat_row *row;
+
 	for (const struct sample_row *from = sample->rows; from < sample->rows + sample->n_rows;
 	     from++) {
-		struct stat_row *row = begin_row(result, set, sample, from);
-
+		row = find_row(result, set, from);
 		if (!row)
 			return -ENOMEM;
 		for (size_t i = 0; i < set->config->events.count; i++)
-			add_value(&row->cells[i], &from->values[i]);
-		for (size_t i = 0; i < set->config->n_metrics; i++)
-			add_metric(row, i, from->metrics[i]);
+			row->cells[i].latest =
+			        row->in_sample ? sum_values(row->cells[i].latest, from->values[i])
+			                       : from->values[i];
+		row->in_sample = true;
 	}
+	for (row = result->rows; row; row = row->hh.next)
+		if (TAKE(row->in_sample, false))
+			add_run(row, sample);
 	return 0;
 }
 
 int stat_result_add_absent(struct stat_result *result, const struct stat_set *set,
-                           const struct sample *sample, const char *pattern)
+                           const struct sample *sample, const char *key)
 {
-	struct stat_row *row = begin_row(result, set, sample, &(struct sample_row){ pattern });
+	struct stat_row *row = find_row(result, set, &(struct sample_row){ key });
 
-	for (size_t i = 0; row && i < set->config->events.count; i++)
+	if (!row)
+		return -ENOMEM;
+	for (size_t i = 0; i < set->config->events.count; i++)
 		add_value(&row->cells[i], &(struct value){ .reason = REASON_UNMATCHED });
-	return row ? 0 : -ENOMEM;
+	begin_run(row, sample);
+	return 0;
+}
+
+/* A task or cgroup did nothing in a run in which it did not exist. */
+static void add_missed_runs(struct stat_row *row, uint64_t n_runs)
+{
+	for (; row->n_runs < n_runs; row->n_runs++) {
+		for (size_t i = 0; i < row->set->config->events.count; i++)
+			if (row->cells[i].spread.count > 0)
+				add_value(&row->cells[i], &(struct value){ .coverage = 1 });
+		for (size_t i = 0; i < row->set->config->n_metrics; i++)
+			add_metric(row, i, NAN);
+	}
 }
 
 static int compare_rows(const struct stat_row *a, const struct stat_row *b)
@@ -148,8 +196,10 @@ static int compare_rows(const struct stat_row *a, const struct stat_row *b)
 	return (a->rank > b->rank) - (a->rank < b->rank) ?: strverscmp(a->key, b->key);
 }
 
-void stat_result_sort(struct stat_result *result)
+void stat_result_finish(struct stat_result *result, bool averages)
 {
+	for (struct stat_row *row = result->rows; averages && row; row = row->hh.next)
+		add_missed_runs(row, result->elapsed.count);
 	HASH_SORT(result->rows, compare_rows);
 }
 

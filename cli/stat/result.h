@@ -29,6 +29,8 @@ struct stat_cell {
 	bool incomplete;
 	/* Why the last run without a value had none. */
 	enum reason reason;
+	/* Scratch: an event's value in the sample that is being added. */
+	struct value latest;
 };
 
 struct stat_row {
@@ -43,6 +45,8 @@ struct stat_row {
 	/* Of the last sample, and the mean of all. */
 	uint64_t time_usec;
 	struct spread duration_usec;
+	/* Scratch: the sample that is being added has it. */
+	bool in_sample;
 	UT_hash_handle hh;
 	char *identity;
 	/* The set's events, the hidden one too, and then its metrics. */
@@ -61,10 +65,13 @@ int stat_result_add(struct stat_result *result, const struct stat_set *set,
 
 /* Adds a row that says that a cgroup was not there to be counted. */
 int stat_result_add_absent(struct stat_result *result, const struct stat_set *set,
-                           const struct sample *sample, const char *pattern);
+                           const struct sample *sample, const char *key);
 
-/* Cgroups that were named come in that order, and all other rows by key. */
-void stat_result_sort(struct stat_result *result);
+/*
+ * If it `averages`, gives each row a value for every run. Then sorts: cgroups that were named come
+ * in that order, and all other rows by key.
+ */
+void stat_result_finish(struct stat_result *result, bool averages);
 
 /* Leaves it empty. */
 void stat_result_clear(struct stat_result *result);

@@ -178,9 +178,11 @@ static int open_loop(struct run *run)
 	int r;
 
 	run->counters = calloc(run->session->sets.count + 1, sizeof(*run->counters));
+	if (!run->counters)
+		return -ENOMEM;
 	run->signals.fd = fcntl(run->session->signal_fd, F_DUPFD_CLOEXEC, 0);
-	if (!run->counters || run->signals.fd < 0)
-		return -errno;
+	if (run->signals.fd < 0)
+		return -EMFILE;
 	r = poller_new(&run->poller);
 	r = r ?: poller_add(run->poller, &run->signals, 0, on_signal, run);
 	r = r ?: timer_new(run->poller, on_deadline, run, &run->deadline);
@@ -251,8 +253,11 @@ static void finish(struct run *run)
 	struct stat_result *result = &session->report.result;
 	const struct command *command = run->command;
 
-	if (!run->timed_out || command->status != EXIT_SIGNAL + SIGTERM)
+	if (!run->timed_out || command->signal != SIGTERM)
 		session->command_status = session->command_status ?: command->status;
+	if (command->signal && !run->timed_out && !session->interrupted)
+		stat_notes_add(&session->notes, "%s: %s", command->name,
+		               strsignal(command->signal));
 	/* A run that was cut short would spoil the mean of the others. */
 	if (session->interrupted && result->elapsed.count > 0 && !run->mute)
 		return;
@@ -273,12 +278,14 @@ static void finish(struct run *run)
 int stat_run(struct stat_session *session)
 {
 	AUTO_CLEAR(run) run = { session, &session->request, &session->command, .signals.fd = -1 };
-	int r = run.request->command ? command_start(run.command, run.request->command) : 0;
+	/* A row may never learn the name that a brief command took at its exec. */
+	bool named = run.request->counts_command && by_is_tasks(run.request->by);
+	int r = run.request->command ? command_start(run.command, run.request->command, named) : 0;
 
 	if (r < 0)
 		return complain(EXIT_FAILURE, "cannot start: %s", strerror(-r));
 	r = open_sets(&run);
-	if (r < 0)
+	if (r != 0)
 		return complain(EXIT_FAILURE, "cannot open the counters: %s", strerror(-r));
 	if (run.finished)
 		return run.status ?: run.command->status;

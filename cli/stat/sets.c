@@ -228,7 +228,17 @@ static void stat_set_clear(struct stat_set *set)
 	free(set->ordinals);
 }
 
-/* A share without events makes no set. */
+/* With -n, the hidden clock alone tells of the targets, and gives --json a sample. */
+static bool needs_empty_set(const struct planner *planner, const struct share *share)
+{
+	const struct stat_request *request = planner->request;
+
+	if (!request->null_run || share->events == ONLY_UNCORE)
+		return false;
+	return request->scope != SCOPE_MACHINE || request->format == STAT_JSON;
+}
+
+/* Any other share without events makes no set. */
 static int add_set(struct planner *planner, struct share share)
 {
 	const struct stat_request *request = planner->request;
@@ -251,7 +261,7 @@ static int add_set(struct planner *planner, struct share share)
 	if (status == 0 && share.events != ONLY_UNCORE)
 		status = stat_metrics_add_events(&metrics, &request->metrics, planner->catalog,
 		                                 &builder);
-	if (status != 0 || builder.config->events.count == 0)
+	if (status != 0 || (builder.config->events.count == 0 && !needs_empty_set(planner, &share)))
 		return status;
 	status = finish(planner, &metrics, &builder, &set);
 	if (status == 0)
@@ -287,7 +297,7 @@ static int add_cgroup_sets(struct planner *planner)
 		each.events = PAIRED_EVENT;
 		machine.events = UNPAIRED_EVENTS;
 	}
-	if (!planner->sets->paired && planner->request->by != BY_CPU)
+	if (!planner->sets->paired && planner->request->by == BY_TOTAL)
 		return status ?: add_set(planner, each) ?: add_set(planner, machine);
 	each.n_targets = 1;
 	for (; status == 0 && each.targets < targets->words + targets->count; each.targets++)

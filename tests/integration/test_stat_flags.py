@@ -94,6 +94,22 @@ def test_repeats_give_the_mean_and_its_standard_error(tmp_path):
     assert [record["delta"] for record in records] == ["1000", "2000", "3000"]
 
 
+def test_a_row_counts_0_in_the_runs_that_it_is_absent_from(cgroup, tmp_path):
+    """The cgroup is made for the first two of four runs, and twice in each."""
+    once = f'mkdir "$1"; {workload_path()} in-cgroup "$1" getppid 25; rmdir "$1";'
+    script = f'echo >>"$0"; [ $(wc -l <"$0") -gt 2 ] || {{ {once} {once} }}'
+    line, = stat("-r", 4, "-e", GETPPID, "-G", f"{cgroup}/*", "sh", "-c", script,
+                 tmp_path / "runs", cgroup.path / "a")
+    assert (line[0], line[4], line[6]) == ("25", "57.74%", "100.00")
+
+
+def test_a_small_mean_keeps_its_fraction(tmp_path):
+    script = f'echo >>"$0"; exec {workload_path()} writes $(($(wc -l <"$0") % 4 == 0)) 7'
+    arguments = ["-r", 4, "-e", WRITE, "--filter", "count == 7", "sh", "-c", script, tmp_path / "a"]
+    assert " 0.25 " in counterctl("stat", *arguments).stderr
+    assert '"0.250000"' in counterctl("stat", "-j", *arguments).stderr
+
+
 def test_each_repeat_starts_as_the_first_did():
     script = "ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -n; exit 3"
     once, thrice = (counterctl("stat", "-r", n, "-e", "cs", "sh", "-c", script, status=3,
@@ -164,6 +180,40 @@ def test_no_inherit():
 
 def test_a_null_run_has_only_the_time():
     assert re.fullmatch(r"[\d.]+ s elapsed, .* system\n", counterctl("stat", "-n", "true").stderr)
+
+
+def test_a_null_run_still_has_its_targets(cgroup):
+    assert "no cgroup" in counterctl("stat", "-n", "-G", f"{cgroup}/x", "true", status=1).stderr
+    assert "no process" in counterctl("stat", "-n", "-p", 2**22 + 1, status=1).stderr
+    assert json.loads(counterctl("stat", "-n", "--json", "true").stdout)["durationUsec"] > 0
+
+
+@pytest.mark.parametrize("flags", [[], ["-A"], ["--per-process"], ["--per-thread"]])
+def test_cgroups_that_are_not_there_are_told_of_whatever_the_lines(flags, cgroup, tmp_path):
+    a, log = cgroup.child("a"), tmp_path / "log"
+    result = counterctl("stat", *flags, "-e", "cs", "-G", f"{a},{cgroup}/b", "true", status=1)
+    assert f'no cgroup "{cgroup}/b"' in result.stderr
+    script = 'rmdir "$0"; until grep -q "not counted" "$1"; do sleep 0.01; done'
+    result = counterctl("stat", "-x;", "-I", 20, "-o", log, *flags, "-e", "cs", "-G", a,
+                        "sh", "-c", script, a.path, log)
+    assert f"{a} has gone" in result.stderr
+    assert {"<not counted>", str(a)} <= set(columns(log.read_text())[-1])
+
+
+def test_a_brief_command_has_its_own_name():
+    line, = stat("-i", "--per-process", "-e", "faults", "true")
+    assert line[0].startswith("true-")
+
+
+def test_the_signal_that_ends_a_command_is_named():
+    result = counterctl("stat", "-o", "-", "-e", "cs", "sh", "-c", "kill -KILL $$", status=137)
+    assert "elapsed" in result.stderr and "sh: Killed" in result.stderr
+
+
+@pytest.mark.parametrize("flag, message", [
+    ("--no-append", "leave out --append"), ("--all", "several options"), ("-D-1", "leaves out")])
+def test_no_wild_suggestion(flag, message):
+    assert message in counterctl("stat", flag, "true", status=2).stderr
 
 
 def test_big_numbers():

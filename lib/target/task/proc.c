@@ -254,7 +254,8 @@ int proc_read_listed_process(pid_t pid, struct proc_stat *ret, struct error *err
 	if (r == -ESRCH)
 		return error_set(
 		        error, r,
-		        "there is no process %d; in a config, \"process\" follows one by name",
+		        "there is no process %d; to follow one by name, use \"process\" in a "
+		        "config, or stat --process",
 		        pid);
 	if (r < 0)
 		return error_set(error, r, "cannot read /proc/%d: %s", pid, strerror(-r));
