@@ -149,6 +149,7 @@ int stat_result_add(struct stat_result *result, const struct stat_set *set,
 {
 	struct stat_row *row;
 
+	result->lacks_rows |= sample->incomplete || sample->omitted_rows > 0;
 	for (const struct sample_row *from = sample->rows; from < sample->rows + sample->n_rows;
 	     from++) {
 		row = find_row(result, set, from);
@@ -179,13 +180,15 @@ int stat_result_add_absent(struct stat_result *result, const struct stat_set *se
 	return 0;
 }
 
-/* A task or cgroup did nothing in a run in which it did not exist. */
-static void add_missed_runs(struct stat_row *row, uint64_t n_runs)
+/* A task or cgroup did nothing in a run that has no row for it, unless rows went uncounted. */
+static void add_missed_runs(const struct stat_result *result, struct stat_row *row)
 {
-	for (; row->n_runs < n_runs; row->n_runs++) {
+	const struct value zero = { .coverage = 1, .incomplete = result->lacks_rows };
+
+	for (; row->n_runs < result->elapsed.count; row->n_runs++) {
 		for (size_t i = 0; i < row->set->config->events.count; i++)
 			if (row->cells[i].spread.count > 0)
-				add_value(&row->cells[i], &(struct value){ .coverage = 1 });
+				add_value(&row->cells[i], &zero);
 		for (size_t i = 0; i < row->set->config->n_metrics; i++)
 			add_metric(row, i, NAN);
 	}
@@ -199,7 +202,7 @@ static int compare_rows(const struct stat_row *a, const struct stat_row *b)
 void stat_result_finish(struct stat_result *result, bool averages)
 {
 	for (struct stat_row *row = result->rows; averages && row; row = row->hh.next)
-		add_missed_runs(row, result->elapsed.count);
+		add_missed_runs(result, row);
 	HASH_SORT(result->rows, compare_rows);
 }
 

@@ -56,6 +56,8 @@ struct stat_row {
 /* Start from { 0 }. */
 struct stat_result {
 	struct stat_row *rows;
+	/* Some sample may have been without a row that it should have had. */
+	bool lacks_rows;
 	/* In seconds; the last two are a command's. */
 	struct spread elapsed, user, system;
 };

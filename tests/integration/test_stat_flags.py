@@ -8,7 +8,8 @@ import subprocess
 
 import pytest
 
-from harness import GETPPID, TIMEOUT, counterctl, online_cpus, workload_argv, workload_path
+from harness import (GETPPID, NOBODY, TIMEOUT, counterctl, machine, online_cpus, workload_argv,
+                     workload_path)
 from harness.output import csv_records, json_lines
 from harness.processors import SLOTS, TOPDOWN
 
@@ -101,6 +102,18 @@ def test_a_row_counts_0_in_the_runs_that_it_is_absent_from(cgroup, tmp_path):
     line, = stat("-r", 4, "-e", GETPPID, "-G", f"{cgroup}/*", "sh", "-c", script,
                  tmp_path / "runs", cgroup.path / "a")
     assert (line[0], line[4], line[6]) == ("25", "57.74%", "100.00")
+
+
+def test_that_0_is_marked_if_the_run_may_have_missed_the_row(workload):
+    """Without privilege, processes are found by scanning. This one ends in the first run."""
+    if machine.paranoid() > 2:
+        pytest.skip("needs counting without privilege")
+    name = f"r{os.getpid()}"
+    w = workload(name=name, uid=NOBODY)
+    script = f'kill {w.pid}; until grep -q zombie /proc/{w.pid}/status; do sleep 0.01; done'
+    line, = stat("-r", 2, "--process", name, "--per-process", "-e", "faults", "sh", "-c", script,
+                 uid=NOBODY)
+    assert line[6] == "99.99"
 
 
 def test_a_small_mean_keeps_its_fraction(tmp_path):
