@@ -24,7 +24,7 @@ struct stat_line {
 	/* The same as perf's formats have it: below 100 unless the value is exact. */
 	double percent;
 
-	/* A figure that follows from it, such as "insn per cycle", or a NULL unit. */
+	/* A figure that follows from it, such as "insn per cycle". With none, the unit is NULL. */
 	double derived;
 	const char *derived_unit;
 	/* That figure is a rate for each second that the target was on a CPU, as perf has it. */

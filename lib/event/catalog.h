@@ -1,6 +1,7 @@
 /* The inside of struct event_catalog, for this folder alone. */
 #pragma once
 
+#include "event/cpuid.h"
 #include "event/pmu.h"
 #include "event/table.h"
 #include "event/tracefs.h"
@@ -8,6 +9,8 @@
 struct event_catalog {
 	char *sysfs;
 	struct pmu_list pmus;
+	/* Empty until a preset asks for it. */
+	struct cpuid cpuid;
 	/* Each is opened by the first name that needs it. */
 	struct tracefs tracefs;
 	struct event_table table;

@@ -6,9 +6,13 @@
 #include "event/catalog.h"
 #include "event/spec.h"
 
-int offer_get_cpuid(const struct event_catalog *catalog, struct cpuid *ret, struct error *error)
+int offer_get_cpuid(struct event_catalog *catalog, struct cpuid *ret, struct error *error)
 {
-	return cpuid_read(catalog->sysfs, 0, ret, error);
+	int r = catalog->cpuid.text[0] ? 0 : cpuid_read(catalog->sysfs, 0, &catalog->cpuid, error);
+
+	if (r == 0)
+		*ret = catalog->cpuid;
+	return r;
 }
 
 bool offer_has_smt(const struct event_catalog *catalog)

@@ -4,7 +4,7 @@
 #include "event/cpuid.h"
 #include "event/event.h"
 
-int offer_get_cpuid(const struct event_catalog *catalog, struct cpuid *ret, struct error *error);
+int offer_get_cpuid(struct event_catalog *catalog, struct cpuid *ret, struct error *error);
 
 /* Whether cores run more than one thread. */
 bool offer_has_smt(const struct event_catalog *catalog);

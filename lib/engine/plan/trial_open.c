@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "engine/plan/plan_init.h"
 
-/* The kernel gives each group a turn every few milliseconds: one that fits runs well in this. */
+/* A group that fits runs long before this: the kernel gives each a turn every few milliseconds. */
 #define RUN_WAIT_USEC (200 * USEC_PER_MSEC)
 
 enum fit {
@@ -220,7 +220,7 @@ static void take_fit(struct plan *plan, size_t index, bool was_run, enum fit fit
 
 	sched_group->tried |= was_run;
 	sched_group->never_ran |= fit == FIT_NEVER_RAN;
-	/* Nothing shows that it can run whole, and its members count for sure one by one. */
+	/* An untried group might never run, so its members are opened one by one. */
 	sched_group->split |= !sched_group->tried && sched_group->kind == SCHED_LOOSE &&
 	                      sched_group->n_counters > 1;
 	if (fit == FIT_TOO_LARGE || sched_group->never_ran)

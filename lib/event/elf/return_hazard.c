@@ -50,7 +50,7 @@ static bool is_libc(const char *library)
 	return library && fnmatch(parts, library, FNM_EXTMATCH) == 0;
 }
 
-/* Whether it needs any library but libc. Which file that will be, only its loader knows. */
+/* Whether it needs any library but libc. Those are not searched: only the loader can find them. */
 static bool search_dynamic(Elf *elf, bool *ret_pie)
 {
 	GElf_Shdr header = { 0 };
