@@ -26,6 +26,7 @@ int set_builder_start(struct set_builder *builder, const char *name, struct orig
 		.interval_usec = USEC_PER_SEC,
 		.history_max_bytes = DEFAULT_HISTORY_MAX_BYTES,
 		.max_rows = DEFAULT_MAX_ROWS,
+		.max_keys = DEFAULT_MAX_KEYS,
 		.export = true,
 		.enabled = true,
 	};

@@ -57,6 +57,8 @@ struct alert_config {
 #define ALERT_LIMIT 256
 #define TARGET_LIMIT 65536
 
+#define DEFAULT_MAX_KEYS 512
+
 struct set_config {
 	unsigned references;
 	char *name;
@@ -100,6 +102,7 @@ struct set_config {
 	uint64_t history_usec;
 	uint64_t history_max_bytes;
 	size_t max_rows;
+	size_t max_keys;
 	bool export;
 	bool enabled;
 	enum engine_choice engine;

@@ -47,6 +47,17 @@ struct backend_status {
 	bool failed;
 };
 
+/* A cgroup that the set counts. */
+struct backend_cgroup {
+	uint64_t id;
+	/* In raw bytes, relative to the cgroup2 mount. */
+	const char *path;
+	/* With by = cgroup its own row, and with by = total that one. */
+	struct row *row;
+};
+
+typedef void (*backend_cgroup_fn)(void *userdata, const struct backend_cgroup *cgroup);
+
 struct backend;
 
 struct backend_ops {
@@ -71,6 +82,12 @@ struct backend_ops {
 	void (*collect)(struct backend *backend, bool commit);
 	/* Why a column that no counter served is not a 0, in a row that gives no reason itself. */
 	enum reason (*absence)(const struct backend *backend, size_t column);
+	/*
+	 * For a set of cgroups, by cgroup or in total: visits those that match now. In total, only
+	 * those that are in no other.
+	 */
+	void (*for_each_cgroup)(const struct backend *backend, backend_cgroup_fn visit,
+	                        void *userdata);
 	/* A tick has been saved, and its gone rows freed. */
 	void (*ticked)(struct backend *backend);
 

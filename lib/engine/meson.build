@@ -1,6 +1,7 @@
 core_sources += files(
   'backend_choice.c',
   'bpf_need.c',
+  'breakdown.c',
   'counters/accumulate.c',
   'counters/counter_set.c',
   'counters/env.c',

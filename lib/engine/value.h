@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "engine/breakdown.h"
+
 /* Totals wrap here, so that they fit the signed integers of Varlink. */
 #define TOTAL_MASK ((uint64_t)INT64_MAX)
 
@@ -39,6 +41,12 @@ struct value {
 	bool estimated;
 	/* This interval may lack counts. It implies `estimated`. */
 	bool incomplete;
+	/*
+	 * With key= or hist, or NULL while it would be empty. A live sample has every part and
+	 * bucket that the row has ever had, with a delta of 0 if it did not change or there is a
+	 * reason.
+	 */
+	const struct breakdown *breakdown;
 };
 
 static inline const char *reason_name(enum reason reason)

@@ -11,6 +11,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "counter/cpu_map.h"
+#include "event/measure.h"
 
 enum event_kind {
 	EVENT_SOFTWARE,
@@ -25,6 +26,20 @@ enum event_kind {
 	EVENT_MSR,
 	/* duration_time: nanoseconds by the clock, with no kernel event behind it. */
 	EVENT_WALL_TIME,
+	/* cpu-wait. It has a measure, and no parts. */
+	EVENT_CPU_WAIT,
+	/* Read from a file of each cgroup. It has no parts. */
+	EVENT_CGROUP,
+};
+
+enum cgroup_stat {
+	CGROUP_THROTTLED,
+	CGROUP_CPU_STALL,
+	CGROUP_MEMORY_STALL,
+	CGROUP_IO_STALL,
+	CGROUP_READ_BYTES,
+	CGROUP_WRITE_BYTES,
+	CGROUP_STAT_COUNT,
 };
 
 /* Intel's top-down metric events count only in a group that its `slots` event leads. */
@@ -60,6 +75,11 @@ struct event_spec {
 	/* A tracepoint filter as written and as parsed (filter.h), or NULL. */
 	char *filter;
 	struct filter_node *filter_tree;
+	/* NULL for a plain count. An unavailable event may have one with only `keyed` and `hist`.
+	 */
+	struct measure *measure;
+	/* For EVENT_CGROUP. */
+	enum cgroup_stat cgroup_stat;
 	/* For a uprobe. The file can change, so its part leaves path and offset to uprobe.h. */
 	char *probe_file;
 	char *probe_symbol;
@@ -142,5 +162,15 @@ int event_specs_are_alike(const struct event_spec *a, const struct event_spec *b
 /* Whether it competes with other tools for a hardware counter. Energy meters, for one, do not. */
 bool event_spec_needs_counter(const struct event_spec *event);
 
-/* "software", "tracepoint", "breakpoint", "uprobe", "hardware", "uncore", "msr" or "clock". */
+static inline bool event_spec_is_keyed(const struct event_spec *event)
+{
+	return event->measure && event->measure->keyed;
+}
+
+static inline bool event_spec_is_histogram(const struct event_spec *event)
+{
+	return event->measure && event->measure->hist;
+}
+
+/* One word, such as "software", "tracepoint" or "hardware". */
 const char *event_kind_name(enum event_kind kind);

@@ -5,33 +5,7 @@
 #include <stdint.h>
 
 #include "base/cleanup.h"
-
-/* Where the kernel's filter finds a field's value. */
-enum field_source {
-	/* In the tracepoint's record, at `offset`. */
-	FIELD_IN_RECORD,
-	/* In the common_* header of the record, which the kernel fills after BPF programs ran. */
-	FIELD_IN_HEADER,
-	/* common_pid, the one field of that header that is known by other means. */
-	FIELD_CURRENT_PID,
-	FIELD_CURRENT_CPU,
-	FIELD_CURRENT_COMM,
-};
-
-enum field_type {
-	/* The format file cannot be read, so only the syntax is checked. */
-	FIELD_ANY,
-	FIELD_UNSIGNED,
-	FIELD_SIGNED,
-	FIELD_STRING,
-};
-
-struct tracepoint_field {
-	enum field_source source;
-	enum field_type type;
-	/* In bytes. The size of an array is that of all its elements. */
-	unsigned offset, size;
-};
+#include "event/field.h"
 
 enum filter_operator {
 	FILTER_EQ,

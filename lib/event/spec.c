@@ -211,6 +211,8 @@ const char *event_kind_name(enum event_kind kind)
 		[EVENT_UNCORE] = "uncore",
 		[EVENT_MSR] = "msr",
 		[EVENT_WALL_TIME] = "clock",
+		[EVENT_CPU_WAIT] = "scheduler",
+		[EVENT_CGROUP] = "cgroup",
 	};
 
 	return names[kind];

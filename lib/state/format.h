@@ -39,6 +39,9 @@ enum state_section {
 	SECTION_TRACEPOINTS = 15,
 	/* Only for a plan with hardware or uncore events. */
 	SECTION_PMU_COLUMNS = 16,
+	/* The BPF core's, one for each measurement; and what a view has read of those. */
+	SECTION_MEASUREMENT = 17,
+	SECTION_MEASURE_FEEDS = 18,
 };
 
 /* End it with snapshot_end_section(). */

@@ -132,6 +132,26 @@ struct binding_state {
 	uint64_t *last;
 };
 
+/* The sums of a table's first cells, as far as they are in the rows. */
+struct cells_state {
+	uint64_t table;
+	uint64_t *last;
+	size_t n_cells;
+};
+
+/* Where a column with a measure was counted. */
+struct measure_feed_state {
+	/* Its index among the saved columns. */
+	size_t column;
+	uint64_t instance;
+	uint64_t n_losses, n_orphans;
+	/* All of the tables before this one is in the rows. */
+	uint64_t first_table;
+	struct cells_state *tables;
+	size_t n_tables;
+	struct measure_feed_state *next;
+};
+
 /* A set on the BPF core. */
 struct view_state {
 	uint64_t core_instance;
@@ -142,6 +162,7 @@ struct view_state {
 	struct feed_state *feeds;
 	struct binding_state *bindings;
 	size_t n_bindings;
+	struct measure_feed_state *measure_feeds;
 };
 
 /* Version 1 had BPF maps for each set. A place is one event's sums in them. */
@@ -220,10 +241,16 @@ struct shared_counter_state {
 	struct shared_counter_state *next;
 };
 
+struct measurement_state {
+	uint64_t identity, instance;
+	struct measurement_state *next;
+};
+
 /* The BPF core, which is saved apart from the sets. */
 struct core_state {
 	uint64_t token;
 	struct shared_counter_state *counters;
+	struct measurement_state *measurements;
 	struct arena arena;
 };
 

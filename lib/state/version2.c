@@ -107,6 +107,28 @@ static void decode_view(struct snapshot *in, struct arena *arena, struct engine_
 		decode_binding(in, arena, of_tasks, n_values, &view->bindings[i]);
 }
 
+static void decode_measure_feeds(struct snapshot *in, struct arena *arena,
+                                 struct engine_state *state)
+{
+	struct measure_feed_state *feed;
+
+	while (in->size > 0 && DECODE_ARRAY(in, arena, feed, 1, 6 * sizeof(uint64_t))) {
+		feed->column = snapshot_get_below(in, state->counters.n_columns);
+		feed->instance = snapshot_get(in);
+		feed->n_losses = snapshot_get(in);
+		feed->n_orphans = snapshot_get(in);
+		feed->first_table = snapshot_get(in);
+		feed->n_tables = snapshot_get(in);
+		DECODE_ARRAY(in, arena, feed->tables, feed->n_tables, 2 * sizeof(uint64_t));
+		for (size_t i = 0; !in->failed && i < feed->n_tables; i++) {
+			feed->tables[i].table = snapshot_get(in);
+			feed->tables[i].n_cells = snapshot_get(in);
+			feed->tables[i].last = decode_words(in, arena, feed->tables[i].n_cells);
+		}
+		feed->next = TAKE(state->view.measure_feeds, feed);
+	}
+}
+
 static void decode_engine(struct snapshot *in, struct engine_state *state)
 {
 	state->flags = snapshot_get(in);
@@ -148,6 +170,9 @@ static void decode_set_section(uint64_t tag, struct snapshot *in, struct arena *
 	case SECTION_VIEW:
 		decode_view(in, arena, &state->engine);
 		break;
+	case SECTION_MEASURE_FEEDS:
+		decode_measure_feeds(in, arena, &state->engine);
+		break;
 	default:
 		decode_counters_section(tag, in, arena, &state->engine.counters);
 	}
@@ -164,10 +189,16 @@ static void decode_core_section(uint64_t tag, struct snapshot *in, struct arena 
                                 void *userdata)
 {
 	struct core_state *state = userdata;
+	struct measurement_state *measurement;
 	struct shared_counter_state *counter;
 
 	if (tag == SECTION_CORE)
 		state->token = snapshot_get(in);
+	if (tag == SECTION_MEASUREMENT && DECODE_ARRAY(in, arena, measurement, 1, 0)) {
+		measurement->identity = snapshot_get(in);
+		measurement->instance = snapshot_get(in);
+		measurement->next = TAKE(state->measurements, measurement);
+	}
 	if (tag != SECTION_SHARED_COUNTER || !DECODE_ARRAY(in, arena, counter, 1, 0))
 		return;
 	counter->identity = snapshot_get(in);

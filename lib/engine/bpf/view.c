@@ -249,6 +249,25 @@ static HOT enum reason view_absence(const struct backend *backend, size_t column
 	               : REASON_OFFLINE;
 }
 
+static void view_for_each_cgroup(const struct backend *backend, backend_cgroup_fn visit,
+                                 void *userdata)
+{
+	const struct view *view = (const struct view *)backend;
+
+	BINDING_TABLE_FOR_EACH (&view->members, binding) {
+		const struct account *account = binding->account;
+
+		if (binding->finished || !(binding->verdict.role & ROLE_TARGET) || !account->path ||
+		    binding->n_rows == 0)
+			continue;
+		if (config_of(view)->by == BY_CGROUP || !account->cgroup ||
+		    !binding_table_find(&view->members, account->cgroup->id))
+			visit(userdata,
+			      &(struct backend_cgroup){ account->key, account->path,
+			                                binding->rows[binding->n_rows - 1] });
+	}
+}
+
 static HOT void view_ticked(struct backend *backend)
 {
 	struct view *view = (struct view *)backend;
@@ -388,6 +407,7 @@ int view_new(const struct backend_context *context, struct core *core,
 		.sync = view_sync,
 		.collect = view_collect,
 		.absence = view_absence,
+		.for_each_cgroup = view_for_each_cgroup,
 		.ticked = view_ticked,
 		.status = view_status,
 		.n_fds = view_n_fds,

@@ -126,9 +126,16 @@ void plan_restore_trial(struct plan *plan, size_t column, const struct column_st
 /* The index of the column that counts what a saved one did, or -1. */
 int plan_find_column(const struct plan *plan, const struct column_state *saved);
 
+/* Whether perf events can count it. */
 static inline bool column_is_countable(const struct column *column)
 {
-	return !column->event->unavailable && column->event->n_parts > 0;
+	return !column->event->unavailable && column->event->n_parts > 0 && !column->event->measure;
+}
+
+/* Whether it needs programs of its own: see measure.h. */
+static inline bool column_is_measured(const struct column *column)
+{
+	return !column->event->unavailable && column->event->measure;
 }
 
 /* Whether its parts are those of a hybrid CPU's core types. */

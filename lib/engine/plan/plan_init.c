@@ -52,7 +52,7 @@ int plan_init(struct plan *plan, struct set_config *config)
 		const struct event_spec *event = &config->events.events[i];
 
 		n_parts += event->n_parts;
-		n_countable += !event->unavailable && event->n_parts > 0;
+		n_countable += !event->unavailable && event->n_parts > 0 && !event->measure;
 	}
 	*plan = (struct plan){
 		.config = set_config_ref(config),
