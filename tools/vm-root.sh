@@ -57,7 +57,10 @@ make_root() {
 
 make_kernel() {
 	unpack "$1.tree" "$2"
-	mv "$1.tree"/boot/vmlinuz-* "$1"
+	mkdir "$1"
+	mv "$1.tree"/boot/vmlinuz-* "$1/vmlinuz"
+	# The one module that the tests need. Some releases compress it.
+	find "$1.tree" -name 'loop.ko*' -exec mv {} "$1" \;
 	rm -rf "$1.tree"
 }
 
@@ -71,14 +74,14 @@ need_root() {
 	ROOT=$CACHE/$name
 }
 
-# need_kernel [VERSION] sets KERNEL. The default is the release's own.
+# need_kernel [VERSION] sets KERNEL, a folder. The default is the release's own.
 need_kernel() {
 	local package=linux-image-$1-cloud-arm64
 
 	case $SUITE:$1 in
 	*: | bookworm:6.1 | trixie:6.12) package=linux-image-cloud-arm64 ;;
 	esac
-	cached "$SUITE-$package" make_kernel "$package"
+	cached "kernel-$SUITE-$package" make_kernel "$package"
 	# shellcheck disable=SC2034
-	KERNEL=$CACHE/$SUITE-$package
+	KERNEL=$CACHE/kernel-$SUITE-$package
 }

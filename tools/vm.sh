@@ -95,6 +95,7 @@ make_tree() {
 		tar -x -C "$tree.new/src"
 	tar -c -C build --exclude='*.p' --exclude='*.a' --exclude='meson-*' vm |
 		tar -x -C "$tree.new/src/build"
+	cp "$KERNEL"/loop.ko* "$tree.new/src/build"
 	printf '%q ' "${pytest_arguments[@]}" >"$tree.new/src/build/arguments"
 	# tar replaces a file where cp would write through the link, into the cache.
 	tar -c -C "$tree.new" . | tar -x --keep-directory-symlink --no-overwrite-dir -C "$tree"
@@ -109,7 +110,7 @@ boot() {
 	timeout --foreground "$time_limit" qemu-system-aarch64 -M virt -cpu cortex-a57 -m 1536 \
 		${BOOT_OPTIONS[$name]} -nic none -display none -monitor none -serial stdio -no-reboot \
 		-drive "file=$scratch/root.img,format=raw,if=none,id=root,snapshot=on" \
-		-device nvme,drive=root,serial=root -kernel "$KERNEL" \
+		-device nvme,drive=root,serial=root -kernel "$KERNEL/vmlinuz" \
 		-append "console=ttyAMA0 root=/dev/nvme0n1 rootwait rw quiet panic=-1 mitigations=off \
 			init=/lib/systemd/systemd systemd.unit=guest-tests.service systemd.show_status=no \
 			sysctl.kernel.hung_task_panic=1 \

@@ -9,12 +9,23 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from .machine import as_user, public_path
 from .paths import binary
 from .wait import TIMEOUT, wait_for
 
 GETPPID = "syscalls:sys_enter_getppid"
+
+
+class Schedstat(NamedTuple):
+    """Nanoseconds on a CPU and waiting for one, and how often it got one."""
+    ran: int
+    waited: int
+    turns: int
+
+    def __sub__(self, earlier):
+        return Schedstat(*(now - then for now, then in zip(self, earlier)))
 
 
 def workload_path():
@@ -71,6 +82,25 @@ class Task:
 
     def writes(self, n, size):
         self.run("writes", n, size)
+
+    def seeks(self, n, fd, offset, step=0, whence=0):
+        """Calls lseek() on an fd that does not exist. Each offset is `step` more than the last."""
+        self.run("seeks", n, fd, offset, step, whence)
+
+    @contextlib.contextmanager
+    def spinning(self):
+        """It wants a CPU throughout the block, and is asleep afterwards."""
+        self.run("spin")
+        try:
+            yield
+        finally:
+            self.run()
+        self.wait_asleep()
+
+    def schedstat(self):
+        """Of this thread. It is up to date only while the thread sleeps."""
+        text = Path(f"/proc/{self.pid}/task/{self.tid}/schedstat").read_text()
+        return Schedstat(*map(int, text.split()))
 
     def address(self):
         """Of the 8 bytes that stores() writes. It is the same in every workload."""

@@ -1,38 +1,18 @@
 """The workload is every other test's ruler, so it is checked against perf."""
 
-import contextlib
 import os
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from harness import GETPPID, TIMEOUT, workload_argv
+from harness.disk import LoopDevice
+from harness.measures import new_tag
+from harness.perf import filtered, perf_counts
 
 pytestmark = pytest.mark.tracepoints
-
-
-@contextlib.contextmanager
-def perf_counts(*arguments):
-    """Yields a list that holds, after the block, what perf stat counted during it."""
-    control_read, control_write = os.pipe()
-    ack_read, ack_write = os.pipe()
-    perf = subprocess.Popen(
-        ["perf", "stat", "-x;", "-D-1", f"--control=fd:{control_read},{ack_write}",
-         *map(str, arguments), "--", "cat"],
-        stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
-        pass_fds=(control_read, ack_write))
-    os.close(control_read)
-    os.close(ack_write)
-    counts = []
-    try:
-        os.write(control_write, b"enable\n")
-        assert os.read(ack_read, 16).startswith(b"ack")
-        yield counts
-    finally:
-        output = perf.communicate(timeout=TIMEOUT)[1]
-        os.close(control_write)
-        os.close(ack_read)
-    counts += [int(line.split(";")[0]) for line in output.splitlines() if ";" in line]
 
 
 def test_one_task_is_exact(workload):
@@ -79,3 +59,55 @@ def test_name_and_cgroup(workload, cgroup):
     with open(f"/proc/{task.pid}/comm", "rb") as comm, open(f"/proc/{task.pid}/cgroup") as groups:
         assert comm.read() == b"a \xff\n\n"
         assert f"0::/{inner}\n" in groups.read()
+
+
+def test_fields_are_as_asked(workload):
+    task, tag = workload(), new_tag()
+    with perf_counts("-p", task.pid, *filtered(
+            f"syscalls:sys_enter_lseek if fd == {tag} && whence == 7 && offset >= 150",
+            f"syscalls:sys_enter_fallocate if fd == {tag} && offset < 150",
+            "syscalls:sys_enter_faccessat",
+            f"signal:signal_generate if sig == {signal.SIGURG:d}")) as counts:
+        task.seeks(30, tag, 100, step=10, whence=7)
+        task.run("allocates", 30, tag, 100, 10)
+        task.run("accesses", 12, "/nowhere")
+        task.run("signals", 9, task.pid, int(signal.SIGURG))
+    assert counts == [25, 5, 12, 9]
+
+
+def test_times_agree_with_schedstat(workload):
+    cpu = min(os.sched_getaffinity(0))
+    task, rival = workload(cpu=cpu), workload(cpu=cpu)
+    assert task.run("sleep", 10_000) >= 10_000_000
+    before = task.schedstat()
+    with rival.spinning():
+        task.run("burn", 50_000)
+    task.wait_asleep()
+    gain = task.schedstat() - before
+    assert gain.ran >= 50_000_000 and gain.waited > 0
+
+
+def test_disk_requests_agree_with_the_device(workload):
+    task = workload()
+    with LoopDevice() as disk:
+        before = disk.stat()
+        task.run("disk-reads", 300, 8192, 200, disk.path, 0)
+        task.run("disk-writes", 20, 4096, 1, disk.path, 1 << 20)
+        assert disk.stat() - before == (300, 300 * 8192, 20, 20 * 4096)
+
+
+def test_packets_agree_with_the_namespace(workload):
+    def snmp(protocol):
+        names, numbers = (line.split()[1:] for line in (net / "snmp").read_text().splitlines()
+                          if line.startswith(f"{protocol}:"))
+        return dict(zip(names, map(int, numbers)))
+
+    task = workload()
+    net = Path(f"/proc/{task.pid}/net")
+    task.run("netns")
+    sender = task.run("udp-socket", 1)
+    task.run("drop-all", task.run("udp-socket", 2))
+    task.run("datagrams", 10, 100, sender, 2)
+    task.run("datagrams", 3, 100, sender, 3)
+    assert task.run("retransmits", 1, 4) == snmp("Tcp")["RetransSegs"] > 1
+    assert {"OutDatagrams": 13, "InErrors": 10, "NoPorts": 3}.items() <= snmp("Udp").items()

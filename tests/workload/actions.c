@@ -171,8 +171,10 @@ uint64_t do_join(char **words)
 
 uint64_t do_sleep(char **words)
 {
+	uint64_t began = now_nsec(CLOCK_MONOTONIC);
+
 	usleep((useconds_t)number(words[0]));
-	return 0;
+	return now_nsec(CLOCK_MONOTONIC) - began;
 }
 
 /* On absolute deadlines, so that the bursts stay in step with anything of the same period. */

@@ -36,7 +36,7 @@ static const struct {
 	{ "name", do_name, 1 },                     /* HEX */
 	{ "renames", do_renames, 3 },               /* N NAME NAME, in turn */
 	{ "join", do_join, 1 },                     /* PROCS_FILE, of a cgroup */
-	{ "sleep", do_sleep, 1 },                   /* USEC */
+	{ "sleep", do_sleep, 1 },                   /* USEC; answers in nanoseconds */
 	{ "bursts", do_bursts, 3 },                 /* N PERIOD_USEC COMMAND */
 	{ "exec", do_exec, 1 },                     /* PATH [ARGUMENT...] */
 	{ "exit", do_exit, 1 },                     /* STATUS */
@@ -56,6 +56,26 @@ static const struct {
 	{ "hold-fork", do_hold_fork, 1 },       /* SECONDS at most; the next one, in any thread */
 	{ "release-fork", do_release_fork, 0 }, /* from another thread */
 	{ "stick", do_stick, 0 },               /* until its child is killed */
+
+	{ "seeks", do_seeks, 5 },         /* N FD OFFSET STEP WHENCE; OFFSET rises by STEP */
+	{ "allocates", do_allocates, 4 }, /* N FD OFFSET STEP, of fallocate() */
+	{ "accesses", do_accesses, 2 },   /* N PATH, of faccessat() */
+	{ "signals", do_signals, 3 },     /* N PID SIGNAL */
+	{ "getppid32", do_getppid32, 1 }, /* N, by x86's 32-bit entry */
+
+	{ "burn", do_burn, 1 },               /* USEC of CPU time */
+	{ "spin", do_spin, 0 },               /* answers at once, and again after one more byte */
+	{ "map-lookups", do_map_lookups, 1 }, /* USEC of CPU time, in bpf() */
+
+	{ "disk-reads", do_disk_reads, 5 },   /* N SIZE DEPTH PATH OFFSET; answers in nanoseconds */
+	{ "disk-writes", do_disk_writes, 5 }, /* the same */
+	{ "dirty", do_dirty, 2 },             /* N PATH, of 4 KiB each, left in the page cache */
+
+	{ "netns", do_netns, 0 },             /* which the commands below need */
+	{ "udp-socket", do_udp_socket, 1 },   /* PORT; answers with the fd */
+	{ "drop-all", do_drop_all, 1 },       /* FD, by a socket filter */
+	{ "datagrams", do_datagrams, 4 },     /* N SIZE FD PORT */
+	{ "retransmits", do_retransmits, 2 }, /* N PORT; answers with how many, which is more */
 };
 
 static __thread struct channel current;
@@ -91,7 +111,7 @@ uint64_t command_run(char **words)
 	die(words[0] ?: "empty command");
 }
 
-static void reply(uint64_t value)
+void channel_reply(uint64_t value)
 {
 	char line[32];
 	struct iovec part = { line, (size_t)snprintf(line, sizeof(line), "%" PRIu64 "\n", value) };
@@ -132,9 +152,9 @@ void channel_serve(struct channel channel)
 	char line[MAX_LINE] = "", *words[MAX_WORDS + 1];
 
 	current = channel;
-	reply((uint64_t)gettid());
+	channel_reply((uint64_t)gettid());
 	while (read_words(line, words) == 0)
-		reply(command_run(words));
+		channel_reply(command_run(words));
 }
 
 static void run_arguments(char **words)

@@ -6,7 +6,11 @@ workload_options = {
   'dependencies': dep_threads,
 }
 
-executable('workload', 'main.c', 'actions.c', 'tasks.c', 'churn.c', 'hold.c', kwargs: workload_options)
+executable(
+  'workload',
+  'main.c', 'actions.c', 'tasks.c', 'churn.c', 'hold.c', 'fields.c', 'busy.c', 'disk.c', 'network.c',
+  kwargs: workload_options,
+)
 
 # Each file in programs/ is a program of its own.
 foreach name : ['hide_tracepoint', 'libc_calls', 'with_pid']

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <time.h>
 
 /* Where a task takes commands from, and where it answers. */
 struct channel {
@@ -22,6 +23,7 @@ uint64_t command_run(char **words);
 /* Answers with the caller's tid, then serves commands until the channel closes. */
 void channel_serve(struct channel channel);
 struct channel channel_current(void);
+void channel_reply(uint64_t value);
 
 /* actions.c */
 command_fn do_getppid, do_faults, do_writes, do_occur, do_address, do_stores, do_calls, do_loop,
@@ -39,3 +41,16 @@ command_fn do_churn, do_churn_getppid, do_churn_stop;
 
 /* hold.c */
 command_fn do_hold_fork, do_release_fork, do_stick;
+
+/* fields.c */
+command_fn do_seeks, do_allocates, do_accesses, do_signals, do_getppid32;
+
+/* busy.c */
+command_fn do_burn, do_spin, do_map_lookups;
+uint64_t now_nsec(clockid_t clock);
+
+/* disk.c */
+command_fn do_disk_reads, do_disk_writes, do_dirty;
+
+/* network.c */
+command_fn do_netns, do_udp_socket, do_drop_all, do_datagrams, do_retransmits;
