@@ -3,6 +3,7 @@ unit_tests = [
   'allocation_failures',
   'arena',
   'base',
+  'breakdown',
   'cgroup_watch',
   'client',
   'config',

@@ -61,6 +61,20 @@ double snapshot_get_double(struct snapshot *in)
 	return value;
 }
 
+uint64_t snapshot_get_varint(struct snapshot *in)
+{
+	uint64_t value = 0;
+	const char *byte;
+
+	for (unsigned shift = 0; shift < 64 && (byte = take(in, 1)); shift += 7) {
+		value |= (uint64_t)(*byte & 0x7f) << shift;
+		if (!(*byte & 0x80))
+			return value;
+	}
+	in->failed = true;
+	return 0;
+}
+
 uint64_t snapshot_get_below(struct snapshot *in, uint64_t limit)
 {
 	uint64_t value = snapshot_get(in);
@@ -86,6 +100,11 @@ const char *snapshot_get_string(struct snapshot *in)
 		return NULL;
 	}
 	return string;
+}
+
+const char *snapshot_get_bare_string(struct snapshot *in)
+{
+	return take(in, in->size > 0 ? strnlen(in->data, in->size) + 1 : 1) ?: "";
 }
 
 struct snapshot snapshot_get_section(struct snapshot *in)

@@ -30,6 +30,18 @@ static inline void snapshot_put_double(struct buffer *out, double value)
 	buffer_add(out, &value, sizeof(value));
 }
 
+/* The most bytes that a varint takes. It has seven bits in each, the lowest first. */
+#define SNAPSHOT_VARINT_MAX ((size_t)10)
+
+/* For long runs of small numbers. Writes into reserved room, and returns the end. */
+static inline char *snapshot_write_varint(char *out, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		*out++ = (char)(value | 0x80);
+	*out++ = (char)value;
+	return out;
+}
+
 /* string may be NULL. */
 void snapshot_put_string(struct buffer *out, const char *string);
 
@@ -39,6 +51,7 @@ void snapshot_end_section(struct buffer *out, size_t section);
 
 uint64_t snapshot_get(struct snapshot *in);
 double snapshot_get_double(struct snapshot *in);
+uint64_t snapshot_get_varint(struct snapshot *in);
 
 /* For what was saved with buffer_add(). */
 void snapshot_get_bytes(struct snapshot *in, void *ret, size_t size);
@@ -51,5 +64,8 @@ size_t snapshot_get_count(struct snapshot *in);
 
 /* Points into the snapshot. NULL if NULL was saved, or on failure. */
 const char *snapshot_get_string(struct snapshot *in);
+
+/* The same for a string that has its NUL and no length in front. "" on failure. */
+const char *snapshot_get_bare_string(struct snapshot *in);
 
 struct snapshot snapshot_get_section(struct snapshot *in);

@@ -20,6 +20,33 @@ static void mark_seam(const struct backend_context *context, const struct backen
 		context->rows->incomplete = true;
 }
 
+/* Perf events did not count these, so they begin as new events do, but with the totals they had. */
+static void renew_measured_columns(const struct backend_context *context)
+{
+	struct row *row;
+
+	for (size_t i = 0; i < context->plan->n_columns; i++) {
+		if (!column_is_measured(&context->plan->columns[i]))
+			continue;
+		context->plan->columns[i].fresh = true;
+		DL_FOREACH (context->rows->list, row)
+			row->tallies[i].estimated |= row->tallies[i].has_total;
+	}
+}
+
+static void refuse_measured_columns(struct plan *plan, const struct host *host,
+                                    const char *fallback)
+{
+	bool denied = fallback[0] && host->load_denied;
+
+	for (size_t i = 0; i < plan->n_columns; i++)
+		if (column_is_measured(&plan->columns[i]))
+			column_set_note(&plan->columns[i],
+			                denied ? REASON_DENIED : REASON_UNSUPPORTED,
+			                "it needs BPF, but %s",
+			                bpf_need_obstacle(plan->config) ?: fallback);
+}
+
 /* -EOPNOTSUPP if BPF cannot serve the set. */
 static int make_view(struct backend_choice *choice, struct host *host,
                      const struct backend_context *context, const struct backend_restore *restore)
@@ -39,6 +66,8 @@ static int make_view(struct backend_choice *choice, struct host *host,
 		r = takeover_new(context, restore, &choice->old_targets, &seeds, &choice->takeover);
 	else if (r == 0 && was_saved_by(restore, BACKEND_NONE))
 		mark_seam(context, restore);
+	if (choice->takeover)
+		renew_measured_columns(context);
 	r = r
 	            ?: view_new(context, core, was_saved_by(restore, BACKEND_BPF) ? restore : NULL,
 	                        &seeds, &choice->backend, &choice->failure);
@@ -63,6 +92,7 @@ static int make_backend(struct backend_choice *choice, struct host *host,
 		                 choice->failure.message);
 	}
 	choice->fallback = TAKE(choice->failure, (struct error){ "" });
+	refuse_measured_columns(context->plan, host, choice->fallback.message);
 	if (!was_saved_by(restore, BACKEND_PERF))
 		mark_seam(context, TAKE_PTR(restore));
 	return perf_backend_new(context, host->monitor, restore, &choice->backend,

@@ -106,7 +106,7 @@ void engine_collect(struct engine *engine, uint64_t now_usec)
 	collect(engine, now_usec, true);
 }
 
-static HOT void read_out(struct engine *engine, struct readout *readout, bool commit)
+static HOT int read_out(struct engine *engine, struct readout *readout, bool commit)
 {
 	struct backend_status status = backend_status(engine);
 	const struct interval interval = {
@@ -116,27 +116,28 @@ static HOT void read_out(struct engine *engine, struct readout *readout, bool co
 		.unmatched = !has_matched(engine),
 	};
 
-	readout_fill(readout, &interval, &engine->plan, &engine->rows, engine->choice.backend,
-	             commit);
 	readout->n_targets = status.n_targets;
 	readout->n_omitted =
 	        status.n_omitted + engine->rows.n_with[ROW_OMITTED] + engine->rows.n_omitted_gone;
 	readout->incomplete = engine->rows.incomplete;
+	return readout_fill(readout, &interval, &engine->plan, &engine->rows,
+	                    engine->choice.backend, commit);
 }
 
 int engine_peek(struct engine *engine, uint64_t now_usec, struct readout *readout)
 {
 	bool incomplete = engine->rows.incomplete;
+	int r;
 
 	if (readout_reserve(readout, &engine->rows) < 0 ||
 	    readout_copy_tallies(readout, &engine->rows) < 0)
 		return -ENOMEM;
 	collect(engine, now_usec, false);
-	read_out(engine, readout, false);
+	r = read_out(engine, readout, false);
 	readout_restore_tallies(readout, &engine->rows);
 	/* As with a value's mark: what is in doubt now may be proved by the tick. */
 	engine->rows.incomplete = incomplete;
-	return 0;
+	return r;
 }
 
 static void reset_interval(struct engine *engine)
@@ -355,6 +356,8 @@ HOT void engine_save(const struct engine *engine, struct buffer *out)
 	snapshot_end_section(out, section);
 	plan_save_columns(&engine->plan, out);
 	rows_save(&engine->rows, out);
+	if (engine->plan.has_measures)
+		rows_save_breakdowns(&engine->rows, out);
 	cpu_rows_save(&engine->cpu_rows, out);
 	if (backend)
 		backend->ops->save(backend, out);
@@ -415,6 +418,7 @@ static int engine_init(struct engine *engine, struct host *host, struct set_conf
 		return -ENOMEM;
 	engine->rows.n_columns = engine->plan.n_columns;
 	engine->rows.max_shown = by_is_targets(config->by) ? config->max_rows : SIZE_MAX;
+	engine->rows.max_keys = config->max_keys;
 	engine->had_matched = config->n_patterns == 0;
 
 	/* Another target has other rows: nothing of them carries over. */

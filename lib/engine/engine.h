@@ -46,7 +46,9 @@ void engine_collect(struct engine *engine, uint64_t now_usec);
 /* Reads the counters, and leaves the interval as it was. */
 int engine_peek(struct engine *engine, uint64_t now_usec, struct readout *readout);
 
-/* Ends the interval. The rows are good until engine_ticked(), which comes once it has been saved.
+/*
+ * Ends the interval. The rows and their breakdowns are good until engine_ticked(), which comes once
+ * it has been saved. Until then no set may be synced, since that catches up all sets on BPF.
  */
 int engine_tick(struct engine *engine, uint64_t now_usec, struct readout *readout);
 void engine_ticked(struct engine *engine);

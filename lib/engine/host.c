@@ -10,6 +10,7 @@ struct preload {
 	struct host *host;
 	struct bpf_table *table;
 	struct error error;
+	int result;
 };
 
 static void on_cpu(struct cpu_listener *listener, UNUSED int cpu, bool online)
@@ -76,8 +77,10 @@ int host_get_core(struct host *host, struct core **ret, struct error *why)
 
 	if (!HAVE_BPF)
 		return -EOPNOTSUPP;
-	if (!host->core && !host->loaded && !host->load_error.message[0])
+	if (!host->core && !host->loaded && !host->load_error.message[0]) {
 		r = bpf_table_new(&host->loaded, &host->load_error);
+		host->load_denied = r == -EPERM;
+	}
 	if (r == -ENOMEM)
 		return r;
 	if (!host->core && !host->loaded)
@@ -95,7 +98,7 @@ static void preload_run(struct job *job)
 	struct preload *preload = (struct preload *)job;
 
 	if (HAVE_BPF)
-		bpf_table_new(&preload->table, &preload->error);
+		preload->result = bpf_table_new(&preload->table, &preload->error);
 }
 
 static void preload_finish(struct job *job)
@@ -105,6 +108,7 @@ static void preload_finish(struct job *job)
 	host_forget_preload(preload->host);
 	preload->host->loaded = preload->table;
 	preload->host->load_error = preload->error;
+	preload->host->load_denied = preload->result == -EPERM;
 	free(preload);
 }
 
@@ -127,6 +131,7 @@ void host_forget_preload(struct host *host)
 		bpf_table_free(TAKE_PTR(host->loaded));
 	}
 	host->load_error.message[0] = '\0';
+	host->load_denied = false;
 }
 
 void host_save(const struct host *host, struct buffer *out)

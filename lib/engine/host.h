@@ -17,6 +17,8 @@ struct host {
 	/* The outcome of the last attempt to load its programs, until it is taken. */
 	struct bpf_table *loaded;
 	struct error load_error;
+	/* It failed for want of privilege. */
+	bool load_denied;
 
 	/* The core's fds have changed. With `now`, they are to be stored at once. May be NULL. */
 	void (*fds_changed)(void *userdata, bool now);

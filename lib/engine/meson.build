@@ -27,6 +27,7 @@ core_sources += files(
   'rows/cpu_rows.c',
   'rows/rows.c',
   'rows/tally.c',
+  'rows/tally_breakdown.c',
   'status.c',
 )
 

@@ -1,6 +1,7 @@
 #include "engine/readout.h"
 
 #include "base/array.h"
+#include "engine/rows/tally_breakdown.h"
 
 /* One column in the interval. */
 struct column_readout {
@@ -11,8 +12,16 @@ struct column_readout {
 	bool fresh, stuck, starved, ran;
 };
 
+static void free_copies(struct readout *readout)
+{
+	while (readout->n_copies > 0)
+		tally_breakdown_free(readout->copies[--readout->n_copies]);
+}
+
 void readout_clear(struct readout *readout)
 {
+	free_copies(readout);
+	free(readout->copies);
 	free(readout->rows);
 	free(readout->values);
 	buffer_clear(&readout->scratch);
@@ -26,6 +35,12 @@ HOT int readout_reserve(struct readout *readout, const struct rows *rows)
 	if (ARRAY_RESERVE(readout->rows, readout->rows_capacity, count) < 0)
 		return -ENOMEM;
 	return ARRAY_RESERVE(readout->values, readout->values_capacity, count * rows->n_columns);
+}
+
+/* Not so duration_time, nor an event that this machine does not have. */
+static bool column_can_lack_counts(const struct column *column)
+{
+	return column_is_countable(column) || column_is_measured(column);
 }
 
 static enum reason interval_reason(const struct interval *interval, const struct plan *plan,
@@ -44,6 +59,24 @@ static enum reason interval_reason(const struct interval *interval, const struct
 	return interval->unmatched ? REASON_UNMATCHED : REASON_NONE;
 }
 
+/* Putting a tally back brings back its own breakdown, but would not undo a change to that. */
+static int protect_breakdown(struct readout *readout, const struct column_readout *column,
+                             struct tally *tally)
+{
+	struct breakdown *copy;
+
+	if (!tally->has_deltas ||
+	    (!column->reason && !column->fresh && tally->served && !tally_wraps(tally)))
+		return 0;
+	if (ARRAY_RESERVE(readout->copies, readout->copies_capacity, readout->n_copies + 1) < 0)
+		return -ENOMEM;
+	copy = tally_breakdown_copy(tally->breakdown);
+	if (!copy)
+		return -ENOMEM;
+	tally->breakdown = readout->copies[readout->n_copies++] = copy;
+	return 0;
+}
+
 static inline struct value read_tally(struct column_readout *column, const struct row *row,
                                       struct tally *tally, bool commit)
 {
@@ -60,7 +93,7 @@ static inline struct value read_tally(struct column_readout *column, const struc
 	if (!reason && column->stuck && tally->measured == 0)
 		reason = REASON_UNSCHEDULED;
 	if (reason == REASON_UNMATCHED)
-		tally->raw = 0;
+		tally_drop_counts(tally);
 	column->ran |= tally->measured > 0;
 	value = commit ? tally_close(tally, reason) : tally_peek(tally, reason);
 	value.incomplete &= value.reason != REASON_FAILED || value.has_total;
@@ -75,8 +108,8 @@ static void review_column(struct column *column, const struct column_readout *re
 		free(TAKE_PTR(column->note));
 }
 
-HOT void readout_fill(struct readout *readout, const struct interval *interval, struct plan *plan,
-                      struct rows *rows, const struct backend *backend, bool commit)
+HOT int readout_fill(struct readout *readout, const struct interval *interval, struct plan *plan,
+                     struct rows *rows, const struct backend *backend, bool commit)
 {
 	struct column_readout columns[plan->n_columns + 1];
 	struct value *value = readout->values;
@@ -89,13 +122,14 @@ HOT void readout_fill(struct readout *readout, const struct interval *interval, 
 		columns[i] = (struct column_readout){
 			.reason = reason,
 			.absence = backend ? backend->ops->absence(backend, i) : REASON_FAILED,
-			.unwanted = !column_is_countable(column) || reason == REASON_DISABLED ||
+			.unwanted = !column_can_lack_counts(column) || reason == REASON_DISABLED ||
 			            reason == REASON_PAUSED,
 			.fresh = column->fresh,
 			.stuck = column->stuck,
 		};
 	}
 	readout->n_rows = 0;
+	free_copies(readout);
 	DL_FOREACH (rows->list, row) {
 		for (size_t i = 0; commit && row->visibility == ROW_OMITTED && i < plan->n_columns;
 		     i++)
@@ -103,6 +137,9 @@ HOT void readout_fill(struct readout *readout, const struct interval *interval, 
 		if (row->visibility != ROW_SHOWN)
 			continue;
 		readout->rows[readout->n_rows++] = row;
+		for (size_t i = 0; !commit && i < plan->n_columns; i++)
+			if (protect_breakdown(readout, &columns[i], &row->tallies[i]) < 0)
+				return -ENOMEM;
 		for (size_t i = 0; i < plan->n_columns; i++)
 			*value++ = read_tally(&columns[i], row, &row->tallies[i], commit);
 		if (commit && row->gone)
@@ -110,6 +147,7 @@ HOT void readout_fill(struct readout *readout, const struct interval *interval, 
 	}
 	for (size_t i = 0; commit && i < plan->n_columns; i++)
 		review_column(&plan->columns[i], &columns[i]);
+	return 0;
 }
 
 int readout_copy_tallies(struct readout *readout, const struct rows *rows)

@@ -18,6 +18,9 @@ struct readout {
 	size_t rows_capacity;
 	size_t values_capacity;
 	struct buffer scratch;
+	/* Breakdowns that a peek had to change, and so has copied. */
+	struct breakdown **copies;
+	size_t n_copies, copies_capacity;
 };
 
 /* What is true of the whole set in the interval that is being read. */
@@ -34,9 +37,12 @@ void readout_clear(struct readout *readout);
 /* Makes room for the rows there are. */
 int readout_reserve(struct readout *readout, const struct rows *rows);
 
-/* With `commit` it ends the interval. backend is NULL if the set has failed. */
-void readout_fill(struct readout *readout, const struct interval *interval, struct plan *plan,
-                  struct rows *rows, const struct backend *backend, bool commit);
+/*
+ * With `commit` it ends the interval, and cannot fail. Without, the tallies must be put back
+ * afterwards. backend is NULL if the set has failed.
+ */
+int readout_fill(struct readout *readout, const struct interval *interval, struct plan *plan,
+                 struct rows *rows, const struct backend *backend, bool commit);
 
 /* Keeps a copy of all tallies, and puts it back. No row may come or go in between. */
 int readout_copy_tallies(struct readout *readout, const struct rows *rows);

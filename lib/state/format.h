@@ -42,6 +42,8 @@ enum state_section {
 	/* The BPF core's, one for each measurement; and what a view has read of those. */
 	SECTION_MEASUREMENT = 17,
 	SECTION_MEASURE_FEEDS = 18,
+	/* The parts and buckets of the tallies in SECTION_ROWS, which comes before it. */
+	SECTION_BREAKDOWNS = 19,
 };
 
 /* End it with snapshot_end_section(). */

@@ -1,4 +1,5 @@
 core_sources += files(
+  'breakdowns.c',
   'decode.c',
   'records.c',
   'version1.c',

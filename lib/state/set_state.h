@@ -86,9 +86,24 @@ struct counters_state {
 	struct target_state *targets;
 };
 
+/* A part has a name, and a bucket a bound. The total includes the delta. */
+struct subtotal_state {
+	const char *name;
+	uint64_t bound;
+	uint64_t delta, total;
+};
+
+/* Both lists are in order, and the parts add up to their tally. */
+struct breakdown_state {
+	struct subtotal_state *parts, *buckets;
+	size_t n_parts, n_buckets;
+};
+
 struct tally_state {
 	uint64_t total, flags;
 	uint64_t raw, extra, late, wanted, measured;
+	/* Or NULL. */
+	struct breakdown_state *breakdown;
 };
 
 struct label_state {

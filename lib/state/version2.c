@@ -1,5 +1,6 @@
 #include "state/version2.h"
 
+#include "state/breakdowns.h"
 #include "state/records.h"
 
 typedef void (*section_fn)(uint64_t tag, struct snapshot *in, struct arena *arena, void *state);
@@ -159,6 +160,9 @@ static void decode_set_section(uint64_t tag, struct snapshot *in, struct arena *
 		break;
 	case SECTION_ROWS:
 		decode_rows(in, arena, true, &state->engine);
+		break;
+	case SECTION_BREAKDOWNS:
+		decode_breakdowns(in, arena, &state->engine);
 		break;
 	case SECTION_CPU_ROWS:
 		decode_cpu_rows(in, arena, &state->engine);

@@ -278,6 +278,122 @@ static void version_2_has_views(UNUSED void **state)
 	assert_int_equal(view->bindings[0].last[1], 77);
 }
 
+/* The tally of write_set_2() is at 4000, with 200 more since the tick. */
+#define BREAKDOWN_HEAD "\0\0\1\2\2"
+#define PART_READ "read\0\xe8\x07\x00"
+#define PART_WRITE "write\0\x80\x19\xc8\x01"
+#define BUCKETS "\x08\x05\x00\x80\x20\x03\x01"
+#define BYTES(text) ((struct snapshot){ text, sizeof(text) - 1 })
+
+static void write_breakdowns(struct buffer *out, struct snapshot section)
+{
+	write_set_2(out, 1, false);
+	WRITE_SECTION (out, 19)
+		buffer_add(out, section.data, section.size);
+}
+
+static void assert_subtotal(const struct subtotal_state *subtotal, uint64_t total, uint64_t delta)
+{
+	assert_int_equal(subtotal->total, total);
+	assert_int_equal(subtotal->delta, delta);
+}
+
+/*
+ * All in varints: the row, the column, that it has deltas, and how many parts and buckets; then for
+ * each its name or bound, its total and its delta.
+ */
+static void version_2_has_breakdowns(UNUSED void **state)
+{
+	AUTO_CLEAR(buffer) bytes = { 0 };
+	AUTO_CLEAR(set_state) set = { 0 };
+	const struct breakdown_state *breakdown;
+
+	write_breakdowns(&bytes, BYTES(BREAKDOWN_HEAD PART_READ PART_WRITE BUCKETS));
+	assert_ok(set_state_decode((struct snapshot){ bytes.data, bytes.size }, 2, &set));
+	breakdown = set.engine.rows[0].tallies[0].breakdown;
+	assert_true(breakdown->n_parts == 2 && breakdown->n_buckets == 2);
+	assert_string_equal(breakdown->parts[0].name, "read");
+	assert_subtotal(&breakdown->parts[0], 1000, 0);
+	assert_string_equal(breakdown->parts[1].name, "write");
+	assert_subtotal(&breakdown->parts[1], 3200, 200);
+	assert_int_equal(breakdown->buckets[0].bound, 8);
+	assert_subtotal(&breakdown->buckets[0], 5, 0);
+	assert_int_equal(breakdown->buckets[1].bound, 4096);
+	assert_subtotal(&breakdown->buckets[1], 3, 1);
+}
+
+static void nonsense_in_breakdowns_is_refused(UNUSED void **state)
+{
+	const struct snapshot sections[] = {
+		/* No such row, no such column, and one tally twice. */
+		BYTES("\1\0\0\0\0"),
+		BYTES("\0\1\0\0\0"),
+		BYTES("\0\0\0\0\0\0\0\0\0\0"),
+		/* Out of order, and cut short. */
+		BYTES(BREAKDOWN_HEAD PART_WRITE PART_READ BUCKETS),
+		BYTES("\0\0\0\0\2\x08\x05\x08\x05"),
+		BYTES(BREAKDOWN_HEAD PART_READ PART_WRITE "\x08\x05\x00\x80"),
+		BYTES("\0\0\0\1\0read"),
+		/* Totals or deltas that do not add up, and a delta above its total. */
+		BYTES(BREAKDOWN_HEAD "read\0\xe9\x07\x00" PART_WRITE BUCKETS),
+		BYTES(BREAKDOWN_HEAD "read\0\xe9\x07\x01" PART_WRITE BUCKETS),
+		BYTES("\0\0\1\0\1\x08\x05\x06"),
+		/* A name that is not UTF-8. */
+		BYTES(BREAKDOWN_HEAD "r\xff\0\xe8\x07\x00" PART_WRITE BUCKETS),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
+		AUTO_CLEAR(buffer) bytes = { 0 };
+		AUTO_CLEAR(set_state) set = { 0 };
+
+		write_breakdowns(&bytes, sections[i]);
+		assert_int_equal(
+		        set_state_decode((struct snapshot){ bytes.data, bytes.size }, 2, &set),
+		        -EBADMSG);
+	}
+}
+
+static void version_2_has_measure_feeds(UNUSED void **state)
+{
+	AUTO_CLEAR(buffer) bytes = { 0 };
+	AUTO_CLEAR(set_state) set = { 0 };
+	const struct measure_feed_state *feed;
+
+	write_set_2(&bytes, 2, false);
+	WRITE_SECTION (&bytes, 18) {
+		/* The column, its measurement, the losses and orphans seen, and the first table. */
+		SNAPSHOT_PUT(&bytes, 0, 90, 91, 92, 93);
+		/* Two tables, each with the sums of its first cells. */
+		SNAPSHOT_PUT(&bytes, 2, 93, 2, 94, 95, 96, 0);
+	}
+	assert_ok(set_state_decode((struct snapshot){ bytes.data, bytes.size }, 2, &set));
+	feed = set.engine.view.measure_feeds;
+	assert_int_equal(feed->column, 0);
+	assert_int_equal(feed->instance, 90);
+	assert_int_equal(feed->n_losses, 91);
+	assert_int_equal(feed->n_orphans, 92);
+	assert_int_equal(feed->first_table, 93);
+	assert_int_equal(feed->n_tables, 2);
+	assert_true(feed->tables[0].table == 93 && feed->tables[0].n_cells == 2);
+	assert_true(feed->tables[0].last[0] == 94 && feed->tables[0].last[1] == 95);
+	assert_true(feed->tables[1].table == 96 && feed->tables[1].n_cells == 0);
+	assert_null(feed->next);
+}
+
+static void version_2_has_measurements(UNUSED void **state)
+{
+	AUTO_CLEAR(buffer) bytes = { 0 };
+	AUTO_CLEAR(core_state) core = { 0 };
+
+	/* Its identity and its instance. */
+	WRITE_SECTION (&bytes, 17)
+		SNAPSHOT_PUT(&bytes, 85, 86);
+	assert_ok(core_state_decode((struct snapshot){ bytes.data, bytes.size }, 2, &core));
+	assert_int_equal(core.measurements->identity, 85);
+	assert_int_equal(core.measurements->instance, 86);
+	assert_null(core.measurements->next);
+}
+
 static void a_row_without_a_key_is_refused(UNUSED void **state)
 {
 	AUTO_CLEAR(buffer) bytes = { 0 };
@@ -358,7 +474,7 @@ static void damage_to_a_set_on_plain_events_is_refused_or_harmless(void **state)
 	struct running running = { .host = bench->host, .config = bench->config->sets[0] };
 	AUTO_CLEAR(buffer) bytes = { 0 };
 
-	write_set_2(&bytes, 1, false);
+	write_breakdowns(&bytes, BYTES(BREAKDOWN_HEAD PART_READ PART_WRITE BUCKETS));
 	damage_each_byte(&bytes, refuses_set, &running);
 }
 
@@ -492,6 +608,10 @@ int main(void)
 		cmocka_unit_test(version_2_goes_on_past_unknown_sections),
 		cmocka_unit_test(version_2_has_views),
 		cmocka_unit_test(version_2_has_a_core),
+		cmocka_unit_test(version_2_has_breakdowns),
+		cmocka_unit_test(nonsense_in_breakdowns_is_refused),
+		cmocka_unit_test(version_2_has_measure_feeds),
+		cmocka_unit_test(version_2_has_measurements),
 		cmocka_unit_test(a_row_without_a_key_is_refused),
 		cmocka_unit_test(damage_to_a_set_on_plain_events_is_refused_or_harmless),
 		cmocka_unit_test_teardown(damage_to_a_set_on_bpf_is_refused_or_harmless,

@@ -114,6 +114,8 @@ struct plan {
 	size_t n_groups;
 	/* The events do not all fit in `slots`. */
 	bool rotating;
+	/* Some event has a measure, whether or not it can be counted now. */
+	bool has_measures;
 };
 
 void plan_clear(struct plan *plan);

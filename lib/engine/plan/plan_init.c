@@ -60,9 +60,11 @@ int plan_init(struct plan *plan, struct set_config *config)
 	};
 	if (allocate(plan, n_columns, n_parts) < 0)
 		return -ENOMEM;
-	for (size_t i = 0; i < n_columns; i++)
+	for (size_t i = 0; i < n_columns; i++) {
 		if (init_column(&plan->columns[i], config, &config->events.events[i]) < 0)
 			return -ENOMEM;
+		plan->has_measures |= config->events.events[i].measure != NULL;
+	}
 	grouping_choose(plan);
 	return 0;
 }

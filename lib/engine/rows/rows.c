@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "engine/rows/tally_breakdown.h"
 
 static void set_visibility(struct rows *rows, struct row *row, enum row_visibility visibility)
 {
@@ -18,6 +19,8 @@ static void row_free(struct rows *rows, struct row *row)
 	rows->n_with[row->visibility]--;
 	for (size_t i = 0; i < LABEL_COUNT; i++)
 		free(row->labels[i]);
+	for (size_t i = 0; i < rows->n_columns; i++)
+		tally_clear(&row->tallies[i]);
 	free(row->key);
 	free(row->name);
 	free(row);
@@ -278,6 +281,18 @@ HOT void rows_save(const struct rows *rows, struct buffer *out)
 	snapshot_end_section(out, section);
 }
 
+HOT void rows_save_breakdowns(const struct rows *rows, struct buffer *out)
+{
+	size_t section = state_begin_section(out, SECTION_BREAKDOWNS), index = 0;
+
+	for (const struct row *row = rows->list; row; row = row->next, index++)
+		for (size_t i = 0; i < rows->n_columns; i++)
+			if (row->tallies[i].breakdown)
+				tally_breakdown_save(row->tallies[i].breakdown, index, i,
+				                     row->tallies[i].has_deltas, out);
+	snapshot_end_section(out, section);
+}
+
 static int restore_texts(struct row *row, const struct row_state *saved)
 {
 	row_set_name(row, saved->name);
@@ -308,8 +323,9 @@ static int restore_row(struct rows *rows, const struct row_state *saved, const i
 	if (!(saved->flags & ROW_STATE_OMITTED))
 		admit(rows, row);
 	for (size_t i = 0; i < n_saved_columns; i++)
-		if (columns[i] >= 0)
-			row->tallies[columns[i]] = tally_restore(&saved->tallies[i]);
+		if (columns[i] >= 0 && tally_restore(&row->tallies[columns[i]], &saved->tallies[i],
+		                                     rows->max_keys) < 0)
+			return -ENOMEM;
 	if (gone)
 		row_end(rows, row);
 	return 0;

@@ -53,6 +53,8 @@ struct rows {
 	struct row *table;
 	size_t n_columns;
 	size_t max_shown;
+	/* For the parts of the rows that are restored. */
+	size_t max_keys;
 	uint64_t last_serial;
 
 	/* Of the list: all, and by visibility. */
@@ -105,6 +107,9 @@ void row_set_name(struct row *row, const char *name);
 void row_set_label(struct row *row, enum label label, const char *text);
 
 void rows_save(const struct rows *rows, struct buffer *out);
+
+/* After rows_save(), where a tally may have a breakdown. */
+void rows_save_breakdowns(const struct rows *rows, struct buffer *out);
 
 /* columns[i] is where saved column i is now, or -1. The rows come back with no holders. */
 int rows_restore(struct rows *rows, const struct engine_state *saved, const int *columns);

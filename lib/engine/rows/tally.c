@@ -1,11 +1,19 @@
 #include "engine/rows/tally.h"
 
+#include <errno.h>
 #include <sys/param.h>
 
 #include "base/cleanup.h"
+#include "engine/rows/tally_breakdown.h"
 
 /* A share is printed with six decimals, and an estimate must show as neither 0 nor 1. */
 #define COVERAGE_STEP 1e-6f
+
+void tally_clear(struct tally *tally)
+{
+	tally_breakdown_free(tally->breakdown);
+	*tally = (struct tally){ 0 };
+}
 
 HOT void tally_add(struct tally *tally, struct counts span, uint64_t *owed)
 {
@@ -28,6 +36,67 @@ HOT void tally_add(struct tally *tally, struct counts span, uint64_t *owed)
 	}
 }
 
+/* The breakdown, ready to be added to; or NULL. */
+static inline struct breakdown *open_breakdown(struct tally *tally)
+{
+	tally->served = true;
+	if (!tally->breakdown)
+		tally->breakdown = calloc(1, sizeof(*tally->breakdown));
+	if (tally->breakdown && !TAKE(tally->has_deltas, true))
+		tally_breakdown_zero_deltas(tally->breakdown);
+	return tally->breakdown;
+}
+
+/* Returns how much it has added. With no subtotal, that is nothing. */
+static inline uint64_t add_to(struct tally *tally, struct subtotal *subtotal, uint64_t amount,
+                              uint64_t room)
+{
+	tally->incomplete |= !subtotal || amount > room;
+	if (!subtotal)
+		return 0;
+	subtotal->delta += MIN(amount, room);
+	subtotal->total += MIN(amount, room);
+	return MIN(amount, room);
+}
+
+HOT void tally_add_part(struct tally *tally, const char *name, uint64_t amount, size_t max_keys)
+{
+	struct breakdown *breakdown = open_breakdown(tally);
+	struct subtotal *part =
+	        breakdown ? tally_breakdown_get_part(breakdown, name, max_keys) : NULL;
+
+	/* A delta that wrapped would be less than its parts. */
+	tally->raw += add_to(tally, part, amount, counts_gain(TOTAL_MASK, tally->raw));
+}
+
+HOT void tally_add_bucket(struct tally *tally, uint64_t bound, uint64_t count)
+{
+	struct breakdown *breakdown = open_breakdown(tally);
+	struct subtotal *bucket = breakdown ? breakdown_get_bucket(breakdown, bound) : NULL;
+
+	add_to(tally, bucket, count, bucket ? TOTAL_MASK - bucket->total : 0);
+}
+
+static HOT const struct breakdown *lend_breakdown(const struct tally *tally,
+                                                  const struct value *value)
+{
+	struct breakdown *breakdown = tally->breakdown;
+
+	if (tally_wraps(tally))
+		tally_breakdown_wrap(breakdown, value->total);
+	if (value->reason || !tally->has_deltas)
+		tally_breakdown_zero_deltas(breakdown);
+	return value->has_total && breakdown->n_parts + breakdown->n_buckets > 0 ? breakdown : NULL;
+}
+
+static inline void begin_interval(struct tally *tally)
+{
+	*tally = (struct tally){ .total = tally->total,
+		                 .breakdown = tally->breakdown,
+		                 .has_total = tally->has_total,
+		                 .estimated = tally->estimated };
+}
+
 HOT struct value tally_peek(const struct tally *tally, enum reason reason)
 {
 	struct value value = {
@@ -36,8 +105,7 @@ HOT struct value tally_peek(const struct tally *tally, enum reason reason)
 		.coverage = 1,
 		.reason = (uint8_t)reason,
 		/* A total that has wrapped lacks counts. */
-		.estimated = tally->estimated || tally->incomplete ||
-		             tally->raw > TOTAL_MASK - tally->total,
+		.estimated = tally->estimated || tally->incomplete || tally_wraps(tally),
 		.incomplete = tally->incomplete,
 	};
 
@@ -55,6 +123,8 @@ HOT struct value tally_peek(const struct tally *tally, enum reason reason)
 	/* A stopped counter is open, and its 0 is true. */
 	value.has_total = tally->has_total || !value.reason || reason == REASON_DISABLED ||
 	                  reason == REASON_PAUSED;
+	if (tally->breakdown)
+		value.breakdown = lend_breakdown(tally, &value);
 	return value;
 }
 
@@ -68,8 +138,21 @@ HOT struct value tally_close(struct tally *tally, enum reason reason)
 	tally->total = value.total;
 	tally->has_total = value.has_total;
 	tally->estimated = value.estimated;
-	tally_restart(tally);
+	begin_interval(tally);
 	return value;
+}
+
+void tally_drop_counts(struct tally *tally)
+{
+	tally->raw = 0;
+	if (TAKE(tally->has_deltas, false))
+		tally_breakdown_undo_deltas(tally->breakdown);
+}
+
+void tally_restart(struct tally *tally)
+{
+	tally_drop_counts(tally);
+	begin_interval(tally);
 }
 
 void tally_shift(struct tally *tally, unsigned bits)
@@ -95,9 +178,10 @@ HOT void tallies_save(const struct tally *tallies, size_t count, struct buffer *
 	}
 }
 
-struct tally tally_restore(const struct tally_state *saved)
+int tally_restore(struct tally *tally, const struct tally_state *saved, size_t max_keys)
 {
-	return (struct tally){
+	tally_clear(tally);
+	*tally = (struct tally){
 		.total = saved->total,
 		.raw = saved->raw,
 		.extra = saved->extra,
@@ -109,4 +193,9 @@ struct tally tally_restore(const struct tally_state *saved)
 		.has_total = saved->flags & TALLY_HAS_TOTAL,
 		.estimated = saved->flags & TALLY_ESTIMATED,
 	};
+	if (!saved->breakdown)
+		return 0;
+	tally->breakdown = tally_breakdown_restore(saved->breakdown, max_keys);
+	tally->has_deltas = tally->breakdown;
+	return tally->breakdown ? 0 : -ENOMEM;
 }

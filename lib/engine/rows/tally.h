@@ -19,6 +19,8 @@ struct tally {
 	/* Nanoseconds, of counters that may run for only part of the time. */
 	uint64_t wanted;
 	uint64_t measured;
+	/* Its parts and buckets, or NULL. It is the tally's own. */
+	struct breakdown *breakdown;
 
 	/* Some counter stood behind it in this interval. */
 	bool served;
@@ -27,7 +29,11 @@ struct tally {
 	bool has_total;
 	/* The total holds an estimate, or is known to lack some counts. */
 	bool estimated;
+	/* The breakdown's deltas are of this interval. Otherwise they are left from the last. */
+	bool has_deltas;
 };
+
+void tally_clear(struct tally *tally);
 
 /* For a counter that always runs. */
 static inline void tally_add_exact(struct tally *tally, uint64_t count)
@@ -43,22 +49,41 @@ static inline void tally_add_exact(struct tally *tally, uint64_t count)
  */
 void tally_add(struct tally *tally, struct counts span, uint64_t *owed);
 
-/* Ends the interval. `reason` is REASON_NONE unless the event is known not to have been counted. */
+/*
+ * Adds to a part and to the value; a keyed tally must get all its counts this way. Past max_keys
+ * names, a new one goes to PART_OTHER. Out of memory, this and the next mark the tally incomplete.
+ * Neither may be called from a back end's collect(), as a peek could not undo them.
+ */
+void tally_add_part(struct tally *tally, const char *name, uint64_t amount, size_t max_keys);
+
+/* Adds occurrences to a bucket, and nothing to the value. */
+void tally_add_bucket(struct tally *tally, uint64_t bound, uint64_t count);
+
+/*
+ * Ends the interval. `reason` is REASON_NONE unless the event is known not to have been counted.
+ * The value borrows the breakdown, which stays as it is until the tally is next added to or read.
+ */
 struct value tally_close(struct tally *tally, enum reason reason);
 
-/* The same with raw counts only, and nothing changed. */
+/*
+ * The same with raw counts only, and nothing changed. But with a reason, or if the total wraps, the
+ * breakdown is changed to agree with the value, so the caller must put a copy in its place.
+ */
 struct value tally_peek(const struct tally *tally, enum reason reason);
 
-/* Drops what the interval has gathered so far. */
-static inline void tally_restart(struct tally *tally)
+static inline bool tally_wraps(const struct tally *tally)
 {
-	*tally = (struct tally){ .total = tally->total,
-		                 .has_total = tally->has_total,
-		                 .estimated = tally->estimated };
+	return tally->raw > TOTAL_MASK - tally->total;
 }
+
+/* These drop what the interval has gathered so far: its counts, or its marks and times as well. */
+void tally_drop_counts(struct tally *tally);
+void tally_restart(struct tally *tally);
 
 /* Divides its counts by 2^bits, for an event whose unit has grown. */
 void tally_shift(struct tally *tally, unsigned bits);
 
 void tallies_save(const struct tally *tallies, size_t count, struct buffer *out);
-struct tally tally_restore(const struct tally_state *saved);
+
+/* Past max_keys, the smallest parts go into PART_OTHER. */
+int tally_restore(struct tally *tally, const struct tally_state *saved, size_t max_keys);
