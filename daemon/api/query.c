@@ -6,10 +6,12 @@ static json_t *describe_event(const struct set *set, size_t index)
 	struct event_status status = set_event_status(set, index);
 	bool scaled = event->unit || event->scale != 1;
 
-	return json_pack("{s:o,s:s,s:o*,s:o*,s:o*}", "name", api_json_text(event->name), "state",
-	                 status.state, "reason", api_json_text(status.reason), "unit",
+	return json_pack("{s:o,s:s,s:o*,s:o*,s:o*,s:o*,s:o*}", "name", api_json_text(event->name),
+	                 "state", status.state, "reason", api_json_text(status.reason), "unit",
 	                 api_json_text(event->unit), "scale",
-	                 scaled ? json_real(event->scale) : NULL);
+	                 scaled ? json_real(event->scale) : NULL, "keyed",
+	                 event->keyed ? json_true() : NULL, "histogram",
+	                 event->histogram ? json_true() : NULL);
 }
 
 static json_t *describe_set(struct set *set)

@@ -1,5 +1,13 @@
 #include "set/layout.h"
 
+/* Saved in the same word as `by`. It says that each event has a word of SAVED_ flags. */
+#define WITH_EVENT_FLAGS 0x100
+
+enum {
+	SAVED_KEYED = 1 << 0,
+	SAVED_HISTOGRAM = 1 << 1,
+};
+
 static struct layout *layout_alloc(const char *set, const char *epoch, size_t n_events,
                                    size_t n_metrics)
 {
@@ -17,13 +25,17 @@ static struct layout *layout_alloc(const char *set, const char *epoch, size_t n_
 	return TAKE_PTR(layout);
 }
 
-static int add_event(struct layout *layout, const char *name, const char *unit, double scale)
+static int add_event(struct layout *layout, const char *name, const char *unit, double scale,
+                     bool keyed, bool histogram)
 {
 	struct layout_event *event = &layout->events[layout->n_events++];
 
 	event->name = strdup(name);
 	event->unit = unit ? strdup(unit) : NULL;
 	event->scale = scale;
+	event->keyed = keyed;
+	event->histogram = histogram;
+	layout->has_breakdowns |= keyed || histogram;
 	return !event->name || (unit && !event->unit) ? -ENOMEM : 0;
 }
 
@@ -58,7 +70,8 @@ int layout_new(const struct set_config *config, const char *epoch, uint64_t gene
 	for (size_t i = 0; r == 0 && i < config->events.count; i++) {
 		const struct event_spec *event = &config->events.events[i];
 
-		r = add_event(layout, event->name, event->unit, event->scale);
+		r = add_event(layout, event->name, event->unit, event->scale,
+		              event_spec_is_keyed(event), event_spec_is_histogram(event));
 	}
 	for (size_t i = 0; r == 0 && i < config->n_metrics; i++)
 		r = add_metric(layout, config->metrics[i].name, config->metrics[i].text);
@@ -100,12 +113,17 @@ void layout_save(const struct layout *layout, struct buffer *out)
 	snapshot_put(out, layout->n_events);
 	snapshot_put(out, layout->n_metrics);
 	snapshot_put(out, layout->generation);
-	snapshot_put(out, layout->by);
+	snapshot_put(out, layout->by | (layout->has_breakdowns ? WITH_EVENT_FLAGS : 0));
 	snapshot_put(out, layout->interval_usec);
 	for (size_t i = 0; i < layout->n_events; i++) {
-		snapshot_put_string(out, layout->events[i].name);
-		snapshot_put_string(out, layout->events[i].unit);
-		snapshot_put_double(out, layout->events[i].scale);
+		const struct layout_event *event = &layout->events[i];
+
+		snapshot_put_string(out, event->name);
+		snapshot_put_string(out, event->unit);
+		snapshot_put_double(out, event->scale);
+		if (layout->has_breakdowns)
+			snapshot_put(out, (event->keyed ? SAVED_KEYED : 0) |
+			                          (event->histogram ? SAVED_HISTOGRAM : 0));
 	}
 	for (size_t i = 0; i < layout->n_metrics; i++) {
 		snapshot_put_string(out, layout->metrics[i].name);
@@ -119,6 +137,8 @@ int layout_load(struct snapshot *in, struct layout **ret)
 	size_t n_events = snapshot_get_below(in, EVENT_LIST_LIMIT + 1);
 	size_t n_metrics = snapshot_get_count(in);
 	AUTO(layout) layout = NULL;
+	bool with_flags;
+	uint64_t by;
 	int r = 0;
 
 	if (!set || !epoch || in->failed)
@@ -127,12 +147,21 @@ int layout_load(struct snapshot *in, struct layout **ret)
 	if (!layout)
 		return -ENOMEM;
 	layout->generation = snapshot_get(in);
-	layout->by = (enum by)snapshot_get_below(in, BY_THREAD + 1);
+	by = snapshot_get(in);
+	with_flags = by & WITH_EVENT_FLAGS;
+	by &= ~(uint64_t)WITH_EVENT_FLAGS;
+	if (by > BY_THREAD)
+		return -EBADMSG;
+	layout->by = (enum by)by;
 	layout->interval_usec = snapshot_get(in);
 	for (size_t i = 0; r == 0 && i < n_events; i++) {
 		const char *name = snapshot_get_string(in), *unit = snapshot_get_string(in);
+		double scale = snapshot_get_double(in);
+		uint64_t flags = with_flags ? snapshot_get_below(in, SAVED_HISTOGRAM << 1) : 0;
 
-		r = name ? add_event(layout, name, unit, snapshot_get_double(in)) : -EBADMSG;
+		r = name ? add_event(layout, name, unit, scale, flags & SAVED_KEYED,
+		                     flags & SAVED_HISTOGRAM)
+		         : -EBADMSG;
 	}
 	for (size_t i = 0; r == 0 && i < n_metrics; i++) {
 		const char *name = snapshot_get_string(in), *text = snapshot_get_string(in);

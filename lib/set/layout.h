@@ -14,6 +14,9 @@ struct layout_event {
 	/* NULL for a plain count. */
 	char *unit;
 	double scale;
+	/* Its values have parts, and buckets. */
+	bool keyed;
+	bool histogram;
 };
 
 struct layout {
@@ -25,6 +28,8 @@ struct layout {
 	uint64_t interval_usec;
 	struct layout_event *events;
 	size_t n_events;
+	/* Some event is keyed or a histogram. */
+	bool has_breakdowns;
 	struct metric_config *metrics;
 	size_t n_metrics;
 };

@@ -8,10 +8,13 @@
  * The most that a value or a metric takes besides its name, and a row or sample besides its
  * strings.
  */
-#define VALUE_ROOM 144
+#define VALUE_ROOM 176
 #define FRAME_ROOM 256
 /* A label's name and punctuation. */
 #define LABEL_ROOM 32
+/* The most and the least that a part takes besides its name, or a bucket with its bound. */
+#define SUBTOTAL_ROOM 88
+#define SUBTOTAL_LEAST 24
 /* What a byte of a string can become. */
 #define ESCAPE_ROOM 6
 
@@ -103,8 +106,28 @@ static char *close_with(char *out, char bracket)
 	return out;
 }
 
-static char *put_value(char *out, const struct value *value)
+static char *put_subtotals(char *out, const struct subtotal *list, size_t count, bool are_parts,
+                           bool all)
 {
+	bool any = false;
+
+	for (const struct subtotal *one = list; one < list + count; one++) {
+		if (one->delta == 0 && !all)
+			continue;
+		if (!TAKE(any, true))
+			out = are_parts ? PUT(out, "\"parts\":{") : PUT(out, "\"buckets\":{");
+		out = are_parts ? put_string(out, one->name)
+		                : PUT(number_write(PUT(out, "\""), one->bound), "\"");
+		out = number_write(PUT(out, ":{\"delta\":"), one->delta);
+		out = PUT(number_write(PUT(out, ",\"total\":"), one->total), "},");
+	}
+	return any ? close_with(out, '}') : out;
+}
+
+static char *put_value(char *out, const struct value *value, bool all)
+{
+	const struct breakdown *breakdown = value->breakdown;
+
 	*out++ = '{';
 	if (!value->reason)
 		out = PUT(number_write(PUT(out, "\"delta\":"), value->delta), ",");
@@ -118,6 +141,10 @@ static char *put_value(char *out, const struct value *value)
 		out = PUT(out, "\"incomplete\":true,");
 	if (value->reason)
 		out = PUT(put_string(PUT(out, "\"reason\":"), reason_name(value->reason)), ",");
+	if (breakdown && breakdown->n_parts > 0)
+		out = put_subtotals(out, breakdown->parts, breakdown->n_parts, true, all);
+	if (breakdown && breakdown->n_buckets > 0)
+		out = put_subtotals(out, breakdown->buckets, breakdown->n_buckets, false, all);
 	return close_with(out, '}');
 }
 
@@ -159,8 +186,40 @@ static HOT size_t text_room(const struct sample_row *row)
 	return room;
 }
 
+/* Bounds on what the parts and buckets of a row take. */
+struct extent {
+	size_t least, most;
+};
+
+static void add_subtotal(struct extent *extent, const char *name)
+{
+	size_t length = 0, escapes = 0;
+
+	for (const unsigned char *p = (const unsigned char *)name; *p; p++, length++)
+		escapes += *p < 0x20 || *p == 0x7f || *p == 0xc2 || *p == '"' || *p == '\\';
+	extent->least += SUBTOTAL_LEAST + length;
+	extent->most += SUBTOTAL_ROOM + length + escapes * ESCAPE_ROOM;
+}
+
+static HOT struct extent breakdown_extent(const struct sample *sample, const struct sample_row *row)
+{
+	struct extent extent = { 0 };
+
+	for (size_t i = 0; i < sample->layout->n_events; i++) {
+		const struct breakdown *breakdown = row->values[i].breakdown;
+
+		for (size_t j = 0; breakdown && j < breakdown->n_parts; j++)
+			if (breakdown->parts[j].delta > 0 || sample->partial)
+				add_subtotal(&extent, breakdown->parts[j].name);
+		for (size_t j = 0; breakdown && j < breakdown->n_buckets; j++)
+			if (breakdown->buckets[j].delta > 0 || sample->partial)
+				add_subtotal(&extent, "");
+	}
+	return extent;
+}
+
 static HOT char *put_row(char *out, const struct sample_encoder *encoder,
-                         const struct sample_row *row)
+                         const struct sample_row *row, bool all_subtotals)
 {
 	out = put_string(PUT(out, "{\"key\":"), row->key);
 	if (row->id)
@@ -169,7 +228,7 @@ static HOT char *put_row(char *out, const struct sample_encoder *encoder,
 		out = put_string(PUT(out, ",\"name\":"), row->name);
 	out = PUT(put_labels(out, row), ",\"values\":{");
 	for (size_t i = 0; i < encoder->layout->n_events; i++)
-		out = put_value(put_name(out, encoder, i), &row->values[i]);
+		out = put_value(put_name(out, encoder, i), &row->values[i], all_subtotals);
 	out = close_with(out, '}');
 	if (encoder->layout->n_metrics > 0)
 		out = put_metrics(out, encoder, row->metrics);
@@ -214,17 +273,24 @@ HOT void sample_encode(struct sample_encoder *encoder, const struct sample *samp
 
 	row_room = 2 * FRAME_ROOM + encoder->names.size +
 	           (layout->n_events + layout->n_metrics) * VALUE_ROOM;
-	for (; n_rows < sample->n_rows; n_rows++) {
-		const struct sample_row *row = &sample->rows[n_rows];
+	for (size_t i = 0; i < sample->n_rows; i++) {
+		const struct sample_row *row = &sample->rows[i];
+		struct extent extent = breakdown_extent(sample, row);
 		size_t size;
 
-		end = buffer_reserve(out, row_room + text_room(row));
+		if (extent.least > 0 && out->size - start + extent.least > max_bytes)
+			continue;
+		end = buffer_reserve(out, row_room + text_room(row) + extent.most);
 		if (!end)
 			return;
-		size = (size_t)(put_row(end, encoder, row) - out->data);
-		if (size - start + FRAME_ROOM > max_bytes)
+		size = (size_t)(put_row(end, encoder, row, sample->partial) - out->data);
+		if (size - start + FRAME_ROOM <= max_bytes) {
+			out->size = size;
+			n_rows++;
+		} else if (extent.least == 0) {
+			/* Only parts make one row much larger than the next. */
 			break;
-		out->size = size;
+		}
 	}
 
 	end = close_with(out->data + out->size, ']');

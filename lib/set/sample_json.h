@@ -17,7 +17,8 @@ void sample_encoder_clear(struct sample_encoder *encoder);
 
 /*
  * Appends the sample as one object; check out->failed. Rows that would take it past max_bytes are
- * left out, and added to omittedRows.
+ * left out, and added to omittedRows. Only a partial sample has the parts and buckets whose delta
+ * is 0.
  */
 void sample_encode(struct sample_encoder *encoder, const struct sample *sample, size_t max_bytes,
                    struct buffer *out);

@@ -148,12 +148,82 @@ static void any_name_reads_back_and_no_row_is_lost_in_silence(UNUSED void **stat
 		free(keys[i]);
 }
 
+static json_t *first_values(json_t *sample)
+{
+	json_t *values = json_incref(
+	        json_object_get(json_array_get(json_object_get(sample, "rows"), 0), "values"));
+
+	json_decref(sample);
+	return values;
+}
+
+static void only_a_read_has_the_subtotals_that_did_not_change(UNUSED void **state)
+{
+	char control[] = "\033\xc2\x9b";
+	struct subtotal parts[] = { { .name = control, INT64_MAX, INT64_MAX },
+		                    { .name = odd, 0, 2 } };
+	struct subtotal buckets[] = { { .bound = 0, 0, 3 }, { .bound = UINT64_C(1) << 63, 4, 5 } };
+	struct value values[] = {
+		{ .coverage = 1, .breakdown = &(struct breakdown){ parts, buckets, 2, 2 } },
+		{ .reason = REASON_DISABLED,
+		  .breakdown = &(struct breakdown){ parts + 1, buckets, 1, 1 } },
+	};
+	struct sample_row row = { .key = "", .values = values, .metrics = (double[]){ NAN, NAN } };
+	struct sample sample = { .layout = &layout, .rows = &row, .n_rows = 1 };
+	const json_int_t most = INT64_MAX;
+
+	assert_json(first_values(encode(&sample, SIZE_MAX)),
+	            json_pack("{s{si s{s{sI sI}} s{s{si si}}} s{ss}}", "a", "delta", 0, "parts",
+	                      control, "delta", most, "total", most, "buckets",
+	                      "9223372036854775808", "delta", 4, "total", 5, odd, "reason",
+	                      "disabled"));
+	sample.partial = true;
+	values[0].breakdown = NULL;
+	assert_json(first_values(encode(&sample, SIZE_MAX)),
+	            json_pack("{s{si} s{ss s{s{si si}} s{s{si si}}}}", "a", "delta", 0, odd,
+	                      "reason", "disabled", "parts", odd, "delta", 0, "total", 2, "buckets",
+	                      "0", "delta", 0, "total", 3));
+}
+
+static void a_row_with_huge_parts_is_left_out_alone(UNUSED void **state)
+{
+	AUTO_CLEAR(breakdown) huge = { 0 };
+	struct value small[2] = { 0 }, large[2] = { { .breakdown = &huge } };
+	double none[] = { NAN, NAN };
+	struct sample_row rows[] = { { .key = "large", .values = large, .metrics = none },
+		                     { .key = "small", .values = small, .metrics = none } };
+	struct sample sample = { .layout = &layout, .rows = rows, .n_rows = 2 };
+	char name[200] = { 0 };
+
+	memset(name, '\033', sizeof(name) - 1);
+	for (int i = 0; i < 100; i++) {
+		struct subtotal *part;
+
+		name[0] = (char)(i + 1);
+		part = breakdown_get_part(&huge, name);
+		part->delta = part->total = INT64_MAX;
+	}
+	for (size_t limit = 1024; limit < 300000; limit *= 2) {
+		json_t *json = encode(&sample, limit), *written = json_object_get(json, "rows");
+		bool fits = limit > 126000;
+
+		assert_int_equal(json_array_size(written), 1 + fits);
+		assert_int_equal(json_integer_value(json_object_get(json, "omittedRows")), !fits);
+		assert_string_equal(
+		        json_string_value(json_object_get(json_array_get(written, fits), "key")),
+		        "small");
+		json_decref(json);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_member_is_written),
 		cmocka_unit_test(labels_targets_and_marks_are_written),
 		cmocka_unit_test(any_name_reads_back_and_no_row_is_lost_in_silence),
+		cmocka_unit_test(only_a_read_has_the_subtotals_that_did_not_change),
+		cmocka_unit_test(a_row_with_huge_parts_is_left_out_alone),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
