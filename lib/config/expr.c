@@ -4,7 +4,8 @@
  *   sum     = product { ("+" | "-") product }
  *   product = factor { ("*" | "/") factor }
  *   factor  = ("+" | "-") factor | "(" sum ")" | call | NUMBER | name
- *   call    = ("min" | "max") "(" sum "," sum { "," sum } ")" | "or_zero" "(" name ")"
+ *   call    = ("min" | "max") "(" sum "," sum { "," sum } ")" | of_name "(" name ")"
+ *   of_name = "or_zero" | "count" | "mean" | "min" | "max" | "p" DIGITS ["." DIGITS]
  *   name    = NAME | QUOTED NAME
  */
 #include "config/expr.h"
@@ -12,6 +13,7 @@
 #include <ctype.h>
 #include <locale.h>
 #include <math.h>
+#include <sys/param.h>
 
 #include "base/array.h"
 #include "base/buffer.h"
@@ -25,6 +27,9 @@ enum operation {
 	OP_NUMBER = '#',
 	OP_INPUT = '$',
 	OP_INPUT_OR_ZERO = '?',
+	OP_COUNT = 'n',
+	OP_MEAN = 'm',
+	OP_PERCENTILE = 'p',
 	OP_SECONDS = 's',
 	OP_NEGATE = '~',
 	OP_ADD = '+',
@@ -38,7 +43,11 @@ enum operation {
 struct step {
 	enum operation operation;
 	unsigned input;
-	double number;
+	union {
+		double number;
+		/* Of a percentile. */
+		unsigned share;
+	};
 };
 
 struct expr {
@@ -51,6 +60,7 @@ struct expr {
 struct parser {
 	const char *cursor;
 	const char *const *names;
+	const enum expr_name_kind *kinds;
 	size_t n_names;
 	struct expr *expr;
 	struct error *error;
@@ -60,9 +70,16 @@ struct parser {
 
 static int parse_sum(struct parser *parser, unsigned depth);
 
+static bool reads_histogram(const struct step *step)
+{
+	return step->operation == OP_COUNT || step->operation == OP_MEAN ||
+	       step->operation == OP_PERCENTILE;
+}
+
 static bool reads_input(const struct step *step)
 {
-	return step->operation == OP_INPUT || step->operation == OP_INPUT_OR_ZERO;
+	return step->operation == OP_INPUT || step->operation == OP_INPUT_OR_ZERO ||
+	       reads_histogram(step);
 }
 
 static int emit(struct parser *parser, struct step step)
@@ -81,6 +98,8 @@ static int emit(struct parser *parser, struct step step)
 	buffer_add_char(&expr->identity, (char)step.operation);
 	if (step.operation == OP_NUMBER)
 		buffer_printf(&expr->identity, "%a;", step.number);
+	if (step.operation == OP_PERCENTILE)
+		buffer_printf(&expr->identity, "%u;", step.share);
 	if (reads_input(&step))
 		buffer_printf(&expr->identity, "%zu:%s", strlen(parser->names[step.input]),
 		              parser->names[step.input]);
@@ -242,49 +261,170 @@ static int parse_word(struct parser *parser)
 	return emit(parser, step);
 }
 
-/* A function's name is one only with a "(" behind it. Takes both. 0 if there is none. */
-static enum operation take_function(struct parser *parser)
-{
-	static const struct {
-		const char *name;
-		enum operation operation;
-	} functions[] = { { "min", OP_MIN }, { "max", OP_MAX }, { "or_zero", OP_INPUT_OR_ZERO } };
-	size_t length = bare_name_length(parser->cursor);
-	const char *after = parser->cursor + length + strspn(parser->cursor + length, " \t");
+struct function {
+	/* As it was written. */
+	const char *name;
+	int length;
+	/* What it does with one name, and with several values; 0 if it does not take those. */
+	struct step of_name;
+	enum operation of_values;
+};
 
-	for (size_t i = 0; *after == '(' && i < ARRAY_SIZE(functions); i++)
+static bool looks_like_percentile(const char *word, size_t length)
+{
+	return (*word == 'p' || *word == 'P') && isdigit((unsigned char)word[1]) &&
+	       strspn(word + 1, "0123456789.") == length - 1;
+}
+
+/*
+ * The digits are a percentage. Only after 99 may the point be left out, as in p999: whether p500
+ * means 50 or 5 is anyone's guess.
+ */
+static bool read_share(const char *digits, size_t length, unsigned *ret)
+{
+	size_t n_whole = strspn(digits, "0123456789");
+	unsigned share = 0, unit = EXPR_WHOLE_SHARE / 100;
+	bool has_point = n_whole < length;
+
+	if (!has_point && strncmp(digits, "99", 2) == 0)
+		n_whole = 2;
+	if (n_whole > 2 && (n_whole > 3 || strncmp(digits, "100", 3) != 0))
+		return false;
+	for (size_t i = 0; i < n_whole; i++)
+		share = share * 10 + (unsigned)(digits[i] - '0') * unit;
+	for (size_t i = n_whole + has_point; i < length; i++) {
+		unit /= 10;
+		if (unit == 0 || digits[i] == '.')
+			return false;
+		share += (unsigned)(digits[i] - '0') * unit;
+	}
+	*ret = share;
+	return share <= EXPR_WHOLE_SHARE && digits[length - 1] != '.';
+}
+
+/* A function's name is one only with a "(" behind it. Takes both, or leaves *ret as it is. */
+static int take_function(struct parser *parser, struct function *ret)
+{
+	static const struct function functions[] = {
+		{ "min", .of_name = { OP_PERCENTILE, .share = 0 }, OP_MIN },
+		{ "max", .of_name = { OP_PERCENTILE, .share = EXPR_WHOLE_SHARE }, OP_MAX },
+		{ "or_zero", .of_name = { OP_INPUT_OR_ZERO } },
+		{ "count", .of_name = { OP_COUNT } },
+		{ "mean", .of_name = { OP_MEAN } },
+	};
+	const char *word = parser->cursor;
+	size_t length = bare_name_length(word);
+	const char *after = word + length + strspn(word + length, " \t");
+	struct function function = { 0 };
+
+	if (*after != '(' || !isalpha((unsigned char)*word))
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
 		if (length == strlen(functions[i].name) &&
-		    strncasecmp(parser->cursor, functions[i].name, length) == 0) {
-			parser->cursor = after + 1;
-			return functions[i].operation;
-		}
+		    strncasecmp(word, functions[i].name, length) == 0)
+			function = functions[i];
+	if (looks_like_percentile(word, length)) {
+		function.of_name.operation = OP_PERCENTILE;
+		if (!read_share(word + 1, length - 1, &function.of_name.share))
+			return error_set(
+			        parser->error, -EINVAL,
+			        "cannot read the percentile \"%.*s\"; write it like p5, p50, p99.9 "
+			        "or p999, up to p100 and with at most four decimals",
+			        (int)MIN(length, 32), word);
+	}
+	/* With a "-" in it, it is more likely a subtraction that lacks its spaces. */
+	if (!function.of_name.operation && !memchr(word, '-', length) &&
+	    !find_name(parser, word, length, &(struct step){ 0 }))
+		return error_set(parser->error, -EINVAL,
+		                 "unknown function \"%.*s\"; there are min, max, or_zero, count, "
+		                 "mean, and percentiles such as p50",
+		                 (int)MIN(length, 32), word);
+	if (!function.of_name.operation)
+		return 0;
+	function.name = word;
+	function.length = (int)length;
+	parser->cursor = after + 1;
+	*ret = function;
 	return 0;
 }
 
-static int parse_or_zero(struct parser *parser)
+/* A name, with or without quotes. Its length is 0 if there is none. */
+struct argument {
+	const char *name;
+	size_t length;
+	/* What follows it, after any spaces. */
+	const char *next;
+};
+
+static struct argument peek_argument(struct parser *parser)
 {
 	bool quoted = peek(parser) == '"' || *parser->cursor == '\'';
-	const char *name = parser->cursor + quoted;
+	const char *name = parser->cursor + quoted, *end;
 	size_t length = quoted ? strcspn(name, (char[]){ name[-1], '\0' }) : bare_name_length(name);
-	struct step step;
 
-	if (length == 0 || (quoted && !name[length]))
+	if (quoted && !name[length])
+		return (struct argument){ name, 0, name };
+	end = name + length + quoted;
+	return (struct argument){ name, length, end + strspn(end, " \t") };
+}
+
+static int check_histogram(const struct parser *parser, const struct function *function,
+                           const struct step *found)
+{
+	const char *name = found->operation == OP_INPUT ? parser->names[found->input] : "seconds";
+	const char *or_else = function->of_values ? ", or give it a second value" : "";
+	enum expr_name_kind kind = EXPR_METRIC;
+
+	if (found->operation == OP_INPUT)
+		kind = parser->kinds ? parser->kinds[found->input] : EXPR_HISTOGRAM;
+	if (kind == EXPR_EVENT)
+		return error_set(
+		        parser->error, -EINVAL,
+		        "%.*s() needs a histogram, and the event \"%s\" has none; add the term "
+		        "hist to it, as in /sum=FIELD,hist/ or /until=TRACEPOINT,hist/%s",
+		        function->length, function->name, name, or_else);
+	if (kind == EXPR_METRIC)
+		return error_set(parser->error, -EINVAL,
+		                 "%.*s() needs a histogram, and \"%s\" is %s; name an event with "
+		                 "the term hist%s",
+		                 function->length, function->name, name,
+		                 found->operation == OP_INPUT ? "a metric" : "the interval",
+		                 or_else);
+	return 0;
+}
+
+static int parse_call_of_name(struct parser *parser, const struct function *function,
+                              struct argument argument)
+{
+	struct step step = function->of_name, found;
+	int r;
+
+	if (argument.length == 0)
 		return refuse_text(parser, "an event's name");
-	if (!find_name(parser, name, length, &step))
-		return refuse_name(parser, name, length);
-	if (step.operation == OP_INPUT)
-		step.operation = OP_INPUT_OR_ZERO;
-	parser->cursor = name + length + quoted;
-	return peek(parser) == ')' ? emit(parser, step) : refuse_text(parser, "\")\"");
+	if (*argument.next == ':' || !find_name(parser, argument.name, argument.length, &found))
+		return refuse_name(parser, argument.name, argument.length);
+	if (*argument.next != ')') {
+		parser->cursor = argument.next;
+		return refuse_text(parser, "\")\"");
+	}
+	r = reads_histogram(&step) ? check_histogram(parser, function, &found) : 0;
+	if (r < 0)
+		return r;
+	step.input = found.input;
+	parser->cursor = argument.next;
+	return emit(parser, found.operation == OP_INPUT ? step : found);
 }
 
 /* Up to the closing parenthesis. */
-static int parse_call(struct parser *parser, enum operation function, unsigned depth)
+static int parse_call(struct parser *parser, const struct function *function, unsigned depth)
 {
+	struct argument argument = peek_argument(parser);
 	int r;
 
-	if (function == OP_INPUT_OR_ZERO)
-		return parse_or_zero(parser);
+	if (!function->of_values ||
+	    (*argument.next == ')' &&
+	     find_name(parser, argument.name, argument.length, &(struct step){ 0 })))
+		return parse_call_of_name(parser, function, argument);
 	parser->n_calls++;
 	r = parse_sum(parser, depth);
 	if (r == 0 && peek(parser) != ',')
@@ -292,7 +432,7 @@ static int parse_call(struct parser *parser, enum operation function, unsigned d
 	while (r == 0 && peek(parser) == ',') {
 		parser->cursor++;
 		r = parse_sum(parser, depth)
-		            ?: emit(parser, (struct step){ .operation = function });
+		            ?: emit(parser, (struct step){ .operation = function->of_values });
 	}
 	parser->n_calls--;
 	return r;
@@ -301,12 +441,14 @@ static int parse_call(struct parser *parser, enum operation function, unsigned d
 static int parse_factor(struct parser *parser, unsigned depth)
 {
 	char first = peek(parser);
-	enum operation function = take_function(parser);
-	int r;
+	struct function function = { 0 };
+	int r = take_function(parser, &function);
 
+	if (r < 0)
+		return r;
 	if (first == '"' || first == '\'')
 		return parse_quoted_name(parser);
-	if (!function && first != '(' && first != '+' && first != '-')
+	if (!function.name && first != '(' && first != '+' && first != '-')
 		return parse_word(parser);
 
 	if (depth == EXPR_DEPTH_LIMIT)
@@ -314,9 +456,9 @@ static int parse_factor(struct parser *parser, unsigned depth)
 		                 "the expression nests more than %d deep; split it into several "
 		                 "metrics",
 		                 EXPR_DEPTH_LIMIT);
-	parser->cursor += !function;
-	if (function)
-		r = parse_call(parser, function, depth + 1);
+	parser->cursor += !function.name;
+	if (function.name)
+		r = parse_call(parser, &function, depth + 1);
 	else
 		r = first == '(' ? parse_sum(parser, depth + 1) : parse_factor(parser, depth + 1);
 	if (r < 0 || first == '+')
@@ -353,11 +495,11 @@ static int parse_sum(struct parser *parser, unsigned depth)
 	return parse_chain(parser, depth, "+-", parse_product);
 }
 
-int expr_parse_located(const char *text, const char *const *names, size_t n_names,
-                       struct expr **ret, struct error *error, size_t *error_offset)
+int expr_parse_located(const char *text, const char *const *names, const enum expr_name_kind *kinds,
+                       size_t n_names, struct expr **ret, struct error *error, size_t *error_offset)
 {
 	AUTO(expr) expr = calloc(1, sizeof(*expr));
-	struct parser parser = { text, names, n_names, expr, error };
+	struct parser parser = { text, names, kinds, n_names, expr, error };
 	int r = expr ? parse_sum(&parser, 0) : error_no_memory(error);
 
 	if (r == 0 && peek(&parser))
@@ -377,7 +519,7 @@ int expr_parse(const char *text, const char *const *names, size_t n_names, struc
 {
 	size_t offset;
 
-	return expr_parse_located(text, names, n_names, ret, error, &offset);
+	return expr_parse_located(text, names, NULL, n_names, ret, error, &offset);
 }
 
 void expr_free(struct expr *expr)
@@ -405,7 +547,21 @@ static double combine(enum operation operation, double left, double right)
 	}
 }
 
-double expr_evaluate(const struct expr *expr, const double *inputs, double seconds)
+static double ask_histogram(const struct step *step, const double *inputs,
+                            const struct expr_histograms *histograms)
+{
+	double count;
+
+	if (!histograms)
+		return NAN;
+	if (step->operation == OP_PERCENTILE)
+		return histograms->percentile(histograms, step->input, step->share);
+	count = histograms->count(histograms, step->input);
+	return step->operation == OP_MEAN ? inputs[step->input] / count : count;
+}
+
+double expr_evaluate(const struct expr *expr, const double *inputs,
+                     const struct expr_histograms *histograms, double seconds)
 {
 	double waiting[STACK_SIZE], top = 0;
 	size_t count = 0;
@@ -418,6 +574,9 @@ double expr_evaluate(const struct expr *expr, const double *inputs, double secon
 		} else if (operation == OP_NUMBER || operation == OP_SECONDS) {
 			waiting[count++] = top;
 			top = operation == OP_NUMBER ? step->number : seconds;
+		} else if (reads_histogram(step)) {
+			waiting[count++] = top;
+			top = ask_histogram(step, inputs, histograms);
 		} else if (reads_input(step)) {
 			waiting[count++] = top;
 			top = inputs[step->input];

@@ -9,6 +9,7 @@
 /* What expressions may name: the events, then the metrics. */
 struct scope_names {
 	const char *names[EVENT_LIST_LIMIT + METRIC_LIMIT];
+	enum expr_name_kind kinds[EVENT_LIST_LIMIT + METRIC_LIMIT];
 	size_t count;
 };
 
@@ -108,7 +109,8 @@ static struct expr *compile(struct formula_reader *reader, const struct ini_entr
 	struct expr *expr = NULL;
 	struct error error;
 	size_t offset = 0;
-	int r = expr_parse_located(text, scope->names, scope->count, &expr, &error, &offset);
+	int r = expr_parse_located(text, scope->names, scope->kinds, scope->count, &expr, &error,
+	                           &offset);
 
 	if (r != -ENOENT || !was_lost(reader, text + offset))
 		report_check(reader->report, ini_origin_at(entry, offset), r, &error);
@@ -203,8 +205,10 @@ static void compile_metrics(struct formula_reader *reader, struct scope_names *s
 	struct set_config *config = reader->config;
 	bool good = true;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
+		scope->kinds[scope->count] = EXPR_METRIC;
 		scope->names[scope->count++] = formulas[i].name;
+	}
 	for (size_t i = 0; i < count; i++)
 		good &= draft_metric(reader, &formulas[i], scope, &ordering.drafts[i]);
 	for (size_t i = 0; i < count; i++)
@@ -298,8 +302,12 @@ void formula_reader_compile(struct formula_reader *reader)
 		reader->report->no_memory = true;
 		return;
 	}
-	for (size_t i = 0; i < config->events.count; i++)
-		scope.names[i] = config->events.events[i].name;
+	for (size_t i = 0; i < config->events.count; i++) {
+		const struct event_spec *event = &config->events.events[i];
+
+		scope.names[i] = event->name;
+		scope.kinds[i] = event_spec_is_histogram(event) ? EXPR_HISTOGRAM : EXPR_EVENT;
+	}
 	compile_metrics(reader, &scope);
 	for (size_t i = 0; i < reader->alerts.count; i++)
 		compile_alert(reader, &reader->alerts.formulas[i], &scope);

@@ -292,7 +292,6 @@ static void judge_row(struct alerts *alerts, const struct sample *sample,
                       const struct sample_row *measured, const struct listener *listener)
 {
 	double inputs[sample->layout->n_events + sample->layout->n_metrics + 1];
-	double seconds = (double)sample->duration_usec / USEC_PER_SEC;
 	struct alert_row *row = find_row(alerts, measured->serial);
 	bool unmatched = sample_row_unmatched_inputs(sample, measured, inputs);
 
@@ -300,7 +299,7 @@ static void judge_row(struct alerts *alerts, const struct sample *sample,
 		sample_row_inputs(sample, measured, inputs);
 	for (size_t i = 0; i < alerts->n_rules; i++) {
 		const struct alert_config *rule = alerts->rules[i].config;
-		double value = expr_evaluate(rule->expr, inputs, seconds);
+		double value = sample_row_evaluate(sample, measured, inputs, rule->expr);
 		bool holds = rule->above ? value > rule->threshold : value < rule->threshold;
 
 		/* A target that is not there does too little of everything, and never too much. */

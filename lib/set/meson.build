@@ -1,5 +1,6 @@
 core_sources += files(
   'alerts.c',
+  'histogram.c',
   'history.c',
   'history_record.c',
   'history_record_read.c',

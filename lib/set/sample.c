@@ -3,6 +3,50 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "set/histogram.h"
+
+struct row_histograms {
+	/* First, so that it is its row_histograms. */
+	struct expr_histograms ops;
+	const struct layout *layout;
+	const struct value *values;
+	const double *inputs;
+};
+
+/* It goes by the input, which is 0 where an unmatched event is taken to have counted nothing. */
+static bool is_measured(const struct row_histograms *row, size_t index)
+{
+	return index < row->layout->n_events && !isnan(row->inputs[index]);
+}
+
+static double row_count(const struct expr_histograms *histograms, size_t index)
+{
+	const struct row_histograms *row = (const struct row_histograms *)histograms;
+
+	return is_measured(row, index) ? (double)histogram_count(row->values[index].breakdown)
+	                               : NAN;
+}
+
+static double row_percentile(const struct expr_histograms *histograms, size_t index, unsigned share)
+{
+	const struct row_histograms *row = (const struct row_histograms *)histograms;
+
+	if (!is_measured(row, index))
+		return NAN;
+	return histogram_percentile(row->values[index].breakdown, share) *
+	       row->layout->events[index].scale;
+}
+
+HOT double sample_row_evaluate(const struct sample *sample, const struct sample_row *row,
+                               const double *inputs, const struct expr *expr)
+{
+	const struct row_histograms histograms = {
+		{ row_count, row_percentile }, sample->layout, row->values, inputs
+	};
+
+	return expr_evaluate(expr, inputs, &histograms.ops,
+	                     (double)sample->duration_usec / USEC_PER_SEC);
+}
 
 static void event_inputs(const struct layout *layout, const struct sample_row *row, double *inputs)
 {
@@ -29,7 +73,6 @@ bool sample_row_unmatched_inputs(const struct sample *sample, const struct sampl
                                  double *inputs)
 {
 	const struct layout *layout = sample->layout;
-	double seconds = (double)sample->duration_usec / USEC_PER_SEC;
 	bool unmatched = false;
 
 	for (size_t i = 0; i < layout->n_events; i++)
@@ -42,14 +85,13 @@ bool sample_row_unmatched_inputs(const struct sample *sample, const struct sampl
 			inputs[i] = 0;
 	for (size_t i = 0; i < layout->n_metrics; i++)
 		inputs[layout->n_events + i] =
-		        expr_evaluate(layout->metrics[i].expr, inputs, seconds);
+		        sample_row_evaluate(sample, row, inputs, layout->metrics[i].expr);
 	return true;
 }
 
 HOT void sample_compute_metrics(struct sample *sample)
 {
 	const struct layout *layout = sample->layout;
-	double seconds = (double)sample->duration_usec / USEC_PER_SEC;
 
 	if (layout->n_metrics == 0)
 		return;
@@ -59,7 +101,8 @@ HOT void sample_compute_metrics(struct sample *sample)
 
 		event_inputs(layout, row, inputs);
 		for (size_t i = 0; i < layout->n_metrics; i++) {
-			row->metrics[i] = expr_evaluate(layout->metrics[i].expr, inputs, seconds);
+			row->metrics[i] =
+			        sample_row_evaluate(sample, row, inputs, layout->metrics[i].expr);
 			inputs[layout->n_events + i] = row->metrics[i];
 		}
 	}

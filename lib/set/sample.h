@@ -55,5 +55,9 @@ void sample_row_inputs(const struct sample *sample, const struct sample_row *row
 bool sample_row_unmatched_inputs(const struct sample *sample, const struct sample_row *row,
                                  double *inputs);
 
-/* Computes every row's metrics from its values. */
+/* The value of an expression for a row, with the inputs that either of those gave. */
+double sample_row_evaluate(const struct sample *sample, const struct sample_row *row,
+                           const double *inputs, const struct expr *expr);
+
+/* Computes every row's metrics from its values, and from the deltas of their buckets. */
 void sample_compute_metrics(struct sample *sample);

@@ -78,8 +78,8 @@ static void test_every_key(UNUSED void **state)
 	assert_true(set->max_rows == 7 && !set->export && !set->enabled);
 
 	assert_string_equal(set->metrics[0].name, "early");
-	assert_true(expr_evaluate(set->metrics[1].expr, inputs, 1) == 8);
-	assert_true(expr_evaluate(set->alerts[0].expr, inputs, 1) == 7);
+	assert_true(expr_evaluate(set->metrics[1].expr, inputs, NULL, 1) == 8);
+	assert_true(expr_evaluate(set->alerts[0].expr, inputs, NULL, 1) == 7);
 	assert_true(!set->alerts[0].above && set->alerts[0].threshold == -2.5);
 	assert_int_equal(set->alerts[0].for_usec, 90 * USEC_PER_SEC);
 }

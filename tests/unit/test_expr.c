@@ -4,10 +4,26 @@
 #include "config/expr.h"
 #include "support/test.h"
 
-static const char *const names[] = { "a",        "b",       "cache-misses", "cycles:u",
-	                             "msr/tsc/", "missing", "zero",         "l2.hits",
-	                             "4k-pages", "größe",   "lacking",      "max" };
-static const double inputs[] = { 6, 3, 50, 7, 11, NAN, 0, 13, 17, 19, EXPR_UNSUPPORTED, 23 };
+static const char *const names[] = { "a",       "b",      "cache-misses", "cycles:u", "msr/tsc/",
+	                             "missing", "zero",   "l2.hits",      "4k-pages", "größe",
+	                             "lacking", "max",    "wait",         "count",    "p99",
+	                             "mean",    "io:size" };
+static const enum expr_name_kind kinds[ARRAY_SIZE(names)] = {
+	[1] = EXPR_METRIC, [12] = EXPR_HISTOGRAM, [13] = EXPR_HISTOGRAM, [16] = EXPR_HISTOGRAM
+};
+static const double inputs[] = { 6,  3,  50, 7,  11, NAN, 0, 13, 17, 19, EXPR_UNSUPPORTED,
+	                         23, 60, 29, 31, 37, 0 };
+
+static double count(UNUSED const struct expr_histograms *histograms, size_t index)
+{
+	return inputs[index] > 0 ? (double)index : 0;
+}
+
+/* It answers with the share that was asked for. */
+static double percentile(const struct expr_histograms *histograms, size_t index, unsigned share)
+{
+	return count(histograms, index) > 0 ? (double)share : NAN;
+}
 
 static double evaluate(const char *text)
 {
@@ -16,7 +32,7 @@ static double evaluate(const char *text)
 
 	if (expr_parse(text, names, ARRAY_SIZE(names), &expr, &error) < 0)
 		fail_msg("%s: %s", text, error.message);
-	return expr_evaluate(expr, inputs, 0.5);
+	return expr_evaluate(expr, inputs, &(struct expr_histograms){ count, percentile }, 0.5);
 }
 
 static void test_values(UNUSED void **state)
@@ -44,6 +60,22 @@ static void test_values(UNUSED void **state)
 		{ "max(0,b - a) - min (1,max(a,2))", -1 },
 		{ "max(max, 1) + max", 46 },
 		{ "or_zero(lacking) + or_zero('cycles:u')", 7 },
+		{ "count(wait) + COUNT( 'io:size' )", 12 },
+		{ "mean(wait)", 5 },
+		{ "min(wait) + p0(wait)", 0 },
+		{ "max(wait)", 1e6 },
+		{ "max(wait, 1) + min(max(wait), 2)", 62 },
+		{ "p100(wait)", 1e6 },
+		{ "p5(wait) + p05(wait)", 1e5 },
+		{ "P50 (wait)", 5e5 },
+		{ "p9(wait)", 9e4 },
+		{ "p99(wait)", 990000 },
+		{ "p999(wait)", 999000 },
+		{ "p99.9(wait)", 999000 },
+		{ "p9995(wait)", 999500 },
+		{ "p999999(wait)", 999999 },
+		{ "p2.5(wait)", 25000 },
+		{ "count + p99 + mean + count(count)", 110 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -54,11 +86,12 @@ static void test_values(UNUSED void **state)
 
 static void test_what_is_missing_or_infinite_is_absent(UNUSED void **state)
 {
-	static const char *const cases[] = { "missing",         "0 * missing",
-		                             "a / zero",        "zero / zero",
-		                             "1 / (a / zero)",  "1e308 * 1e308",
-		                             "lacking",         "max(0, missing)",
-		                             "min(lacking, 0)", "or_zero(missing)" };
+	static const char *const cases[] = {
+		"missing",         "0 * missing",      "a / zero",        "zero / zero",
+		"1 / (a / zero)",  "1e308 * 1e308",    "lacking",         "max(0, missing)",
+		"min(lacking, 0)", "or_zero(missing)", "mean('io:size')", "p50('io:size')",
+		"max('io:size')"
+	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		assert_true(isnan(evaluate(cases[i])));
@@ -92,7 +125,26 @@ static void test_mistakes(UNUSED void **state)
 		{ "50k", 0, "write it like 50000" },
 		{ "1e999", 0, "cannot read the number" },
 		{ "inf", 0, "unknown name" },
-		{ "max(a)", 5, "a second value" },
+		{ "max(a)", 4, "or give it a second value" },
+		{ "max(a + 1)", 9, "a second value" },
+		{ "max(1)", 5, "a second value" },
+		{ "max(wiat)", 4, "did you mean \"wait\"?" },
+		{ "1 + p99(a)", 8,
+		  "p99() needs a histogram, and the event \"a\" has none; add the term hist" },
+		{ "mean(b)", 5, "\"b\" is a metric; name an event with the term hist" },
+		{ "count(seconds)", 6, "is the interval" },
+		{ "count()", 6, "an event's name" },
+		{ "count(wiat)", 6, "did you mean \"wait\"?" },
+		{ "count(io:size)", 6, "needs quotes; write \"io:size\"" },
+		{ "p99(wait * 2)", 9, "\")\"" },
+		{ "p500(wait)", 0, "cannot read the percentile \"p500\"; write it like" },
+		{ "p1000(wait)", 0, "cannot read the percentile" },
+		{ "p050(wait)", 0, "cannot read the percentile" },
+		{ "p100.1(wait)", 0, "cannot read the percentile" },
+		{ "p9999999(wait)", 0, "at most four decimals" },
+		{ "p9.(wait)", 0, "cannot read the percentile" },
+		{ "p9.9.9(wait)", 0, "cannot read the percentile" },
+		{ "median(wait)", 0, "unknown function \"median\"; there are min" },
 		{ "max(a, b", 8, "\")\"" },
 		{ "max(a, 1,000)", 7, "write it like 50000" },
 		{ "or_zero(a + b)", 10, "\")\"" },
@@ -103,8 +155,8 @@ static void test_mistakes(UNUSED void **state)
 		struct expr *expr = NULL;
 		size_t offset;
 
-		assert_true(expr_parse_located(cases[i].text, names, ARRAY_SIZE(names), &expr,
-		                               &error, &offset) < 0);
+		assert_true(expr_parse_located(cases[i].text, names, kinds, ARRAY_SIZE(names),
+		                               &expr, &error, &offset) < 0);
 		assert_null(expr);
 		assert_contains(error.message, cases[i].message);
 		assert_int_equal(offset, cases[i].offset);
@@ -190,6 +242,26 @@ static void test_identity_and_use(UNUSED void **state)
 		assert_int_equal(expr_uses(plain, i), i < 2);
 }
 
+static bool are_identical(const char *a, const char *b)
+{
+	AUTO(expr) first = NULL;
+	AUTO(expr) second = NULL;
+
+	assert_ok(expr_parse(a, names, ARRAY_SIZE(names), &first, NULL));
+	assert_ok(expr_parse(b, names, ARRAY_SIZE(names), &second, NULL));
+	assert_true(expr_uses(first, 12) && !expr_uses(first, 0));
+	return strcmp(expr_identity(first), expr_identity(second)) == 0;
+}
+
+static void test_identity_of_histogram_functions(UNUSED void **state)
+{
+	assert_true(are_identical("p999(wait)", "p99.90('wait')"));
+	assert_true(are_identical("max(wait)", "p100(wait)"));
+	assert_false(are_identical("p99(wait)", "p999(wait)"));
+	assert_false(are_identical("p99(wait)", "p99(count)"));
+	assert_false(are_identical("count(wait)", "mean(wait)"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -199,6 +271,7 @@ int main(void)
 		cmocka_unit_test(test_limits),
 		cmocka_unit_test(test_random_expressions_agree_with_c),
 		cmocka_unit_test(test_identity_and_use),
+		cmocka_unit_test(test_identity_of_histogram_functions),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
