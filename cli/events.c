@@ -12,9 +12,9 @@
 static const struct syntax syntax = {
 	.usage = "[--sysfs DIR] [PATTERN]",
 	.help = "List the events that this machine knows. PATTERN is a glob on the name, a kind\n"
-	        "(hardware, software, tracepoint, uncore or msr), or any part of the name or\n"
-	        "description, in any letter case. Without one, a table has no tracepoints.\n"
-	        "The exit status is 1 if nothing matches.\n"
+	        "(hardware, software, tracepoint, scheduler, cgroup, uncore or msr), or any part\n"
+	        "of the name or description, in any letter case. Without one, a table has no\n"
+	        "tracepoints. The exit status is 1 if nothing matches.\n"
 	        "\n"
 	        "  --sysfs DIR  read DIR in place of /sys, such as a copy from another machine\n",
 	.longs = (const struct option[]){ { "sysfs", required_argument, NULL, 1 }, { 0 } },
@@ -39,7 +39,7 @@ static bool matches(const struct event_entry *entry, const char *pattern)
 {
 	if (text_has_wildcard(pattern))
 		return fnmatch(pattern, entry->name, FNM_CASEFOLD) == 0;
-	for (enum event_kind kind = 0; kind <= EVENT_MSR; kind++)
+	for (enum event_kind kind = 0; kind <= EVENT_CGROUP; kind++)
 		if (strcasecmp(pattern, event_kind_name(kind)) == 0)
 			return entry->kind == kind;
 	return strcasestr(entry->name, pattern) || strcasestr(entry->description, pattern);

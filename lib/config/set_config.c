@@ -95,6 +95,9 @@ void set_config_identity(const struct set_config *config, struct buffer *out)
 	              config->interval_usec, config->slots, config->slots ? config->rotate_usec : 0,
 	              config->history_usec, config->history_max_bytes, config->max_rows,
 	              config->export, config->engine, config->enabled);
+	/* Saved state has the digest of this text, from before there was such a key. */
+	if (config->max_keys != DEFAULT_MAX_KEYS)
+		buffer_printf(out, " keys %zu", config->max_keys);
 	for (size_t i = 0; i < config->events.count; i++) {
 		buffer_printf(out, "\nevent %u %d %a", events[i].group, events[i].weak,
 		              events[i].scale);

@@ -10,6 +10,7 @@
 
 #define PRESET_LIMIT 64
 #define ROW_LIMIT 1000000
+#define KEY_LIMIT 65536
 #define HISTORY_MAX_USEC (366 * USEC_PER_DAY)
 #define HISTORY_MIN_BYTES (UINT64_C(4) << 10)
 #define HISTORY_MAX_BYTES (UINT64_C(16) << 30)
@@ -116,6 +117,16 @@ static int parse_max_rows(struct set_config *config, const struct ini_entry *ent
 	int r = scalar_parse_count("max-rows", entry->value, 1, ROW_LIMIT, &rows, error);
 
 	config->max_rows = rows;
+	return r;
+}
+
+static int parse_max_keys(struct set_config *config, const struct ini_entry *entry,
+                          struct error *error)
+{
+	uint64_t count = config->max_keys;
+	int r = scalar_parse_count("max-keys", entry->value, 1, KEY_LIMIT, &count, error);
+
+	config->max_keys = count;
 	return r;
 }
 
@@ -300,6 +311,7 @@ static const struct key {
 	{ "history", parse_history },
 	{ "history-max", parse_history_max },
 	{ "max-rows", parse_max_rows },
+	{ "max-keys", parse_max_keys },
 	{ "export", parse_export },
 	{ "engine", parse_engine },
 	{ "enabled", parse_enabled },

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "event/builtin.h"
 #include "event/catalog.h"
 #include "event/generic.h"
 #include "event/tracepoint.h"
@@ -51,6 +52,8 @@ int event_browse(struct event_catalog *catalog, unsigned sources, event_browse_f
 		return r;
 	if (sources & BROWSE_KERNEL) {
 		r = generic_browse(callback, userdata);
+		if (r >= 0)
+			r = builtin_browse(callback, userdata);
 		for (size_t i = 0; r >= 0 && i < catalog->pmus.count; i++)
 			r = browse_pmu(&catalog->pmus, i, callback, userdata);
 	}

@@ -32,6 +32,7 @@ enum event_kind {
 	EVENT_CGROUP,
 };
 
+/* The numbers are in identities, and so in saved state. */
 enum cgroup_stat {
 	CGROUP_THROTTLED,
 	CGROUP_CPU_STALL,
@@ -75,8 +76,7 @@ struct event_spec {
 	/* A tracepoint filter as written and as parsed (filter.h), or NULL. */
 	char *filter;
 	struct filter_node *filter_tree;
-	/* NULL for a plain count. An unavailable event may have one with only `keyed` and `hist`.
-	 */
+	/* NULL for a plain count. An unavailable event's has only `amount`, `keyed` and `hist`. */
 	struct measure *measure;
 	/* For EVENT_CGROUP. */
 	enum cgroup_stat cgroup_stat;
@@ -104,6 +104,8 @@ struct event_spec {
 	/* Why it may not count what was meant, or NULL. */
 	char *caveat;
 
+	/* It has a `-` before it: what this machine lacks for it is a reason, and no mistake. */
+	bool optional;
 	/* Why a known event cannot be counted here, or NULL. Such an event may have no parts. */
 	char *unavailable;
 	/* It is unavailable only for want of privilege, such as an unreadable tracefs. */
@@ -142,7 +144,8 @@ void event_list_clear(struct event_list *list);
 
 /*
  * Checks that the event is a tracepoint and has the filter's fields, then keeps a copy. A command
- * name that no task can have gives the event a caveat.
+ * name that no task can have gives the event a caveat. A field that an optional event lacks makes
+ * it unavailable.
  */
 int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalog,
                           const char *filter, struct error *error);
@@ -152,6 +155,9 @@ int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalo
  * changed, if levels were written or its PMU knows none.
  */
 int event_spec_restrict(struct event_spec *event, const char *level, struct error *error);
+
+/* Makes a plain count of an event whose only term is `owner`. Others stay as they are. */
+void event_spec_drop_owner(struct event_spec *event);
 
 /* Appends text that is equal for two events just when they count the same. The name is no part. */
 void event_spec_identity(const struct event_spec *event, struct buffer *out);

@@ -1,6 +1,8 @@
 /* A field of a tracepoint, as its format file describes it. */
 #pragma once
 
+#include <stdbool.h>
+
 /* Where the kernel's filter finds a field's value. */
 enum field_source {
 	/* In the tracepoint's record, at `offset`. */
@@ -42,3 +44,8 @@ struct tracepoint_field {
 	/* In bytes. The size of an array is that of all its elements. */
 	unsigned offset, size;
 };
+
+static inline bool field_has_integer_size(const struct tracepoint_field *field)
+{
+	return field->size == 1 || field->size == 2 || field->size == 4 || field->size == 8;
+}

@@ -7,7 +7,6 @@
 #include <ctype.h>
 #include <sys/param.h>
 
-#include "base/suggest.h"
 #include "event/spec.h"
 #include "event/tracepoint.h"
 
@@ -19,100 +18,21 @@
 #define SPACE " \t\r\n"
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-/* The kernel gives every tracepoint these, and lists them nowhere. */
-#define IMPLICIT_FIELDS                                                                            \
-	"field:int CPU; size:4; signed:1;\nfield:int cpu; size:4; signed:1;\n"                     \
-	"field:int common_cpu; size:4; signed:1;\nfield:char * COMM;\nfield:char * comm;\n"
-
 static const char *const operators[] = {
 	[FILTER_EQ] = "==", [FILTER_NE] = "!=", [FILTER_LE] = "<=",  [FILTER_GE] = ">=",
 	[FILTER_LT] = "<",  [FILTER_GT] = ">",  [FILTER_GLOB] = "~", [FILTER_BITS] = "&",
 };
 
-struct named_field {
-	char name[128];
-	struct tracepoint_field field;
-};
-
 struct parser {
 	const char *p;
-	const char *tracepoint;
-	/* The lines of the format file, or NULL. */
-	const char *format;
+	/* NULL if it cannot be read. */
+	const struct tracepoint_format *format;
 	struct error *error;
 	/* How many parentheses are open. */
 	unsigned depth;
 	/* Why the filter, though valid, cannot count what it says; or empty. */
 	struct error futile;
 };
-
-/* The number after a key such as "size:", or 0 if the line has none. */
-static unsigned line_number(const char *line, size_t length, const char *key)
-{
-	const char *found = memmem(line, length, key, strlen(key));
-
-	return found ? (unsigned)strtoul(found + strlen(key), NULL, 10) : 0;
-}
-
-static enum field_source source_of(const char *name, enum field_type type, bool implicit)
-{
-	if (implicit)
-		return type == FIELD_STRING ? FIELD_CURRENT_COMM : FIELD_CURRENT_CPU;
-	if (strcmp(name, "common_pid") == 0)
-		return FIELD_CURRENT_PID;
-	return strncmp(name, "common_", 7) == 0 ? FIELD_IN_HEADER : FIELD_IN_RECORD;
-}
-
-/* Reads the next line like "field:char comm[16]; offset:8; size:16; signed:0;". */
-static bool next_field(const char **cursor, struct named_field *ret)
-{
-	struct tracepoint_field *field = &ret->field;
-	const char *start = strstr(*cursor, "field:"), *bracket;
-	size_t length, line, name, end;
-
-	if (!start)
-		return false;
-	length = strcspn(start, ";\n");
-	line = strcspn(start, "\n");
-	*cursor = start + line;
-	bracket = memrchr(start, '[', length);
-	end = bracket && start[length - 1] == ']' ? (size_t)(bracket - start) : length;
-	for (name = end; name > 0 && strchr(WORD, start[name - 1]);)
-		name--;
-	snprintf(ret->name, sizeof(ret->name), "%.*s", (int)(end - name), start + name);
-
-	if ((memmem(start, name, "char", 4) && bracket) ||
-	    (name == 13 && strncmp(start, "field:char * ", 13) == 0) ||
-	    (name == 19 && strncmp(start, "field:const char * ", 19) == 0))
-		field->type = FIELD_STRING;
-	else
-		field->type = memmem(start, line, "signed:1", 8) ? FIELD_SIGNED : FIELD_UNSIGNED;
-	field->offset = line_number(start, line, "offset:");
-	field->size = line_number(start, line, "size:");
-	field->source = source_of(ret->name, field->type, !memmem(start, line, "offset:", 7));
-	return true;
-}
-
-static int look_up(const struct parser *parser, struct named_field *wanted)
-{
-	struct suggestion nearest = { .word = wanted->name };
-	AUTO_CLEAR(buffer) known = { 0 };
-	bool own = true;
-	struct named_field field;
-
-	for (const char *p = parser->format; next_field(&p, &field);) {
-		if (strcmp(field.name, wanted->name) == 0) {
-			wanted->field = field.field;
-			return 0;
-		}
-		suggestion_offer(&nearest, field.name);
-		own &= strcmp(field.name, "CPU") != 0;
-		if (own && strncmp(field.name, "common_", 7) != 0 && field.name[0] != '_')
-			buffer_printf(&known, "%s%s", known.size ? ", " : "; it has ", field.name);
-	}
-	return error_set(parser->error, -ENOENT, "%s has no field \"%s\"%s", parser->tracepoint,
-	                 wanted->name, nearest.hint[0] ? nearest.hint : buffer_string(&known) ?: "");
-}
 
 static bool take(struct parser *parser, const char *token)
 {
@@ -224,22 +144,27 @@ static int parse_value(struct parser *parser, const char *name, bool function,
 static int parse_comparison(struct parser *parser, struct filter_node *node)
 {
 	size_t length = strspn(parser->p, WORD);
-	struct named_field named = { .field.type = FIELD_ANY };
+	char name[128];
 	bool function;
-	int r;
 
 	if (length == 0)
 		return expected(parser, "a field");
-	snprintf(named.name, sizeof(named.name), "%.*s", (int)length, parser->p);
-	r = parser->format ? look_up(parser, &named) : 0;
-	if (r < 0)
-		return r;
-	node->field = named.field;
+	snprintf(name, sizeof(name), "%.*s", (int)length, parser->p);
+	if (parser->format) {
+		const struct format_field *found =
+		        tracepoint_format_find(parser->format, name, parser->error);
+
+		if (!found)
+			return -ENOENT;
+		node->field = found->field;
+	} else {
+		snprintf(node->field.name, sizeof(node->field.name), "%s", name);
+	}
 	parser->p += length;
 	function = *parser->p == '.' && !take(parser, ".ustring") && take(parser, ".function");
 	for (node->op = 0; node->op < ARRAY_SIZE(operators); node->op++)
 		if (take(parser, operators[node->op]))
-			return parse_value(parser, named.name, function, node);
+			return parse_value(parser, name, function, node);
 	return expected(parser, "one of == != < <= > >= & ~");
 }
 
@@ -297,26 +222,71 @@ static int parse_list(struct parser *parser, enum filter_node_type type, struct 
 	return 0;
 }
 
-static int read_fields(struct event_catalog *catalog, const char *tracepoint, struct buffer *out)
+static size_t count_glob_elements(const char *glob)
 {
-	int r = tracepoint_read_format(catalog, tracepoint, out);
-	const char *end;
+	size_t count = 0;
 
-	if (r < 0)
+	for (const char *p = glob + (*glob == '!'); *p; p++, count++) {
+		/* A ] right after [ or [! is a member of the class. */
+		const char *first = p + 1 + (p[1] == '!');
+
+		if (*p == '\\' && p[1])
+			p++;
+		else if (*p == '[' && *first)
+			p = strchr(first + 1, ']') ?: p;
+	}
+	return count;
+}
+
+#define MEASURED "with sum=, until=, key= or owner, "
+
+/* The filter of an event with a measure is judged by our BPF program, and not by the kernel. */
+static int check_measurable(const struct filter_node *node, size_t *n_comparisons,
+                            struct error *error)
+{
+	const struct tracepoint_field *field = &node->field;
+
+	if (node->operands) {
+		int r = 0;
+
+		for (node = node->operands; r == 0 && node; node = node->next)
+			r = check_measurable(node, n_comparisons, error);
 		return r;
-	/* The C expression at the end could hold anything. */
-	end = strstr(out->data, "\nprint fmt:");
-	if (end)
-		out->size = (size_t)(end - out->data);
-	buffer_add_string(out, "\n" IMPLICIT_FIELDS);
-	return buffer_string(out) ? 0 : -ENOMEM;
+	}
+	if (++*n_comparisons > MEASURE_COMPARISON_LIMIT)
+		return error_set(error, -EINVAL, MEASURED "a filter has at most %d comparisons",
+		                 MEASURE_COMPARISON_LIMIT);
+	if (node->type == FILTER_OTHER)
+		return error_set(error, -EINVAL,
+		                 MEASURED
+		                 "a filter cannot have .function or CPUS{}; compare %s with "
+		                 "a number",
+		                 field->name);
+	if (field->source == FIELD_IN_HEADER)
+		return error_set(error, -EINVAL,
+		                 MEASURED
+		                 "a filter cannot read %s, which the kernel fills in after "
+		                 "BPF has run",
+		                 field->name);
+	if (node->type == FILTER_NUMBER && field->type != FIELD_ANY &&
+	    (field->storage > FIELD_ARRAY || !field_has_integer_size(field)))
+		return error_set(error, -EINVAL,
+		                 "the field %s is an array, and cannot be compared with a number",
+		                 field->name);
+	if (node->op == FILTER_GLOB && count_glob_elements(node->text) > MEASURE_GLOB_LIMIT)
+		return error_set(error, -EINVAL,
+		                 MEASURED
+		                 "a glob has at most %d characters, where a [class] is one; "
+		                 "shorten that of %s",
+		                 MEASURE_GLOB_LIMIT, field->name);
+	return 0;
 }
 
 int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalog,
                           const char *filter, struct error *error)
 {
-	struct parser parser = { .p = filter, .tracepoint = event->tracepoint, .error = error };
-	AUTO_CLEAR(buffer) format = { 0 };
+	struct parser parser = { .p = filter, .error = error };
+	AUTO_CLEAR(tracepoint_format) format = { 0 };
 	AUTO(filter_node) tree = NULL;
 	int r;
 
@@ -327,15 +297,20 @@ int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalo
 	if (strlen(filter) > EVENT_TEXT_LIMIT)
 		return error_set(error, -E2BIG, "a filter has at most %d bytes", EVENT_TEXT_LIMIT);
 	if (event->tracepoint && !event->unavailable) {
-		r = read_fields(catalog, event->tracepoint, &format);
+		r = tracepoint_read_format(catalog, event->tracepoint, &format, error);
 		if (r < 0)
-			return error_set(error, r, "cannot read the fields of %s: %s",
-			                 event->tracepoint, strerror(-r));
-		parser.format = format.data;
+			return r;
+		parser.format = &format;
 	}
 	r = parse_list(&parser, FILTER_OR, &tree);
+	/* Once the event is unavailable, the syntax alone is left to check. */
+	if (r == -ENOENT && event->optional)
+		return event_spec_excuse(event, r, error)
+		               ?: event_spec_set_filter(event, catalog, filter, error);
 	if (r >= 0 && *parser.p)
 		r = expected(&parser, "&& or ||");
+	if (r >= 0 && event->measure)
+		r = check_measurable(tree, &(size_t){ 0 }, error);
 	if (r >= 0 && parser.futile.message[0])
 		r = event_string_set(&event->caveat, error, "%s", parser.futile.message);
 	if (r >= 0)

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "event/format.h"
+
 /* The most of a string or an array that a key keeps, with the NUL of a string. */
 #define KEY_TEXT_SIZE 224
 /* Room for any name: each byte of a string can become \xNN. */
@@ -13,6 +15,12 @@
 #define KEY_COMPAT_SYSCALL (UINT64_C(1) << 32)
 
 struct key_names;
+
+/* For one field of a tracepoint. It copies what it needs. Fails only for want of memory. */
+int key_names_new(const char *sysfs, const struct tracepoint_format *format,
+                  const struct format_field *key, struct key_names **ret);
+void key_names_free(struct key_names *names);
+DEFINE_AUTO(key_names, key_names_free)
 
 /* Whether the key is the number of a system call. */
 bool key_names_are_syscalls(const struct key_names *names);

@@ -11,6 +11,10 @@
 
 #define MATCH_LIMIT 4
 
+/* The most that the filter of such an event has. An element is a character, ?, * or a [class]. */
+#define MEASURE_COMPARISON_LIMIT 32
+#define MEASURE_GLOB_LIMIT 63
+
 /* What one occurrence adds to the value. */
 enum measure_amount {
 	AMOUNT_ONE,
@@ -27,8 +31,7 @@ struct measure {
 
 	/* For AMOUNT_DURATION: one plain tracepoint. */
 	struct event_spec *until;
-	/* Integers or strings, of the first tracepoint and the second. With none, the same thread.
-	 */
+	/* Integers or strings, of the first tracepoint and the second. With none, the thread. */
 	struct tracepoint_field match[2][MATCH_LIMIT];
 	size_t n_match;
 

@@ -1,19 +1,26 @@
 core_sources += files(
   'browse.c',
+  'builtin.c',
+  'c_text.c',
   'catalog.c',
   'cpuid.c',
   'diagnose.c',
   'filter.c',
   'filter_tree.c',
+  'format.c',
   'generic.c',
+  'kernel_enums.c',
+  'key_names.c',
   'libpfm.c',
   'libpfm_errata.c',
   'listing.c',
+  'measure_terms.c',
   'modifiers.c',
   'offer.c',
   'parse.c',
   'pmu.c',
   'pmu_event.c',
+  'print_format.c',
   'probe.c',
   'quirks.c',
   'resolve.c',
@@ -27,6 +34,12 @@ core_sources += files(
   'unknown.c',
   'uprobe.c',
   'vendor.c',
+)
+core_sources += custom_target(
+  'syscall-names.h',
+  output: 'syscall-names.h',
+  command: [find_program('syscall-names.sh'), cc.cmd_array(), get_option('c_args')],
+  capture: true,
 )
 if dep_elf.found()
   core_sources += files('elf/eh_frame.c', 'elf/go.c', 'elf/mangled.c', 'elf/return_hazard.c')

@@ -49,8 +49,17 @@ static void apply_levels(const char *text, struct perf_event_attr *attr, bool ha
 
 int modifiers_apply(const char *text, struct event_spec *event, bool leads, struct error *error)
 {
+	const char *for_counters = strpbrk(text, "ukhIGHDe");
 	int r = 0;
 
+	if (for_counters && (event->measure || event->kind == EVENT_CGROUP))
+		return error_set(error, -EINVAL,
+		                 "the modifier :%c is for perf counters, and cannot apply to %s; "
+		                 "remove it",
+		                 *for_counters,
+		                 event->kind == EVENT_CGROUP     ? "a cgroup-* event"
+		                 : event->kind == EVENT_CPU_WAIT ? "cpu-wait"
+		                                                 : "sum=, until=, key= or owner");
 	for (size_t i = 0; i < event->n_parts; i++) {
 		struct perf_event_attr *attr = &event->parts[i].attr;
 
@@ -82,7 +91,7 @@ int modifiers_append(char **text, const char *modifiers, struct error *error)
 int event_spec_restrict(struct event_spec *event, const char *level, struct error *error)
 {
 	if (event->has_levels || event->n_parts == 0 || event->kind == EVENT_UNCORE ||
-	    event->kind == EVENT_MSR)
+	    event->kind == EVENT_MSR || event->measure)
 		return 0;
 	return modifiers_append(&event->text, level, error)
 	               ?: modifiers_apply(level, event, true, error) ?: 1;

@@ -47,9 +47,7 @@ static int add_unknown(struct parser *parser, const char *text)
 
 	if (r >= 0)
 		r = event_spec_set_unavailable(event, error->message, error);
-	if (r >= 0)
-		r = event_string_set(&event->text, error, "%s", text);
-	return r < 0 ? r : event_entry_name(text, &event->name, error);
+	return r < 0 ? r : event_entry_describe(text, event, error);
 }
 
 static int parse_entry(struct parser *parser, bool optional)
@@ -65,7 +63,7 @@ static int parse_entry(struct parser *parser, bool optional)
 		                 "a { must start an entry, after a comma and outside any group");
 	if (!*text)
 		return error_set(parser->error, -EINVAL, "a - must have an event after it");
-	r = event_resolve(parser->catalog, text, parser->list, parser->error);
+	r = event_resolve(parser->catalog, text, optional, parser->list, parser->error);
 	if (r != -ENOENT || !optional)
 		return r;
 	event_list_truncate(parser->list, first);

@@ -7,8 +7,10 @@
 
 #include <ctype.h>
 
+#include "event/builtin.h"
 #include "event/catalog.h"
 #include "event/generic.h"
+#include "event/measure_terms.h"
 #include "event/modifiers.h"
 #include "event/pmu_event.h"
 #include "event/probe.h"
@@ -81,17 +83,6 @@ static int cut_terms(struct entry *entry, const char *text)
 	               ?: term_list_parse(&entry->terms, open + 1, entry->error);
 }
 
-int event_entry_name(const char *text, char **name, struct error *error)
-{
-	AUTO_FREE char *copy = strdup(text);
-	struct entry entry = { .name = copy, .error = error };
-
-	if (!copy)
-		return error_no_memory(error);
-	return cut_terms(&entry, text)
-	               ?: event_string_set(name, error, "%s", entry.terms.name ?: text);
-}
-
 static int check_name(const char *name, const char *text, struct error *error)
 {
 	const char *p = name;
@@ -131,6 +122,9 @@ static int resolve_word(struct entry *entry, const char *word)
 		                                             entry->error);
 	if (generic_find(word, &attr))
 		return generic_add(entry->catalog, &attr, entry->list, entry->error);
+	r = builtin_resolve(word, entry->list, entry->error);
+	if (r != -ENOENT)
+		return r;
 	/* Some versions of libpfm4 would cut it short. */
 	if (word[0] == 'r' && word[1] && !word[1 + strspn(word + 1, "0123456789abcdefABCDEF")])
 		return error_set(entry->error, -ENOENT,
@@ -224,7 +218,7 @@ static int resolve_name(struct entry *entry)
 	r = resolve_stem(entry, stem);
 	if (!is_unknown(entry, r))
 		return r;
-	if (entry->has_terms && entry->terms.count > 0)
+	if (entry->terms.count > 0 && !strchr(stem, ':') && !measure_terms_find(&entry->terms))
 		return unknown_pmu(entry->catalog, stem, entry->error);
 	return unknown_event(entry->catalog, stem, entry->error);
 }
@@ -253,13 +247,32 @@ static int dispatch(struct entry *entry, const char *text)
 	return pmu_event_resolve(entry->catalog, name, &entry->terms, entry->list, entry->error);
 }
 
+/* For an event whose terms have not gone into its encoding. */
+static int apply_terms(const struct entry *entry, struct event_spec *event)
+{
+	const char *of_measure = measure_terms_find(&entry->terms);
+	int r;
+
+	if (event->tracepoint || event->kind == EVENT_CPU_WAIT)
+		return measure_terms_apply(&entry->terms, entry->catalog, event, entry->error);
+	/* A PMU's own term may have such a name. */
+	r = pmu_event_refine(entry->catalog, &entry->terms, event, entry->error);
+	if (of_measure && (r == -ENOENT || event->n_parts == 0))
+		return error_set(entry->error, -EINVAL,
+		                 "the term \"%s\" is for tracepoints, and %.128s is none",
+		                 of_measure, entry->name);
+	if (event->kind == EVENT_CGROUP && entry->terms.count > 0)
+		return error_set(entry->error, -EINVAL,
+		                 "%.128s has no term \"%.64s\"; it takes only name=", entry->name,
+		                 entry->terms.terms[0].key);
+	return r;
+}
+
 static int finish(const struct entry *entry, const char *text, struct event_spec *event)
 {
 	struct error *error = entry->error;
-	int r = 0;
+	int r = entry->encoded ? 0 : apply_terms(entry, event);
 
-	if (!entry->encoded)
-		r = pmu_event_refine(entry->catalog, &entry->terms, event, error);
 	if (r >= 0)
 		r = term_list_apply(&entry->terms, event, error);
 	for (size_t i = 0; r >= 0 && i < ARRAY_SIZE(entry->modifiers); i++)
@@ -278,17 +291,15 @@ static int finish(const struct entry *entry, const char *text, struct event_spec
 	r = event_string_set(&event->text, error, "%s%s", event->tracepoint ?: "", text);
 	if (r >= 0 && !event->name)
 		r = event_string_set(&event->name, error, "%s", event->text);
-	if (r >= 0 && event_spec_is_clock(event)) {
-		event->scale = 1e-9;
-		r = event_string_set(&event->unit, error, "s");
-	}
+	if (r >= 0 && event_spec_is_clock(event))
+		r = event_spec_set_nanoseconds(event, error);
 	event->one_pmu = event->kind == EVENT_CORE && event_catalog_is_hybrid(entry->catalog) &&
 	                 event->n_parts < entry->catalog->pmus.n_core;
 	return r;
 }
 
-int event_resolve(struct event_catalog *catalog, const char *text, struct event_list *list,
-                  struct error *error)
+int event_resolve(struct event_catalog *catalog, const char *text, bool optional,
+                  struct event_list *list, struct error *error)
 {
 	AUTO_FREE char *copy = strdup(text);
 	struct entry entry = { catalog, list, error, .name = copy, .modifiers = { "", "" } };
@@ -299,7 +310,22 @@ int event_resolve(struct event_catalog *catalog, const char *text, struct event_
 		return error_no_memory(error);
 	error->message[0] = '\0';
 	r = dispatch(&entry, text);
-	for (size_t i = first; r >= 0 && i < list->count; i++)
+	for (size_t i = first; r >= 0 && i < list->count; i++) {
+		list->events[i].optional = optional;
 		r = finish(&entry, text, &list->events[i]);
+	}
 	return r;
+}
+
+int event_entry_describe(const char *text, struct event_spec *event, struct error *error)
+{
+	AUTO_FREE char *copy = strdup(text);
+	struct entry entry = { .name = copy, .error = error };
+	int r = copy ? cut_terms(&entry, text) : error_no_memory(error);
+
+	if (r >= 0 && strchr(entry.name, ':') && measure_terms_find(&entry.terms))
+		r = measure_terms_apply(&entry.terms, NULL, event, error);
+	if (r >= 0)
+		r = event_string_set(&event->text, error, "%s", text);
+	return r < 0 ? r : event_string_set(&event->name, error, "%s", entry.terms.name ?: text);
 }

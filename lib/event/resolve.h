@@ -7,11 +7,14 @@
  * Appends events with their text and name. Their modifiers are applied as if each led a group.
  * error is never NULL here or in the resolvers. After a failure the caller drops what was appended.
  */
-int event_resolve(struct event_catalog *catalog, const char *text, struct event_list *list,
-                  struct error *error);
+int event_resolve(struct event_catalog *catalog, const char *text, bool optional,
+                  struct event_list *list, struct error *error);
 
 /* The length of the entry at the start of a list, up to a comma or a brace that is not its own. */
 size_t event_entry_length(const char *text);
 
-/* The name of an entry that does not resolve: that of its name= term, or else its text. */
-int event_entry_name(const char *text, char **name, struct error *error);
+/*
+ * Fills in an unavailable event from an entry that does not resolve: its text, its name, and what
+ * its terms say of its value.
+ */
+int event_entry_describe(const char *text, struct event_spec *event, struct error *error);

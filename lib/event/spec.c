@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "event/filter_tree.h"
+#include "event/key_names.h"
 
 int event_string_set(char **string, struct error *error, const char *format, ...)
 {
@@ -23,6 +24,20 @@ int event_string_set(char **string, struct error *error, const char *format, ...
 	return 0;
 }
 
+static void event_spec_clear(struct event_spec *event);
+
+static void measure_free(struct measure *measure)
+{
+	if (!measure)
+		return;
+	if (measure->until)
+		event_spec_clear(measure->until);
+	free(measure->until);
+	key_names_free(measure->key_names);
+	free(measure->fields);
+	free(measure);
+}
+
 static void event_spec_clear(struct event_spec *event)
 {
 	for (size_t i = 0; i < event->n_parts; i++) {
@@ -35,6 +50,7 @@ static void event_spec_clear(struct event_spec *event)
 	free(event->tracepoint);
 	free(event->filter);
 	filter_node_free(event->filter_tree);
+	measure_free(event->measure);
 	free(event->probe_file);
 	free(event->probe_symbol);
 	free(event->unit);
@@ -94,6 +110,25 @@ int event_spec_set_unavailable(struct event_spec *event, const char *reason, str
 	return event->unavailable ? 0 : event_string_set(&event->unavailable, error, "%s", reason);
 }
 
+int event_spec_excuse(struct event_spec *event, int result, struct error *error)
+{
+	if (result != -ENOENT || !event->optional)
+		return result;
+	return event_spec_set_unavailable(event, error ? error->message : strerror(ENOENT), error);
+}
+
+int event_spec_set_nanoseconds(struct event_spec *event, struct error *error)
+{
+	event->scale = 1e-9;
+	return event_string_set(&event->unit, error, "s");
+}
+
+void event_spec_drop_owner(struct event_spec *event)
+{
+	if (event->measure && event->measure->amount == AMOUNT_ONE && !event->measure->keyed)
+		measure_free(TAKE_PTR(event->measure));
+}
+
 int event_spec_ignore(struct event_spec *event, const char *word, struct error *error)
 {
 	if (!event->ignored)
@@ -106,6 +141,16 @@ static void add_field(struct buffer *out, const char *name, const char *text)
 {
 	if (text)
 		buffer_printf(out, " %s=%zu:%s", name, strlen(text), text);
+}
+
+static void add_measure(struct buffer *out, const struct measure *measure)
+{
+	buffer_printf(out, " measure%s", measure->hist ? " hist" : "");
+	add_field(out, "sum", measure->amount == AMOUNT_FIELD ? measure->sum.name : NULL);
+	add_field(out, "until", measure->until ? measure->until->tracepoint : NULL);
+	for (size_t i = 0; i < measure->n_match; i++)
+		add_field(out, "match", measure->match[0][i].name);
+	add_field(out, "key", measure->keyed ? measure->key.name : NULL);
 }
 
 /* A part's CPUs are left out: an uncore PMU moves to another CPU when its own goes offline. */
@@ -127,6 +172,10 @@ void event_spec_identity(const struct event_spec *event, struct buffer *out)
 	add_field(out, "filter", event->filter);
 	add_field(out, "file", event->probe_file);
 	add_field(out, "symbol", event->probe_symbol);
+	if (event->kind == EVENT_CGROUP)
+		buffer_printf(out, " %d", event->cgroup_stat);
+	if (event->measure)
+		add_measure(out, event->measure);
 }
 
 int event_specs_are_alike(const struct event_spec *a, const struct event_spec *b)
@@ -176,7 +225,7 @@ bool event_spec_counts_in_user_mode(const struct event_spec *event)
 {
 	uint64_t config;
 
-	if (event->n_parts == 0)
+	if (event->n_parts == 0 || event->measure)
 		return false;
 	config = event->parts[0].attr.config;
 	switch (event->kind) {

@@ -18,10 +18,16 @@ int event_spec_add_part(struct event_spec *event, const char *pmu,
 /* Gives the reason why the event cannot be counted, unless it has one. */
 int event_spec_set_unavailable(struct event_spec *event, const char *reason, struct error *error);
 
+/* Passes `result` on, except -ENOENT for an optional event: that error becomes its reason. */
+int event_spec_excuse(struct event_spec *event, int result, struct error *error);
+
+/* Gives it the unit and the scale of a count of nanoseconds. */
+int event_spec_set_nanoseconds(struct event_spec *event, struct error *error);
+
 /* Adds a word to `ignored`. */
 int event_spec_ignore(struct event_spec *event, const char *word, struct error *error);
 
-/* Whether it counts nanoseconds. */
+/* Whether it is one of the clocks: task-clock, cpu-clock or duration_time. */
 bool event_spec_is_clock(const struct event_spec *event);
 
 /* Whether its modifiers leave anything out. */

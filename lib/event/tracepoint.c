@@ -27,11 +27,17 @@ static int read_file(struct event_catalog *catalog, const char *name, const char
 	return r == -ENOTDIR || r == -ENAMETOOLONG ? -ENOENT : r;
 }
 
-int tracepoint_read_format(struct event_catalog *catalog, const char *name, struct buffer *out)
+int tracepoint_read_format(struct event_catalog *catalog, const char *name,
+                           struct tracepoint_format *format, struct error *error)
 {
-	int r = tracefs_open(&catalog->tracefs, catalog->sysfs, NULL);
+	AUTO_CLEAR(buffer) text = { 0 };
+	int r = tracefs_open(&catalog->tracefs, catalog->sysfs, NULL)
+	                ?: read_file(catalog, name, "format", &text)
+	                ?: tracepoint_format_parse(format, name, text.data);
 
-	return r < 0 ? r : read_file(catalog, name, "format", out);
+	if (r < 0)
+		return error_set(error, r, "cannot read the fields of %s: %s", name, strerror(-r));
+	return 0;
 }
 
 static int read_id(struct event_catalog *catalog, const char *name, uint64_t *ret)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "event/entry.h"
+#include "event/format.h"
 
 /*
  * Appends an event for each match, in name order, or returns -ENOENT with no message. While tracefs
@@ -14,5 +15,6 @@ int tracepoint_resolve(struct event_catalog *catalog, const char *pattern, struc
 int tracepoint_browse(struct event_catalog *catalog, const char *pattern, event_browse_fn callback,
                       void *userdata);
 
-/* Appends the text of its format file. */
-int tracepoint_read_format(struct event_catalog *catalog, const char *name, struct buffer *out);
+/* Reads its format file into `format`, which the caller clears even after a failure. */
+int tracepoint_read_format(struct event_catalog *catalog, const char *name,
+                           struct tracepoint_format *format, struct error *error);
