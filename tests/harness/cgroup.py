@@ -1,12 +1,13 @@
 """Cgroups of the tests' own."""
 
+import contextlib
 import errno
 import os
 import signal
 import tempfile
 from pathlib import Path
 
-from .machine import cgroup2_mount
+from .machine import cgroup1_mount, cgroup2_mount, in_guest
 from .wait import wait_for
 
 
@@ -41,10 +42,43 @@ class Cgroup:
     def add(self, pid):
         (self.path / "cgroup.procs").write_text(str(pid))
 
+    def enable(self, *controllers):
+        """Gives it these controllers. Only in the guest may that change the root cgroup."""
+        root = cgroup2_mount()
+        for parent in reversed(self.path.parents):
+            if parent.is_relative_to(root) and (parent != root or in_guest()):
+                (parent / "cgroup.subtree_control").write_text(
+                    " ".join(f"+{name}" for name in controllers))
+
     def remove(self):
         """Kills what is left inside, and removes the whole subtree."""
         for directory, _, _ in os.walk(self.path, topdown=False):
             wait_for(lambda: _try_remove(Path(directory)), f"{directory} to empty")
+
+
+@contextlib.contextmanager
+def cpu_quota(cgroup, pid, *, quota_usec, period_usec):
+    """Limits a process of the cgroup, and gives it a weight by which nothing else holds it back.
+
+    Where cgroup v1 has the cpu controller, the process joins a cgroup there, and is killed with it
+    after the block.
+    """
+    if not (root := cgroup1_mount("cpu")):
+        cgroup.enable("cpu")
+        (cgroup.path / "cpu.max").write_text(f"{quota_usec} {period_usec}")
+        for path in cgroup.path, *cgroup.path.parents:
+            if (path / "cpu.weight").exists():
+                (path / "cpu.weight").write_text("10000")
+        yield
+        return
+    path = Path(tempfile.mkdtemp(prefix="counterd-test-", dir=root))
+    try:
+        for name, value in [("cpu.cfs_period_us", period_usec), ("cpu.cfs_quota_us", quota_usec),
+                            ("cpu.shares", 100 * 1024), ("cgroup.procs", pid)]:
+            (path / name).write_text(str(value))
+        yield
+    finally:
+        wait_for(lambda: _try_remove(path), f"{path} to empty")
 
 
 def _try_remove(directory):

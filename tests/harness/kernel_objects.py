@@ -1,7 +1,9 @@
 """Names perf events and BPF objects by the kernel's ids, which are the same in every process."""
 
+import ctypes
 import fcntl
 import os
+import platform
 import re
 import struct
 from pathlib import Path
@@ -10,6 +12,8 @@ from .machine import libc
 
 PERF_EVENT_IOC_ID = 0x80082407
 SYS_PIDFD_GETFD = 438
+SYS_BPF = {"x86_64": 321, "aarch64": 280}
+BPF_GET_NEXT_ID = {"prog": 11, "map": 12, "link": 31}
 
 
 def object_of(fd):
@@ -40,3 +44,17 @@ def open_fds(pid):
 
 def open_objects(pid):
     return set(map(object_of, open_fds(pid))) - {None}
+
+
+def exists(kind, number):
+    """Whether the kernel still has that BPF object. Asking takes no reference to it."""
+    attr = (ctypes.c_uint32 * 3)(number - 1)
+    return (libc.syscall(SYS_BPF[platform.machine()], BPF_GET_NEXT_ID[kind], attr, 12) == 0 and
+            attr[1] == number)
+
+
+def map_bytes(pid):
+    """The kernel's memory for the BPF maps that the process has open."""
+    infos = [Path(f"/proc/self/fdinfo/{fd}").read_text() for fd in open_fds(pid)]
+    return sum(int(re.search(r"^memlock:\s*(\d+)", info, re.M)[1])
+               for info in infos if "map_id:" in info and "map_type:" in info)

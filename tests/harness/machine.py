@@ -7,6 +7,7 @@ import os
 import platform
 import struct
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from .paths import BUILD, SOURCE
@@ -82,10 +83,24 @@ def paranoid():
     return int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 
 
+def softirqs():
+    """How many of each kind have run since the boot."""
+    rows = map(str.split, Path("/proc/softirqs").read_text().splitlines()[1:])
+    return Counter({name.rstrip(":"): sum(map(int, counts)) for name, *counts in rows})
+
+
 def cgroup2_mount():
     for line in Path("/proc/self/mountinfo").read_text().splitlines():
         fields = line.split()
         if fields[fields.index("-") + 1] == "cgroup2":
+            return Path(fields[4])
+    return None
+
+
+def cgroup1_mount(controller):
+    for line in Path("/proc/self/mountinfo").read_text().splitlines():
+        fields = line.split()
+        if fields[fields.index("-") + 1] == "cgroup" and controller in fields[-1].split(","):
             return Path(fields[4])
     return None
 

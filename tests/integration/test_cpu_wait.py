@@ -1,0 +1,175 @@
+"""cpu-wait against /proc/PID/schedstat, and its causes against what the neighbours ran.
+
+Whatever else the machine runs is among the causes too, so each bound holds whatever that takes.
+"""
+
+import contextlib
+import os
+
+import pytest
+
+from harness.cgroup import cpu_quota
+from harness.installed import installed, killed
+from harness.measures import measured, now, set_with
+
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+
+EVENTS = {"plain": "cpu-wait", "n": "cpu-wait/key=cause,hist/"}
+CPU, OTHER_CPU = max(os.sched_getaffinity(0)), min(os.sched_getaffinity(0))
+
+
+def by_cgroup(cgroup):
+    return set_with("cgroup", EVENTS, f"cgroup = {cgroup}/*", "by = cgroup")
+
+
+@contextlib.contextmanager
+def schedstats(*tasks):
+    """Yields a dict that has, after the block, what each task's schedstat gained in it."""
+    def read():
+        for task in tasks:
+            task.wait_asleep()
+        return [task.schedstat() for task in tasks]
+
+    gains, before = {}, read()
+    yield gains
+    gains.update((task, after - earlier) for task, after, earlier in zip(tasks, read(), before))
+
+
+def asleep(*tasks):
+    for task in tasks:
+        task.wait_asleep()
+
+
+def assert_waited(got, *gains):
+    assert not got.marked
+    assert got.total == pytest.approx(sum(gain.waited for gain in gains), rel=0.01)
+
+
+@pytest.mark.guest
+def test_it_agrees_with_schedstat(daemon, workload, cgroup):
+    """For a thread that is preempted, one that waits after each wake-up, and one that migrates."""
+    ours, theirs = cgroup.child("ours"), cgroup.child("theirs")
+    busy, rival = workload(cgroup=ours, cpu=CPU), workload(cgroup=theirs, cpu=CPU)
+    sleepy, roaming = busy.thread(), workload(cgroup=ours)
+    tasks = busy, sleepy, roaming, rival
+    asleep(*tasks)
+    d = installed(daemon, by_cgroup(cgroup), set_with("total", EVENTS, f"cgroup = {cgroup}"),
+                  set_with("process", EVENTS, f"cgroup = {cgroup}", "by = process"),
+                  set_with("thread", EVENTS, f"pid = {busy.pid}", "by = thread"))
+    with schedstats(*tasks) as gains, rival.spinning():
+        busy.send("burn", 200_000)
+        sleepy.send("bursts", 100, 3000, "burn", 500)
+        for cpu in 5 * [CPU, OTHER_CPU]:
+            roaming.pin(cpu)
+            roaming.run("burn", 10_000)
+        busy.wait()
+        sleepy.wait()
+    for name, rows in {
+            "total": {"all": tasks}, "cgroup": {ours: tasks[:3], theirs: [rival]},
+            "process": {busy.pid: tasks[:2], roaming.pid: [roaming], rival.pid: [rival]},
+            "thread": {busy.tid: [busy], sleepy.tid: [sleepy]}}.items():
+        got = measured(d, name)
+        for key, members in rows.items():
+            for event in EVENTS:
+                assert_waited(got[event][str(key)], *(gains[task] for task in members))
+            # One occurrence for each turn on a CPU that came after a wait.
+            assert 0 < got["n"][str(key)].count <= sum(gains[task].turns for task in members)
+
+
+def test_a_new_task_waits_from_its_birth(daemon, workload, cgroup):
+    parent, rival = workload(cgroup=cgroup, cpu=CPU), workload(cpu=CPU)
+    d = installed(daemon, set_with("s", EVENTS, f"pid = {parent.pid}", "by = process"))
+    with rival.spinning():
+        children = [parent.child() for _ in range(5)]
+    asleep(*children)
+    rows = measured(d, "s")["n"]
+    for child in children:
+        assert_waited(rows[str(child.pid)], child.schedstat())
+
+
+def test_waits_while_no_daemon_runs(service, workload, cgroup):
+    victim, rival = (workload(cgroup=cgroup.child(name), cpu=CPU) for name in ("victim", "rival"))
+    asleep(victim)
+    d = installed(service, by_cgroup(cgroup))
+    with schedstats(victim) as gains, rival.spinning():
+        victim.run("burn", 50_000)
+        with killed(d):
+            victim.run("burn", 100_000)
+        victim.run("burn", 50_000)
+    got = measured(d, "cgroup")["n"][f"{cgroup}/victim"]
+    assert_waited(got, gains[victim])
+    assert got.parts[f"{cgroup}/rival"] > 100_000_000
+
+
+@pytest.mark.guest
+@pytest.mark.smp
+def test_neighbours_get_their_shares(daemon, workload, cgroup):
+    tasks = {name: workload(cgroup=cgroup.child(name), cpu=OTHER_CPU if name == "far" else CPU)
+             for name in ("victim", "heavy", "light", "far", "earlier")}
+    victim, heavy, light, far, earlier = tasks.values()
+    os.setpriority(os.PRIO_PROCESS, light.pid, os.getpriority(os.PRIO_PROCESS, 0) + 5)
+    asleep(*tasks.values())
+    d = installed(daemon, by_cgroup(cgroup),
+                  set_with("process", EVENTS, f"cgroup = {cgroup}", "by = process"),
+                  set_with("alone", EVENTS, f"cgroup = {cgroup}/victim"))
+    # It has the victim's CPU only while the victim sleeps.
+    earlier.run("burn", 100_000)
+    asleep(earlier)
+    with schedstats(victim) as gains, far.spinning(), heavy.spinning(), light.spinning():
+        before = {task: task.schedstat() for task in (heavy, light)}
+        victim.run("burn", 400_000)
+        ran = {task: (task.schedstat() - before[task]).ran for task in before}
+    cgroups = {task: f"{cgroup}/{name}" for name, task in tasks.items()}
+    pids = {task: str(task.pid) for task in cgroups}
+    # A neighbour that has no row in the set goes by its cgroup.
+    for name, key, names in [("cgroup", cgroups[victim], cgroups), ("process", pids[victim], pids),
+                             ("alone", "all", cgroups)]:
+        got = measured(d, name)["n"][key]
+        assert_waited(got, gains[victim])
+        share = {task: got.parts[part] / got.total for task, part in names.items()}
+        for task in ran:
+            assert share[task] == pytest.approx(ran[task] / gains[victim].waited, abs=0.1), got
+        assert share[heavy] / (share[heavy] + share[light]) == pytest.approx(
+            ran[heavy] / sum(ran.values()), abs=0.1), got
+        assert max(share[far], share[earlier], got.parts["self"] / got.total,
+                   got.parts["throttled"] / got.total) < 0.02, got
+
+
+@pytest.mark.guest
+def test_threads_of_one_row_wait_for_self(daemon, workload, cgroup):
+    first = workload(cgroup=cgroup.child("a"), cpu=CPU)
+    second = first.thread()
+    asleep(first, second)
+    d = installed(daemon, by_cgroup(cgroup), set_with("pid", EVENTS, f"pid = {first.pid}"),
+                  set_with("thread", EVENTS, f"pid = {first.pid}", "by = thread"))
+    with schedstats(first, second) as gains, second.spinning():
+        before = second.schedstat()
+        first.run("burn", 300_000)
+        ran = (second.schedstat() - before).ran
+    for name, key in ("cgroup", f"{cgroup}/a"), ("pid", "all"):
+        got = measured(d, name)["n"][key]
+        assert_waited(got, *gains.values())
+        assert got.parts["self"] / got.total == pytest.approx(
+            (gains[first].ran + ran) / got.total, abs=0.1), got
+        assert key not in got.parts
+    got = now(d, "thread", "n", first.tid)
+    assert got.parts[str(second.tid)] / got.total == pytest.approx(ran / got.total, abs=0.1), got
+    assert got.parts["self"] < 0.02 * got.total
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("cpu_is", ["idle", "busy"])
+def test_a_quota_shows_as_throttled(daemon, workload, cgroup, cpu_is):
+    """Also where a neighbour takes the time that the service may not use."""
+    limited = cgroup.child("limited")
+    task, rival = workload(cgroup=limited, cpu=CPU), workload(cgroup=cgroup.child("b"), cpu=CPU)
+    with cpu_quota(limited, task.pid, quota_usec=4000, period_usec=100_000):
+        asleep(task)
+        d = installed(daemon, by_cgroup(cgroup))
+        with schedstats(task) as gains, (rival.spinning() if cpu_is == "busy" else
+                                         contextlib.nullcontext()):
+            task.run("burn", 40_000)
+        got = measured(d, "cgroup")["n"][str(limited)]
+    assert gains[task].waited > 10 * gains[task].ran
+    assert_waited(got, gains[task])
+    assert got.parts["throttled"] >= 0.9 * got.total, got
