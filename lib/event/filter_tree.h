@@ -46,3 +46,13 @@ struct filter_node {
 /* Frees its operands too, and the nodes that follow it. */
 void filter_node_free(struct filter_node *node);
 DEFINE_AUTO(filter_node, filter_node_free)
+
+/* The number of a comparison, cast to its field's type and extended to 64 bits again. */
+static inline uint64_t filter_node_number(const struct filter_node *node)
+{
+	unsigned spare_bits = 64 - 8 * node->field.size;
+	uint64_t number = node->number << spare_bits;
+
+	return node->field.type == FIELD_SIGNED ? (uint64_t)((int64_t)number >> spare_bits)
+	                                        : number >> spare_bits;
+}

@@ -101,10 +101,9 @@ static void retire(struct binding_table *table, struct row_binding *binding)
 	table->n_finished++;
 }
 
-HOT int binding_table_catch_up(struct binding_table *table)
+HOT int binding_table_judge_new(struct binding_table *table)
 {
 	struct accounts *accounts = table->context.accounts;
-	bool checked = false;
 
 	for (struct account *account = accounts_after(accounts, table->seen_serial); account;
 	     account = account->next) {
@@ -114,19 +113,34 @@ HOT int binding_table_catch_up(struct binding_table *table)
 			return r;
 		table->seen_serial = account->serial;
 	}
-	for (const struct account *account = accounts->ended; account;
+	return 0;
+}
+
+HOT bool binding_table_has_ended(const struct binding_table *table)
+{
+	for (const struct account *account = table->context.accounts->ended; account;
+	     account = account->next_ended) {
+		const struct row_binding *binding = binding_table_find(table, account->id);
+
+		if (binding && !binding->finished)
+			return true;
+	}
+	return false;
+}
+
+void binding_table_finish_ended(struct binding_table *table)
+{
+	column_map_check(table->context.columns, false);
+	for (const struct account *account = table->context.accounts->ended; account;
 	     account = account->next_ended) {
 		struct row_binding *binding = binding_table_find(table, account->id);
 
 		if (!binding || binding->finished)
 			continue;
-		if (!TAKE(checked, true))
-			column_map_check(table->context.columns, false);
 		table->n_targets -= !!(binding->verdict.role & ROLE_TARGET);
 		row_binding_finish(&table->context, binding);
 		retire(table, binding);
 	}
-	return 0;
 }
 
 void binding_table_free_finished(struct binding_table *table)

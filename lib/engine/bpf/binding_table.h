@@ -36,8 +36,11 @@ int binding_table_judge_existing(struct binding_table *table);
 int binding_table_restore(struct binding_table *table, const struct view_state *saved,
                           const int *sources);
 
-/* Judges the accounts that are new, and finishes those that have ended. */
-int binding_table_catch_up(struct binding_table *table);
+int binding_table_judge_new(struct binding_table *table);
+
+/* After that: whether one of its accounts has ended; and finishing those that have. */
+bool binding_table_has_ended(const struct binding_table *table);
+void binding_table_finish_ended(struct binding_table *table);
 
 /* Once the state has been saved without them. */
 void binding_table_free_finished(struct binding_table *table);

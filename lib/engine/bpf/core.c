@@ -16,6 +16,7 @@ struct core {
 	struct accounts accounts;
 	struct upkeep upkeep;
 	struct counter_pool counters;
+	struct measurement_pool measurements;
 	struct core_client *clients;
 	char *mount;
 
@@ -185,13 +186,16 @@ static void on_reconcile(UNUSED evutil_socket_t fd, UNUSED short what, void *use
 	struct core *core = userdata;
 	int r;
 
-	if (core->clients_changed)
+	if (core->clients_changed) {
+		measurement_pool_prune(&core->measurements);
 		counter_pool_prune(&core->counters);
+	}
 	if (!core->clients) {
 		core->listener.idle(core->listener.userdata);
 		return;
 	}
 	upkeep_use_new_blocks(&core->upkeep);
+	measurement_pool_maintain(&core->measurements);
 	r = catch_up(core);
 	/* A slot's sums cannot be zeroed in planes that a growth has yet to hand over. */
 	if (!upkeep_is_growing(&core->upkeep) && accounts_free_slots(&core->accounts))
@@ -226,6 +230,23 @@ static void on_follows_switches(void *userdata)
 
 	core->upkeep.must_reattach = true;
 	unsettle(core);
+}
+
+static void on_measurement_changed(void *userdata)
+{
+	tell_clients(userdata);
+}
+
+static void on_measurement_fds_changed(void *userdata, bool now)
+{
+	const struct core *core = userdata;
+
+	core->listener.fds_changed(core->listener.userdata, now);
+}
+
+static void on_table_finalized(void *userdata)
+{
+	reconcile_soon(userdata);
 }
 
 int core_find_cgroups(struct core *core, struct error *error)
@@ -268,6 +289,12 @@ int core_new(struct counter_env *env, struct bpf_table *table, struct core_liste
 		                                table,
 		                                { on_counter_changed, on_counter_fds_changed,
 		                                  on_follows_switches, core } };
+	core->measurements = (struct measurement_pool){
+		env,
+		table,
+		{ on_measurement_changed, on_measurement_fds_changed, on_table_finalized,
+		  on_follows_switches, core },
+	};
 	core->ring.fd = table->fds[MAP_RING];
 	core->clients_changed = true;
 	core->reconcile = event_new(env->poller->base, -1, 0, on_reconcile, core);
@@ -296,7 +323,8 @@ int core_restore(struct counter_env *env, struct core_state *saved, struct fdbag
 	if (r < 0)
 		return r == -ESTALE ? -ENOENT : r;
 	(*ret)->counters.saved = TAKE(*saved, (struct core_state){ 0 });
-	(*ret)->counters.fds = fds;
+	(*ret)->measurements.saved = (*ret)->counters.saved.measurements;
+	(*ret)->counters.fds = (*ret)->measurements.fds = fds;
 	return 0;
 }
 
@@ -305,6 +333,7 @@ void core_free(struct core *core)
 	if (!core)
 		return;
 	upkeep_clear(&core->upkeep);
+	measurement_pool_clear(&core->measurements);
 	counter_pool_clear(&core->counters);
 	poller_remove(&core->ring);
 	accounts_clear(&core->accounts);
@@ -322,6 +351,11 @@ struct accounts *core_accounts(struct core *core)
 struct counter_pool *core_counters(struct core *core)
 {
 	return &core->counters;
+}
+
+struct measurement_pool *core_measurements(struct core *core)
+{
+	return &core->measurements;
 }
 
 void core_add_client(struct core *core, struct core_client *client)
@@ -375,7 +409,7 @@ HOT size_t core_n_fds(const struct core *core, bool with_counters)
 	for (const struct shared_counter *counter = core->counters.counters;
 	     with_counters && counter; counter = counter->next)
 		count += shared_counter_n_fds(counter);
-	return count;
+	return count + (with_counters ? measurement_pool_n_fds(&core->measurements) : 0);
 }
 
 void core_save(const struct core *core, struct buffer *out)
@@ -387,6 +421,7 @@ void core_save(const struct core *core, struct buffer *out)
 	snapshot_end_section(out, section);
 	DL_FOREACH (core->counters.counters, counter)
 		shared_counter_save(counter, out);
+	measurement_pool_save(&core->measurements, out);
 }
 
 void core_lend_fds(const struct core *core, struct fdbag *fds)
@@ -396,6 +431,7 @@ void core_lend_fds(const struct core *core, struct fdbag *fds)
 	bpf_table_lend_fds(core->table, fds);
 	DL_FOREACH (core->counters.counters, counter)
 		shared_counter_lend_fds(counter, fds);
+	measurement_pool_lend_fds(&core->measurements, fds);
 }
 
 void core_disown_fds(struct core *core)

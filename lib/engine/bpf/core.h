@@ -10,6 +10,7 @@
 
 #include "engine/bpf/accounts.h"
 #include "engine/bpf/counter_pool.h"
+#include "engine/bpf/measure/pool.h"
 
 /* Embed it in the client's own data. */
 struct core_client {
@@ -56,6 +57,7 @@ void core_free(struct core *core);
 
 struct accounts *core_accounts(struct core *core);
 struct counter_pool *core_counters(struct core *core);
+struct measurement_pool *core_measurements(struct core *core);
 
 /* Finds the cgroup2 mount, unless that has been done. Cgroups have paths only after that. */
 int core_find_cgroups(struct core *core, struct error *error);
@@ -80,7 +82,7 @@ int core_sync(struct core *core);
 /* For a client that has let go of accounts. */
 void core_free_slots_soon(struct core *core);
 
-/* How many fds it holds: by itself, or with the shared counters. */
+/* How many fds it holds: by itself, or with the shared counters and measurements. */
 size_t core_n_fds(const struct core *core, bool with_counters);
 void core_save(const struct core *core, struct buffer *out);
 void core_lend_fds(const struct core *core, struct fdbag *fds);

@@ -74,15 +74,6 @@ static void compile_field(struct assembler *assembler, const struct tracepoint_f
 	}
 }
 
-static uint64_t cast_to_field(uint64_t number, const struct tracepoint_field *field)
-{
-	unsigned spare_bits = 64 - 8 * field->size;
-
-	number <<= spare_bits;
-	return field->type == FIELD_SIGNED ? (uint64_t)((int64_t)number >> spare_bits)
-	                                   : number >> spare_bits;
-}
-
 /* This and the next functions jump to `label` if the node's result is `when`, or else go on. */
 static void compile_number(struct assembler *assembler, const struct filter_node *node, bool when,
                            struct jump_label *label)
@@ -98,7 +89,7 @@ static void compile_number(struct assembler *assembler, const struct filter_node
 	};
 
 	compile_field(assembler, &node->field);
-	emit_constant(assembler, BPF_REG_1, cast_to_field(node->number, &node->field));
+	emit_constant(assembler, BPF_REG_1, filter_node_number(node));
 	if (node->op == FILTER_BITS) {
 		emit_alu(assembler, BPF_AND, BPF_REG_0, BPF_REG_1);
 		emit_jump_imm(assembler, when ? BPF_JNE : BPF_JEQ, BPF_REG_0, 0, label);

@@ -1,7 +1,6 @@
 #include "engine/bpf/foreign_program.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <malloc.h>
@@ -27,32 +26,12 @@ static const char *const watchers[] = {
 	[SYSCALL_EXIT] = "counterd_exit",
 };
 
-static bool is_shortage(int error)
-{
-	return error == -ENOMEM || error == -EMFILE || error == -ENFILE || error == -EAGAIN;
-}
-
-/* libbpf says -ESRCH whatever kept it from reading the kernel's types. */
-static int diagnose_load(int error)
-{
-	if (error == -ESRCH) {
-		struct btf *types = btf__parse_raw(KERNEL_BTF);
-
-		error = types ? -EAGAIN : -errno;
-		btf__free(types);
-	}
-	return is_shortage(error) ? error : -ENOSYS;
-}
-
 static int load(struct bpf_object *object, enum syscall_edge edge)
 {
-	int r;
-
 	for (size_t i = 0; i < ARRAY_SIZE(watchers); i++)
 		bpf_program__set_autoload(bpf_object__find_program_by_name(object, watchers[i]),
 		                          i == edge);
-	r = bpf_object__load(object);
-	return r < 0 ? diagnose_load(r) : 0;
+	return programs_load_object(object);
 }
 
 /* Returns the key. The first perf event that serves is left in *hold_fd. */
@@ -65,7 +44,7 @@ static int locate(const struct bpf_object *object, const struct event_spec *even
 	int r = fd < 0 ? fd : bpf_prog_test_run_opts(program_fd(object, "counterd_locate"), &run);
 
 	if (r < 0 || (int)run.retval < 0)
-		return is_shortage(r) ? -EAGAIN : r ?: -EFAULT;
+		return bpf_error_is_shortage(r) ? -EAGAIN : r ?: -EFAULT;
 	if (*hold_fd < 0)
 		*hold_fd = TAKE_FD(fd);
 	return (int)run.retval;
@@ -115,5 +94,5 @@ int foreign_program_attach(const struct event_spec *const *events, size_t n_even
 	r = attach(events, n_events, ret_keys, ret);
 	/* As after programs_load(). */
 	malloc_trim(0);
-	return is_shortage(r) ? -EAGAIN : r;
+	return bpf_error_is_shortage(r) ? -EAGAIN : r;
 }

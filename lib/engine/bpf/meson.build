@@ -1,19 +1,21 @@
 if have_bpf
+  # v2 keeps newer compilers from using atomic instructions that Linux 5.15 lacks on arm64.
   bpf_objects = {
-    'foreign': ['kernel/foreign.bpf.c', '0'],
-    'hooks-0': ['kernel/hooks.bpf.c', '0'],
-    'hooks-1': ['kernel/hooks.bpf.c', '1'],
+    'foreign': ['kernel/foreign.bpf.c', '0', 'v2'],
+    'hooks-0': ['kernel/hooks.bpf.c', '0', 'v2'],
+    'hooks-1': ['kernel/hooks.bpf.c', '1', 'v2'],
+    'measure-tracepoint': ['measure/kernel/tracepoint.bpf.c', '0', 'v3'],
+    'measure-wait': ['measure/kernel/wait.bpf.c', '0', 'v3'],
   }
   foreach name, how : bpf_objects
-    # v2 keeps newer compilers from using atomic instructions that Linux 5.15 lacks on arm64.
     bpf_object = custom_target(
       name + '.bpf.elf',
       input: how[0],
       output: name + '.bpf.elf',
       depfile: name + '.d',
       command: [
-        clang, '-target', host_machine.endian() == 'little' ? 'bpfel' : 'bpfeb', '-mcpu=v2',
-        '-std=gnu17', '-O2', '-g', '-fno-stack-protector', '-Wall',
+        clang, '-target', host_machine.endian() == 'little' ? 'bpfel' : 'bpfeb',
+        '-mcpu=' + how[2], '-std=gnu17', '-O2', '-g', '-fno-stack-protector', '-Wall',
         get_option('werror') ? '-Werror' : [],
         '-DCAN_DISABLE_PREEMPTION=' + how[1],
         '-fdebug-compilation-dir=.',
@@ -57,5 +59,6 @@ if have_bpf
     'view.c',
     'words.c',
   )
+  subdir('measure')
   core_dependencies += dep_bpf
 endif

@@ -1,6 +1,7 @@
 #include "engine/bpf/programs.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <malloc.h>
@@ -168,13 +169,48 @@ static int take_fds(const struct bpf_object *object, int fds[PROGRAM_FDS])
 	return 0;
 }
 
-static struct bpf_object *open_object(void)
+bool kernel_is_at_least(const char *version)
 {
-	LIBBPF_OPTS(bpf_object_open_opts, named, .object_name = "counterd");
 	struct utsname system = { 0 };
 
 	uname(&system);
-	if (strverscmp(system.release, PREEMPTION_KERNEL) < 0)
+	return strverscmp(system.release, version) >= 0;
+}
+
+bool bpf_error_is_shortage(int error)
+{
+	return error == -ENOMEM || error == -EMFILE || error == -ENFILE || error == -EAGAIN;
+}
+
+int programs_load_object(struct bpf_object *object)
+{
+	int r = bpf_object__load(object);
+
+	/* libbpf says -ESRCH whatever kept it from reading the kernel's types. */
+	if (r == -ESRCH) {
+		struct btf *types = btf__parse_raw(KERNEL_BTF);
+
+		r = types ? -EAGAIN : -errno;
+		btf__free(types);
+	}
+	return r == 0 || bpf_error_is_shortage(r) ? r : -ENOSYS;
+}
+
+int programs_share_maps(struct bpf_object *object, const int maps[PROGRAM_FLUSH])
+{
+	int r = 0;
+
+	for (enum program_fd i = 0; r == 0 && i < PROGRAM_FLUSH; i++)
+		if (map_of(object, i))
+			r = bpf_map__reuse_fd(map_of(object, i), maps[i]);
+	return r;
+}
+
+static struct bpf_object *open_object(void)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, named, .object_name = "counterd");
+
+	if (!kernel_is_at_least(PREEMPTION_KERNEL))
 		return bpf_object__open_mem(plain_object, sizeof(plain_object), &named);
 	return bpf_object__open_mem(preemption_object, sizeof(preemption_object), &named);
 }

@@ -1,6 +1,7 @@
 /* Loads and attaches the embedded BPF programs. Nothing of libbpf's is kept: only fds. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/error.h"
@@ -41,6 +42,20 @@ enum program_fd {
 	LINK_HOTPLUG,
 	PROGRAM_FDS,
 };
+
+/* By its release, for what cannot be asked of it. `version` is like "6.7". */
+bool kernel_is_at_least(const char *version);
+
+/* Whether an error may pass. */
+bool bpf_error_is_shortage(int error);
+
+struct bpf_object;
+
+/* For another object than the core's. It fails with a shortage, or else with -ENOSYS. */
+int programs_load_object(struct bpf_object *object);
+
+/* Has an object that includes kernel/accounts.bpf.h use the core's maps. */
+int programs_share_maps(struct bpf_object *object, const int maps[PROGRAM_FLUSH]);
 
 /* Blocks for about a tenth of a second. */
 int programs_load(int fds[PROGRAM_FDS], struct error *error);

@@ -7,10 +7,10 @@
 #include <sys/syscall.h>
 
 #include "engine/bpf/filter_compiler.h"
+#include "engine/counters/foreign_bpf.h"
 #include "event/spec.h"
 
-/* foreign_bpf.c and foreign.bpf.c know counterd's programs by how their names begin. */
-#define PROGRAM_NAME "counterd_count"
+#define PROGRAM_NAME OWN_PREFIX "count"
 
 static bool name_starts_with(const struct event_spec *event, const char *prefix)
 {
@@ -97,14 +97,14 @@ static int load(const struct event_spec *event, int map_fd, uint32_t offset)
 }
 
 /* The program runs on every CPU, whichever one the perf event is on, and though it is disabled. */
-static int attach_classic(const struct event_spec *event, int program_fd)
+int tracepoint_attach_classic(const struct event_spec *event, const char *filter, int program_fd)
 {
 	AUTO_CLOSE int fd = tracepoint_open_stopped(event, -1);
 
 	if (fd < 0)
 		return fd;
 	/* This has no bearing on the program. It lets the kernel refuse what it would for perf. */
-	if (event->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, event->filter) < 0)
+	if (filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter) < 0)
 		return -errno;
 	if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) < 0)
 		return -errno;
@@ -123,7 +123,7 @@ int tracepoint_program_attach(const struct event_spec *event, int map_fd, uint32
 	if (program_fd < 0)
 		return program_fd;
 	if (needs_classic_program(event))
-		link_fd = attach_classic(event, program_fd);
+		link_fd = tracepoint_attach_classic(event, event->filter, program_fd);
 	else
 		link_fd = bpf_raw_tracepoint_open(tracepoint_raw_name(event), program_fd);
 	if (link_fd < 0)
@@ -146,6 +146,14 @@ static struct bpf_prog_info get_info(int program_fd)
 uint32_t tracepoint_program_id(int program_fd)
 {
 	return get_info(program_fd).id;
+}
+
+bool tracepoint_program_is_harmless(int program_fd)
+{
+	struct bpf_prog_info info = get_info(program_fd);
+
+	return info.type == BPF_PROG_TYPE_TRACEPOINT &&
+	       strncmp(info.name, OWN_PREFIX, strlen(OWN_PREFIX)) == 0;
 }
 
 uint64_t tracepoint_program_misses(int program_fd)

@@ -38,7 +38,13 @@ struct tracepoint_program {
 int tracepoint_program_attach(const struct event_spec *event, int map_fd, uint32_t offset,
                               struct tracepoint_program *ret);
 
+/* Returns the fd that keeps it attached. A filter is only put to the kernel, and may be NULL. */
+int tracepoint_attach_classic(const struct event_spec *event, const char *filter, int program_fd);
+
 uint32_t tracepoint_program_id(int program_fd);
+
+/* Whether it is a classic program, and one of those that hide nothing from perf counters. */
+bool tracepoint_program_is_harmless(int program_fd);
 
 /*
  * How often the kernel has skipped the program, as it does when the event occurs again on a CPU

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/loop.h"
-#include "engine/bpf/binding_table.h"
+#include "engine/bpf/measure/feeds.h"
 
 /* The kernel's PROC_PID_INIT_INO. */
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
@@ -17,6 +17,7 @@ struct view {
 	struct core *core;
 	struct column_map columns;
 	struct binding_table members;
+	struct measure_feeds measures;
 	struct event *save;
 
 	/* The core's, as of when they were last dealt with. */
@@ -53,9 +54,16 @@ static HOT int catch_up(struct core_client *client)
 {
 	struct view *view = view_of(client);
 	bool had_matched = view->members.has_matched;
-	int r = binding_table_catch_up(&view->members);
+	int r = binding_table_judge_new(&view->members);
+	bool has_ended = r == 0 && binding_table_has_ended(&view->members);
 
-	if (view->members.n_finished >= FINISHED_LIMIT)
+	/* An account's cells are read before its rows go, or its name does. */
+	if (r == 0 && (has_ended || measure_feeds_must_read(&view->measures) ||
+	               (view->measures.has_causes && view->members.context.accounts->ended)))
+		measure_feeds_read(&view->measures);
+	if (has_ended)
+		binding_table_finish_ended(&view->members);
+	if (view->members.n_finished >= FINISHED_LIMIT || measure_feeds_must_save(&view->measures))
 		event_active(view->save, 0, 0);
 	if (view->members.has_matched != had_matched)
 		set_of(view)->progress(set_of(view)->userdata);
@@ -77,11 +85,14 @@ static void on_core_changed(struct core_client *client)
 	struct view *view = view_of(client);
 
 	column_map_describe(&view->columns);
+	measure_feeds_describe(&view->measures);
 	set_of(view)->progress(set_of(view)->userdata);
 }
 
+/* Lets go of what only the state before the last save had a use for. */
 static void free_finished(struct view *view)
 {
+	measure_feeds_saved(&view->measures);
 	if (view->members.finished)
 		core_free_slots_soon(view->core);
 	binding_table_free_finished(&view->members);
@@ -99,6 +110,7 @@ static void view_free(struct backend *backend)
 {
 	struct view *view = (struct view *)backend;
 
+	measure_feeds_clear(&view->measures);
 	binding_table_clear(&view->members);
 	column_map_clear(&view->columns);
 	core_remove_client(view->core, &view->client);
@@ -112,6 +124,8 @@ static void view_start(struct backend *backend)
 
 	column_map_start(&view->columns);
 	column_map_describe(&view->columns);
+	measure_feeds_start(&view->measures);
+	measure_feeds_describe(&view->measures);
 	if (view->members.membership.listing && membership_needs_tasks(&view->members.membership))
 		core_list_tasks(view->core);
 }
@@ -120,7 +134,8 @@ static bool view_is_ready(const struct backend *backend)
 {
 	const struct view *view = (const struct view *)backend;
 
-	return core_is_settled(view->core) && column_map_is_settled(&view->columns);
+	return core_is_settled(view->core) && column_map_is_settled(&view->columns) &&
+	       measure_feeds_are_settled(&view->measures);
 }
 
 static HOT void flush(const struct view *view)
@@ -164,6 +179,8 @@ static void view_begin(struct backend *backend)
 		if (TAKE(feed->replaced, false))
 			rows_mark(rows, NULL, feed->column);
 	}
+	measure_feeds_read(&view->measures);
+	measure_feeds_begin(&view->measures);
 	if (TAKE(view->members.membership.listing, false))
 		memcpy(view->seen_losses, table_of(view)->control->n_mended,
 		       sizeof(view->seen_losses));
@@ -183,6 +200,8 @@ static HOT void view_sync(struct backend *backend)
 	/* First, since a flush gives a running task the account that it should have by now. */
 	flush(view);
 	view->behind = core_sync(view->core) < 0;
+	if (!view->behind)
+		measure_feeds_read(&view->measures);
 	moved = TAKE(view->seen_moves, view->members.context.accounts->n_moves) != view->seen_moves;
 	blurred =
 	        TAKE(view->seen_blurred, table_of(view)->control->n_blurred) != view->seen_blurred;
@@ -232,10 +251,11 @@ static HOT enum reason view_absence(const struct backend *backend, size_t column
 {
 	const struct view *view = (const struct view *)backend;
 	const struct feed *feed = column_map_find(&view->columns, column);
+	const struct measure_feed *measure = measure_feeds_find(&view->measures, column);
 
-	if (!feed)
+	if (!feed && (!measure || measure->counting))
 		return REASON_NONE;
-	if (!feed->counting)
+	if (!feed || !feed->counting)
 		return core_trouble(view->core) ? REASON_FAILED : REASON_PENDING;
 	if (feed->counter->columns[feed->index].plugged)
 		return REASON_NONE;
@@ -280,8 +300,12 @@ static HOT void view_ticked(struct backend *backend)
 	if (!view->begun && set_of(view)->is_ready && view_is_ready(backend)) {
 		for (size_t i = 0; i < view->columns.n_feeds; i++)
 			view->columns.feeds[i].replaced = !view->columns.feeds[i].counting;
+		for (size_t i = 0; i < view->measures.count; i++)
+			view->measures.feeds[i].replaced = true;
 		view_begin(backend);
 	}
+	if (view->begun)
+		measure_feeds_retry(&view->measures);
 	core_retry(view->core);
 }
 
@@ -300,7 +324,8 @@ static size_t view_n_fds(const struct backend *backend)
 {
 	const struct view *view = (const struct view *)backend;
 
-	return core_n_fds(view->core, false) + column_map_n_fds(&view->columns);
+	return core_n_fds(view->core, false) + column_map_n_fds(&view->columns) +
+	       measure_feeds_n_fds(&view->measures);
 }
 
 static const char *view_note(struct backend *backend)
@@ -334,6 +359,7 @@ static HOT void view_save(const struct backend *backend, struct buffer *out)
 	column_map_save(&view->columns, out);
 	binding_table_save(&view->members, out);
 	snapshot_end_section(out, section);
+	measure_feeds_save(&view->measures, out);
 }
 
 /* A set's targets are its seeds: for `tid`, and for when it must begin again on another core. */
@@ -375,6 +401,9 @@ static int view_init(struct view *view, const struct backend_restore *restore, s
 		        "the events of all sets together take more than the %d sums that BPF "
 		        "keeps (one each, or three if they can be multiplexed)",
 		        ACCOUNT_WORDS);
+	r = r ?: measure_feeds_init(&view->measures, &view->members, core_measurements(view->core));
+	if (r == 0 && restore)
+		r = measure_feeds_restore(&view->measures, restore);
 	if (r < 0)
 		return r;
 

@@ -12,8 +12,6 @@
 
 /* The kernel's BPF_TRACE_MAX_PROGS. */
 #define PROGRAM_LIMIT 64
-/* The names of all of counterd's programs start with this. */
-#define OWN_PREFIX "counterd_"
 
 static bool is_listed(const struct own_programs *own, uint32_t id)
 {

@@ -6,7 +6,10 @@
 
 #include "event/event.h"
 
-#define OWN_PROGRAM_LIMIT 512
+/* How the names of counterd's programs that hide nothing begin. foreign.bpf.c knows it too. */
+#define OWN_PREFIX "counterd_"
+
+#define OWN_PROGRAM_LIMIT 768
 
 /* The ids of this process's programs. An id may stay after its program has gone. */
 struct own_programs {

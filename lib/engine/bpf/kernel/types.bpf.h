@@ -81,7 +81,27 @@ struct signal_struct {
 	unsigned is_child_subreaper : 1;
 };
 
+struct thread_info {
+	unsigned long flags;
+	unsigned status;
+};
+
+struct sched_entity {
+	struct cfs_rq *cfs_rq;
+};
+
+struct sched_info {
+	unsigned long long run_delay;
+	unsigned long long last_queued;
+};
+
 struct task_struct {
+	struct thread_info thread_info;
+	int prio;
+	int wake_cpu;
+	struct sched_entity se;
+	struct sched_info sched_info;
+	__u64 start_time;
 	unsigned __state;
 	unsigned flags;
 	int exit_state;

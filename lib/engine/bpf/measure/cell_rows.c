@@ -1,0 +1,144 @@
+#include "engine/bpf/measure/cell_rows.h"
+
+#include "base/text.h"
+#include "event/key_names.h"
+
+#define PART_SELF "self"
+#define PART_KERNEL "kernel"
+#define PART_THROTTLED "throttled"
+
+HOT bool cell_owner_is_known(const struct binding_table *members, const struct cell *cell)
+{
+	const struct account *account = accounts_find(members->context.accounts, cell->owner);
+
+	return cell->owner == 0 || (account && account->serial <= members->seen_serial);
+}
+
+/* A cgroup that has just been removed is still among the accounts that have ended. */
+static const struct account *find_holder(const struct accounts *accounts, uint64_t cause)
+{
+	const struct account *account;
+
+	if (cause & CAUSE_TASK)
+		return accounts_find(accounts, cause & ~CAUSE_TASK);
+	account = accounts_find_cgroup(accounts, cause);
+	for (const struct account *ended = accounts->ended; !account && ended;
+	     ended = ended->next_ended)
+		if (ended->kind == ACCOUNT_CGROUP && ended->key == cause)
+			account = ended;
+	return account;
+}
+
+/* A cgroup cannot pass for one of the fixed names. */
+static const char *name_cgroup(const char *path, char buffer[KEY_NAME_SIZE])
+{
+	static const char *const fixed[] = { PART_SELF, PART_KERNEL, PART_THROTTLED, PART_OTHER };
+
+	for (size_t i = 0; i < ARRAY_SIZE(fixed); i++) {
+		if (strcmp(path, fixed[i]) == 0) {
+			snprintf(buffer, KEY_NAME_SIZE, "./%s", path);
+			return buffer;
+		}
+	}
+	return path;
+}
+
+/* It may be in raw bytes. */
+static const char *name_cause(const struct binding_table *members, const struct row *row,
+                              uint64_t cause, char buffer[KEY_NAME_SIZE])
+{
+	enum by by = members->membership.config->by;
+	const struct row_binding *binding;
+	const struct account *holder;
+
+	if (cause == CAUSE_KERNEL || cause == CAUSE_THROTTLED)
+		return cause == CAUSE_KERNEL ? PART_KERNEL : PART_THROTTLED;
+	holder = find_holder(members->context.accounts, cause);
+	binding = holder ? binding_table_find(members, holder->id) : NULL;
+	if (binding && binding->verdict.role & ROLE_MEMBER && !by_is_targets(by))
+		return PART_SELF;
+	for (size_t i = 0; binding && i < binding->n_rows; i++)
+		if (binding->rows[i] == row)
+			return PART_SELF;
+	if (binding && binding->n_rows > 0)
+		return name_cgroup(binding->rows[binding->n_rows - 1]->key, buffer);
+	if (holder && holder->kind != ACCOUNT_CGROUP)
+		holder = holder->cgroup;
+	return holder && holder->path ? name_cgroup(holder->path, buffer) : PART_OTHER;
+}
+
+static bool is_valid(const char *text)
+{
+	for (size_t length; *text; text += length)
+		if (!(length = text_decode(text, NULL)))
+			return false;
+	return true;
+}
+
+static HOT void add_part(const struct binding_table *members, struct row *row, size_t column,
+                         const struct cell *cell, uint64_t gain)
+{
+	const struct set_config *config = members->membership.config;
+	const struct measure *measure = config->events.events[column].measure;
+	AUTO_FREE char *valid = NULL;
+	char buffer[KEY_NAME_SIZE];
+	const char *name;
+
+	if (measure->amount == AMOUNT_CPU_WAIT) {
+		name = name_cause(members, row, cell->key, buffer);
+		if (!is_valid(name))
+			name = (valid = text_dup_valid(name)) ?: PART_OTHER;
+	} else if (measure->key.type != FIELD_STRING && measure->key.storage == FIELD_SCALAR &&
+	           measure->key.size <= sizeof(cell->key)) {
+		name = key_names_of_number(measure->key_names, cell->key, buffer);
+	} else {
+		name = key_names_of_bytes(measure->key_names, cell->text, buffer);
+	}
+	tally_add_part(&row->tallies[column], name, gain, config->max_keys);
+}
+
+static HOT void add_to_row(const struct binding_table *members, struct row *row, size_t column,
+                           const struct cell *cell, uint64_t gain)
+{
+	rows_activate(members->context.set->rows, row);
+	switch (CELL_KIND(cell->tag)) {
+	case CELL_VALUE:
+		tally_add_exact(&row->tallies[column], gain);
+		break;
+	case CELL_PART:
+		add_part(members, row, column, cell, gain);
+		break;
+	case CELL_BUCKET:
+		tally_add_bucket(&row->tallies[column], cell->key, gain);
+		break;
+	case CELL_LOSS:
+		rows_mark(members->context.set->rows, row, column);
+	}
+}
+
+HOT void cell_add_to_rows(const struct binding_table *members, size_t column,
+                          const struct cell *cell, uint64_t gain)
+{
+	const struct row_binding *binding = binding_table_find(members, cell->owner);
+	const struct set_config *config = members->membership.config;
+	const struct backend_context *set = members->context.set;
+	unsigned role = binding ? binding->verdict.role : 0;
+	struct row *row;
+
+	if (!set_config_wants_cpu(config, CELL_CPU(cell->tag)) ||
+	    (cell->owner && !(role & (ROLE_MEMBER | ROLE_SUSPECT))))
+		return;
+	if (binding && (role & ROLE_SUSPECT || binding->finished)) {
+		rows_mark(set->rows, NULL, column);
+	} else if (binding && binding->n_rows > 0) {
+		for (size_t i = 0; i < binding->n_rows; i++)
+			add_to_row(members, binding->rows[i], column, cell, gain);
+	} else if (by_is_targets(config->by)) {
+		/* It is for a thread that has yet to run, and so has no account. */
+		set->rows->incomplete = true;
+	} else if ((row = cpu_rows_find(set->cpu_rows, CELL_CPU(cell->tag)))) {
+		add_to_row(members, row, column, cell, gain);
+	} else {
+		rows_mark(set->rows, NULL, column);
+	}
+}

@@ -1,0 +1,298 @@
+#include "engine/bpf/measure/feeds.h"
+
+#include <sys/param.h>
+
+#include "base/array.h"
+#include "engine/bpf/measure/cell_rows.h"
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a variable
+#define FOR_EACH_FEED(list, feed)                                                                  \
+	for (struct measure_feed *feed = (list)->feeds; feed != (list)->feeds + (list)->count;     \
+	     feed++)
+// NOLINTEND(bugprone-macro-parentheses)
+
+static const struct backend_context *set_of(const struct measure_feeds *feeds)
+{
+	return feeds->members->context.set;
+}
+
+static int add_feed(struct measure_feeds *feeds, size_t index, struct measurement_pool *pool)
+{
+	struct plan *plan = set_of(feeds)->plan;
+	struct column *column = &plan->columns[index];
+	struct measure_feed *feed = &feeds->feeds[feeds->count];
+	struct error why;
+	int r = measurement_pool_acquire(pool, plan->config, column->event, &feed->reader,
+	                                 &feed->measurement, &why);
+
+	if (r == -EOPNOTSUPP)
+		column_set_note(column, REASON_UNSUPPORTED, "%s", why.message);
+	if (r < 0)
+		return r == -EOPNOTSUPP ? 0 : r;
+	feed->column = index;
+	feeds->count++;
+	feeds->has_causes |= column->event->kind == EVENT_CPU_WAIT && column->event->measure->keyed;
+	return 0;
+}
+
+int measure_feeds_init(struct measure_feeds *feeds, const struct binding_table *members,
+                       struct measurement_pool *pool)
+{
+	const struct plan *plan = members->context.set->plan;
+	size_t count = 0;
+	int r = 0;
+
+	for (size_t i = 0; i < plan->n_columns; i++)
+		count += column_is_measured(&plan->columns[i]);
+	*feeds = (struct measure_feeds){ members, calloc(count + 1, sizeof(*feeds->feeds)) };
+	if (!feeds->feeds)
+		return -ENOMEM;
+	for (size_t i = 0; r == 0 && i < plan->n_columns; i++)
+		if (column_is_measured(&plan->columns[i]))
+			r = add_feed(feeds, i, pool);
+	return r;
+}
+
+static void forget(struct cell_readings *readings)
+{
+	free(readings->last);
+	*readings = (struct cell_readings){ 0 };
+}
+
+void measure_feeds_clear(struct measure_feeds *feeds)
+{
+	while (feeds->count > 0) {
+		struct measure_feed *feed = &feeds->feeds[--feeds->count];
+
+		DL_DELETE(feed->measurement->readers, &feed->reader);
+		for (size_t i = 0; i < TABLE_PLACES; i++)
+			forget(&feed->readings[i]);
+	}
+	free(TAKE_PTR(feeds->feeds));
+}
+
+static struct measure_feed *find(const struct measure_feeds *feeds, size_t column)
+{
+	FOR_EACH_FEED (feeds, feed)
+		if (feed->column == column)
+			return feed;
+	return NULL;
+}
+
+HOT const struct measure_feed *measure_feeds_find(const struct measure_feeds *feeds, size_t column)
+{
+	return find(feeds, column);
+}
+
+static int restore_feed(struct measure_feed *feed, const struct measure_feed_state *saved)
+{
+	const volatile struct measure_status *status = feed->measurement->status;
+
+	if (feed->counting || saved->instance != feed->measurement->instance || !status ||
+	    saved->first_table < status->first_table || saved->first_table > status->newest_table)
+		return 0;
+	for (const struct cells_state *table = saved->tables;
+	     table < saved->tables + saved->n_tables; table++) {
+		struct cell_readings *readings = &feed->readings[table->table % TABLE_PLACES];
+
+		if (table->table < saved->first_table || table->table > status->newest_table)
+			return -EBADMSG;
+		if (ARRAY_RESERVE(readings->last, readings->capacity, table->n_cells + 1) < 0)
+			return -ENOMEM;
+		readings->count = table->n_cells;
+		memcpy(readings->last, table->last, table->n_cells * sizeof(*table->last));
+	}
+	feed->first_table = saved->first_table;
+	feed->n_losses = saved->n_losses;
+	feed->n_orphans = saved->n_orphans;
+	feed->counting = true;
+	return 0;
+}
+
+int measure_feeds_restore(struct measure_feeds *feeds, const struct backend_restore *restore)
+{
+	const struct measure_feed_state *saved = restore->state->view.measure_feeds;
+	int r = 0;
+
+	for (; r == 0 && saved; saved = saved->next) {
+		int column = restore->columns[saved->column];
+		struct measure_feed *feed = column >= 0 ? find(feeds, (size_t)column) : NULL;
+
+		r = feed ? restore_feed(feed, saved) : 0;
+	}
+	FOR_EACH_FEED (feeds, feed)
+		feed->replaced =
+		        !feed->counting && !set_of(feeds)->plan->columns[feed->column].fresh;
+	return r;
+}
+
+void measure_feeds_start(struct measure_feeds *feeds)
+{
+	FOR_EACH_FEED (feeds, feed)
+		measurement_start(feed->measurement);
+}
+
+bool measure_feeds_are_settled(const struct measure_feeds *feeds)
+{
+	FOR_EACH_FEED (feeds, feed)
+		if (!measurement_is_settled(feed->measurement))
+			return false;
+	return true;
+}
+
+void measure_feeds_describe(const struct measure_feeds *feeds)
+{
+	FOR_EACH_FEED (feeds, feed) {
+		const struct measurement *measurement = feed->measurement;
+		struct column *column = &set_of(feeds)->plan->columns[feed->column];
+
+		column->opened = measurement->status;
+		if (!measurement->status && measurement->error)
+			column_set_note(column,
+			                measurement->error == -ENOSYS ? REASON_UNSUPPORTED
+			                                              : REASON_FAILED,
+			                "%s", measurement->trouble.message);
+		else if (TAKE(column->refusal, REASON_NONE))
+			free(TAKE_PTR(column->note));
+	}
+}
+
+/* Returns whether it has read all. */
+static HOT bool read_table(const struct measure_feeds *feeds, struct measure_feed *feed,
+                           uint64_t number)
+{
+	struct cell_table *table = measurement_table(feed->measurement, number);
+	struct cell_readings *readings = &feed->readings[number % TABLE_PLACES];
+	bool wanted = feed->counting && set_of(feeds)->plan->enabled;
+	int count = cell_table_map(table);
+
+	/* With room for the cells that are mapped, a tick allocates as seldom as it maps. */
+	if (count < 0 || ARRAY_RESERVE(readings->last, readings->capacity, table->n_mapped) < 0)
+		return false;
+	readings->count = MAX(readings->count, (size_t)count);
+	for (int i = 0; i < count; i++) {
+		const struct cell *cell = cell_table_cell(table, i);
+		uint64_t sum = __atomic_load_n(&cell->sum, __ATOMIC_ACQUIRE);
+
+		if (sum == readings->last[i] || !cell_owner_is_known(feeds->members, cell))
+			continue;
+		if (wanted)
+			cell_add_to_rows(feeds->members, feed->column, cell,
+			                 sum - readings->last[i]);
+		readings->last[i] = sum;
+	}
+	return true;
+}
+
+static HOT void read_feed(const struct measure_feeds *feeds, struct measure_feed *feed)
+{
+	const struct backend_context *set = set_of(feeds);
+	struct measurement *measurement = feed->measurement;
+	const volatile struct measure_status *status = measurement->status;
+	bool lost = false;
+
+	feed->first_table = MAX(feed->first_table, status->first_table);
+	for (uint64_t number = feed->first_table; number <= status->newest_table; number++) {
+		if (!read_table(feeds, feed, number))
+			lost = true;
+		else if (number == feed->first_table && number < measurement->first_open_table)
+			forget(&feed->readings[feed->first_table++ % TABLE_PLACES]);
+	}
+	measurement_check(measurement);
+	lost |= TAKE(feed->n_losses, status->n_losses) != feed->n_losses;
+	/* Where each target has a row, that row has gone too. */
+	lost |= TAKE(feed->n_orphans, status->n_orphans) != feed->n_orphans &&
+	        !by_is_targets(set->plan->config->by);
+	if (lost && feed->counting && set->plan->enabled)
+		rows_mark(set->rows, NULL, feed->column);
+}
+
+HOT void measure_feeds_read(struct measure_feeds *feeds)
+{
+	FOR_EACH_FEED (feeds, feed)
+		if (feed->measurement->status)
+			read_feed(feeds, feed);
+}
+
+void measure_feeds_begin(struct measure_feeds *feeds)
+{
+	FOR_EACH_FEED (feeds, feed) {
+		if (feed->counting)
+			continue;
+		feed->counting = feed->measurement->status;
+		if (TAKE(feed->replaced, !feed->counting) && feed->counting)
+			rows_mark(set_of(feeds)->rows, NULL, feed->column);
+	}
+}
+
+HOT bool measure_feeds_must_read(const struct measure_feeds *feeds)
+{
+	FOR_EACH_FEED (feeds, feed)
+		if (feed->first_table < feed->measurement->first_open_table)
+			return true;
+	return false;
+}
+
+HOT bool measure_feeds_must_save(const struct measure_feeds *feeds)
+{
+	FOR_EACH_FEED (feeds, feed)
+		if (feed->reader.first_table < feed->first_table)
+			return true;
+	return false;
+}
+
+HOT void measure_feeds_saved(struct measure_feeds *feeds)
+{
+	FOR_EACH_FEED (feeds, feed) {
+		feed->reader.first_table = feed->first_table;
+		measurement_maintain(feed->measurement);
+	}
+}
+
+HOT void measure_feeds_retry(struct measure_feeds *feeds)
+{
+	measure_feeds_begin(feeds);
+	FOR_EACH_FEED (feeds, feed)
+		measurement_retry(feed->measurement);
+}
+
+size_t measure_feeds_n_fds(const struct measure_feeds *feeds)
+{
+	size_t count = 0;
+
+	FOR_EACH_FEED (feeds, feed) {
+		const struct measure_feed *first = feeds->feeds;
+
+		while (first->measurement != feed->measurement)
+			first++;
+		count += first == feed ? measurement_n_fds(feed->measurement) : 0;
+	}
+	return count;
+}
+
+static HOT void save_feed(const struct measure_feed *feed, struct buffer *out)
+{
+	uint64_t end = feed->measurement->status->newest_table + 1;
+
+	SNAPSHOT_PUT(out, feed->column, feed->measurement->instance, feed->n_losses,
+	             feed->n_orphans, feed->first_table, end - feed->first_table);
+	for (uint64_t number = feed->first_table; number < end; number++) {
+		const struct cell_readings *readings = &feed->readings[number % TABLE_PLACES];
+
+		SNAPSHOT_PUT(out, number, readings->count);
+		buffer_add(out, readings->last, readings->count * sizeof(*readings->last));
+	}
+}
+
+HOT void measure_feeds_save(const struct measure_feeds *feeds, struct buffer *out)
+{
+	size_t section;
+
+	if (feeds->count == 0)
+		return;
+	section = state_begin_section(out, SECTION_MEASURE_FEEDS);
+	FOR_EACH_FEED (feeds, feed)
+		if (feed->counting)
+			save_feed(feed, out);
+	snapshot_end_section(out, section);
+}

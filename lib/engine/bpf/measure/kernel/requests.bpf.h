@@ -1,0 +1,205 @@
+/*
+ * Block requests. One is issued by whoever runs the queue, and completes in an interrupt. So the
+ * task that submits each bio is noted while it is still the one running.
+ */
+#pragma once
+
+#include "cells.bpf.h"
+
+#define REQ_OP_MASK 0xff
+#define REQ_OP_READ 0
+#define REQ_OP_WRITE 1
+#define REQ_OP_FLUSH 2
+#define REQ_OP_DISCARD 3
+#define REQ_OP_SECURE_ERASE 5
+/* This and those above it pass a command through to the driver. */
+#define REQ_OP_DRV_IN 34
+
+#define MINOR_BITS 20
+#define SECTOR_SHIFT 9
+#define EIO 5
+
+enum req_flag_bits {
+	__REQ_SYNC,     // NOLINT(bugprone-reserved-identifier): the kernel's names
+	__REQ_META,     // NOLINT(bugprone-reserved-identifier)
+	__REQ_FUA,      // NOLINT(bugprone-reserved-identifier)
+	__REQ_PREFLUSH, // NOLINT(bugprone-reserved-identifier)
+	__REQ_RAHEAD,   // NOLINT(bugprone-reserved-identifier)
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct gendisk {
+	int major;
+	int first_minor;
+};
+
+struct request_queue {
+	struct gendisk *disk;
+};
+
+struct blkcg {
+	struct cgroup_subsys_state css;
+};
+
+struct blkcg_gq {
+	struct blkcg *blkcg;
+};
+
+struct bio {
+	unsigned short bi_ioprio;
+	struct blkcg_gq *bi_blkg;
+};
+
+struct request {
+	struct request_queue *q;
+	unsigned cmd_flags;
+	unsigned __data_len;
+	__u64 __sector;
+	struct bio *bio;
+	__u64 start_time_ns;
+};
+
+#pragma clang attribute pop
+
+struct submitter {
+	__u64 owner;
+	/* The request that the bio was issued in, and where that was to go. */
+	__u64 request, sector;
+};
+
+/* By the bio's address. Those are used again, so nothing is deleted. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(key_size, sizeof(__u64));
+	__uint(value_size, sizeof(struct submitter));
+} submitters SEC(".maps");
+
+/* The cgroup that the io controller charges, or 0 if that says nothing. */
+static __always_inline __u64 charged_cgroup(__u64 bio)
+{
+	__u64 cgroup = 0;
+
+	if (bpf_core_field_exists(struct bio, bi_blkg))
+		cgroup = (__u64)READ_AS(bio, bio, bi_blkg, blkcg, css.cgroup);
+	return CGROUP_READ(cgroup, self.parent) && CGROUP_READ(cgroup, root, hierarchy_id) == 0
+	               ? cgroup
+	               : 0;
+}
+
+/* A kernel thread that writes pages back, or lets throttled bios go, works for a cgroup. */
+static __always_inline void note_submitter(__u64 bio)
+{
+	struct submitter submitter = { current_owner() }, *known;
+	__u64 cgroup = 0;
+
+	if (spec.grain == GRAIN_CGROUPS && TASK_READ(bpf_get_current_task(), flags) & PF_KTHREAD)
+		cgroup = charged_cgroup(bio);
+	if (cgroup)
+		submitter.owner = owner_of_cgroup(cgroup);
+	known = bpf_map_lookup_elem(&submitters, &bio);
+	if (known)
+		*known = submitter;
+	else
+		bpf_map_update_elem(&submitters, &bio, &submitter, BPF_ANY);
+}
+
+static __always_inline int is_passthrough(__u32 flags)
+{
+	return (flags & REQ_OP_MASK) >= REQ_OP_DRV_IN;
+}
+
+/* The bio of a request that went through the submitter's hooks, or 0. */
+static __always_inline __u64 bio_of(__u64 request)
+{
+	return is_passthrough(READ_AS(request, request, cmd_flags))
+	               ? 0
+	               : (__u64)READ_AS(request, request, bio);
+}
+
+/* A driver whose queue is full hands a request back. */
+__noinline int was_issued_before(__u64 request)
+{
+	__u64 bio = bio_of(request), sector = READ_AS(request, request, __sector);
+	struct submitter *submitter = bpf_map_lookup_elem(&submitters, &bio);
+
+	if (!submitter)
+		return 0;
+	if (submitter->request == request && submitter->sector == sector)
+		return 1;
+	submitter->request = request;
+	submitter->sector = sector;
+	return 0;
+}
+
+__noinline __u64 owner_of_request(__u64 request)
+{
+	__u64 bio = bio_of(request), cgroup = 0;
+	const struct submitter *submitter = bpf_map_lookup_elem(&submitters, &bio);
+
+	if (submitter)
+		return heir_of(submitter->owner);
+	if (bio && spec.grain == GRAIN_CGROUPS)
+		cgroup = charged_cgroup(bio);
+	/* One without a bio, such as a flush of the cache, serves everybody. */
+	if (bio && !cgroup && READ_AS(request, request, start_time_ns) > spec.since_nsec)
+		return lose();
+	return spec.grain == GRAIN_CGROUPS ? owner_of_cgroup(cgroup) : 0;
+}
+
+#define HAS_FLAG(flags, name) ((flags) >> bpf_core_enum_value(enum req_flag_bits, name) & 1)
+
+/* The letters of blktrace, as the bytes of a number. */
+__noinline __u64 spell_rwbs(__u32 flags)
+{
+	__u32 op = flags & REQ_OP_MASK;
+	__u64 letters = 0;
+
+	if (HAS_FLAG(flags, __REQ_META))
+		letters = 'M';
+	if (HAS_FLAG(flags, __REQ_SYNC))
+		letters = letters << 8 | 'S';
+	if (HAS_FLAG(flags, __REQ_RAHEAD))
+		letters = letters << 8 | 'A';
+	if (HAS_FLAG(flags, __REQ_FUA))
+		letters = letters << 8 | 'F';
+	if (op == REQ_OP_SECURE_ERASE)
+		letters = (letters << 8 | 'E') << 8 | 'D';
+	else if (op <= REQ_OP_DISCARD)
+		letters = letters << 8 |
+		          ((('R' | 'W' << 8 | 'F' << 16 | 'D' << 24) >> 8 * op) & 0xff);
+	else
+		letters = letters << 8 | 'N';
+	return HAS_FLAG(flags, __REQ_PREFLUSH) ? letters << 8 | 'F' : letters;
+}
+
+/* The statuses up to 8 have had their numbers in every kernel. The rest are rare. */
+static __always_inline long errno_of(__u8 status)
+{
+	/* EOPNOTSUPP, ETIMEDOUT, ENOSPC, ENOLINK, EREMOTEIO, EBADE, ENODATA, EILSEQ */
+	const __u64 errors = 95ULL | 110ULL << 8 | 28ULL << 16 | 67ULL << 24 | 121ULL << 32 |
+	                     52ULL << 40 | 61ULL << 48 | 84ULL << 56;
+
+	if (status == 0 || status > 8)
+		return status ? -EIO : 0;
+	return -(long)(errors >> 8 * (status - 1) & 0xff);
+}
+
+/* `n_done` is NULL unless it has completed that many bytes. */
+static __always_inline void describe_request(struct raw_record *record, const __u32 *n_done)
+{
+	__u64 request = record->subject, sector = READ_AS(request, request, __sector);
+	__u64 disk = (__u64)READ_AS(request, request, q, disk);
+	__u32 flags = READ_AS(request, request, cmd_flags);
+	__u32 bytes = n_done ? *n_done : READ_AS(request, request, __data_len);
+	int is_placeless = !n_done && is_passthrough(flags);
+
+	record->numbers[0] =
+	        READ_AS(gendisk, disk, major) << MINOR_BITS | READ_AS(gendisk, disk, first_minor);
+	record->numbers[1] = is_placeless || (!n_done && sector == ~0ULL) ? 0 : sector;
+	record->numbers[2] = is_placeless ? 0 : bytes >> SECTOR_SHIFT;
+	record->numbers[3] = bytes;
+	record->numbers[4] = READ_AS(request, request, bio, bi_ioprio);
+	*(__u64 *)record->texts[1] = spell_rwbs(flags);
+	bpf_get_current_comm(record->texts[0], sizeof(record->texts[0]));
+}

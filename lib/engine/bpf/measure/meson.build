@@ -1,0 +1,13 @@
+core_sources += files(
+  'cell_rows.c',
+  'cell_table.c',
+  'feeds.c',
+  'filter.c',
+  'hooks.c',
+  'job.c',
+  'measurement.c',
+  'operand.c',
+  'pool.c',
+  'recipe.c',
+  'sources.c',
+)
