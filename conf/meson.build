@@ -3,17 +3,22 @@ presets = files(
   'presets/branch.conf',
   'presets/cache.conf',
   'presets/cpi.conf',
+  'presets/disk.conf',
   'presets/io.conf',
   'presets/ipc.conf',
   'presets/memory.conf',
   'presets/miss-bandwidth.conf',
+  'presets/network.conf',
   'presets/power.conf',
+  'presets/pressure.conf',
   'presets/scheduler.conf',
+  'presets/syscalls.conf',
   'presets/system.conf',
   'presets/tlb.conf',
   'presets/topdown.conf',
   'presets/topdown-level1.conf',
   'presets/topdown-level2.conf',
+  'presets/waiting.conf',
 )
 
 # Built in as well, so that a binary finds them before it is installed.

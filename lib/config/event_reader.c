@@ -27,6 +27,11 @@ static int add_event(const struct event_reader *reader, struct event_spec *event
 			        "remove one, or rename it with event.NAME",
 			        event->name, config->event_origins[i].line);
 		r = event_specs_are_alike(other, event);
+		/* The set's own plain count stands in for the preset's count by owner. */
+		if (r == 0) {
+			event_spec_drop_owner(event);
+			r = event_specs_are_alike(other, event);
+		}
 		if (r != 0)
 			return r < 0 ? r : 0;
 		return error_set(

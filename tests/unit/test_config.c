@@ -258,6 +258,16 @@ static void test_the_built_in_presets_go_together_on_a_bare_machine(UNUSED void 
 		assert_int_equal(set->event_origins[i].line, 4);
 }
 
+static void test_the_presets_with_measures_go_with_the_others(UNUSED void **state)
+{
+	AUTO(config)
+	config = good_config("[set s]\nby = cgroup\nevents = cpu-wait\n"
+	                     "use = waiting syscalls disk network pressure scheduler memory io");
+
+	assert_int_equal(config->sets[0]->events.count, 35);
+	assert_int_equal(config->sets[0]->n_metrics, 15);
+}
+
 static void test_the_builder_takes_text_as_it_is(UNUSED void **state)
 {
 	AUTO_CLEAR(set_builder) builder = { 0 };
@@ -290,6 +300,7 @@ int main(void)
 		cmocka_unit_test(test_addresses),
 		cmocka_unit_test(test_presets_combine),
 		cmocka_unit_test(test_the_built_in_presets_go_together_on_a_bare_machine),
+		cmocka_unit_test(test_the_presets_with_measures_go_with_the_others),
 		cmocka_unit_test(test_the_builder_takes_text_as_it_is),
 	};
 
