@@ -28,7 +28,7 @@ static const struct syntax syntax = {
 static const char fields[] =
         "name,type,config,config1,config2,excludeUser,excludeKernel,excludeHv,excludeIdle,"
         "excludeHost,excludeGuest,pinned,exclusive,bpType,kind,pmu,cpus,group,unit,scale,filter,"
-        "ignored,reason";
+        "ignored,reason,sum,until,match,key,hist,owner";
 
 static json_t *hex(uint64_t value)
 {
@@ -43,6 +43,34 @@ static json_t *describe_cpus(const struct cpu_map *cpus)
 		return NULL;
 	cpu_map_format(cpus, &text);
 	return json_string(buffer_string(&text));
+}
+
+static void add_match(struct buffer *out, const struct measure *measure)
+{
+	for (size_t i = 0; i < measure->n_match; i++)
+		buffer_printf(out, "%s%s", i ? "+" : "", measure->match[0][i].name);
+}
+
+/* Takes the record, and returns it with the terms, or NULL. */
+static json_t *describe_measure(json_t *record, const struct event_spec *event)
+{
+	const struct measure *measure = event->measure;
+	AUTO_CLEAR(buffer) match = { 0 };
+	json_t *terms;
+
+	if (!record || !measure || event->unavailable)
+		return record;
+	add_match(&match, measure);
+	terms = json_pack(
+	        "{so* so* so* so* so* so*}", "sum",
+	        output_json_text(measure->amount == AMOUNT_FIELD ? measure->sum.name : NULL),
+	        "until", output_json_text(measure->until ? measure->until->tracepoint : NULL),
+	        "match", output_json_text(measure->n_match ? buffer_string(&match) : NULL), "key",
+	        output_json_text(measure->keyed ? measure->key.name : NULL), "hist",
+	        measure->hist ? json_true() : NULL, "owner", json_true());
+	if (json_object_update_new(record, terms) < 0 || match.failed)
+		json_decref(TAKE_PTR(record));
+	return record;
 }
 
 static json_t *describe(const struct event_spec *event, const struct event_part *part)
@@ -74,7 +102,9 @@ static int print_records(enum format format, const struct event_list *list)
 	for (const struct event_spec *event = list->events; event < list->events + list->count;
 	     event++)
 		for (size_t i = 0; r == 0 && i < event->n_parts; i++)
-			r = record_print(format, fields, describe(event, &event->parts[i]));
+			r = record_print(
+			        format, fields,
+			        describe_measure(describe(event, &event->parts[i]), event));
 	return r;
 }
 
@@ -105,10 +135,32 @@ static void add_part_notes(struct buffer *notes, const struct event_part *part)
 	}
 }
 
+static void add_measure_notes(struct buffer *notes, const struct measure *measure)
+{
+	if (measure->amount == AMOUNT_FIELD)
+		buffer_printf(notes, NOTE "sum of %s", measure->sum.name);
+	if (measure->amount == AMOUNT_DURATION) {
+		buffer_printf(notes, NOTE "time until %s %s", measure->until->tracepoint,
+		              measure->n_match ? "with the same " : "in the same thread");
+		add_match(notes, measure);
+	}
+	if (measure->amount == AMOUNT_ONE && !measure->keyed)
+		buffer_add_string(notes, NOTE "counted for its owner");
+	if (measure->keyed)
+		buffer_printf(notes, NOTE "parts by %s",
+		              measure->amount == AMOUNT_CPU_WAIT ? "cause" : measure->key.name);
+	buffer_add_string(notes, measure->hist ? NOTE "histogram" : "");
+	buffer_add_string(notes, NOTE "needs BPF");
+}
+
 static void add_event_notes(struct buffer *notes, const struct event_spec *event)
 {
 	if (event->kind == EVENT_WALL_TIME)
 		buffer_add_string(notes, NOTE "no kernel event");
+	if (event->kind == EVENT_CGROUP)
+		buffer_add_string(notes, NOTE "read from a file of each cgroup");
+	if (event->measure && !event->unavailable)
+		add_measure_notes(notes, event->measure);
 	if (event->group)
 		buffer_printf(notes, NOTE "%sgroup %u", event->weak ? "weak " : "", event->group);
 	if (event->unit || event->scale != 1)

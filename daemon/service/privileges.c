@@ -138,6 +138,21 @@ static enum urgency bpf_urgency(const struct set_config *set)
 	return HAVE_BPF ? urgencies[bpf_need_of(set)] : UNNEEDED;
 }
 
+/* Unlike a count, a measure has no perf event to fall back on. */
+static void add_measure_needs(struct needs *needs, const struct set_config *set, size_t index)
+{
+	const struct event_spec *event = &set->events.events[index];
+	struct origin origin = set->event_origins[index];
+
+	if (!event->measure || event->unavailable || bpf_urgency(set) == UNNEEDED)
+		return;
+	need(needs, CAP_BPF, REQUIRED, origin,
+	     event->kind == EVENT_CPU_WAIT ? "for cpu-wait" : "for sum=, until=, key= or owner");
+	if (event->kind == EVENT_CPU_WAIT && event->measure->keyed)
+		need(needs, CAP_DAC_READ_SEARCH, WANTED, origin,
+		     "to name a cause in a private cgroup");
+}
+
 static void add_file_needs(struct needs *needs, struct origin origin)
 {
 	if (is_unreadable(origin.file))
@@ -149,6 +164,7 @@ static void add_set_needs(struct needs *needs, const struct set_config *set)
 	need(needs, CAP_BPF, bpf_urgency(set), set->origin, "for the BPF engine");
 	for (size_t i = 0; i < set->events.count; i++) {
 		add_event_needs(needs, &set->events.events[i], set->event_origins[i]);
+		add_measure_needs(needs, set, i);
 		if (HAVE_BPF && foreign_watch_suits(set, &set->events.events[i]))
 			need(needs, CAP_BPF, WANTED, set->event_origins[i],
 			     "to notice when another tool hides a tracepoint");

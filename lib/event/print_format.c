@@ -84,24 +84,37 @@ static int read_call(struct print_symbols *table, const char *p, c_lookup_fn loo
 	return r;
 }
 
-int print_symbols_read(struct print_symbols *table, const char *print, const char *field,
-                       c_lookup_fn lookup, void *userdata)
+/* The first argument of the next call of that function which takes the field, or NULL. */
+static const char *find_call(const char *p, const char *function, const char *field)
 {
-	for (const char *p = print; (p = strstr(p, "__print_"));) {
-		bool flags = c_take(&p, "__print_flags"), symbolic = c_take(&p, "__print_symbolic");
+	while ((p = strstr(p, function))) {
 		const char *rest;
 
+		/* With any _u64 at its end. */
 		p += c_word_length(p);
-		if ((!flags && !symbolic) || !c_take(&p, "("))
+		if (!c_take(&p, "("))
 			continue;
 		/* A mask leaves the values as they are. After a shift they would be others. */
 		rest = p;
-		if (!take_field(&rest, field) || (*rest != ',' && *rest != '&'))
-			continue;
-		table->flags = flags;
-		return read_call(table, p, lookup, userdata);
+		if (take_field(&rest, field) && (*rest == ',' || *rest == '&'))
+			return p;
 	}
-	return 0;
+	return NULL;
+}
+
+int print_symbols_read(struct print_symbols *table, const char *print, const char *field,
+                       c_lookup_fn lookup, void *userdata)
+{
+	const char *call = find_call(print, "__print_symbolic", field);
+
+	/* Then another field says which holds, as kvm_exit has one for Intel and one for AMD. */
+	if (call && find_call(call, "__print_symbolic", field))
+		return 0;
+	if (!call) {
+		call = find_call(print, "__print_flags", field);
+		table->flags = call;
+	}
+	return call ? read_call(table, call, lookup, userdata) : 0;
 }
 
 void print_symbols_clear(struct print_symbols *table)

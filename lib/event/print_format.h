@@ -23,7 +23,7 @@ struct print_symbols {
 };
 
 /*
- * Reads the first table that names the field's values, if there is one. An entry whose value is
+ * Reads the table that names the field's values, if there is just one. An entry whose value is
  * unknown to `lookup` or too odd is left out. Fails only for want of memory.
  */
 int print_symbols_read(struct print_symbols *table, const char *print, const char *field,

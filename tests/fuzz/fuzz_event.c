@@ -14,7 +14,9 @@ static void check(const struct event_list *list)
 
 		assert(*event->name && *event->text && event->scale > 0);
 		assert(event->group <= list->n_groups);
-		assert(event->n_parts > 0 || event->unavailable || event->kind == EVENT_WALL_TIME);
+		assert(event->n_parts > 0 || event->unavailable || event->kind == EVENT_WALL_TIME ||
+		       event->kind == EVENT_CPU_WAIT || event->kind == EVENT_CGROUP);
+		assert(event->measure || event->kind != EVENT_CPU_WAIT);
 		event_spec_identity(event, &identity);
 	}
 }

@@ -151,6 +151,18 @@ def test_a_reload_that_needs_one_back_is_refused_and_a_restart_brings_it(service
     assert d.tick("s")["epoch"] == before["epoch"]
 
 
+def test_a_reload_cannot_add_a_measure_without_bpf(daemon):
+    d = daemon(PLAIN)
+    expected()
+    with pytest.raises(VarlinkError) as refusal:
+        d.reload(PLAIN + "events = cpu-wait\n")
+    [problem] = refusal.value.parameters["problems"]
+    assert problem["line"] == 4 and problem["message"].startswith("CAP_BPF is needed for cpu-wait")
+    d.stop()
+    d.start()
+    assert "BPF" in capabilities(d.pid)
+
+
 def test_a_reload_that_can_do_without_says_so(daemon, cgroup):
     cgroup.child("a")
     d = daemon(PLAIN)

@@ -128,13 +128,17 @@ static void test_the_config_reader(UNUSED void **state)
 		"x = 1\n[set a]\nevents = {cs, \\\n falts}, cs\nby = x\nmetric.m = m + "
 		"falts\nnonsense\n"
 		"[set a]\npid = 1\nby = cpu\nuse = x",
+		"[set a]\nby = cgroup\nevents = cpu-wait/hist/, -job:end/sum=x/, -a:b/key=c/\n"
+		"event.t = job:begin/until=job:end,match=tag,key=bytes/ if kind ~ 'a*'",
 	};
-	AUTO(event_catalog) catalog = NULL;
 
-	assert_ok(event_catalog_new("/nonexistent", &catalog));
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
-		struct reading reading = { texts[i], catalog };
+		const char *sysfs = strstr(texts[i], "job:") ? "tests/fuzz/sysfs" : "/nonexistent";
+		AUTO(event_catalog) catalog = NULL;
+		struct reading reading = { texts[i] };
 
+		assert_ok(event_catalog_new(sysfs, &catalog));
+		reading.catalog = catalog;
 		assert_ok(describe(&reading, &reading.expected));
 		fail_each_allocation(read_config, &reading);
 		buffer_clear(&reading.expected);
