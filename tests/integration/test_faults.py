@@ -10,6 +10,7 @@ import struct
 import pytest
 
 from harness import GETPPID, VarlinkError, wait_for
+from harness.measures import SEEK, Measured, new_tag, now
 from harness.wait import TEST_TIME_LIMIT
 
 # 1 tries every call, which takes minutes. Steps that share no factor try different ones.
@@ -150,6 +151,53 @@ def test_a_restart_that_fails_anywhere_loses_nothing(service, workload, cgroup, 
         if not faults.failed:
             break
     assert n > 200
+
+
+@pytest.mark.parametrize("change", ["reload", "restart"])
+def test_parts_and_buckets_outlast_a_failure_anywhere(service, workload, cgroup, faults, change):
+    w, tag, truth = workload(cgroup=cgroup), new_tag(), Measured()
+    old = (f"[set s]\ncgroup = {cgroup}\ninterval = 1h\n"
+           f"event.n = {SEEK}/sum=offset,key=whence,hist/\n")
+    new = old + f"event.pair = {SEEK}/until=syscalls:sys_exit_lseek,key=fd/ if whence > 1\n"
+    d = service(old, **faults.options)
+    for n in itertools.count(1, STEP):
+        w.seeks(2, tag, n, whence=n % 5)
+        truth.add(Measured.of(2 * [(n % 5, n)]))
+        if change == "reload":
+            with faults.failing(n):
+                try_reload(d, new)
+            d.reload(old)
+        else:
+            d.kill()
+            d.log_path.write_text("")
+            with faults.failing(n):
+                d.spawn()
+                wait_for(lambda: has_ended_or_is_ready(d), d.log)
+            d.process.terminate()
+            assert d.wait() in (0, 1) and "Sanitizer" not in d.log(), d.log()
+            d.start()
+        assert now(d, "s", "n") == truth, d.log()
+        if not faults.failed:
+            break
+    assert n > 50
+
+
+def test_a_tick_with_known_parts_and_buckets_allocates_nothing(service, workload, cgroup, faults):
+    w, tag = workload(cgroup=cgroup.child("a")), new_tag()
+    d = service(f"[set s]\ncgroup = {cgroup}/*\nby = cgroup\ninterval = 2ms\nhistory = 1min\n"
+                f"event.n = {SEEK}/sum=offset,key=whence,hist/\nmetric.slow = p99(n)\n",
+                **faults.options)
+    streams = d.samples("s"), d.samples("s", intervalUsec=4000)
+
+    def is_steady():
+        before = faults.n_calls()
+        for i in range(100):
+            w.seeks(20, tag, 1, step=50, whence=i % 4)
+            for stream in streams[0], streams[0], streams[1]:
+                next(stream)
+        return faults.n_calls() == before
+
+    wait_for(is_steady, "200 ticks with no allocation")
 
 
 @pytest.mark.parametrize("target", ["by = cpu", "pid = {pid}", "cgroup = {cgroup}/*\nby = cgroup"],

@@ -14,6 +14,7 @@ import time
 import pytest
 
 from harness import GETPPID, TIMEOUT, VarlinkError, Workload, row_of, wait_for, workload_argv
+from harness.measures import SEEK, Measured, new_tag, now
 from harness.wait import TEST_TIME_LIMIT
 
 SECONDS = float(os.environ.get("COUNTERD_SOAK_SECONDS", 15))
@@ -36,6 +37,7 @@ class Soak:
     def __init__(self, service, task, root):
         self.task, self.root = task, root
         self.made = 0
+        self.tag, self.sought = new_tag(), Measured()
         self.steps = {}
         self.last = {}
         self.turn = threading.Lock()
@@ -53,11 +55,16 @@ class Soak:
                     f"interval = {rng.choice([20, 50, 100])}ms\nhistory = 2s\nhistory-max = 256K\n"
                     "metric.rate = calls / seconds\nalert.busy = rate > 1000\n")
 
+        def measures():
+            return (f"event.seeks = {SEEK}/sum=offset,key=whence,hist/ if fd == {self.tag}\n" +
+                    rng.choice(["", "use = waiting\n", "use = disk\n"]))
+
         cgroups = f"cgroup = {self.root}/*\nby = cgroup"
         return (f"[daemon]\nprometheus = 127.0.0.1:{self.port}\n"
-                f"[set machine]\n{events()}[set pid]\npid = {self.task.pid}\n{events()}"
+                f"[set machine]\n{events()}"
+                f"[set pid]\npid = {self.task.pid}\n{events()}{measures()}"
                 f"[set perf]\n{cgroups}\nengine = perf\n{events()}"
-                f"[set bpf]\n{cgroups}\nengine = bpf\n{events()}"
+                f"[set bpf]\n{cgroups}\nengine = bpf\n{events()}{measures()}"
                 f"[set names]\nprocess = soak-*\nby = process\n{events()}"
                 f"[set tasks]\nby = process\n{events()}" +
                 rng.choice(["", f"[set turns]\nslots = 1\nrotate = 10ms\n{events()}"]))
@@ -66,6 +73,8 @@ class Soak:
         n = rng.randrange(1, 20000)
         self.task.getppid(n)
         self.made += n
+        self.task.seeks(10, self.tag, n, whence=n % 20)
+        self.sought.add(Measured.of(10 * [(n % 20, n)]))
 
     def cgroups(self, rng):
         children = [self.root.child(f"c{i}") for i in rng.sample(range(8), 4)]
@@ -126,10 +135,10 @@ class Soak:
         with contextlib.suppress(*INTERRUPTED):
             samples.extend(self.daemon.samples(name, count=5))
         for sample in samples:
-            now = sample["epoch"], sample["seq"], self.calls(sample)["total"]
-            last = self.last.get(name, (now[0], 0, 0))
-            assert now[0] == last[0] and now[1] > last[1] and now[2] >= last[2], (last, sample)
-            self.last[name] = now
+            seen = sample["epoch"], sample["seq"], self.calls(sample)["total"]
+            last = self.last.get(name, (seen[0], 0, 0))
+            assert seen[0] == last[0] and seen[1] > last[1] and seen[2] >= last[2], (last, sample)
+            self.last[name] = seen
 
     def calls(self, sample):
         key = EXACT_SETS[sample["set"]].format(steady=f"{self.root}/steady")
@@ -180,6 +189,8 @@ def test_soak(service, workload, cgroup):
     for name in EXACT_SETS:
         value = soak.calls(soak.daemon.tick(name))
         assert (value["total"], value.get("estimated")) == (soak.made, None), name
+    assert now(soak.daemon, "pid", "seeks") == soak.sought
+    assert now(soak.daemon, "bpf", "seeks", f"{cgroup}/steady") == soak.sought
     assert "new epoch" not in soak.daemon.log()
     # A removed event stays open if it leads a group, one for each CPU and target at most.
     assert after[1] <= before[1] + 8 * os.cpu_count()
