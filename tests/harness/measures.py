@@ -101,7 +101,7 @@ def measured(d, name, ticks=2):
         for row in sample["rows"]:
             for event, value in row["values"].items():
                 gain = Measured.from_value(value, "delta")
-                so_far = sums[event, row["key"], row["id"]]
+                so_far = sums[event, row["key"], row.get("id")]
                 gain.assert_consistent(events[event].get("keyed"), events[event].get("histogram"))
                 so_far.add(gain)
                 totals = Measured.from_value(value)
