@@ -109,6 +109,14 @@ void key_names_free(struct key_names *names)
 	free(names);
 }
 
+int key_names_find_syscall(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(syscall_names); i++)
+		if (strcmp(syscall_names[i].name, name) == 0)
+			return (int)syscall_names[i].number;
+	return -1;
+}
+
 bool key_names_are_syscalls(const struct key_names *names)
 {
 	return names->style == KEY_SYSCALL;

@@ -22,6 +22,9 @@ int key_names_new(const char *sysfs, const struct tracepoint_format *format,
 void key_names_free(struct key_names *names);
 DEFINE_AUTO(key_names, key_names_free)
 
+/* The number of the system call with that name, or -1. */
+int key_names_find_syscall(const char *name);
+
 /* Whether the key is the number of a system call. */
 bool key_names_are_syscalls(const struct key_names *names);
 

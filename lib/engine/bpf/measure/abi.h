@@ -160,6 +160,9 @@ enum record_source {
 	SOURCE_CLASSIC,
 	SOURCE_SYS_ENTER,
 	SOURCE_SYS_EXIT,
+	/* For syscalls:*, the record is the task's saved registers. */
+	SOURCE_CALL_ENTRY,
+	SOURCE_CALL_EXIT,
 	SOURCE_REQUEST,
 	SOURCE_COMPLETION,
 	SOURCE_PACKET,
@@ -209,6 +212,7 @@ struct measure_side {
 	/* How many arguments a raw program may read. */
 	unsigned n_arguments;
 	unsigned has_witness;
+	unsigned call_number;
 	struct operand match[MATCH_FIELDS];
 };
 

@@ -38,13 +38,13 @@ int operand_of_field(struct record_layout layout, const struct tracepoint_field 
 	};
 
 	if (layout.raw && field->source == FIELD_IN_RECORD) {
-		int offset = source_offset_of(layout.raw, field->name);
+		int offset = source_offset_of(layout.raw, field);
 
 		if (offset < 0)
 			return -ENOENT;
 		/* The low bytes of a number come first, and are what the kernel would have kept. */
 		operand.offset = offset;
-		if (field->type == FIELD_STRING)
+		if (field->type == FIELD_STRING && !source_is_of_one_call(layout.raw))
 			operand = (struct operand){ OPERAND_STRING, offset,
 				                    sizeof((struct raw_record){ 0 }.texts[0]) - 1 };
 	}

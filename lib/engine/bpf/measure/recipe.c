@@ -69,8 +69,11 @@ static int place_side(struct recipe *recipe, size_t side, const struct event_spe
 	const struct source *source = source_find(event->tracepoint);
 	struct record_layout layout = { event, source->record == SOURCE_CLASSIC ? NULL : source };
 	struct measure_side *placed = &recipe->spec.sides[side];
-	int r;
+	int r = source_is_of_one_call(source) ? source_call_number(event->tracepoint) : 0;
 
+	if (r < 0)
+		layout.raw = NULL;
+	placed->call_number = r;
 	do
 		r = side == 0 ? place_first(recipe, layout) : place_matches(recipe, side, layout);
 	while (r == -ENOENT && TAKE_PTR(layout.raw));

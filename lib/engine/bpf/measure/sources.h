@@ -22,5 +22,13 @@ struct source {
 /* Never NULL. */
 const struct source *source_find(const char *tracepoint);
 
-/* Where the field is in a struct raw_record, or -1. */
-int source_offset_of(const struct source *source, const char *field);
+static inline bool source_is_of_one_call(const struct source *source)
+{
+	return source->record == SOURCE_CALL_ENTRY || source->record == SOURCE_CALL_EXIT;
+}
+
+/* Where the field is in the raw program's record, or -1. */
+int source_offset_of(const struct source *source, const struct tracepoint_field *field);
+
+/* For syscalls:*: the number of the call, or -1 if it is not known. */
+int source_call_number(const char *tracepoint);

@@ -246,12 +246,22 @@ static __always_inline void on_record(const void *record, int side)
 		end_pair(record);
 }
 
-static __always_inline int on_raw(const __u64 *arguments, int side)
+static __always_inline int on_raw(const volatile __u64 *arguments, int side)
 {
-	struct raw_record record = { 0 };
+	__u32 source = spec.sides[side].source;
 
-	describe(&record, arguments, side);
-	on_record(&record, side);
+	if (source == SOURCE_CALL_ENTRY || source == SOURCE_CALL_EXIT) {
+		long number = source == SOURCE_CALL_EXIT ? call_number(arguments[0]) : ARGUMENT(1);
+
+		/* Like the kernel's own events, it leaves out the calls of 32-bit programs. */
+		if (number == spec.sides[side].call_number && !is_in_compat_call())
+			on_record((const void *)arguments[0], side);
+	} else {
+		struct raw_record record = { 0 };
+
+		describe(&record, arguments, side);
+		on_record(&record, side);
+	}
 	return 0;
 }
 
