@@ -42,6 +42,14 @@ static inline char *snapshot_write_varint(char *out, uint64_t value)
 	return out;
 }
 
+static inline void snapshot_put_varint(struct buffer *out, uint64_t value)
+{
+	char *end = buffer_reserve(out, SNAPSHOT_VARINT_MAX);
+
+	if (end)
+		out->size = (size_t)(snapshot_write_varint(end, value) - out->data);
+}
+
 /* string may be NULL. */
 void snapshot_put_string(struct buffer *out, const char *string);
 

@@ -48,6 +48,9 @@ int history_reader_new(struct history_reader **ret);
 void history_reader_free(struct history_reader *reader);
 DEFINE_AUTO(history_reader, history_reader_free)
 
-/* Quickest for consecutive numbers. -ENOENT if that sample is not there, or no longer. */
+/*
+ * Quickest for consecutive numbers. The sample has only the parts and buckets that changed. -ENOENT
+ * if it is not there, or no longer.
+ */
 int history_read(struct history_reader *reader, const struct history *history, uint64_t seq,
                  const struct sample **ret);

@@ -8,6 +8,11 @@ struct record_row *record_row_new(const struct layout *layout, uint64_t serial)
 
 	if (!row)
 		return NULL;
+	row->n_lists = list_state_count(layout);
+	if (row->n_lists > 0 && !(row->lists = calloc(row->n_lists, sizeof(*row->lists)))) {
+		free(row);
+		return NULL;
+	}
 	row->row.serial = serial;
 	row->row.values = row->values;
 	row->row.metrics = (double *)(row->values + layout->n_events);
@@ -23,6 +28,9 @@ void record_row_free(struct record_row *row)
 	free((char *)row->row.name);
 	for (enum label label = 0; label < LABEL_COUNT; label++)
 		free((char *)row->row.labels[label]);
+	for (size_t i = 0; i < row->n_lists; i++)
+		buffer_clear(&row->lists[i].told);
+	free(row->lists);
 	free(row);
 }
 
@@ -51,6 +59,8 @@ void record_row_reset(struct record_row *row, const struct layout *layout)
 {
 	for (size_t i = 0; i < layout->n_events; i++)
 		row->values[i] = (struct value){ .coverage = 1, .has_total = true };
+	for (size_t i = 0; i < row->n_lists; i++)
+		buffer_reset(&row->lists[i].told);
 }
 
 void record_rows_keep(struct record_rows *rows, size_t count)

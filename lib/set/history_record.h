@@ -4,13 +4,14 @@
  *
  *   record = SIZE CHECKSUM ADVANCE [LAYOUT] DURATION TIME OMITTED extras { step }
  *   extras = [IDLE 0 TARGETS] [DROP 0]
- *   step   = IDLE n | DROP n | CHANGE [identity] [labels] values
- *          | NEW SERIAL identity [labels] values
+ *   step   = IDLE n | DROP n | CHANGE [identity] [labels] values [breakdowns]
+ *          | NEW SERIAL identity [labels] values [breakdowns]
  *
  * SIZE counts what follows the checksum. ADVANCE is how far the history's clock moved, and DURATION
  * and TIME are told as differences from it. The steps walk the rows of the sample before, so any
  * run of idle rows costs a byte or two. A value that goes on as it was is just its delta; its total
  * follows from that. Metrics are computed again on reading. Numbers are LEB128.
+ * history_breakdown.h describes `breakdowns`.
  *
  * TARGETS is the number of targets plus one, or 0 for none. It and a row's labels are written only
  * when they change; before a whole record there are none. DROP 0 says that the sample is
@@ -19,12 +20,10 @@
 #pragma once
 
 #include "base/hash.h"
-#include "set/sample.h"
+#include "set/history_breakdown.h"
 
 /* Raise it with any change that gives existing records, or the ring's file, another meaning. */
 #define HISTORY_FORMAT 1
-
-#define VARINT_MAX 10
 
 /* A step is one number: one of these, and above it a count or ROW_ flags. */
 enum record_step {
@@ -42,6 +41,7 @@ enum {
 	ROW_NAMED = 1 << 2,
 	/* All its labels follow: a mask by enum label, and a string for each bit. */
 	ROW_LABELS = 1 << 3,
+	ROW_BREAKDOWNS = 1 << 4,
 };
 
 /* A value is its delta times two, or these flags, what they announce, and then the delta. */
@@ -68,6 +68,9 @@ struct record_row {
 	struct sample_row row;
 	/* For the writer, its place in the list; for a reader, the sample that last changed it. */
 	uint64_t mark;
+	/* NULL if the layout has no breakdowns. */
+	struct list_state *lists;
+	size_t n_lists;
 	UT_hash_handle hh;
 	struct value values[];
 };
@@ -109,12 +112,15 @@ struct record_writer {
 	uint64_t time_usec;
 	/* The last TARGETS. */
 	uint64_t targets;
+	/* Of the parts that this block has told. */
+	struct name_table names;
 	struct buffer bytes;
 };
 
 /*
  * Lends the sample's record. It must be whole if the layout is not writer->layout, as after a
- * failure. Allocates only for rows that are new, renamed or relabelled.
+ * failure. Allocates only for rows that are new, renamed or relabelled, and for more parts than
+ * before.
  */
 int record_write(struct record_writer *writer, const struct sample *sample, uint64_t advance_usec,
                  bool whole, struct snapshot *ret);
@@ -125,7 +131,7 @@ struct record_head {
 	size_t size;
 	uint64_t advance_usec;
 };
-#define RECORD_HEAD_MAX (2 * (size_t)VARINT_MAX + sizeof(uint32_t))
+#define RECORD_HEAD_MAX (2 * SNAPSHOT_VARINT_MAX + sizeof(uint32_t))
 
 bool record_peek(const char *data, size_t size, struct record_head *ret);
 
@@ -134,6 +140,7 @@ struct record_reader {
 	struct sample sample;
 	size_t rows_capacity;
 	struct record_rows rows;
+	struct breakdown_reader breakdowns;
 	struct buffer layout_bytes;
 };
 

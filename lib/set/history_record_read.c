@@ -127,7 +127,12 @@ static int get_row(struct record_reader *reader, struct snapshot *in, uint64_t f
 	row->mark = reader->sample.seq;
 	for (size_t i = 0; i < reader->sample.layout->n_events; i++)
 		get_value(in, &row->values[i]);
-	return row->row.key ? 0 : -EBADMSG;
+	if (!row->row.key)
+		return -EBADMSG;
+	if (!(flags & ROW_BREAKDOWNS))
+		return 0;
+	return breakdowns_read(&reader->breakdowns, row->lists, reader->sample.layout, row->values,
+	                       in);
 }
 
 static int get_step(struct record_reader *reader, struct snapshot *in)
@@ -193,6 +198,7 @@ int record_read(struct record_reader *reader, const char *data, size_t size, uin
 	if (in.failed || rest != in.size || checksum != record_checksum(seq, in.data, in.size))
 		return -EBADMSG;
 	advance_usec = get(&in);
+	breakdown_reader_begin_record(&reader->breakdowns, whole);
 	if (whole) {
 		record_rows_clear(&reader->rows);
 		sample->time_usec = 0;
@@ -221,10 +227,14 @@ const struct sample *record_reader_sample(struct record_reader *reader)
 	for (size_t r = 0; r < sample->n_rows; r++) {
 		struct record_row *row = reader->rows.old[r];
 
-		for (size_t i = 0; row->mark != sample->seq && i < sample->layout->n_events; i++)
-			row->values[i].delta = 0;
+		for (size_t i = 0; i < sample->layout->n_events; i++) {
+			row->values[i].breakdown = NULL;
+			if (row->mark != sample->seq)
+				row->values[i].delta = 0;
+		}
 		sample->rows[r] = row->row;
 	}
+	breakdown_reader_lend(&reader->breakdowns);
 	sample_compute_metrics(sample);
 	return sample;
 }
@@ -232,6 +242,7 @@ const struct sample *record_reader_sample(struct record_reader *reader)
 void record_reader_clear(struct record_reader *reader)
 {
 	record_rows_clear(&reader->rows);
+	breakdown_reader_clear(&reader->breakdowns);
 	buffer_clear(&reader->layout_bytes);
 	layout_unref(reader->sample.layout);
 	free(reader->sample.rows);

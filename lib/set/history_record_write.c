@@ -2,16 +2,8 @@
 #include "set/history_record.h"
 
 /* Room for SIZE and CHECKSUM, which are known last. */
-#define FRONT (VARINT_MAX + sizeof(uint32_t))
-#define VALUE_MAX (2 + sizeof(float) + 2 * (size_t)VARINT_MAX)
-
-static char *put(char *out, uint64_t number)
-{
-	for (; number >= 0x80; number >>= 7)
-		*out++ = (char)(number | 0x80);
-	*out++ = (char)number;
-	return out;
-}
+#define FRONT (SNAPSHOT_VARINT_MAX + sizeof(uint32_t))
+#define VALUE_MAX (2 + sizeof(float) + 2 * SNAPSHOT_VARINT_MAX)
 
 /* Small differences of either sign become small numbers. */
 static uint64_t zigzag(uint64_t difference)
@@ -19,17 +11,9 @@ static uint64_t zigzag(uint64_t difference)
 	return difference << 1 ^ -(difference >> 63);
 }
 
-static void add_number(struct buffer *out, uint64_t number)
-{
-	char *end = buffer_reserve(out, VARINT_MAX);
-
-	if (end)
-		out->size = (size_t)(put(end, number) - out->data);
-}
-
 static void add_step(struct buffer *out, enum record_step step, uint64_t argument)
 {
-	add_number(out, argument << STEP_BITS | step);
+	snapshot_put_varint(out, argument << STEP_BITS | step);
 }
 
 static unsigned state_of(const struct value *value)
@@ -65,7 +49,7 @@ static char *put_value(char *out, struct value *before, const struct value *valu
 	uint64_t delta = delta_of(value);
 
 	if (flags == 0 && delta <= TOTAL_MASK) {
-		out = put(out, delta << 1);
+		out = snapshot_write_varint(out, delta << 1);
 	} else {
 		*out++ = (char)(flags | VALUE_UNUSUAL);
 		if (flags & VALUE_STATE)
@@ -73,8 +57,8 @@ static char *put_value(char *out, struct value *before, const struct value *valu
 		if (flags & VALUE_COVERAGE)
 			out = mempcpy(out, &value->coverage, sizeof(float));
 		if (flags & VALUE_TOTAL)
-			out = put(out, zigzag(total_surprise(before, value)));
-		out = put(out, delta);
+			out = snapshot_write_varint(out, zigzag(total_surprise(before, value)));
+		out = snapshot_write_varint(out, delta);
 	}
 	*before = (struct value){
 		.total = value->has_total ? value->total : 0,
@@ -118,7 +102,7 @@ static uint64_t label_mask(const struct sample_row *row)
 
 static void add_labels(struct buffer *out, const struct sample_row *row)
 {
-	add_number(out, label_mask(row));
+	snapshot_put_varint(out, label_mask(row));
 	for (enum label label = 0; label < LABEL_COUNT; label++)
 		if (row->labels[label])
 			buffer_add(out, row->labels[label], strlen(row->labels[label]) + 1);
@@ -133,7 +117,7 @@ static bool is_idle(const struct sample_row *before, const struct sample_row *ro
 }
 
 static int add_row(struct record_writer *writer, enum record_step step, struct record_row *before,
-                   const struct sample_row *row)
+                   const struct sample_row *row, bool with_breakdowns)
 {
 	bool renamed = is_renamed(&before->row, row), identify = renamed || step == STEP_NEW;
 	bool relabelled = is_relabelled(&before->row, row);
@@ -144,13 +128,14 @@ static int add_row(struct record_writer *writer, enum record_step step, struct r
 
 	add_step(out, step,
 	         (row->gone ? ROW_GONE : 0) | (identify ? ROW_IDENTITY : 0) |
-	                 (identify && row->name ? ROW_NAMED : 0) | (with_labels ? ROW_LABELS : 0));
+	                 (identify && row->name ? ROW_NAMED : 0) | (with_labels ? ROW_LABELS : 0) |
+	                 (with_breakdowns ? ROW_BREAKDOWNS : 0));
 	if (step == STEP_NEW) {
-		add_number(out, row->serial);
+		snapshot_put_varint(out, row->serial);
 		record_row_reset(before, writer->layout);
 	}
 	if (identify) {
-		add_number(out, row->id);
+		snapshot_put_varint(out, row->id);
 		buffer_add(out, row->key, strlen(row->key) + 1);
 		if (row->name)
 			buffer_add(out, row->name, strlen(row->name) + 1);
@@ -165,6 +150,9 @@ static int add_row(struct record_writer *writer, enum record_step step, struct r
 	for (size_t i = 0; i < n_events; i++)
 		end = put_value(end, &before->values[i], &row->values[i]);
 	out->size = (size_t)(end - out->data);
+	if (with_breakdowns &&
+	    breakdowns_write(before->lists, writer->layout, row->values, &writer->names, out) < 0)
+		return -ENOMEM;
 	if (relabelled && record_row_relabel(before, row->labels) < 0)
 		return -ENOMEM;
 	return renamed ? record_row_rename(before, row->id, row->key, row->name) : 0;
@@ -222,7 +210,7 @@ static int add_rows(struct record_writer *writer, const struct sample *sample, b
 	for (size_t i = 0; i < sample->n_rows; i++) {
 		const struct sample_row *row = &sample->rows[i];
 		size_t index = find_old(writer, row->serial);
-		bool known = index < rows->n_old;
+		bool known = index < rows->n_old, with_breakdowns;
 		struct record_row *before =
 		        known ? rows->old[index] : start_row(writer, row->serial);
 
@@ -237,12 +225,16 @@ static int add_rows(struct record_writer *writer, const struct sample *sample, b
 			record_rows_keep(rows, 1);
 		}
 		before->mark = i;
-		if (known && !whole && is_idle(&before->row, row, writer->layout->n_events)) {
+		with_breakdowns = before->lists &&
+		                  breakdowns_observe(before->lists, writer->layout, row->values);
+		if (known && !whole && !with_breakdowns &&
+		    is_idle(&before->row, row, writer->layout->n_events)) {
 			n_idle++;
 			continue;
 		}
 		end_idle_run(&writer->bytes, &n_idle);
-		if (add_row(writer, known && !whole ? STEP_CHANGE : STEP_NEW, before, row) < 0)
+		if (add_row(writer, known && !whole ? STEP_CHANGE : STEP_NEW, before, row,
+		            with_breakdowns) < 0)
 			return -ENOMEM;
 	}
 	end_idle_run(&writer->bytes, &n_idle);
@@ -256,7 +248,7 @@ static void add_times(struct record_writer *writer, const struct sample *sample,
 {
 	struct buffer *out = &writer->bytes;
 
-	add_number(out, advance_usec);
+	snapshot_put_varint(out, advance_usec);
 	if (whole) {
 		size_t section = snapshot_begin_section(out);
 
@@ -264,9 +256,9 @@ static void add_times(struct record_writer *writer, const struct sample *sample,
 		snapshot_end_section(out, section);
 		writer->time_usec = 0;
 	}
-	add_number(out, zigzag(sample->duration_usec - advance_usec));
-	add_number(out, zigzag(sample->time_usec - writer->time_usec - advance_usec));
-	add_number(out, sample->omitted_rows);
+	snapshot_put_varint(out, zigzag(sample->duration_usec - advance_usec));
+	snapshot_put_varint(out, zigzag(sample->time_usec - writer->time_usec - advance_usec));
+	snapshot_put_varint(out, sample->omitted_rows);
 	writer->time_usec = sample->time_usec;
 }
 
@@ -276,7 +268,7 @@ static void add_targets(struct record_writer *writer, const struct sample *sampl
 
 	if (targets != (whole ? 0 : writer->targets)) {
 		add_step(&writer->bytes, STEP_IDLE, 0);
-		add_number(&writer->bytes, targets);
+		snapshot_put_varint(&writer->bytes, targets);
 	}
 	writer->targets = targets;
 }
@@ -293,6 +285,8 @@ int record_write(struct record_writer *writer, const struct sample *sample, uint
 		record_writer_clear(writer);
 		writer->layout = layout_ref(sample->layout);
 	}
+	if (whole)
+		name_table_reset(&writer->names);
 	buffer_reset(out);
 	buffer_add(out, front, FRONT);
 	add_times(writer, sample, advance_usec, whole);
@@ -307,8 +301,9 @@ int record_write(struct record_writer *writer, const struct sample *sample, uint
 
 	size = out->size - FRONT;
 	checksum = record_checksum(sample->seq, out->data + FRONT, size);
-	front_size =
-	        (size_t)((char *)mempcpy(put(front, size), &checksum, sizeof(checksum)) - front);
+	front_size = (size_t)((char *)mempcpy(snapshot_write_varint(front, size), &checksum,
+	                                      sizeof(checksum)) -
+	                      front);
 	*ret = (struct snapshot){
 		.data = memcpy(out->data + FRONT - front_size, front, front_size),
 		.size = front_size + size,
@@ -320,6 +315,7 @@ void record_writer_clear(struct record_writer *writer)
 {
 	HASH_CLEAR(hh, writer->by_serial);
 	record_rows_clear(&writer->rows);
+	name_table_clear(&writer->names);
 	buffer_clear(&writer->bytes);
 	layout_unref(TAKE_PTR(writer->layout));
 }

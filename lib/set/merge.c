@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/array.h"
+#include "set/merge_breakdowns.h"
 
 /*
  * Gone rows are kept, so a long span over churning tasks has no natural bound. This many values may
@@ -52,6 +53,7 @@ struct merge {
 	double *metrics;
 	size_t metrics_capacity;
 	struct buffer strings;
+	struct merge_breakdowns breakdowns;
 
 	/*
 	 * Open addressing by serial, holding a row's index + 1. uthash would allocate in each span.
@@ -76,6 +78,7 @@ void merge_free(struct merge *merge)
 		return;
 	layout_unref(merge->sum.layout);
 	buffer_clear(&merge->strings);
+	merge_breakdowns_clear(&merge->breakdowns);
 	free(merge->sum.rows);
 	free(merge->texts);
 	free(merge->values);
@@ -258,8 +261,17 @@ static int add_rows(struct merge *merge, const struct sample *sample)
 			set_text(merge, &merge->texts[index].labels[label], row->labels[label]);
 		if (merge->strings.failed)
 			return -ENOMEM;
-		for (size_t i = 0, at = index * n_events; i < n_events; i++, at++)
-			add_value(&merge->values[at], &merge->weights[at], &row->values[i], usec);
+		for (size_t i = 0, at = index * n_events; i < n_events; i++, at++) {
+			const struct value *value = &row->values[i];
+
+			add_value(&merge->values[at], &merge->weights[at], value, usec);
+			if (value->breakdown &&
+			    merge_breakdowns_add(&merge->breakdowns, at, value->breakdown) < 0)
+				return -ENOMEM;
+		}
+		/* The rows that are in can grow only as far as their live ones have. */
+		if (merge_breakdowns_are_full(&merge->breakdowns))
+			merge->row_limit = merge->sum.n_rows;
 		guess = index + 1;
 	}
 	return 0;
@@ -279,6 +291,7 @@ static void start_span(struct merge *merge, const struct sample *sample)
 	        sample->n_rows + EXTRA_VALUE_LIMIT / (layout->n_events + layout->n_metrics + 1);
 	merge->n_refused_gone = 0;
 	buffer_reset(&merge->strings);
+	merge_breakdowns_reset(&merge->breakdowns);
 	if (merge->slots)
 		memset(merge->slots, 0, merge->n_slots * sizeof(*merge->slots));
 }
@@ -335,10 +348,11 @@ const struct sample *merge_take(struct merge *merge)
 			row->labels[label] = get_text(merge, &text->labels[label]);
 		row->values = merge->values + r * n_events;
 		row->metrics = merge->metrics + r * sum->layout->n_metrics;
-		for (size_t i = 0; i < n_events; i++)
+		for (size_t i = 0, at = r * n_events; i < n_events; i++, at++) {
+			row->values[i].breakdown = merge_breakdowns_lend(&merge->breakdowns, at);
 			if (row->values[i].reason == REASON_NONE)
-				row->values[i].coverage =
-				        coverage(&merge->weights[r * n_events + i]);
+				row->values[i].coverage = coverage(&merge->weights[at]);
+		}
 	}
 	sum->omitted_rows += merge->n_refused_gone + merge->n_refused_live;
 	sample_compute_metrics(sum);

@@ -1,4 +1,7 @@
-/* Adds consecutive samples up into one. Once it has seen the rows, it allocates nothing. */
+/*
+ * Adds consecutive samples up into one. Once it has seen the rows and their parts, it allocates
+ * nothing.
+ */
 #pragma once
 
 #include "set/sample.h"
@@ -18,5 +21,8 @@ bool merge_accepts(const struct merge *merge, const struct sample *sample);
 /* After a failure the merge is empty. */
 int merge_add(struct merge *merge, const struct sample *sample);
 
-/* The sum, with its metrics computed again; NULL if there is none. The next add starts afresh. */
+/*
+ * The sum, with its metrics computed again; NULL if there is none. It has only the parts and
+ * buckets that changed. The next add starts afresh.
+ */
 const struct sample *merge_take(struct merge *merge);

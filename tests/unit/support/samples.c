@@ -49,6 +49,28 @@ void test_samples_reload(struct test_samples *samples, const char *keys)
 	assert_ok(layout_new(samples->config, "epoch", generation + 1, &samples->sample.layout));
 }
 
+static struct breakdown *breakdown_of(struct value *value)
+{
+	value->breakdown = value->breakdown ?: calloc(1, sizeof(*value->breakdown));
+	assert_non_null(value->breakdown);
+	return (struct breakdown *)value->breakdown;
+}
+
+static void drop_breakdown(struct value *value)
+{
+	if (value->breakdown)
+		breakdown_clear(breakdown_of(value));
+	free((void *)TAKE_PTR(value->breakdown));
+}
+
+static void zero_deltas(struct value *value)
+{
+	for (size_t i = 0; value->breakdown && i < value->breakdown->n_parts; i++)
+		value->breakdown->parts[i].delta = 0;
+	for (size_t i = 0; value->breakdown && i < value->breakdown->n_buckets; i++)
+		value->breakdown->buckets[i].delta = 0;
+}
+
 void test_samples_tick(struct test_samples *samples, uint64_t duration_usec)
 {
 	struct sample *sample = &samples->sample;
@@ -59,11 +81,14 @@ void test_samples_tick(struct test_samples *samples, uint64_t duration_usec)
 	for (size_t r = sample->n_rows; r-- > 0;) {
 		struct value *values = sample->rows[r].values;
 
-		for (size_t i = 0; i < sample->layout->n_events; i++)
+		for (size_t i = 0; i < sample->layout->n_events; i++) {
+			zero_deltas(&values[i]);
 			values[i] = (struct value){ .total = values[i].total,
+				                    .breakdown = values[i].breakdown,
 				                    .coverage = 1,
 				                    .has_total = true,
 				                    .estimated = values[i].estimated };
+		}
 		if (sample->rows[r].gone)
 			test_samples_remove_row(samples, r);
 	}
@@ -94,6 +119,8 @@ void test_samples_remove_row(struct test_samples *samples, size_t index)
 {
 	struct sample_row *row = &samples->sample.rows[index];
 
+	for (size_t i = 0; i < samples->sample.layout->n_events; i++)
+		drop_breakdown(&row->values[i]);
 	free((char *)row->key);
 	free(row->values);
 	free(row->metrics);
@@ -106,6 +133,28 @@ void test_samples_count(struct test_samples *samples, size_t row, size_t event, 
 
 	value->delta = delta;
 	value->total = (value->total + delta) & TOTAL_MASK;
+}
+
+void test_samples_count_part(struct test_samples *samples, size_t row, size_t event,
+                             const char *name, uint64_t delta)
+{
+	struct value *value = &samples->sample.rows[row].values[event];
+	struct subtotal *part = breakdown_get_part(breakdown_of(value), name);
+
+	part->delta += delta;
+	part->total += delta;
+	value->delta += delta;
+	value->total = (value->total + delta) & TOTAL_MASK;
+}
+
+void test_samples_count_bucket(struct test_samples *samples, size_t row, size_t event,
+                               uint64_t bound, uint64_t delta)
+{
+	struct value *value = &samples->sample.rows[row].values[event];
+	struct subtotal *bucket = breakdown_get_bucket(breakdown_of(value), bound);
+
+	bucket->delta += delta;
+	bucket->total += delta;
 }
 
 const struct sample *test_samples_done(struct test_samples *samples)
@@ -127,17 +176,50 @@ static uint64_t any_count(uint64_t *seed)
 	return test_random(seed) >> shift;
 }
 
+static void stir_breakdown(struct test_samples *samples, uint64_t *seed, size_t row, size_t event)
+{
+	static const char *const stems[] = { "", "read", "é \"x\"\n" };
+	const struct layout_event *kind = &samples->sample.layout->events[event];
+	struct value *value = &samples->sample.rows[row].values[event];
+
+	/* The event starts again. */
+	if (one_in(seed, 60))
+		drop_breakdown(value);
+	while (kind->keyed && !one_in(seed, 4)) {
+		uint64_t key = test_random(seed) % 12;
+		char name[32];
+
+		snprintf(name, sizeof(name), "%s%.*s", stems[key % 3], (int)(key / 3), "123");
+		test_samples_count_part(samples, row, event, name, any_count(seed) >> 12);
+	}
+	while (kind->histogram && !one_in(seed, 4)) {
+		uint64_t bound = (UINT64_C(1) << 63) >> test_random(seed) % 9 * 7;
+
+		test_samples_count_bucket(samples, row, event, one_in(seed, 10) ? 0 : bound,
+		                          any_count(seed) >> 12);
+	}
+	/* What is counted in a tick that has a reason goes into the totals alone. */
+	if (value->reason) {
+		zero_deltas(value);
+		value->delta = 0;
+	}
+}
+
 static void stir_value(struct test_samples *samples, uint64_t *seed, size_t row, size_t event)
 {
 	struct value *value = &samples->sample.rows[row].values[event];
+	const struct layout_event *kind = &samples->sample.layout->events[event];
 
 	if (one_in(seed, 16))
 		value->incomplete = value->estimated = true;
 	if (one_in(seed, 8)) {
 		value->reason = (uint8_t)(1 + test_random(seed) % (REASON_COUNT - 1));
 		value->has_total = !one_in(seed, 4);
-		return;
 	}
+	if (kind->keyed || kind->histogram)
+		stir_breakdown(samples, seed, row, event);
+	if (value->reason || kind->keyed)
+		return;
 	test_samples_count(samples, row, event, any_count(seed));
 	if (one_in(seed, 6)) {
 		value->coverage = (float)(1 + test_random(seed) % 999) / 1000;
@@ -204,6 +286,18 @@ static void digest_real(uint64_t *hash, double number)
 	digest(hash, isnan(number) ? 1 : bits);
 }
 
+static void digest_subtotals(uint64_t *hash, const struct subtotal *list, size_t count, bool named)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (list[i].delta == 0)
+			continue;
+		digest_text(hash, named ? list[i].name : NULL);
+		digest(hash, named ? 0 : list[i].bound);
+		digest(hash, list[i].delta);
+		digest(hash, list[i].total);
+	}
+}
+
 uint64_t test_sample_digest(const struct sample *sample)
 {
 	const struct layout *layout = sample->layout;
@@ -238,6 +332,12 @@ uint64_t test_sample_digest(const struct sample *sample)
 			digest(&hash, value->reason ? 0 : value->delta);
 			digest_real(&hash, value->reason ? 0 : value->coverage);
 			digest(&hash, value->has_total ? value->total : 0);
+			if (!value->breakdown)
+				continue;
+			digest_subtotals(&hash, value->breakdown->parts, value->breakdown->n_parts,
+			                 true);
+			digest_subtotals(&hash, value->breakdown->buckets,
+			                 value->breakdown->n_buckets, false);
 		}
 	}
 	return hash;

@@ -30,6 +30,20 @@ struct sample_row *test_samples_add_row(struct test_samples *samples, size_t ind
 void test_samples_remove_row(struct test_samples *samples, size_t index);
 void test_samples_count(struct test_samples *samples, size_t row, size_t event, uint64_t delta);
 
+/*
+ * Keys for a set with a keyed histogram in nanoseconds, a keyed count, a plain count and a
+ * histogram. Lines may follow.
+ */
+#define BREAKDOWN_EVENTS                                                                           \
+	"event.wait = cpu-wait/key=cause,hist/\nevent.cause = cpu-wait/key=cause/\nevents = "      \
+	"cs\nevent.time = cpu-wait/hist/\n"
+
+/* These add to what the tick has. A part adds to its value too. */
+void test_samples_count_part(struct test_samples *samples, size_t row, size_t event,
+                             const char *name, uint64_t delta);
+void test_samples_count_bucket(struct test_samples *samples, size_t row, size_t event,
+                               uint64_t bound, uint64_t delta);
+
 /* Computes the metrics. */
 const struct sample *test_samples_done(struct test_samples *samples);
 
