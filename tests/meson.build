@@ -6,6 +6,7 @@ unit_tests = [
   'breakdown',
   'breakdown_history',
   'breakdown_merge',
+  'breakdown_series',
   'cgroup_watch',
   'client',
   'config',

@@ -5,17 +5,19 @@
 #include "base/number.h"
 #include "base/text.h"
 
+static const char *type_of(const char *name)
+{
+	const char *suffix = strrchr(name, '_') ?: "";
+
+	if (strcmp(suffix, "_distribution") == 0)
+		return " histogram\n";
+	return strcmp(suffix, "_total") == 0 ? " counter\n" : " gauge\n";
+}
+
 void exposition_family(struct buffer *out, const char *name, const char *help)
 {
-	const char *suffix = strrchr(name, '_');
 	const char *const parts[] = {
-		"# HELP ",
-		name,
-		" ",
-		help,
-		"\n# TYPE ",
-		name,
-		suffix && strcmp(suffix, "_total") == 0 ? " counter\n" : " gauge\n",
+		"# HELP ", name, " ", help, "\n# TYPE ", name, type_of(name),
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
@@ -86,12 +88,16 @@ void exposition_label(struct buffer *out, const char *label, const char *text)
 	exposition_quote(out, text);
 }
 
+void exposition_quoted_label(struct buffer *out, const char *label, const char *quoted)
+{
+	start_label(out, label);
+	buffer_add_string(out, quoted);
+}
+
 void exposition_row_label(struct buffer *out, enum by by, const char *quoted_key)
 {
-	if (by == BY_TOTAL)
-		return;
-	start_label(out, by_name(by));
-	buffer_add_string(out, quoted_key);
+	if (by != BY_TOTAL)
+		exposition_quoted_label(out, by_name(by), quoted_key);
 }
 
 void exposition_integer(struct buffer *out, uint64_t value)

@@ -6,4 +6,5 @@ daemon_sources += files(
   'prometheus.c',
   'scrape_server.c',
   'series.c',
+  'series_breakdown.c',
 )

@@ -5,6 +5,10 @@
 #include "prometheus/page.h"
 #include "target/slice.h"
 
+#define DISTRIBUTION "counterd_event_distribution"
+/* The bucket of 1,024 ns, where those of a time begin. */
+#define FIRST_TIME_BUCKET 11
+
 /* One row of one family. */
 struct place {
 	struct buffer *out;
@@ -20,18 +24,73 @@ static void start(const struct place *place, const char *label, const char *text
 	exposition_row_label(place->out, place->layout->by, place->row->quoted_key);
 }
 
+static void write_scaled(struct buffer *out, uint64_t count, double scale)
+{
+	if (scale == 1)
+		exposition_integer(out, count);
+	else
+		exposition_real(out, (double)count * scale, DBL_DIG);
+}
+
 static void write_total(const struct place *place, const struct layout_event *event,
                         const struct series_cell *cell)
 {
-	double scale = exposition_base_unit(event).scale;
-
 	if (!cell->value.has_total)
 		return;
 	start(place, "event", event->name);
-	if (scale == 1)
-		exposition_integer(place->out, series_total(cell));
-	else
-		exposition_real(place->out, (double)series_total(cell) * scale, DBL_DIG);
+	write_scaled(place->out, series_total(cell), exposition_base_unit(event).scale);
+}
+
+static void write_parts(const struct place *place, const struct layout_event *event,
+                        const struct series_cell *cell)
+{
+	double scale;
+
+	if (!cell->value.has_total || !cell->breakdown)
+		return;
+	scale = exposition_base_unit(event).scale;
+	for (size_t i = 0; i < cell->breakdown->n_parts; i++) {
+		const struct series_part *part = &cell->breakdown->parts[i];
+
+		start(place, "event", event->name);
+		exposition_quoted_label(place->out, "part", part->name->quoted);
+		write_scaled(place->out, series_count_total(part->count), scale);
+	}
+}
+
+static void start_in(const struct place *place, const char *name, const struct layout_event *event)
+{
+	start(&(struct place){ place->out, name, place->layout, place->row }, "event", event->name);
+}
+
+/* A row with no occurrence has its zeros, or rate() would miss the first that it gets. */
+static void write_distribution(const struct place *place, const struct layout_event *event,
+                               const struct series_cell *cell)
+{
+	struct base_unit unit;
+	uint64_t count = 0;
+	size_t first;
+
+	if (!cell->value.has_total || !cell->breakdown || !event->histogram)
+		return;
+	unit = exposition_base_unit(event);
+	first = strcmp(unit.name, "seconds") == 0 && unit.scale == 1e-9 ? FIRST_TIME_BUCKET : 0;
+	for (size_t i = 0; i < SERIES_BUCKETS; i++) {
+		count += series_count_total(cell->breakdown->buckets[i]);
+		if (i < first)
+			continue;
+		start_in(place, DISTRIBUTION "_bucket", event);
+		if (i + 1 < SERIES_BUCKETS)
+			buffer_printf(place->out, ",le=\"%.*g\"", DBL_DIG,
+			              (double)series_bucket_bound(i) * unit.scale);
+		else
+			exposition_label(place->out, "le", "+Inf");
+		exposition_integer(place->out, count);
+	}
+	start_in(place, DISTRIBUTION "_sum", event);
+	write_scaled(place->out, series_total(cell), unit.scale);
+	start_in(place, DISTRIBUTION "_count", event);
+	exposition_integer(place->out, count);
 }
 
 static void write_peak(const struct place *place, const struct layout_event *event,
@@ -102,6 +161,10 @@ static const struct family {
 } families[] = {
 	{ "counterd_events_total", "Events counted, in the base unit of those that have one.",
 	  write_total },
+	{ "counterd_event_part_total", "The total of an event with a key, split up by that key.",
+	  write_parts },
+	{ DISTRIBUTION, "How large or long the occurrences of an event were, in its base unit.",
+	  write_distribution },
 	{ "counterd_event_peak_rate", "The highest per-second rate of any tick in the last 60 s.",
 	  write_peak },
 	{ "counterd_event_coverage_ratio",

@@ -20,11 +20,19 @@ static void set_ended(struct series *series, struct series_row *row, uint64_t us
 	}
 }
 
+/* They are cells of series->layout. */
+static void free_cells(struct series *series, struct series_cell *cells)
+{
+	for (size_t i = 0; cells && i < series->layout->n_events; i++)
+		series_breakdown_free(cells[i].breakdown, &series->part_names);
+	free(cells);
+}
+
 static void remove_row(struct series *series, struct series_row *row)
 {
 	set_ended(series, row, 0);
 	HASH_DELETE(hh, series->rows, row);
-	free(row->cells);
+	free_cells(series, row->cells);
 	free(row);
 }
 
@@ -35,20 +43,23 @@ void series_clear(struct series *series)
 	HASH_ITER (hh, series->rows, row, next)
 		remove_row(series, row);
 	layout_unref(TAKE_PTR(series->layout));
+	buffer_clear(&series->part_names.scratch);
 	buffer_clear(&series->scratch);
 }
 
-/* Gives the row empty cells and metrics, in one allocation. The caller frees any earlier ones. */
-static int shape_row(struct series_row *row, const struct layout *layout)
+/* Empty cells, with room for the metrics behind them. */
+static struct series_cell *cells_new(const struct layout *layout)
 {
-	struct series_cell *cells = calloc(1, layout->n_events * sizeof(*cells) +
-	                                              (layout->n_metrics + 1) * sizeof(double));
+	return calloc(1, layout->n_events * sizeof(struct series_cell) +
+	                         (layout->n_metrics + 1) * sizeof(double));
+}
 
-	if (!cells)
-		return -ENOMEM;
+/* The caller frees any earlier ones. */
+static void give_cells(struct series_row *row, const struct layout *layout,
+                       struct series_cell *cells)
+{
 	row->cells = cells;
 	row->metrics = (double *)(cells + layout->n_events);
-	return 0;
 }
 
 static int find_event(const struct layout *layout, const char *name)
@@ -59,24 +70,52 @@ static int find_event(const struct layout *layout, const char *name)
 	return -ENOENT;
 }
 
+static bool have_same_breakdown(const struct layout_event *a, const struct layout_event *b)
+{
+	return a->keyed == b->keyed && a->histogram == b->histogram;
+}
+
+static void move_cells(struct series *series, struct series_row *row, struct series_cell *old,
+                       const struct layout *layout, const int *sources)
+{
+	for (size_t i = 0; i < layout->n_events; i++) {
+		if (sources[i] < 0)
+			continue;
+		row->cells[i] = old[sources[i]];
+		if (have_same_breakdown(&layout->events[i], &series->layout->events[sources[i]]))
+			old[sources[i]].breakdown = NULL;
+		else
+			row->cells[i].breakdown = NULL;
+	}
+	free_cells(series, old);
+}
+
 /* After a reload, events that keep their names keep their peaks, and ended rows their totals. */
 static int carry_over(struct series *series, const struct layout *layout)
 {
 	AUTO_FREE int *sources = calloc(layout->n_events + 1, sizeof(*sources));
+	AUTO_FREE struct series_cell **fresh =
+	        calloc(HASH_COUNT(series->rows) + 1, sizeof(struct series_cell *));
+	size_t n_fresh = 0;
 
-	if (!sources)
+	if (!sources || !fresh)
 		return -ENOMEM;
+	/* All or none, since the cells of a row can be freed only by the layout that they have. */
+	for (; n_fresh < HASH_COUNT(series->rows); n_fresh++) {
+		fresh[n_fresh] = cells_new(layout);
+		if (fresh[n_fresh])
+			continue;
+		while (n_fresh > 0)
+			free(fresh[--n_fresh]);
+		return -ENOMEM;
+	}
 	for (size_t i = 0; i < layout->n_events; i++)
 		sources[i] = find_event(series->layout, layout->events[i].name);
-	for (struct series_row *row = series->rows; row; row = row->hh.next) {
+	for (struct series_row *row = series->rows; row && n_fresh > 0; row = row->hh.next) {
 		struct series_cell *old = row->cells;
 
-		if (shape_row(row, layout) < 0)
-			return -ENOMEM;
-		for (size_t i = 0; i < layout->n_events; i++)
-			if (sources[i] >= 0)
-				row->cells[i] = old[sources[i]];
-		free(old);
+		give_cells(row, layout, fresh[--n_fresh]);
+		move_cells(series, row, old, layout, sources);
 	}
 	return 0;
 }
@@ -84,7 +123,8 @@ static int carry_over(struct series *series, const struct layout *layout)
 static bool has_inherited(const struct series_row *row, const struct layout *layout)
 {
 	for (size_t i = 0; i < layout->n_events; i++)
-		if (row->cells[i].inherited > 0 || row->cells[i].inherited_estimate)
+		if (row->cells[i].inherited > 0 || row->cells[i].inherited_estimate ||
+		    (row->cells[i].breakdown && row->cells[i].breakdown->has_inherited))
 			return true;
 	return false;
 }
@@ -105,6 +145,7 @@ static struct series_row *find_or_add_row(struct series *series, const char *key
 {
 	struct buffer *quoted = &series->scratch;
 	size_t size = strlen(key) + 1;
+	struct series_cell *cells;
 	struct series_row *row;
 
 	buffer_reset(quoted);
@@ -118,8 +159,11 @@ static struct series_row *find_or_add_row(struct series *series, const char *key
 	if (!row)
 		return NULL;
 	row->quoted_key = memcpy(mempcpy(row->key, key, size), quoted->data, quoted->size);
-	if (shape_row(row, series->layout) == 0)
+	cells = cells_new(series->layout);
+	if (cells) {
+		give_cells(row, series->layout, cells);
 		HASH_ADD_KEYPTR(hh, series->rows, row->quoted_key, quoted->size, row);
+	}
 	if (HASH_ADDED(row))
 		return row;
 	free(row->cells);
@@ -147,12 +191,42 @@ static bool inherits_estimate(const struct series_row *row, const struct series_
 	       (cell->inherited_estimate || cell->value.estimated);
 }
 
-static void record_row(struct series *series, struct series_row *row, const struct sample *sample,
-                       const struct sample_row *from, uint64_t now_usec)
+static bool has_breakdown(const struct layout_event *event)
+{
+	return event->keyed || event->histogram;
+}
+
+/* It goes on, is inherited or starts again as inheritance() has it for the total. */
+static int record_breakdown(struct series *series, struct series_row *row, size_t event,
+                            const struct sample_row *from, uint64_t total)
+{
+	struct series_cell *cell = &row->cells[event];
+	struct part_names *names = &series->part_names;
+	bool same_row = from->serial == row->serial, had_inherited;
+	int r;
+
+	cell->breakdown =
+	        cell->breakdown ?: series_breakdown_new(series->layout->events[event].histogram);
+	if (!cell->breakdown)
+		return -ENOMEM;
+	had_inherited = cell->breakdown->has_inherited;
+	if (!same_row && row->ended_usec && row->seq > 0)
+		series_breakdown_hand_over(cell->breakdown, names);
+	else if (!same_row || total < cell->value.total)
+		series_breakdown_reset(cell->breakdown, names);
+	r = series_breakdown_update(cell->breakdown, names, from->values[event].breakdown);
+	series->unsaved |=
+	        had_inherited != cell->breakdown->has_inherited || (had_inherited && !same_row);
+	return r;
+}
+
+static int record_row(struct series *series, struct series_row *row, const struct sample *sample,
+                      const struct sample_row *from, uint64_t now_usec)
 {
 	const struct layout *layout = sample->layout;
 	float per_second = sample->duration_usec ? 1e6F / (float)sample->duration_usec : NAN;
 	uint32_t second = (uint32_t)(now_usec / USEC_PER_SEC);
+	int r = 0;
 
 	for (size_t i = 0; i < layout->n_events; i++) {
 		const struct value *value = &from->values[i];
@@ -161,6 +235,8 @@ static void record_row(struct series *series, struct series_row *row, const stru
 		uint64_t inherited = inheritance(row, cell, from->serial, total);
 		bool estimate = inherits_estimate(row, cell, from->serial, total);
 
+		if (has_breakdown(&layout->events[i]))
+			r = record_breakdown(series, row, i, from, total) ?: r;
 		series->unsaved |= inherited != cell->inherited ||
 		                   estimate != cell->inherited_estimate ||
 		                   ((inherited > 0 || estimate) && from->serial != row->serial);
@@ -170,6 +246,7 @@ static void record_row(struct series *series, struct series_row *row, const stru
 			cell->incomplete_until = second + PEAK_SECONDS + 1;
 		cell->value = *value;
 		cell->value.total = total;
+		cell->value.breakdown = NULL;
 		peak_add(&cell->peak, second,
 		         value->reason ? NAN : (float)value->delta * per_second);
 	}
@@ -180,6 +257,7 @@ static void record_row(struct series *series, struct series_row *row, const stru
 	if (from->name)
 		*stpncpy(row->name, from->name, sizeof(row->name) - 1) = '\0';
 	set_ended(series, row, from->gone ? now_usec : 0);
+	return r;
 }
 
 int series_record(struct series *series, const struct sample *sample, uint64_t now_usec)
@@ -208,7 +286,7 @@ int series_record(struct series *series, const struct sample *sample, uint64_t n
 			continue;
 		}
 		counted = row->seq == sample->seq && !row->ended_usec;
-		record_row(series, row, sample, from, now_usec);
+		r = record_row(series, row, sample, from, now_usec) ?: r;
 		n_living += !counted && !row->ended_usec;
 		row = row->hh.next;
 	}
@@ -234,6 +312,31 @@ void series_expire(struct series *series, uint64_t now_usec, uint64_t scraped_us
 	}
 }
 
+static void save_cell(const struct series_cell *cell, const struct layout_event *event,
+                      struct buffer *out)
+{
+	snapshot_put(out, cell->inherited | (cell->inherited_estimate ? SAVED_ESTIMATE : 0));
+	if (!has_breakdown(event))
+		return;
+	snapshot_put(out, cell->breakdown != NULL);
+	if (cell->breakdown)
+		series_breakdown_save(cell->breakdown, out);
+}
+
+static int load_cell(struct series *series, struct series_cell *cell,
+                     const struct layout_event *event, struct snapshot *in)
+{
+	uint64_t word = snapshot_get(in);
+
+	cell->inherited = word & TOTAL_MASK;
+	cell->inherited_estimate = word & SAVED_ESTIMATE;
+	if (!has_breakdown(event) || !snapshot_get(in))
+		return 0;
+	cell->breakdown = cell->breakdown ?: series_breakdown_new(event->histogram);
+	return cell->breakdown ? series_breakdown_load(cell->breakdown, &series->part_names, in)
+	                       : -ENOMEM;
+}
+
 void series_save(const struct series *series, struct buffer *out)
 {
 	bool begun = false;
@@ -246,9 +349,7 @@ void series_save(const struct series *series, struct buffer *out)
 		snapshot_put_string(out, row->key);
 		snapshot_put(out, row->serial);
 		for (size_t i = 0; i < series->layout->n_events; i++)
-			snapshot_put(out, row->cells[i].inherited |
-			                          (row->cells[i].inherited_estimate ? SAVED_ESTIMATE
-			                                                            : 0));
+			save_cell(&row->cells[i], &series->layout->events[i], out);
 	}
 	if (begun)
 		snapshot_put_string(out, NULL);
@@ -267,12 +368,9 @@ int series_load(struct series *series, struct snapshot *in)
 		if (!row)
 			return -ENOMEM;
 		row->serial = snapshot_get(in);
-		for (size_t i = 0; i < series->layout->n_events; i++) {
-			uint64_t word = snapshot_get(in);
-
-			row->cells[i].inherited = word & TOTAL_MASK;
-			row->cells[i].inherited_estimate = word & SAVED_ESTIMATE;
-		}
+		for (size_t i = 0; i < series->layout->n_events; i++)
+			if (load_cell(series, &row->cells[i], &series->layout->events[i], in) < 0)
+				return -ENOMEM;
 	}
 	return in->failed ? -EBADMSG : 0;
 }

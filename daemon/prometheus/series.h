@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "prometheus/peak.h"
+#include "prometheus/series_breakdown.h"
 #include "set/sample.h"
 
 /* An ended row stays this long, or if nobody has scraped it by then, until the longer time. */
@@ -17,7 +18,10 @@
 #define SERIES_ENDED_LIMIT 1000
 
 struct series_cell {
+	/* Without its breakdown, which was only lent. */
 	struct value value;
+	/* For a keyed event or a histogram, once it has had a sample. */
+	struct series_breakdown *breakdown;
 	/* From earlier rows with this key, whose last counts may never have been scraped. */
 	uint64_t inherited;
 	/* One of those rows had an estimated total. */
@@ -66,6 +70,7 @@ struct series {
 	struct series_row *rows;
 	struct series_row *ended;
 	size_t n_ended;
+	struct part_names part_names;
 	/* As in the last sample. */
 	bool has_targets;
 	size_t targets;
@@ -82,8 +87,7 @@ struct series {
 
 void series_clear(struct series *series);
 
-/* Allocates only for a new row or layout, and frees rows only for a new
- * layout. */
+/* Allocates only for a new row, part or layout, and frees rows only for a new layout. */
 int series_record(struct series *series, const struct sample *sample, uint64_t now_usec);
 
 /* Frees the ended rows that have had their time. The last complete scrape began at scraped_usec. */
