@@ -21,3 +21,9 @@ groups:
           sum without (event) (instance_set_event:counterd_events:rate5m{event="instructions"})
           /
           (sum without (event) (instance_set_event:counterd_events:rate5m{event="cycles"}) > 0)
+
+      # From the buckets: percentiles of rows or of ticks cannot be averaged.
+      - record: set_event:counterd_event_distribution:p99_rate5m
+        expr: |
+          histogram_quantile(0.99,
+            sum by (job, set, event, le) (rate(counterd_event_distribution_bucket[5m])))

@@ -32,6 +32,20 @@ tests:
         eval_time: 10m
         exp_samples: [{labels: '{instance="a"}', value: 2}]
 
+  - name: a percentile weighs each host by its occurrences
+    interval: 1m
+    input_series:
+      - {series: 'counterd_event_distribution_bucket{instance="a",le="4"}', values: 0+5880x10}
+      - {series: 'counterd_event_distribution_bucket{instance="a",le="8"}', values: 0+5880x10}
+      - {series: 'counterd_event_distribution_bucket{instance="a",le="+Inf"}', values: 0+5880x10}
+      - {series: 'counterd_event_distribution_bucket{instance="b",le="4"}', values: 0x10}
+      - {series: 'counterd_event_distribution_bucket{instance="b",le="8"}', values: 0+120x10}
+      - {series: 'counterd_event_distribution_bucket{instance="b",le="+Inf"}', values: 0+120x10}
+    promql_expr_test:
+      - expr: round(set_event:counterd_event_distribution:p99_rate5m)
+        eval_time: 10m
+        exp_samples: [{value: 6}]
+
   - name: the daemon's health, on a sick host and a well one
     interval: 1m
     input_series:

@@ -19,6 +19,9 @@ from harness.streams import assert_log_is_limited
 EXAMPLES = SOURCE / "examples/prometheus"
 REQUEST = b"GET /metrics HTTP/1.1\r\nHost: test\r\n\r\n"
 TOTAL = "counterd_events_total"
+PART = "counterd_event_part_total"
+DISTRIBUTION = "counterd_event_distribution"
+WRITTEN = "event.w = syscalls:sys_enter_write/sum=count,key=fd,hist/"
 
 needs_prometheus = pytest.mark.skipif(not shutil.which("promtool"), reason="needs prometheus")
 
@@ -233,6 +236,54 @@ def test_a_reused_keys_series_does_not_fall_at_a_restart(service, workload, cgro
 
 
 @pytest.mark.root
+@pytest.mark.tracepoints
+def test_parts_and_buckets_go_on_in_a_reused_key_and_through_a_restart(service, workload, cgroup,
+                                                                       port):
+    def check():
+        d.tick("s")
+        page = scrape(port)
+        assert {each["part"]: page.get(PART, **each) for each in page.labels(PART)} == {
+            "1001": 1021, "1002": 5000}
+        assert [page.get(f"{DISTRIBUTION}_bucket", le=le, **labels)
+                for le in ("4", "8", "64", "128", "4096", "8192", "+Inf")] == [
+                    0, 3, 3, 13, 13, 14, 14]
+        assert page.get(f"{DISTRIBUTION}_count", **labels) == 14
+        assert page.get(f"{DISTRIBUTION}_sum", **labels) == page.get(TOTAL, **labels) == 6021
+
+    labels = {"set": "s", "event": "w", "cgroup": f"{cgroup}/a"}
+    d = service(config(port, f"cgroup = {cgroup}/*", "by = cgroup", "interval = 20ms", WRITTEN))
+    first = cgroup.child("a")
+    w = workload(cgroup=first)
+    d.wait_counting("s", "w", first)
+    w.run("occur", 10, 1001, 100)
+    w.run("occur", 1, 1002, 5000)
+    w.exit()
+    first.remove()
+    wait_for(lambda: not d.tick("s")["rows"])
+    workload(cgroup=cgroup.child("a")).run("occur", 3, 1001, 7)
+    check()
+    d.kill()
+    d.start()
+    check()
+
+
+@needs_prometheus
+@pytest.mark.tracepoints
+def test_hostile_parts_and_histograms_pass_promtool(daemon, workload, port):
+    w = workload()
+    d = daemon(config(port, f"pid = {w.pid}", "interval = 20ms", WRITTEN,
+                      "event.wait = cpu-wait/key=cause,hist/",
+                      "event.names = task:task_rename/key=newcomm/"))
+    d.wait_counting("s", "names")
+    for name in b'a"} 1\n\\', b"\x1b", b"\\x1b", b"\xff":
+        w.run("name", name.hex())
+    d.tick("s")
+    page = scrape(port)
+    promtool("check", "metrics", text=page.text)
+    assert {each["part"]: page.get(PART, **each) for each in page.labels(PART)
+            if each["event"] == "names"} == {'a"} 1\n\\': 1, "\\x1b": 2, "\\xff": 1}
+
+
 def test_reload_moves_the_endpoint_or_changes_nothing(daemon, port):
     d = daemon(plain(port))
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(VarlinkError) as refusal:
@@ -425,3 +476,26 @@ def test_a_fleet(daemon, workload, tmp_path):
         assert peak >= mean * 0.9999
         wait_for(lambda: query(f"instance_set_event:counterd_event_peak_rate:max5m{third}")
                  == [peak])
+
+
+@needs_prometheus
+@pytest.mark.tracepoints
+def test_quantiles_over_hosts_that_hit_different_buckets(daemon, workload, tmp_path):
+    ports, workloads = [], [workload() for _ in range(2)]
+    for w in workloads:
+        ports.append(free_port())
+        daemon(config(ports[-1], f"pid = {w.pid}", WRITTEN, "interval = 20ms")).wait_counting(
+            "s", "w")
+    with prometheus_server(tmp_path, ports) as query:
+        wait_for(lambda: query(f"{DISTRIBUTION}_count") == [0, 0], timeout=2 * TIMEOUT)
+        workloads[0].run("occur", 90, 1001, 100)
+        workloads[1].run("occur", 10, 1002, 5000)
+        buckets = f"sum by (le) ({DISTRIBUTION}_bucket)"
+        # The middle of each bucket's occurrences is put at the middle of the bucket.
+        for share, size in (0.45, 96), (0.95, 6144):
+            wait_for(lambda: query(f"round(histogram_quantile({share}, {buckets}))") == [size],
+                     lambda: query(buckets))
+        # rate() weighs each host by when it was scraped, but the last percent stays in its bucket.
+        wait_for(lambda: any(4096 < size <= 8192 for size in query(
+            "set_event:counterd_event_distribution:p99_rate5m")))
+        wait_for(lambda: query(f'sum({PART}{{part="1002"}})') == [50000])
