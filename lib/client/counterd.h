@@ -150,6 +150,29 @@ const char *counterd_row_reason(const struct counterd_row *row, const char *even
 /* -ENODATA if it has no value in this row. */
 int counterd_row_metric(const struct counterd_row *row, const char *metric, double *ret);
 
+/*
+ * Parts, of an event with key=. They add up to its value. A reading from counterd_read() has all of
+ * them; any other sample has only those that changed.
+ */
+
+/* Its name, which may hold control characters; NULL past the end. They are in no useful order. */
+const char *counterd_row_part(const struct counterd_row *row, const char *event, size_t index);
+/* These fail as the event's own do. A part that is left out has a delta of 0, and no total. */
+int counterd_row_part_delta(const struct counterd_row *row, const char *event, const char *part,
+                            uint64_t *ret);
+int counterd_row_part_total(const struct counterd_row *row, const char *event, const char *part,
+                            uint64_t *ret);
+
+/* Buckets, of an event with hist. They count occurrences, and are left out as parts are. */
+
+/* Its inclusive upper bound in the kernel's unit, the lowest first. -ENOENT past the end. */
+int counterd_row_bucket(const struct counterd_row *row, const char *event, size_t index,
+                        uint64_t *ret_bound);
+int counterd_row_bucket_delta(const struct counterd_row *row, const char *event, uint64_t bound,
+                              uint64_t *ret);
+int counterd_row_bucket_total(const struct counterd_row *row, const char *event, uint64_t bound,
+                              uint64_t *ret);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

@@ -3,6 +3,7 @@ client_objects = static_library(
   'connection.c',
   'reply.c',
   'sample.c',
+  'subtotals.c',
   '../base/buffer.c',
   include_directories: includes,
   dependencies: dep_jansson,
@@ -16,7 +17,7 @@ libcounterd = shared_library(
   dependencies: dep_jansson,
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libcounterd.map',
   link_depends: 'libcounterd.map',
-  version: '0.2.0',
+  version: '0.3.0',
   install: true,
 )
 install_headers('counterd.h')

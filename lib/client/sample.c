@@ -1,6 +1,8 @@
 #include "client/sample.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <string.h>
 
 #include "base/cleanup.h"
 
@@ -15,7 +17,7 @@ static int row_parse(struct counterd_row *row, json_t *object)
 	row->gone = json_is_true(json_object_get(object, "gone"));
 	row->labels = json_object_get(object, "labels");
 	row->metrics = json_object_get(object, "metrics");
-	return 0;
+	return client_subtotals_parse(&row->subtotals, row->values);
 }
 
 /* Appends to `names` those keys of `object` that are not yet keys of `seen`. */
@@ -36,17 +38,18 @@ static int rows_parse(struct counterd_sample *sample, json_t *rows)
 {
 	json_auto_t *events = json_object(), *metrics = json_object();
 
-	sample->n_rows = json_array_size(rows);
-	sample->rows = calloc(sample->n_rows + 1, sizeof(*sample->rows));
+	sample->rows = calloc(json_array_size(rows) + 1, sizeof(*sample->rows));
 	sample->events = json_array();
 	sample->metrics = json_array();
 	if (!sample->rows || !sample->events || !sample->metrics || !events || !metrics)
 		return -ENOMEM;
+	sample->n_rows = json_array_size(rows);
 	for (size_t i = 0; i < sample->n_rows; i++) {
 		struct counterd_row *row = &sample->rows[i];
+		int r = row_parse(row, json_array_get(rows, i));
 
-		if (row_parse(row, json_array_get(rows, i)) < 0)
-			return -EBADMSG;
+		if (r < 0)
+			return r;
 		if (collect_names(sample->events, events, row->values) < 0 ||
 		    collect_names(sample->metrics, metrics, row->metrics) < 0)
 			return -ENOMEM;
@@ -75,6 +78,8 @@ int client_sample_parse(struct counterd_sample *sample, json_t *object)
 
 void client_sample_clear(struct counterd_sample *sample)
 {
+	for (size_t i = 0; i < sample->n_rows; i++)
+		client_subtotals_free(sample->rows[i].subtotals);
 	free(sample->rows);
 	json_decref(sample->events);
 	json_decref(sample->metrics);
@@ -236,4 +241,71 @@ int counterd_row_metric(const struct counterd_row *row, const char *metric, doub
 		return -ENODATA;
 	*ret = json_number_value(value);
 	return 0;
+}
+
+const char *counterd_row_part(const struct counterd_row *row, const char *event, size_t index)
+{
+	const struct client_subtotals *subtotals = client_subtotals_find(row->subtotals, event);
+
+	return subtotals && index < subtotals->n_parts ? subtotals->parts[index] : NULL;
+}
+
+int counterd_row_bucket(const struct counterd_row *row, const char *event, size_t index,
+                        uint64_t *ret_bound)
+{
+	const struct client_subtotals *subtotals = client_subtotals_find(row->subtotals, event);
+
+	if (!subtotals || index >= subtotals->n_buckets)
+		return -ENOENT;
+	*ret_bound = subtotals->bounds[index];
+	return 0;
+}
+
+/* `member` is "parts" or "buckets", and `field` "delta" or "total". */
+static int subtotal_count(const struct counterd_row *row, const char *event, const char *member,
+                          const char *key, const char *field, uint64_t *ret)
+{
+	json_t *count =
+	        json_object_get(json_object_get(value_field(row, event, member), key), field);
+	int r = value_count(row, event, field, &(uint64_t){ 0 });
+
+	if (r < 0)
+		return r;
+	if (!json_is_integer(count) && strcmp(field, "total") == 0)
+		return -ENODATA;
+	*ret = (uint64_t)json_integer_value(count);
+	return 0;
+}
+
+int counterd_row_part_delta(const struct counterd_row *row, const char *event, const char *part,
+                            uint64_t *ret)
+{
+	return subtotal_count(row, event, "parts", part, "delta", ret);
+}
+
+int counterd_row_part_total(const struct counterd_row *row, const char *event, const char *part,
+                            uint64_t *ret)
+{
+	return subtotal_count(row, event, "parts", part, "total", ret);
+}
+
+static int bucket_count(const struct counterd_row *row, const char *event, uint64_t bound,
+                        const char *field, uint64_t *ret)
+{
+	char key[sizeof("18446744073709551615")];
+
+	snprintf(key, sizeof(key), "%" PRIu64, bound);
+	return subtotal_count(row, event, "buckets", key, field, ret);
+}
+
+int counterd_row_bucket_delta(const struct counterd_row *row, const char *event, uint64_t bound,
+                              uint64_t *ret)
+{
+	return bucket_count(row, event, bound, "delta", ret);
+}
+
+int counterd_row_bucket_total(const struct counterd_row *row, const char *event, uint64_t bound,
+                              uint64_t *ret)
+{
+	return bucket_count(row, event, bound, "total", ret);
 }

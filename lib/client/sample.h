@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "client/counterd.h"
+#include "client/subtotals.h"
 
 struct counterd_row {
 	const char *key;
@@ -13,6 +14,8 @@ struct counterd_row {
 	json_t *labels;
 	json_t *values;
 	json_t *metrics;
+	/* Owned. */
+	struct client_subtotals *subtotals;
 };
 
 struct counterd_sample {

@@ -23,10 +23,12 @@ def test_exports_are_the_header():
     header = re.sub(r"/\*.*?\*/", "", (SOURCE / "lib/client/counterd.h").read_text(), flags=re.S)
     version_1 = {"counterd_row_incomplete", "counterd_row_label", "counterd_sample_incomplete",
                  "counterd_sample_targets"}
-    declared = {f"{name}@@COUNTERD_{int(name in version_1)}"
+    version_2 = {f"counterd_row_{what}{count}" for what in ("part", "bucket")
+                 for count in ("", "_delta", "_total")}
+    declared = {f"{name}@@COUNTERD_{2 if name in version_2 else int(name in version_1)}"
                 for name in re.findall(r"\b(counterd_\w+)\(", header)}
     exported = set(output("nm", "-D", "--defined-only", "--format=just-symbols", library).split())
-    assert exported - {"COUNTERD_0", "COUNTERD_1"} == declared
+    assert exported - {"COUNTERD_0", "COUNTERD_1", "COUNTERD_2"} == declared
     assert "soname: [libcounterd.so.0]" in output("env", "LC_ALL=C", "readelf", "-d", library)
     manual = (SOURCE / "docs/library.md").read_text()
     assert [name for name in declared if name.partition("@")[0] not in manual] == []

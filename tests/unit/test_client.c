@@ -132,6 +132,55 @@ static void test_sample_outlives_its_connection(void **state)
 	assert_int_equal(count, 0);
 }
 
+#define SAMPLE_WITH(values)                                                                        \
+	"{\"parameters\":{\"sample\":{\"set\":\"s\",\"epoch\":\"e\",\"generation\":1,\"seq\":1,"   \
+	"\"timeUsec\":1,\"durationUsec\":1,\"rows\":[{\"key\":\"k\",\"values\":{" values "}}]}}}"
+
+static void test_parts_and_buckets(void **state)
+{
+	static const uint64_t bounds[] = { 0, 8, 10, UINT64_C(1) << 63 };
+	struct pair *pair = *state;
+	AUTO(counterd_reply) reply = NULL;
+	const struct counterd_row *row;
+	uint64_t count;
+
+	answer(pair, SAMPLE_WITH("\"e\":{\"delta\":3,\"total\":9,"
+	                         "\"parts\":{\"a\\n\":{\"delta\":3,\"total\":5}},"
+	                         "\"buckets\":{\"10\":{\"delta\":1,\"total\":2},\"8\":{},\"0\":{},"
+	                         "\"9223372036854775808\":{\"delta\":6,\"total\":7}}},"
+	                         "\"off\":{\"reason\":\"disabled\",\"total\":4,"
+	                         "\"parts\":{\"b\":{\"delta\":0,\"total\":4}}},"
+	                         "\"plain\":{\"delta\":1,\"total\":1,\"parts\":null}"));
+	assert_int_equal(counterd_wait(pair->client, -1, &reply), 1);
+	row = counterd_sample_row(counterd_reply_sample(reply), 0);
+
+	assert_string_equal(counterd_row_part(row, "e", 0), "a\n");
+	assert_null(counterd_row_part(row, "e", 1));
+	assert_null(counterd_row_part(row, "plain", 0));
+	assert_ok(counterd_row_part_delta(row, "e", "a\n", &count));
+	assert_int_equal(count, 3);
+	assert_ok(counterd_row_part_total(row, "e", "a\n", &count));
+	assert_int_equal(count, 5);
+	assert_ok(counterd_row_part_delta(row, "e", "unchanged", &count));
+	assert_int_equal(count, 0);
+	assert_int_equal(counterd_row_part_total(row, "e", "unchanged", &count), -ENODATA);
+	assert_int_equal(counterd_row_part_delta(row, "unknown", "b", &count), -ENOENT);
+	assert_int_equal(counterd_row_part_delta(row, "off", "b", &count), -ENODATA);
+	assert_ok(counterd_row_part_total(row, "off", "b", &count));
+	assert_int_equal(count, 4);
+
+	for (size_t i = 0; i < ARRAY_SIZE(bounds); i++) {
+		assert_ok(counterd_row_bucket(row, "e", i, &count));
+		assert_int_equal(count, bounds[i]);
+	}
+	assert_int_equal(counterd_row_bucket(row, "e", ARRAY_SIZE(bounds), &count), -ENOENT);
+	assert_int_equal(counterd_row_bucket(row, "off", 0, &count), -ENOENT);
+	assert_ok(counterd_row_bucket_delta(row, "e", bounds[3], &count));
+	assert_int_equal(count, 6);
+	assert_ok(counterd_row_bucket_total(row, "e", 10, &count));
+	assert_int_equal(count, 2);
+}
+
 static void test_replies_split_anywhere(void **state)
 {
 	enum {
@@ -234,6 +283,8 @@ static void test_nonsense_is_final(void **state)
 		"{\"parameters\":{\"sample\":{}}}",
 		("{\"parameters\":{\"sample\":{\"set\":\"s\",\"epoch\":\"e\",\"generation\":1,"
 		 "\"seq\":1,\"timeUsec\":1,\"durationUsec\":1,\"rows\":[{\"key\":1}]}}}"),
+		(SAMPLE_WITH("\"e\":{\"buckets\":{\"-1\":{}}}")),
+		(SAMPLE_WITH("\"e\":{\"buckets\":{\"18446744073709551616\":{}}}")),
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(messages); i++) {
@@ -270,6 +321,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		PAIR_TEST(test_sample_outlives_its_connection),
+		PAIR_TEST(test_parts_and_buckets),
 		PAIR_TEST(test_replies_split_anywhere),
 		PAIR_TEST(test_one_call_at_a_time),
 		PAIR_TEST(test_bad_calls_send_nothing),
