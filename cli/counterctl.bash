@@ -28,7 +28,8 @@ _counterctl() {
 		case $word in
 		--) arguments=1 verb=pause ;;
 		--socket | --count | --interval | --since | --until | --step | --rows | --plot | \
-			--sysfs | --unit | --process | --sort | --timeout | -[eCptGIxorDM]) option=$word ;;
+			--parts | --use | --sysfs | --unit | --process | --sort | --timeout | \
+			-[eCptGIxorDM]) option=$word ;;
 		-[ni]) [[ $verb == stat ]] || option=$word ;;
 		-*) ;;
 		*) if [[ $verb ]]; then arguments=$((arguments + 1)); else verb=$word; fi ;;

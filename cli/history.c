@@ -6,12 +6,16 @@
 #include "history/report.h"
 #include "verbs.h"
 #include "view/export.h"
+#include "view/parts.h"
+
+#define DEFAULT_PARTS 3
 
 enum {
 	OPTION_SINCE = 1,
 	OPTION_UNTIL,
 	OPTION_STEP,
 	OPTION_ROWS,
+	OPTION_PARTS,
 	OPTION_PLOT
 };
 
@@ -24,11 +28,13 @@ static const struct syntax syntax = {
 	        "  --until D        end D ago; default now\n"
 	        "  --step D         merge ticks into samples of D, which flattens shorter bursts\n"
 	        "  --rows N         rows for each event; default 4, and in a plot 5 (at most 7)\n"
-	        "  --plot FILE.svg  draw the time series too\n",
+	        "  --parts N        parts for each row of an event with key=; default 3\n"
+	        "  --plot FILE.svg  draw the time series too, and histograms as heat maps\n",
 	.longs = (const struct option[]){ { "since", required_argument, NULL, OPTION_SINCE },
 	                                  { "until", required_argument, NULL, OPTION_UNTIL },
 	                                  { "step", required_argument, NULL, OPTION_STEP },
 	                                  { "rows", required_argument, NULL, OPTION_ROWS },
+	                                  { "parts", required_argument, NULL, OPTION_PARTS },
 	                                  { "plot", required_argument, NULL, OPTION_PLOT },
 	                                  { 0 } },
 	.min_arguments = 1,
@@ -147,6 +153,8 @@ static int run(struct query *query)
 		        "run counterctl reload",
 		        set->name);
 	report->step_usec = roundup(MAX(query->step_usec, 1), set->interval_usec);
+	report->timeline.sums_breakdowns = true;
+	report->timeline.keeps_bucket_spans = query->plot;
 	export_begin(query->options->format);
 	if (fetch(query, &error) < 0)
 		return complain(EXIT_FAILURE, "%s", error.message);
@@ -164,7 +172,7 @@ static int run(struct query *query)
 
 int verb_history(struct options *options, int argc, char **argv)
 {
-	AUTO_CLEAR(query) query = { .options = options };
+	AUTO_CLEAR(query) query = { .options = options, .report.parts = DEFAULT_PARTS };
 	AUTO_CLEAR(catalog) catalog = { 0 };
 	struct error error;
 	int option;
@@ -178,6 +186,8 @@ int verb_history(struct options *options, int argc, char **argv)
 			query.step_usec = options_duration("--step");
 		else if (option == OPTION_ROWS)
 			query.report.rows = options_number("--rows", 1, REPORT_ROWS_MAX);
+		else if (option == OPTION_PARTS)
+			query.report.parts = options_number("--parts", 0, PARTS_LIMIT);
 		else
 			query.plot = plot_path();
 	}

@@ -95,7 +95,7 @@ static int print_records(enum format format, const struct catalog *catalog,
                          const struct catalog_set *set)
 {
 	bool events = set && format == FORMAT_CSV;
-	const char *fields = events ? "name,state,reason,unit,scale"
+	const char *fields = events ? "name,state,reason,unit,scale,keyed,histogram"
 	                            : "name,state,reason,engine,by,intervalUsec,historyUsec,fds";
 	json_t *records = events ? json_object_get(set->json, "events")
 	                         : json_object_get(catalog->json, "sets");

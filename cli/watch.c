@@ -3,18 +3,24 @@
 #include "remote/follow.h"
 #include "verbs.h"
 #include "view/export.h"
+#include "view/parts.h"
 #include "view/rates.h"
 
+#define DEFAULT_PARTS 5
+#define OPTION_PARTS 1
+
 static const struct syntax syntax = {
-	.usage = "SET [--count N] [--interval D]",
+	.usage = "SET [--count N] [--interval D] [--parts N]",
 	.help = "Print each sample of a set as it comes. If the daemon restarts, wait for it and\n"
 	        "go on, with what was missed taken from the set's history.\n"
 	        "\n"
 	        "  -n, --count N     stop after N samples\n"
-	        "  -i, --interval D  merge ticks into samples of at least D, such as 5s\n",
+	        "  -i, --interval D  merge ticks into samples of at least D, such as 5s\n"
+	        "  --parts N         show the N largest parts of an event with key=; default 5\n",
 	.shorts = "n:i:",
 	.longs = (const struct option[]){ { "count", required_argument, NULL, 'n' },
 	                                  { "interval", required_argument, NULL, 'i' },
+	                                  { "parts", required_argument, NULL, OPTION_PARTS },
 	                                  { 0 } },
 	.min_arguments = 1,
 	.max_arguments = 1,
@@ -26,6 +32,7 @@ struct watch {
 	struct catalog catalog;
 	const struct catalog_set *set;
 	struct rates rates;
+	size_t max_parts;
 	bool started;
 };
 
@@ -92,7 +99,8 @@ static int run(struct watch *watch, uint64_t count)
 		}
 		tell_news(watch, reply);
 		r = watch->format == FORMAT_TABLE
-		            ? rates_print(&watch->rates, watch->set, counterd_reply_sample(reply))
+		            ? rates_print(&watch->rates, watch->set, counterd_reply_sample(reply),
+		                          watch->max_parts)
 		            : export_sample(watch->format, reply);
 		if (r < 0)
 			return complain_no_memory();
@@ -103,7 +111,7 @@ static int run(struct watch *watch, uint64_t count)
 
 int verb_watch(struct options *options, int argc, char **argv)
 {
-	AUTO_CLEAR(watch) watch = { 0 };
+	AUTO_CLEAR(watch) watch = { .max_parts = DEFAULT_PARTS };
 	uint64_t count = UINT64_MAX;
 	struct error error;
 	int option;
@@ -111,6 +119,8 @@ int verb_watch(struct options *options, int argc, char **argv)
 	while ((option = options_next(options, &syntax, argc, argv)) >= 0) {
 		if (option == 'n')
 			count = options_number("--count", 1, INT64_MAX);
+		else if (option == OPTION_PARTS)
+			watch.max_parts = options_number("--parts", 0, PARTS_LIMIT);
 		else
 			watch.follow.interval_usec = options_duration("--interval");
 	}

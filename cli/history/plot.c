@@ -6,26 +6,16 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
-#include "history/report.h"
-#include "history/svg.h"
+#include "history/frame.h"
+#include "history/heat_map.h"
+#include "view/parts.h"
 
-#define WIDTH 1040
-#define MARGIN 16
-#define LEFT 76
-#define PLOT_WIDTH 680
 #define PLOT_HEIGHT 150
-#define LEGEND_LEFT (LEFT + PLOT_WIDTH + 18)
 #define PANEL_HEIGHT (PLOT_HEIGHT + 84)
 #define LINE 18
 #define LINE_CHARACTERS 150
 #define DEFAULT_ROWS 5
-
-#define FAINT "fill=\"#59636e\""
-#define GRID "stroke=\"#e4e7eb\""
-#define AXIS "stroke=\"#8c959f\""
-#define GAP_FILL "class=\"gap\" fill=\"#dfe3e8\""
-#define ESTIMATE_FILL "class=\"estimate\" fill=\"#fdf1c7\""
+#define DEFAULT_HEAT_MAPS 3
 
 /* Okabe and Ito's colours, which stay apart for colour-blind readers. */
 static const char *const colours[] = { "#d55e00", "#0072b2", "#009e73", "#cc79a7",
@@ -107,63 +97,22 @@ static double choose_range(struct panel *panel)
 static void draw_value_axis(struct plot *plot, const struct panel *panel, double step)
 {
 	const struct track *track = &plot->report->timeline.tracks[panel->track];
-	struct human unit = reading_rate_unit(track->unit);
+	struct human unit = reading_rate_unit(&track->unit);
 
 	for (long i = lround(panel->low / step); i <= lround(panel->high / step); i++) {
 		double y = place_y(panel, (double)i * step);
 
 		svg_line(&plot->body, LEFT, y, LEFT + PLOT_WIDTH, y, i == 0 ? AXIS : GRID);
 		svg_text(&plot->body, LEFT - 7, y + 4, "text-anchor=\"end\" " FAINT, SIZE_MAX,
-		         human_number((double)i * step).text);
+		         (track->unit.is_time ? human_seconds : human_number)((double)i * step)
+		                 .text);
 	}
 	svg_text(&plot->body, -(panel->top + PLOT_HEIGHT / 2.0), MARGIN + 9,
 	         "transform=\"rotate(-90)\" text-anchor=\"middle\" " FAINT, 24,
-	         track->is_metric ? "value"
-	         : *track->unit   ? unit.text
-	                          : "events per second");
-}
-
-static uint64_t choose_time_step(uint64_t length)
-{
-	static const unsigned msec[] = { 1,       2,       5,       10,       20,
-		                         50,      100,     200,     500,      1000,
-		                         2000,    5000,    10000,   15000,    30000,
-		                         60000,   120000,  300000,  600000,   900000,
-		                         1800000, 3600000, 7200000, 21600000, 43200000 };
-	uint64_t least = length / 7;
-
-	for (size_t i = 0; i < ARRAY_SIZE(msec); i++)
-		if (msec[i] * USEC_PER_MSEC >= least)
-			return msec[i] * USEC_PER_MSEC;
-	return roundup(least, USEC_PER_DAY);
-}
-
-static void draw_time_axis(struct plot *plot, const struct panel *panel)
-{
-	const struct timeline *timeline = &plot->report->timeline;
-	uint64_t length = MAX(timeline->end, 1), step = choose_time_step(length);
-	uint64_t start = timeline->end_time_usec - MIN(length, timeline->end_time_usec);
-	time_t seconds = (time_t)(timeline->end_time_usec / USEC_PER_SEC);
-	double bottom = panel->top + PLOT_HEIGHT;
-	struct tm local = { 0 };
-	uint64_t zone;
-
-	/* Marks fall on round times of the local day. */
-	localtime_r(&seconds, &local);
-	zone = (uint64_t)(local.tm_gmtoff + 24L * 60 * 60) * USEC_PER_SEC;
-	for (uint64_t at = roundup(start + zone, step) - zone; at - start <= length; at += step) {
-		double x = LEFT + PLOT_WIDTH * (double)(at - start) / (double)length;
-		struct human label = human_time(at, step < USEC_PER_SEC);
-
-		if (length >= USEC_PER_DAY)
-			label = human_printf("%.11s", human_date(at).text + strlen("YYYY-"));
-		svg_line(&plot->body, x, panel->top, x, bottom, GRID);
-		svg_line(&plot->body, x, bottom, x, bottom + 4, AXIS);
-		svg_text(&plot->body, x, bottom + 17, "text-anchor=\"middle\" " FAINT, SIZE_MAX,
-		         label.text);
-	}
-	svg_text(&plot->body, LEFT + PLOT_WIDTH / 2.0, bottom + 34, "text-anchor=\"middle\" " FAINT,
-	         SIZE_MAX, human_printf("time (%s)", local.tm_zone ?: "local").text);
+	         track->is_metric         ? "value"
+	         : track->unit.is_time    ? "time per second"
+	         : *track->unit.name.text ? unit.text
+	                                  : "events per second");
 }
 
 /* Shades where no row at all was measured, and where a row that is drawn was estimated. */
@@ -267,8 +216,7 @@ static void draw_legend(struct plot *plot, const struct panel *panel)
 		              report_value(track, series->peak.value, series->peak.estimated).text);
 		if (!track->is_metric)
 			buffer_printf(&plot->sentence, ", total %s",
-			              reading_amount(series->count, series->estimated, track->unit,
-			                             track->scale)
+			              reading_amount(series->count, series->estimated, &track->unit)
 			                      .text);
 		buffer_add_string(&plot->sentence, panel->traces[i]->gone ? ", gone" : "");
 		svg_sentence(&plot->body, LEGEND_LEFT + 20, y + 12, "font-size=\"10\" " FAINT, 48,
@@ -291,7 +239,8 @@ static void draw_panel(struct plot *plot, struct panel *panel)
 	report_add_peak(plot->report, panel->track, panel->traces[0], &plot->sentence);
 	svg_sentence(&plot->body, LEFT, panel->top - 11, FAINT, 140, &plot->sentence);
 	draw_shading(plot, panel);
-	draw_time_axis(plot, panel);
+	frame_draw_time_axis(&plot->body, &plot->report->timeline, panel->top,
+	                     panel->top + PLOT_HEIGHT);
 	draw_value_axis(plot, panel, step);
 	draw_rows(plot, panel);
 	draw_legend(plot, panel);
@@ -306,6 +255,34 @@ static void draw_note(struct plot *plot, const char *fill)
 		svg_rect(&plot->body, LEFT, plot->y - 10, 18, 12, fill);
 	svg_sentence(&plot->body, LEFT + (fill ? 24 : 0), plot->y, FAINT, LINE_CHARACTERS,
 	             &plot->sentence);
+}
+
+static void draw_parts(struct plot *plot, const struct panel *panel)
+{
+	double top = plot->y;
+
+	for (size_t i = 0; i < panel->n_traces; i++) {
+		const struct series *series = trace_series(panel->traces[i], panel->track);
+		size_t lead_size;
+
+		buffer_printf(&plot->sentence, "%s: ", panel->traces[i]->label);
+		lead_size = plot->sentence.size;
+		parts_add_sentence(&plot->sentence, &series->breakdown, plot->report->parts,
+		                   LINE_CHARACTERS - MIN(lead_size, LINE_CHARACTERS / 2));
+		if (plot->sentence.size > lead_size || plot->sentence.failed)
+			draw_note(plot, human_printf("fill=\"%s\"", panel->colours[i]).text);
+		buffer_reset(&plot->sentence);
+	}
+	plot->y += plot->y > top ? 12 : 0;
+}
+
+/* A map for each row: in a sum of rows, a busy one would hide the slow ones. */
+static void draw_heat_maps(struct plot *plot, const struct panel *panel)
+{
+	size_t count = MIN(panel->n_traces, plot->report->rows ?: DEFAULT_HEAT_MAPS);
+
+	plot->y += heat_maps_draw(&plot->body, plot->report, panel->track, panel->traces, count,
+	                          plot->y, &plot->has_gaps);
 }
 
 static struct panel choose_rows(const struct report *report, size_t track)
@@ -371,8 +348,11 @@ int report_plot(const struct report *report, struct buffer *svg)
 	for (size_t i = 0; i < report->timeline.n_tracks; i++) {
 		struct panel panel = choose_rows(report, i);
 
-		if (panel.n_active > 0)
-			draw_panel(&plot, &panel);
+		if (panel.n_active == 0)
+			continue;
+		draw_panel(&plot, &panel);
+		draw_parts(&plot, &panel);
+		draw_heat_maps(&plot, &panel);
 	}
 	draw_notes(&plot);
 	if (!buffer_string(&plot.body))

@@ -4,11 +4,23 @@
 
 #include "base/clock.h"
 #include "base/duration.h"
+#include "view/distribution.h"
 
 struct human report_value(const struct track *track, double value, bool estimated)
 {
-	return human_printf("%s%s%s", estimated ? "~" : "", human_number(value).text,
-	                    track->is_metric ? "" : reading_rate_suffix(track->unit).text);
+	struct reading reading = { .value = value,
+		                   .estimated = estimated,
+		                   .is_time = track->unit.is_time };
+
+	return human_printf("%s%s", reading_text(reading).text,
+	                    track->is_metric ? "" : reading_rate_suffix(&track->unit).text);
+}
+
+static struct human show_time(const struct report *report, uint64_t usec, bool brief)
+{
+	if (report->timeline.end >= USEC_PER_DAY)
+		return human_date(usec);
+	return human_time(usec, report->step_usec % USEC_PER_SEC != 0 || brief);
 }
 
 void report_add_period(const struct report *report, struct buffer *out)
@@ -42,26 +54,33 @@ void report_add_peak(const struct report *report, size_t index, const struct tra
 	const struct series *series = trace_series(trace, index);
 	const struct reading *peak = &series->peak;
 	bool brief = series->peak_duration_usec < USEC_PER_SEC * 9 / 10;
-	bool precise = report->step_usec % USEC_PER_SEC != 0 || brief;
 
 	if (peak->value == 0 && series->low == 0) {
 		buffer_printf(out, "%s0 throughout", any_row_estimated(report, index) ? "~" : "");
 		return;
 	}
 	buffer_printf(out, "peak %s at %s", report_value(track, peak->value, peak->estimated).text,
-	              report->timeline.end >= USEC_PER_DAY
-	                      ? human_date(series->peak_time_usec).text
-	                      : human_time(series->peak_time_usec, precise).text);
+	              show_time(report, series->peak_time_usec, brief).text);
 	if (strcmp(report->set->by, "total") != 0 || strcmp(trace->label, "all") != 0)
 		buffer_printf(out, " in %s", trace->label);
-	if (!track->is_metric && !*track->unit && brief)
-		buffer_printf(
-		        out, " (%s in %s)",
-		        reading_amount(peak->delta, peak->estimated, track->unit, track->scale)
-		                .text,
-		        human_duration(series->peak_duration_usec).text);
+	if (!track->is_metric && !*track->unit.name.text && brief)
+		buffer_printf(out, " (%s in %s)",
+		              reading_amount(peak->delta, peak->estimated, &track->unit).text,
+		              human_duration(series->peak_duration_usec).text);
 	if (track->removed)
 		buffer_add_string(out, "; no longer in the set, so in the kernel's own unit");
+}
+
+void report_add_distribution(const struct report *report, size_t index, const struct trace *trace,
+                             struct buffer *out)
+{
+	const struct series *series = trace_series(trace, index);
+	struct distribution distribution = distribution_of(&series->breakdown, SUBTOTAL_DELTA);
+
+	distribution_add_sentence(out, &distribution, &report->timeline.tracks[index].unit,
+	                          series->estimated);
+	if (distribution.count > 0)
+		buffer_printf(out, " at %s", show_time(report, series->max_time_usec, false).text);
 }
 
 void report_add_unmeasured(const struct report *report, size_t index, struct buffer *out)

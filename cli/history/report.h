@@ -10,6 +10,8 @@ struct report {
 	struct timeline timeline;
 	/* How many of the busiest rows to show for each event; 0 for the view's default. */
 	size_t rows;
+	/* How many of the largest parts to show for each row. */
+	size_t parts;
 	/* What a sample covers. */
 	uint64_t step_usec;
 };
@@ -22,6 +24,9 @@ int report_plot(const struct report *report, struct buffer *svg);
 void report_add_period(const struct report *report, struct buffer *out);
 void report_add_peak(const struct report *report, size_t index, const struct trace *trace,
                      struct buffer *out);
+/* Nothing unless the row has a histogram with occurrences. */
+void report_add_distribution(const struct report *report, size_t index, const struct trace *trace,
+                             struct buffer *out);
 void report_add_unmeasured(const struct report *report, size_t index, struct buffer *out);
 
 /* A value of the track with its unit: "~1.2M/s". */

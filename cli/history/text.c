@@ -1,15 +1,20 @@
-/* The report as text: for each event its peak, then its busiest rows with sparklines. */
+/*
+ * The report as text: for each event its peak, then its busiest rows with sparklines, and below
+ * each its largest parts and its distribution.
+ */
 #include <inttypes.h>
 #include <math.h>
 #include <sys/param.h>
 
 #include "history/report.h"
 #include "output/display.h"
+#include "view/parts.h"
 #include "view/spark.h"
 
 #define DEFAULT_ROWS 4
 #define DEFAULT_COLUMNS 80
 #define SPARK_WIDTH_MIN 10
+#define PART_INDENT 2
 #define GONE " (gone)"
 
 enum {
@@ -45,12 +50,68 @@ static void format_numbers(const struct track *track, const struct series *serie
 {
 	double mean = series->area / (double)MAX(series->measured_usec, 1);
 
-	numbers[TOTAL] = track->is_metric ? human_printf("-")
-	                                  : reading_amount(series->count, series->estimated,
-	                                                   track->unit, track->scale);
-	numbers[MEAN] =
-	        reading_text((struct reading){ .value = mean, .estimated = series->estimated });
+	numbers[TOTAL] = track->is_metric
+	                         ? human_printf("-")
+	                         : reading_amount(series->count, series->estimated, &track->unit);
+	numbers[MEAN] = reading_text((struct reading){
+	        .value = mean, .estimated = series->estimated, .is_time = track->unit.is_time });
 	numbers[PEAK] = reading_text(series->peak);
+}
+
+/* A part has no peak: only its sum is kept. */
+static void format_part(const struct track *track, const struct series *series, uint64_t count,
+                        struct human numbers[N_NUMBERS])
+{
+	numbers[TOTAL] = reading_amount(count, series->estimated, &track->unit);
+	numbers[MEAN] = reading_text(
+	        reading_of_count(count, series->measured_usec, series->estimated, &track->unit));
+	numbers[PEAK] = (struct human){ "" };
+}
+
+/* One line of a row's parts. The last may be that of the rest. */
+struct part_line {
+	const char *name;
+	uint64_t count;
+	struct human more;
+};
+
+static bool get_part_line(const struct parts *parts, size_t index, struct part_line *ret)
+{
+	if (index < parts->n_shown) {
+		ret->name = parts->sorted[index]->name;
+		ret->count = parts->sorted[index]->delta;
+		return true;
+	}
+	ret->more = parts_more(parts);
+	ret->name = ret->more.text;
+	ret->count = parts->rest;
+	return index == parts->n_shown && index > 0 && parts->n_more > 0;
+}
+
+static void widen(struct widths *widths, size_t label, const struct human numbers[N_NUMBERS])
+{
+	widths->label = MAX(widths->label, label);
+	for (size_t i = 0; i < N_NUMBERS; i++)
+		widths->numbers[i] = MAX(widths->numbers[i], strlen(numbers[i].text));
+}
+
+static void measure_row(const struct report *report, size_t index, const struct trace *trace,
+                        struct widths *widths)
+{
+	const struct track *track = &report->timeline.tracks[index];
+	const struct series *series = trace_series(trace, index);
+	AUTO_CLEAR(parts) parts = { 0 };
+	struct human numbers[N_NUMBERS];
+	struct part_line line;
+
+	format_numbers(track, series, numbers);
+	widen(widths, display_width(trace->label) + (trace->gone ? strlen(GONE) : 0), numbers);
+	if (parts_rank(&parts, &series->breakdown, SUBTOTAL_DELTA, report->parts) < 0)
+		return;
+	for (size_t i = 0; get_part_line(&parts, i, &line); i++) {
+		format_part(track, series, line.count, numbers);
+		widen(widths, PART_INDENT + MAX(display_width(line.name), 2), numbers);
+	}
 }
 
 static struct widths measure(const struct report *report)
@@ -58,20 +119,12 @@ static struct widths measure(const struct report *report)
 	const struct timeline *timeline = &report->timeline;
 	struct widths widths = { strlen(reading_key_title(report->set->by)), { 5, 5, 5 } };
 	size_t room = display_columns() ?: DEFAULT_COLUMNS, fixed = 4;
-	struct human numbers[N_NUMBERS];
 	struct choice choice;
 
 	for (size_t i = 0; i < timeline->n_tracks; i++) {
 		choose(report, i, &choice);
-		for (size_t j = 0; choice.active > 0 && j < choice.count; j++) {
-			const struct trace *trace = choice.traces[j];
-
-			widths.label = MAX(widths.label, display_width(trace->label) +
-			                                         (trace->gone ? strlen(GONE) : 0));
-			format_numbers(&timeline->tracks[i], trace_series(trace, i), numbers);
-			for (size_t k = 0; k < N_NUMBERS; k++)
-				widths.numbers[k] = MAX(widths.numbers[k], strlen(numbers[k].text));
-		}
+		for (size_t j = 0; choice.active > 0 && j < choice.count; j++)
+			measure_row(report, i, choice.traces[j], &widths);
 	}
 	for (size_t k = 0; k < N_NUMBERS; k++)
 		fixed += widths.numbers[k] + 2;
@@ -99,6 +152,41 @@ static void add_titles(const struct report *report, const struct widths *widths,
 	buffer_add_char(out, '\n');
 }
 
+static void add_numbers(const struct widths *widths, const struct human numbers[N_NUMBERS],
+                        struct buffer *out)
+{
+	for (size_t i = 0; i < N_NUMBERS; i++)
+		buffer_printf(out, "  %*s", (int)widths->numbers[i], numbers[i].text);
+	buffer_add_string(out, "  ");
+}
+
+static void add_breakdown(const struct report *report, size_t track, const struct trace *trace,
+                          const struct widths *widths, struct buffer *out)
+{
+	const struct series *series = trace_series(trace, track);
+	AUTO_CLEAR(buffer) sentence = { 0 };
+	AUTO_CLEAR(parts) parts = { 0 };
+	struct human numbers[N_NUMBERS];
+	struct part_line line;
+
+	out->failed |= parts_rank(&parts, &series->breakdown, SUBTOTAL_DELTA, report->parts) < 0;
+	for (size_t i = 0; get_part_line(&parts, i, &line); i++) {
+		size_t room = widths->label - PART_INDENT;
+
+		buffer_printf(out, "  %*s", PART_INDENT, "");
+		room -= parts_add_name(out, line.name, room);
+		buffer_printf(out, "%*s", (int)room, "");
+		format_part(&report->timeline.tracks[track], series, line.count, numbers);
+		add_numbers(widths, numbers, out);
+		buffer_printf(out, "%s\n", parts_share(&parts, line.count).text);
+	}
+	report_add_distribution(report, track, trace, &sentence);
+	if (sentence.size > 0 || sentence.failed) {
+		buffer_printf(out, "  %*s", PART_INDENT, "");
+		display_move_line(out, &sentence);
+	}
+}
+
 static void add_rows(const struct report *report, size_t track, const struct choice *choice,
                      const struct widths *widths, struct buffer *out)
 {
@@ -118,13 +206,12 @@ static void add_rows(const struct report *report, size_t track, const struct cho
 		buffer_printf(out, "%s%*s", mark, (int)(room - used), "");
 		format_numbers(&report->timeline.tracks[track], trace_series(trace, track),
 		               numbers);
-		for (size_t k = 0; k < N_NUMBERS; k++)
-			buffer_printf(out, "  %*s", (int)widths->numbers[k], numbers[k].text);
-		buffer_add_string(out, "  ");
+		add_numbers(widths, numbers, out);
 		series_bin(trace_series(trace, track), 0, (double)report->timeline.end, bins,
 		           widths->spark);
 		spark_add(out, bins, widths->spark, low, high);
 		buffer_add_char(out, '\n');
+		add_breakdown(report, track, trace, widths, out);
 	}
 	if (choice->active > choice->count)
 		buffer_printf(out, "  and %zu more; see --rows\n", choice->active - choice->count);

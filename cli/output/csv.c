@@ -51,6 +51,14 @@ void csv_text(struct csv *csv, const char *text)
 		fputs(text, csv->out);
 }
 
+void csv_text_or_integer(struct csv *csv, const char *text)
+{
+	if (text && text[0] == '-' && text[1] && !text[1 + strspn(text + 1, "0123456789")])
+		csv_number(csv, "%s", text);
+	else
+		csv_text(csv, text);
+}
+
 void csv_number(struct csv *csv, const char *format, ...)
 {
 	va_list arguments;

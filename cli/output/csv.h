@@ -17,6 +17,9 @@ struct csv {
  */
 void csv_text(struct csv *csv, const char *text);
 
+/* Likewise, but a negative integer, which is no formula, stays one. */
+void csv_text_or_integer(struct csv *csv, const char *text);
+
 /* A field that needs no quoting, such as a number. */
 void csv_number(struct csv *csv, const char *format, ...) PRINTF(2, 3);
 

@@ -84,6 +84,23 @@ struct human human_duration(uint64_t usec)
 	                    duration_format((usec / unit + (usec % unit >= unit / 2)) * unit).text);
 }
 
+struct human human_seconds(double seconds)
+{
+	static const char *const units[] = { "ns", "us", "ms", "s" };
+	double scaled = seconds * 1e9;
+
+	if (seconds == 0)
+		return human_printf("0");
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+		if (fabs(scaled) < 999.5)
+			return human_printf("%.3g%s", scaled, units[i]);
+		scaled /= 1000;
+	}
+	if (seconds > 0 && seconds < 1e18)
+		return human_printf("%ss", human_count((uint64_t)round(seconds)).text);
+	return human_printf("%.3gs", seconds);
+}
+
 static struct tm local_time(uint64_t usec)
 {
 	time_t seconds = (time_t)(usec / USEC_PER_SEC);

@@ -25,6 +25,9 @@ struct human human_bytes(uint64_t bytes);
 /* Rounded, unlike duration_format(): "850us", "12.3ms", "4.2s", "5min 3s", "2d 4h". */
 struct human human_duration(uint64_t usec);
 
+/* Three digits: "0", "850ns", "12.3us", "4.56ms", "1.2s"; from 1,000 s whole: "86,400s". */
+struct human human_seconds(double seconds);
+
 /* Local time of day from the wall clock: "14:03:07", and with `precise` "14:03:07.250". */
 struct human human_time(uint64_t usec, bool precise);
 

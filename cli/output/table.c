@@ -18,6 +18,7 @@ struct table_cell {
 	size_t offset;
 	size_t size;
 	size_t width;
+	bool is_remark;
 };
 
 void table_clear(struct table *table)
@@ -53,6 +54,27 @@ void table_cell(struct table *table, const char *format, ...)
 		table->hide_titles = false;
 }
 
+void table_remark(struct table *table, size_t column, const char *text)
+{
+	struct table_cell cell = { .offset = table->text.size, .is_remark = true };
+
+	for (size_t i = 0; i < table->n_columns; i++)
+		table_cell(table, "%s", "");
+	display_add(&table->text, text);
+	cell.size = table->text.size - cell.offset;
+	if (!table->text.failed)
+		table->cells[table->n_cells - table->n_columns + column] = cell;
+}
+
+size_t table_indent(const struct table *table, size_t column)
+{
+	size_t indent = 0;
+
+	for (size_t i = 0; i < MIN(column, table->n_columns); i++)
+		indent += table->columns[i].width + GAP;
+	return indent;
+}
+
 void table_column(struct table *table, const char *title, enum align align)
 {
 	if (ARRAY_RESERVE(table->columns, table->column_capacity, table->n_columns + 1) < 0) {
@@ -81,7 +103,7 @@ static void print_row(const struct table *table, size_t first, FILE *out)
 		const struct table_cell *cell = &table->cells[first + i];
 		size_t padding = table->columns[i].width - cell->width;
 
-		if (table->columns[i].align == ALIGN_RIGHT)
+		if (table->columns[i].align == ALIGN_RIGHT && !cell->is_remark)
 			owed += TAKE(padding, 0);
 		if (cell->size > 0)
 			fprintf(out, "%*s%.*s", (int)TAKE(owed, 0), "", (int)cell->size,

@@ -30,6 +30,12 @@ void table_clear(struct table *table);
 void table_column(struct table *table, const char *title, enum align align);
 void table_cell(struct table *table, const char *format, ...) PRINTF(2, 3);
 
+/* Between rows: a line that begins at a column, and runs across the others without widening any. */
+void table_remark(struct table *table, size_t column, const char *text);
+
+/* The screen column at which that one begins, as wide as they are so far. */
+size_t table_indent(const struct table *table, size_t column);
+
 /* Keeps room for `width` in the last column named, so that a stream's table stays put. */
 void table_reserve(struct table *table, size_t width);
 

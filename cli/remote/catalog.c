@@ -40,6 +40,8 @@ static int parse_set(struct catalog_set *set, json_t *object)
 			.reason = remote_text(event, "reason"),
 			.unit = remote_text(event, "unit"),
 			.scale = json_number_value(json_object_get(event, "scale")) ?: 1,
+			.keyed = json_is_true(json_object_get(event, "keyed")),
+			.histogram = json_is_true(json_object_get(event, "histogram")),
 		};
 	}
 	return set->interval_usec > 0 ? 0 : -EBADMSG;

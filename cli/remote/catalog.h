@@ -11,6 +11,8 @@ struct catalog_event {
 	const char *reason;
 	const char *unit;
 	double scale;
+	/* It has parts; it has buckets. */
+	bool keyed, histogram;
 };
 
 struct catalog_set {

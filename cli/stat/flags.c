@@ -31,6 +31,7 @@ static const struct option taken[] = {
 	{ "no-merge", no_argument, NULL, FLAG_NO_MERGE },
 	{ "null", no_argument, NULL, 'n' },
 	{ "output", required_argument, NULL, 'o' },
+	{ "parts", required_argument, NULL, FLAG_PARTS },
 	{ "per-core", no_argument, NULL, FLAG_PER_CORE },
 	{ "per-node", no_argument, NULL, FLAG_PER_NODE },
 	{ "per-process", no_argument, NULL, FLAG_PER_PROCESS },
@@ -48,6 +49,7 @@ static const struct option taken[] = {
 	{ "timeout", required_argument, NULL, FLAG_TIMEOUT },
 	{ "topdown", no_argument, NULL, FLAG_TOPDOWN },
 	{ "unit", required_argument, NULL, FLAG_UNIT },
+	{ "use", required_argument, NULL, 'M' },
 	{ "verbose", no_argument, NULL, 'v' },
 };
 
@@ -96,6 +98,7 @@ static const char help[] =
         "  --filter FILTER            for the tracepoints of the -e before it\n"
         "  -d, --detailed             add cache events; -dd and -ddd add more\n"
         "  -M, --metrics NAMES        presets or their metrics, such as cache,ipc\n"
+        "  --use PRESETS              the same, as a config spells it\n"
         "  --topdown                  top-down analysis\n"
         "  --td-level N               its depth: 1 or 2\n"
         "  --all-user                 count user space only\n"
@@ -120,6 +123,7 @@ static const char help[] =
         "  --per-thread               or thread\n"
         "  --sort KEY                 by count, by name, or rows by an event or metric\n"
         "  --hide-zeros               leave out counts of 0\n"
+        "  --parts N                  the N largest parts of an event with key=\n"
         "When:\n"
         "  -r, --repeat N             run N times, and give the mean and its spread\n"
         "  -D, --delay MS             start to count after MS milliseconds\n"

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "output/output.h"
 #include "stat/format.h"
+#include "stat/sublines.h"
 #include "target/cpu/topology.h"
 
 static bool is_topology(enum by by)
@@ -89,7 +90,43 @@ static int add_row_columns(struct stat_printer *printer, const struct stat_row *
 	return n_cpus < 0 ? n_cpus : 0;
 }
 
-/* A metric has the last two columns, and leaves those of a count empty. */
+/* The value of a metric, or of a line with a parent. */
+static void add_figure(const struct stat_line *line, struct buffer *out)
+{
+	if (line->parent && !line->scaled && line->cell->spread.count == 1)
+		buffer_printf(out, "%" PRIu64 ".000000", line->count);
+	else
+		buffer_printf(out, "%.*f", line->seconds_per_amount == 1 ? 9 : 6, line->amount);
+}
+
+/* perf leaves the commas in the names of its own events. Those of a measure are ours to hide. */
+static void add_event_column(const struct stat_line *line, const char *separator,
+                             struct buffer *out)
+{
+	if (line->event && line->event->measure)
+		add_foreign_name(out, line->name, separator);
+	else if (line->event)
+		text_add_printable(out, line->name);
+}
+
+static void add_figure_name_column(const struct stat_line *line, const char *separator,
+                                   struct buffer *out)
+{
+	AUTO_CLEAR(buffer) name = { 0 };
+
+	if (!line->parent) {
+		text_add_printable(out, line->event ? line->derived_unit ?: "" : line->name);
+		return;
+	}
+	stat_subline_add_name(&name, line);
+	out->failed |= !buffer_string(&name);
+	add_foreign_name(out, buffer_string(&name) ?: "", separator);
+}
+
+/*
+ * A metric has the last two columns, and leaves those of a count empty. So does a line with a
+ * parent, which a program that adds up counts therefore passes over.
+ */
 int stat_print_columns(void *userdata, const struct stat_line *line)
 {
 	struct stat_printer *printer = userdata;
@@ -104,12 +141,14 @@ int stat_print_columns(void *userdata, const struct stat_line *line)
 	else if (line->event)
 		buffer_printf(&text, "%" PRIu64, line->count);
 	buffer_printf(&text, "%s%s%s", separator, line->unit, separator);
-	text_add_printable(&text, line->event ? line->name : "");
+	add_event_column(line, separator, &text);
 	if (scope_is_cgroups(printer->request->scope)) {
 		buffer_add_string(&text, separator);
 		add_foreign_name(&text, stat_row_cgroup(line->row), separator);
 	}
-	if (stat_request_averages(printer->request))
+	if (stat_request_averages(printer->request) && line->parent)
+		buffer_add_string(&text, separator);
+	else if (stat_request_averages(printer->request))
 		buffer_printf(&text, "%s%.2f%%", separator, spread_percent(&line->cell->spread));
 	buffer_add_string(&text, separator);
 	if (line->event)
@@ -118,9 +157,9 @@ int stat_print_columns(void *userdata, const struct stat_line *line)
 	if (line->derived_unit)
 		buffer_printf(&text, "%.3f", line->derived);
 	else if (!line->event && !line->missing)
-		buffer_printf(&text, "%.6f", line->amount);
+		add_figure(line, &text);
 	buffer_add_string(&text, separator);
-	text_add_printable(&text, line->event ? line->derived_unit ?: "" : line->name);
+	add_figure_name_column(line, separator, &text);
 	return r ?: finish_line(printer, &text);
 }
 
@@ -182,6 +221,24 @@ static void add_count_members(const struct stat_line *line, struct buffer *out)
 	add_string(out, "event", line->name);
 }
 
+static void add_figure_members(const struct stat_line *line, struct buffer *out)
+{
+	AUTO_CLEAR(buffer) name = { 0 };
+
+	if (line->event) {
+		add_number(out, "metric-value", 6, line->derived);
+	} else if (!line->missing) {
+		add_key(out, "metric-value");
+		add_figure(line, out);
+	}
+	if (line->parent)
+		stat_subline_add_name(&name, line);
+	else
+		buffer_add_string(&name, line->event ? line->derived_unit ?: "" : line->name);
+	out->failed |= !buffer_string(&name);
+	add_string(out, "metric-unit", buffer_string(&name) ?: "");
+}
+
 int stat_print_json(void *userdata, const struct stat_line *line)
 {
 	struct stat_printer *printer = userdata;
@@ -190,18 +247,18 @@ int stat_print_json(void *userdata, const struct stat_line *line)
 
 	if (line->event)
 		add_count_members(line, &text);
+	else if (line->parent)
+		add_string(&text, "unit", line->unit);
 	if (scope_is_cgroups(printer->request->scope))
 		add_string(&text, "cgroup", stat_row_cgroup(line->row));
-	if (stat_request_averages(printer->request))
+	if (stat_request_averages(printer->request) && !line->parent)
 		add_number(&text, "variance", 2, spread_percent(&line->cell->spread));
 	if (line->event) {
 		add_key(&text, "event-runtime");
 		buffer_printf(&text, "%" PRIu64, line->run_nsec);
 	}
 	add_number(&text, "pcnt-running", 2, line->percent);
-	if (line->event || !line->missing)
-		add_number(&text, "metric-value", 6, line->event ? line->derived : line->amount);
-	add_string(&text, "metric-unit", line->event ? line->derived_unit ?: "" : line->name);
+	add_figure_members(line, &text);
 	buffer_add_char(&text, '}');
 	return r ?: finish_line(printer, &text);
 }

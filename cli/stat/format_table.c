@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "output/human.h"
 #include "stat/format.h"
+#include "view/parts.h"
 #include "view/reading.h"
 
 static void name_columns(struct stat_printer *printer)
@@ -35,22 +36,55 @@ static struct human show_value(const struct stat_request *request, const struct 
 {
 	const char *mark = line->percent < 100 ? "~" : "";
 	bool small_mean = line->amount < 100 && line->amount != (double)line->count;
-	bool whole = line->event ? !line->scaled && !small_mean
-	                         : line->amount >= 1000 && line->amount < 1e18;
-	uint64_t count = line->event ? line->count : (uint64_t)(whole ? line->amount + 0.5 : 0);
+	bool is_metric = !line->event && !line->parent;
+	bool whole = is_metric ? line->amount >= 1000 && line->amount < 1e18
+	                       : !line->scaled && !small_mean;
+	uint64_t count = is_metric ? (uint64_t)(whole ? line->amount + 0.5 : 0) : line->count;
 
 	if (line->missing)
 		return human_printf("%s", line->event ? line->missing : "-");
 	if (!whole)
-		return human_printf("%s%.*f", mark, line->event ? 2 : 4, line->amount);
+		return human_printf("%s%.*f", mark, is_metric ? 4 : 2, line->amount);
 	if (request->plain_numbers)
 		return human_printf("%s%" PRIu64, mark, count);
 	return human_printf("%s%s", mark, human_count(count).text);
 }
 
+/* The cells of the count and its unit. */
+static void add_value(struct table *table, const struct stat_request *request,
+                      const struct stat_line *line)
+{
+	static const char *const units[] = { "nsec", "usec", "msec", "sec" };
+	double time = line->amount * line->seconds_per_amount * 1e9;
+	size_t step = 0;
+
+	if (line->seconds_per_amount == 0 || line->missing) {
+		table_cell(table, "%s", show_value(request, line).text);
+		table_cell(table, "%s", line->unit);
+		return;
+	}
+	for (; step + 1 < ARRAY_SIZE(units) && time >= 1000; step++)
+		time /= 1000;
+	table_cell(table, "%s%.2f", line->percent < 100 ? "~" : "", time);
+	table_cell(table, "%s", units[step]);
+}
+
+static void add_name(struct table *table, const struct stat_line *line)
+{
+	AUTO_CLEAR(buffer) name = { 0 };
+
+	if (!line->parent) {
+		table_cell(table, "%s", line->name);
+		return;
+	}
+	parts_add_name(&name, line->name, PART_NAME_WIDTH);
+	table->text.failed |= !buffer_string(&name);
+	table_cell(table, "  %s", buffer_string(&name) ?: "");
+}
+
 static struct human show_spread(const struct stat_line *line)
 {
-	if (line->missing)
+	if (line->missing || line->parent)
 		return human_printf("%s", "");
 	return human_printf("+-%.2f%%", spread_percent(&line->cell->spread));
 }
@@ -62,14 +96,16 @@ static void add_figure(struct table *table, const struct stat_line *line)
 	struct human share = human_printf("(measured %.2f%% of the time)", line->percent);
 	const char *unit = line->derived_unit ?: "";
 
-	if (line->by_cpu_time && strcmp(unit, "GHz") != 0 && seconds > 0) {
+	if (line->share) {
+		table_cell(table, "%s", line->share);
+	} else if (line->by_cpu_time && strcmp(unit, "GHz") != 0 && seconds > 0) {
 		table_cell(table, "%s", human_number(line->amount / seconds).text);
 		unit = "per second elapsed";
 	} else {
 		table_cell(table, "%s", *unit ? human_printf("%.3f", line->derived).text : "");
 		unit = line->by_cpu_time && *unit ? "GHz, by CPU time" : unit;
 	}
-	if (line->missing || line->coverage == 1)
+	if (line->missing || line->parent || line->coverage == 1)
 		table_cell(table, "%s", unit);
 	else
 		table_cell(table, "%s%s%s", unit, *unit ? "  " : "", share.text);
@@ -89,9 +125,8 @@ int stat_table_add(void *userdata, const struct stat_line *line)
 		table_cell(table, "%s", line->row->key);
 	if (by_is_tasks(request->by))
 		table_cell(table, "%s", line->row->name ?: "");
-	table_cell(table, "%s", show_value(request, line).text);
-	table_cell(table, "%s", line->unit);
-	table_cell(table, "%s", line->name);
+	add_value(table, request, line);
+	add_name(table, line);
 	if (scope_is_cgroups(request->scope))
 		table_cell(table, "%s",
 		           line->row->set->patterns.count ? stat_row_cgroup(line->row)

@@ -1,5 +1,6 @@
 #include "stat/line.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "base/clock.h"
@@ -93,19 +94,46 @@ static void derive_figure(struct stat_line *line, double wall_nsec, double cpu_n
 	derive(line, count, cpu_nsec / 1e9, rates[step]);
 }
 
+bool stat_event_is_time(const struct event_spec *event)
+{
+	return event->unit && strcmp(event->unit, "s") == 0;
+}
+
+double stat_line_scale(const struct stat_line *line)
+{
+	return line->scaled ? line->event->scale * (stat_event_is_time(line->event) ? 1000 : 1) : 1;
+}
+
+/* Whether it is just a percentile, mean, minimum or maximum of an event that is a time. */
+static bool metric_is_time(const struct set_config *config, const struct metric_config *metric)
+{
+	char function[16] = "";
+	int end = 0;
+
+	if (sscanf(metric->text, " %15[a-z0-9] (%*[^(),]) %n", function, &end) != 1 || end == 0 ||
+	    metric->text[end])
+		return false;
+	if (!(function[0] == 'p' && isdigit((unsigned char)function[1])) &&
+	    strcmp(function, "mean") != 0 && strcmp(function, "min") != 0 &&
+	    strcmp(function, "max") != 0)
+		return false;
+	for (size_t i = 0; i < config->events.count; i++)
+		if (expr_uses(metric->expr, i))
+			return stat_event_is_time(&config->events.events[i]);
+	return false;
+}
+
 static void describe_event(struct stat_line *line)
 {
 	const struct event_spec *event = line->event;
 	const struct stat_row *row = line->row;
-	bool seconds = event->unit && strcmp(event->unit, "s") == 0;
 	uint64_t wall = (uint64_t)(row->duration_usec.mean * NSEC_PER_USEC);
 	uint64_t present = stat_cell_count(&row->cells[row->set->n_events]);
 
 	line->scaled = event->scale != 1 && event->kind != EVENT_WALL_TIME;
 	line->count = stat_cell_count(line->cell);
-	line->amount =
-	        line->cell->spread.mean * (line->scaled ? event->scale * (seconds ? 1000 : 1) : 1);
-	line->unit = seconds ? "msec" : event->unit ?: "";
+	line->amount = line->cell->spread.mean * stat_line_scale(line);
+	line->unit = stat_event_is_time(event) ? "msec" : event->unit ?: "";
 	if (event->kind == EVENT_WALL_TIME) {
 		line->unit = "ns";
 		present = line->count;
@@ -140,7 +168,10 @@ struct stat_line stat_line_get(const struct stat_row *row, size_t index)
 		line.percent = unsupported ? 100 : 0;
 	}
 	if (index >= config->events.count) {
-		line.name = config->metrics[index - config->events.count].name;
+		const struct metric_config *metric = &config->metrics[index - config->events.count];
+
+		line.name = metric->name;
+		line.seconds_per_amount = metric_is_time(config, metric);
 		return line;
 	}
 	line.name = row->set->names.words[index];

@@ -5,6 +5,8 @@
 #include "base/array.h"
 #include "base/suggest.h"
 #include "output/output.h"
+#include "stat/sublines.h"
+#include "view/distribution.h"
 
 #define N_KEYS 6
 
@@ -147,7 +149,9 @@ static bool is_hidden(const struct stat_request *request, const struct stat_row 
 	/* A metric of a row that did nothing has no value. */
 	if (value->spread.count == 0)
 		return cell >= config->events.count;
-	return value->spread.mean == 0 && !value->incomplete;
+	/* A sum of 0 can have occurrences. */
+	return value->spread.mean == 0 && !value->incomplete &&
+	       distribution_of(&value->breakdown, SUBTOTAL_TOTAL).count == 0;
 }
 
 int stat_order_visit(const struct stat_request *request, const struct stat_sets *sets,
@@ -170,7 +174,7 @@ int stat_order_visit(const struct stat_request *request, const struct stat_sets 
 	for (size_t i = 0; r == 0 && i < all.count; i++) {
 		struct stat_line line = stat_line_get(all.places[i].row, all.places[i].cell);
 
-		r = visit(userdata, &line);
+		r = visit(userdata, &line) ?: stat_sublines_visit(request, &line, visit, userdata);
 	}
 	return r;
 }

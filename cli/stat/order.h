@@ -6,8 +6,6 @@
 /* Returns an exit status, and has complained if --sort names nothing that the sets have. */
 int stat_order_check(const struct stat_request *request, const struct stat_sets *sets);
 
-typedef int stat_line_fn(void *userdata, const struct stat_line *line);
-
 /* Stops at the first error. */
 int stat_order_visit(const struct stat_request *request, const struct stat_sets *sets,
                      const struct stat_result *result, stat_line_fn visit, void *userdata);

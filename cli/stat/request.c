@@ -7,6 +7,7 @@
 #include "config/set_builder.h"
 #include "output/output.h"
 #include "stat/flags.h"
+#include "view/parts.h"
 
 #define RUN_LIMIT 1000000
 #define WAIT_LIMIT_MSEC (366 * USEC_PER_DAY / USEC_PER_MSEC)
@@ -158,6 +159,10 @@ static void take_setting(struct parser *parser, int flag)
 	case FLAG_NO_BIG_NUM:
 		request->plain_numbers = flag == FLAG_NO_BIG_NUM;
 		break;
+	case FLAG_PARTS:
+		request->has_max_parts = true;
+		request->max_parts = options_number("--parts", 0, PARTS_LIMIT);
+		break;
 	case FLAG_SORT:
 		request->sort = optarg;
 		break;
@@ -263,6 +268,8 @@ static const char *find_clash(const struct parser *parser, enum format format)
 	if (request->format == STAT_JSON && (request->sort || request->hide_zeros))
 		return "--json prints whole samples; "
 		       "use --sort and --hide-zeros with another format";
+	if (request->format == STAT_JSON && request->has_max_parts)
+		return "--json prints whole samples; use --parts with another format";
 	if (request->interval_count && !request->interval_usec)
 		return "--interval-count needs -I";
 	if (request->append && !request->output && request->log_fd < 0)

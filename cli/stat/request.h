@@ -74,6 +74,9 @@ struct stat_request {
 	/* "count", "name", the name of an event or a metric; or NULL. */
 	const char *sort;
 	bool hide_zeros;
+	/* Of --parts. */
+	bool has_max_parts;
+	size_t max_parts;
 	bool verbose;
 };
 

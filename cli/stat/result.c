@@ -22,6 +22,8 @@ double spread_percent(const struct spread *spread)
 
 static void row_free(struct stat_row *row)
 {
+	for (size_t i = 0; i < row->set->config->events.count; i++)
+		breakdown_clear(&row->cells[i].breakdown);
 	free(row->key);
 	free(row->name);
 	free(row->cgroup);
@@ -125,6 +127,39 @@ static struct value sum_values(struct value a, struct value b)
 	return sum;
 }
 
+static int add_subtotal(struct subtotal *sum, uint64_t delta)
+{
+	if (!sum)
+		return -ENOMEM;
+	sum->delta += delta;
+	sum->total += delta;
+	return 0;
+}
+
+/* `again` if another row of this sample has the same line. */
+static int set_latest(struct stat_cell *cell, const struct value *value, bool again)
+{
+	const struct breakdown *from = value->reason ? NULL : value->breakdown;
+	struct breakdown *sum = &cell->breakdown;
+	int r = 0;
+
+	for (size_t i = 0; !again && i < sum->n_parts; i++)
+		sum->parts[i].delta = 0;
+	for (size_t i = 0; !again && i < sum->n_buckets; i++)
+		sum->buckets[i].delta = 0;
+	for (size_t i = 0; r == 0 && from && i < from->n_parts; i++)
+		if (from->parts[i].delta > 0)
+			r = add_subtotal(breakdown_get_part(sum, from->parts[i].name),
+			                 from->parts[i].delta);
+	for (size_t i = 0; r == 0 && from && i < from->n_buckets; i++)
+		if (from->buckets[i].delta > 0)
+			r = add_subtotal(breakdown_get_bucket(sum, from->buckets[i].bound),
+			                 from->buckets[i].delta);
+	cell->latest = again ? sum_values(cell->latest, *value) : *value;
+	cell->latest.breakdown = sum;
+	return r;
+}
+
 static void add_run(struct stat_row *row, const struct sample *sample)
 {
 	const struct set_config *config = row->set->config;
@@ -156,9 +191,8 @@ int stat_result_add(struct stat_result *result, const struct stat_set *set,
 		if (!row)
 			return -ENOMEM;
 		for (size_t i = 0; i < set->config->events.count; i++)
-			row->cells[i].latest =
-			        row->in_sample ? sum_values(row->cells[i].latest, from->values[i])
-			                       : from->values[i];
+			if (set_latest(&row->cells[i], &from->values[i], row->in_sample) < 0)
+				return -ENOMEM;
 		row->in_sample = true;
 	}
 	for (row = result->rows; row; row = row->hh.next)

@@ -29,6 +29,8 @@ struct stat_cell {
 	bool incomplete;
 	/* Why the last run without a value had none. */
 	enum reason reason;
+	/* Totals are the sums of all runs. Deltas are scratch, and those of `latest`. */
+	struct breakdown breakdown;
 	/* Scratch: an event's value in the sample that is being added. */
 	struct value latest;
 };

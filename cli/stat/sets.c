@@ -178,12 +178,14 @@ static int name_event(struct planner *planner, struct stat_set *set, struct even
 
 /*
  * The kernel itself follows a task's descendants with plain events, which take hardware counters
- * only while those run. It cannot do so for uprobes, or give each thread a row.
+ * only while those run. It cannot do so for uprobes, give each thread a row, or measure more than a
+ * count.
  */
 static bool inherits_counters(const struct set_config *config)
 {
 	for (size_t i = 0; i < config->events.count; i++)
-		if (config->events.events[i].kind == EVENT_UPROBE)
+		if (config->events.events[i].kind == EVENT_UPROBE ||
+		    config->events.events[i].measure)
 			return false;
 	return (config->scope == SCOPE_PID || config->scope == SCOPE_TID) && config->by == BY_TOTAL;
 }

@@ -225,12 +225,14 @@ static void draw_line(const struct grid *grid, const struct sheet_line *line, in
 	spark_add(&spark, bins, (size_t)grid->spark_width, range.min, range.max);
 	terminal_put(y, grid->spark_x, grid->spark_width, STYLE_SPARK, CUT_END,
 	             buffer_string(&spark) ?: "");
+	if (top->selecting && line == &grid->sheet->lines[top->selected_line])
+		terminal_highlight(y, 1, grid->spark_x - GAP);
 }
 
 void grid_draw(struct top *top, const struct sheet *sheet, int y, int end)
 {
 	struct grid grid = { .top = top, .sheet = sheet };
-	int room = MAX(end - y - 2, 0);
+	int room = MAX(end - y - GRID_TITLE_LINES, 0);
 	struct bin range = { 0 };
 
 	top->page_lines = room;
@@ -247,5 +249,5 @@ void grid_draw(struct top *top, const struct sheet *sheet, int y, int end)
 	for (int i = 0; i < grid.n_lines && !sheet->turned; i++)
 		bin_line(&grid, &grid.lines[i], (struct bin[SPARK_WIDTH_MAX]){ 0 }, &range);
 	for (int i = 0; i < grid.n_lines; i++)
-		draw_line(&grid, &grid.lines[i], y + 2 + i, range);
+		draw_line(&grid, &grid.lines[i], y + GRID_TITLE_LINES + i, range);
 }

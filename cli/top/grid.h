@@ -3,5 +3,7 @@
 
 #include "top/sheet.h"
 
+#define GRID_TITLE_LINES 2
+
 /* On the lines from y up to `end`. It brings top's scroll positions into range. */
 void grid_draw(struct top *top, const struct sheet *sheet, int y, int end);

@@ -31,32 +31,44 @@ static void turn_page(struct top *top, enum page page)
 	top->first_line = 0;
 }
 
-static bool scroll_by_key(struct top *top, int key)
+static bool move_by_key(long *line, int page_lines, int key)
 {
 	switch (key) {
 	case TOP_KEY_UP:
 	case 'k':
-		top->first_line--;
+		--*line;
 		return true;
 	case TOP_KEY_DOWN:
 	case 'j':
-		top->first_line++;
+		++*line;
 		return true;
 	case TOP_KEY_PAGE_UP:
-		top->first_line -= top->page_lines;
+		*line -= page_lines;
 		return true;
 	case TOP_KEY_PAGE_DOWN:
-		top->first_line += top->page_lines;
+		*line += page_lines;
 		return true;
 	case TOP_KEY_HOME:
-		top->first_line = 0;
+		*line = 0;
 		return true;
 	case TOP_KEY_END:
-		top->first_line = INT_MAX;
+		*line = INT_MAX;
 		return true;
 	default:
 		return false;
 	}
+}
+
+static bool scroll_by_key(struct top *top, int key)
+{
+	if (!top->selecting)
+		return move_by_key(&top->first_line, top->page_lines, key);
+	if (!move_by_key(&top->selected_line, top->page_lines, key))
+		return false;
+	/* After Home it stays with whichever row is first, as it does at the start. */
+	free(TAKE_PTR(top->selected_owner));
+	top->selection_moved = key != TOP_KEY_HOME;
+	return true;
 }
 
 int top_press(struct top *top, int key)
@@ -78,6 +90,12 @@ int top_press(struct top *top, int key)
 		break;
 	case 'r':
 		top->reversed = !top->reversed;
+		break;
+	case 'c':
+		top->cumulative = !top->cumulative;
+		break;
+	case 'd':
+		top->hides_detail = !top->hides_detail;
 		break;
 	case '/':
 		top->page = PAGE_ROWS;

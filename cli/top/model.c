@@ -21,6 +21,7 @@ void top_clear(struct top *top)
 	counterd_reply_free(top->latest);
 	catalog_clear(&top->catalog);
 	free(top->name);
+	free(top->selected_owner);
 }
 
 uint64_t top_step_usec(const struct top *top)
@@ -39,6 +40,7 @@ static void subscribe(struct top *top)
 
 	follow_clear(&top->follow);
 	timeline_clear(&top->timeline);
+	top->timeline.sums_breakdowns = true;
 	counterd_reply_free(TAKE_PTR(top->latest));
 	top->retry_at = 0;
 	top->backlog_sized = false;
@@ -60,7 +62,8 @@ static int open_set(struct top *top, const struct catalog_set *set)
 	top->name = name;
 	top->set = set;
 	top->sort = top->first_column = 0;
-	top->first_line = 0;
+	top->first_line = top->selected_line = 0;
+	free(TAKE_PTR(top->selected_owner));
 	top->reversed = top->frozen = false;
 	top->filter[0] = top->trouble.message[0] = '\0';
 	subscribe(top);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "top/detail.h"
 #include "top/grid.h"
 #include "top/terminal.h"
 
@@ -12,7 +13,9 @@ static const char help[] =
         "Left Right  < >   sort by the column before or after; scrolls sideways\n"
         "r                 reverse the order\n"
         "/                 show only names that hold some text; Esc shows all again\n"
-        "Up Down  k j      scroll; also PgUp, PgDn, Home and End\n"
+        "Up Down  k j      scroll, or select a row; also PgUp, PgDn, Home and End\n"
+        "d                 hide or show the selected row's parts and distribution\n"
+        "c                 show those summed over time, or for the latest sample\n"
         "Tab  Shift-Tab    the next set, or the one before\n"
         "Space  f          freeze the screen, or go on\n"
         "e                 every event's state and reason, and every firing alert\n"
@@ -98,6 +101,10 @@ static void draw_keys(const struct top *top, int y)
 	if (top->page != PAGE_ROWS) {
 		x = terminal_printf(y, x, STYLE_SORTED, "Esc");
 		x = terminal_printf(y, x, STYLE_FAINT, " back  ");
+	}
+	if (top->selecting) {
+		x = terminal_printf(y, x, STYLE_SORTED, "j/k");
+		x = terminal_printf(y, x, STYLE_FAINT, " row  ");
 	}
 	for (size_t i = top->page == PAGE_ROWS ? 0 : 4; i < ARRAY_SIZE(keys); i++) {
 		x = terminal_printf(y, x, STYLE_SORTED, "%s", keys[i][0]);
@@ -202,6 +209,18 @@ static void draw_notice(const char *text, int y, enum style style)
 	draw_text(text, 0, y, room, style);
 }
 
+static int draw_sheet(struct top *top, const struct sheet *sheet, int y, int end)
+{
+	int split = end - detail_height(sheet, end - y);
+
+	top->selecting = split < end && sheet->n_lines > 0;
+	if (top->selecting && sheet_select(sheet, top, split - y - GRID_TITLE_LINES) < 0)
+		return -ENOMEM;
+	grid_draw(top, sheet, y, split);
+	return top->selecting ? detail_draw(sheet, &sheet->lines[top->selected_line], split, end)
+	                      : 0;
+}
+
 static int draw_rows(struct top *top, const struct sheet *sheet, int y, int end)
 {
 	AUTO_CLEAR(buffer) alerts = { 0 };
@@ -218,8 +237,8 @@ static int draw_rows(struct top *top, const struct sheet *sheet, int y, int end)
 	draw_notice(notes.data, end, STYLE_WARNING);
 
 	if (sheet->n_unfiltered > 0)
-		grid_draw(top, sheet, y, end);
-	else if (sheet->sample)
+		return draw_sheet(top, sheet, y, end);
+	if (sheet->sample)
 		terminal_printf(y + 1, 1, STYLE_PLAIN, "Nothing is counted in this set right now.");
 	else if (top->set)
 		terminal_printf(y + 1, 1, STYLE_FAINT, "Waiting for the first sample.");
@@ -250,6 +269,7 @@ int top_draw(struct top *top)
 	if (r < 0)
 		return r;
 	terminal_erase();
+	top->selecting = false;
 	if (terminal_width() < WIDTH_MIN || terminal_height() < HEIGHT_MIN) {
 		terminal_printf(0, 0, STYLE_PLAIN, "too small");
 		return terminal_show();

@@ -17,7 +17,7 @@ void sheet_clear(struct sheet *sheet)
 
 static struct human unit_of(const struct track *track)
 {
-	return track->is_metric ? human_printf("%s", "") : reading_rate_unit(track->unit);
+	return track->is_metric ? human_printf("%s", "") : reading_rate_unit(&track->unit);
 }
 
 struct sheet_cell sheet_cell(const struct sheet *sheet, const struct sheet_line *line,
@@ -31,8 +31,7 @@ struct sheet_cell sheet_cell(const struct sheet *sheet, const struct sheet_line 
 	if (sheet->turned && column == TURNED_TOTAL) {
 		cell.reading.estimated = counterd_row_estimated(line->row, track->name);
 		if (!track->is_metric && counterd_row_total(line->row, track->name, &total) == 0)
-			cell.text = reading_amount(total, cell.reading.estimated, track->unit,
-			                           track->scale);
+			cell.text = reading_amount(total, cell.reading.estimated, &track->unit);
 		return cell;
 	}
 	cell.reading = trace_series(line->trace, index)->latest;
@@ -143,4 +142,24 @@ int sheet_build(struct sheet *sheet, const struct top *top)
 		build_rows(sheet);
 	qsort_r(sheet->lines, sheet->n_lines, sizeof(*sheet->lines), compare_lines, sheet);
 	return 0;
+}
+
+static const char *owner_of(const struct sheet *sheet, size_t line)
+{
+	return sheet->turned ? sheet->lines[line].label : sheet->lines[line].trace->identity;
+}
+
+int sheet_select(const struct sheet *sheet, struct top *top, int page_lines)
+{
+	for (size_t i = 0; top->selected_owner && i < sheet->n_lines; i++)
+		if (strcmp(owner_of(sheet, i), top->selected_owner) == 0)
+			top->selected_line = (long)i;
+	top->selected_line = MAX(MIN(top->selected_line, (long)sheet->n_lines - 1), 0);
+	top->first_line =
+	        MIN(MAX(top->first_line, top->selected_line - page_lines + 1), top->selected_line);
+	if (!TAKE(top->selection_moved, false))
+		return 0;
+	free(top->selected_owner);
+	top->selected_owner = strdup(owner_of(sheet, (size_t)top->selected_line));
+	return top->selected_owner ? 0 : -ENOMEM;
 }

@@ -39,6 +39,12 @@ struct sheet {
 int sheet_build(struct sheet *sheet, const struct top *top);
 void sheet_clear(struct sheet *sheet);
 
+/*
+ * Brings top's selection up to date, and scrolls to it. It follows its row as the order changes.
+ * The sheet must have a line. 0 or -ENOMEM.
+ */
+int sheet_select(const struct sheet *sheet, struct top *top, int page_lines);
+
 struct sheet_cell {
 	struct human text;
 	struct reading reading;

@@ -144,3 +144,8 @@ void terminal_fill(int y, enum style style)
 	for (int x = 0; x < COLS; x++)
 		mvaddch(y, x, ' ');
 }
+
+void terminal_highlight(int y, int x, int width)
+{
+	mvchgat(y, x, width, A_REVERSE, 0, NULL);
+}

@@ -37,3 +37,6 @@ int terminal_put(int y, int x, int width, enum style style, enum cut cut, const 
 int terminal_printf(int y, int x, enum style style, const char *format, ...) PRINTF(4, 5);
 
 void terminal_fill(int y, enum style style);
+
+/* Turns what has been drawn there into a bar. */
+void terminal_highlight(int y, int x, int width);

@@ -1,6 +1,6 @@
 /*
  * counterctl top. model.c keeps this state current from the daemon, and keys.c changes it. sheet.c
- * arranges it in lines and columns, and screen.c and grid.c draw that through terminal.c.
+ * arranges it in lines and columns, and screen.c, grid.c and detail.c draw that through terminal.c.
  */
 #pragma once
 
@@ -44,6 +44,17 @@ struct top {
 	bool editing;
 	bool quit;
 	char filter[128];
+	/* The pane of parts and distribution is hidden; it shows sums, and not the latest sample.
+	 */
+	bool hides_detail;
+	bool cumulative;
+	/* The screen has that pane, so the keys move the selection, and do not just scroll. */
+	bool selecting;
+	/* The selected line's place, and whose it is. With no owner, it stays at that place. */
+	long selected_line;
+	char *selected_owner;
+	/* The user has moved it, so whoever is there now is to be its owner. */
+	bool selection_moved;
 	/* The screen keeps these within what there is to show. */
 	long first_line;
 	int first_column;

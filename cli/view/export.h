@@ -1,4 +1,4 @@
-/* Samples for programs: JSON lines, or CSV with a record for each row's event and metric. */
+/* Samples for programs: JSON lines, or CSV with a record for each value, part and bucket. */
 #pragma once
 
 #include "client/counterd.h"

@@ -8,7 +8,8 @@
 #include "output/display.h"
 #include "output/output.h"
 #include "output/table.h"
-#include "view/reading.h"
+#include "view/distribution.h"
+#include "view/parts.h"
 
 #define NUMBER_WIDTH 8
 #define GAP 2
@@ -108,10 +109,13 @@ static int add_column(struct rates *rates, const struct catalog_set *set,
 	AUTO_CLEAR(buffer) title = { 0 };
 	AUTO_FREE char *copy = strdup(name);
 
-	if (event && *event->unit)
-		buffer_printf(&title, "%s (%s)", name, reading_rate_unit(event->unit).text);
-	else
-		buffer_printf(&title, "%s%s", name, event ? "/s" : "");
+	buffer_add_string(&title, name);
+	if (event) {
+		struct unit unit = unit_of_event(event);
+		struct human per = reading_rate_unit(&unit);
+
+		buffer_printf(&title, *per.text == '/' ? "%s" : " (%s)", per.text);
+	}
 	if (!copy || !buffer_string(&title) ||
 	    ARRAY_RESERVE(rates->columns, rates->column_capacity, rates->n_columns + 1) < 0)
 		return -ENOMEM;
@@ -222,14 +226,52 @@ static void add_line(struct rates *rates, struct rates_band *band, const struct 
 	           incomplete && gone ? ", " : "", gone ? "gone" : "");
 }
 
+/* Remarks begin behind the time. */
+static void add_remark(struct rates_band *band, struct buffer *remark, size_t lead_size)
+{
+	band->table.text.failed |= !buffer_string(remark);
+	if (!remark->failed && remark->size > lead_size)
+		table_remark(&band->table, 1, remark->data);
+	remark->size = lead_size;
+}
+
+static void add_breakdown(const struct rates *rates, struct rates_band *band,
+                          const struct catalog_set *set, const struct counterd_sample *sample,
+                          const struct counterd_row *row, const char *event)
+{
+	struct unit unit = unit_of_event(catalog_event(set, event));
+	size_t room = display_columns() ?: SIZE_MAX, used, lead_size;
+	AUTO_CLEAR(breakdown) breakdown = { 0 };
+	AUTO_CLEAR(buffer) remark = { 0 };
+	struct distribution distribution;
+
+	remark.failed = subtotals_add(&breakdown, row, event) < 0;
+	buffer_add_string(&remark, "  ");
+	used = table_indent(&band->table, 1) + display_add(&remark, event) + 4;
+	buffer_add_string(&remark, ": ");
+	lead_size = remark.size;
+	parts_add_sentence(&remark, &breakdown, rates->max_parts, room - MIN(used, room));
+	add_remark(band, &remark, lead_size);
+	distribution = distribution_of(&breakdown, SUBTOTAL_DELTA);
+	distribution_add_sentence(&remark, &distribution, &unit,
+	                          reading_of_event(sample, row, event, &unit).estimated);
+	add_remark(band, &remark, lead_size);
+}
+
 static int print_band(struct rates *rates, struct rates_band *band, const struct catalog_set *set,
                       const struct counterd_sample *sample)
 {
 	if (rates->n_bands > 1 ||
 	    (rates->lines_since_titles >= LINES_BETWEEN_TITLES && display_columns() > 0))
 		band->table.hide_titles = false;
-	for (size_t i = 0; counterd_sample_row(sample, i); i++)
+	for (size_t i = 0; counterd_sample_row(sample, i); i++) {
 		add_line(rates, band, set, sample, i);
+		for (size_t j = band->first; j < band->end; j++)
+			if (!rates->columns[j].is_metric)
+				add_breakdown(rates, band, set, sample,
+				              counterd_sample_row(sample, i),
+				              rates->columns[j].name);
+	}
 	if (!band->table.hide_titles)
 		rates->lines_since_titles = 0;
 	rates->lines_since_titles += band->table.n_cells / MAX(band->table.n_columns, 1) - 1;
@@ -237,7 +279,7 @@ static int print_band(struct rates *rates, struct rates_band *band, const struct
 }
 
 int rates_print(struct rates *rates, const struct catalog_set *set,
-                const struct counterd_sample *sample)
+                const struct counterd_sample *sample, size_t max_parts)
 {
 	uint64_t omitted = counterd_sample_omitted_rows(sample);
 	int r = timeline_add(&rates->timeline, set, sample);
@@ -245,6 +287,7 @@ int rates_print(struct rates *rates, const struct catalog_set *set,
 	if (r < 0)
 		return -ENOMEM;
 	timeline_trim(&rates->timeline, 0);
+	rates->max_parts = max_parts;
 	if (counterd_sample_row(sample, 0)) {
 		if (rates->n_bands == 0)
 			r = lay_out(rates, set, sample);

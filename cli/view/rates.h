@@ -1,6 +1,7 @@
 /*
  * The table of `watch`: a line for each row of each sample, and a column for each rate and metric.
- * Columns that do not fit the terminal go into further bands below.
+ * Parts and distributions are remarks below their line. Columns that do not fit the terminal go
+ * into further bands below.
  */
 #pragma once
 
@@ -16,6 +17,7 @@ struct rates {
 	struct rates_band *bands;
 	size_t n_bands;
 	size_t band_capacity;
+	size_t max_parts;
 	size_t lines_since_titles;
 	bool explained_estimates;
 	bool explained_incomplete;
@@ -23,9 +25,9 @@ struct rates {
 
 void rates_clear(struct rates *rates);
 
-/* 0 or -ENOMEM. */
+/* With up to max_parts parts of each value. 0 or -ENOMEM. */
 int rates_print(struct rates *rates, const struct catalog_set *set,
-                const struct counterd_sample *sample);
+                const struct counterd_sample *sample, size_t max_parts);
 
 /* Says on standard error what the set does not count, and why. */
 void rates_explain(const struct catalog_set *set);

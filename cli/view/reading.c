@@ -4,18 +4,44 @@
 
 #include "base/clock.h"
 
-struct reading reading_of_event(const struct counterd_sample *sample,
-                                const struct counterd_row *row, const char *event, double scale)
+struct unit unit_of_event(const struct catalog_event *event)
 {
-	double seconds = (double)counterd_sample_duration_usec(sample) / USEC_PER_SEC;
-	struct reading reading = { .incomplete = counterd_row_incomplete(row, event) };
+	/* Only its name tells a CPU clock. As a time, one that has another name is still right. */
+	bool is_clock = strstr(event->name, "clock") && !strstr(event->name, "until=") &&
+	                !event->keyed && !event->histogram;
 
-	if (counterd_row_delta(row, event, &reading.delta) < 0) {
+	return (struct unit){ human_printf("%s", event->unit), event->scale,
+		              strcmp(event->unit, "s") == 0 && !is_clock };
+}
+
+struct reading reading_of_count(uint64_t count, uint64_t usec, bool estimated,
+                                const struct unit *unit)
+{
+	double seconds = (double)usec / USEC_PER_SEC;
+
+	return (struct reading){
+		.value = seconds > 0 ? (double)count * unit->scale / seconds : 0,
+		.estimated = estimated,
+		.is_time = unit->is_time,
+		.delta = count,
+	};
+}
+
+struct reading reading_of_event(const struct counterd_sample *sample,
+                                const struct counterd_row *row, const char *event,
+                                const struct unit *unit)
+{
+	bool incomplete = counterd_row_incomplete(row, event);
+	struct reading reading = { 0 };
+	uint64_t delta;
+
+	if (counterd_row_delta(row, event, &delta) < 0)
 		reading.reason = counterd_row_reason(row, event) ?: "-";
-		return reading;
-	}
-	reading.value = seconds > 0 ? (double)reading.delta * scale / seconds : 0;
-	reading.estimated = reading.incomplete || counterd_row_coverage(row, event) < 1;
+	else
+		reading =
+		        reading_of_count(delta, counterd_sample_duration_usec(sample),
+		                         incomplete || counterd_row_coverage(row, event) < 1, unit);
+	reading.incomplete = incomplete;
 	return reading;
 }
 
@@ -40,33 +66,40 @@ struct human reading_text(struct reading reading)
 {
 	if (reading.reason)
 		return human_printf("%s", reading.reason);
-	return human_printf("%s%s", reading.estimated ? "~" : "", human_number(reading.value).text);
+	return human_printf("%s%s", reading.estimated ? "~" : "",
+	                    (reading.is_time ? human_seconds : human_number)(reading.value).text);
 }
 
-struct human reading_rate_unit(const char *unit)
+struct human reading_rate_unit(const struct unit *unit)
 {
-	if (strcmp(unit, "s") == 0)
+	if (unit->is_time)
+		return human_printf("/s");
+	if (strcmp(unit->name.text, "s") == 0)
 		return human_printf("CPUs");
-	if (strcmp(unit, "Joules") == 0)
+	if (strcmp(unit->name.text, "Joules") == 0)
 		return human_printf("W");
-	return human_printf("%s/s", unit);
+	return human_printf("%s/s", unit->name.text);
 }
 
-struct human reading_rate_suffix(const char *unit)
+struct human reading_rate_suffix(const struct unit *unit)
 {
-	return human_printf("%s%s", *unit ? " " : "", reading_rate_unit(unit).text);
+	struct human text = reading_rate_unit(unit);
+
+	return human_printf("%s%s", *text.text == '/' ? "" : " ", text.text);
 }
 
-struct human reading_amount(uint64_t count, bool estimated, const char *unit, double scale)
+struct human reading_amount(uint64_t count, bool estimated, const struct unit *unit)
 {
-	const char *mark = estimated ? "~" : "", *space = *unit ? " " : "";
-	double amount = (double)count * scale;
+	const char *mark = estimated ? "~" : "", *name = unit->name.text, *space = *name ? " " : "";
+	double amount = (double)count * unit->scale;
 
-	if (scale == 1)
-		return human_printf("%s%s%s%s", mark, human_count(count).text, space, unit);
+	if (unit->is_time)
+		return human_printf("%s%s", mark, human_seconds(amount).text);
+	if (unit->scale == 1)
+		return human_printf("%s%s%s%s", mark, human_count(count).text, space, name);
 	if (amount < 0.1)
-		return human_printf("%s%s%s%s", mark, human_number(amount).text, space, unit);
-	return human_printf("%s%.3f%s%s", mark, amount, space, unit);
+		return human_printf("%s%s%s%s", mark, human_number(amount).text, space, name);
+	return human_printf("%s%.3f%s%s", mark, amount, space, name);
 }
 
 const char *reading_key_title(const char *by)

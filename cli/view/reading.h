@@ -5,6 +5,17 @@
 #include "output/human.h"
 #include "remote/catalog.h"
 
+/* What an event's counts are in. */
+struct unit {
+	/* Empty for a plain count. */
+	struct human name;
+	double scale;
+	/* Seconds that are not those of a CPU clock, such as a wait: they are shown as "1.2ms". */
+	bool is_time;
+};
+
+struct unit unit_of_event(const struct catalog_event *event);
+
 struct reading {
 	/* NULL if there is a value. It belongs to the sample. */
 	const char *reason;
@@ -13,28 +24,35 @@ struct reading {
 	bool estimated;
 	/* It may lack counts. */
 	bool incomplete;
+	/* As in its unit. */
+	bool is_time;
 	/* Of an event: the count behind the rate. */
 	uint64_t delta;
 };
 
 struct reading reading_of_event(const struct counterd_sample *sample,
-                                const struct counterd_row *row, const char *event, double scale);
+                                const struct counterd_row *row, const char *event,
+                                const struct unit *unit);
+
+/* The rate of a count over some time. */
+struct reading reading_of_count(uint64_t count, uint64_t usec, bool estimated,
+                                const struct unit *unit);
 
 /* The daemon does not say what a metric is made from, so any mark in the row is its mark. */
 struct reading reading_of_metric(const struct counterd_sample *sample,
                                  const struct counterd_row *row, const char *metric);
 
-/* "12.3k", "~12.3k" or the reason. */
+/* "12.3k", "~12.3k", "1.2ms" or the reason. */
 struct human reading_text(struct reading reading);
 
 /* What a rate of an event with this unit is in: "/s", "CPUs", "W", "MiB/s". */
-struct human reading_rate_unit(const char *unit);
+struct human reading_rate_unit(const struct unit *unit);
 
 /* The same as it follows a number: "/s", " CPUs". */
-struct human reading_rate_suffix(const char *unit);
+struct human reading_rate_suffix(const struct unit *unit);
 
-/* A count in the event's own unit: "1,234", "~1,234", "12.345 s". */
-struct human reading_amount(uint64_t count, bool estimated, const char *unit, double scale);
+/* A count in the event's own unit: "1,234", "~1,234", "12.345 s", "1.2ms". */
+struct human reading_amount(uint64_t count, bool estimated, const struct unit *unit);
 
 /* What the rows of a set are, in capitals: "CPU", "PID". */
 const char *reading_key_title(const char *by);

@@ -6,20 +6,17 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-
-struct span {
-	uint64_t start;
-	uint64_t end;
-	float value;
-	bool estimated;
-};
+#include "view/distribution.h"
 
 static void trace_free(struct trace *trace)
 {
 	if (!trace)
 		return;
-	for (size_t i = 0; i < trace->n_series; i++)
+	for (size_t i = 0; i < trace->n_series; i++) {
 		free(trace->series[i].spans);
+		free(trace->series[i].bucket_spans);
+		breakdown_clear(&trace->series[i].breakdown);
+	}
 	free(trace->series);
 	free(trace->label);
 	free(trace->identity);
@@ -33,10 +30,8 @@ void timeline_clear(struct timeline *timeline)
 	HASH_CLEAR(hh, timeline->open);
 	for (size_t i = 0; i < timeline->n_traces; i++)
 		trace_free(timeline->traces[i]);
-	for (size_t i = 0; i < timeline->n_tracks; i++) {
+	for (size_t i = 0; i < timeline->n_tracks; i++)
 		free(timeline->tracks[i].name);
-		free(timeline->tracks[i].unit);
-	}
 	free(timeline->traces);
 	free(timeline->tracks);
 	free(timeline->latest);
@@ -64,9 +59,9 @@ static int add_track(struct timeline *timeline, const struct catalog_set *set, c
 	if (ARRAY_RESERVE(timeline->tracks, timeline->track_capacity, timeline->n_tracks + 1) < 0)
 		return -ENOMEM;
 	track = &timeline->tracks[timeline->n_tracks++];
-	*track = (struct track){ strdup(name), strdup(event->unit), event->scale, is_metric,
+	*track = (struct track){ strdup(name), unit_of_event(event), is_metric,
 		                 !is_metric && !*event->name };
-	return track->name && track->unit ? 0 : -ENOMEM;
+	return track->name ? 0 : -ENOMEM;
 }
 
 static struct trace *find_trace(struct timeline *timeline, const struct counterd_row *row)
@@ -135,7 +130,7 @@ static struct reading read_event(struct series *series, bool continuous, const s
                                  const struct counterd_sample *sample,
                                  const struct counterd_row *row)
 {
-	struct reading reading = reading_of_event(sample, row, track->name, track->scale);
+	struct reading reading = reading_of_event(sample, row, track->name, &track->unit);
 	uint64_t duration = counterd_sample_duration_usec(sample), late;
 	uint64_t expected = series->total + reading.delta;
 	bool merged = counterd_sample_first_seq(sample) != counterd_sample_seq(sample);
@@ -151,15 +146,53 @@ static struct reading read_event(struct series *series, bool continuous, const s
 	/* What is owed for whole samples would make a peak that never was. */
 	if (merged && reading.estimated && series->owed_usec == 0 && duration > 0) {
 		reading.delta += late;
-		reading.value += (double)late * track->scale * USEC_PER_SEC / (double)duration;
+		reading.value += (double)late * track->unit.scale * USEC_PER_SEC / (double)duration;
 	} else if (late > 0) {
 		series->count += late;
-		series->area += (double)late * track->scale * USEC_PER_SEC;
+		series->area += (double)late * track->unit.scale * USEC_PER_SEC;
 		series->estimated |= counterd_row_estimated(row, track->name);
 	}
 	if (!reading.reason)
 		series->measured_usec += TAKE(series->owed_usec, 0);
 	return reading;
+}
+
+static int add_bucket_span(struct timeline *timeline, struct series *series, uint64_t duration,
+                           uint64_t bound, uint64_t count)
+{
+	if (timeline->n_spans >= TIMELINE_SPANS_MAX)
+		return -E2BIG;
+	if (ARRAY_RESERVE(series->bucket_spans, series->bucket_span_capacity,
+	                  series->n_bucket_spans + 1) < 0)
+		return -ENOMEM;
+	series->bucket_spans[series->n_bucket_spans++] = (struct bucket_span){
+		timeline->end - duration, timeline->end,
+		(float)((double)count * USEC_PER_SEC / (double)MAX(duration, 1)),
+		bucket_number(bound)
+	};
+	timeline->n_spans++;
+	return 0;
+}
+
+static int add_breakdown(struct timeline *timeline, struct series *series,
+                         const struct counterd_sample *sample, const struct counterd_row *row,
+                         const char *event)
+{
+	int r = subtotals_add(&series->breakdown, row, event);
+	uint64_t bound, count;
+
+	for (size_t i = 0; r == 0 && counterd_row_bucket(row, event, i, &bound) == 0; i++) {
+		if (counterd_row_bucket_delta(row, event, bound, &count) < 0 || count == 0)
+			continue;
+		if (bound > series->max_bound || series->max_time_usec == 0) {
+			series->max_bound = bound;
+			series->max_time_usec = counterd_sample_time_usec(sample);
+		}
+		if (timeline->keeps_bucket_spans)
+			r = add_bucket_span(timeline, series, counterd_sample_duration_usec(sample),
+			                    bound, count);
+	}
+	return r;
 }
 
 static int add_row(struct timeline *timeline, struct trace *trace, const struct catalog_set *set,
@@ -193,6 +226,8 @@ static int add_row(struct timeline *timeline, struct trace *trace, const struct 
 			track->reason = reading_text(reading);
 		else
 			r = add_reading(timeline, series, sample, reading);
+		if (r == 0 && timeline->sums_breakdowns && !track->is_metric)
+			r = add_breakdown(timeline, series, sample, row, track->name);
 	}
 	return r;
 }
@@ -330,29 +365,31 @@ size_t timeline_busiest(const struct timeline *timeline, size_t track, const str
 	return n;
 }
 
-void series_bin(const struct series *series, double from, double to, struct bin *bins, size_t n)
+void bins_add(struct bin *bins, size_t n, double from, double to, const struct span *span)
 {
 	double per_usec = (double)n / fmax(to - from, 1);
+	double left = ((double)span->start - from) * per_usec;
+	double right = ((double)span->end - from) * per_usec;
+	/* The bins whose middles it covers, or else the one that it lies in. */
+	double first = round(left), end = round(right);
 
-	for (size_t i = 0; i < series->n_spans; i++) {
-		const struct span *span = &series->spans[i];
-		double left = ((double)span->start - from) * per_usec;
-		double right = ((double)span->end - from) * per_usec;
-		/* The bins whose middles it covers, or else the one that it lies in. */
-		double first = round(left), end = round(right);
-
-		if (first == end) {
-			first = fmin(floor((left + right) / 2), (double)n - 1);
-			end = first + 1;
-		}
-		for (size_t j = (size_t)fmax(first, 0); j < n && (double)j < end; j++) {
-			struct bin *bin = &bins[j];
-
-			bin->min = bin->measured ? fminf(bin->min, span->value) : span->value;
-			bin->max = bin->measured ? fmaxf(bin->max, span->value) : span->value;
-			bin->last = span->value;
-			bin->estimated |= span->estimated;
-			bin->measured = true;
-		}
+	if (first == end) {
+		first = fmin(floor((left + right) / 2), (double)n - 1);
+		end = first + 1;
 	}
+	for (size_t i = (size_t)fmax(first, 0); i < n && (double)i < end; i++) {
+		struct bin *bin = &bins[i];
+
+		bin->min = bin->measured ? fminf(bin->min, span->value) : span->value;
+		bin->max = bin->measured ? fmaxf(bin->max, span->value) : span->value;
+		bin->last = span->value;
+		bin->estimated |= span->estimated;
+		bin->measured = true;
+	}
+}
+
+void series_bin(const struct series *series, double from, double to, struct bin *bins, size_t n)
+{
+	for (size_t i = 0; i < series->n_spans; i++)
+		bins_add(bins, n, from, to, &series->spans[i]);
 }

@@ -7,21 +7,36 @@
 #pragma once
 
 #include "base/hash.h"
+#include "engine/breakdown.h"
 #include "view/reading.h"
 
 /* About 400 MB. */
 #define TIMELINE_SPANS_MAX ((size_t)1 << 24)
 
+struct span {
+	uint64_t start;
+	uint64_t end;
+	float value;
+	bool estimated;
+};
+
 struct track {
 	char *name;
-	/* Empty for a plain count or a metric. */
-	char *unit;
-	double scale;
+	struct unit unit;
 	bool is_metric;
 	/* An event that the set has no more, whose unit and scale are unknown. */
 	bool removed;
 	/* Why a row last had no value, or "". */
 	struct human reason;
+};
+
+/* How often a bucket was hit, for each second from one place to another. */
+struct bucket_span {
+	uint64_t start;
+	uint64_t end;
+	float rate;
+	/* As in distribution.h. */
+	unsigned bucket;
 };
 
 struct series {
@@ -43,6 +58,16 @@ struct series {
 	/* The middle of that sample. */
 	uint64_t peak_place;
 
+	/* If the timeline sums them: the deltas of all samples. */
+	struct breakdown breakdown;
+	/* The highest bucket that was hit, and the first sample that did so. */
+	uint64_t max_bound;
+	uint64_t max_time_usec;
+	/* If the timeline keeps them. */
+	struct bucket_span *bucket_spans;
+	size_t n_bucket_spans;
+	size_t bucket_span_capacity;
+
 	/* Of the row's last sample, to which a reason in it belongs. */
 	struct reading latest;
 	bool has_total;
@@ -62,8 +87,12 @@ struct trace {
 	UT_hash_handle hh;
 };
 
-/* Start from { 0 }. */
+/* Start from { 0 }, and set the first two if wanted. */
 struct timeline {
+	bool sums_breakdowns;
+	/* They count as spans, and timeline_trim() is not for such a timeline. */
+	bool keeps_bucket_spans;
+
 	struct track *tracks;
 	size_t n_tracks;
 	size_t track_capacity;
@@ -127,3 +156,6 @@ struct bin {
 
 /* Adds the series to n bins that divide the places from `from`, which may be negative, to `to`. */
 void series_bin(const struct series *series, double from, double to, struct bin *bins, size_t n);
+
+/* The same for one span. */
+void bins_add(struct bin *bins, size_t n, double from, double to, const struct span *span);

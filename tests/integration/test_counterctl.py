@@ -129,7 +129,8 @@ def test_list_and_status(daemon):
     assert re.search(r"^task-clock +counting +s$", d.ctl("list", "system").stdout, re.M)
     assert json_lines(d.ctl("list", "system", "--json").stdout) == [sets["system"]]
     assert csv_records(d.ctl("list", "system", "--csv").stdout)[1] == {
-        "name": "task-clock", "state": "counting", "reason": "", "unit": "s", "scale": "1e-09"}
+        "name": "task-clock", "state": "counting", "reason": "", "unit": "s", "scale": "1e-09",
+        "keyed": "", "histogram": ""}
     for verb in (["read"], ["watch", "--count", "1"]):
         assert d.ctl(*verb, "dead", status=1).stderr == (
             f"counterctl: the set \"dead\" has failed: {sets['dead']['reason']}\n")
@@ -169,7 +170,7 @@ def test_large_integers_stay_exact(tmp_path):
         with (tmp_path / "csv").open("w") as file:
             read("--csv", stdout=file)
     assert (tmp_path / "csv").read_bytes().endswith(
-        b",%d,%d,,,,,,,,,,\r\n" % (2**53 + 1, 2**63 - 1))
+        b",%d,%d,,,,,,,,,,,,,,,\r\n" % (2**53 + 1, 2**63 - 1))
 
 
 def test_csv_cannot_overwrite_a_line_or_start_a_formula(tmp_path):

@@ -96,8 +96,8 @@ def test_one_incomplete_row_marks_0_throughout():
 def test_csv_has_the_mark_the_targets_and_the_labels():
     with tasks('=a,"b"\x1b') as path:
         records = csv_records(counterctl("--socket", path, "read", "s", "--csv").stdout)
-    assert list(records[0])[19:] == ["metric", "value", "incomplete", "targets", "cgroup", "pid",
-                                     "sampleIncomplete"]
+    assert list(records[0])[19:26] == ["metric", "value", "incomplete", "targets", "cgroup", "pid",
+                                       "sampleIncomplete"]
     assert {record["sampleIncomplete"] for record in records} == {""}
     assert [list(record.values())[21:25] for record in records] == [
         ["true", "2", '\\x3da,"b"\\x1b', "10"], ["", "2", '\\x3da,"b"\\x1b', "10"],

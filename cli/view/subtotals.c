@@ -1,0 +1,28 @@
+#include "view/subtotals.h"
+
+#include <errno.h>
+
+int subtotals_add(struct breakdown *sum, const struct counterd_row *row, const char *event)
+{
+	struct subtotal *subtotal;
+	uint64_t bound, delta;
+	const char *name;
+
+	for (size_t i = 0; (name = counterd_row_part(row, event, i)); i++) {
+		subtotal = breakdown_get_part(sum, name);
+		if (!subtotal)
+			return -ENOMEM;
+		if (counterd_row_part_delta(row, event, name, &delta) == 0)
+			subtotal->delta += delta;
+		counterd_row_part_total(row, event, name, &subtotal->total);
+	}
+	for (size_t i = 0; counterd_row_bucket(row, event, i, &bound) == 0; i++) {
+		subtotal = breakdown_get_bucket(sum, bound);
+		if (!subtotal)
+			return -ENOMEM;
+		if (counterd_row_bucket_delta(row, event, bound, &delta) == 0)
+			subtotal->delta += delta;
+		counterd_row_bucket_total(row, event, bound, &subtotal->total);
+	}
+	return 0;
+}
