@@ -2,7 +2,7 @@
 set -euo pipefail
 source tools/common.sh
 
-need_packages linux-perf
+need_packages linux-perf bpftrace libbpf-tools
 need_unpacked prometheus-node-exporter
 build_release
 COUNTERD_TRIXIE=$(tools/trixie.sh) || say "going on without Debian 13's perf"
