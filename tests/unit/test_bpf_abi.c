@@ -3,6 +3,7 @@
  * change makes this fail, raise BPF_ABI, and only then bring the numbers here up to date.
  */
 #include "engine/bpf/bpf_table.h"
+#include "engine/bpf/measure/measurement.h"
 #include "support/test.h"
 
 #define FIELD(type, field, offset, size)                                                           \
@@ -207,6 +208,42 @@ static void fds(UNUSED void **state)
 	assert_int_equal(BLOCK_FDS, 66);
 }
 
+static void measurements(UNUSED void **state)
+{
+	FIELD(cell, owner, 0, 8);
+	FIELD(cell, tag, 8, 8);
+	FIELD(cell, key, 16, 8);
+	FIELD(cell, sum, 24, 8);
+	assert_int_equal(offsetof(struct cell, text), 32);
+	assert_int_equal(KEPT_TEXT_SIZE, 224);
+	IN_ORDER(0, CELL_VALUE, CELL_PART, CELL_BUCKET, CELL_LOSS);
+	assert_int_equal(CELL_TAG(CELL_PART, 5), 0x502);
+	assert_int_equal(CAUSE_KERNEL, 0);
+	assert_int_equal(CAUSE_THROTTLED, 0x4000000000000000);
+	assert_int_equal(CAUSE_TASK, 0x8000000000000000);
+
+	FIELD(table_head, n_cells, 0, 8);
+	FIELD(table_head, capacity, 8, 8);
+	FIELD(table_head, number, 16, 8);
+	assert_int_equal(sizeof(struct cell_index), 32);
+	assert_int_equal(CELL_NUMBER_BITS, 21);
+
+	FIELD(measure_status, n_losses, 0, 8);
+	FIELD(measure_status, n_orphans, 8, 8);
+	FIELD(measure_status, n_skipped_runs, 16, 8);
+	FIELD(measure_status, first_table, 24, 8);
+	FIELD(measure_status, newest_table, 32, 8);
+	assert_int_equal(sizeof(struct measure_status), 64);
+	FIELD(witness, balance, 0, 8);
+	FIELD(witness, settled, 8, 8);
+	assert_int_equal(sizeof(struct witness), 64);
+
+	IN_ORDER(MEASURE_STATUS, MEASURE_TABLES, MEASURE_LINKS);
+	assert_int_equal(MEASURE_PROGRAMS, 9);
+	assert_int_equal(MEASURE_FDS, 16);
+	assert_int_equal(TABLE_PLACES, 4);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -216,6 +253,7 @@ int main(void)
 		cmocka_unit_test(cpus),
 		cmocka_unit_test(numbers),
 		cmocka_unit_test(fds),
+		cmocka_unit_test(measurements),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,6 +5,8 @@
 #include "base/array.h"
 #include "engine/bpf/measure/cell_rows.h"
 
+#define HISTOGRAM_PASSES 3
+
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument names a variable
 #define FOR_EACH_FEED(list, feed)                                                                  \
 	for (struct measure_feed *feed = (list)->feeds; feed != (list)->feeds + (list)->count;     \
@@ -157,18 +159,18 @@ void measure_feeds_describe(const struct measure_feeds *feeds)
 	}
 }
 
-/* Returns whether it has read all. */
-static HOT bool read_table(const struct measure_feeds *feeds, struct measure_feed *feed,
-                           uint64_t number)
+/* Returns how many cells had gained, or a negative errno. */
+static HOT int read_cells(const struct measure_feeds *feeds, struct measure_feed *feed,
+                          uint64_t number)
 {
 	struct cell_table *table = measurement_table(feed->measurement, number);
 	struct cell_readings *readings = &feed->readings[number % TABLE_PLACES];
 	bool wanted = feed->counting && set_of(feeds)->plan->enabled;
-	int count = cell_table_map(table);
+	int count = cell_table_map(table), n_gained = 0;
 
 	/* With room for the cells that are mapped, a tick allocates as seldom as it maps. */
 	if (count < 0 || ARRAY_RESERVE(readings->last, readings->capacity, table->n_mapped) < 0)
-		return false;
+		return -ENOMEM;
 	readings->count = MAX(readings->count, (size_t)count);
 	for (int i = 0; i < count; i++) {
 		const struct cell *cell = cell_table_cell(table, i);
@@ -180,8 +182,24 @@ static HOT bool read_table(const struct measure_feeds *feeds, struct measure_fee
 			cell_add_to_rows(feeds->members, feed->column, cell,
 			                 sum - readings->last[i]);
 		readings->last[i] = sum;
+		n_gained++;
 	}
-	return true;
+	return n_gained;
+}
+
+/*
+ * An occurrence's amount and its bucket are two cells, and one pass may get just one of them. That
+ * matters only where occurrences are few, and then another pass finds the table at rest.
+ */
+static HOT bool read_table(const struct measure_feeds *feeds, struct measure_feed *feed,
+                           uint64_t number)
+{
+	int n_passes = feed->measurement->recipe.spec.hist ? HISTOGRAM_PASSES : 1, r;
+
+	do
+		r = read_cells(feeds, feed, number);
+	while (r > 0 && --n_passes > 0);
+	return r >= 0;
 }
 
 static HOT void read_feed(const struct measure_feeds *feeds, struct measure_feed *feed)
