@@ -52,11 +52,25 @@ struct backend_cgroup {
 	uint64_t id;
 	/* In raw bytes, relative to the cgroup2 mount. */
 	const char *path;
-	/* With by = cgroup its own row, and with by = total that one. */
+	/* With by = cgroup its own row, or NULL while there is no room for one; in total, that. */
 	struct row *row;
 };
 
 typedef void (*backend_cgroup_fn)(void *userdata, const struct backend_cgroup *cgroup);
+
+/*
+ * Tells that a matching cgroup which was in no other has been removed, or may have come and gone
+ * unseen. Its files have gone with it, and in a total no row is left to tell of that.
+ */
+static inline void backend_cgroup_ended(const struct backend_context *context)
+{
+	const struct plan *plan = context->plan;
+
+	for (size_t i = 0; plan->enabled && plan->config->by == BY_TOTAL && i < plan->n_columns;
+	     i++)
+		if (plan->columns[i].event->kind == EVENT_CGROUP && !plan->columns[i].refusal)
+			rows_mark(context->rows, NULL, i);
+}
 
 struct backend;
 

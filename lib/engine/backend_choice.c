@@ -29,8 +29,14 @@ static void renew_measured_columns(const struct backend_context *context)
 		if (!column_is_measured(&context->plan->columns[i]))
 			continue;
 		context->plan->columns[i].fresh = true;
-		DL_FOREACH (context->rows->list, row)
-			row->tallies[i].estimated |= row->tallies[i].has_total;
+		DL_FOREACH (context->rows->list, row) {
+			struct tally *tally = &row->tallies[i];
+
+			/* BPF may have counted earlier in this very interval. */
+			tally->has_total |= tally->served;
+			tally->estimated |= tally->has_total;
+			tally_close(tally, REASON_PENDING);
+		}
 	}
 }
 

@@ -4,6 +4,7 @@
 #include "base/digest.h"
 #include "base/loop.h"
 #include "engine/backend_choice.h"
+#include "engine/cgroup/cgroup_stats.h"
 #include "engine/near_match.h"
 #include "engine/plan/plan_init.h"
 #include "engine/status.h"
@@ -16,6 +17,8 @@ struct engine {
 	struct cpu_listener cpu_listener;
 	struct backend_context context;
 	struct backend_choice choice;
+	/* NULL unless it counts cgroup-* events. */
+	struct cgroup_stats *cgroup_stats;
 	uint64_t target_digest;
 
 	/* Whether anything, and whether hardware, was meant to count at some time since the last
@@ -88,6 +91,7 @@ static HOT void collect(struct engine *engine, uint64_t now_usec, bool commit)
 
 	if (engine->choice.backend)
 		engine->choice.backend->ops->collect(engine->choice.backend, commit);
+	cgroup_stats_collect(engine->cgroup_stats, commit);
 	for (size_t i = 0; engine->plan.enabled && i < engine->plan.n_columns; i++) {
 		const struct column *column = &engine->plan.columns[i];
 
@@ -230,6 +234,7 @@ int engine_set_state(struct engine *engine, bool enabled, bool paused)
 		apply(engine, was_enabled, was_paused);
 		return r;
 	}
+	cgroup_stats_apply(engine->cgroup_stats);
 	if (was_enabled) {
 		engine_sync(engine);
 		collect(engine, now, true);
@@ -296,6 +301,7 @@ static void on_review(UNUSED evutil_socket_t fd, UNUSED short what, void *userda
 	engine->context.is_ready = true;
 	backend_choice_begin(&engine->choice);
 	rows_release_unheld(&engine->rows);
+	cgroup_stats_apply(engine->cgroup_stats);
 	if (took_over)
 		on_changed(engine, true);
 	engine->listener.ready(engine->listener.userdata);
@@ -359,6 +365,7 @@ HOT void engine_save(const struct engine *engine, struct buffer *out)
 	if (engine->plan.has_measures)
 		rows_save_breakdowns(&engine->rows, out);
 	cpu_rows_save(&engine->cpu_rows, out);
+	cgroup_stats_save(engine->cgroup_stats, out);
 	if (backend)
 		backend->ops->save(backend, out);
 }
@@ -429,8 +436,12 @@ static int engine_init(struct engine *engine, struct host *host, struct set_conf
 	r = r ?: update_cpu_rows(engine) ?: check_cpus(engine);
 	if (r < 0 || engine->choice.failure.message[0])
 		return r;
-	return backend_choice_init(&engine->choice, host, &engine->context,
-	                           same_target ? &restore : NULL);
+	r = backend_choice_init(&engine->choice, host, &engine->context,
+	                        same_target ? &restore : NULL);
+	if (r < 0 || !engine->choice.backend)
+		return r;
+	return cgroup_stats_new(&engine->context, engine->choice.backend,
+	                        same_target ? &saved->cgroup_stats : NULL, &engine->cgroup_stats);
 }
 
 int engine_new(struct host *host, struct set_config *config, struct engine_listener listener,
@@ -476,6 +487,7 @@ void engine_free(struct engine *engine)
 	engine->started = false;
 	counter_env_unlisten(engine->context.env, &engine->cpu_listener);
 	near_match_cancel(engine->search);
+	cgroup_stats_free(engine->cgroup_stats);
 	backend_choice_clear(&engine->choice);
 	loop_event_free(engine->review);
 	cpu_rows_clear(&engine->cpu_rows);

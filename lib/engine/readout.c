@@ -9,6 +9,8 @@ struct column_readout {
 	enum reason reason, absence;
 	/* Nothing of it was meant to be counted, so nothing can be lacking. */
 	bool unwanted;
+	/* It has no counters, so what its row says of those does not apply. */
+	bool from_files;
 	bool fresh, stuck, starved, ran;
 };
 
@@ -40,7 +42,8 @@ HOT int readout_reserve(struct readout *readout, const struct rows *rows)
 /* Not so duration_time, nor an event that this machine does not have. */
 static bool column_can_lack_counts(const struct column *column)
 {
-	return column_is_countable(column) || column_is_measured(column);
+	return column_is_countable(column) || column_is_measured(column) ||
+	       column->event->kind == EVENT_CGROUP;
 }
 
 static enum reason interval_reason(const struct interval *interval, const struct plan *plan,
@@ -57,6 +60,16 @@ static enum reason interval_reason(const struct interval *interval, const struct
 	if (!interval->was_unpaused && plan_takes_counter(plan, column))
 		return REASON_PAUSED;
 	return interval->unmatched ? REASON_UNMATCHED : REASON_NONE;
+}
+
+static HOT enum reason absence_of(const struct plan *plan, const struct backend *backend,
+                                  size_t column)
+{
+	if (!backend)
+		return REASON_FAILED;
+	if (plan->columns[column].event->kind == EVENT_CGROUP)
+		return plan->enabled ? REASON_PENDING : REASON_DISABLED;
+	return backend->ops->absence(backend, column);
 }
 
 /* Putting a tally back brings back its own breakdown, but would not undo a change to that. */
@@ -86,7 +99,7 @@ static inline struct value read_tally(struct column_readout *column, const struc
 	if (column->fresh)
 		tally_restart(tally);
 	if (!reason && !tally->served)
-		reason = row->absence ?: column->absence;
+		reason = tally->absence ?: (column->from_files ? REASON_NONE : row->absence) ?: column->absence;
 	if (column->unwanted || (reason == REASON_UNSUPPORTED && !tally->has_total))
 		tally->incomplete = false;
 	/* An idle task would otherwise give a 0 for a group that cannot run. */
@@ -121,7 +134,8 @@ HOT int readout_fill(struct readout *readout, const struct interval *interval, s
 
 		columns[i] = (struct column_readout){
 			.reason = reason,
-			.absence = backend ? backend->ops->absence(backend, i) : REASON_FAILED,
+			.absence = absence_of(plan, backend, i),
+			.from_files = column->event->kind == EVENT_CGROUP,
 			.unwanted = !column_can_lack_counts(column) || reason == REASON_DISABLED ||
 			            reason == REASON_PAUSED,
 			.fresh = column->fresh,

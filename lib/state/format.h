@@ -44,6 +44,8 @@ enum state_section {
 	SECTION_MEASURE_FEEDS = 18,
 	/* The parts and buckets of the tallies in SECTION_ROWS, which comes before it. */
 	SECTION_BREAKDOWNS = 19,
+	/* The last readings for the cgroup-* events. It holds numbers of enum cgroup_stat. */
+	SECTION_CGROUP_STATS = 20,
 };
 
 /* End it with snapshot_end_section(). */

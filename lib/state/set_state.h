@@ -180,6 +180,31 @@ struct view_state {
 	struct measure_feed_state *measure_feeds;
 };
 
+/* One number from a cgroup's files, as it is encoded. */
+struct cgroup_counter {
+	/* An enum cgroup_stat. */
+	uint64_t stat;
+	/* For bytes, the block device; otherwise 0. */
+	uint64_t device;
+	/* Of a file that goes when its controller is turned off; or 0. */
+	uint64_t inode;
+	uint64_t value;
+};
+
+struct cgroup_state {
+	uint64_t id, row_serial;
+	/* A bit for each stat, as in struct baseline. */
+	uint64_t known, absent;
+	struct cgroup_counter *counters;
+	size_t n_counters;
+};
+
+struct cgroup_stats_state {
+	uint64_t counting, highest_id;
+	struct cgroup_state *cgroups;
+	size_t n_cgroups;
+};
+
 /* Version 1 had BPF maps for each set. A place is one event's sums in them. */
 struct v1_place_state {
 	uint64_t tag;
@@ -228,6 +253,7 @@ struct engine_state {
 	/* For watch_state_decode(): the set's targets, and their threads if it has uprobes. */
 	struct snapshot watches[2];
 	struct view_state view;
+	struct cgroup_stats_state cgroup_stats;
 	struct v1_maps_state v1_maps;
 };
 

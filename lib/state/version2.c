@@ -130,6 +130,27 @@ static void decode_measure_feeds(struct snapshot *in, struct arena *arena,
 	}
 }
 
+static void decode_cgroup_stats(struct snapshot *in, struct arena *arena,
+                                struct cgroup_stats_state *state)
+{
+	state->counting = snapshot_get(in);
+	state->highest_id = snapshot_get(in);
+	state->n_cgroups = snapshot_get(in);
+	DECODE_ARRAY(in, arena, state->cgroups, state->n_cgroups, 5 * sizeof(uint64_t));
+	for (size_t i = 0; !in->failed && i < state->n_cgroups; i++) {
+		struct cgroup_state *cgroup = &state->cgroups[i];
+		size_t size = sizeof(*cgroup->counters);
+
+		cgroup->id = snapshot_get(in);
+		cgroup->row_serial = snapshot_get(in);
+		cgroup->known = snapshot_get(in);
+		cgroup->absent = snapshot_get(in);
+		cgroup->n_counters = snapshot_get(in);
+		if (DECODE_ARRAY(in, arena, cgroup->counters, cgroup->n_counters, size))
+			snapshot_get_bytes(in, cgroup->counters, cgroup->n_counters * size);
+	}
+}
+
 static void decode_engine(struct snapshot *in, struct engine_state *state)
 {
 	state->flags = snapshot_get(in);
@@ -163,6 +184,9 @@ static void decode_set_section(uint64_t tag, struct snapshot *in, struct arena *
 		break;
 	case SECTION_BREAKDOWNS:
 		decode_breakdowns(in, arena, &state->engine);
+		break;
+	case SECTION_CGROUP_STATS:
+		decode_cgroup_stats(in, arena, &state->engine.cgroup_stats);
 		break;
 	case SECTION_CPU_ROWS:
 		decode_cpu_rows(in, arena, &state->engine);

@@ -353,6 +353,34 @@ static void nonsense_in_breakdowns_is_refused(UNUSED void **state)
 	}
 }
 
+static void version_2_has_cgroup_stats(UNUSED void **state)
+{
+	AUTO_CLEAR(buffer) bytes = { 0 };
+	AUTO_CLEAR(set_state) set = { 0 };
+	const struct cgroup_stats_state *stats = &set.engine.cgroup_stats;
+	const struct cgroup_counter *counter;
+
+	write_set_2(&bytes, 1, false);
+	WRITE_SECTION (&bytes, 20) {
+		/* A bit for each stat that is counted, the highest id, and how many cgroups follow.
+		 */
+		SNAPSHOT_PUT(&bytes, 0x22, 100, 1);
+		/* Its id, its row's serial, the stats known and absent, and one counter. */
+		SNAPSHOT_PUT(&bytes, 99, 7, 0x20, 0x02, 1);
+		/* The stat, the device, the inode and the value. */
+		SNAPSHOT_PUT(&bytes, 5, 0x810, 101, 4096);
+	}
+	assert_ok(set_state_decode((struct snapshot){ bytes.data, bytes.size }, 2, &set));
+	assert_true(stats->counting == 0x22 && stats->highest_id == 100 && stats->n_cgroups == 1);
+	assert_true(stats->cgroups->id == 99 && stats->cgroups->row_serial == 7);
+	assert_int_equal(stats->cgroups->known, 1 << CGROUP_WRITE_BYTES);
+	assert_int_equal(stats->cgroups->absent, 1 << CGROUP_CPU_STALL);
+	assert_int_equal(stats->cgroups->n_counters, 1);
+	counter = stats->cgroups->counters;
+	assert_int_equal(counter->stat, CGROUP_WRITE_BYTES);
+	assert_true(counter->device == 0x810 && counter->inode == 101 && counter->value == 4096);
+}
+
 static void version_2_has_measure_feeds(UNUSED void **state)
 {
 	AUTO_CLEAR(buffer) bytes = { 0 };
@@ -610,6 +638,7 @@ int main(void)
 		cmocka_unit_test(version_2_has_a_core),
 		cmocka_unit_test(version_2_has_breakdowns),
 		cmocka_unit_test(nonsense_in_breakdowns_is_refused),
+		cmocka_unit_test(version_2_has_cgroup_stats),
 		cmocka_unit_test(version_2_has_measure_feeds),
 		cmocka_unit_test(version_2_has_measurements),
 		cmocka_unit_test(a_row_without_a_key_is_refused),

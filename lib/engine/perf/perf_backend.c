@@ -70,6 +70,7 @@ static void mark_all_rows(const struct feed *feed)
 		    (is_main(feed) || column->event->kind == EVENT_UPROBE))
 			rows_mark(context->rows, NULL, i);
 	}
+	backend_cgroup_ended(context);
 }
 
 /* For a target that was never reported. If it has a row of its own, the others stay exact. */
@@ -114,6 +115,7 @@ static void on_ended(void *userdata, struct target *found)
 	struct perf_backend *perf = feed->perf;
 
 	perf->n_targets -= is_target(feed, found);
+	backend_cgroup_ended(context_of(perf));
 	if (found->userdata) {
 		perf_targets_drop(&perf->targets, found->userdata);
 	} else {
@@ -338,6 +340,22 @@ static enum reason perf_absence(const struct backend *backend, UNUSED size_t col
 	return REASON_NONE;
 }
 
+static HOT void perf_for_each_cgroup(const struct backend *backend, backend_cgroup_fn visit,
+                                     void *userdata)
+{
+	const struct perf_backend *perf = (const struct perf_backend *)backend;
+	const struct backend_context *context = context_of(perf);
+	struct row *total = context->plan->config->by == BY_TOTAL ? context->rows->list : NULL;
+	const struct target_counters *counters;
+
+	DL_FOREACH (perf->targets.counters.targets.first, counters)
+		if (counters->target)
+			visit(userdata,
+			      &(struct backend_cgroup){
+			              counters->target->id.number, counters->target->path,
+			              total ?: ((const struct perf_target *)counters)->row });
+}
+
 static HOT void perf_ticked(struct backend *backend)
 {
 	struct perf_targets *targets = &((struct perf_backend *)backend)->targets;
@@ -450,6 +468,7 @@ int perf_backend_new(const struct backend_context *context, struct task_monitor 
 		.sync = perf_sync,
 		.collect = perf_collect,
 		.absence = perf_absence,
+		.for_each_cgroup = perf_for_each_cgroup,
 		.ticked = perf_ticked,
 		.status = perf_status,
 		.n_fds = perf_n_fds,

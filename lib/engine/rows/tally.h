@@ -24,6 +24,8 @@ struct tally {
 
 	/* Some counter stood behind it in this interval. */
 	bool served;
+	/* If none did: an enum reason that holds for this tally alone, or 0. It is not saved. */
+	uint8_t absence;
 	/* This interval may lack counts. */
 	bool incomplete;
 	bool has_total;
