@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 import signal
 import tempfile
@@ -57,28 +58,32 @@ class Cgroup:
 
 
 @contextlib.contextmanager
-def cpu_quota(cgroup, pid, *, quota_usec, period_usec):
-    """Limits a process of the cgroup, and gives it a weight by which nothing else holds it back.
+def cpu_quota(cgroup, pid, *, quota_usec, period_usec, below=""):
+    """Gives the cgroup a quota, and a weight by which nothing else holds it back.
 
-    Where cgroup v1 has the cpu controller, the process joins a cgroup there, and is killed with it
-    after the block.
+    The process joins it, or its child `below`. Where cgroup v1 has the cpu controller, the process
+    also joins a like cgroup there, and is killed with that after the block.
     """
-    if not (root := cgroup1_mount("cpu")):
-        cgroup.enable("cpu")
+    home, root = cgroup.child(below), cgroup1_mount("cpu")
+    if not root:
+        home.enable("cpu")
         (cgroup.path / "cpu.max").write_text(f"{quota_usec} {period_usec}")
         for path in cgroup.path, *cgroup.path.parents:
             if (path / "cpu.weight").exists():
                 (path / "cpu.weight").write_text("10000")
+    home.add(pid)
+    with contextlib.ExitStack() as stack:
+        if root:
+            path = Path(tempfile.mkdtemp(prefix="counterd-test-", dir=root))
+            for directory in dict.fromkeys([path, path / below]):
+                directory.mkdir(exist_ok=True)
+                stack.callback(wait_for, functools.partial(_try_remove, directory),
+                               f"{directory} to empty")
+            (path / "cpu.cfs_period_us").write_text(str(period_usec))
+            (path / "cpu.cfs_quota_us").write_text(str(quota_usec))
+            (path / "cpu.shares").write_text(str(100 * 1024))
+            (path / below / "cgroup.procs").write_text(str(pid))
         yield
-        return
-    path = Path(tempfile.mkdtemp(prefix="counterd-test-", dir=root))
-    try:
-        for name, value in [("cpu.cfs_period_us", period_usec), ("cpu.cfs_quota_us", quota_usec),
-                            ("cpu.shares", 100 * 1024), ("cgroup.procs", pid)]:
-            (path / name).write_text(str(value))
-        yield
-    finally:
-        wait_for(lambda: _try_remove(path), f"{path} to empty")
 
 
 def _try_remove(directory):

@@ -158,12 +158,12 @@ def test_threads_of_one_row_wait_for_self(daemon, workload, cgroup):
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("cpu_is", ["idle", "busy"])
-def test_a_quota_shows_as_throttled(daemon, workload, cgroup, cpu_is):
-    """Also where a neighbour takes the time that the service may not use."""
+@pytest.mark.parametrize("cpu_is, below", [("idle", ""), ("busy", ""), ("busy", "inner")])
+def test_a_quota_shows_as_throttled(daemon, workload, cgroup, cpu_is, below):
+    """Also where a neighbour takes the time that it may not use, or the quota is its parent's."""
     limited = cgroup.child("limited")
-    task, rival = workload(cgroup=limited, cpu=CPU), workload(cgroup=cgroup.child("b"), cpu=CPU)
-    with cpu_quota(limited, task.pid, quota_usec=4000, period_usec=100_000):
+    task, rival = workload(cpu=CPU), workload(cgroup=cgroup.child("rival"), cpu=CPU)
+    with cpu_quota(limited, task.pid, quota_usec=4000, period_usec=100_000, below=below):
         asleep(task)
         d = installed(daemon, by_cgroup(cgroup))
         with schedstats(task) as gains, (rival.spinning() if cpu_is == "busy" else

@@ -110,6 +110,27 @@ def test_strings_as_keys(daemon, workload, tmp_path):
     assert results(d)["dynamic"] == Measured.counting(programs)
 
 
+def test_strings_that_are_longer_than_a_key(daemon, workload):
+    task, start = workload(), "/" + 300 * "x"
+    d = counting(daemon, task, {"n": f"{ACCESS}/key=filename/"})
+    task.run("accesses", 2, f"{start}/a")
+    task.run("accesses", 3, f"{start}/b")
+    assert results(d)["n"] == Measured.counting({start[:223]: 5})
+
+
+@pytest.mark.guest
+def test_a_string_in_a_page_that_is_not_mapped_yet(daemon, workload, tmp_path):
+    """As is a constant of a program that has just started. BPF takes no page fault."""
+    (tmp_path / "text").write_text("/cold")
+    task = workload()
+    d = counting(daemon, task, {"key": f"{ACCESS}/key=filename/",
+                                "filter": f'{ACCESS}/key=mode/ if filename.ustring == "/cold"'})
+    task.run("cold-accesses", 3, tmp_path / "text")
+    got = results(d)
+    assert got["key"].marked or got["key"] == Measured.counting({"/cold": 3})
+    assert got["filter"].marked or got["filter"].total == 3
+
+
 def test_symbolic_names_as_keys(daemon, workload):
     before = softirqs()
     d = installed(daemon, set_with("s", {"n": "irq:softirq_entry/key=vec/"}))
@@ -206,11 +227,22 @@ def test_filters_on_strings(daemon, workload, tmp_path):
     task = workload()
     terms = {SIGNAL: "key=sig", EXEC: "key=filename", ACCESS: "key=mode"}
     assert_filters_agree(daemon, task, terms, {
-        SIGNAL: ['comm == "web"', 'comm != "web"', 'comm == "fifteen-letters"', 'comm ~ "web*"',
-                 'comm ~ "*web"', 'comm ~ "*eb-*"', 'comm ~ "web-?"', 'comm ~ "w*-[0-9]*2"',
-                 'comm ~ "[!w]*"', 'comm ~ "*"', '!(comm ~ "*e*")'],
+        # perf has let go of a child by the time that it sends SIGCHLD.
+        SIGNAL: [f"sig == {URG} && {condition}" for condition in [
+            'comm == "web"', 'comm != "web"', 'comm == "fifteen-letters"', 'comm ~ "web*"',
+            'comm ~ "*eb-*"', 'comm ~ "web-?"', 'comm ~ "w*-[0-9]*2"', 'comm ~ "[!w]*"',
+            'comm ~ "*"', '!(comm ~ "*e*")']],
         EXEC: [f'filename == "{tmp_path}/tool"', f'filename != "{tmp_path}/tool"',
                f'filename ~ "{tmp_path}/tool*"', 'filename ~ "*tool"', 'filename ~ "*/tool.*"',
                'filename ~ "/*/o*-t??l"'],
         ACCESS: ['filename.ustring == "/web"', 'filename.ustring ~ "/web*"',
                  'filename.ustring ~ "*web"', 'comm ~ "web-*"']}, work)
+
+
+def test_a_glob_for_the_end_of_an_array(daemon, workload):
+    """perf is no oracle here: the kernel looks at the end of the array, not of the text in it."""
+    task = workload()
+    d = counting(daemon, task, {"n": 'task:task_rename/key=newcomm/ if newcomm ~ "*web"'})
+    task.run("renames", 4, "web", "web-1")
+    task.rename("my-web")
+    assert results(d)["n"] == Measured.counting({"web": 2, "my-web": 1})

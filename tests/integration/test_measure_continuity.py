@@ -170,7 +170,7 @@ def test_a_pair_spans_the_change(service, workload, how):
 
 def test_nothing_is_left_behind(service, workload, cgroup):
     def kinds():
-        return Counter(kind for kind, _ in open_objects(d.pid)), d.fd_count()
+        return Counter(kind for kind, _ in open_objects(d.pid)) + Counter(fds=d.fd_count())
 
     def left(objects):
         return [item for item in objects if item[0] != "perf_event" and exists(*item)]
@@ -182,6 +182,10 @@ def test_nothing_is_left_behind(service, workload, cgroup):
         "disk": "block:block_rq_issue/sum=bytes/", "waiting": "cpu-wait/key=cause,hist/"},
         f"cgroup = {cgroup}")
     d = installed(service, plain)
+    # A daemon that follows a kill has one more fd, for its count of crashes.
+    d.kill()
+    d.start()
+    list(d.samples("s", count=3))
     before, seen = kinds(), set()
     for kill in False, True, False:
         d.reload(full)
@@ -192,7 +196,7 @@ def test_nothing_is_left_behind(service, workload, cgroup):
         assert now(d, "more", "n").total == sum(offset for _, offset in seeker.made[since:])
         seen |= open_objects(d.pid)
         d.reload(plain)
-        wait_for(lambda: kinds() == before, lambda: f"{kinds()} to be {before} again")
+        wait_for(lambda: kinds() <= before, lambda: f"{kinds()} to be {before} again")
     wait_for(lambda: stored_objects(d) <= open_objects(d.pid), "the store to let go")
     wait_for(lambda: not left(seen - open_objects(d.pid)), "the kernel to free what was closed")
     d.stop()

@@ -70,6 +70,27 @@ def test_block_requests_go_to_who_asked(daemon, workload, cgroup, scheduler, dep
     assert measured(d, "machine")["done"]["all"] == Measured(900)
 
 
+@pytest.mark.guest
+def test_requests_that_are_split_and_flushes(daemon, workload, cgroup):
+    """A flush has no sector, and is issued for a request that completes without being issued."""
+    task = workload(cgroup=cgroup.child("writer"))
+    with LoopDevice() as disk, disk.path.open("r+b", buffering=0) as node:
+        events = {"bytes": f"{ISSUE}/sum=bytes/ if dev == {disk.dev}",
+                  "time": f"{ISSUE}/until={COMPLETE},match=dev+sector,hist/ if dev == {disk.dev}"}
+        d = installed(daemon, by_cgroup(cgroup, events), set_with("machine", events))
+        with perf_counts("-a", *filtered(f"{ISSUE} if dev == {disk.dev} && bytes > 0",
+                                         f"{ISSUE} if dev == {disk.dev} && bytes == 0")) as counts:
+            for _ in range(3):
+                task.run("disk-writes", 1, 8 << 20, 1, disk.path, 0)
+                os.fsync(node.fileno())
+    writes, flushes = counts
+    assert writes > 3 and flushes == 3
+    for name, key, n in ("cgroup", f"{cgroup}/writer", writes), ("machine", "all", sum(counts)):
+        got = measured(d, name)
+        assert active(got["bytes"]) == {key: Measured(3 * (8 << 20))}
+        assert (got["time"][key].count, got["time"][key].marked) == (n, False), name
+
+
 def totals(rows):
     assert not any(row.marked for row in rows.values()), rows
     return {key.rpartition("/")[2]: row.total for key, row in active(rows).items()}

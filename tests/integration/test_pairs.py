@@ -133,20 +133,51 @@ def test_a_pair_that_outlives_the_task_that_began_it(daemon, workload, cgroup):
         assert_durations(got, [limit])
 
 
+@pytest.mark.parametrize("change", ["rename", "move", "thread exit", "cgroup removal"])
+def test_a_pair_goes_to_a_row_that_lasts(daemon, workload, cgroup, change):
+    """Whatever has become of the name, the thread or the cgroup below that it began with."""
+    task, tag = workload(cgroup=cgroup.child("first")), new_tag()
+    events = {"n": matched(tag)}
+    d = installed(daemon, set_with("process", events, f"pid = {task.pid}", "by = process"),
+                  set_with("threads", events, f"pid = {task.pid}", "by = thread"),
+                  set_with("cgroup", events, f"cgroup = {cgroup}", "by = cgroup"))
+    thread = task.thread()
+    begin = timed(thread.seeks, 1, tag, 0)
+    if change == "rename":
+        task.rename("another")
+    elif change == "thread exit":
+        thread.exit()
+    else:
+        cgroup.child("second").add(task.pid)
+    if change == "cgroup removal":
+        cgroup.child("first").remove()
+    list(d.samples("process", count=5))
+    limit = between(begin, timed(task.run, "allocates", 1, tag, 0, 0))
+    for name, key in ("process", task.pid), ("cgroup", cgroup):
+        if not (got := measured(d, name)["n"][str(key)]).marked:
+            assert_durations(got, [limit])
+
+
 @pytest.mark.guest
-def test_a_filter_chooses_the_begins(daemon, workload):
+def test_a_filter_chooses_the_calls(daemon, workload):
     task, tag = workload(), new_tag()
-    d = installed(daemon, set_with("s", {
-        "calls": f"{SEEK}/until=syscalls:sys_exit_lseek,hist/ if whence == 1",
-        "gap": f"{SEEK}/until={GETPPID},hist/ if whence == 2"}, f"pid = {task.pid}"))
+    d = installed(daemon, set_with(
+        "s", {"n": f"{SEEK}/until=syscalls:sys_exit_lseek,hist/ if whence == 1"},
+        f"pid = {task.pid}"))
     start, end = timed(task.seeks, 10, tag, 0, 0, 1)
+    task.seeks(50, tag, 0, whence=3)
+    assert_durations(measured(d, "s")["n"]["all"], 10 * [(1, end - start)])
+
+
+def test_what_a_filter_refuses_is_no_begin(daemon, workload):
+    task, tag = workload(), new_tag()
+    d = installed(daemon, set_with("s", {"n": f"{SEEK}/until={GETPPID},hist/ if whence == 2"},
+                                   f"pid = {task.pid}"))
     begin = timed(task.seeks, 1, tag, 0, 0, 2)
     task.run("sleep", 30_000)
     task.seeks(50, tag, 0, whence=3)
     limit = between(begin, timed(task.getppid, 5))
-    got = measured(d, "s")
-    assert_durations(got["calls"]["all"], 10 * [(1, end - start)])
-    assert_durations(got["gap"]["all"], [limit])
+    assert_durations(measured(d, "s")["n"]["all"], [limit])
 
 
 @pytest.mark.parametrize("n", [pytest.param(50, marks=pytest.mark.guest), 2000])
@@ -210,3 +241,23 @@ def test_an_end_whose_begin_was_displaced_by_its_like_is_marked(daemon, workload
     task.run("allocates", 2, tag, 5, 0)
     got = measured(d, "s")["n"]["all"]
     assert (got.count, got.marked) == (1, True)
+
+
+def test_a_stranger_whose_pair_outlives_it_marks_nothing(daemon, workload):
+    task, stranger, tag = workload(), workload(), new_tag()
+    d = installed(daemon, set_with("s", {"n": matched(tag)}, f"pid = {task.pid}"))
+    newcomer = workload()
+    for beginner, offset in (stranger, 1), (newcomer, 2):
+        beginner.seeks(1, tag, offset)
+        beginner.exit()
+    task.run("allocates", 2, tag, 1, 1)
+    assert measured(d, "s")["n"]["all"] == Measured()
+
+
+def test_an_end_that_never_had_a_begin_marks_nothing(daemon, workload):
+    """Not even after begins that never end have filled the table, as in time they will."""
+    task, stranger, tag = workload(), workload(), new_tag()
+    d = installed(daemon, set_with("s", {"n": matched(tag)}, f"pid = {task.pid}"))
+    task.seeks(50_000, tag, 0, step=1)
+    stranger.run("allocates", 20, tag + 1, 0, 1)
+    assert measured(d, "s")["n"]["all"] == Measured()

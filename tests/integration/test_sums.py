@@ -109,6 +109,15 @@ def test_every_target_and_by(daemon, workload, bys):
             assert_rows(d, title, list(filter(covers, seeks)), by, cgroups)
 
 
+def test_the_machine_by_core_socket_and_node(daemon, workload):
+    task, tag = workload(cpu=max(os.sched_getaffinity(0))), new_tag()
+    bys = "core", "socket", "node"
+    d = installed(daemon, *(set_with(by, seek_events(tag), f"by = {by}") for by in bys))
+    task.seeks(3, tag, 100)
+    for by in bys:
+        assert list(active(measured(d, by)["all"]).values()) == [Measured.of(3 * [(0, 100)])]
+
+
 @pytest.mark.parametrize("by, command", [
     pytest.param("process", "brief-children", marks=pytest.mark.guest),
     ("thread", "brief-threads")])

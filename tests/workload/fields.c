@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -34,6 +35,23 @@ uint64_t do_accesses(char **words)
 {
 	for (uint64_t n = number(words[0]); n > 0; n--)
 		syscall(SYS_faccessat, AT_FDCWD, words[1], F_OK);
+	return 0;
+}
+
+/* The path is what the file holds, in a page that the call is the first to touch. */
+uint64_t do_cold_accesses(char **words)
+{
+	int fd = open(words[1], O_RDONLY | O_CLOEXEC);
+
+	for (uint64_t n = number(words[0]); n > 0; n--) {
+		void *path = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+
+		if (path == MAP_FAILED)
+			die(words[1]);
+		syscall(SYS_faccessat, AT_FDCWD, path, F_OK);
+		munmap(path, 1);
+	}
+	close(fd);
 	return 0;
 }
 

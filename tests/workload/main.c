@@ -57,11 +57,12 @@ static const struct {
 	{ "release-fork", do_release_fork, 0 }, /* from another thread */
 	{ "stick", do_stick, 0 },               /* until its child is killed */
 
-	{ "seeks", do_seeks, 5 },         /* N FD OFFSET STEP WHENCE; OFFSET rises by STEP */
-	{ "allocates", do_allocates, 4 }, /* N FD OFFSET STEP, of fallocate() */
-	{ "accesses", do_accesses, 2 },   /* N PATH, of faccessat() */
-	{ "signals", do_signals, 3 },     /* N PID SIGNAL */
-	{ "getppid32", do_getppid32, 1 }, /* N, by x86's 32-bit entry */
+	{ "seeks", do_seeks, 5 },                 /* N FD OFFSET STEP WHENCE, of lseek() */
+	{ "allocates", do_allocates, 4 },         /* N FD OFFSET STEP, of fallocate() */
+	{ "accesses", do_accesses, 2 },           /* N PATH, of faccessat() */
+	{ "cold-accesses", do_cold_accesses, 2 }, /* N FILE, which holds the path */
+	{ "signals", do_signals, 3 },             /* N PID SIGNAL */
+	{ "getppid32", do_getppid32, 1 },         /* N, by x86's 32-bit entry */
 
 	{ "burn", do_burn, 1 },               /* USEC of CPU time */
 	{ "spin", do_spin, 0 },               /* answers at once, and again after one more byte */

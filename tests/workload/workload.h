@@ -43,7 +43,7 @@ command_fn do_churn, do_churn_getppid, do_churn_stop;
 command_fn do_hold_fork, do_release_fork, do_stick;
 
 /* fields.c */
-command_fn do_seeks, do_allocates, do_accesses, do_signals, do_getppid32;
+command_fn do_seeks, do_allocates, do_accesses, do_cold_accesses, do_signals, do_getppid32;
 
 /* busy.c */
 command_fn do_burn, do_spin, do_map_lookups;
