@@ -77,7 +77,9 @@ class Measured:
     def assert_consistent(self, keyed, hist):
         assert sum(self.parts.values()) == (self.total if keyed else 0), self
         assert set(self.buckets) <= set(BOUNDS if hist else ()), self
-        if hist and not self.marked:
+
+    def assert_fits_buckets(self):
+        if not self.marked:
             least = sum(n * (BOUNDS[BOUNDS.index(bound) - 1] + 1)
                         for bound, n in self.buckets.items() if bound)
             assert least <= self.total <= sum(n * bound for bound, n in self.buckets.items()), self
@@ -93,8 +95,9 @@ def now(d, name, event, key="all"):
 def measured(d, name, ticks=2):
     """{event: {row's key: Measured}} of a set_with(), by adding up its history. Gone rows too.
 
-    In every sample, parts must add up to the value, the value must fit the buckets, and each total
-    must be the sum of the deltas so far.
+    In every sample, parts must add up to the value, and each total must be the sum of the deltas so
+    far. Only the totals must fit the buckets: a tick can fall between an occurrence's amount and
+    its bucket.
     """
     events, sums = d.events(name), defaultdict(Measured)
     for sample in history(d, name, ticks):
@@ -110,6 +113,8 @@ def measured(d, name, ticks=2):
                 assert totals.buckets.items() <= so_far.buckets.items(), (name, event, row)
     result = {event: defaultdict(Measured) for event in events}
     for (event, key, _), so_far in sums.items():
+        if events[event].get("histogram"):
+            so_far.assert_fits_buckets()
         result[event][key].add(so_far)
     return result
 
