@@ -27,6 +27,7 @@ struct prometheus {
 	struct exported *sets;
 	struct event *write;
 	struct page page;
+	size_t last_page_bytes;
 	/* When the page in hand was begun, or 0; likewise the last one that was finished. */
 	uint64_t began_usec;
 	uint64_t scraped_usec;
@@ -45,6 +46,8 @@ static void on_write(UNUSED evutil_socket_t fd, UNUSED short what, void *userdat
 
 	if (!prometheus->began_usec) {
 		prometheus->began_usec = clock_usec(CLOCK_MONOTONIC);
+		/* Growing by steps would leave a copy of each in memory. */
+		buffer_reserve(&prometheus->page.text, prometheus->last_page_bytes / 4 * 5);
 		for (struct exported *set = prometheus->sets; set; set = set->next)
 			series_expire(&set->series, prometheus->began_usec,
 			              prometheus->scraped_usec);
@@ -55,6 +58,7 @@ static void on_write(UNUSED evutil_socket_t fd, UNUSED short what, void *userdat
 	}
 	page_write_status(&prometheus->page, prometheus->sets, prometheus->manager,
 	                  api_n_clients(prometheus->api));
+	prometheus->last_page_bytes = prometheus->page.text.size;
 	scrape_server_answer(prometheus->endpoint.server, &prometheus->page.text);
 	prometheus->scraped_usec = prometheus->began_usec;
 	restart_page(prometheus);

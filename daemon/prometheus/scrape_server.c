@@ -4,6 +4,7 @@
 #include <event2/bufferevent.h>
 #include <event2/http.h>
 #include <event2/listener.h>
+#include <malloc.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -18,6 +19,7 @@
 /* Of pages that slow scrapers have yet to read. */
 #define MAX_UNSENT_BYTES (64 << 20)
 #define WRITE_BYTES (256 << 10)
+#define LARGE_PAGE_BYTES (1 << 20)
 #define TIMEOUT_SECONDS 120
 #define ACCEPT_PAUSE_USEC (100 * USEC_PER_MSEC)
 
@@ -225,11 +227,17 @@ static void on_other(struct evhttp_request *request, UNUSED void *userdata)
 static void page_unref(UNUSED const void *data, UNUSED size_t size, void *userdata)
 {
 	struct shared_page *page = userdata;
+	bool large;
 
-	if (page && --page->references == 0) {
-		buffer_clear(&page->text);
-		free(page);
-	}
+	if (!page || --page->references > 0)
+		return;
+	large = page->text.size > LARGE_PAGE_BYTES;
+	buffer_clear(&page->text);
+	free(page);
+	/* malloc would keep it, and with many parts it is more than all else that the daemon has.
+	 */
+	if (large)
+		malloc_trim(0);
 }
 
 static void answer(struct evhttp_request *request, struct shared_page *page)

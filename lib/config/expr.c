@@ -264,10 +264,11 @@ static int parse_word(struct parser *parser)
 struct function {
 	/* As it was written. */
 	const char *name;
-	int length;
 	/* What it does with one name, and with several values; 0 if it does not take those. */
 	struct step of_name;
 	enum operation of_values;
+	/* Of the name. */
+	int length;
 };
 
 static bool looks_like_percentile(const char *word, size_t length)

@@ -31,7 +31,7 @@ static void assert_matches(const struct value *value, const struct breakdown *mo
 
 	assert_int_equal(sum->n_parts, model->n_parts);
 	assert_int_equal(sum->n_buckets, model->n_buckets);
-	for (size_t i = 0; i < model->n_parts; i++) {
+	for (size_t i = 0; i < sum->n_parts; i++) {
 		assert_string_equal(sum->parts[i].name, model->parts[i].name);
 		assert_int_equal(sum->parts[i].delta, model->parts[i].delta);
 		assert_int_equal(sum->parts[i].total, model->parts[i].total);
@@ -39,7 +39,7 @@ static void assert_matches(const struct value *value, const struct breakdown *mo
 	}
 	if (model->n_parts > 0)
 		assert_int_equal(in_parts, value->delta);
-	if (model->n_buckets > 0)
+	if (sum->n_buckets > 0)
 		assert_memory_equal(sum->buckets, model->buckets,
 		                    model->n_buckets * sizeof(*model->buckets));
 }
