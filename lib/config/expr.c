@@ -379,11 +379,11 @@ static int check_histogram(const struct parser *parser, const struct function *f
 	if (found->operation == OP_INPUT)
 		kind = parser->kinds ? parser->kinds[found->input] : EXPR_HISTOGRAM;
 	if (kind == EXPR_EVENT)
-		return error_set(
-		        parser->error, -EINVAL,
-		        "%.*s() needs a histogram, and the event \"%s\" has none; add the term "
-		        "hist to it, as in /sum=FIELD,hist/ or /until=TRACEPOINT,hist/%s",
-		        function->length, function->name, name, or_else);
+		return error_set(parser->error, -EINVAL,
+		                 "%.*s() needs a histogram, and the event \"%s\" has none; add the "
+		                 "term hist to it, as in /sum=FIELD,hist/, /until=TRACEPOINT,hist/ "
+		                 "or cpu-wait/hist/%s",
+		                 function->length, function->name, name, or_else);
 	if (kind == EXPR_METRIC)
 		return error_set(parser->error, -EINVAL,
 		                 "%.*s() needs a histogram, and \"%s\" is %s; name an event with "
