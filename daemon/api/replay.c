@@ -1,5 +1,6 @@
 #include "api/replay.h"
 
+#include <malloc.h>
 #include <sys/param.h>
 
 #include "api/channel.h"
@@ -11,6 +12,7 @@ struct replay {
 	uint64_t last_seq;
 	/* The client knows where it is, so it is told of a gap. */
 	bool placed;
+	bool had_breakdowns;
 	struct history_reader *reader;
 	struct merge *merge;
 	struct sample_encoder encoder;
@@ -34,12 +36,18 @@ int replay_new(const struct manager *manager, const struct set *set, uint64_t fi
 
 void replay_free(struct replay *replay)
 {
+	bool large;
+
 	if (!replay)
 		return;
+	large = replay->had_breakdowns;
 	history_reader_free(replay->reader);
 	merge_free(replay->merge);
 	sample_encoder_clear(&replay->encoder);
 	free(replay);
+	/* The reader and the merge each had the parts of all rows, which malloc would keep. */
+	if (large)
+		malloc_trim(0);
 }
 
 static uint64_t oldest_seq(const struct set *set)
@@ -82,6 +90,7 @@ static void add_sample(struct stream *stream, const struct sample *sample)
 
 	replay->next_seq++;
 	replay->placed = true;
+	replay->had_breakdowns |= sample->layout->has_breakdowns;
 	if (ticks == 1)
 		send_sample(stream, sample);
 	else if (merge_add(replay->merge, sample) < 0)
