@@ -308,6 +308,30 @@ static int add_cgroup_sets(struct planner *planner)
 	return status ?: add_set(planner, machine);
 }
 
+static bool mixes_measure_and_uncore(const struct set_config *config)
+{
+	bool measure = false, uncore = false;
+
+	for (size_t i = 0; i < config->events.count; i++) {
+		measure |= config->events.events[i].measure != NULL;
+		uncore |= config->events.events[i].kind == EVENT_UNCORE;
+	}
+	return measure && uncore;
+}
+
+/* A measure needs BPF, which cannot count uncore events. Those then get a set of their own. */
+static int add_machine_sets(struct planner *planner)
+{
+	struct stat_sets *sets = planner->sets;
+	int status = add_set(planner, (struct share){ SCOPE_MACHINE, .events = ALL_EVENTS });
+
+	if (status != 0 || sets->count == 0 || !mixes_measure_and_uncore(sets->sets[0].config))
+		return status;
+	stat_set_clear(&sets->sets[--sets->count]);
+	return add_set(planner, (struct share){ SCOPE_MACHINE, .events = NO_UNCORE })
+	               ?: add_set(planner, (struct share){ SCOPE_MACHINE, .events = ONLY_UNCORE });
+}
+
 static bool may_count(bool kernel)
 {
 	struct perf_event_attr attr = {
@@ -342,7 +366,7 @@ int stat_sets_build(struct stat_sets *sets, const struct stat_request *request)
 		share = (struct share){ request->no_inherit ? SCOPE_TID : SCOPE_PID, command, 1,
 			                NO_UNCORE };
 	if (share.scope == SCOPE_MACHINE && !request->cpus)
-		return add_set(&planner, (struct share){ SCOPE_MACHINE, .events = ALL_EVENTS });
+		return add_machine_sets(&planner);
 
 	planner.user_only = !may_count(true) && may_count(false);
 	status = add_set(&planner, share);

@@ -1,6 +1,6 @@
 /*
- * The sets that a request comes to. Mostly that is one. Uncore events beside another target,
- * cgroups by CPU or task, and the machine among cgroups each take a set of their own.
+ * The sets that a request comes to. Mostly that is one. Uncore events beside another target or a
+ * measure, cgroups by CPU or task, and the machine among cgroups each take a set of their own.
  */
 #pragma once
 

@@ -3,11 +3,13 @@
 import json
 import re
 import xml.etree.ElementTree as ElementTree
+from collections import Counter
 
 import pytest
 
 from harness.daemon import counterctl
-from harness.output import HOSTILE_NAMES, csv_records
+from harness.measures import SEEK, new_tag, set_with
+from harness.output import HOSTILE_NAMES, csv_records, running
 from harness.scripted import describe, sample, scripted, stream
 from harness.terminal import Terminal
 
@@ -239,3 +241,36 @@ def test_top_at_every_size():
         terminal.wait(lambda screen: "p50" not in screen and "web" in screen)
         terminal.press("q")
         assert (terminal.status(), terminal.stderr()) == (0, "")
+
+
+@pytest.mark.tracepoints
+def test_every_verb_on_the_real_daemon(daemon, workload, tmp_path):
+    task, tag = workload(name="ant"), new_tag()
+    d = daemon(set_with("s", {"e": f"{SEEK}/sum=offset,key=whence,hist/ if fd == {tag}"},
+                        f"pid = {task.pid}", "by = process"))
+    d.wait_counting("s", "e", str(task.pid))
+    with running(d.ctl_start("watch", "s")) as (out, _):
+        out.until("ant")
+        task.seeks(1, tag, 4000, whence=8)
+        assert "e: 8 100%" in out.until("e: ")
+        assert "count 1, p50 4,096, p99 4,096, max 4,096" in out.next()
+    task.seeks(120, tag, 100, whence=7)
+    list(d.samples("s", count=2))
+
+    assert [line[2:4] for line in words(d.ctl("read", "s").stdout)[1:]] == [
+        ["e", "16,000"], ["7", "12,000"], ["8", "4,000"], ["count", "121"], ["p50", "112"],
+        ["p99", "112"], ["max", "4,096"]]
+    text = d.ctl("history", "s", "--plot", tmp_path / "s.svg").stdout
+    assert re.search(r"7 +12,000 .* 75%\n +8 +4,000 .* 25%\n", text)
+    assert "count 121, p50 112, p99 112, max 4,096 at " in text
+    assert len({cell[1] for cell in cells(ElementTree.parse(tmp_path / "s.svg").getroot())}) == 2
+    sums = Counter()
+    for record in csv_records(d.ctl("history", "s", "--csv").stdout):
+        sums[record["event"], record["part"], record["bucket"]] += int(record["delta"]
+                                                                       or record["subDelta"])
+    assert sums == {("e", "", ""): 16000, ("", "7", ""): 12000, ("", "8", ""): 4000,
+                    ("", "", "112"): 120, ("", "", "4096"): 1}
+    with Terminal("--socket", d.socket, "top", "s") as terminal:
+        terminal.wait("e in ant")
+        terminal.press("c")
+        terminal.wait(lambda screen: re.search(r"7 +12,000 +75%.* count 121", screen))

@@ -1,6 +1,5 @@
 """counterctl stat, on exact workloads and beside perf stat."""
 
-import contextlib
 import csv
 import json
 import os
@@ -12,15 +11,11 @@ from pathlib import Path
 import pytest
 
 from harness import counterctl, machine, read_line, wait_for
-from harness.daemon import assert_no_sanitizer_report, counterctl_argv, environment
+from harness.stat import columns, rest, running
 from harness.wait import TIMEOUT
 from harness.workload import GETPPID, workload_argv, workload_path
 
 pytestmark = pytest.mark.root
-
-
-def columns(text):
-    return [line.split(";") for line in text.splitlines() if not line.startswith("#")]
 
 
 def stat(*arguments, **options):
@@ -33,26 +28,6 @@ def perf_stat(*arguments):
     return columns(subprocess.run(["perf", "stat", "-x;", "--log-fd", "1", *map(str, arguments)],
                                   text=True, stdout=subprocess.PIPE, check=True,
                                   timeout=TIMEOUT).stdout)
-
-
-@contextlib.contextmanager
-def running(*arguments):
-    """A stat -x -I that has printed its first line, and so is counting."""
-    with subprocess.Popen(counterctl_argv("stat", "-x;", "--log-fd", 1, "-I", 20, *arguments),
-                          text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                          env=environment()) as process:
-        try:
-            assert read_line(process.stdout), process.stderr.read()
-            yield process
-        finally:
-            process.kill()
-
-
-def rest(process, status=0):
-    """Waits for its end, and returns the lines after the first."""
-    assert process.wait(TIMEOUT) == status
-    assert_no_sanitizer_report(process.stderr.read())
-    return columns(process.stdout.read())
 
 
 @pytest.mark.tracepoints
