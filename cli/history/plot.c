@@ -94,10 +94,21 @@ static double choose_range(struct panel *panel)
 	return step;
 }
 
+static struct human name_value_axis(const struct report *report, const struct track *track)
+{
+	if (track->is_metric)
+		return human_printf("value");
+	if (track->unit.is_time)
+		return human_printf("time per second");
+	if (*track->unit.name.text)
+		return reading_rate_unit(&track->unit);
+	return human_printf("%s per second",
+	                    catalog_event(report->set, track->name)->histogram ? "sum" : "events");
+}
+
 static void draw_value_axis(struct plot *plot, const struct panel *panel, double step)
 {
 	const struct track *track = &plot->report->timeline.tracks[panel->track];
-	struct human unit = reading_rate_unit(&track->unit);
 
 	for (long i = lround(panel->low / step); i <= lround(panel->high / step); i++) {
 		double y = place_y(panel, (double)i * step);
@@ -109,10 +120,7 @@ static void draw_value_axis(struct plot *plot, const struct panel *panel, double
 	}
 	svg_text(&plot->body, -(panel->top + PLOT_HEIGHT / 2.0), MARGIN + 9,
 	         "transform=\"rotate(-90)\" text-anchor=\"middle\" " FAINT, 24,
-	         track->is_metric         ? "value"
-	         : track->unit.is_time    ? "time per second"
-	         : *track->unit.name.text ? unit.text
-	                                  : "events per second");
+	         name_value_axis(plot->report, track).text);
 }
 
 /* Shades where no row at all was measured, and where a row that is drawn was estimated. */

@@ -52,6 +52,20 @@ static size_t first_with_breakdown(const struct sheet *sheet)
 	return i;
 }
 
+/* The line's own event, else the first that has had any in its row, else the first that could. */
+static size_t choose_track(const struct sheet *sheet, const struct sheet_line *line)
+{
+	if (has_breakdown(sheet, line->track))
+		return line->track;
+	for (size_t i = 0; i < sheet->top->timeline.n_tracks; i++) {
+		const struct breakdown *sum = &trace_series(line->trace, i)->breakdown;
+
+		if (has_breakdown(sheet, i) && sum->n_parts + sum->n_buckets > 0)
+			return i;
+	}
+	return first_with_breakdown(sheet);
+}
+
 static bool is_wanted(const struct sheet *sheet)
 {
 	return sheet->n_unfiltered > 0 && !sheet->top->hides_detail &&
@@ -272,8 +286,7 @@ static void draw_title(const struct sheet *sheet, const struct sheet_line *line,
 int detail_draw(const struct sheet *sheet, const struct sheet_line *line, int y, int end)
 {
 	const struct top *top = sheet->top;
-	size_t index =
-	        has_breakdown(sheet, line->track) ? line->track : first_with_breakdown(sheet);
+	size_t index = choose_track(sheet, line);
 	const struct track *track = &top->timeline.tracks[index];
 	const struct catalog_event *event = catalog_event(top->set, track->name);
 	const struct series *series = trace_series(line->trace, index);

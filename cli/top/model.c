@@ -148,19 +148,34 @@ static void describe(struct top *top)
 		top->set = catalog_find(&top->catalog, top->name, NULL);
 }
 
+/* A part or a bucket costs as much to load as a value does. */
+static size_t count_values(const struct counterd_sample *sample)
+{
+	const struct counterd_row *row;
+	const char *event;
+	size_t count = 0;
+	uint64_t bound;
+
+	for (size_t i = 0; (row = counterd_sample_row(sample, i)); i++)
+		for (size_t j = 0; (event = counterd_sample_event(sample, j)); j++, count++) {
+			for (size_t k = 0; counterd_row_part(row, event, k); k++)
+				count++;
+			for (size_t k = 0; counterd_row_bucket(row, event, k, &bound) == 0; k++)
+				count++;
+		}
+	return count;
+}
+
 /* The first sample of history shows how large they are. True if fewer were asked for instead. */
 static bool shorten_backlog(struct top *top, const struct counterd_sample *first)
 {
 	uint64_t now = clock_usec(CLOCK_REALTIME), affordable;
-	size_t rows = 0, events = 0;
+	size_t n_values;
 
 	if (TAKE(top->backlog_sized, true) || top->follow.since_usec == 0)
 		return false;
-	while (counterd_sample_row(first, rows))
-		rows++;
-	while (counterd_sample_event(first, events))
-		events++;
-	affordable = MAX(BACKLOG_VALUES / MAX(rows * events, 1), BACKLOG_SAMPLES_MIN) *
+	n_values = count_values(first) ?: 1;
+	affordable = MAX(BACKLOG_VALUES / n_values, BACKLOG_SAMPLES_MIN) *
 	             MIN(top_step_usec(top), USEC_PER_DAY);
 	if (counterd_sample_time_usec(first) + affordable >= now)
 		return false;

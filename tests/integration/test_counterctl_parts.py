@@ -1,4 +1,4 @@
-"""How counterctl shows parts and histograms, from made-up samples."""
+"""How counterctl shows parts and histograms, from made-up samples and from the daemon."""
 
 import json
 import re
@@ -212,9 +212,9 @@ def test_top_shows_the_selected_row():
 
 
 def test_top_scrolls_to_the_selection():
-    rows = [row(f"row{i}", plain=value(delta=100 - i), calls=value({f"part{i}": 1}))
+    rows = [row(f"row{i}", plain=value(delta=100 - i), wait=value(), calls=value({f"part{i}": 1}))
             for i in range(50)]
-    with serving(["plain", CALLS], rows) as path, \
+    with serving(["plain", WAIT, CALLS], rows) as path, \
             Terminal("--socket", path, "top", "s") as terminal:
         terminal.wait("calls in row0")
         terminal.press("End", "Up")
