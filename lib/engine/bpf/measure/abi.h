@@ -158,6 +158,8 @@ struct comparison {
  */
 enum record_source {
 	SOURCE_CLASSIC,
+	/* Any tracepoint has a raw program, if none of its fields is needed. */
+	SOURCE_NO_FIELDS,
 	SOURCE_SYS_ENTER,
 	SOURCE_SYS_EXIT,
 	/* For syscalls:*, the record is the task's saved registers. */

@@ -33,14 +33,14 @@ static const struct source sources[] = {
 	REQUEST("block_rq_error", OWNED_BY_SUBMITTER, SOURCE_COMPLETION, 3),
 	/* The request has no bio by then. */
 	REQUEST("block_io_done", OWNED_BY_NOBODY, SOURCE_REQUEST, 1),
-	{ "block:block_bio_complete", OWNED_BY_NOBODY },
+	{ "block:block_bio_complete", OWNED_BY_NOBODY, "", SOURCE_NO_FIELDS },
 
 	{ "net:net_dev_queue", OWNED_BY_PACKET, "skbaddr", SOURCE_PACKET, 1, { "len" } },
 	{ "net:net_dev_start_xmit", OWNED_BY_PACKET, "skbaddr", SOURCE_PACKET, 1, { "len" } },
 	{ "skb:consume_skb", OWNED_BY_PACKET, "skbaddr", SOURCE_PACKET, 1 },
 	/* A packet that comes in has no socket yet, and one that has been sent may be gone. */
-	{ "net:*", OWNED_BY_NOBODY },
-	{ "napi:*", OWNED_BY_NOBODY },
+	{ "net:*", OWNED_BY_NOBODY, "", SOURCE_NO_FIELDS },
+	{ "napi:*", OWNED_BY_NOBODY, "", SOURCE_NO_FIELDS },
 	/* Newer kernels have more arguments, which spec.c tells by the fields. */
 	{ "skb:kfree_skb",
 	  OWNED_BY_PACKET,
@@ -60,7 +60,7 @@ static const struct source sources[] = {
 	  SOURCE_SOCKET,
 	  1,
 	  { "family", "state", "dport" } },
-	{ "tcp:tcp_sendmsg_locked", OWNED_BY_CURRENT },
+	{ "tcp:tcp_sendmsg_locked", OWNED_BY_CURRENT, "", SOURCE_NO_FIELDS },
 	{ "tcp:*", OWNED_BY_SOCKET, "skaddr" },
 	{ "sock:inet_sock_set_state", OWNED_BY_SOCKET, "skaddr" },
 	{ "sock:sk_data_ready", OWNED_BY_SOCKET, "skaddr" },
@@ -73,7 +73,7 @@ static const struct source sources[] = {
 	TASK("sched:sched_stat_*", 2, "pid", "", "", "delay"),
 	TASK("oom:mark_victim", 1, "pid"),
 
-	{ "*", OWNED_BY_CURRENT },
+	{ "*", OWNED_BY_CURRENT, "", SOURCE_NO_FIELDS },
 };
 
 const struct source *source_find(const char *tracepoint)

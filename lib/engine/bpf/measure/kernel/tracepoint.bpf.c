@@ -60,7 +60,7 @@ static __always_inline void describe(struct raw_record *record, const volatile _
                                      int side)
 {
 	__u32 source = spec.sides[side].source;
-	__u64 subject = record->subject = arguments[0];
+	__u64 subject = record->subject = ARGUMENT(0);
 
 	if (source == SOURCE_SYS_ENTER) {
 		describe_call(record, (long)ARGUMENT(1));
