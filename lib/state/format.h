@@ -46,6 +46,8 @@ enum state_section {
 	SECTION_BREAKDOWNS = 19,
 	/* The last readings for the cgroup-* events. It holds numbers of enum cgroup_stat. */
 	SECTION_CGROUP_STATS = 20,
+	/* Of a view with measure feeds. */
+	SECTION_ENDED_OWNERS = 21,
 };
 
 /* End it with snapshot_end_section(). */

@@ -159,12 +159,20 @@ struct measure_feed_state {
 	/* Its index among the saved columns. */
 	size_t column;
 	uint64_t instance;
-	uint64_t n_losses, n_orphans;
+	uint64_t n_losses;
 	/* All of the tables before this one is in the rows. */
 	uint64_t first_table;
 	struct cells_state *tables;
 	size_t n_tables;
 	struct measure_feed_state *next;
+};
+
+/* As it is encoded: an account of the set that has ended, and where its late gains go. */
+struct ended_owner_state {
+	uint64_t account, role;
+	uint64_t ended_usec;
+	/* By cgroup, its parent's account. By process or thread, the key and id of its row. */
+	uint64_t heir, row_id;
 };
 
 /* A set on the BPF core. */
@@ -178,6 +186,8 @@ struct view_state {
 	struct binding_state *bindings;
 	size_t n_bindings;
 	struct measure_feed_state *measure_feeds;
+	struct ended_owner_state *ended_owners;
+	size_t n_ended_owners;
 };
 
 /* One number from a cgroup's files, as it is encoded. */

@@ -113,11 +113,10 @@ static void decode_measure_feeds(struct snapshot *in, struct arena *arena,
 {
 	struct measure_feed_state *feed;
 
-	while (in->size > 0 && DECODE_ARRAY(in, arena, feed, 1, 6 * sizeof(uint64_t))) {
+	while (in->size > 0 && DECODE_ARRAY(in, arena, feed, 1, 5 * sizeof(uint64_t))) {
 		feed->column = snapshot_get_below(in, state->counters.n_columns);
 		feed->instance = snapshot_get(in);
 		feed->n_losses = snapshot_get(in);
-		feed->n_orphans = snapshot_get(in);
 		feed->first_table = snapshot_get(in);
 		feed->n_tables = snapshot_get(in);
 		DECODE_ARRAY(in, arena, feed->tables, feed->n_tables, 2 * sizeof(uint64_t));
@@ -149,6 +148,14 @@ static void decode_cgroup_stats(struct snapshot *in, struct arena *arena,
 		if (DECODE_ARRAY(in, arena, cgroup->counters, cgroup->n_counters, size))
 			snapshot_get_bytes(in, cgroup->counters, cgroup->n_counters * size);
 	}
+}
+
+static void decode_ended_owners(struct snapshot *in, struct arena *arena, struct view_state *view)
+{
+	view->n_ended_owners = in->size / sizeof(*view->ended_owners);
+	if (DECODE_ARRAY(in, arena, view->ended_owners, view->n_ended_owners, 0))
+		snapshot_get_bytes(in, view->ended_owners,
+		                   view->n_ended_owners * sizeof(*view->ended_owners));
 }
 
 static void decode_engine(struct snapshot *in, struct engine_state *state)
@@ -197,6 +204,9 @@ static void decode_set_section(uint64_t tag, struct snapshot *in, struct arena *
 		break;
 	case SECTION_VIEW:
 		decode_view(in, arena, &state->engine);
+		break;
+	case SECTION_ENDED_OWNERS:
+		decode_ended_owners(in, arena, &state->engine.view);
 		break;
 	case SECTION_MEASURE_FEEDS:
 		decode_measure_feeds(in, arena, &state->engine);

@@ -229,10 +229,9 @@ static void measurements(UNUSED void **state)
 	assert_int_equal(CELL_NUMBER_BITS, 21);
 
 	FIELD(measure_status, n_losses, 0, 8);
-	FIELD(measure_status, n_orphans, 8, 8);
-	FIELD(measure_status, n_skipped_runs, 16, 8);
-	FIELD(measure_status, first_table, 24, 8);
-	FIELD(measure_status, newest_table, 32, 8);
+	FIELD(measure_status, n_skipped_runs, 8, 8);
+	FIELD(measure_status, first_table, 16, 8);
+	FIELD(measure_status, newest_table, 24, 8);
 	assert_int_equal(sizeof(struct measure_status), 64);
 	FIELD(witness, balance, 0, 8);
 	FIELD(witness, settled, 8, 8);
@@ -242,6 +241,7 @@ static void measurements(UNUSED void **state)
 	assert_int_equal(MEASURE_PROGRAMS, 9);
 	assert_int_equal(MEASURE_FDS, 16);
 	assert_int_equal(TABLE_PLACES, 4);
+	assert_int_equal(LINGER_NSEC, 10000000000);
 }
 
 int main(void)

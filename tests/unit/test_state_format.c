@@ -385,27 +385,35 @@ static void version_2_has_measure_feeds(UNUSED void **state)
 {
 	AUTO_CLEAR(buffer) bytes = { 0 };
 	AUTO_CLEAR(set_state) set = { 0 };
+	const struct ended_owner_state *ended;
 	const struct measure_feed_state *feed;
 
 	write_set_2(&bytes, 2, false);
 	WRITE_SECTION (&bytes, 18) {
-		/* The column, its measurement, the losses and orphans seen, and the first table. */
-		SNAPSHOT_PUT(&bytes, 0, 90, 91, 92, 93);
+		/* The column, its measurement, the losses seen, and the first table. */
+		SNAPSHOT_PUT(&bytes, 0, 90, 91, 93);
 		/* Two tables, each with the sums of its first cells. */
 		SNAPSHOT_PUT(&bytes, 2, 93, 2, 94, 95, 96, 0);
 	}
+	/* An account that has ended: its id, its role, when, and its heir or its row's key and id.
+	 */
+	WRITE_SECTION (&bytes, 21)
+		SNAPSHOT_PUT(&bytes, 70, 1, 71, 72, 73);
 	assert_ok(set_state_decode((struct snapshot){ bytes.data, bytes.size }, 2, &set));
 	feed = set.engine.view.measure_feeds;
 	assert_int_equal(feed->column, 0);
 	assert_int_equal(feed->instance, 90);
 	assert_int_equal(feed->n_losses, 91);
-	assert_int_equal(feed->n_orphans, 92);
 	assert_int_equal(feed->first_table, 93);
 	assert_int_equal(feed->n_tables, 2);
 	assert_true(feed->tables[0].table == 93 && feed->tables[0].n_cells == 2);
 	assert_true(feed->tables[0].last[0] == 94 && feed->tables[0].last[1] == 95);
 	assert_true(feed->tables[1].table == 96 && feed->tables[1].n_cells == 0);
 	assert_null(feed->next);
+	ended = set.engine.view.ended_owners;
+	assert_int_equal(set.engine.view.n_ended_owners, 1);
+	assert_true(ended->account == 70 && ended->role == 1 && ended->ended_usec == 71);
+	assert_true(ended->heir == 72 && ended->row_id == 73);
 }
 
 static void version_2_has_measurements(UNUSED void **state)

@@ -61,8 +61,10 @@ static HOT int catch_up(struct core_client *client)
 	if (r == 0 && (has_ended || measure_feeds_must_read(&view->measures) ||
 	               (view->measures.has_causes && view->members.context.accounts->ended)))
 		measure_feeds_read(&view->measures);
-	if (has_ended)
+	if (has_ended) {
+		measure_feeds_note_ended(&view->measures);
 		binding_table_finish_ended(&view->members);
+	}
 	if (view->members.n_finished >= FINISHED_LIMIT || measure_feeds_must_save(&view->measures))
 		event_active(view->save, 0, 0);
 	if (view->members.has_matched != had_matched)

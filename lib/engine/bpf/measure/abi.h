@@ -69,12 +69,16 @@ struct cell_index {
 	unsigned entries[CELL_INDEX_WAYS];
 };
 
+/*
+ * An owner that was noted within this time is good even if its account has ended: see
+ * ended_owners.h. A request's is noted twice, when it is submitted and when its pair begins.
+ */
+#define LINGER_NSEC 10000000000ULL
+
 /* The first element of the status array. A struct witness follows for each CPU. */
 struct measure_status {
 	/* Occurrences of an unknown owner that may have been missed. */
 	unsigned long long n_losses;
-	/* Those whose owner had gone, and left no heir. */
-	unsigned long long n_orphans;
 
 	/* The programs do not look at the rest. It is here to survive a kill. */
 	unsigned long long n_skipped_runs;

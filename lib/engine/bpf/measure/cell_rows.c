@@ -1,5 +1,8 @@
 #include "engine/bpf/measure/cell_rows.h"
 
+#include <inttypes.h>
+#include <limits.h>
+
 #include "base/text.h"
 #include "event/key_names.h"
 
@@ -7,11 +10,16 @@
 #define PART_KERNEL "kernel"
 #define PART_THROTTLED "throttled"
 
-HOT bool cell_owner_is_known(const struct binding_table *members, const struct cell *cell)
+/* As many as a path can have. */
+#define ANCESTOR_LIMIT (PATH_MAX / 2)
+
+HOT bool cell_owner_is_known(const struct binding_table *members, const struct ended_owners *ended,
+                             const struct cell *cell)
 {
 	const struct account *account = accounts_find(members->context.accounts, cell->owner);
 
-	return cell->owner == 0 || (account && account->serial <= members->seen_serial);
+	return cell->owner == 0 || (account && account->serial <= members->seen_serial) ||
+	       ended_owners_find(ended, cell->owner);
 }
 
 /* A cgroup that has just been removed is still among the accounts that have ended. */
@@ -116,29 +124,64 @@ static HOT void add_to_row(const struct binding_table *members, struct row *row,
 	}
 }
 
-HOT void cell_add_to_rows(const struct binding_table *members, size_t column,
-                          const struct cell *cell, uint64_t gain)
+static const struct row_binding *find_live(const struct binding_table *members, uint64_t id)
 {
-	const struct row_binding *binding = binding_table_find(members, cell->owner);
+	const struct row_binding *binding = binding_table_find(members, id);
+
+	return binding && !binding->finished ? binding : NULL;
+}
+
+/* The nearest of a removed cgroup's ancestors that is still in the set, or NULL. */
+static const struct row_binding *find_ancestor(const struct binding_table *members,
+                                               const struct ended_owners *ended,
+                                               const struct ended_owner_state *cgroup)
+{
+	for (int i = 0; cgroup && i < ANCESTOR_LIMIT; i++) {
+		if (find_live(members, cgroup->heir))
+			return find_live(members, cgroup->heir);
+		cgroup = ended_owners_find(ended, cgroup->heir);
+	}
+	return NULL;
+}
+
+static struct row *find_task_row(const struct rows *rows, const struct ended_owner_state *task)
+{
+	char key[24];
+
+	snprintf(key, sizeof(key), "%" PRIu64, task->heir);
+	return rows_find(rows, key, task->row_id);
+}
+
+HOT void cell_add_to_rows(const struct binding_table *members, const struct ended_owners *ended,
+                          size_t column, const struct cell *cell, uint64_t gain)
+{
+	const struct row_binding *binding = find_live(members, cell->owner);
+	const struct ended_owner_state *gone =
+	        binding ? NULL : ended_owners_find(ended, cell->owner);
 	const struct set_config *config = members->membership.config;
 	const struct backend_context *set = members->context.set;
-	unsigned role = binding ? binding->verdict.role : 0;
-	struct row *row;
+	uint64_t role = binding ? binding->verdict.role : gone ? gone->role : 0;
+	struct row *row = NULL;
 
 	if (!set_config_wants_cpu(config, CELL_CPU(cell->tag)) ||
 	    (cell->owner && !(role & (ROLE_MEMBER | ROLE_SUSPECT))))
 		return;
-	if (binding && (role & ROLE_SUSPECT || binding->finished)) {
+	if (!by_is_targets(config->by))
+		row = cpu_rows_find(set->cpu_rows, CELL_CPU(cell->tag));
+	if (role & ROLE_SUSPECT || (!row && !by_is_targets(config->by))) {
 		rows_mark(set->rows, NULL, column);
-	} else if (binding && binding->n_rows > 0) {
-		for (size_t i = 0; i < binding->n_rows; i++)
-			add_to_row(members, binding->rows[i], column, cell, gain);
-	} else if (by_is_targets(config->by)) {
-		/* It is for a thread that has yet to run, and so has no account. */
-		set->rows->incomplete = true;
-	} else if ((row = cpu_rows_find(set->cpu_rows, CELL_CPU(cell->tag)))) {
-		add_to_row(members, row, column, cell, gain);
-	} else {
-		rows_mark(set->rows, NULL, column);
+		return;
 	}
+	if (gone && config->by == BY_CGROUP)
+		binding = find_ancestor(members, ended, gone);
+	else if (gone && by_is_tasks(config->by))
+		row = find_task_row(set->rows, gone);
+	if (row) {
+		add_to_row(members, row, column, cell, gain);
+		return;
+	}
+	for (size_t i = 0; binding && i < binding->n_rows; i++)
+		add_to_row(members, binding->rows[i], column, cell, gain);
+	/* It is for a thread that has yet to run, and so has no account. */
+	set->rows->incomplete |= binding && binding->n_rows == 0;
 }

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "engine/bpf/measure/cell_rows.h"
 
 #define HISTOGRAM_PASSES 3
@@ -33,6 +34,8 @@ static int add_feed(struct measure_feeds *feeds, size_t index, struct measuremen
 		return r == -EOPNOTSUPP ? 0 : r;
 	feed->column = index;
 	feeds->count++;
+	if (recipe_recalls_owners(&feed->measurement->recipe))
+		feeds->linger_usec = 2 * LINGER_NSEC / NSEC_PER_USEC;
 	feeds->has_causes |= column->event->kind == EVENT_CPU_WAIT && column->event->measure->keyed;
 	return 0;
 }
@@ -71,6 +74,7 @@ void measure_feeds_clear(struct measure_feeds *feeds)
 			forget(&feed->readings[i]);
 	}
 	free(TAKE_PTR(feeds->feeds));
+	ended_owners_clear(&feeds->ended);
 }
 
 static struct measure_feed *find(const struct measure_feeds *feeds, size_t column)
@@ -106,7 +110,6 @@ static int restore_feed(struct measure_feed *feed, const struct measure_feed_sta
 	}
 	feed->first_table = saved->first_table;
 	feed->n_losses = saved->n_losses;
-	feed->n_orphans = saved->n_orphans;
 	feed->counting = true;
 	return 0;
 }
@@ -125,7 +128,7 @@ int measure_feeds_restore(struct measure_feeds *feeds, const struct backend_rest
 	FOR_EACH_FEED (feeds, feed)
 		feed->replaced =
 		        !feed->counting && !set_of(feeds)->plan->columns[feed->column].fresh;
-	return r;
+	return r ?: feeds->count ? ended_owners_restore(&feeds->ended, &restore->state->view) : 0;
 }
 
 void measure_feeds_start(struct measure_feeds *feeds)
@@ -176,10 +179,11 @@ static HOT int read_cells(const struct measure_feeds *feeds, struct measure_feed
 		const struct cell *cell = cell_table_cell(table, i);
 		uint64_t sum = __atomic_load_n(&cell->sum, __ATOMIC_ACQUIRE);
 
-		if (sum == readings->last[i] || !cell_owner_is_known(feeds->members, cell))
+		if (sum == readings->last[i] ||
+		    !cell_owner_is_known(feeds->members, &feeds->ended, cell))
 			continue;
 		if (wanted)
-			cell_add_to_rows(feeds->members, feed->column, cell,
+			cell_add_to_rows(feeds->members, &feeds->ended, feed->column, cell,
 			                 sum - readings->last[i]);
 		readings->last[i] = sum;
 		n_gained++;
@@ -218,18 +222,33 @@ static HOT void read_feed(const struct measure_feeds *feeds, struct measure_feed
 	}
 	measurement_check(measurement);
 	lost |= TAKE(feed->n_losses, status->n_losses) != feed->n_losses;
-	/* Where each target has a row, that row has gone too. */
-	lost |= TAKE(feed->n_orphans, status->n_orphans) != feed->n_orphans &&
-	        !by_is_targets(set->plan->config->by);
 	if (lost && feed->counting && set->plan->enabled)
 		rows_mark(set->rows, NULL, feed->column);
 }
 
 HOT void measure_feeds_read(struct measure_feeds *feeds)
 {
+	uint64_t now_usec = feeds->ended.by_id ? clock_usec(CLOCK_MONOTONIC) : 0;
+
 	FOR_EACH_FEED (feeds, feed)
 		if (feed->measurement->status)
 			read_feed(feeds, feed);
+	ended_owners_expire(&feeds->ended, counts_gain(now_usec, feeds->linger_usec));
+}
+
+void measure_feeds_note_ended(struct measure_feeds *feeds)
+{
+	const struct account *account = feeds->members->context.accounts->ended;
+	const struct backend_context *set = set_of(feeds);
+
+	for (; feeds->count > 0 && account; account = account->next_ended) {
+		const struct row_binding *binding = binding_table_find(feeds->members, account->id);
+
+		if (binding && !binding->finished &&
+		    ended_owners_add(&feeds->ended, binding, set->plan->config->by) < 0)
+			FOR_EACH_FEED (feeds, feed)
+				rows_mark(set->rows, NULL, feed->column);
+	}
 }
 
 void measure_feeds_begin(struct measure_feeds *feeds)
@@ -293,7 +312,7 @@ static HOT void save_feed(const struct measure_feed *feed, struct buffer *out)
 	uint64_t end = feed->measurement->status->newest_table + 1;
 
 	SNAPSHOT_PUT(out, feed->column, feed->measurement->instance, feed->n_losses,
-	             feed->n_orphans, feed->first_table, end - feed->first_table);
+	             feed->first_table, end - feed->first_table);
 	for (uint64_t number = feed->first_table; number < end; number++) {
 		const struct cell_readings *readings = &feed->readings[number % TABLE_PLACES];
 
@@ -313,4 +332,5 @@ HOT void measure_feeds_save(const struct measure_feeds *feeds, struct buffer *ou
 		if (feed->counting)
 			save_feed(feed, out);
 	snapshot_end_section(out, section);
+	ended_owners_save(&feeds->ended, out);
 }

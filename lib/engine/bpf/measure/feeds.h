@@ -5,6 +5,7 @@
 #pragma once
 
 #include "engine/bpf/binding_table.h"
+#include "engine/bpf/measure/ended_owners.h"
 #include "engine/bpf/measure/pool.h"
 
 /* The sums of a table's cells, as far as they are in the rows. */
@@ -22,7 +23,7 @@ struct measure_feed {
 	uint64_t first_table;
 	struct cell_readings readings[TABLE_PLACES];
 	/* The measurement's, as of the last reading. */
-	uint64_t n_losses, n_orphans;
+	uint64_t n_losses;
 
 	/* Its gains go to the rows. */
 	bool counting;
@@ -35,6 +36,9 @@ struct measure_feeds {
 	const struct binding_table *members;
 	struct measure_feed *feeds;
 	size_t count;
+	struct ended_owners ended;
+	/* How long those are kept. */
+	uint64_t linger_usec;
 	/* Some part is named after whoever held a CPU. */
 	bool has_causes;
 };
@@ -58,6 +62,9 @@ void measure_feeds_begin(struct measure_feeds *feeds);
 
 /* Adds the cells' gains to the rows. Call it just after the accounts have been judged. */
 void measure_feeds_read(struct measure_feeds *feeds);
+
+/* Call it between that and finishing the bindings of the accounts that have ended. */
+void measure_feeds_note_ended(struct measure_feeds *feeds);
 
 /* Whether a table waits only to be read one last time; and then, for the state to be saved. */
 bool measure_feeds_must_read(const struct measure_feeds *feeds);

@@ -1,6 +1,7 @@
 core_sources += files(
   'cell_rows.c',
   'cell_table.c',
+  'ended_owners.c',
   'feeds.c',
   'filter.c',
   'hooks.c',

@@ -21,6 +21,12 @@ void recipe_clear(struct recipe *recipe);
 /* Equal for two recipes whose cells are the same. */
 int recipe_identity(const struct recipe *recipe, uint64_t *ret);
 
+/* Whether the programs note an owner at one time, and add to its cells at another. */
+static inline bool recipe_recalls_owners(const struct recipe *recipe)
+{
+	return recipe->spec.pairing > PAIRING_CALL || recipe->spec.owner_rule == OWNED_BY_SUBMITTER;
+}
+
 static inline size_t recipe_cell_size(const struct recipe *recipe)
 {
 	return sizeof(struct cell) + recipe->spec.text_size;

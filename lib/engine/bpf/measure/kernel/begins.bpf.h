@@ -11,9 +11,14 @@
 #define TAG_BUSY 1ULL
 #define TAG_BIT 2ULL
 
+#define DISPLACED_WORDS 16
+
 struct begin_bucket {
 	__u64 tags[BEGIN_WAYS];
+	/* Of the begins that have given way: how many have yet to end, and a Bloom filter of tags.
+	 */
 	__s64 n_displaced;
+	__u64 displaced[DISPLACED_WORDS];
 };
 
 struct {
@@ -84,6 +89,30 @@ __noinline __u64 begun_nsec(__u32 number)
 	return begin ? begin->nsec : 0;
 }
 
+/* Bits of the tag that say nothing of its bucket choose a word of the filter, and four bits there.
+ */
+static __always_inline __u64 *displaced_word(struct begin_bucket *bucket, __u64 tag)
+{
+	return &bucket->displaced[(tag >> 48) % DISPLACED_WORDS];
+}
+
+static __always_inline __u64 displaced_bits(__u64 tag)
+{
+	return 1ULL << (tag >> 2) % 64 | 1ULL << (tag >> 8) % 64 | 1ULL << (tag >> 14) % 64 |
+	       1ULL << (tag >> 20) % 64;
+}
+
+__noinline int note_displaced(__u64 tag)
+{
+	struct begin_bucket *bucket = lookup(&buckets, bucket_of(tag));
+
+	if (!bucket)
+		return 0;
+	__sync_fetch_and_or(displaced_word(bucket, tag), displaced_bits(tag));
+	__sync_fetch_and_add(&bucket->n_displaced, 1);
+	return 0;
+}
+
 __noinline int claim_oldest_way(__u32 bucket_number)
 {
 	const struct begin_bucket *bucket = lookup(&buckets, bucket_number);
@@ -99,15 +128,9 @@ __noinline int claim_oldest_way(__u32 bucket_number)
 			tag = other;
 		}
 	}
+	if (tag != TAG_FREE)
+		note_displaced(tag);
 	return claim_way(bucket_number, tag);
-}
-
-static __always_inline void note_displaced(__u64 tag)
-{
-	struct begin_bucket *bucket = lookup(&buckets, bucket_of(tag));
-
-	if (bucket)
-		__sync_fetch_and_add(&bucket->n_displaced, 1);
 }
 
 /*
@@ -126,10 +149,11 @@ __noinline int claim_begin(__u64 tag, int kept)
 		return -1;
 	if (number < 0)
 		number = claim_way(bucket_of(tag), TAG_FREE);
-	if (number >= 0)
-		return number;
-	note_displaced(tag);
-	return claim_oldest_way(bucket_of(tag));
+	if (number < 0)
+		number = claim_oldest_way(bucket_of(tag));
+	if (number < 0)
+		note_displaced(tag);
+	return number;
 }
 
 /* Claims the way of an end's begin, or returns -1. */
@@ -138,7 +162,8 @@ static __always_inline int claim_end(__u64 tag)
 	int number = claim_way(bucket_of(tag), tag);
 	struct begin_bucket *bucket = number < 0 ? lookup(&buckets, bucket_of(tag)) : NULL;
 
-	if (bucket && bucket->n_displaced > 0) {
+	if (bucket && bucket->n_displaced > 0 &&
+	    (*displaced_word(bucket, tag) & displaced_bits(tag)) == displaced_bits(tag)) {
 		__sync_fetch_and_add(&bucket->n_displaced, -1);
 		lose();
 	}

@@ -205,36 +205,15 @@ __noinline __u64 owner_of_task(__u64 task)
 	return process ? id_of(index_find(TABLE_TASKS, task)) ?: process : 0;
 }
 
-/* The account itself while it lasts, then the next in line, or else 0. */
-__noinline __u64 next_in_line(__u64 owner)
+/* For an owner that was noted that long ago. Returns it, or 0 if no set may know it any more. */
+static __always_inline __u64 recall_owner(__u64 owner, __u64 age_nsec)
 {
-	const struct account_header *header = header_of(ID_SLOT(owner));
+	const struct account_header *header;
 
-	if (!header || header->id != owner)
-		return 0;
-	if (!header->ended_nsec)
+	if (!owner || age_nsec <= LINGER_NSEC)
 		return owner;
-	if (header->superseded)
-		return id_of(index_find(TABLE_TASKS, header->key));
-	return header->kind == ACCOUNT_PROCESS ? 0 : header->parent;
-}
-
-/* For an owner that was noted a while ago. The sets read an account that has ended no more. */
-__noinline __u64 heir_of(__u64 owner)
-{
-	struct measure_status *totals;
-
-	if (!owner)
-		return 0;
-	for (int i = 0; owner && i < OWNER_ANCESTORS; i++) {
-		__u64 next = next_in_line(owner);
-
-		if (next == owner)
-			return owner;
-		owner = next;
-	}
-	totals = lookup(&status, 0);
-	if (totals)
-		__sync_fetch_and_add(&totals->n_orphans, 1);
-	return 0;
+	header = header_of(ID_SLOT(owner));
+	if (header && header->id == owner && !header->ended_nsec)
+		return owner;
+	return lose();
 }

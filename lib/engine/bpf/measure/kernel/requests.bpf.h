@@ -64,6 +64,7 @@ struct request {
 
 struct submitter {
 	__u64 owner;
+	__u64 nsec;
 	/* The request that the bio was issued in, and where that was to go. */
 	__u64 request, sector;
 };
@@ -90,7 +91,7 @@ static __always_inline __u64 charged_cgroup(__u64 bio)
 /* A kernel thread that writes pages back, or lets throttled bios go, works for a cgroup. */
 static __always_inline void note_submitter(__u64 bio)
 {
-	struct submitter submitter = { current_owner() }, *known;
+	struct submitter submitter = { current_owner(), bpf_ktime_get_ns() }, *known;
 	__u64 cgroup = 0;
 
 	if (spec.grain == GRAIN_CGROUPS && TASK_READ(bpf_get_current_task(), flags) & PF_KTHREAD)
@@ -138,7 +139,7 @@ __noinline __u64 owner_of_request(__u64 request)
 	const struct submitter *submitter = bpf_map_lookup_elem(&submitters, &bio);
 
 	if (submitter)
-		return heir_of(submitter->owner);
+		return recall_owner(submitter->owner, bpf_ktime_get_ns() - submitter->nsec);
 	if (bio && spec.grain == GRAIN_CGROUPS)
 		cgroup = charged_cgroup(bio);
 	/* One without a bio, such as a flush of the cache, serves everybody. */

@@ -143,20 +143,16 @@ static __always_inline __u64 pair_tag(const void *record, int side)
 	return tag | TAG_BIT;
 }
 
-static __always_inline void begin_call(const void *record, int passes)
+static __always_inline void begin_call(const void *record)
 {
-	struct call *call = this_call(passes ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
+	struct call *call = this_call(BPF_LOCAL_STORAGE_GET_F_CREATE);
 	struct key key;
 
 	if (!call) {
-		if (passes)
-			lose_for(current_owner());
+		lose_for(current_owner());
 		return;
 	}
 	call->n_displaced += call->nsec != 0;
-	call->nsec = 0;
-	if (!passes)
-		return;
 	key = key_of(record);
 	call->key = key.value;
 	keep_text(call->text, key.text, spec.key.kind == OPERAND_USER_POINTER);
@@ -184,10 +180,10 @@ static __always_inline void end_call(void)
 	}
 }
 
-static __always_inline void begin_pair(const void *record, int passes)
+static __always_inline void begin_pair(const void *record)
 {
-	__u64 owner = passes ? owner_of(record) : 0, tag = pair_tag(record, FIRST);
-	int number = claim_begin(tag, passes && is_wanted(owner));
+	__u64 owner = owner_of(record), tag = pair_tag(record, FIRST);
+	int number = claim_begin(tag, is_wanted(owner));
 	struct begin *begin = number >= 0 ? lookup(&begins, number) : NULL;
 	struct key key;
 
@@ -206,15 +202,15 @@ static __always_inline void end_pair(const void *record)
 {
 	int number = claim_end(pair_tag(record, SECOND));
 	const struct begin *begin = number >= 0 ? lookup(&begins, number) : NULL;
-	__u64 owner;
+	__u64 owner, nsec;
 
 	if (!begin)
 		return;
-	owner = heir_of(begin->owner);
+	nsec = bpf_ktime_get_ns() - begin->nsec;
+	owner = recall_owner(begin->owner, nsec);
 	if (is_wanted(owner))
 		add(owner, begin->cpu,
-		    (struct key){ begin->key, spec.text_size ? address_of(begin + 1) : 0 },
-		    bpf_ktime_get_ns() - begin->nsec);
+		    (struct key){ begin->key, spec.text_size ? address_of(begin + 1) : 0 }, nsec);
 	release_way(number, TAG_FREE);
 }
 
@@ -224,11 +220,13 @@ static __always_inline void on_first(const void *record)
 
 	if (spec.is_issue && was_issued_before(((const struct raw_record *)record)->subject))
 		return;
+	if (!passes_filter(record))
+		return;
 	if (spec.pairing == PAIRING_CALL) {
-		begin_call(record, passes_filter(record));
+		begin_call(record);
 	} else if (spec.pairing) {
-		begin_pair(record, passes_filter(record));
-	} else if (passes_filter(record)) {
+		begin_pair(record);
+	} else {
 		owner = owner_of(record);
 		if (is_wanted(owner))
 			add(owner, bpf_get_smp_processor_id(), key_of(record),
