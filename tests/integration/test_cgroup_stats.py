@@ -127,7 +127,7 @@ def test_a_removed_cgroup_is_marked_and_its_path_is_then_another(daemon, cgroup,
     assert results(d, "sum") == {"all": marked(seen + again)}
 
 
-@pytest.mark.parametrize("engine", ["perf"])
+@engines
 def test_a_cgroup_that_comes_and_goes_between_ticks_marks_the_total(daemon, cgroup, engine):
     cgroup.child("a")
     d = daemon(sets(cgroup, engine))

@@ -138,6 +138,9 @@ void binding_table_finish_ended(struct binding_table *table)
 		if (!binding || binding->finished)
 			continue;
 		table->n_targets -= !!(binding->verdict.role & ROLE_TARGET);
+		if (binding->verdict.role & ROLE_TARGET &&
+		    !(account->cgroup && binding_table_find(table, account->cgroup->id)))
+			backend_cgroup_ended(table->context.set);
 		row_binding_finish(&table->context, binding);
 		retire(table, binding);
 	}

@@ -110,7 +110,7 @@ static void finish(struct job *base)
 
 bool foreign_watch_suits(const struct set_config *config, const struct event_spec *event)
 {
-	return config->engine != ENGINE_PERF && event->kind == EVENT_TRACEPOINT;
+	return config->engine != ENGINE_PERF && event->kind == EVENT_TRACEPOINT && !event->measure;
 }
 
 static bool is_missing(const struct foreign_watch *watch, size_t column)
