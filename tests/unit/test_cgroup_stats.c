@@ -125,6 +125,11 @@ static void stacked_devices_count_once(void **state)
 	                         "253:1 wbytes=150\n253:0 wbytes=150\n8:0 wbytes=110\n"
 	                         "8:16 wbytes=1001\n"),
 	                 -1);
+	/* So may these 5, beside the volume's 20. */
+	assert_int_equal(written(*state, false,
+	                         "253:1 wbytes=170\n253:0 wbytes=170\n8:0 wbytes=135\n"
+	                         "8:16 wbytes=1001\n"),
+	                 -20);
 }
 
 static void the_root_counts_at_the_disks(void **state)

@@ -31,6 +31,7 @@ static bool is_covered(const struct counter_list *before, const struct counter_l
                        const struct cgroup_counter *lower, struct device_stack *devices,
                        bool *incomplete)
 {
+	uint64_t from_above = 0;
 	bool covered = false;
 
 	for (size_t i = 0; i < now->count; i++) {
@@ -41,12 +42,12 @@ static bool is_covered(const struct counter_list *before, const struct counter_l
 			continue;
 		r = device_stack_lies_on(devices, upper->device, lower->device);
 		*incomplete |= r < 0;
-		if (r != 0 && gain_of(before, now, i) > 0)
-			return true;
+		from_above += r != 0 ? gain_of(before, now, i) : 0;
 		covered |= r != 0;
 	}
-	/* These bytes did not come from above, but perhaps through another partition. */
-	*incomplete |= covered;
+	/* Bytes that did not come from above may have come through another partition. */
+	*incomplete |=
+	        covered && gain_of(before, now, (size_t)(lower - now->counters)) > from_above;
 	return covered;
 }
 
