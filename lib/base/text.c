@@ -26,6 +26,16 @@ size_t text_decode(const char *string, uint32_t *code)
 	return length;
 }
 
+bool text_is_valid(const char *string)
+{
+	for (size_t length = 0; *string; string += length) {
+		length = text_decode(string, NULL);
+		if (length == 0)
+			return false;
+	}
+	return true;
+}
+
 static bool is_control(uint32_t code)
 {
 	return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||

@@ -10,6 +10,8 @@
 /* The length of the valid UTF-8 character at the start of a string, or 0. code may be NULL. */
 size_t text_decode(const char *string, uint32_t *code);
 
+bool text_is_valid(const char *string);
+
 /* Whether it is a glob, and not just a name. */
 bool text_has_wildcard(const char *string);
 

@@ -12,53 +12,23 @@ static void get_bytes(struct snapshot *in, void *bytes, size_t size)
 	in->size -= size;
 }
 
-static uint64_t get(struct snapshot *in)
-{
-	uint64_t number = 0;
-
-	for (unsigned shift = 0; in->size > 0 && shift < 64; shift += 7) {
-		unsigned char byte = (unsigned char)*in->data++;
-
-		in->size--;
-		number |= (uint64_t)(byte & 0x7f) << shift;
-		if (byte < 0x80)
-			return number;
-	}
-	in->failed = true;
-	return 0;
-}
-
 static uint64_t get_difference(struct snapshot *in)
 {
-	uint64_t zigzag = get(in);
+	uint64_t zigzag = snapshot_get_varint(in);
 
 	return zigzag >> 1 ^ -(zigzag & 1);
-}
-
-static const char *get_string(struct snapshot *in)
-{
-	const char *string = in->data;
-	size_t size = strnlen(string, in->size) + 1;
-
-	if (size > in->size) {
-		in->failed = true;
-		return "";
-	}
-	in->data += size;
-	in->size -= size;
-	return string;
 }
 
 bool record_peek(const char *data, size_t size, struct record_head *ret)
 {
 	struct snapshot in = { data, size };
-	uint64_t rest = get(&in), advance_usec;
+	uint64_t rest = snapshot_get_varint(&in), advance_usec;
 	uint32_t checksum;
 	size_t front;
 
 	get_bytes(&in, &checksum, sizeof(checksum));
 	front = size - in.size;
-	advance_usec = get(&in);
+	advance_usec = snapshot_get_varint(&in);
 	if (in.failed || rest > SIZE_MAX / 2)
 		return false;
 	*ret = (struct record_head){ front + rest, advance_usec };
@@ -67,12 +37,12 @@ bool record_peek(const char *data, size_t size, struct record_head *ret)
 
 static void get_value(struct snapshot *in, struct value *value)
 {
-	uint64_t flags = get(in), surprise = 0;
+	uint64_t flags = snapshot_get_varint(in), surprise = 0;
 
 	value->delta = flags >> 1;
 	if (flags & VALUE_UNUSUAL) {
 		if (flags & VALUE_STATE) {
-			uint64_t state = get(in);
+			uint64_t state = snapshot_get_varint(in);
 			uint64_t reason =
 			        (state & ~(uint64_t)STATE_INCOMPLETE) >> STATE_REASON_SHIFT;
 
@@ -86,7 +56,7 @@ static void get_value(struct snapshot *in, struct value *value)
 			get_bytes(in, &value->coverage, sizeof(float));
 		if (flags & VALUE_TOTAL)
 			surprise = get_difference(in);
-		value->delta = get(in);
+		value->delta = snapshot_get_varint(in);
 	}
 	value->total =
 	        value->has_total ? ((value->total + value->delta) & TOTAL_MASK) + surprise : 0;
@@ -95,17 +65,17 @@ static void get_value(struct snapshot *in, struct value *value)
 static int get_labels(struct snapshot *in, struct record_row *row)
 {
 	const char *labels[LABEL_COUNT];
-	uint64_t mask = get(in);
+	uint64_t mask = snapshot_get_varint(in);
 
 	in->failed |= mask >> LABEL_COUNT != 0;
 	for (enum label label = 0; label < LABEL_COUNT; label++)
-		labels[label] = mask >> label & 1 ? get_string(in) : NULL;
+		labels[label] = mask >> label & 1 ? snapshot_get_bare_string(in) : NULL;
 	return record_row_relabel(row, labels);
 }
 
 static void get_targets(struct snapshot *in, struct sample *sample)
 {
-	uint64_t number = get(in);
+	uint64_t number = snapshot_get_varint(in);
 
 	sample->has_targets = number > 0;
 	sample->targets = number - sample->has_targets;
@@ -115,8 +85,9 @@ static int get_row(struct record_reader *reader, struct snapshot *in, uint64_t f
                    struct record_row *row)
 {
 	if (flags & ROW_IDENTITY) {
-		uint64_t id = get(in);
-		const char *key = get_string(in), *name = flags & ROW_NAMED ? get_string(in) : NULL;
+		uint64_t id = snapshot_get_varint(in);
+		const char *key = snapshot_get_bare_string(in),
+		           *name = flags & ROW_NAMED ? snapshot_get_bare_string(in) : NULL;
 
 		if (record_row_rename(row, id, key, name) < 0)
 			return -ENOMEM;
@@ -138,7 +109,7 @@ static int get_row(struct record_reader *reader, struct snapshot *in, uint64_t f
 static int get_step(struct record_reader *reader, struct snapshot *in)
 {
 	struct record_rows *rows = &reader->rows;
-	uint64_t number = get(in), argument = number >> STEP_BITS;
+	uint64_t number = snapshot_get_varint(in), argument = number >> STEP_BITS;
 	enum record_step step = number & ((1 << STEP_BITS) - 1);
 	uint64_t count = step == STEP_IDLE || step == STEP_DROP ? argument : 1;
 
@@ -159,7 +130,8 @@ static int get_step(struct record_reader *reader, struct snapshot *in)
 	if (ARRAY_RESERVE(rows->new, rows->new_capacity, rows->n_new + count) < 0)
 		return -ENOMEM;
 	if (step == STEP_NEW) {
-		rows->new[rows->n_new] = record_row_new(reader->sample.layout, get(in));
+		rows->new[rows->n_new] =
+		        record_row_new(reader->sample.layout, snapshot_get_varint(in));
 		if (!rows->new[rows->n_new++])
 			return -ENOMEM;
 	} else {
@@ -190,14 +162,14 @@ int record_read(struct record_reader *reader, const char *data, size_t size, uin
 {
 	struct sample *sample = &reader->sample;
 	struct snapshot in = { data, size };
-	uint64_t rest = get(&in), advance_usec;
+	uint64_t rest = snapshot_get_varint(&in), advance_usec;
 	uint32_t checksum = 0;
 	int r = 0;
 
 	get_bytes(&in, &checksum, sizeof(checksum));
 	if (in.failed || rest != in.size || checksum != record_checksum(seq, in.data, in.size))
 		return -EBADMSG;
-	advance_usec = get(&in);
+	advance_usec = snapshot_get_varint(&in);
 	breakdown_reader_begin_record(&reader->breakdowns, whole);
 	if (whole) {
 		record_rows_clear(&reader->rows);
@@ -209,7 +181,7 @@ int record_read(struct record_reader *reader, const char *data, size_t size, uin
 	sample->first_seq = sample->seq = seq;
 	sample->duration_usec = advance_usec + get_difference(&in);
 	sample->time_usec += advance_usec + get_difference(&in);
-	sample->omitted_rows = get(&in);
+	sample->omitted_rows = snapshot_get_varint(&in);
 	sample->incomplete = false;
 	while (r == 0 && in.size > 0 && !in.failed)
 		r = get_step(reader, &in);

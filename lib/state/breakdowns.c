@@ -11,17 +11,6 @@
 /* The least that a part or a bucket takes. */
 #define SUBTOTAL_SIZE 2
 
-static bool is_valid_text(const char *text)
-{
-	size_t size = 1;
-
-	while (*text && size > 0) {
-		size = text_decode(text, NULL);
-		text += size;
-	}
-	return size > 0;
-}
-
 static void decode_counts(struct snapshot *in, bool has_deltas, struct subtotal_state *subtotal)
 {
 	subtotal->total = snapshot_get_varint(in);
@@ -37,7 +26,7 @@ static void decode_parts(struct snapshot *in, bool has_deltas, const struct tall
 	for (size_t i = 0; !in->failed && i < tally->breakdown->n_parts; i++) {
 		parts[i].name = snapshot_get_bare_string(in);
 		decode_counts(in, has_deltas, &parts[i]);
-		in->failed |= !is_valid_text(parts[i].name) ||
+		in->failed |= !text_is_valid(parts[i].name) ||
 		              (i > 0 && strcmp(parts[i - 1].name, parts[i].name) >= 0) ||
 		              __builtin_add_overflow(total, parts[i].total, &total);
 		delta += parts[i].delta;

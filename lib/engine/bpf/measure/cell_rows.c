@@ -75,14 +75,6 @@ static const char *name_cause(const struct binding_table *members, const struct 
 	return holder && holder->path ? name_cgroup(holder->path, buffer) : PART_OTHER;
 }
 
-static bool is_valid(const char *text)
-{
-	for (size_t length; *text; text += length)
-		if (!(length = text_decode(text, NULL)))
-			return false;
-	return true;
-}
-
 static HOT void add_part(const struct binding_table *members, struct row *row, size_t column,
                          const struct cell *cell, uint64_t gain)
 {
@@ -94,7 +86,7 @@ static HOT void add_part(const struct binding_table *members, struct row *row, s
 
 	if (measure->amount == AMOUNT_CPU_WAIT) {
 		name = name_cause(members, row, cell->key, buffer);
-		if (!is_valid(name))
+		if (!text_is_valid(name))
 			name = (valid = text_dup_valid(name)) ?: PART_OTHER;
 	} else if (measure->key.type != FIELD_STRING && measure->key.storage == FIELD_SCALAR &&
 	           measure->key.size <= sizeof(cell->key)) {
