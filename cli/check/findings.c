@@ -6,6 +6,8 @@
 #include "base/file.h"
 
 #define FDINFO_LIMIT 4096
+/* How many parts, or buckets, of one event are taken to change in a busy row's tick. */
+#define BUSY_SUBTOTALS 24
 
 static uint64_t heap_in_use(void)
 {
@@ -59,11 +61,27 @@ static int open_set(struct findings *findings, struct set_config *config)
 	return 0;
 }
 
+/* In history, a part or a bucket that changed takes about as much as a value. */
+static size_t count_busy_values(const struct set_config *config)
+{
+	size_t count = config->events.count;
+
+	for (size_t i = 0; i < config->events.count; i++) {
+		const struct event_spec *event = &config->events.events[i];
+
+		if (event_spec_is_keyed(event) && !event->unavailable)
+			count += MIN(config->max_keys + 1, BUSY_SUBTOTALS);
+		if (event_spec_is_histogram(event) && !event->unavailable)
+			count += BUSY_SUBTOTALS;
+	}
+	return count;
+}
+
 static void estimate_history(struct set_finding *finding)
 {
 	const struct set_config *config = set_config(finding->set);
 	uint64_t sample_bytes =
-	        history_busy_sample_bytes(finding->status.rows, config->events.count);
+	        history_busy_sample_bytes(finding->status.rows, count_busy_values(config));
 	uint64_t wanted = howmany(config->history_usec, config->interval_usec);
 	uint64_t kept = MIN(wanted, config->history_max_bytes / sample_bytes);
 

@@ -252,14 +252,14 @@ int set_builder_finish(struct set_builder *builder, struct set_config **ret,
 	if (config->rotate_usec == 0)
 		config->rotate_usec = MAX(MIN(config->interval_usec / 10, DEFAULT_ROTATE_USEC),
 		                          INTERVAL_MIN_USEC);
+	/* Such rows have every occurrence whoever it is for, and a plain count needs no BPF. */
+	if (config->scope == SCOPE_MACHINE && !by_is_targets(config->by))
+		for (size_t i = 0; i < config->events.count; i++)
+			event_spec_drop_owner(&config->events.events[i]);
 	set_rules_check(config, &report);
 	if (report_result(&report) < 0)
 		return report_result(&report);
 	config->whole_machine = config->scope == SCOPE_MACHINE;
-	/* Such rows have every occurrence whoever it is for, and a plain count needs no BPF. */
-	if (config->whole_machine && !by_is_targets(config->by))
-		for (size_t i = 0; i < config->events.count; i++)
-			event_spec_drop_owner(&config->events.events[i]);
 	/* The machine by cgroup is every cgroup, and engines need not know the difference. */
 	if (config->scope == SCOPE_MACHINE && config->by == BY_CGROUP &&
 	    set_builder_add_target(builder, SCOPE_CGROUP, "**", config->origin, NULL) < 0)

@@ -71,11 +71,12 @@ static void check_uncore(const struct set_config *config, size_t index, struct r
 static void check_group(const struct set_config *config, size_t first, struct report *report)
 {
 	const struct event_spec *events = config->events.events;
-	size_t size = 1;
+	size_t size = 0;
 
-	while (first + size < config->events.count &&
-	       events[first + size].group == events[first].group)
-		size++;
+	/* What has no perf counter takes no slot. */
+	for (size_t i = first; i < config->events.count && events[i].group == events[first].group;
+	     i++)
+		size += !events[i].measure && events[i].kind != EVENT_CGROUP;
 	if (config->slots > 0 && size > config->slots && !events[first].weak)
 		report_mistake(report, blame(config, config->event_origins[first]),
 		               "the group of \"%s\" has %zu events and can never run with slots = "

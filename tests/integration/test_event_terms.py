@@ -6,6 +6,7 @@ import json
 import pytest
 
 from harness import NOBODY, counterctl
+from harness.measures import now, set_with
 
 pytestmark = pytest.mark.tracepoints
 
@@ -89,8 +90,31 @@ def test_events_lists_the_built_in_ones():
         "throttled", "cpu-stall", "memory-stall", "io-stall", "read-bytes", "write-bytes")]
 
 
-def test_a_sets_own_plain_count_stands_in_for_that_of_a_preset():
-    config = "[set a]\npid = 1\nengine = perf\nuse = scheduler\nevent.wakeups = sched:sched_wak"
+def test_a_sets_own_plain_count_stands_in_for_that_of_a_preset(workload):
+    config = (f"[set a]\npid = {workload().pid}\nengine = perf\nuse = scheduler\n"
+              "event.wakeups = sched:sched_wak")
     assert "not counted" not in counterctl("check", "-", input=config + "ing").stdout
     assert "gives that name to another" in counterctl(
         "check", "-", input=config + "eup", status=1).stderr
+
+
+def test_check_allows_for_parts_and_buckets_in_history():
+    config = "".join(f"[set s{i}]\nevents = cpu-wait/{terms}/\nhistory = 100s\nmax-keys = 3\n"
+                     for i, terms in enumerate(["", "key=cause", "hist"]))
+    sets = json.loads(counterctl("check", "--json", "-", input=config).stdout)["sets"]
+    plain, keyed, hist = (entry["historyBytes"] for entry in sets)
+    # Four bytes in each of 100 samples: for three parts and `other`, or for 24 buckets.
+    assert (keyed - plain, hist - plain) == (400 * 4, 400 * 24)
+
+
+def test_parts_have_the_names_of_the_real_format_files(daemon, workload):
+    task = workload()
+    d = daemon(set_with("s", {"dfd": "syscalls:sys_enter_openat/key=dfd/",
+                              "call": "syscalls:sys_exit_write/key=__syscall_nr/",
+                              "state": "sched:sched_switch/key=prev_state/"}, f"pid = {task.pid}"))
+    task.writes(5, 1)
+    task.run("sleep", 1000)
+    task.wait_asleep()
+    assert now(d, "s", "dfd").parts == {"-100": 1}
+    assert now(d, "s", "call").parts == {"write": 5}
+    assert "S" in now(d, "s", "state").parts

@@ -338,6 +338,16 @@ static void test_owner_alone_is_dropped_where_no_row_could_tell(UNUSED void **st
 	}
 }
 
+static void test_a_measure_takes_no_slot_of_its_group(UNUSED void **state)
+{
+	AUTO(config)
+	config = read_set("slots = 1\nevents = {cpu-wait, cgroup-throttled, job:end/sum=tag/, cs}");
+
+	assert_non_null(config);
+	/* In this set, the first is a plain count. */
+	assert_null(read_set("slots = 1\nevents = {job:begin/owner/, cs}"));
+}
+
 static void test_max_keys(UNUSED void **state)
 {
 	static const char *const keys[] = { "", "max-keys = 512", "max-keys = 65536" };
@@ -372,6 +382,7 @@ int main(void)
 		cmocka_unit_test(test_the_limits_of_a_filter),
 		cmocka_unit_test(test_identities),
 		cmocka_unit_test(test_owner_alone_is_dropped_where_no_row_could_tell),
+		cmocka_unit_test(test_a_measure_takes_no_slot_of_its_group),
 		cmocka_unit_test(test_max_keys),
 	};
 
