@@ -66,6 +66,8 @@ struct event_spec {
 	/* As written, with the group's modifiers; for a glob, the one match. */
 	char *text;
 	enum event_kind kind;
+	/* For EVENT_CGROUP. */
+	enum cgroup_stat cgroup_stat;
 	struct event_part *parts;
 	size_t n_parts;
 
@@ -78,8 +80,6 @@ struct event_spec {
 	struct filter_node *filter_tree;
 	/* NULL for a plain count. An unavailable event's has only `amount`, `keyed` and `hist`. */
 	struct measure *measure;
-	/* For EVENT_CGROUP. */
-	enum cgroup_stat cgroup_stat;
 	/* For a uprobe. The file can change, so its part leaves path and offset to uprobe.h. */
 	char *probe_file;
 	char *probe_symbol;
@@ -99,13 +99,13 @@ struct event_spec {
 	bool one_pmu;
 	/* :u, :k or :h was written. */
 	bool has_levels;
+	/* It has a `-` before it: what this machine lacks for it is a reason, and no mistake. */
+	bool optional;
 	/* What was written but has no bearing on a count, such as "period, :p"; or NULL. */
 	char *ignored;
 	/* Why it may not count what was meant, or NULL. */
 	char *caveat;
 
-	/* It has a `-` before it: what this machine lacks for it is a reason, and no mistake. */
-	bool optional;
 	/* Why a known event cannot be counted here, or NULL. Such an event may have no parts. */
 	char *unavailable;
 	/* It is unavailable only for want of privilege, such as an unreadable tracefs. */

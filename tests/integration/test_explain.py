@@ -297,7 +297,9 @@ def test_every_listed_event_resolves(sysfs, name):
              if not re.match(r"[A-Z0-9_]+(:|$)", event)]
     assert len(set(names)) == len(names) > 60
     records = explain(",".join(names), sysfs(name), env=env)
-    assert {record["name"] for record in records} == set(names) - {"duration_time"}
+    # These have no kernel event, and so no record.
+    own = {"duration_time", "cpu-wait", *listed("cgroup")}
+    assert {record["name"] for record in records} == set(names) - own
 
 
 def test_event_patterns(sysfs):
