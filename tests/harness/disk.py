@@ -65,6 +65,10 @@ class LoopDevice:
                 backing.truncate(self.SIZE)
                 fcntl.ioctl(holder, LOOP_CONFIGURE,
                             struct.pack("I56xI240x", backing.fileno(), LO_FLAGS_AUTOCLEAR))
+            if scheduler != "none":
+                # With so few tags the scheduler holds requests back, for a worker to issue.
+                (self._sysfs / "queue/scheduler").write_text("none")
+                (self._sysfs / "queue/nr_requests").write_text("4")
             (self._sysfs / "queue/scheduler").write_text(scheduler)
             self._stack = stack.pop_all()
 

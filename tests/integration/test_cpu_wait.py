@@ -135,7 +135,6 @@ def test_neighbours_get_their_shares(daemon, workload, cgroup):
                    got.parts["throttled"] / got.total) < 0.02, got
 
 
-@pytest.mark.guest
 def test_threads_of_one_row_wait_for_self(daemon, workload, cgroup):
     first = workload(cgroup=cgroup.child("a"), cpu=CPU)
     second = first.thread()
@@ -157,8 +156,9 @@ def test_threads_of_one_row_wait_for_self(daemon, workload, cgroup):
     assert got.parts["self"] < 0.02 * got.total
 
 
-@pytest.mark.guest
-@pytest.mark.parametrize("cpu_is, below", [("idle", ""), ("busy", ""), ("busy", "inner")])
+@pytest.mark.parametrize("cpu_is, below", [
+    pytest.param("idle", "", marks=pytest.mark.guest), ("busy", ""),
+    pytest.param("busy", "inner", marks=pytest.mark.guest)])
 def test_a_quota_shows_as_throttled(daemon, workload, cgroup, cpu_is, below):
     """Also where a neighbour takes the time that it may not use, or the quota is its parent's."""
     limited = cgroup.child("limited")

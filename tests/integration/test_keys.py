@@ -139,7 +139,6 @@ def test_symbolic_names_as_keys(daemon, workload):
     assert parts["TIMER"] and parts <= softirqs() - before
 
 
-@pytest.mark.guest
 def test_integers_as_keys(daemon, workload):
     task, tag = workload(), new_tag()
     d = counting(daemon, task, {"wide": f"{SEEK}/key=offset/", "narrow": f"{SIGNAL}/key=sig/",

@@ -33,7 +33,6 @@ class Seeker:
         return len(self.made)
 
 
-@pytest.mark.guest
 def test_reloads_add_change_and_remove_an_event(daemon, workload, cgroup):
     def config(**events):
         return set_with("s", {"kept": ALL, **events}, f"cgroup = {cgroup}")

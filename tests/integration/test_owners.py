@@ -43,7 +43,7 @@ def read_and_write(disk, reader, writer, depth):
 
 
 @pytest.mark.parametrize("scheduler, depth", [
-    ("none", 4), ("none", 300), pytest.param("mq-deadline", 300, marks=pytest.mark.guest)])
+    ("none", 4), ("none", 300), pytest.param("mq-deadline", 100, marks=pytest.mark.guest)])
 def test_block_requests_go_to_who_asked(daemon, workload, cgroup, scheduler, depth):
     homes = cgroup.child("reader"), cgroup.child("writer")
     reader, writer = (workload(cgroup=home) for home in homes)
@@ -54,10 +54,10 @@ def test_block_requests_go_to_who_asked(daemon, workload, cgroup, scheduler, dep
             "time": f"{ISSUE}/until={COMPLETE},match=dev+sector,hist/"}.items()}
         d = installed(daemon, by_cgroup(cgroup, events), set_with("machine", events),
                       set_with("process", events, "by = process"))
-        with bystanders(workload, cgroup), perf_counts("-a", *filtered(
-                f'{ISSUE} if dev == {disk.dev} && comm ~ "kworker*"')) as by_workers:
+        by_worker = f'{ISSUE} if dev == {disk.dev} && comm ~ "kworker*"'
+        with perf_counts("-a", *filtered(by_worker)) as counts, bystanders(workload, cgroup):
             elapsed = read_and_write(disk, reader, writer, depth)
-    assert by_workers[0] > 0 or scheduler == "none"
+    assert counts[0] > 0 or scheduler == "none"
     for name, keys in ("cgroup", homes), ("process", (reader.pid, writer.pid)):
         got = {event: active(rows) for event, rows in measured(d, name).items()}
         assert all(rows.keys() == set(map(str, keys)) for rows in got.values()), got
@@ -163,15 +163,17 @@ def test_retransmits_go_to_the_cgroup_of_their_socket(daemon, workload, cgroup):
 @pytest.mark.guest
 def test_a_wake_up_goes_to_the_task_that_is_woken(daemon, workload, cgroup):
     """By a timer, while a bystander runs, and by the test itself."""
-    home = cgroup.child("sleeper")
-    task, events = workload(cgroup=home), {"n": "sched:sched_waking/owner/"}
-    with bystanders(workload, cgroup):
-        task.wait_asleep()
-        d = installed(daemon, by_cgroup(cgroup, events),
-                      set_with("thread", events, f"pid = {task.pid}", "by = thread"))
-        with perf_counts("-a", *filtered(f"sched:sched_waking if pid == {task.pid}")) as counts:
-            for _ in range(30):
-                task.run("sleep", 2000)
-        assert counts[0] >= 30
-        assert active(measured(d, "cgroup")["n"]) == {str(home): Measured(counts[0])}
-        assert active(measured(d, "thread")["n"]) == {str(task.tid): Measured(counts[0])}
+    cpu, events = min(os.sched_getaffinity(0)), {"n": "sched:sched_waking/owner/"}
+    task = workload(cgroup=cgroup.child("sleeper"), cpu=cpu)
+    busy = workload(cgroup=cgroup.child("busy"), cpu=cpu)
+    for each in task, busy:
+        each.wait_asleep()
+    d = installed(daemon, by_cgroup(cgroup, events),
+                  set_with("thread", events, f"pid = {task.pid}", "by = thread"))
+    woken = [f"sched:sched_waking if pid == {each.pid}" for each in (task, busy)]
+    with perf_counts("-a", *filtered(*woken)) as counts, busy.spinning():
+        for _ in range(30):
+            task.run("sleep", 2000)
+    assert counts[0] >= 30
+    assert totals(measured(d, "cgroup")["n"]) == {"sleeper": counts[0], "busy": counts[1]}
+    assert active(measured(d, "thread")["n"]) == {str(task.tid): Measured(counts[0])}

@@ -129,8 +129,7 @@ def test_a_pair_that_outlives_the_task_that_began_it(daemon, workload, cgroup):
     limit = between(begin, timed(ender.run, "allocates", 1, tag, 5, 0))
     assert_durations(measured(d, "cgroup")["n"]["all"], [limit])
     assert not any(now(d, "rows", "n", heir.pid).total for heir in heirs)
-    if not (got := measured(d, "pid")["n"]["all"]).marked:
-        assert_durations(got, [limit])
+    assert_durations(measured(d, "pid")["n"]["all"], [limit])
 
 
 @pytest.mark.parametrize("change", ["rename", "move", "thread exit", "cgroup removal"])
@@ -154,11 +153,9 @@ def test_a_pair_goes_to_a_row_that_lasts(daemon, workload, cgroup, change):
     list(d.samples("process", count=5))
     limit = between(begin, timed(task.run, "allocates", 1, tag, 0, 0))
     for name, key in ("process", task.pid), ("cgroup", cgroup):
-        if not (got := measured(d, name)["n"][str(key)]).marked:
-            assert_durations(got, [limit])
+        assert_durations(measured(d, name)["n"][str(key)], [limit])
 
 
-@pytest.mark.guest
 def test_a_filter_chooses_the_calls(daemon, workload):
     task, tag = workload(), new_tag()
     d = installed(daemon, set_with(

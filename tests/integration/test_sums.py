@@ -1,6 +1,7 @@
 """Sums, keys and histograms equal the workload's to the byte and the call, in every kind of row."""
 
 import os
+import re
 import signal
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -53,16 +54,18 @@ def assert_rows(d, name, seeks, by, cgroups):
         for key in keys:
             rows[str(key)].append(seek)
     assert rows, name
-    for event, got in measured(d, name).items():
+    for event, got in measured(d, name, ticks=0).items():
         truth = {key: truth_of(own)[event] for key, own in rows.items()}
         assert active(got) == truth, (name, event)
         assert {key: now(d, name, event, key) for key in truth} == truth, (name, event)
 
 
 @pytest.mark.smp
-@pytest.mark.parametrize("bys", [pytest.param("total cgroup thread", marks=pytest.mark.guest),
-                                 "cpu process"])
-def test_every_target_and_by(daemon, workload, bys):
+@pytest.mark.parametrize("wanted, names", [
+    pytest.param(".*", ["sum", "keyed", "all"], id="all"),
+    pytest.param("machine-total|cgroup-cpu|units-cgroup|pid-thread", ["all"], id="some",
+                 marks=pytest.mark.guest)])
+def test_every_target_and_by(daemon, workload, wanted, names):
     name, tag, cpus = unique_name(), new_tag(), sorted(os.sched_getaffinity(0))[:2]
     with new_slice() as root:
         unit, other = root.child(f"{name}.service"), root.child("other")
@@ -90,10 +93,12 @@ def test_every_target_and_by(daemon, workload, bys):
             "pid": (f"pid = {main.pid}", None, in_family),
             "tid": (f"tid = {thread.tid}", None, lambda seek: seek.thread == thread.tid),
         }
-        sets = {f"{target}-{by}": (by, *targets[target]) for target in targets for by in bys.split()
-                if targets[target][1] or by not in ("cpu", "cgroup")}
-        d = installed(daemon, *(set_with(title, seek_events(tag), f"by = {by}", lines,
-                                         interval="200ms")
+        sets = {f"{target}-{by}": (by, *targets[target]) for target in targets
+                for by in ("total", "cpu", "cgroup", "process", "thread")
+                if (targets[target][1] or by not in ("cpu", "cgroup")) and
+                re.fullmatch(wanted, f"{target}-{by}")}
+        events = {event: seek_events(tag)[event] for event in names}
+        d = installed(daemon, *(set_with(title, events, f"by = {by}", lines, interval="200ms")
                                 for title, (by, lines, _, _) in sets.items()))
         child, seeks = main.child(), []
         child.rename("worker")
@@ -105,6 +110,9 @@ def test_every_target_and_by(daemon, workload, bys):
             task.seeks(5, tag + 1, first)
             seeks += [Seek(str(cgroup), task.pid, task.tid, cpu, whence, first + i * step)
                       for i in range(n)]
+        # Waiting for each set's ticks in turn would take far longer.
+        for stream in [d.samples(title, count=2) for title in sets]:
+            list(stream)
         for title, (by, _, cgroups, covers) in sets.items():
             assert_rows(d, title, list(filter(covers, seeks)), by, cgroups)
 
@@ -176,7 +184,6 @@ def test_threads_that_add_to_one_sum_at_once(daemon, workload, cgroup):
     assert measured(d, "s")["all"]["all"] == Measured.of(4 * [(1, i) for i in range(50_000)])
 
 
-@pytest.mark.guest
 def test_bytes_written_and_errors(daemon, workload):
     """A call that fails returns a negative number, which adds nothing and is in bucket 0."""
     task, leave = workload(), "syscalls:sys_exit_write"
@@ -195,7 +202,6 @@ def test_bytes_written_and_errors(daemon, workload):
         "results": Measured.counting({**good, 0: 2, -9: 30}), "asked": Measured(424_607)}
 
 
-@pytest.mark.guest
 def test_each_bucket_ends_at_its_bound(daemon, workload):
     task, tag = workload(), new_tag()
     d = installed(daemon, set_with("s", {"n": f"{SEEK}/sum=offset,hist/"}, f"pid = {task.pid}"))
