@@ -90,7 +90,8 @@ void stat_notes_add_gaps(struct stat_notes *notes, struct set *set, const struct
 	if (has_unexplained_gap(set, sample))
 		stat_notes_add(notes,
 		               "some counts are incomplete: an event or a target went uncounted "
-		               "for a time, as after a setuid exec");
+		               "for a time, as after a setuid exec, or when the kernel skips a BPF "
+		               "program");
 	if (sample->omitted_rows > notes->n_omitted) {
 		notes->n_omitted = sample->omitted_rows;
 		stat_notes_add(notes, "targets left out: %zu; %s", sample->omitted_rows,

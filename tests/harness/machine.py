@@ -1,6 +1,7 @@
 """What this machine and user allow. Each lacks_*() gives the reason to skip a test, or None."""
 
 import atexit
+import contextlib
 import ctypes
 import functools
 import os
@@ -15,7 +16,7 @@ from .paths import BUILD, SOURCE
 NOBODY = 65534
 TRACEFS = Path("/sys/kernel/tracing")
 
-CLONE_NEWNS = 0x20000
+CLONE_NEWNS, CLONE_NEWPID = 0x20000, 0x20000000
 MS_RDONLY, MS_REMOUNT, MS_BIND, MS_REC, MS_PRIVATE = 1, 32, 4096, 16384, 1 << 18
 MNT_DETACH = 2
 PERF_FLAG_FD_CLOEXEC = 8
@@ -164,3 +165,13 @@ def lacks_pmu():
 
 def lacks_smp():
     return None if len(os.sched_getaffinity(0)) > 1 else "needs two CPUs"
+
+
+@contextlib.contextmanager
+def children_in_a_new_pid_namespace():
+    with open("/proc/self/ns/pid") as ours:
+        assert libc.unshare(CLONE_NEWPID) == 0
+        try:
+            yield
+        finally:
+            assert libc.setns(ours.fileno(), CLONE_NEWPID) == 0

@@ -4,15 +4,21 @@ Whatever else the machine runs is among the causes too, so each bound holds what
 """
 
 import contextlib
+import ctypes
 import os
+import time
 
 import pytest
 
 from harness.cgroup import cpu_quota
-from harness.installed import installed, killed
+from harness.installed import installed, killed, prepare, wait_open
+from harness.machine import children_in_a_new_pid_namespace, libc
 from harness.measures import measured, now, set_with
+from harness.wait import wait_for
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+
+SYS_IO_URING_SETUP, IORING_SETUP_SQPOLL = 425, 2
 
 EVENTS = {"plain": "cpu-wait", "n": "cpu-wait/key=cause,hist/"}
 CPU, OTHER_CPU = max(os.sched_getaffinity(0)), min(os.sched_getaffinity(0))
@@ -173,3 +179,50 @@ def test_a_quota_shows_as_throttled(daemon, workload, cgroup, cpu_is, below):
     assert gains[task].waited > 10 * gains[task].ran
     assert_waited(got, gains[task])
     assert got.parts["throttled"] >= 0.9 * got.total, got
+
+
+@pytest.mark.guest
+def test_a_thread_of_io_uring_is_followed_like_any_other(daemon):
+    """The kernel makes it without a fork."""
+    def pollers():
+        return [row for row in d.read("s")["rows"] if row["name"].startswith("iou-sqp")]
+
+    d = installed(daemon, set_with("s", EVENTS, f"pid = {os.getpid()}", "by = thread"))
+    parameters = (ctypes.c_uint32 * 30)(0, 0, IORING_SETUP_SQPOLL)
+    with open(libc.syscall(SYS_IO_URING_SETUP, 1, parameters), "rb", buffering=0):
+        [row] = wait_for(pollers, "the polling thread to run")
+        got = measured(d, "s")["n"][row["key"]]
+    assert got.count > 0 and not got.marked
+
+
+@pytest.mark.guest
+def test_a_daemon_in_a_pid_namespace_has_the_wait_or_a_reason(daemon, workload, cgroup):
+    task, rival = workload(cgroup=cgroup.child("ours"), cpu=CPU), workload(cpu=CPU)
+    asleep(task)
+    d = prepare(daemon, by_cgroup(cgroup), wrapper=["unshare", "--mount-proc"])
+    with children_in_a_new_pid_namespace():
+        d.start()
+    wait_open(d)
+    if d.events("cgroup")["n"]["state"] == "unsupported":
+        assert "PID namespace" in d.events("cgroup")["n"]["reason"]
+        return
+    task.run("getppid", 1)
+    asleep(task)
+    first = now(d, "cgroup", "plain", f"{cgroup}/ours")
+    with schedstats(task) as gains, rival.spinning():
+        task.run("burn", 100_000)
+    last = now(d, "cgroup", "plain", f"{cgroup}/ours")
+    assert not last.marked
+    assert last.total - first.total == pytest.approx(gains[task].waited, rel=0.01)
+
+
+def test_a_daemon_whose_clock_is_behind_adds_no_earlier_wait(daemon, workload, cgroup):
+    task, rival = workload(cgroup=cgroup.child("ours"), cpu=CPU), workload(cpu=CPU)
+    with rival.spinning():
+        task.run("burn", 100_000)
+    asleep(task)
+    d = installed(daemon, by_cgroup(cgroup),
+                  wrapper=["unshare", "--time", f"--monotonic={-int(time.monotonic() / 2)}"])
+    with schedstats(task) as gains, rival.spinning():
+        task.run("burn", 100_000)
+    assert_waited(now(d, "cgroup", "plain", f"{cgroup}/ours"), gains[task])

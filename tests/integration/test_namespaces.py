@@ -1,6 +1,5 @@
 """A daemon in a cgroup, pid or time namespace gives the real counts, or says that it has none."""
 
-import contextlib
 import os
 import time
 
@@ -12,8 +11,6 @@ from harness.truth import assert_counted, counted, faults, history
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2,
               pytest.mark.parametrize("engine", ["auto", "perf"])]
-
-CLONE_NEWPID = 0x20000000
 
 
 def assert_real_or_unmatched(d, name, truth):
@@ -49,23 +46,13 @@ def test_a_cgroup_namespace(cgroup, daemon, workload, engine, mount):
             assert_real_or_unmatched(d, "inside", 30)
 
 
-@contextlib.contextmanager
-def children_in_a_new_pid_namespace():
-    with open("/proc/self/ns/pid") as ours:
-        assert machine.libc.unshare(CLONE_NEWPID) == 0
-        try:
-            yield
-        finally:
-            assert machine.libc.setns(ours.fileno(), CLONE_NEWPID) == 0
-
-
 def test_a_pid_namespace(daemon, workload, cgroup, engine):
     name = unique_name()
     task = workload(cgroup=cgroup.child("a"), name=name)
     d = prepare(daemon, set_of("process", f"process = {name}", engine=engine),
                 set_of("cgroup", f"cgroup = {cgroup}/*", engine=engine),
                 wrapper=["unshare", "--mount-proc"])
-    with children_in_a_new_pid_namespace():
+    with machine.children_in_a_new_pid_namespace():
         d.start()
     wait_open(d)
     task.getppid(1000)

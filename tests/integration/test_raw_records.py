@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import mmap
 import os
+import platform
 import struct
 
 import pytest
@@ -17,6 +18,7 @@ from harness.perf import filtered, perf_counts
 pytestmark = [pytest.mark.tracepoints, pytest.mark.guest]
 
 BLKDISCARD = 0x1277
+SYS_FACCESSAT = {"x86_64": 269, "aarch64": 48}
 
 
 def in_this_thread(daemon, events):
@@ -89,3 +91,27 @@ def test_the_fields_of_block_requests(daemon, tracepoint):
     assert len(got["rwbs"].parts) >= 5
     assert got == {field: Measured.counting({value: truth[field, value] for value in values})
                    for field, values in candidates.items()}
+
+
+def test_a_request_does_not_end_a_pair_of_another_at_its_address(daemon, workload):
+    task = workload()
+    with LoopDevice() as disk:
+        d = installed(daemon, set_with("s", {
+            "n": "block:block_rq_complete/until=block:block_rq_issue,match=dev+sector,hist/"
+                 f' if dev == {disk.dev} && rwbs ~ "W*"'}))
+        task.run("disk-writes", 20, 4096, 1, disk.path, 0)
+        task.run("disk-reads", 20, 4096, 1, disk.path, disk.SIZE // 2)
+        assert results(d) == {"n": Measured()}
+
+
+def test_a_string_that_is_not_in_memory_marks_only_its_owner(daemon, workload):
+    access, bystander = "syscalls:sys_enter_faccessat", workload()
+    events = {"key": f"{access}/key=filename/", "equal": f'{access}/owner/ if filename == "a"',
+              "glob": f'{access}/owner/ if filename ~ "a*"'}
+    d = installed(daemon, set_with("s", events, f"pid = {os.getpid()}"),
+                  set_with("other", events, f"pid = {bystander.pid}"))
+    with mmap.mmap(-1, mmap.PAGESIZE) as untouched:
+        address = ctypes.addressof(ctypes.c_char.from_buffer(untouched))
+        libc.syscall(SYS_FACCESSAT[platform.machine()], -1, ctypes.c_void_p(address), 0)
+    assert all(result.marked for result in results(d).values())
+    assert not any(rows["all"].marked for rows in measured(d, "other").values())

@@ -128,8 +128,8 @@ static void test_the_config_reader(UNUSED void **state)
 		"x = 1\n[set a]\nevents = {cs, \\\n falts}, cs\nby = x\nmetric.m = m + "
 		"falts\nnonsense\n"
 		"[set a]\npid = 1\nby = cpu\nuse = x",
-		"[set a]\nby = cgroup\nevents = cpu-wait/hist/, -job:end/sum=x/, -a:b/key=c/\n"
-		"event.t = job:begin/until=job:end,match=tag,key=bytes/ if kind ~ 'a*'",
+		("[set a]\nby = cgroup\nevents = cpu-wait/hist/, -job:end/sum=x/, -a:b/key=c/\n"
+		 "event.t = job:begin/until=job:end,match=tag,key=bytes/ if kind ~ 'a*'"),
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {

@@ -229,9 +229,10 @@ static void measurements(UNUSED void **state)
 	assert_int_equal(CELL_NUMBER_BITS, 21);
 
 	FIELD(measure_status, n_losses, 0, 8);
-	FIELD(measure_status, n_skipped_runs, 8, 8);
-	FIELD(measure_status, first_table, 16, 8);
-	FIELD(measure_status, newest_table, 24, 8);
+	FIELD(measure_status, started_nsec, 8, 8);
+	FIELD(measure_status, n_skipped_runs, 16, 8);
+	FIELD(measure_status, first_table, 24, 8);
+	FIELD(measure_status, newest_table, 32, 8);
 	assert_int_equal(sizeof(struct measure_status), 64);
 	FIELD(witness, balance, 0, 8);
 	FIELD(witness, settled, 8, 8);

@@ -106,6 +106,16 @@ int listing_end_removed(const struct accounts *accounts, const char *mount)
 	return r;
 }
 
+/* The kernel's PROC_PID_INIT_INO. */
+#define INITIAL_PID_NAMESPACE 0xeffffffcU
+
+bool listing_sees_all_tasks(void)
+{
+	struct stat status;
+
+	return stat("/proc/self/ns/pid", &status) < 0 || status.st_ino == INITIAL_PID_NAMESPACE;
+}
+
 int listing_add_tasks(int link_fd)
 {
 	AUTO_CLOSE int fd = bpf_iter_create(link_fd);

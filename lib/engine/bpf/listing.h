@@ -9,6 +9,9 @@
 /* Walks the directories below a cgroup2 mount. */
 int listing_add_cgroups(int edit_fd, const char *mount);
 
+/* Whether this process is in the host's PID namespace. The iterator keeps to the reader's. */
+bool listing_sees_all_tasks(void);
+
 /* Runs the kernel's iterator over all tasks. */
 int listing_add_tasks(int link_fd);
 

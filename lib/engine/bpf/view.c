@@ -1,12 +1,8 @@
 #include "engine/bpf/view.h"
 
-#include <sys/stat.h>
-
 #include "base/loop.h"
+#include "engine/bpf/listing.h"
 #include "engine/bpf/measure/feeds.h"
-
-/* The kernel's PROC_PID_INIT_INO. */
-#define INITIAL_PID_NAMESPACE 0xeffffffcU
 
 /* So many ended accounts are worth saving the state for, without waiting for a tick. */
 #define FINISHED_LIMIT 1024
@@ -476,10 +472,8 @@ int view_new(const struct backend_context *context, struct core *core,
 
 bool view_suits(const struct set_config *config, struct error *why)
 {
-	struct stat status;
-
 	if ((!scope_is_tasks(config->scope) && !by_is_tasks(config->by)) ||
-	    stat("/proc/self/ns/pid", &status) < 0 || status.st_ino == INITIAL_PID_NAMESPACE)
+	    listing_sees_all_tasks())
 		return true;
 	error_format(why, "BPF sees the host's process ids, and the daemon is in a PID namespace; "
 	                  "run it in the host's");

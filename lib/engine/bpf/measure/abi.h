@@ -79,6 +79,8 @@ struct cell_index {
 struct measure_status {
 	/* Occurrences of an unknown owner that may have been missed. */
 	unsigned long long n_losses;
+	/* By the programs' own clock, which in a time namespace is not the daemon's. */
+	unsigned long long started_nsec;
 
 	/* The programs do not look at the rest. It is here to survive a kill. */
 	unsigned long long n_skipped_runs;
@@ -138,6 +140,8 @@ enum comparison_test {
 #define COMPARISON_LIMIT 32
 #define FILTER_ACCEPT COMPARISON_LIMIT
 #define FILTER_REJECT (COMPARISON_LIMIT + 1)
+/* Not enough of a string could be read. */
+#define FILTER_UNKNOWN (COMPARISON_LIMIT + 2)
 
 /*
  * A glob is matched with a bit for each place in the pattern that the text so far may have reached.
@@ -183,6 +187,8 @@ enum record_source {
 struct raw_record {
 	/* The request, packet, socket or task; or the number of a system call, as a key. */
 	unsigned long long subject;
+	/* Of a request: its sector, even where the tracepoint shows 0. */
+	unsigned long long position;
 	unsigned long long numbers[RAW_NUMBERS];
 	char texts[RAW_TEXTS][16];
 };
@@ -206,7 +212,7 @@ enum pairing {
 	PAIRING_CALL,
 	PAIRING_THREAD,
 	PAIRING_FIELDS,
-	/* `match` has the address of a request, so a second begin is no other request. */
+	/* `match` has a request's address and position, so a second begin is no other request. */
 	PAIRING_REQUEST,
 };
 
@@ -226,8 +232,6 @@ struct measure_side {
 struct measure_spec {
 	/* Nobody can choose keys that collide. */
 	unsigned long long seed;
-	/* On the monotonic clock: when the programs were loaded. */
-	unsigned long long since_nsec;
 	unsigned grain;
 	unsigned by_cpu, keyed, hist;
 	/* Of a cell and of a begin. */

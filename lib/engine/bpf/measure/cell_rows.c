@@ -158,7 +158,9 @@ HOT void cell_add_to_rows(const struct binding_table *members, const struct ende
 	if (!set_config_wants_cpu(config, CELL_CPU(cell->tag)) ||
 	    (cell->owner && !(role & (ROLE_MEMBER | ROLE_SUSPECT))))
 		return;
-	if (!by_is_targets(config->by))
+	if (config->by == BY_TOTAL)
+		row = rows_find(set->rows, "all", 0);
+	else if (!by_is_targets(config->by))
 		row = cpu_rows_find(set->cpu_rows, CELL_CPU(cell->tag));
 	if (role & ROLE_SUSPECT || (!row && !by_is_targets(config->by))) {
 		rows_mark(set->rows, NULL, column);

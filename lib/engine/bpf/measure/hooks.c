@@ -6,7 +6,6 @@
 #include <malloc.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "engine/bpf/listing.h"
 #include "engine/bpf/tracepoint_program.h"
 #include "event/spec.h"
@@ -134,12 +133,11 @@ static int size_maps(const struct bpf_object *object, const struct recipe *recip
 static int load(struct bpf_object *object, const struct recipe *recipe,
                 const struct hooks_context *context, const struct hook_list *list, int table_fd)
 {
-	struct measure_spec spec = recipe->spec;
 	struct bpf_program *program;
 	int r;
 
-	spec.since_nsec = clock_usec(CLOCK_MONOTONIC) * NSEC_PER_USEC;
-	r = bpf_map__set_initial_value(map_named(object, ".rodata.spec"), &spec, sizeof(spec));
+	r = bpf_map__set_initial_value(map_named(object, ".rodata.spec"), &recipe->spec,
+	                               sizeof(recipe->spec));
 	r = r ?: size_maps(object, recipe, context->n_cpus);
 	r = r ?: bpf_map__set_inner_map_fd(map_named(object, "tables"), table_fd);
 	r = r ?: programs_share_maps(object, context->maps);

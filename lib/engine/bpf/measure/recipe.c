@@ -5,7 +5,7 @@
 
 #include "base/digest.h"
 #include "base/random.h"
-#include "engine/bpf/programs.h"
+#include "engine/bpf/listing.h"
 #include "event/key_names.h"
 #include "event/spec.h"
 
@@ -160,7 +160,9 @@ static void choose_pairing(struct recipe *recipe)
 	spec->pairing = PAIRING_REQUEST;
 	for (size_t side = 0; side < 2; side++) {
 		spec->sides[side].match[0] = subject;
-		spec->sides[side].match[1] = (struct operand){ 0 };
+		spec->sides[side].match[1] =
+		        (struct operand){ OPERAND_UNSIGNED, offsetof(struct raw_record, position),
+			                  sizeof(uint64_t) };
 	}
 }
 
@@ -214,7 +216,13 @@ int recipe_init(struct recipe *recipe, struct set_config *config, const struct e
 			.may_allocate = kernel_is_at_least(ALLOCATES_ANYWHERE_KERNEL),
 		},
 	};
-	return event->kind == EVENT_CPU_WAIT ? 0 : place_tracepoints(recipe, why);
+	if (event->kind != EVENT_CPU_WAIT)
+		return place_tracepoints(recipe, why);
+	if (!recipe->spec.may_allocate && !listing_sees_all_tasks())
+		return error_set(why, -EOPNOTSUPP,
+		                 "before Linux " ALLOCATES_ANYWHERE_KERNEL
+		                 ", it needs the daemon to run in the host's PID namespace");
+	return 0;
 }
 
 int recipe_identity(const struct recipe *recipe, uint64_t *ret)

@@ -38,6 +38,16 @@ static __always_inline int lose(void)
 	return 0;
 }
 
+/* When this was first called. */
+static __always_inline __u64 started_nsec(void)
+{
+	struct measure_status *totals = lookup(&status, 0);
+
+	if (totals && !totals->started_nsec)
+		totals->started_nsec = bpf_ktime_get_ns();
+	return totals ? totals->started_nsec : 0;
+}
+
 /* `text` is an address. What cannot be read stays empty. */
 static __always_inline void keep_text(char *copy, __u64 text, int is_users)
 {

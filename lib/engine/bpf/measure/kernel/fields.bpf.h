@@ -58,7 +58,7 @@ static __always_inline __u64 text_of(const void *record, struct operand operand)
 	}
 }
 
-/* Returns the length, without the NUL. A string in a page that is not present is a loss. */
+/* Returns the length, without the NUL; or -1 for a string in a page that is not present. */
 static __always_inline long read_text(void *copy, __u64 text, __u32 kind, __u64 size)
 {
 	long r;
@@ -74,9 +74,11 @@ static __always_inline long read_text(void *copy, __u64 text, __u32 kind, __u64 
 	else
 		r = bpf_probe_read_kernel_str(copy, size, (void *)text);
 	if (r < 0 && text)
-		lose();
+		return -1;
 	return r > 0 ? r - 1 : 0;
 }
+
+#define UNREADABLE 0
 
 /* filter.c does the same for the strings of a filter. */
 __noinline __u64 hash_text(__u64 text, __u32 kind, __u32 size)
@@ -84,6 +86,8 @@ __noinline __u64 hash_text(__u64 text, __u32 kind, __u32 size)
 	__u64 words[TEXT_SIZE / sizeof(__u64)] = { 0 }, hash = spec.seed;
 	long length = read_text(words, text, kind, size);
 
+	if (length < 0)
+		return UNREADABLE;
 	for (long i = 0; i < TEXT_SIZE / sizeof(__u64) && i * sizeof(__u64) < length; i++)
 		hash = hash_mix(hash, words[i]);
 	return hash;
@@ -97,6 +101,12 @@ static __always_inline __u64 value_of(const void *record, struct operand operand
 	return hash_text(text_of(record, operand), operand.kind, operand.size);
 }
 
+static __always_inline int is_unreadable(struct operand operand, __u64 value)
+{
+	return operand.kind >= OPERAND_BYTES && value == UNREADABLE;
+}
+
+/* -1 if there is no telling. */
 __noinline int matches_glob(__u32 index, __u64 text)
 {
 	const struct comparison *glob = lookup(&comparisons, index);
@@ -106,13 +116,14 @@ __noinline int matches_glob(__u32 index, __u64 text)
 
 	if (!glob)
 		return 0;
-	read_text(copy, text, glob->operand.kind, glob->operand.size);
+	if (read_text(copy, text, glob->operand.kind, glob->operand.size) < 0)
+		return -1;
 #pragma nounroll
 	for (i = 0; i < TEXT_SIZE - 1 && copy[i]; i++)
 		places = (places << 1 & glob->steps[copy[i]]) | (places & glob->stars);
 	/* The text may go on, and the rest would decide. */
 	if (i == TEXT_SIZE - 1 && places && !(places & glob->end & glob->stars))
-		lose();
+		return -1;
 	return (places & glob->end) != 0;
 }
 
@@ -131,14 +142,19 @@ __noinline __u32 compare(__u32 index, __u64 record)
 	} else {
 		__u64 value = value_of((void *)record, operand);
 
+		if (is_unreadable(operand, value))
+			return FILTER_UNKNOWN;
 		holds = comparison->test == TEST_BITS
 		                ? (value & comparison->number) != 0
 		                : value - comparison->number <= comparison->span;
 	}
+	if (holds < 0)
+		return FILTER_UNKNOWN;
 	return holds ? comparison->next[1] : *(volatile __u8 *)&comparison->next[0];
 }
 
-static __always_inline int passes_filter(const void *record)
+/* Returns the verdict. */
+static __always_inline __u32 run_filter(const void *record)
 {
 	__u32 next = spec.first_comparison;
 	__u64 address = next < COMPARISON_LIMIT ? address_of(record) : 0;
@@ -146,5 +162,5 @@ static __always_inline int passes_filter(const void *record)
 #pragma nounroll
 	for (int i = 0; i < COMPARISON_LIMIT && next < COMPARISON_LIMIT; i++)
 		next = compare(next, address);
-	return next == FILTER_ACCEPT;
+	return next;
 }

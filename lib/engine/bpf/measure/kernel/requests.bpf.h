@@ -98,6 +98,7 @@ static __always_inline void note_submitter(__u64 bio)
 		cgroup = charged_cgroup(bio);
 	if (cgroup)
 		submitter.owner = owner_of_cgroup(cgroup);
+	started_nsec();
 	known = bpf_map_lookup_elem(&submitters, &bio);
 	if (known)
 		*known = submitter;
@@ -143,7 +144,7 @@ __noinline __u64 owner_of_request(__u64 request)
 	if (bio && spec.grain == GRAIN_CGROUPS)
 		cgroup = charged_cgroup(bio);
 	/* One without a bio, such as a flush of the cache, serves everybody. */
-	if (bio && !cgroup && READ_AS(request, request, start_time_ns) > spec.since_nsec)
+	if (bio && !cgroup && READ_AS(request, request, start_time_ns) > started_nsec())
 		return lose();
 	return spec.grain == GRAIN_CGROUPS ? owner_of_cgroup(cgroup) : 0;
 }
@@ -175,14 +176,15 @@ __noinline __u64 spell_rwbs(__u32 flags)
 }
 
 /* The statuses up to 8 have had their numbers in every kernel. The rest are rare. */
-static __always_inline long errno_of(__u8 status)
+static __always_inline long errno_of(int status)
 {
 	/* EOPNOTSUPP, ETIMEDOUT, ENOSPC, ENOLINK, EREMOTEIO, EBADE, ENODATA, EILSEQ */
 	const __u64 errors = 95ULL | 110ULL << 8 | 28ULL << 16 | 67ULL << 24 | 121ULL << 32 |
 	                     52ULL << 40 | 61ULL << 48 | 84ULL << 56;
 
-	if (status == 0 || status > 8)
-		return status ? -EIO : 0;
+	/* Before Linux 5.16 it is an errno already. */
+	if (status <= 0 || status > 8)
+		return status <= 0 ? status : -EIO;
 	return -(long)(errors >> 8 * (status - 1) & 0xff);
 }
 
@@ -195,6 +197,7 @@ static __always_inline void describe_request(struct raw_record *record, const __
 	__u32 bytes = n_done ? *n_done : READ_AS(request, request, __data_len);
 	int is_placeless = !n_done && is_passthrough(flags);
 
+	record->position = sector;
 	record->numbers[0] =
 	        READ_AS(gendisk, disk, major) << MINOR_BITS | READ_AS(gendisk, disk, first_minor);
 	record->numbers[1] = is_placeless || (!n_done && sector == ~0ULL) ? 0 : sector;

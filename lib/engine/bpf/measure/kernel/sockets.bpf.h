@@ -16,6 +16,7 @@ struct sock_common {
 	__u16 skc_num;
 	unsigned short skc_family;
 	unsigned char skc_state;
+	struct sock *skc_listener;
 };
 
 struct sock_cgroup_data {
@@ -40,8 +41,10 @@ static __always_inline __u64 owner_of_socket(__u64 socket)
 {
 	__u8 state = READ_AS(sock_common, socket, skc_state);
 
-	if (state == TCP_TIME_WAIT || state == TCP_NEW_SYN_RECV)
+	if (state == TCP_TIME_WAIT)
 		return owner_of_cgroup(0);
+	if (state == TCP_NEW_SYN_RECV)
+		socket = (__u64)READ_AS(sock_common, socket, skc_listener);
 	return owner_of_cgroup((__u64)READ_AS(sock, socket, sk_cgrp_data.cgroup));
 }
 

@@ -125,6 +125,8 @@ static __always_inline void add(__u64 owner, __u32 cpu, struct key key, __u64 am
 {
 	if ((__s64)amount < 0)
 		amount = 0;
+	if (is_unreadable(OPERAND(spec.key), key.value))
+		lose_for(owner);
 	cell_add(owner, tag_of(spec.keyed ? CELL_PART : CELL_VALUE, cpu), key.value, amount,
 	         key.text);
 	add_to_bucket(owner, cpu, amount);
@@ -138,8 +140,14 @@ static __always_inline __u64 pair_tag(const void *record, int side)
 	if (spec.pairing == PAIRING_THREAD)
 		tag = hash_mix(hash_mix(tag, task), TASK_READ(task, start_boottime));
 #pragma nounroll
-	for (int i = 0; i < MATCH_FIELDS && spec.sides[side].match[i].kind; i++)
-		tag = hash_mix(tag, value_of(record, OPERAND(spec.sides[side].match[i])));
+	for (int i = 0; i < MATCH_FIELDS && spec.sides[side].match[i].kind; i++) {
+		struct operand operand = OPERAND(spec.sides[side].match[i]);
+		__u64 value = value_of(record, operand);
+
+		if (is_unreadable(operand, value))
+			lose();
+		tag = hash_mix(tag, value);
+	}
 	return tag | TAG_BIT;
 }
 
@@ -216,11 +224,18 @@ static __always_inline void end_pair(const void *record)
 
 static __always_inline void on_first(const void *record)
 {
+	__u32 verdict;
 	__u64 owner;
 
 	if (spec.is_issue && was_issued_before(((const struct raw_record *)record)->subject))
 		return;
-	if (!passes_filter(record))
+	verdict = run_filter(record);
+	if (verdict == FILTER_UNKNOWN)
+		lose_for(owner_of(record));
+	/* A request that was merged into another has left a begin for the next at its address. */
+	if (verdict != FILTER_ACCEPT && spec.pairing == PAIRING_REQUEST)
+		claim_begin(pair_tag(record, FIRST), 0);
+	if (verdict != FILTER_ACCEPT)
 		return;
 	if (spec.pairing == PAIRING_CALL) {
 		begin_call(record);

@@ -42,15 +42,16 @@ static __always_inline struct waiter *start_waiter(struct task_struct *task, int
 	if (waiter)
 		return waiter;
 	waiter = waiter_of(task, may_allocate);
-	if (waiter && task->start_time < spec.since_nsec)
+	if (waiter && task->start_time < started_nsec())
 		waiter->booked_nsec = task->sched_info.run_delay;
 	return waiter;
 }
 
-SEC("tp_btf/sched_process_fork")
+/* Unlike sched_process_fork, it also sees the threads of io_uring. */
+SEC("tp_btf/task_newtask")
 int counterd_born(__u64 *arguments)
 {
-	waiter_of((void *)arguments[1], 1);
+	waiter_of((void *)arguments[0], 1);
 	return 0;
 }
 
