@@ -107,9 +107,9 @@ def test_a_match_on_a_string(daemon, workload):
     """From a signal to the exit of the process that it was sent to."""
     name = unique_name()
     task, first, second = workload(), workload(name=f"{name}-1"), workload(name=f"{name}-2")
-    d = installed(daemon, set_with(
-        "s", {"n": "signal:signal_generate/until=sched:sched_process_exit,match=comm,hist/"},
-        f"pid = {task.pid}"))
+    # Other processes share names, so their begins would displace each other.
+    event = "signal:signal_generate/until=sched:sched_process_exit,match=comm,hist/"
+    d = installed(daemon, set_with("s", {"n": f'{event} if comm ~ "{name}*"'}, f"pid = {task.pid}"))
     begin = timed(task.run, "signals", 1, second.pid, int(signal.SIGURG))
     first.exit()
     task.run("sleep", 30_000)
