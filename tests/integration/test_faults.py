@@ -1,6 +1,7 @@
 """Each allocation and acquiring system call fails in turn. tests/faults/inject.c does it."""
 
 import contextlib
+import dataclasses
 import itertools
 import mmap
 import os
@@ -176,7 +177,8 @@ def test_parts_and_buckets_outlast_a_failure_anywhere(service, workload, cgroup,
             d.process.terminate()
             assert d.wait() in (0, 1) and "Sanitizer" not in d.log(), d.log()
             d.start()
-        assert now(d, "s", "n") == truth, d.log()
+        # A table that cannot be read at once marks the value, but its counts still arrive.
+        assert dataclasses.replace(now(d, "s", "n"), marked=False) == truth, d.log()
         if not faults.failed:
             break
     assert n > 50
