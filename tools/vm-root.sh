@@ -57,10 +57,10 @@ make_root() {
 
 make_kernel() {
 	unpack "$1.tree" "$2"
-	mkdir "$1"
+	mkdir -p "$1/modules"
 	mv "$1.tree"/boot/vmlinuz-* "$1/vmlinuz"
-	# The one module that the tests need. Some releases compress it.
-	find "$1.tree" -name 'loop.ko*' -exec mv {} "$1" \;
+	# For tests/harness/disk.py. A release may compress them, or have them built in.
+	find "$1.tree" \( -name 'loop.ko*' -o -name 'mq-deadline.ko*' \) -exec mv {} "$1/modules" \;
 	rm -rf "$1.tree"
 }
 
@@ -76,12 +76,13 @@ need_root() {
 
 # need_kernel [VERSION] sets KERNEL, a folder. The default is the release's own.
 need_kernel() {
-	local package=linux-image-$1-cloud-arm64
+	local package=linux-image-$1-cloud-arm64 name
 
 	case $SUITE:$1 in
 	*: | bookworm:6.1 | trixie:6.12) package=linux-image-cloud-arm64 ;;
 	esac
-	cached "kernel-$SUITE-$package" make_kernel "$package"
+	name=$SUITE-$package-$(declare -f make_kernel | cksum | cut -d' ' -f1)
+	cached "$name" make_kernel "$package"
 	# shellcheck disable=SC2034
-	KERNEL=$CACHE/kernel-$SUITE-$package
+	KERNEL=$CACHE/$name
 }

@@ -95,7 +95,7 @@ make_tree() {
 		tar -x -C "$tree.new/src"
 	tar -c -C build --exclude='*.p' --exclude='*.a' --exclude='meson-*' vm |
 		tar -x -C "$tree.new/src/build"
-	cp "$KERNEL"/loop.ko* "$tree.new/src/build"
+	cp -r "$KERNEL/modules" "$tree.new/src/build"
 	printf '%q ' "${pytest_arguments[@]}" >"$tree.new/src/build/arguments"
 	# tar replaces a file where cp would write through the link, into the cache.
 	tar -c -C "$tree.new" . | tar -x --keep-directory-symlink --no-overwrite-dir -C "$tree"

@@ -31,12 +31,12 @@ class DiskStat(NamedTuple):
         return DiskStat(*(now - then for now, then in zip(self, earlier)))
 
 
-def _load_driver():
-    """tools/vm.sh leaves the guest kernel's module here."""
-    (path,) = SOURCE.glob("build/loop.ko*")
-    image = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
-    if libc.init_module(image, ctypes.c_ulong(len(image)), b"max_loop=0") < 0:
-        raise OSError(ctypes.get_errno(), f"cannot load {path}")
+def _load_modules():
+    """tools/vm.sh leaves those of the guest's kernel here."""
+    for path in (SOURCE / "build/modules").iterdir():
+        image = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+        if libc.init_module(image, ctypes.c_ulong(len(image)), b"") < 0:
+            raise OSError(ctypes.get_errno(), f"cannot load {path}")
 
 
 class LoopDevice:
@@ -49,7 +49,7 @@ class LoopDevice:
 
     def __init__(self, scheduler="none"):
         if in_guest() and not LOOP_CONTROL.exists():
-            _load_driver()
+            _load_modules()
         with contextlib.ExitStack() as stack:
             control = stack.enter_context(LOOP_CONTROL.open("rb"))
             number = fcntl.ioctl(control, LOOP_CTL_ADD, 1000 + secrets.randbelow(9000))
