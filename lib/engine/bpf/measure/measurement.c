@@ -26,8 +26,7 @@ static_assert(ACCOUNT_WORDS + 2 * MEASUREMENT_LIMIT <= OWN_PROGRAM_LIMIT, "an id
 #define LONG_LIFE_USEC USEC_PER_HOUR
 #define GROWTH_FACTOR 4
 
-/* A program takes under a microsecond, so most looks that far apart find the balance at rest. */
-#define BALANCE_LOOKS 15
+#define BALANCE_LOOKS 31
 
 static size_t status_size(const struct measurement *measurement)
 {
@@ -323,18 +322,22 @@ HOT void measurement_maintain(struct measurement *measurement)
 		          });
 }
 
-/* By Boyer and Moore's majority vote. */
-static uint64_t balance_at_rest(const volatile struct witness *witness)
+/*
+ * The CPU may be between the two programs, and for long if it is a virtual one that is not running.
+ * A flush returns only once it has run. The result is by Boyer and Moore's majority vote.
+ */
+static uint64_t balance_at_rest(const struct bpf_table *core, size_t cpu,
+                                const volatile struct witness *witness)
 {
 	uint64_t leader = 0;
 
 	for (int i = 0, lead = 0; i < BALANCE_LOOKS; i++) {
-		uint64_t now_usec = clock_usec(CLOCK_MONOTONIC), balance = witness->balance;
+		uint64_t balance;
 
+		bpf_table_flush_cpu(core, cpu);
+		balance = witness->balance;
 		leader = lead == 0 ? balance : leader;
 		lead += balance == leader ? 1 : -1;
-		while (clock_usec(CLOCK_MONOTONIC) == now_usec)
-			;
 	}
 	return leader;
 }
@@ -348,7 +351,8 @@ static bool check_witnesses(const struct measurement *measurement)
 		volatile struct witness *witness = &witnesses[cpu];
 
 		if (witness->balance != witness->settled)
-			skipped |= TAKE(witness->settled, balance_at_rest(witness)) !=
+			skipped |= TAKE(witness->settled,
+			                balance_at_rest(measurement->core, cpu, witness)) !=
 			           witness->settled;
 	}
 	return skipped;
