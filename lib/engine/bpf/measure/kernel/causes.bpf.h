@@ -86,6 +86,13 @@ static __always_inline void log_run(__u32 cpu, __u64 start_nsec, __u64 cause)
 	log->n_runs = n_runs + 1;
 }
 
+static __always_inline const struct run *newest_run(__u32 cpu)
+{
+	const struct run_log *log = lookup(&run_logs, cpu);
+
+	return log ? &log->runs[(log->n_runs - 1) % RUN_LOG_SIZE] : NULL;
+}
+
 __noinline __u64 run_start(__u32 cpu, __u64 number)
 {
 	const struct run_log *log = lookup(&run_logs, cpu);

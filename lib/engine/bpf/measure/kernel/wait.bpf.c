@@ -106,8 +106,13 @@ static __always_inline void blame_stretch(__u64 owner, __u32 cpu, __u64 queue, _
 		.end_nsec = end_nsec > length ? end_nsec : length,
 		.cpu = cpu,
 	};
+	const struct run *run = newest_run(cpu);
 
-	blame(&stretch, queue);
+	/* Most waits are behind one holder, and this is on every switch. */
+	if (!queue && run && run->start_nsec <= stretch.start_nsec)
+		cell_add(owner, stretch.tag, run->cause, length, 0);
+	else
+		blame(&stretch, queue);
 }
 
 static __always_inline void book(struct task_struct *task, __u64 owner, __u64 arrival_nsec,
