@@ -138,7 +138,7 @@ def waits():
             "4 counts": partial(counterd, root, counts),
             "4 counts and cpu-wait": partial(counterd, root, f"{counts}\n{waiting}",
                                              blames_the_other),
-            "runqlat": runqlat}, take, more=3, fastest=SWITCH)
+            "runqlat": runqlat}, take, more=10, fastest=SWITCH)
     added = added_to(results, SWITCH)
     on_top = added_to(results, SWITCH, "4 counts")["4 counts and cpu-wait"]
     show("added by cpu-wait, in all", f"{added['cpu-wait']:,.0f} ns")
