@@ -75,8 +75,9 @@ struct event_spec {
 	char *tracepoint;
 	/* That name is of a kprobe, a uprobe or another event without a static tracepoint. */
 	bool dynamic;
-	/* A tracepoint filter as written and as parsed (filter.h), or NULL. */
+	/* A tracepoint filter as written, as the kernel is to get it, and as parsed; or NULL. */
 	char *filter;
+	char *kernel_filter;
 	struct filter_node *filter_tree;
 	/* NULL for a plain count. An unavailable event's has only `amount`, `keyed` and `hist`. */
 	struct measure *measure;

@@ -32,6 +32,9 @@ struct parser {
 	unsigned depth;
 	/* Why the filter, though valid, cannot count what it says; or empty. */
 	struct error futile;
+	/* The filter as the kernel is to get it, up to `copied`. */
+	struct buffer *for_kernel;
+	const char *copied;
 };
 
 static bool take(struct parser *parser, const char *token)
@@ -65,6 +68,20 @@ static void check_command(struct parser *parser, const char *name, const struct 
 		        COMMAND_LIMIT, name, COMMAND_LIMIT, node->text);
 }
 
+/*
+ * For "*SUFFIX" the kernel looks at the end of an array, and not of the text in it, and so never
+ * matches. With a second star it takes its general way. `text` is just behind the opening quote.
+ */
+static void mend_suffix_glob(struct parser *parser, const char *text, const char *end)
+{
+	text += *text == '!';
+	if (*text != '*' || text + 1 == end || text + 1 + strcspn(text + 1, "*?[\\") < end)
+		return;
+	buffer_add(parser->for_kernel, parser->copied, (size_t)(text - parser->copied));
+	buffer_add_char(parser->for_kernel, '*');
+	parser->copied = text;
+}
+
 static int parse_string(struct parser *parser, const char *name, struct filter_node *node)
 {
 	const char *end = strchr(parser->p + 1, *parser->p);
@@ -88,6 +105,8 @@ static int parse_string(struct parser *parser, const char *name, struct filter_n
 	if (!node->text)
 		return error_no_memory(parser->error);
 	check_command(parser, name, node);
+	if (node->op == FILTER_GLOB)
+		mend_suffix_glob(parser, parser->p + 1, end);
 	parser->p = end + 1;
 	return 0;
 }
@@ -285,7 +304,10 @@ static int check_measurable(const struct filter_node *node, size_t *n_comparison
 int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalog,
                           const char *filter, struct error *error)
 {
-	struct parser parser = { .p = filter, .error = error };
+	AUTO_CLEAR(buffer) for_kernel = { 0 };
+	struct parser parser = {
+		.p = filter, .error = error, .for_kernel = &for_kernel, .copied = filter
+	};
 	AUTO_CLEAR(tracepoint_format) format = { 0 };
 	AUTO(filter_node) tree = NULL;
 	int r;
@@ -313,6 +335,11 @@ int event_spec_set_filter(struct event_spec *event, struct event_catalog *catalo
 		r = check_measurable(tree, &(size_t){ 0 }, error);
 	if (r >= 0 && parser.futile.message[0])
 		r = event_string_set(&event->caveat, error, "%s", parser.futile.message);
+	buffer_add_string(&for_kernel, parser.copied);
+	if (r >= 0)
+		r = buffer_string(&for_kernel)
+		            ? event_string_set(&event->kernel_filter, error, "%s", for_kernel.data)
+		            : error_no_memory(error);
 	if (r >= 0)
 		r = event_string_set(&event->filter, error, "%s", filter);
 	if (r < 0)

@@ -49,6 +49,7 @@ static void event_spec_clear(struct event_spec *event)
 	free(event->text);
 	free(event->tracepoint);
 	free(event->filter);
+	free(event->kernel_filter);
 	filter_node_free(event->filter_tree);
 	measure_free(event->measure);
 	free(event->probe_file);

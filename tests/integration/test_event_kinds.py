@@ -46,6 +46,21 @@ def test_filters(counting, workload):
 
 
 @pytest.mark.tracepoints
+@pytest.mark.parametrize("engine", ["auto", "perf"])
+def test_a_glob_for_the_end_of_a_name(daemon, workload, engine):
+    task = workload(name="my-web")
+    filters = {"end": 'comm ~ "*web"', "two": "comm ~ '*x' || comm ~ '*-web'",
+               "negated": 'comm ~ "!*web"', "middle": 'comm ~ "*we"', "both": 'comm ~ "*we*"'}
+    d = daemon("\n".join([f"[set s]\npid = {task.pid}\nengine = {engine}", *(
+        f"event.{name} = {GETPPID} if {text}" for name, text in filters.items())]))
+    for name in filters:
+        d.wait_counting("s", name)
+    task.getppid(7)
+    assert {name: d.total("s", name) for name in filters} == {
+        "end": 7, "two": 7, "negated": 0, "middle": 0, "both": 7}
+
+
+@pytest.mark.tracepoints
 def test_a_filter_on_a_name_that_is_too_long_counts_the_rest(counting, workload):
     w = workload(name="writer")
     d = counting(f"pid = {w.pid}", either=f'{WRITE} if comm == "writer" || comm == "{"x" * 16}"')

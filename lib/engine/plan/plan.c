@@ -113,7 +113,7 @@ static int add_member(const struct plan *plan, size_t part, struct evgroup *grou
 		return -ENOMEM;
 	evsel->optional = true;
 	evsel->needs_leader = plan->parts[part].part->topdown == TOPDOWN_METRIC;
-	evsel->filter = column->event->filter;
+	evsel->filter = column->event->kernel_filter;
 	if (column->event->kind == EVENT_UPROBE) {
 		evsel->probe_path = column->event->probe_file;
 		evsel->attr.probe_offset = column->probe_offset;
