@@ -138,7 +138,10 @@ static enum urgency bpf_urgency(const struct set_config *set)
 	return HAVE_BPF ? urgencies[bpf_need_of(set)] : UNNEEDED;
 }
 
-/* Unlike a count, a measure has no perf event to fall back on. */
+/*
+ * Unlike a count, a measure has no perf event to fall back on. But one count with `-` and `owner`,
+ * as among the plain ones of a preset, does not keep the others from being reloaded.
+ */
 static void add_measure_needs(struct needs *needs, const struct set_config *set, size_t index)
 {
 	const struct event_spec *event = &set->events.events[index];
@@ -146,7 +149,11 @@ static void add_measure_needs(struct needs *needs, const struct set_config *set,
 
 	if (!event->measure || event->unavailable || bpf_urgency(set) == UNNEEDED)
 		return;
-	need(needs, CAP_BPF, REQUIRED, origin,
+	need(needs, CAP_BPF,
+	     event->optional && event->measure->amount == AMOUNT_ONE && !event->measure->keyed
+	             ? WANTED
+	             : REQUIRED,
+	     origin,
 	     event->kind == EVENT_CPU_WAIT ? "for cpu-wait" : "for sum=, until=, key= or owner");
 	if (event->kind == EVENT_CPU_WAIT && event->measure->keyed)
 		need(needs, CAP_DAC_READ_SEARCH, WANTED, origin,

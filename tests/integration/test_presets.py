@@ -125,7 +125,9 @@ def test_every_preset_for_every_target(name, double, daemon, workload, cgroup):
                "perf-cgroup": f"cgroup = {cgroup}\nengine = perf",
                "perf-process": f"pid = {w.pid}\nengine = perf"}
     truth = {**TRUTH, "miss-bandwidth": 64 * 50} if name == "alder-lake" else TRUTH
-    d, seen = daemon("", **pc.options), {target: {} for target in targets}
+    # With no such set at its start, the daemon would drop CAP_BPF.
+    d = daemon(f"[set s]\nuse = waiting\ncgroup = {cgroup}", **pc.options)
+    seen = {target: {} for target in targets}
     for preset in PRESETS:
         d.reload("".join(f"[set {preset}-{target}]\nuse = {preset}\ninterval = 1h\n{lines}\n"
                          for target, lines in targets.items()))

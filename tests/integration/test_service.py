@@ -163,6 +163,15 @@ def test_a_reload_cannot_add_a_measure_without_bpf(daemon):
     assert "BPF" in capabilities(d.pid)
 
 
+@pytest.mark.tracepoints
+def test_a_reload_can_add_a_preset_of_counts_without_bpf(daemon):
+    d = daemon(PLAIN + "event.calls = syscalls:sys_enter_getppid\nengine = perf\n")
+    expected()
+    d.reload(f"[set s]\npid = {d.pid}\nuse = scheduler\n")
+    events = d.events("s")
+    assert (events["forks"]["state"], events["wakeups"]["state"]) == ("counting", "denied")
+
+
 def test_a_reload_that_can_do_without_says_so(daemon, cgroup):
     cgroup.child("a")
     d = daemon(PLAIN)
