@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/suggest.h"
+#include "config/expr_parser.h"
 #include "config/preset.h"
 #include "config/scalar.h"
 #include "output/output.h"

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/duration.h"
+#include "config/expr_parser.h"
 #include "config/scalar.h"
 
 /* What expressions may name: the events, then the metrics. */

@@ -2,6 +2,7 @@ core_sources += files(
   'config.c',
   'event_reader.c',
   'expr.c',
+  'expr_parser.c',
   'formula_reader.c',
   'ini.c',
   'ini_list.c',

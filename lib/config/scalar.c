@@ -7,7 +7,7 @@
 #include "base/duration.h"
 #include "base/number.h"
 #include "base/suggest.h"
-#include "config/expr.h"
+#include "config/expr_parser.h"
 
 int scalar_parse_bool(const char *key, const char *text, bool *ret, struct error *error)
 {

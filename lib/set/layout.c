@@ -1,5 +1,7 @@
 #include "set/layout.h"
 
+#include "config/expr_parser.h"
+
 /* Saved in the same word as `by`. It says that each event has a word of SAVED_ flags. */
 #define WITH_EVENT_FLAGS 0x100
 

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "config/expr.h"
+#include "config/expr_parser.h"
 #include "fuzz.h"
 
 static double count(UNUSED const struct expr_histograms *histograms, size_t index)

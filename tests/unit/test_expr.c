@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "base/buffer.h"
-#include "config/expr.h"
+#include "config/expr_parser.h"
 #include "support/test.h"
 
 static const char *const names[] = { "a",       "b",      "cache-misses", "cycles:u", "msr/tsc/",
