@@ -1,3 +1,4 @@
+#include "base/duration.h"
 #include "output/human.h"
 #include "output/record.h"
 #include "output/table.h"
@@ -19,13 +20,17 @@ static const struct syntax syntax = {
 static void add_line(struct table *table, const json_t *alert)
 {
 	const json_t *value = json_object_get(alert, "value");
+	struct reading reading = {
+		.reason = json_is_number(value) ? NULL : "-",
+		.value = json_number_value(value),
+		.is_time = duration_is_unit(remote_text(alert, "unit")),
+	};
 
 	table_cell(table, "%s", human_date(remote_number(alert, "timeUsec")).text);
 	table_cell(table, json_is_true(json_object_get(alert, "firing")) ? "firing" : "resolved");
 	table_cell(table, "%s", remote_text(alert, "set"));
 	table_cell(table, "%s", remote_text(alert, "name"));
-	table_cell(table, "%s",
-	           json_is_number(value) ? human_number(json_number_value(value)).text : "-");
+	table_cell(table, "%s", reading_text(reading).text);
 	table_cell(table, "%s", reading_key(remote_text(alert, "key")));
 }
 

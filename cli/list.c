@@ -84,7 +84,7 @@ static int print_events(const struct catalog_set *set)
 	for (size_t i = 0; (metric = catalog_metric(set, i)); i++) {
 		table_cell(&table, "%s", metric);
 		table_cell(&table, "metric");
-		table_cell(&table, "%s", "");
+		table_cell(&table, "%s", catalog_metric_unit(set, metric));
 		table_cell(&table, "%s", "");
 	}
 	return table_print(&table, stdout);

@@ -170,11 +170,13 @@ static int print_totals(const struct catalog_set *set, const struct counterd_sam
 			if (add_event(&table, set, sample, row, name, max_parts) < 0)
 				return -ENOMEM;
 		for (size_t j = 0; (name = catalog_metric(set, j)); j++) {
+			struct unit unit = unit_of_metric(set, name);
+
 			add_key(&table, set, row);
 			table_cell(&table, "%s", name);
 			table_cell(&table, "%s", "");
 			table_cell(&table, "%s",
-			           reading_text(reading_of_metric(sample, row, name)).text);
+			           reading_text(reading_of_metric(sample, row, name, &unit)).text);
 			table_cell(&table, "metric");
 		}
 	}

@@ -97,7 +97,7 @@ static double choose_range(struct panel *panel)
 static struct human name_value_axis(const struct report *report, const struct track *track)
 {
 	if (track->is_metric)
-		return human_printf("value");
+		return human_printf(track->unit.is_time ? "time" : "value");
 	if (track->unit.is_time)
 		return human_printf("time per second");
 	if (*track->unit.name.text)

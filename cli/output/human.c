@@ -86,19 +86,9 @@ struct human human_duration(uint64_t usec)
 
 struct human human_seconds(double seconds)
 {
-	static const char *const units[] = { "ns", "us", "ms", "s" };
-	double scaled = seconds * 1e9;
-
-	if (seconds == 0)
-		return human_printf("0");
-	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
-		if (fabs(scaled) < 999.5)
-			return human_printf("%.3g%s", scaled, units[i]);
-		scaled /= 1000;
-	}
-	if (seconds > 0 && seconds < 1e18)
+	if (seconds >= 999.5 && seconds < 1e18)
 		return human_printf("%ss", human_count((uint64_t)round(seconds)).text);
-	return human_printf("%.3gs", seconds);
+	return human_printf("%s", duration_format_rounded(seconds).text);
 }
 
 static struct tm local_time(uint64_t usec)

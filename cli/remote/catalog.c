@@ -109,6 +109,11 @@ const char *catalog_metric(const struct catalog_set *set, size_t index)
 	return set ? json_string_value(json_array_get(set->metrics, index)) : NULL;
 }
 
+const char *catalog_metric_unit(const struct catalog_set *set, const char *name)
+{
+	return set ? remote_text(json_object_get(set->json, "metricUnits"), name) : "";
+}
+
 bool catalog_set_has_failed(const struct catalog_set *set)
 {
 	return strcmp(set->state, "failed") == 0;

@@ -58,6 +58,9 @@ const struct catalog_event *catalog_event(const struct catalog_set *set, const c
 /* NULL past the end. */
 const char *catalog_metric(const struct catalog_set *set, size_t index);
 
+/* Empty if it has none. */
+const char *catalog_metric_unit(const struct catalog_set *set, const char *name);
+
 bool catalog_set_has_failed(const struct catalog_set *set);
 bool catalog_set_is_unmatched(const struct catalog_set *set);
 

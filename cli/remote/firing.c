@@ -35,6 +35,7 @@ static int resolve_all(json_t *alerts, json_t *changes)
 		json_int_t now = (json_int_t)clock_usec(CLOCK_REALTIME);
 
 		json_object_del(alert, "value");
+		json_object_del(alert, "unit");
 		if (json_object_set_new(alert, "firing", json_false()) < 0 ||
 		    json_object_set_new(alert, "timeUsec", json_integer(now)) < 0 ||
 		    json_array_append(changes, alert) < 0)

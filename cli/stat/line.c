@@ -1,9 +1,9 @@
 #include "stat/line.h"
 
-#include <ctype.h>
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/duration.h"
 #include "view/reading.h"
 
 #define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
@@ -96,31 +96,12 @@ static void derive_figure(struct stat_line *line, double wall_nsec, double cpu_n
 
 bool stat_event_is_time(const struct event_spec *event)
 {
-	return event->unit && strcmp(event->unit, "s") == 0;
+	return duration_is_unit(event->unit);
 }
 
 double stat_line_scale(const struct stat_line *line)
 {
 	return line->scaled ? line->event->scale * (stat_event_is_time(line->event) ? 1000 : 1) : 1;
-}
-
-/* Whether it is just a percentile, mean, minimum or maximum of an event that is a time. */
-static bool metric_is_time(const struct set_config *config, const struct metric_config *metric)
-{
-	char function[16] = "";
-	int end = 0;
-
-	if (sscanf(metric->text, " %15[a-z0-9] (%*[^(),]) %n", function, &end) != 1 || end == 0 ||
-	    metric->text[end])
-		return false;
-	if (!(function[0] == 'p' && isdigit((unsigned char)function[1])) &&
-	    strcmp(function, "mean") != 0 && strcmp(function, "min") != 0 &&
-	    strcmp(function, "max") != 0)
-		return false;
-	for (size_t i = 0; i < config->events.count; i++)
-		if (expr_uses(metric->expr, i))
-			return stat_event_is_time(&config->events.events[i]);
-	return false;
 }
 
 static void describe_event(struct stat_line *line)
@@ -171,7 +152,8 @@ struct stat_line stat_line_get(const struct stat_row *row, size_t index)
 		const struct metric_config *metric = &config->metrics[index - config->events.count];
 
 		line.name = metric->name;
-		line.seconds_per_amount = metric_is_time(config, metric);
+		line.seconds_per_amount =
+		        duration_is_unit(set_config_unit_of(config, metric->expr));
 		return line;
 	}
 	line.name = row->set->names.words[index];

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/clock.h"
+#include "base/duration.h"
 
 struct unit unit_of_event(const struct catalog_event *event)
 {
@@ -11,7 +12,14 @@ struct unit unit_of_event(const struct catalog_event *event)
 	                !event->keyed && !event->histogram;
 
 	return (struct unit){ human_printf("%s", event->unit), event->scale,
-		              strcmp(event->unit, "s") == 0 && !is_clock };
+		              duration_is_unit(event->unit) && !is_clock };
+}
+
+struct unit unit_of_metric(const struct catalog_set *set, const char *metric)
+{
+	const char *name = catalog_metric_unit(set, metric);
+
+	return (struct unit){ human_printf("%s", name), 1, duration_is_unit(name) };
 }
 
 struct reading reading_of_count(uint64_t count, uint64_t usec, bool estimated,
@@ -46,9 +54,10 @@ struct reading reading_of_event(const struct counterd_sample *sample,
 }
 
 struct reading reading_of_metric(const struct counterd_sample *sample,
-                                 const struct counterd_row *row, const char *metric)
+                                 const struct counterd_row *row, const char *metric,
+                                 const struct unit *unit)
 {
-	struct reading reading = { 0 };
+	struct reading reading = { .is_time = unit->is_time };
 	const char *event;
 
 	if (counterd_row_metric(row, metric, &reading.value) < 0)

@@ -5,7 +5,7 @@
 #include "output/human.h"
 #include "remote/catalog.h"
 
-/* What an event's counts are in. */
+/* What an event's counts, or a metric's values, are in. */
 struct unit {
 	/* Empty for a plain count. */
 	struct human name;
@@ -15,6 +15,7 @@ struct unit {
 };
 
 struct unit unit_of_event(const struct catalog_event *event);
+struct unit unit_of_metric(const struct catalog_set *set, const char *metric);
 
 struct reading {
 	/* NULL if there is a value. It belongs to the sample. */
@@ -40,7 +41,8 @@ struct reading reading_of_count(uint64_t count, uint64_t usec, bool estimated,
 
 /* The daemon does not say what a metric is made from, so any mark in the row is its mark. */
 struct reading reading_of_metric(const struct counterd_sample *sample,
-                                 const struct counterd_row *row, const char *metric);
+                                 const struct counterd_row *row, const char *metric,
+                                 const struct unit *unit);
 
 /* "12.3k", "~12.3k", "1.2ms" or the reason. */
 struct human reading_text(struct reading reading);

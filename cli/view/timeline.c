@@ -52,15 +52,21 @@ static int add_track(struct timeline *timeline, const struct catalog_set *set, c
                      bool is_metric)
 {
 	const struct catalog_event *event = catalog_event(is_metric ? NULL : set, name);
+	size_t index = timeline_find(timeline, name, is_metric);
 	struct track *track;
 
-	if (timeline_find(timeline, name, is_metric) < timeline->n_tracks)
+	if (index < timeline->n_tracks) {
+		/* A reload may have given the name to another expression. */
+		if (is_metric)
+			timeline->tracks[index].unit = unit_of_metric(set, name);
 		return 0;
+	}
 	if (ARRAY_RESERVE(timeline->tracks, timeline->track_capacity, timeline->n_tracks + 1) < 0)
 		return -ENOMEM;
 	track = &timeline->tracks[timeline->n_tracks++];
-	*track = (struct track){ strdup(name), unit_of_event(event), is_metric,
-		                 !is_metric && !*event->name };
+	*track = (struct track){ strdup(name),
+		                 is_metric ? unit_of_metric(set, name) : unit_of_event(event),
+		                 is_metric, !is_metric && !*event->name };
 	return track->name ? 0 : -ENOMEM;
 }
 
@@ -216,7 +222,7 @@ static int add_row(struct timeline *timeline, struct trace *trace, const struct 
 		struct track *track = &timeline->tracks[i];
 		struct series *series = &trace->series[i];
 		struct reading reading =
-		        track->is_metric ? reading_of_metric(sample, row, track->name)
+		        track->is_metric ? reading_of_metric(sample, row, track->name, &track->unit)
 		                         : read_event(series, continuous, track, sample, row);
 
 		series->latest = reading;

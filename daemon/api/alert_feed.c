@@ -50,6 +50,8 @@ static void append_alert(void *userdata, const struct alert *alert)
 	buffer_add_string(reply, alert->firing ? ",\"firing\":true" : ",\"firing\":false");
 	if (isfinite(alert->value))
 		buffer_printf(reply, ",\"value\":%.*g", DBL_DIG, alert->value);
+	if (isfinite(alert->value) && alert->rule->unit)
+		add_text(reply, ",\"unit\":", alert->rule->unit);
 	buffer_printf(reply, ",\"timeUsec\":%" PRIu64 "}", alert->time_usec);
 }
 

@@ -14,11 +14,28 @@ static json_t *describe_event(const struct set *set, size_t index)
 	                 event->histogram ? json_true() : NULL);
 }
 
+/* Adds metricUnits, unless it would be empty. Takes the description; NULL if memory ran out. */
+static json_t *add_metric_units(json_t *description, const struct set_config *config)
+{
+	json_auto_t *result = description, *units = json_object();
+
+	for (size_t i = 0; i < config->n_metrics; i++) {
+		const struct metric_config *metric = &config->metrics[i];
+		const char *unit = set_config_unit_of(config, metric->expr);
+
+		if (unit && json_object_set_new(units, metric->name, api_json_text(unit)) < 0)
+			return NULL;
+	}
+	if (json_object_size(units) > 0 && json_object_set(result, "metricUnits", units) < 0)
+		return NULL;
+	return TAKE_PTR(result);
+}
+
 static json_t *describe_set(struct set *set)
 {
 	const struct set_config *config = set_config(set);
 	const struct layout *layout = set_layout(set);
-	json_t *events = json_array(), *metrics = json_array();
+	json_t *events = json_array(), *metrics = json_array(), *description;
 	struct set_status status;
 
 	for (size_t i = 0; i < layout->n_events; i++)
@@ -26,12 +43,13 @@ static json_t *describe_set(struct set *set)
 	for (size_t i = 0; i < layout->n_metrics; i++)
 		metrics = api_json_append(metrics, api_json_text(layout->metrics[i].name));
 	status = set_status(set);
-	return json_pack("{s:o,s:s,s:o*,s:s,s:s,s:I,s:I,s:I,s:o,s:o}", "name",
-	                 api_json_text(config->name), "state", status.state, "reason",
-	                 api_json_text(status.reason), "engine", status.engine, "by",
-	                 by_name(config->by), "intervalUsec", (json_int_t)config->interval_usec,
-	                 "historyUsec", (json_int_t)config->history_usec, "fds",
-	                 (json_int_t)status.fds, "events", events, "metrics", metrics);
+	description = json_pack(
+	        "{s:o,s:s,s:o*,s:s,s:s,s:I,s:I,s:I,s:o,s:o}", "name", api_json_text(config->name),
+	        "state", status.state, "reason", api_json_text(status.reason), "engine",
+	        status.engine, "by", by_name(config->by), "intervalUsec",
+	        (json_int_t)config->interval_usec, "historyUsec", (json_int_t)config->history_usec,
+	        "fds", (json_int_t)status.fds, "events", events, "metrics", metrics);
+	return add_metric_units(description, config);
 }
 
 void query_list(struct varlink_call *call, const struct manager *manager)

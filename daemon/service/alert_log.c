@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/duration.h"
 #include "base/loop.h"
 #include "service/log.h"
 
@@ -27,7 +28,9 @@ static void on_alert(struct manager_listener *listener, const struct alert *aler
 	struct alert_log *log = (struct alert_log *)listener;
 	struct log_site *site = alert->firing ? &log->firing : &log->resolved;
 	bool measured = !isnan(alert->value);
+	struct duration_text time = duration_format_rounded(alert->value);
 	char value[32];
+	const char *shown = duration_is_unit(alert->rule->unit) ? time.text : value;
 
 	snprintf(value, sizeof(value), "%.10g", alert->value);
 	log_write(site, alert->firing ? LOG_WARNING : LOG_NOTICE,
@@ -38,7 +41,7 @@ static void on_alert(struct manager_listener *listener, const struct alert *aler
 	                     "COUNTERD_VALUE", measured ? value : NULL),
 	          "alert %s %s in set %s, row %s: %s (%s%s)", alert->rule->name,
 	          alert->firing ? "firing" : "resolved", alert->set, alert->key, alert->rule->text,
-	          measured ? "now " : "the row or the rule has gone", measured ? value : "");
+	          measured ? "now " : "the row or the rule has gone", measured ? shown : "");
 	if (site->suppressed > 0 && !evtimer_pending(log->flush, NULL))
 		loop_schedule(log->flush, LOG_WINDOW_USEC);
 }

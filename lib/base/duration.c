@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdbool.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -93,4 +93,24 @@ struct duration_text duration_format(uint64_t usec)
 		usec %= units[i].usec;
 	}
 	return result;
+}
+
+struct duration_text duration_format_rounded(double seconds)
+{
+	static const char *const names[] = { "ns", "us", "ms", "s" };
+	struct duration_text result = { "0" };
+	double scaled = seconds * 1e9;
+	size_t i = 0;
+
+	if (seconds == 0)
+		return result;
+	for (; i + 1 < ARRAY_SIZE(names) && fabs(scaled) >= 999.5; i++)
+		scaled /= 1000;
+	snprintf(result.text, sizeof(result.text), "%.3g%s", scaled, names[i]);
+	return result;
+}
+
+bool duration_is_unit(const char *unit)
+{
+	return unit && strcmp(unit, "s") == 0;
 }

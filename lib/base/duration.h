@@ -1,6 +1,7 @@
 /* Durations as systemd spells them: "100ms", "1.5s", "1h 30min". A bare number is seconds. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -13,3 +14,9 @@ struct duration_text {
 
 /* Exact, and readable by duration_parse(): "1min 30s". Use as duration_format(usec).text. */
 struct duration_text duration_format(uint64_t usec);
+
+/* To three digits, in ns, us, ms or s: "4.19ms". */
+struct duration_text duration_format_rounded(double seconds);
+
+/* Whether amounts in this unit of an event are times. It may be NULL. */
+bool duration_is_unit(const char *unit);

@@ -125,6 +125,16 @@ bool expr_uses(const struct expr *expr, size_t index)
 	return false;
 }
 
+enum expr_shape expr_shape(const struct expr *expr, size_t *ret_index)
+{
+	const struct step *step = expr->steps;
+
+	if (expr->n_steps != 1 || !reads_input(step) || step->operation == OP_COUNT)
+		return EXPR_OTHER;
+	*ret_index = step->input;
+	return step_reads_histogram(step) ? EXPR_SIZE : EXPR_NAME;
+}
+
 const char *expr_identity(const struct expr *expr)
 {
 	return expr->identity.data;

@@ -45,5 +45,16 @@ double expr_evaluate(const struct expr *expr, const double *inputs,
 /* Whether names[index] occurs in it, as a value or as a histogram. */
 bool expr_uses(const struct expr *expr, size_t index);
 
+enum expr_shape {
+	EXPR_OTHER,
+	/* Just a name. */
+	EXPR_NAME,
+	/* Just a percentile, mean, minimum or maximum: the size of one occurrence. */
+	EXPR_SIZE,
+};
+
+/* Unless it is EXPR_OTHER, the name is names[*ret_index]. */
+enum expr_shape expr_shape(const struct expr *expr, size_t *ret_index);
+
 /* Text that is equal for two expressions just when they compute the same from the same names. */
 const char *expr_identity(const struct expr *expr);

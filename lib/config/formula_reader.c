@@ -312,4 +312,10 @@ void formula_reader_compile(struct formula_reader *reader)
 	compile_metrics(reader, &scope);
 	for (size_t i = 0; i < reader->alerts.count; i++)
 		compile_alert(reader, &reader->alerts.formulas[i], &scope);
+	/* After a mistake, an alert may name a metric that was not stored. */
+	if (config->n_metrics < reader->metrics.count || reader->report->no_memory)
+		return;
+	for (size_t i = 0; i < config->n_alerts; i++)
+		if (config->alerts[i].expr)
+			config->alerts[i].unit = set_config_unit_of(config, config->alerts[i].expr);
 }

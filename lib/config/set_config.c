@@ -36,6 +36,16 @@ void set_config_unref(struct set_config *config)
 	free(config);
 }
 
+const char *set_config_unit_of(const struct set_config *config, const struct expr *expr)
+{
+	size_t index = 0, n_events = config->events.count;
+	enum expr_shape shape;
+
+	while ((shape = expr_shape(expr, &index)) == EXPR_NAME && index >= n_events)
+		expr = config->metrics[index - n_events].expr;
+	return shape == EXPR_SIZE ? config->events.events[index].unit : NULL;
+}
+
 const char *by_name(enum by by)
 {
 	static const char *const names[] = {

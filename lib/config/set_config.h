@@ -47,6 +47,8 @@ struct alert_config {
 	/* The whole rule, as written. */
 	char *text;
 	struct expr *expr;
+	/* Of its value, from set_config_unit_of(). */
+	const char *unit;
 	bool above;
 	double threshold;
 	uint64_t for_usec;
@@ -116,6 +118,13 @@ DEFINE_AUTO(set_config, set_config_unref)
 /* The word as in a config file. */
 const char *by_name(enum by by);
 const char *scope_name(enum scope scope);
+
+/*
+ * The unit of one of the set's metrics or alerts, or NULL. It is the event's for the size of one
+ * occurrence, such as p99(EVENT), and for the name of such a metric. Arithmetic may convert to any
+ * unit, and so has none.
+ */
+const char *set_config_unit_of(const struct set_config *config, const struct expr *expr);
 
 /* Appends text that is equal for two sets just when scope, its list, `cpus` and `by` are. */
 void set_config_target_identity(const struct set_config *config, struct buffer *out);
