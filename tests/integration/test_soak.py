@@ -13,7 +13,7 @@ import time
 
 import pytest
 
-from harness import GETPPID, TIMEOUT, VarlinkError, Workload, row_of, wait_for, workload_argv
+from harness import TIMEOUT, VarlinkError, Workload, row_of, wait_for, workload_argv
 from harness.measures import SEEK, Measured, new_tag, now
 from harness.wait import TEST_TIME_LIMIT
 
@@ -23,12 +23,28 @@ SEED = int(os.environ.get("COUNTERD_SOAK_SEED", 1))
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2,
               pytest.mark.time_limit(SECONDS + TEST_TIME_LIMIT)]
 
+# No other test may count it. The daemon cannot tell another daemon's BPF program from one that
+# hides the tracepoint, and so would mark the set `perf`.
+CALL = "syscalls:sys_exit_faccessat"
 EXACT_SETS = {"machine": "all", "pid": "all", "perf": "{steady}", "bpf": "{steady}"}
 OTHER_EVENTS = ["faults", "cs", "task-clock", "minor-faults", "migrations"]
 GARBAGE = [b"{\0", b"[]\0", b"\xff\xfe\0", b"[" * 5000 + b"\0", b'{"method":1}\0', b"x" * 200000,
            b'{"method":"io.counterd.Read","parameters":{"set":7}}\0' * 200]
 # A client of a daemon that is being killed may see anything.
 INTERRUPTED = (OSError, VarlinkError, AssertionError, http.client.HTTPException, StopIteration)
+
+
+@pytest.fixture(autouse=True)
+def one_at_a_time():
+    """Another checkout may be running this file. An abstract socket's name is the lock."""
+    def take():
+        with contextlib.suppress(OSError):
+            lock.bind(f"\0counterd-test-{CALL}")
+            return True
+
+    with socket.socket(socket.AF_UNIX) as lock:
+        wait_for(take, "another soak to let go of the tracepoint", timeout=SECONDS + 2 * TIMEOUT)
+        yield
 
 
 class Soak:
@@ -50,7 +66,7 @@ class Soak:
 
     def config(self, rng):
         def events():
-            return (f"event.calls = {GETPPID} if common_pid == {self.task.pid}\n"
+            return (f"event.calls = {CALL} if common_pid == {self.task.pid}\n"
                     f"events = cpu-clock, {', '.join(rng.sample(OTHER_EVENTS, rng.randrange(4)))}\n"
                     f"interval = {rng.choice([20, 50, 100])}ms\nhistory = 2s\nhistory-max = 256K\n"
                     "metric.rate = calls / seconds\nalert.busy = rate > 1000\n")
@@ -71,7 +87,7 @@ class Soak:
 
     def work(self, rng):
         n = rng.randrange(1, 20000)
-        self.task.getppid(n)
+        self.task.run("accesses", n, "/")
         self.made += n
         self.task.seeks(10, self.tag, n, whence=n % 20)
         self.sought.add(Measured.of(10 * [(n % 20, n)]))
