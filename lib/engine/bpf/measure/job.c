@@ -38,7 +38,7 @@ static void run(struct job *base)
 		                                  &job->table_fd, BPF_ANY);
 		return;
 	}
-	r = cell_table_create(recipe_cell_size(&job->recipe), request->capacity, request->number);
+	r = cell_table_create(request->cell_size, request->capacity, request->number);
 	if (r < 0) {
 		job->result =
 		        error_set(&job->error, r, "cannot make its BPF map: %s", strerror(-r));
@@ -73,7 +73,7 @@ int measure_job_start(const struct bpf_table *core, struct measure_request reque
                       struct measure_job **ret)
 {
 	AUTO(measure_job) job = malloc(sizeof(*job));
-	int r;
+	int r = 0;
 
 	if (!job)
 		return -ENOMEM;
@@ -86,10 +86,11 @@ int measure_job_start(const struct bpf_table *core, struct measure_request reque
 	};
 	memset(job->fds, -1, sizeof(job->fds));
 	memset(job->context.maps, -1, sizeof(job->context.maps));
-	r = recipe_init(&job->recipe, request.recipe->config, request.recipe->event, NULL);
-	if (r == 0 && request.kind == MEASURE_ATTACH)
-		r = copy_fds(core->fds, ARRAY_SIZE(job->context.maps), job->context.maps);
-	if (r == 0 && request.kind == MEASURE_SWITCH_TABLE)
+	if (request.kind == MEASURE_ATTACH)
+		r = recipe_init(&job->recipe, request.recipe->config, request.recipe->event, NULL)
+		            ?: copy_fds(core->fds, ARRAY_SIZE(job->context.maps),
+		                        job->context.maps);
+	if (request.kind == MEASURE_SWITCH_TABLE)
 		r = copy_fds(&request.tables_fd, 1, &job->fds[MEASURE_TABLES])
 		            ?: copy_fds(&request.table_fd, 1, &job->table_fd);
 	if (r < 0)

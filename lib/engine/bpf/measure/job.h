@@ -20,8 +20,10 @@ typedef void (*measure_job_fn)(void *userdata, struct measure_job *job);
 
 struct measure_request {
 	enum measure_job_kind kind;
+	/* For attaching. */
 	const struct recipe *recipe;
 	/* Of the table to make. */
+	size_t cell_size;
 	size_t capacity;
 	uint64_t number;
 	/* For a switch. */

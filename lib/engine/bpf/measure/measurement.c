@@ -162,6 +162,7 @@ static void on_job(void *userdata, struct measure_job *job);
 static int start_job(struct measurement *measurement, struct measure_request request)
 {
 	request.recipe = &measurement->recipe;
+	request.cell_size = recipe_cell_size(&measurement->recipe);
 	request.done = on_job;
 	request.userdata = measurement;
 	return measure_job_start(measurement->core, request, &measurement->job);
