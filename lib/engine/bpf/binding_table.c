@@ -11,6 +11,11 @@ struct row_binding *binding_table_find(const struct binding_table *table, uint64
 	return binding;
 }
 
+bool binding_table_is_outermost(const struct binding_table *table, const struct account *account)
+{
+	return !account->cgroup || !binding_table_find(table, account->cgroup->id);
+}
+
 static struct verdict verdict_on(const struct binding_table *table, uint64_t id)
 {
 	const struct row_binding *binding = binding_table_find(table, id);
@@ -139,7 +144,7 @@ void binding_table_finish_ended(struct binding_table *table)
 			continue;
 		table->n_targets -= !!(binding->verdict.role & ROLE_TARGET);
 		if (binding->verdict.role & ROLE_TARGET &&
-		    !(account->cgroup && binding_table_find(table, account->cgroup->id)))
+		    binding_table_is_outermost(table, account))
 			backend_cgroup_ended(table->context.set);
 		row_binding_finish(&table->context, binding);
 		retire(table, binding);

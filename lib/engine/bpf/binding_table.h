@@ -48,4 +48,7 @@ void binding_table_free_finished(struct binding_table *table);
 /* By the account's id; or NULL. */
 struct row_binding *binding_table_find(const struct binding_table *table, uint64_t id);
 
+/* Whether the cgroup that holds the account, if there is one, is outside the set. */
+bool binding_table_is_outermost(const struct binding_table *table, const struct account *account);
+
 void binding_table_save(const struct binding_table *table, struct buffer *out);

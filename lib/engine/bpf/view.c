@@ -278,8 +278,8 @@ static void view_for_each_cgroup(const struct backend *backend, backend_cgroup_f
 		if (binding->finished || !(binding->verdict.role & ROLE_TARGET) || !account->path ||
 		    binding->n_rows == 0)
 			continue;
-		if (config_of(view)->by == BY_CGROUP || !account->cgroup ||
-		    !binding_table_find(&view->members, account->cgroup->id))
+		if (config_of(view)->by == BY_CGROUP ||
+		    binding_table_is_outermost(&view->members, account))
 			visit(userdata,
 			      &(struct backend_cgroup){ account->key, account->path,
 			                                binding->rows[binding->n_rows - 1] });
@@ -494,7 +494,6 @@ enum cgroup_standing view_find_cgroup(const struct backend *backend, uint64_t cg
 		return account ? CGROUP_NO_MATCH : CGROUP_UNKNOWN;
 	if (config_of(view)->by == BY_CGROUP)
 		*row = binding->rows[binding->n_rows - 1];
-	return account->cgroup && binding_table_find(&view->members, account->cgroup->id)
-	               ? CGROUP_INNER_MATCH
-	               : CGROUP_OUTERMOST_MATCH;
+	return binding_table_is_outermost(&view->members, account) ? CGROUP_OUTERMOST_MATCH
+	                                                           : CGROUP_INNER_MATCH;
 }
