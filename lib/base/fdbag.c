@@ -1,10 +1,10 @@
 #include "base/fdbag.h"
 
 #include <errno.h>
-#include <fcntl.h>
 
 #include "base/array.h"
 #include "base/cleanup.h"
+#include "base/fd.h"
 #include "base/random.h"
 
 void fdbag_clear(struct fdbag *bag)
@@ -58,8 +58,7 @@ int fdbag_take(struct fdbag *bag, uint64_t token)
 
 	if (!entry || bag->owning)
 		return fdbag_move(bag, token);
-	fd = fcntl(entry->fd, F_DUPFD_CLOEXEC, 3);
-	return fd < 0 ? -errno : fd;
+	return fd_copy(entry->fd, &fd) ?: fd;
 }
 
 int fdbag_move(struct fdbag *bag, uint64_t token)

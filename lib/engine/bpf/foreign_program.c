@@ -2,9 +2,9 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <fcntl.h>
 #include <malloc.h>
 
+#include "base/fd.h"
 #include "engine/bpf/programs.h"
 #include "engine/bpf/tracepoint_program.h"
 #include "event/spec.h"
@@ -75,9 +75,9 @@ static int attach(const struct event_spec *const *events, size_t n_events, int *
 		r = ret_keys[i] = locate(object, events[i], &hold_fd);
 	if (hold_fd < 0)
 		return r;
-	map_fd = fcntl(bpf_object__find_map_fd_by_name(object, "seen"), F_DUPFD_CLOEXEC, 3);
-	if (map_fd < 0)
-		return -errno;
+	r = fd_copy(bpf_object__find_map_fd_by_name(object, "seen"), &map_fd);
+	if (r < 0)
+		return r;
 	r = bpf_raw_tracepoint_open(where_to_look(events[0]), program_fd(object, watchers[edge]));
 	if (r < 0)
 		return r;

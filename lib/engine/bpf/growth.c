@@ -1,9 +1,10 @@
 #include "engine/bpf/growth.h"
 
 #include <bpf/bpf.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
+
+#include "base/fd.h"
 
 struct new_maps {
 	unsigned size;
@@ -41,10 +42,8 @@ int growth_new(const struct bpf_table *table, const size_t n_slots[TABLE_COUNT],
 		return -ENOMEM;
 	growth->n_old_planes = table->n_planes;
 	growth->n_planes = MAX(n_planes, table->n_planes);
-	for (size_t i = 0; i < BLOCK_MAP_KINDS; i++) {
-		growth->outer_fds[i] = fcntl(table->fds[MAP_INDEXES + i], F_DUPFD_CLOEXEC, 3);
-		r = growth->outer_fds[i] < 0 ? -errno : r;
-	}
+	for (size_t i = 0; i < BLOCK_MAP_KINDS; i++)
+		r = fd_copy(table->fds[MAP_INDEXES + i], &growth->outer_fds[i]) ?: r;
 	for (size_t i = 0; i < BLOCK_LIMIT; i++) {
 		growth->blocks[i].size = table->blocks[i].size;
 		memset(growth->blocks[i].fds, -1, sizeof(growth->blocks[i].fds));

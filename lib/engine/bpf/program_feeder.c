@@ -1,7 +1,8 @@
 #include "engine/bpf/program_feeder.h"
 
 #include <assert.h>
-#include <fcntl.h>
+
+#include "base/fd.h"
 
 struct attach_job {
 	struct job job;
@@ -85,9 +86,10 @@ bool program_feeder_attach(struct program_feeder *feeder, unsigned word, struct 
 		.poller = feeder->env->poller,
 		.config = set_config_ref(config),
 		.event = event,
-		.map_fd = fcntl(feeder->table->fds[MAP_CPUS], F_DUPFD_CLOEXEC, 3),
 		.offset = words_assign_hits(feeder->table, word),
 	};
+	/* Without it the job fails, and says so. */
+	(void)fd_copy(feeder->table->fds[MAP_CPUS], &feeder->job->map_fd);
 	worker_submit(feeder->env->poller->opener, &feeder->job->job);
 	return true;
 }

@@ -3,11 +3,11 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
-#include <fcntl.h>
 #include <malloc.h>
 #include <string.h>
 #include <sys/utsname.h>
 
+#include "base/fd.h"
 #include "base/file.h"
 #include "base/random.h"
 #include "counter/cpu_map.h"
@@ -126,23 +126,16 @@ int programs_attach_last(const int twin_fds[2], unsigned *twin)
 	return bpf_raw_tracepoint_open(NULL, twin_fds[*twin]);
 }
 
-static int copy_fd(int fd)
-{
-	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 3);
-
-	return copy < 0 ? -errno : copy;
-}
-
 static int take_fd(const struct bpf_object *object, enum program_fd which)
 {
 	const char *const *tracepoint = objects[which].tracepoints;
 	int program_fd, fd;
 
 	if (which < PROGRAM_FLUSH)
-		return copy_fd(bpf_map__fd(map_of(object, which)));
+		return fd_copy(bpf_map__fd(map_of(object, which)), &fd) ?: fd;
 	program_fd = bpf_program__fd(bpf_object__find_program_by_name(object, objects[which].name));
 	if (which < LINK_FREE)
-		return copy_fd(program_fd);
+		return fd_copy(program_fd, &fd) ?: fd;
 	if (which == LINK_LIST)
 		return bpf_link_create(program_fd, 0, BPF_TRACE_ITER, NULL);
 	do

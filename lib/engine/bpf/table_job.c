@@ -1,8 +1,8 @@
 #include "engine/bpf/table_job.h"
 
-#include <fcntl.h>
 #include <string.h>
 
+#include "base/fd.h"
 #include "engine/bpf/listing.h"
 
 static void table_job_free(struct table_job *job)
@@ -78,9 +78,10 @@ int table_job_start(const struct bpf_table *table, enum table_job_kind kind, str
 	if (mount && !job->mount)
 		return -ENOMEM;
 	for (size_t i = 0; i < ARRAY_SIZE(job->fds) && needs[kind][i] >= 0; i++) {
-		job->fds[i] = fcntl(table->fds[needs[kind][i]], F_DUPFD_CLOEXEC, 3);
-		if (job->fds[i] < 0)
-			return -errno;
+		int r = fd_copy(table->fds[needs[kind][i]], &job->fds[i]);
+
+		if (r < 0)
+			return r;
 	}
 	worker_submit(table->poller->opener, &job->job);
 	*ret = TAKE_PTR(job);

@@ -2,10 +2,10 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <fcntl.h>
 #include <malloc.h>
 #include <sys/param.h>
 
+#include "base/fd.h"
 #include "engine/bpf/listing.h"
 #include "engine/bpf/tracepoint_program.h"
 #include "event/spec.h"
@@ -159,12 +159,6 @@ static int fill_maps(const struct bpf_object *object, const struct recipe *recip
 	return r;
 }
 
-static int keep_fd(int fd, int *ret)
-{
-	*ret = fcntl(fd, F_DUPFD_CLOEXEC, 3);
-	return *ret < 0 ? -errno : 0;
-}
-
 static int attach(const struct bpf_object *object, const struct hook *hook, int *ret_link,
                   int *ret_program)
 {
@@ -180,7 +174,7 @@ static int attach(const struct bpf_object *object, const struct hook *hook, int 
 	if (fd < 0)
 		return fd;
 	*ret_link = TAKE_FD(fd);
-	return ret_program ? keep_fd(program_fd, ret_program) : 0;
+	return ret_program ? fd_copy(program_fd, ret_program) : 0;
 }
 
 static int load_and_attach(const struct recipe *recipe, const struct hooks_context *context,
@@ -196,8 +190,8 @@ static int load_and_attach(const struct recipe *recipe, const struct hooks_conte
 	int r = object ? load(object, recipe, context, &list, table_fd) : -errno;
 
 	r = r ?: fill_maps(object, recipe, table_fd);
-	r = r ?: keep_fd(bpf_map__fd(map_named(object, "status")), &fds[MEASURE_STATUS]);
-	r = r ?: keep_fd(bpf_map__fd(map_named(object, "tables")), &fds[MEASURE_TABLES]);
+	r = r ?: fd_copy(bpf_map__fd(map_named(object, "status")), &fds[MEASURE_STATUS]);
+	r = r ?: fd_copy(bpf_map__fd(map_named(object, "tables")), &fds[MEASURE_TABLES]);
 	if (r == -ENOSYS)
 		return error_set(error, r, "this kernel refuses its BPF programs, which need %s",
 		                 is_wait ? "CONFIG_SCHED_INFO, CONFIG_FAIR_GROUP_SCHED and, on "

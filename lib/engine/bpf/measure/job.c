@@ -1,8 +1,8 @@
 #include "engine/bpf/measure/job.h"
 
 #include <bpf/bpf.h>
-#include <fcntl.h>
 
+#include "base/fd.h"
 #include "engine/bpf/measure/cell_table.h"
 
 static void close_later(const struct measure_job *job, const int *fds, size_t count)
@@ -59,16 +59,6 @@ static void finish(struct job *base)
 	measure_job_free(job);
 }
 
-static int copy_fds(const int *fds, size_t count, int *ret)
-{
-	for (size_t i = 0; i < count; i++) {
-		ret[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, 3);
-		if (ret[i] < 0)
-			return -errno;
-	}
-	return 0;
-}
-
 int measure_job_start(const struct bpf_table *core, struct measure_request request,
                       struct measure_job **ret)
 {
@@ -86,13 +76,14 @@ int measure_job_start(const struct bpf_table *core, struct measure_request reque
 	};
 	memset(job->fds, -1, sizeof(job->fds));
 	memset(job->context.maps, -1, sizeof(job->context.maps));
-	if (request.kind == MEASURE_ATTACH)
-		r = recipe_init(&job->recipe, request.recipe->config, request.recipe->event, NULL)
-		            ?: copy_fds(core->fds, ARRAY_SIZE(job->context.maps),
-		                        job->context.maps);
-	if (request.kind == MEASURE_SWITCH_TABLE)
-		r = copy_fds(&request.tables_fd, 1, &job->fds[MEASURE_TABLES])
-		            ?: copy_fds(&request.table_fd, 1, &job->table_fd);
+	if (request.kind == MEASURE_ATTACH) {
+		r = recipe_init(&job->recipe, request.recipe->config, request.recipe->event, NULL);
+		for (size_t i = 0; r == 0 && i < ARRAY_SIZE(job->context.maps); i++)
+			r = fd_copy(core->fds[i], &job->context.maps[i]);
+	} else if (request.kind == MEASURE_SWITCH_TABLE) {
+		r = fd_copy(request.tables_fd, &job->fds[MEASURE_TABLES])
+		            ?: fd_copy(request.table_fd, &job->table_fd);
+	}
 	if (r < 0)
 		return r;
 	worker_submit(core->poller->opener, &job->job);
