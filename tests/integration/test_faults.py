@@ -112,18 +112,25 @@ def has_ended_or_is_ready(d):
     return d.process.poll() is not None or re.search("ready|: out of memory$", d.log())
 
 
+def start_and_stop(d, faults, n):
+    """The nth call of the start fails. Returns the exit status."""
+    d.log_path.write_text("")
+    with faults.failing(n):
+        d.spawn()
+        wait_for(lambda: has_ended_or_is_ready(d), d.log)
+    d.process.terminate()
+    status = d.wait()
+    assert status in (0, 1) and "Sanitizer" not in d.log(), d.log()
+    return status
+
+
 def test_a_start_that_fails_anywhere_leaks_nothing(daemon, workload, cgroup, faults):
     w = workload(cgroup=cgroup.child("a"))
     d = daemon(sets(w, cgroup).replace(GETPPID, "faults #"), start=False, **faults.options)
 
     for n in itertools.count(1, STEP):
-        d.log_path.write_text("")
-        with faults.failing(n):
-            d.spawn()
-            wait_for(lambda: has_ended_or_is_ready(d), d.log)
-        d.process.terminate()
-        status = d.wait()
-        assert status in (0, 1) and "Sanitizer" not in d.log() and d.log(), d.log()
+        status = start_and_stop(d, faults, n)
+        assert d.log()
         if not faults.failed:
             break
     assert n > 200 and status == 0
@@ -137,12 +144,7 @@ def test_a_restart_that_fails_anywhere_loses_nothing(service, workload, cgroup, 
         d.kill()
         w.getppid(10)
         made += 10
-        d.log_path.write_text("")
-        with faults.failing(n):
-            d.spawn()
-            wait_for(lambda: has_ended_or_is_ready(d), d.log)
-        d.process.terminate()
-        assert d.wait() in (0, 1) and "Sanitizer" not in d.log(), d.log()
+        start_and_stop(d, faults, n)
         d.start()
         for name, epoch in epochs.items():
             value = d.value(name, "calls")
@@ -170,12 +172,7 @@ def test_parts_and_buckets_outlast_a_failure_anywhere(service, workload, cgroup,
             d.reload(old)
         else:
             d.kill()
-            d.log_path.write_text("")
-            with faults.failing(n):
-                d.spawn()
-                wait_for(lambda: has_ended_or_is_ready(d), d.log)
-            d.process.terminate()
-            assert d.wait() in (0, 1) and "Sanitizer" not in d.log(), d.log()
+            start_and_stop(d, faults, n)
             d.start()
         # A table that cannot be read at once marks the value, but its counts still arrive.
         assert dataclasses.replace(now(d, "s", "n"), marked=False) == truth, d.log()
