@@ -65,26 +65,28 @@ static void add_subtotal(const struct parent *parent, const char *name, struct s
 	            note);
 }
 
-static int add_parts(const struct parent *parent, const struct breakdown *breakdown, size_t max)
+static int add_parts(struct parent parent, const struct breakdown *breakdown, size_t max)
 {
 	AUTO_CLEAR(buffer) name = { 0 };
 	AUTO_CLEAR(parts) parts = { 0 };
 	struct subtotal rest = { 0 };
 
+	parent.estimated |= breakdown->estimated;
+	parent.rate.estimated |= breakdown->sampled;
 	if (parts_rank(&parts, breakdown, SUBTOTAL_TOTAL, max) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < parts.n_shown; i++, buffer_reset(&name)) {
 		parts_add_name(&name, parts.sorted[i]->name, PART_NAME_WIDTH);
 		if (!buffer_string(&name))
 			return -ENOMEM;
-		add_subtotal(parent, name.data, *parts.sorted[i], &parent->unit,
+		add_subtotal(&parent, name.data, *parts.sorted[i], &parent.unit,
 		             parts_share(&parts, parts.sorted[i]->total).text);
 	}
 	for (size_t i = 0; i < parts.n_more; i++)
 		rest.delta += parts.sorted[parts.n_shown + i]->delta;
 	rest.total = parts.rest;
 	if (parts.n_shown > 0 && parts.n_more > 0)
-		add_subtotal(parent, parts_more(&parts).text, rest, &parent->unit,
+		add_subtotal(&parent, parts_more(&parts).text, rest, &parent.unit,
 		             parts_share(&parts, parts.rest).text);
 	return 0;
 }
@@ -111,7 +113,7 @@ static int add_breakdown(const struct parent *parent, const char *event, size_t 
 {
 	AUTO_CLEAR(breakdown) breakdown = { 0 };
 	int r = subtotals_add(&breakdown, parent->row, event)
-	                ?: add_parts(parent, &breakdown, max_parts);
+	                ?: add_parts(*parent, &breakdown, max_parts);
 
 	if (r == 0)
 		add_distribution(parent, &breakdown);

@@ -62,9 +62,11 @@ static void format_numbers(const struct track *track, const struct series *serie
 static void format_part(const struct track *track, const struct series *series, uint64_t count,
                         struct human numbers[N_NUMBERS])
 {
-	numbers[TOTAL] = reading_amount(count, series->estimated, &track->unit);
+	bool estimated = series->estimated || series->breakdown.sampled;
+
+	numbers[TOTAL] = reading_amount(count, estimated, &track->unit);
 	numbers[MEAN] = reading_text(
-	        reading_of_count(count, series->measured_usec, series->estimated, &track->unit));
+	        reading_of_count(count, series->measured_usec, estimated, &track->unit));
 	numbers[PEAK] = (struct human){ "" };
 }
 
@@ -232,7 +234,7 @@ static void add_to_legend(const struct timeline *timeline, size_t track,
 		const struct series *series =
 		        trace_series(all ? timeline->traces[i] : choice->traces[i], track);
 
-		legend->estimated |= series->estimated;
+		legend->estimated |= series->estimated || series->breakdown.sampled;
 		legend->incomplete |= series->incomplete;
 	}
 }

@@ -26,4 +26,4 @@ void stat_table_print_times(const struct stat_printer *printer, const struct sta
 
 #define STAT_CSV_TITLES                                                                            \
 	"timeUsec,durationUsec,key,event,delta,unit,scale,coverage,reason,incomplete,name,cgroup," \
-	"value,parent,part,bucket,subDelta"
+	"value,parent,part,bucket,subDelta,partsEstimated"

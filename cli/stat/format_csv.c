@@ -35,5 +35,6 @@ int stat_print_csv(void *userdata, const struct stat_line *line)
 	csv_text(&csv,
 	         line->kind == LINE_BUCKET ? human_printf("%" PRIu64, line->bound).text : NULL);
 	csv_text(&csv, parent ? count.text : NULL);
+	csv_text(&csv, line->kind == LINE_PART && line->cell->breakdown.estimated ? "true" : NULL);
 	return csv_end(&csv);
 }

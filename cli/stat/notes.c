@@ -85,8 +85,22 @@ static bool has_unexplained_gap(const struct set *set, const struct sample *samp
 	return false;
 }
 
+static bool has_sampled_parts(const struct sample *sample, size_t event)
+{
+	for (size_t i = 0; i < sample->n_rows; i++)
+		if (sample->rows[i].values[event].breakdown &&
+		    sample->rows[i].values[event].breakdown->sampled)
+			return true;
+	return false;
+}
+
 void stat_notes_add_gaps(struct stat_notes *notes, struct set *set, const struct sample *sample)
 {
+	for (size_t i = 0; i < sample->layout->n_events; i++)
+		if (has_sampled_parts(sample, i))
+			stat_notes_add(notes,
+			               "%s: some of it is shared among its parts by estimate",
+			               sample->layout->events[i].name);
 	if (has_unexplained_gap(set, sample))
 		stat_notes_add(notes,
 		               "some counts are incomplete: an event or a target went uncounted "

@@ -155,6 +155,8 @@ static int set_latest(struct stat_cell *cell, const struct value *value, bool ag
 		if (from->buckets[i].delta > 0)
 			r = add_subtotal(breakdown_get_bucket(sum, from->buckets[i].bound),
 			                 from->buckets[i].delta);
+	sum->sampled = (again && sum->sampled) || (from && from->sampled);
+	sum->estimated |= sum->sampled;
 	cell->latest = again ? sum_values(cell->latest, *value) : *value;
 	cell->latest.breakdown = sum;
 	return r;

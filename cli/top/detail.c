@@ -10,7 +10,7 @@
 
 #define GAP 2
 #define NUMBER_WIDTH 9
-#define SHARE_WIDTH 5
+#define SHARE_WIDTH 6
 #define BAR_WIDTH_MAX 60
 /* The fewest lines that the grid keeps below its titles. */
 #define GRID_LINES_MIN 3
@@ -98,11 +98,11 @@ static void draw_bar(int y, int x, int width, uint64_t amount, uint64_t most)
 
 static struct human show_part(const struct detail *detail, uint64_t count)
 {
-	struct reading rate =
-	        reading_of_count(count, detail->usec, detail->estimated, detail->unit);
+	bool estimated = detail->estimated || detail->breakdown->sampled;
+	struct reading rate = reading_of_count(count, detail->usec, estimated, detail->unit);
 
 	if (detail->usec == 0)
-		return reading_amount(count, detail->estimated, detail->unit);
+		return reading_amount(count, estimated, detail->unit);
 	return human_printf("%s%s", reading_text(rate).text,
 	                    reading_rate_suffix(detail->unit).text);
 }
@@ -137,8 +137,8 @@ static int draw_parts(const struct detail *detail, struct box box)
 		if (!buffer_string(&name))
 			return -ENOMEM;
 		terminal_put(y, box.x, name_width, style, CUT_END, name.data);
-		terminal_printf(y, x, detail->estimated ? STYLE_WARNING : style, "%*s %*s",
-		                number_width, show_part(detail, count).text, SHARE_WIDTH,
+		terminal_printf(y, x, detail->estimated || parts.estimated ? STYLE_WARNING : style,
+		                "%*s %*s", number_width, show_part(detail, count).text, SHARE_WIDTH,
 		                parts_share(&parts, count).text);
 		draw_bar(y, bar_x, box.x + box.width - bar_x, count, parts.sum);
 	}

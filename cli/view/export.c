@@ -13,7 +13,7 @@ void export_begin(enum format format)
 	             "set,epoch,generation,firstSeq,seq,timeUsec,durationUsec,partial,"
 	             "omittedRows,key,id,name,gone,event,delta,total,coverage,estimated,reason,"
 	             "metric,value,incomplete,targets,cgroup,pid,sampleIncomplete,"
-	             "parent,part,bucket,subDelta,subTotal");
+	             "parent,part,bucket,subDelta,subTotal,partsSampled,partsEstimated");
 }
 
 static void add_blanks(struct csv *csv, unsigned count)
@@ -93,7 +93,7 @@ static int end_record(struct csv *csv, const struct counterd_sample *sample,
                       const struct counterd_row *row, bool incomplete)
 {
 	add_marks(csv, sample, row, incomplete);
-	add_blanks(csv, 5);
+	add_blanks(csv, 7);
 	return csv_end(csv);
 }
 
@@ -121,6 +121,8 @@ static int export_subtotal(struct csv *csv, const struct counterd_sample *sample
 	add_count(csv, !part, bound);
 	add_count(csv, has_delta, delta);
 	add_count(csv, has_total, total);
+	csv_text(csv, part && counterd_row_parts_sampled(row, event) ? "true" : NULL);
+	csv_text(csv, part && counterd_row_parts_estimated(row, event) ? "true" : NULL);
 	return csv_end(csv);
 }
 

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <sys/param.h>
 
-/* What a sentence needs besides its first name: " <0.1%, and 999 more". */
-#define SENTENCE_TAIL_WIDTH 20
+/* What a sentence needs besides its first name: " ~<0.1%, and 999 more". */
+#define SENTENCE_TAIL_WIDTH 21
 #define NAME_WIDTH_MIN 8
 
 static int compare_parts(const void *left, const void *right, void *userdata)
@@ -29,6 +29,7 @@ int parts_rank(struct parts *parts, const struct breakdown *breakdown, enum subt
 		if (subtotal_get(&breakdown->parts[i], count) > 0)
 			parts->sorted[n++] = &breakdown->parts[i];
 	qsort_r(parts->sorted, n, sizeof(*parts->sorted), compare_parts, &count);
+	parts->estimated = count == SUBTOTAL_TOTAL ? breakdown->estimated : breakdown->sampled;
 	parts->n_shown = MIN(n, max);
 	parts->n_more = n - parts->n_shown;
 	for (size_t i = 0; i < n; i++) {
@@ -47,12 +48,13 @@ void parts_clear(struct parts *parts)
 struct human parts_share(const struct parts *parts, uint64_t amount)
 {
 	double percent = 100 * (double)amount / (double)MAX(parts->sum, 1);
+	const char *mark = parts->estimated ? "~" : "";
 
 	if (percent < 0.1)
-		return human_printf("<0.1%%");
+		return human_printf("%s<0.1%%", mark);
 	if (percent >= 99.5 && amount < parts->sum)
-		return human_printf(">99%%");
-	return human_printf("%.*f%%", percent < 9.95, percent);
+		return human_printf("%s>99%%", mark);
+	return human_printf("%s%.*f%%", mark, percent < 9.95, percent);
 }
 
 struct human parts_more(const struct parts *parts)

@@ -16,6 +16,8 @@ struct parts {
 	size_t n_shown, n_more;
 	/* Of all, and of the n_more. */
 	uint64_t sum, rest;
+	/* The sum was shared among them by estimate. */
+	bool estimated;
 };
 
 /* 0 or -ENOMEM. */
@@ -23,7 +25,8 @@ int parts_rank(struct parts *parts, const struct breakdown *breakdown, enum subt
                size_t max);
 void parts_clear(struct parts *parts);
 
-/* An amount as a share of all: "65%", "0.4%", "<0.1%". Only the whole is "100%". */
+/* An amount as a share of all: "65%", "0.4%", "<0.1%", or "~65%" by estimate. Only the whole is
+ * "100%". */
 struct human parts_share(const struct parts *parts, uint64_t amount);
 
 /* "and 12 more". */

@@ -8,6 +8,8 @@ int subtotals_add(struct breakdown *sum, const struct counterd_row *row, const c
 	uint64_t bound, delta;
 	const char *name;
 
+	sum->sampled |= counterd_row_parts_sampled(row, event);
+	sum->estimated |= counterd_row_parts_estimated(row, event);
 	for (size_t i = 0; (name = counterd_row_part(row, event, i)); i++) {
 		subtotal = breakdown_get_part(sum, name);
 		if (!subtotal)

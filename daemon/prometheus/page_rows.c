@@ -125,6 +125,16 @@ static void write_estimated(const struct place *place, const struct layout_event
 	exposition_integer(place->out, 1);
 }
 
+static void write_parts_estimated(const struct place *place, const struct layout_event *event,
+                                  const struct series_cell *cell)
+{
+	if (!cell->breakdown ||
+	    (!cell->breakdown->own_estimate && !cell->breakdown->inherited_estimate))
+		return;
+	start(place, "event", event->name);
+	exposition_integer(place->out, 1);
+}
+
 static void write_incomplete(const struct place *place, const struct layout_event *event,
                              const struct series_cell *cell)
 {
@@ -171,6 +181,9 @@ static const struct family {
 	  "The measured share of the last tick: 1 is exact, 0 is not counted.", write_coverage },
 	{ "counterd_event_estimated",
 	  "Present when the total holds an estimate, or may lack counts.", write_estimated },
+	{ "counterd_event_parts_estimated",
+	  "Present when some of the total was shared among its parts by estimate.",
+	  write_parts_estimated },
 	{ "counterd_event_incomplete", "Present when a tick in the last 60 s may lack counts.",
 	  write_incomplete },
 	{ "counterd_metric", "A metric of the config, over the last tick.", NULL, write_metrics },

@@ -60,7 +60,7 @@ void series_breakdown_reset(struct series_breakdown *breakdown, struct part_name
 		name_unref(names, breakdown->parts[--breakdown->n_parts].name);
 	memset(breakdown->buckets, 0, breakdown->n_buckets * sizeof(*breakdown->buckets));
 	breakdown->own_sum = 0;
-	breakdown->has_inherited = false;
+	breakdown->has_inherited = breakdown->own_estimate = breakdown->inherited_estimate = false;
 }
 
 void series_breakdown_free(struct series_breakdown *breakdown, struct part_names *names)
@@ -91,6 +91,7 @@ void series_breakdown_hand_over(struct series_breakdown *breakdown, struct part_
 		breakdown->buckets[i] =
 		        (struct series_count){ 0, series_count_total(breakdown->buckets[i]) };
 	breakdown->has_inherited |= TAKE(breakdown->own_sum, 0) > 0;
+	breakdown->inherited_estimate |= TAKE(breakdown->own_estimate, false);
 }
 
 /* Where the text is, or would go. */
@@ -191,6 +192,7 @@ int series_breakdown_update(struct series_breakdown *breakdown, struct part_name
 	/* The event has started again, though its value may already be past the old total. */
 	if (totals - MIN(deltas, totals) < breakdown->own_sum)
 		series_breakdown_reset(breakdown, names);
+	breakdown->own_estimate = from->estimated;
 	if (totals == breakdown->own_sum && from->n_parts <= breakdown->n_parts)
 		return 0;
 	copy_buckets(breakdown, from);
@@ -213,6 +215,7 @@ void series_breakdown_save(const struct series_breakdown *breakdown, struct buff
 		buffer_add(out, part->name->text, strlen(part->name->text) + 1);
 	}
 	snapshot_put_varint(out, 0);
+	snapshot_put_varint(out, breakdown->inherited_estimate);
 }
 
 int series_breakdown_load(struct series_breakdown *breakdown, struct part_names *names,
@@ -233,5 +236,6 @@ int series_breakdown_load(struct series_breakdown *breakdown, struct part_names 
 		part->count.inherited = inherited;
 		breakdown->has_inherited = true;
 	}
+	breakdown->inherited_estimate = snapshot_get_varint(in);
 	return 0;
 }

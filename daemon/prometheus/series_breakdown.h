@@ -56,6 +56,8 @@ struct series_breakdown {
 	/* The sum of all the `own` counts, which tells whether any has changed. */
 	uint64_t own_sum;
 	bool has_inherited;
+	/* The parts' counts hold an estimate. */
+	bool own_estimate, inherited_estimate;
 	/* SERIES_BUCKETS for a histogram, and not cumulative. */
 	size_t n_buckets;
 	struct series_count buckets[];

@@ -162,6 +162,10 @@ int counterd_row_part_delta(const struct counterd_row *row, const char *event, c
                             uint64_t *ret);
 int counterd_row_part_total(const struct counterd_row *row, const char *event, const char *part,
                             uint64_t *ret);
+/* Whether the delta was shared among the parts by estimate; whether their totals hold such a share.
+ */
+bool counterd_row_parts_sampled(const struct counterd_row *row, const char *event);
+bool counterd_row_parts_estimated(const struct counterd_row *row, const char *event);
 
 /* Buckets, of an event with hist. They count occurrences, and are left out as parts are. */
 

@@ -298,6 +298,16 @@ static int bucket_count(const struct counterd_row *row, const char *event, uint6
 	return subtotal_count(row, event, "buckets", key, field, ret);
 }
 
+bool counterd_row_parts_sampled(const struct counterd_row *row, const char *event)
+{
+	return json_is_true(value_field(row, event, "partsSampled"));
+}
+
+bool counterd_row_parts_estimated(const struct counterd_row *row, const char *event)
+{
+	return json_is_true(value_field(row, event, "partsEstimated"));
+}
+
 int counterd_row_bucket_delta(const struct counterd_row *row, const char *event, uint64_t bound,
                               uint64_t *ret)
 {

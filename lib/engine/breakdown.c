@@ -1,6 +1,5 @@
 #include "engine/breakdown.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 #include "base/array.h"

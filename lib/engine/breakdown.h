@@ -1,6 +1,7 @@
 /* How one value splits up: into parts by a key, and into the buckets of a histogram. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -27,6 +28,10 @@ struct breakdown {
 	struct subtotal *buckets;
 	size_t n_parts, n_buckets;
 	size_t parts_capacity, buckets_capacity;
+	/* The delta was shared among the parts by estimate. It implies `estimated`. */
+	bool sampled;
+	/* The parts' totals hold such a share. */
+	bool estimated;
 };
 
 void breakdown_clear(struct breakdown *breakdown);

@@ -1,9 +1,13 @@
 /*
  * The parts and buckets of one row in a history record: only those that have a delta.
  *
- *   breakdowns = { list }        for each event, its parts if keyed, then its buckets if a
- * histogram list       = [RESET] { DELTA [GAP] [key EARLIER] } END key        = BOUND | NUMBER
- * [NAME]
+ *   breakdowns = { [parts] [buckets] }
+ *   parts      = list [MARKS]
+ *   buckets    = list
+ *   list       = [RESET] { DELTA [GAP] [key EARLIER] } END
+ *   key        = BOUND | NUMBER [NAME]
+ *
+ * Each event has the lists that its terms ask for. MARKS follows one that is not empty.
  *
  * A subtotal is known by its position among all those of its value. GAP is how many are passed
  * over, and DELTA is the delta times two, plus one if there is a GAP. The first time that a
@@ -23,6 +27,11 @@
 enum {
 	LIST_END,
 	LIST_RESET,
+};
+
+enum {
+	MARK_SAMPLED = 1,
+	MARK_ESTIMATED = 2,
 };
 
 /* What the records so far have said of one value's parts, or its buckets. Start from { 0 }. */

@@ -139,6 +139,17 @@ static int read_list(struct breakdown_reader *reader, struct list_state *state, 
 	return number == LIST_END && !in->failed ? 0 : -EBADMSG;
 }
 
+static int read_parts(struct breakdown_reader *reader, struct list_state *state,
+                      struct snapshot *in, struct breakdown *breakdown)
+{
+	int r = read_list(reader, state, true, in, &breakdown->n_parts);
+	uint64_t marks = r == 0 && breakdown->n_parts > 0 ? snapshot_get_varint(in) : 0;
+
+	breakdown->sampled = marks & MARK_SAMPLED;
+	breakdown->estimated = marks & MARK_ESTIMATED;
+	return r ?: in->failed ? -EBADMSG : 0;
+}
+
 int breakdowns_read(struct breakdown_reader *reader, struct list_state *states,
                     const struct layout *layout, struct value *values, struct snapshot *in)
 {
@@ -147,7 +158,7 @@ int breakdowns_read(struct breakdown_reader *reader, struct list_state *states,
 		int r = 0;
 
 		if (layout->events[i].keyed)
-			r = read_list(reader, states++, true, in, &changed.breakdown.n_parts);
+			r = read_parts(reader, states++, in, &changed.breakdown);
 		if (r == 0 && layout->events[i].histogram)
 			r = read_list(reader, states++, false, in, &changed.breakdown.n_buckets);
 		if (r < 0)

@@ -69,7 +69,7 @@ static int begin_telling(struct list_state *state, size_t size, struct buffer *o
 	return 0;
 }
 
-/* names is NULL for buckets. */
+/* names is NULL for buckets. Returns whether any had a delta, or a negative errno. */
 static HOT int write_list(struct list_state *state, const struct subtotal *list, size_t count,
                           struct name_table *names, struct buffer *out)
 {
@@ -98,7 +98,18 @@ static HOT int write_list(struct list_state *state, const struct subtotal *list,
 		snapshot_put_varint(out, list[i].total - list[i].delta);
 	}
 	snapshot_put_varint(out, LIST_END);
-	return 0;
+	return next > 0;
+}
+
+static HOT int write_parts(struct list_state *state, const struct breakdown *breakdown,
+                           struct name_table *names, struct buffer *out)
+{
+	int r = write_list(state, breakdown->parts, breakdown->n_parts, names, out);
+
+	if (r > 0)
+		snapshot_put_varint(out, (breakdown->sampled ? MARK_SAMPLED : 0) |
+		                                 (breakdown->estimated ? MARK_ESTIMATED : 0));
+	return r;
 }
 
 HOT int breakdowns_write(struct list_state *states, const struct layout *layout,
@@ -106,14 +117,14 @@ HOT int breakdowns_write(struct list_state *states, const struct layout *layout,
 {
 	int r = 0;
 
-	for (size_t i = 0; r == 0 && i < layout->n_events; i++) {
+	for (size_t i = 0; r >= 0 && i < layout->n_events; i++) {
 		const struct breakdown *breakdown = values[i].breakdown ?: &empty;
 
 		if (layout->events[i].keyed)
-			r = write_list(states++, breakdown->parts, breakdown->n_parts, names, out);
-		if (r == 0 && layout->events[i].histogram)
+			r = write_parts(states++, breakdown, names, out);
+		if (r >= 0 && layout->events[i].histogram)
 			r = write_list(states++, breakdown->buckets, breakdown->n_buckets, NULL,
 			               out);
 	}
-	return r;
+	return MIN(r, 0);
 }

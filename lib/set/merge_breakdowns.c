@@ -25,8 +25,10 @@ void merge_breakdowns_reset(struct merge_breakdowns *merged)
 {
 	if (merged->room > KEPT_ROOM_LIMIT)
 		merge_breakdowns_clear(merged);
-	for (size_t i = 0; i < merged->capacity; i++)
+	for (size_t i = 0; i < merged->capacity; i++) {
 		merged->sums[i].n_parts = merged->sums[i].n_buckets = 0;
+		merged->sums[i].sampled = merged->sums[i].estimated = false;
+	}
 	name_table_reset(&merged->names);
 	merged->json_bytes = 0;
 }
@@ -93,6 +95,14 @@ static int add_list(struct merge_breakdowns *merged, struct list list, const str
 	return 0;
 }
 
+static bool has_part_delta(const struct breakdown *breakdown)
+{
+	for (size_t i = 0; i < breakdown->n_parts; i++)
+		if (breakdown->parts[i].delta > 0)
+			return true;
+	return false;
+}
+
 int merge_breakdowns_add(struct merge_breakdowns *merged, size_t index,
                          const struct breakdown *breakdown)
 {
@@ -102,6 +112,10 @@ int merge_breakdowns_add(struct merge_breakdowns *merged, size_t index,
 	if (ARRAY_RESERVE(merged->sums, merged->capacity, index + 1) < 0)
 		return -ENOMEM;
 	sum = &merged->sums[index];
+	if (breakdown->estimated && has_part_delta(breakdown)) {
+		sum->sampled |= breakdown->sampled;
+		sum->estimated = true;
+	}
 	parts = (struct list){ &sum->parts, &sum->n_parts, &sum->parts_capacity, true };
 	buckets = (struct list){ &sum->buckets, &sum->n_buckets, &sum->buckets_capacity, false };
 	return add_list(merged, parts, breakdown->parts, breakdown->n_parts)

@@ -8,7 +8,7 @@
  * The most that a value or a metric takes besides its name, and a row or sample besides its
  * strings.
  */
-#define VALUE_ROOM 176
+#define VALUE_ROOM 224
 #define FRAME_ROOM 256
 /* A label's name and punctuation. */
 #define LABEL_ROOM 32
@@ -124,6 +124,18 @@ static char *put_subtotals(char *out, const struct subtotal *list, size_t count,
 	return any ? close_with(out, '}') : out;
 }
 
+/* The marks are of the parts that are shown. */
+static char *put_parts(char *out, const struct breakdown *breakdown, bool all)
+{
+	char *end = put_subtotals(out, breakdown->parts, breakdown->n_parts, true, all);
+
+	if (end > out && breakdown->sampled)
+		end = PUT(end, "\"partsSampled\":true,");
+	if (end > out && breakdown->estimated)
+		end = PUT(end, "\"partsEstimated\":true,");
+	return end;
+}
+
 static char *put_value(char *out, const struct value *value, bool all)
 {
 	const struct breakdown *breakdown = value->breakdown;
@@ -142,7 +154,7 @@ static char *put_value(char *out, const struct value *value, bool all)
 	if (value->reason)
 		out = PUT(put_string(PUT(out, "\"reason\":"), reason_name(value->reason)), ",");
 	if (breakdown && breakdown->n_parts > 0)
-		out = put_subtotals(out, breakdown->parts, breakdown->n_parts, true, all);
+		out = put_parts(out, breakdown, all);
 	if (breakdown && breakdown->n_buckets > 0)
 		out = put_subtotals(out, breakdown->buckets, breakdown->n_buckets, false, all);
 	return close_with(out, '}');

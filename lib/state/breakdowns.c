@@ -1,6 +1,6 @@
 /*
- * Every number in the section is a varint. A breakdown is its row's index, its column, whether it
- * has deltas, and how many parts and buckets follow. Each of those is a bare string or a bound, a
+ * Every number in the section is a varint. A breakdown is its row's index, its column, its
+ * flags, and how many parts and buckets follow. Each of those is a bare string or a bound, a
  * total, and maybe a delta.
  */
 #include "state/breakdowns.h"
@@ -50,13 +50,15 @@ static void decode_buckets(struct snapshot *in, bool has_deltas, struct breakdow
 
 static void decode_breakdown(struct snapshot *in, struct arena *arena, struct tally_state *tally)
 {
-	bool has_deltas = snapshot_get_varint(in);
+	uint64_t flags = snapshot_get_varint(in);
+	bool has_deltas = flags & BREAKDOWN_HAS_DELTAS;
 	struct breakdown_state *breakdown;
 
 	in->failed |= tally->breakdown != NULL;
 	if (!DECODE_ARRAY(in, arena, breakdown, 1, 0))
 		return;
 	tally->breakdown = breakdown;
+	breakdown->flags = flags;
 	breakdown->n_parts = snapshot_get_varint(in);
 	breakdown->n_buckets = snapshot_get_varint(in);
 	DECODE_ARRAY(in, arena, breakdown->parts, breakdown->n_parts, SUBTOTAL_SIZE);

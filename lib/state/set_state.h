@@ -97,6 +97,7 @@ struct subtotal_state {
 struct breakdown_state {
 	struct subtotal_state *parts, *buckets;
 	size_t n_parts, n_buckets;
+	uint64_t flags;
 };
 
 struct tally_state {

@@ -121,6 +121,12 @@ def open_instructions(pid=0, cpu=-1, pinned=False):
                        pid, cpu)
 
 
+def open_task_clock(tid):
+    """The thread's time on a CPU from now on, as a file."""
+    software, task_clock = 1, 1
+    return _open_event(software, task_clock, 0, tid)
+
+
 def open_tracepoint(name):
     """A stopped event, such as of "sched/sched_switch", as a file."""
     tracepoint, stopped = 2, 1

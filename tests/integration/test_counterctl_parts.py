@@ -97,6 +97,18 @@ def test_watch_shows_each_tick_by_itself():
         "wait: db 75%, self 25%", "wait: count ~101, p50 ~10.5ms, p99 ~10.5ms, max ~201ms"]
 
 
+def test_parts_that_are_estimates_are_marked_and_their_event_is_not():
+    with serving([CALLS, WAIT], [web(partsSampled=True, partsEstimated=True)]) as path:
+        for verb in ["read", "s"], ["watch", "s", "-n", "1"], ["history", "s"]:
+            out = ctl(path, *verb)
+            assert {word for word in out.replace(",", " ").split() if re.match(r"~\d", word)} - {
+                "~900ms", "~300ms", "~900ms/s", "~300ms/s"} == {"~75%", "~25%"}, out
+            assert {(record["part"], record["partsSampled"], record["partsEstimated"])
+                    for record in csv_records(ctl(path, *verb, "--csv"))
+                    if record["partsSampled"] or record["partsEstimated"]} == {
+                ("self", "true", "true"), ("db", "true", "true")}
+
+
 def test_watch_fits_parts_to_the_terminal():
     parts = {f"part-number-{i}": 100 - i for i in range(20)}
     with serving([CALLS], [row("web", calls=value(parts))]) as path, \
@@ -113,7 +125,7 @@ def test_exports(verb):
         records = csv_records(ctl(path, *verb, "--csv"))
         assert json.loads(ctl(path, *verb, "--json"))["rows"][0]["values"]["wait"] == wait
     fields = ["event", "delta", "total", "parent", "part", "bucket", "subDelta", "subTotal"]
-    assert list(records[0])[26:] == fields[3:]
+    assert list(records[0])[26:] == [*fields[3:], "partsSampled", "partsEstimated"]
     assert [",".join(record[field] for field in fields) for record in records] == [
         "wait,10,10,,,,,", ",,,wait,-2,,7,7", ",,,wait,\\x3dx,,2,2", ",,,wait,,,1,1",
         ",,,wait,,0,4,4", ",,,wait,,10,2,2", f",,,wait,,{1 << 63},1,1"]

@@ -1,19 +1,24 @@
-"""cpu-wait against /proc/PID/schedstat, and its causes against what the neighbours ran.
+"""cpu-wait against /proc/PID/schedstat, and its causes against the neighbours' time on the CPU.
 
 Whatever else the machine runs is among the causes too, so each bound holds whatever that takes.
+A wait goes on while the hypervisor has the CPU. So does task-clock, but not schedstat's run time.
 """
 
 import contextlib
 import ctypes
 import os
+import struct
 import time
+from pathlib import Path
 
 import pytest
 
 from harness.cgroup import cpu_quota
 from harness.installed import installed, killed, prepare, wait_open
-from harness.machine import children_in_a_new_pid_namespace, libc
+from harness.machine import children_in_a_new_pid_namespace, libc, open_task_clock
 from harness.measures import measured, now, set_with
+from harness.prometheus import free_port, scrape
+from harness.truth import history
 from harness.wait import wait_for
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
@@ -39,6 +44,37 @@ def schedstats(*tasks):
     gains, before = {}, read()
     yield gains
     gains.update((task, after - earlier) for task, after, earlier in zip(tasks, read(), before))
+
+
+def burn_behind(victim, usec, *neighbours):
+    """Has the victim burn. Returns, for it and each neighbour, bounds on their time on the CPU.
+
+    A neighbour's is the time while the victim waited. Its clock also runs for the moments in which
+    the victim sleeps, before and after.
+    """
+    def read():
+        return [struct.unpack("QQQ", clock.read(24))[0] for clock in clocks]
+
+    with contextlib.ExitStack() as stack:
+        clocks = [stack.enter_context(open_task_clock(task.tid)) for task in (victim, *neighbours)]
+        start, before = time.monotonic_ns(), read()
+        with schedstats(victim) as gains:
+            victim.run("burn", usec)
+        own, *held = (after - earlier for after, earlier in zip(read(), before))
+        slept = time.monotonic_ns() - start - own - gains[victim].waited
+    return {victim: (own, own),
+            **{task: (max(nsec - slept, 0), nsec) for task, nsec in zip(neighbours, held)}}
+
+
+def assert_within_10_points(part, whole, least, most):
+    assert least - 0.1 * whole <= part <= most + 0.1 * whole
+
+
+def stolen(cpu):
+    """The nanoseconds that the hypervisor has kept that CPU from running."""
+    [ticks] = (line.split()[8] for line in Path("/proc/stat").read_text().splitlines()
+               if line.startswith(f"cpu{cpu} "))
+    return int(ticks) * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
 def asleep(*tasks):
@@ -122,9 +158,7 @@ def test_neighbours_get_their_shares(daemon, workload, cgroup):
     earlier.run("burn", 100_000)
     asleep(earlier)
     with schedstats(victim) as gains, far.spinning(), heavy.spinning(), light.spinning():
-        before = {task: task.schedstat() for task in (heavy, light)}
-        victim.run("burn", 400_000)
-        ran = {task: (task.schedstat() - before[task]).ran for task in before}
+        held = burn_behind(victim, 400_000, heavy, light)
     cgroups = {task: f"{cgroup}/{name}" for name, task in tasks.items()}
     pids = {task: str(task.pid) for task in cgroups}
     # A neighbour that has no row in the set goes by its cgroup.
@@ -133,10 +167,10 @@ def test_neighbours_get_their_shares(daemon, workload, cgroup):
         got = measured(d, name)["n"][key]
         assert_waited(got, gains[victim])
         share = {task: got.parts[part] / got.total for task, part in names.items()}
-        for task in ran:
-            assert share[task] == pytest.approx(ran[task] / gains[victim].waited, abs=0.1), got
-        assert share[heavy] / (share[heavy] + share[light]) == pytest.approx(
-            ran[heavy] / sum(ran.values()), abs=0.1), got
+        # Of what the two had together, which is stricter when others have had much.
+        of_both = got.parts[names[heavy]] + got.parts[names[light]]
+        for task in heavy, light:
+            assert_within_10_points(got.parts[names[task]], of_both, *held[task])
         assert max(share[far], share[earlier], got.parts["self"] / got.total,
                    got.parts["throttled"] / got.total) < 0.02, got
 
@@ -148,18 +182,63 @@ def test_threads_of_one_row_wait_for_self(daemon, workload, cgroup):
     d = installed(daemon, by_cgroup(cgroup), set_with("pid", EVENTS, f"pid = {first.pid}"),
                   set_with("thread", EVENTS, f"pid = {first.pid}", "by = thread"))
     with schedstats(first, second) as gains, second.spinning():
-        before = second.schedstat()
-        first.run("burn", 300_000)
-        ran = (second.schedstat() - before).ran
+        held = burn_behind(first, 300_000, second)
     for name, key in ("cgroup", f"{cgroup}/a"), ("pid", "all"):
         got = measured(d, name)["n"][key]
         assert_waited(got, *gains.values())
-        assert got.parts["self"] / got.total == pytest.approx(
-            (gains[first].ran + ran) / got.total, abs=0.1), got
+        assert_within_10_points(got.parts["self"], got.total, *map(sum, zip(*held.values())))
         assert key not in got.parts
     got = now(d, "thread", "n", first.tid)
-    assert got.parts[str(second.tid)] / got.total == pytest.approx(ran / got.total, abs=0.1), got
+    assert_within_10_points(got.parts[str(second.tid)], got.total, *held[second])
     assert got.parts["self"] < 0.02 * got.total
+
+
+def sampled_share(d, key):
+    """How much of the row's wait was in ticks that have partsSampled."""
+    values = [row["values"]["n"] for sample in history(d, "cgroup", 2) for row in sample["rows"]
+              if row["key"] == key]
+    sampled = sum(value["delta"] for value in values if value.get("partsSampled"))
+    return sampled / values[-1]["total"]
+
+
+@pytest.mark.guest
+def test_a_wait_behind_many_is_shared_by_estimate_and_says_so(service, workload, cgroup):
+    """With 20 holders on the CPU, each wait spans more than are told apart."""
+    victim = workload(cgroup=cgroup.child("victim"), cpu=CPU)
+    crowd = [workload(cgroup=cgroup.child(f"crowd{i}"), cpu=CPU) for i in range(20)]
+    # Where each cgroup has a weight of its own, that is enough; elsewhere this lengthens the wait.
+    os.setpriority(os.PRIO_PROCESS, victim.pid, os.getpriority(os.PRIO_PROCESS, 0) + 3)
+    key, port = f"{cgroup}/victim", free_port()
+    asleep(victim)
+    d = installed(service, f"[daemon]\nprometheus = 127.0.0.1:{port}\n", by_cgroup(cgroup))
+    with schedstats(victim) as gains, contextlib.ExitStack() as stack:
+        for task in crowd:
+            stack.enter_context(task.spinning())
+        victim.run("burn", 30_000)
+    got = measured(d, "cgroup")["n"][key]
+    assert_waited(got, gains[victim])
+    assert sampled_share(d, key) > 0.5
+    with killed(d):
+        pass
+    d.tick("cgroup")
+    values = {event: d.value("cgroup", event, key) for event in EVENTS}
+    assert [name for name, value in values.items() if "partsEstimated" in value] == ["n"]
+    assert not {"partsSampled", "estimated"} & set(values["n"])
+    assert scrape(port).get("counterd_event_parts_estimated", set="cgroup", event="n",
+                            cgroup=key) == 1
+
+
+@pytest.mark.guest
+def test_a_wait_behind_one_is_shared_exactly(daemon, workload, cgroup):
+    victim, rival = (workload(cgroup=cgroup.child(name), cpu=CPU) for name in ("victim", "rival"))
+    d = installed(daemon, by_cgroup(cgroup))
+
+    def an_exact_tick():
+        victim.run("burn", 20_000)
+        return sampled_share(d, f"{cgroup}/victim") < 1
+
+    with rival.spinning():
+        wait_for(an_exact_tick, "a tick in which no stranger crowded the CPU")
 
 
 @pytest.mark.parametrize("cpu_is, below", [
@@ -172,13 +251,18 @@ def test_a_quota_shows_as_throttled(daemon, workload, cgroup, cpu_is, below):
     with cpu_quota(limited, task.pid, quota_usec=4000, period_usec=100_000, below=below):
         asleep(task)
         d = installed(daemon, by_cgroup(cgroup))
+        before = stolen(CPU)
         with schedstats(task) as gains, (rival.spinning() if cpu_is == "busy" else
                                          contextlib.nullcontext()):
             task.run("burn", 40_000)
+        steal = stolen(CPU) - before
         got = measured(d, "cgroup")["n"][str(limited)]
     assert gains[task].waited > 10 * gains[task].ran
     assert_waited(got, gains[task])
-    assert got.parts["throttled"] >= 0.9 * got.total, got
+    # At most that much of the wait was for the hypervisor, and not for the quota.
+    assert got.parts["throttled"] >= 0.9 * (got.total - steal), got
+    # The first throttling that it sees is an estimate on every kernel.
+    assert d.value("cgroup", "n", str(limited))["partsEstimated"]
 
 
 @pytest.mark.guest

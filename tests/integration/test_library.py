@@ -25,6 +25,7 @@ def test_exports_are_the_header():
                  "counterd_sample_targets"}
     version_2 = {f"counterd_row_{what}{count}" for what in ("part", "bucket")
                  for count in ("", "_delta", "_total")}
+    version_2 |= {"counterd_row_parts_sampled", "counterd_row_parts_estimated"}
     declared = {f"{name}@@COUNTERD_{2 if name in version_2 else int(name in version_1)}"
                 for name in re.findall(r"\b(counterd_\w+)\(", header)}
     exported = set(output("nm", "-D", "--defined-only", "--format=just-symbols", library).split())

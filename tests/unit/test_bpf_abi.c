@@ -216,7 +216,7 @@ static void measurements(UNUSED void **state)
 	FIELD(cell, sum, 24, 8);
 	assert_int_equal(offsetof(struct cell, text), 32);
 	assert_int_equal(KEPT_TEXT_SIZE, 224);
-	IN_ORDER(0, CELL_VALUE, CELL_PART, CELL_BUCKET, CELL_LOSS);
+	IN_ORDER(0, CELL_VALUE, CELL_PART, CELL_BUCKET, CELL_LOSS, CELL_SAMPLED_PART);
 	assert_int_equal(CELL_TAG(CELL_PART, 5), 0x502);
 	assert_int_equal(CAUSE_KERNEL, 0);
 	assert_int_equal(CAUSE_THROTTLED, 0x4000000000000000);

@@ -92,6 +92,9 @@ static const char *picture(struct value value)
 	for (size_t i = 0; breakdown && i < breakdown->n_parts; i++)
 		fprintf(out, " %s=%" PRIu64 "/%" PRIu64, breakdown->parts[i].name,
 		        breakdown->parts[i].delta, breakdown->parts[i].total);
+	if (breakdown)
+		fprintf(out, "%s%s", breakdown->sampled ? " sampled" : "",
+		        breakdown->estimated ? " estimated" : "");
 	for (size_t i = 0; breakdown && i < breakdown->n_buckets; i++)
 		fprintf(out, " <=%" PRIu64 ":%" PRIu64 "/%" PRIu64, breakdown->buckets[i].bound,
 		        breakdown->buckets[i].delta, breakdown->buckets[i].total);
@@ -220,6 +223,24 @@ static void saved_state_has_only_the_deltas_that_no_tick_has_shown(void **state)
 	assert_string_equal(picture(tick(bench)), "0/300 a=0/300 <=9223372036854775808:0/1");
 }
 
+static void a_sampled_share_marks_one_interval_and_all_later_totals(void **state)
+{
+	struct bench *bench = *state;
+
+	add(bench, "a", 2);
+	tally_mark_parts_sampled(shown(bench));
+	assert_string_equal(picture(peek(bench)), "2/2 a=2/2 sampled estimated");
+	restart(bench, 3);
+	assert_string_equal(picture(tick(bench)), "2/2 a=2/2 sampled estimated");
+	add(bench, "a", 1);
+	assert_string_equal(picture(tick(bench)), "1/3 a=1/3 estimated");
+	add(bench, "a", 1);
+	tally_mark_parts_sampled(shown(bench));
+	tick(bench);
+	restart(bench, 3);
+	assert_string_equal(picture(tick(bench)), "0/4 a=0/4 estimated");
+}
+
 static void a_lower_limit_folds_the_smallest_parts(void **state)
 {
 	struct bench *bench = *state;
@@ -288,6 +309,7 @@ int main(void)
 		TEST(a_restarted_interval_leaves_no_names_behind),
 		TEST(parts_start_again_when_the_total_wraps),
 		TEST(saved_state_has_only_the_deltas_that_no_tick_has_shown),
+		TEST(a_sampled_share_marks_one_interval_and_all_later_totals),
 		TEST(a_lower_limit_folds_the_smallest_parts),
 		TEST(parts_add_up_whatever_happens),
 	};

@@ -119,7 +119,7 @@ static void test_only_changes_take_room_and_each_name_once(UNUSED void **state)
 	tick_parts(&samples, 100, 100);
 	assert_in_range(record_size(&writer, &samples, true), 0, 100 * 44 + 10000 * 3 + 100 * 25);
 	tick_parts(&samples, 100, 100);
-	assert_in_range(record_size(&writer, &samples, false), 0, 10000 + 100 * 11);
+	assert_in_range(record_size(&writer, &samples, false), 0, 10000 + 100 * 12);
 	tick_parts(&samples, 1, 1);
 	assert_in_range(record_size(&writer, &samples, false), 0, 25);
 	tick_parts(&samples, 0, 0);

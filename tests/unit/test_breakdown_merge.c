@@ -14,10 +14,13 @@ static void add_to_model(struct subtotal *model, const struct subtotal *from)
 
 static void add_breakdown(struct breakdown *model, const struct breakdown *from)
 {
-	for (size_t i = 0; from && i < from->n_parts; i++)
-		if (from->parts[i].delta > 0)
-			add_to_model(breakdown_get_part(model, from->parts[i].name),
-			             &from->parts[i]);
+	for (size_t i = 0; from && i < from->n_parts; i++) {
+		if (from->parts[i].delta == 0)
+			continue;
+		add_to_model(breakdown_get_part(model, from->parts[i].name), &from->parts[i]);
+		model->sampled |= from->sampled;
+		model->estimated |= from->estimated;
+	}
 	for (size_t i = 0; from && i < from->n_buckets; i++)
 		if (from->buckets[i].delta > 0)
 			add_to_model(breakdown_get_bucket(model, from->buckets[i].bound),
@@ -31,6 +34,8 @@ static void assert_matches(const struct value *value, const struct breakdown *mo
 
 	assert_int_equal(sum->n_parts, model->n_parts);
 	assert_int_equal(sum->n_buckets, model->n_buckets);
+	assert_int_equal(sum->sampled, model->sampled);
+	assert_int_equal(sum->estimated, model->estimated);
 	for (size_t i = 0; i < sum->n_parts; i++) {
 		assert_string_equal(sum->parts[i].name, model->parts[i].name);
 		assert_int_equal(sum->parts[i].delta, model->parts[i].delta);

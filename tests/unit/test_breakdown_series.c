@@ -180,6 +180,25 @@ static void test_an_heir_goes_on_even_through_a_restart(void **state)
 	assert_contains(page, WAIT("sum") "} 8\n");
 }
 
+static void test_an_heir_inherits_the_mark_of_estimated_parts(void **state)
+{
+	const char *mark = "_parts_estimated{set=\"test\",event=\"wait\",cpu=\"0\"} 1\n";
+	struct fixture *f = *state;
+	AUTO_CLEAR(buffer) saved = { 0 };
+
+	occur(f, "a", SECOND);
+	assert_null(strstr(tick(f), mark));
+	occur(f, "a", SECOND);
+	((struct breakdown *)f->samples.sample.rows[0].values[0].breakdown)->estimated = true;
+	assert_contains(tick(f), mark);
+	replace_row(f);
+	record(f);
+	series_save(&f->set->series, &saved);
+	series_clear(&f->set->series);
+	assert_ok(series_load(&f->set->series, &(struct snapshot){ saved.data, saved.size }));
+	assert_contains(tick(f), mark);
+}
+
 static void test_occurrences_of_no_size_are_inherited_too(void **state)
 {
 	struct fixture *f = *state;
@@ -282,6 +301,7 @@ int main(void)
 		TEST(test_what_was_never_counted_has_no_series),
 		TEST(test_names_that_are_quoted_alike_share_a_series),
 		TEST(test_an_heir_goes_on_even_through_a_restart),
+		TEST(test_an_heir_inherits_the_mark_of_estimated_parts),
 		TEST(test_occurrences_of_no_size_are_inherited_too),
 		TEST(test_an_event_that_starts_again_keeps_nothing),
 		TEST(test_an_ended_row_keeps_its_parts_through_a_reload),

@@ -299,8 +299,8 @@ static void assert_subtotal(const struct subtotal_state *subtotal, uint64_t tota
 }
 
 /*
- * All in varints: the row, the column, that it has deltas, and how many parts and buckets; then for
- * each its name or bound, its total and its delta.
+ * All in varints: the row, the column, the flag for deltas, and how many parts and buckets; then
+ * for each its name or bound, its total and its delta.
  */
 static void version_2_has_breakdowns(UNUSED void **state)
 {

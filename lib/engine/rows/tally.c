@@ -69,6 +69,12 @@ HOT void tally_add_part(struct tally *tally, const char *name, uint64_t amount, 
 	tally->raw += add_to(tally, part, amount, counts_gain(TOTAL_MASK, tally->raw));
 }
 
+void tally_mark_parts_sampled(struct tally *tally)
+{
+	if (tally->breakdown)
+		tally->breakdown->sampled = tally->breakdown->estimated = true;
+}
+
 HOT void tally_add_bucket(struct tally *tally, uint64_t bound, uint64_t count)
 {
 	struct breakdown *breakdown = open_breakdown(tally);

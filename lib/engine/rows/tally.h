@@ -53,10 +53,13 @@ void tally_add(struct tally *tally, struct counts span, uint64_t *owed);
 
 /*
  * Adds to a part and to the value; a keyed tally must get all its counts this way. Past max_keys
- * names, a new one goes to PART_OTHER. Out of memory, this and the next mark the tally incomplete.
- * Neither may be called from a back end's collect(), as a peek could not undo them.
+ * names, a new one goes to PART_OTHER. Out of memory, this and tally_add_bucket() mark the tally
+ * incomplete. Neither may be called from a back end's collect(), as a peek could not undo them.
  */
 void tally_add_part(struct tally *tally, const char *name, uint64_t amount, size_t max_keys);
+
+/* What has just been added to a part may have been another's. */
+void tally_mark_parts_sampled(struct tally *tally);
 
 /* Adds occurrences to a bucket, and nothing to the value. */
 void tally_add_bucket(struct tally *tally, uint64_t bound, uint64_t count);

@@ -43,6 +43,10 @@ struct breakdown *tally_breakdown_copy(const struct breakdown *breakdown)
 			tally_breakdown_free(TAKE_PTR(copy));
 	for (size_t i = 0; copy && i < breakdown->n_buckets; i++)
 		copy->buckets[copy->n_buckets++] = buckets[i];
+	if (copy) {
+		copy->sampled = breakdown->sampled;
+		copy->estimated = breakdown->estimated;
+	}
 	return copy;
 }
 
@@ -69,6 +73,7 @@ HOT void tally_breakdown_zero_deltas(struct breakdown *breakdown)
 		breakdown->parts[i].delta = 0;
 	for (size_t i = 0; i < breakdown->n_buckets; i++)
 		breakdown->buckets[i].delta = 0;
+	breakdown->sampled = false;
 }
 
 /* Those that are left with nothing go, or names that no sample has shown would use up max-keys. */
@@ -90,6 +95,7 @@ void tally_breakdown_undo_deltas(struct breakdown *breakdown)
 {
 	breakdown->n_parts = undo_deltas(breakdown->parts, breakdown->n_parts, true);
 	breakdown->n_buckets = undo_deltas(breakdown->buckets, breakdown->n_buckets, false);
+	breakdown->sampled = false;
 }
 
 void tally_breakdown_wrap(struct breakdown *breakdown, uint64_t total)
@@ -112,8 +118,10 @@ static inline void finish_subtotal(const struct subtotal *subtotal, bool with_de
 HOT void tally_breakdown_save(const struct breakdown *breakdown, size_t row, size_t column,
                               bool with_deltas, struct buffer *out)
 {
-	const uint64_t head[] = { row, column, with_deltas, breakdown->n_parts,
-		                  breakdown->n_buckets };
+	uint64_t flags = (with_deltas ? BREAKDOWN_HAS_DELTAS : 0) |
+	                 (with_deltas && breakdown->sampled ? BREAKDOWN_SAMPLED : 0) |
+	                 (breakdown->estimated ? BREAKDOWN_ESTIMATED : 0);
+	const uint64_t head[] = { row, column, flags, breakdown->n_parts, breakdown->n_buckets };
 	char *end = buffer_reserve(out, ARRAY_SIZE(head) * SNAPSHOT_VARINT_MAX);
 
 	if (!end)
@@ -175,7 +183,11 @@ struct breakdown *tally_breakdown_restore(const struct breakdown_state *saved, s
 
 	if (breakdown && restore_parts(breakdown, saved, max_keys) < 0)
 		tally_breakdown_free(TAKE_PTR(breakdown));
-	for (size_t i = 0; breakdown && i < saved->n_buckets; i++)
+	if (!breakdown)
+		return NULL;
+	breakdown->sampled = saved->flags & BREAKDOWN_SAMPLED;
+	breakdown->estimated = saved->flags & BREAKDOWN_ESTIMATED;
+	for (size_t i = 0; i < saved->n_buckets; i++)
 		breakdown->buckets[breakdown->n_buckets++] = (struct subtotal){
 			.bound = saved->buckets[i].bound,
 			.delta = saved->buckets[i].delta,

@@ -69,6 +69,8 @@ static void zero_deltas(struct value *value)
 		value->breakdown->parts[i].delta = 0;
 	for (size_t i = 0; value->breakdown && i < value->breakdown->n_buckets; i++)
 		value->breakdown->buckets[i].delta = 0;
+	if (value->breakdown)
+		breakdown_of(value)->sampled = false;
 }
 
 void test_samples_tick(struct test_samples *samples, uint64_t duration_usec)
@@ -191,6 +193,8 @@ static void stir_breakdown(struct test_samples *samples, uint64_t *seed, size_t 
 
 		snprintf(name, sizeof(name), "%s%.*s", stems[key % 3], (int)(key / 3), "123");
 		test_samples_count_part(samples, row, event, name, any_count(seed) >> 12);
+		if (one_in(seed, 30))
+			breakdown_of(value)->sampled = breakdown_of(value)->estimated = true;
 	}
 	while (kind->histogram && !one_in(seed, 4)) {
 		uint64_t bound = (UINT64_C(1) << 63) >> test_random(seed) % 9 * 7;
@@ -286,7 +290,9 @@ static void digest_real(uint64_t *hash, double number)
 	digest(hash, isnan(number) ? 1 : bits);
 }
 
-static void digest_subtotals(uint64_t *hash, const struct subtotal *list, size_t count, bool named)
+/* Marks count only beside a subtotal that has a delta. */
+static void digest_subtotals(uint64_t *hash, const struct subtotal *list, size_t count, bool named,
+                             unsigned marks)
 {
 	for (size_t i = 0; i < count; i++) {
 		if (list[i].delta == 0)
@@ -295,6 +301,7 @@ static void digest_subtotals(uint64_t *hash, const struct subtotal *list, size_t
 		digest(hash, named ? 0 : list[i].bound);
 		digest(hash, list[i].delta);
 		digest(hash, list[i].total);
+		digest(hash, marks);
 	}
 }
 
@@ -334,10 +341,11 @@ uint64_t test_sample_digest(const struct sample *sample)
 			digest(&hash, value->has_total ? value->total : 0);
 			if (!value->breakdown)
 				continue;
-			digest_subtotals(&hash, value->breakdown->parts, value->breakdown->n_parts,
-			                 true);
+			digest_subtotals(
+			        &hash, value->breakdown->parts, value->breakdown->n_parts, true,
+			        value->breakdown->sampled * 2U + value->breakdown->estimated);
 			digest_subtotals(&hash, value->breakdown->buckets,
-			                 value->breakdown->n_buckets, false);
+			                 value->breakdown->n_buckets, false, 0);
 		}
 	}
 	return hash;

@@ -27,6 +27,8 @@ enum cell_kind {
 	CELL_BUCKET,
 	/* How often something of the owner's could not be measured. */
 	CELL_LOSS,
+	/* A part of cpu-wait that may have been somebody else's. */
+	CELL_SAMPLED_PART,
 };
 
 #define CELL_TAG(kind, cpu) ((kind) | (unsigned long long)(cpu) << 8)

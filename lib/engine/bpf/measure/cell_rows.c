@@ -108,6 +108,10 @@ static HOT void add_to_row(const struct binding_table *members, struct row *row,
 	case CELL_PART:
 		add_part(members, row, column, cell, gain);
 		break;
+	case CELL_SAMPLED_PART:
+		add_part(members, row, column, cell, gain);
+		tally_mark_parts_sampled(&row->tallies[column]);
+		break;
 	case CELL_BUCKET:
 		tally_add_bucket(&row->tallies[column], cell->key, gain);
 		break;

@@ -1,6 +1,7 @@
 /*
  * Shares a wait out among those that held the CPU meanwhile, and the cgroup's own quota. Times are
- * on the clock of that CPU's run queue.
+ * on the clock of that CPU's run queue. What the logs cannot tell exactly, or not in the time that
+ * a switch can spare, is estimated, and goes to cells of its own.
  */
 #pragma once
 
@@ -57,6 +58,8 @@ struct throttle_log {
 	/* The kernel's two sums of the time throttled, at the last look. */
 	__u64 pelt_nsec, self_nsec;
 	__u64 n_throttles;
+	/* A bit for each throttling whose times are exact, from the newest on. */
+	__u64 exact;
 	struct throttle throttles[THROTTLE_LOG_SIZE];
 };
 
@@ -75,6 +78,11 @@ struct stretch {
 	__u32 cpu;
 };
 
+static __always_inline __u64 sampled_tag(__u64 tag)
+{
+	return CELL_TAG(CELL_SAMPLED_PART, CELL_CPU(tag));
+}
+
 static __always_inline void log_run(__u32 cpu, __u64 start_nsec, __u64 cause)
 {
 	struct run_log *log = lookup(&run_logs, cpu);
@@ -90,14 +98,15 @@ static __always_inline const struct run *newest_run(__u32 cpu)
 {
 	const struct run_log *log = lookup(&run_logs, cpu);
 
-	return log ? &log->runs[(log->n_runs - 1) % RUN_LOG_SIZE] : NULL;
+	return log && log->n_runs ? &log->runs[(log->n_runs - 1) % RUN_LOG_SIZE] : NULL;
 }
 
+/* One that has yet to be logged starts after any time. */
 __noinline __u64 run_start(__u32 cpu, __u64 number)
 {
 	const struct run_log *log = lookup(&run_logs, cpu);
 
-	return log ? log->runs[number % RUN_LOG_SIZE].start_nsec : 0;
+	return log && log->n_runs ? log->runs[number % RUN_LOG_SIZE].start_nsec : ~0ULL;
 }
 
 /* The number of the run at that time, or else of the oldest that is known. */
@@ -130,18 +139,23 @@ __noinline int blame_run(const struct stretch *stretch, __u64 number, __u64 amou
 __noinline int blame_by_steps(const struct stretch *stretch, __u64 first)
 {
 	__u64 length, start, step, jitter;
+	struct stretch sampled;
 
 	if (!stretch)
 		return 0;
+	sampled = *stretch;
+	sampled.tag = sampled_tag(stretch->tag);
 	length = stretch->end_nsec - stretch->start_nsec;
 	start = run_start(stretch->cpu, first);
 	if (start < stretch->start_nsec)
 		start = stretch->start_nsec;
+	if (start > stretch->end_nsec)
+		start = stretch->end_nsec;
 	step = (stretch->end_nsec - start) / SHARE_LIMIT;
 	jitter = bpf_get_prandom_u32() % (step + 1);
 #pragma nounroll
 	for (__u64 i = 0; i < SHARE_LIMIT; i++)
-		blame_run(stretch, find_run(stretch->cpu, start + i * step + jitter),
+		blame_run(&sampled, find_run(stretch->cpu, start + i * step + jitter),
 		          (length + i) / SHARE_LIMIT);
 	return 0;
 }
@@ -155,7 +169,8 @@ __noinline int blame_holders(const struct stretch *stretch)
 		return 0;
 	first = find_run(stretch->cpu, stretch->start_nsec);
 	last = find_run(stretch->cpu, stretch->end_nsec - 1);
-	if (last > first && last - first >= SHARE_LIMIT)
+	if ((last > first && last - first >= SHARE_LIMIT) ||
+	    run_start(stretch->cpu, first) > stretch->start_nsec)
 		return blame_by_steps(stretch, first);
 	end = stretch->end_nsec;
 #pragma nounroll
@@ -186,7 +201,8 @@ __noinline int start_throttle_log(__u64 queue)
 /*
  * The kernel keeps when the last throttling began, and how long all have lasted. One of the queue's
  * tasks runs between any two, so looking whenever one does finds each. The load tracking clock lags
- * on a CPU that is not at full speed; since Linux 6.6 there is a second sum, which does not.
+ * on a CPU that is not at full speed; since Linux 6.6 there is a second sum, which does not. At the
+ * first look the sums may hold earlier throttlings too.
  */
 __noinline int log_throttle(__u64 queue, __u64 now_nsec)
 {
@@ -219,19 +235,23 @@ __noinline int log_throttle(__u64 queue, __u64 now_nsec)
 	}
 	log->pelt_nsec = pelt_nsec;
 	log->self_nsec = self_nsec;
+	log->exact = log->exact << 1 | (!is_new && self_nsec);
 	log->throttles[log->n_throttles++ % THROTTLE_LOG_SIZE] =
 	        (struct throttle){ now_nsec - age, now_nsec - age + length };
 	return 0;
 }
 
 /* Deals with the stretch from that throttling's start on, and cuts it short there. */
-__noinline int blame_throttle(struct stretch *stretch, __u64 start_nsec, __u64 end_nsec)
+__noinline int blame_throttle(struct stretch *stretch, __u64 start_nsec, __u64 end_nsec,
+                              int is_exact)
 {
 	struct stretch after;
 
 	if (!stretch || start_nsec >= stretch->end_nsec || end_nsec <= stretch->start_nsec ||
 	    end_nsec < start_nsec)
 		return 0;
+	if (!is_exact)
+		stretch->tag = sampled_tag(stretch->tag);
 	after = *stretch;
 	after.start_nsec = end_nsec < stretch->end_nsec ? end_nsec : stretch->end_nsec;
 	blame_holders(&after);
@@ -257,7 +277,8 @@ __noinline int blame(struct stretch *stretch, __u64 queue)
 			break;
 		/* A wait through more periods than the log has was throttled before them too. */
 		blame_throttle(stretch, i < THROTTLE_LOG_SIZE ? throttle->start_nsec : 0,
-		               throttle->end_nsec);
+		               throttle->end_nsec,
+		               i < THROTTLE_LOG_SIZE && log->exact >> (i - 1) & 1);
 	}
 	return blame_holders(stretch);
 }

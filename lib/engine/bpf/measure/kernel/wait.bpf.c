@@ -15,6 +15,8 @@ struct waiter {
 	__u64 moved_at_nsec;
 	__u64 moved_queue;
 	__u32 moved_cpu;
+	/* Some of what it had waited by then was on yet another CPU. */
+	__u32 moved_again;
 };
 
 /*
@@ -88,6 +90,7 @@ int counterd_moved(__u64 *arguments)
 
 	if (!waiter || delay <= waiter->booked_nsec || delay == waiter->moved_nsec)
 		return 0;
+	waiter->moved_again = waiter->moved_nsec > waiter->booked_nsec;
 	waiter->moved_nsec = delay;
 	waiter->moved_at_nsec = task->se.cfs_rq->rq->clock;
 	waiter->moved_queue = throttled_queue(task);
@@ -95,12 +98,12 @@ int counterd_moved(__u64 *arguments)
 	return 0;
 }
 
-static __always_inline void blame_stretch(__u64 owner, __u32 cpu, __u64 queue, __u64 end_nsec,
-                                          __u64 length)
+static __always_inline void blame_stretch(__u64 owner, enum cell_kind kind, __u32 cpu, __u64 queue,
+                                          __u64 end_nsec, __u64 length)
 {
 	struct stretch stretch = {
 		.owner = owner,
-		.tag = tag_of(CELL_PART, bpf_get_smp_processor_id()),
+		.tag = tag_of(kind, bpf_get_smp_processor_id()),
 		/* It cannot have waited since before the clock began. */
 		.start_nsec = end_nsec > length ? end_nsec - length : 0,
 		.end_nsec = end_nsec > length ? end_nsec : length,
@@ -138,11 +141,12 @@ static __always_inline void book(struct task_struct *task, __u64 owner, __u64 ar
 		return;
 	}
 	if (waiter->moved_nsec > booked && waiter->moved_nsec <= delay) {
-		blame_stretch(owner, waiter->moved_cpu, waiter->moved_queue, waiter->moved_at_nsec,
+		blame_stretch(owner, waiter->moved_again ? CELL_SAMPLED_PART : CELL_PART,
+		              waiter->moved_cpu, waiter->moved_queue, waiter->moved_at_nsec,
 		              waiter->moved_nsec - booked);
 		booked = waiter->moved_nsec;
 	}
-	blame_stretch(owner, cpu, queue, arrival_nsec, delay - booked);
+	blame_stretch(owner, CELL_PART, cpu, queue, arrival_nsec, delay - booked);
 }
 
 static __always_inline __u64 cause_of(const struct task_struct *task, __u64 owner)
