@@ -17,12 +17,12 @@ from harness.perf import filtered, perf_counts
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.guest]
 
-BLKDISCARD = 0x1277
+BLKDISCARD, BLKZEROOUT = 0x1277, 0x127f
 SYS_FACCESSAT = {"x86_64": 269, "aarch64": 48}
 
 
-def in_this_thread(daemon, events):
-    return installed(daemon, set_with("s", events, f"tid = {os.getpid()}"))
+def in_this_thread(daemon, events, *lines):
+    return installed(daemon, set_with("s", events, f"tid = {os.getpid()}", *lines))
 
 
 def results(d):
@@ -91,6 +91,18 @@ def test_the_fields_of_block_requests(daemon, tracepoint):
     assert len(got["rwbs"].parts) >= 5
     assert got == {field: Measured.counting({value: truth[field, value] for value in values})
                    for field, values in candidates.items()}
+
+
+def test_the_preset_counts_every_kind_of_write_as_the_disk_does(daemon):
+    """Kernels differ in their letters for writing zeroes."""
+    with LoopDevice() as disk, disk.path.open("r+b", buffering=0) as device:
+        d = in_this_thread(daemon, {"n": "block:block_rq_issue/key=rwbs/"}, "use = disk")
+        before = disk.stat()
+        fcntl.ioctl(device, BLKZEROOUT, struct.pack("QQ", 2 << 20, 4096))
+        make_requests_of_all_kinds(disk)
+        gain, got = disk.stat() - before, results(d)
+    assert any(name.startswith("WZ") for name in got["n"].parts), got
+    assert got["disk-write-bytes"] == Measured(gain.written_bytes)
 
 
 def test_a_request_does_not_end_a_pair_of_another_at_its_address(daemon, workload):

@@ -63,7 +63,8 @@ static const char *where_to_look(const struct event_spec *event)
 static int attach(const struct event_spec *const *events, size_t n_events, int *ret_keys,
                   struct foreign_program *ret)
 {
-	LIBBPF_OPTS(bpf_object_open_opts, named, .object_name = "counterd");
+	LIBBPF_OPTS(bpf_object_open_opts, named, .object_name = "counterd",
+	            .btf_custom_path = KERNEL_BTF);
 	AUTO(bpf_object) object = bpf_object__open_mem(object_bytes, sizeof(object_bytes), &named);
 	enum syscall_edge edge = event_spec_syscall_edge(events[0]);
 	AUTO_CLOSE int map_fd = -1, hold_fd = -1;

@@ -7,6 +7,11 @@
 #include "base/error.h"
 #include "engine/bpf/abi.h"
 
+/*
+ * An object that names a type which the kernel may lack needs this as its btf_custom_path.
+ * Otherwise libbpf looks in the modules, and without CAP_SYS_ADMIN that fails the load. For an
+ * object with tp_btf programs, it would have the file read twice.
+ */
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 /* The order is part of BPF_ABI. */

@@ -180,8 +180,9 @@ static int attach(const struct bpf_object *object, const struct hook *hook, int 
 static int load_and_attach(const struct recipe *recipe, const struct hooks_context *context,
                            int table_fd, int fds[MEASURE_FDS], struct error *error)
 {
-	LIBBPF_OPTS(bpf_object_open_opts, named, .object_name = "counterd");
 	bool is_wait = recipe->event->kind == EVENT_CPU_WAIT;
+	LIBBPF_OPTS(bpf_object_open_opts, named, .object_name = "counterd",
+	            .btf_custom_path = is_wait ? NULL : KERNEL_BTF);
 	AUTO(bpf_object)
 	object = is_wait ? bpf_object__open_mem(wait_object, sizeof(wait_object), &named)
 	                 : bpf_object__open_mem(tracepoint_object, sizeof(tracepoint_object),

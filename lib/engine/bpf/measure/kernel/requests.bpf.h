@@ -12,12 +12,35 @@
 #define REQ_OP_FLUSH 2
 #define REQ_OP_DISCARD 3
 #define REQ_OP_SECURE_ERASE 5
+#define REQ_OP_WRITE_ZEROES 9
 /* This and those above it pass a command through to the driver. */
 #define REQ_OP_DRV_IN 34
 
 #define MINOR_BITS 20
 #define SECTOR_SHIFT 9
 #define EIO 5
+/* The statuses up to this one have the same numbers in every kernel. */
+#define BLK_STS_DEV_RESOURCE 13
+
+/* Their numbers have changed. */
+enum req_op {
+	REQ_OP_ZONE_OPEN,
+	REQ_OP_ZONE_CLOSE,
+	REQ_OP_ZONE_FINISH,
+	REQ_OP_ZONE_APPEND,
+	REQ_OP_ZONE_RESET,
+	REQ_OP_ZONE_RESET_ALL,
+};
+
+/* Its name before Linux 6.0. libbpf ignores what follows three underscores. */
+enum req_opf {
+	REQ_OP_ZONE_OPEN___old,
+	REQ_OP_ZONE_CLOSE___old,
+	REQ_OP_ZONE_FINISH___old,
+	REQ_OP_ZONE_APPEND___old,
+	REQ_OP_ZONE_RESET___old,
+	REQ_OP_ZONE_RESET_ALL___old,
+};
 
 enum req_flag_bits {
 	__REQ_SYNC,     // NOLINT(bugprone-reserved-identifier): the kernel's names
@@ -25,6 +48,7 @@ enum req_flag_bits {
 	__REQ_FUA,      // NOLINT(bugprone-reserved-identifier)
 	__REQ_PREFLUSH, // NOLINT(bugprone-reserved-identifier)
 	__REQ_RAHEAD,   // NOLINT(bugprone-reserved-identifier)
+	__REQ_ATOMIC,   // NOLINT(bugprone-reserved-identifier)
 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -151,41 +175,72 @@ __noinline __u64 owner_of_request(__u64 request)
 
 #define HAS_FLAG(flags, name) ((flags) >> bpf_core_enum_value(enum req_flag_bits, name) & 1)
 
+#define ZONE_OP(name)                                                                              \
+	(bpf_core_type_exists(enum req_op)                                                         \
+	         ? bpf_core_enum_value(enum req_op, REQ_OP_ZONE_##name)                            \
+	         : bpf_core_enum_value(enum req_opf, REQ_OP_ZONE_##name##___old))
+
+/* Puts up to three letters before those in `letters`. */
+#define PREPEND(letters, text)                                                                     \
+	((letters) << 8 * (sizeof(text) - 1) | (text)[0] | (text)[1] << 8 | (text "\0")[2] << 16)
+
+/* Older kernels have N for the operations of zones, and for writing zeroes. */
+static __always_inline __u64 prepend_operation(__u64 letters, __u32 op)
+{
+	if (op <= REQ_OP_DISCARD)
+		return letters << 8 | ((('R' | 'W' << 8 | 'F' << 16 | 'D' << 24) >> 8 * op) & 0xff);
+	if (op == REQ_OP_SECURE_ERASE)
+		return PREPEND(letters, "DE");
+	if (op == REQ_OP_WRITE_ZEROES)
+		return PREPEND(letters, "WZ");
+	if (op == ZONE_OP(OPEN))
+		return PREPEND(letters, "ZO");
+	if (op == ZONE_OP(CLOSE))
+		return PREPEND(letters, "ZC");
+	if (op == ZONE_OP(FINISH))
+		return PREPEND(letters, "ZF");
+	if (op == ZONE_OP(APPEND))
+		return PREPEND(letters, "ZA");
+	if (op == ZONE_OP(RESET))
+		return PREPEND(letters, "ZR");
+	if (op == ZONE_OP(RESET_ALL))
+		return PREPEND(letters, "ZRA");
+	return PREPEND(letters, "N");
+}
+
 /* The letters of blktrace, as the bytes of a number. */
 __noinline __u64 spell_rwbs(__u32 flags)
 {
-	__u32 op = flags & REQ_OP_MASK;
 	__u64 letters = 0;
 
+	if (bpf_core_enum_value_exists(enum req_flag_bits, __REQ_ATOMIC) &&
+	    HAS_FLAG(flags, __REQ_ATOMIC))
+		letters = 'U';
 	if (HAS_FLAG(flags, __REQ_META))
-		letters = 'M';
+		letters = PREPEND(letters, "M");
 	if (HAS_FLAG(flags, __REQ_SYNC))
-		letters = letters << 8 | 'S';
+		letters = PREPEND(letters, "S");
 	if (HAS_FLAG(flags, __REQ_RAHEAD))
-		letters = letters << 8 | 'A';
+		letters = PREPEND(letters, "A");
 	if (HAS_FLAG(flags, __REQ_FUA))
-		letters = letters << 8 | 'F';
-	if (op == REQ_OP_SECURE_ERASE)
-		letters = (letters << 8 | 'E') << 8 | 'D';
-	else if (op <= REQ_OP_DISCARD)
-		letters = letters << 8 |
-		          ((('R' | 'W' << 8 | 'F' << 16 | 'D' << 24) >> 8 * op) & 0xff);
-	else
-		letters = letters << 8 | 'N';
-	return HAS_FLAG(flags, __REQ_PREFLUSH) ? letters << 8 | 'F' : letters;
+		letters = PREPEND(letters, "F");
+	letters = prepend_operation(letters, flags & REQ_OP_MASK);
+	return HAS_FLAG(flags, __REQ_PREFLUSH) ? PREPEND(letters, "F") : letters;
 }
 
-/* The statuses up to 8 have had their numbers in every kernel. The rest are rare. */
+/* A status past BLK_STS_DEV_RESOURCE is taken for EIO, so the caller must mark it. */
 static __always_inline long errno_of(int status)
 {
 	/* EOPNOTSUPP, ETIMEDOUT, ENOSPC, ENOLINK, EREMOTEIO, EBADE, ENODATA, EILSEQ */
 	const __u64 errors = 95ULL | 110ULL << 8 | 28ULL << 16 | 67ULL << 24 | 121ULL << 32 |
 	                     52ULL << 40 | 61ULL << 48 | 84ULL << 56;
+	/* ENOMEM, EIO, EREMCHG, EAGAIN, EBUSY */
+	const __u64 more = 12ULL | 5ULL << 8 | 78ULL << 16 | 11ULL << 24 | 16ULL << 32;
 
 	/* Before Linux 5.16 it is an errno already. */
-	if (status <= 0 || status > 8)
+	if (status <= 0 || status > BLK_STS_DEV_RESOURCE)
 		return status <= 0 ? status : -EIO;
-	return -(long)(errors >> 8 * (status - 1) & 0xff);
+	return -(long)((status <= 8 ? errors : more) >> 8 * ((status - 1) & 7) & 0xff);
 }
 
 /* `n_done` is NULL unless it has completed that many bytes. */

@@ -273,6 +273,9 @@ static __always_inline int on_raw(const volatile __u64 *arguments, int side)
 		struct raw_record record = { 0 };
 
 		describe(&record, arguments, side);
+		if (side == FIRST && source == SOURCE_COMPLETION &&
+		    (int)ARGUMENT(1) > BLK_STS_DEV_RESOURCE)
+			lose_for(owner_of(&record));
 		on_record(&record, side);
 	}
 	return 0;
