@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import mmap
 import os
 import platform
 import re
@@ -14,6 +15,7 @@ PERF_EVENT_IOC_ID = 0x80082407
 SYS_PIDFD_GETFD = 438
 SYS_BPF = {"x86_64": 321, "aarch64": 280}
 BPF_GET_NEXT_ID = {"prog": 11, "map": 12, "link": 31}
+BPF_OBJ_GET_INFO_BY_FD = 15
 
 
 def object_of(fd):
@@ -53,8 +55,33 @@ def exists(kind, number):
             attr[1] == number)
 
 
+def _fdinfo(fd):
+    return dict(re.findall(r"^(\w+):\s*(.*)", Path(f"/proc/self/fdinfo/{fd}").read_text(), re.M))
+
+
 def map_bytes(pid):
     """The kernel's memory for the BPF maps that the process has open."""
-    infos = [Path(f"/proc/self/fdinfo/{fd}").read_text() for fd in open_fds(pid)]
-    return sum(int(re.search(r"^memlock:\s*(\d+)", info, re.M)[1])
-               for info in infos if "map_id:" in info and "map_type:" in info)
+    return sum(int(info["memlock"]) for info in map(_fdinfo, open_fds(pid)) if "map_type" in info)
+
+
+def skipped_runs(pid):
+    """How often the kernel did not run one of the process's programs, as it was running already."""
+    return sum(int(_fdinfo(fd).get("recursion_misses", 0)) for fd in open_fds(pid))
+
+
+def _map_name(fd):
+    info = ctypes.create_string_buffer(40)
+    attr = ctypes.create_string_buffer(struct.pack("IIQ", fd, len(info), ctypes.addressof(info)))
+    assert libc.syscall(SYS_BPF[platform.machine()], BPF_OBJ_GET_INFO_BY_FD, attr, 16) == 0
+    return info.raw[24:].rstrip(b"\0")
+
+
+def free_cells(pid):
+    """In the daemon's fullest table of cells. One that is being replaced still counts."""
+    def free(fd):
+        with mmap.mmap(fd, mmap.PAGESIZE, prot=mmap.PROT_READ) as table_head:
+            n_cells, capacity = struct.unpack_from("QQ", table_head)
+        return capacity - n_cells
+
+    return min((free(fd) for fd in open_fds(pid)
+                if "map_type" in _fdinfo(fd) and _map_name(fd) == b"counterd_cells"), default=0)

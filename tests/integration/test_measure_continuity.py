@@ -9,7 +9,7 @@ import pytest
 from harness import GETPPID, NOBODY, row_of, wait_for
 from harness.capabilities import granting
 from harness.installed import away, installed, killed, wait_open
-from harness.kernel_objects import exists, open_objects, stored_objects
+from harness.kernel_objects import exists, free_cells, open_objects, stored_objects
 from harness.machine import softirqs
 from harness.measures import ALLOCATE, SEEK, Measured, active, measured, new_tag, now, set_with
 
@@ -209,6 +209,11 @@ def many_keys(fixture, cgroup, *lines):
                                        f"cgroup = {cgroup}", *lines, interval="20ms"))
 
 
+def wait_room(d):
+    """For a batch of 4,000 keys. A thread replaces tables, and ticks do not wait for it."""
+    wait_for(lambda: free_cells(d.pid) > 5000, "a table of cells to be replaced")
+
+
 @pytest.mark.parametrize("n, kills", [(100_000, False), (100_000, True),
                                       pytest.param(20_000, True, marks=pytest.mark.guest)])
 def test_more_keys_than_the_table_holds(service, workload, cgroup, n, kills):
@@ -221,6 +226,7 @@ def test_more_keys_than_the_table_holds(service, workload, cgroup, n, kills):
             d.kill()
             d.start()
         list(d.samples("s", count=2))
+        wait_room(d)
     # Keys of a table that has been replaced come again.
     task.seeks(4000, tag, 1, step=1)
     rows = measured(d, "s")
@@ -238,6 +244,7 @@ def test_the_table_is_replaced_while_calls_go_on(daemon, workload, cgroup):
         filler.seeks(4000, tag, first, step=1)
         list(d.samples("s", count=2))
         steady.wait()
+        wait_room(d)
     got = measured(d, "s")["few"]["all"]
     assert (got.parts, got.count, got.marked) == (
         {"0": sum(range(60_001)), "1": 750_000}, 810_000, False)
@@ -251,7 +258,8 @@ def test_a_table_that_fills_while_the_daemon_is_away_is_marked(service, workload
         task.seeks(100_000, tag, 1, step=1)
     before = measured(d, "s")["n"]["all"]
     assert before.marked and 0 < before.total <= sum(range(100_001))
-    wait_for(lambda: "incomplete" not in row_of(d.tick("s"))["values"]["n"], "room in the table")
+    wait_room(d)
+    assert "incomplete" not in row_of(d.tick("s"))["values"]["n"]
     task.seeks(100, tag, 1 << 20, step=1)
     assert now(d, "s", "n").total - before.total == sum(range(1 << 20, (1 << 20) + 100))
 
