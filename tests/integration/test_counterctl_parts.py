@@ -200,18 +200,24 @@ def test_the_name_of_a_part_stays_text(tmp_path, raw, shown, in_csv, in_json):
     assert f"web: {shown} 100%" in labels(ElementTree.parse(tmp_path / "s.svg").getroot())
 
 
+def showing(*patterns):
+    """For Terminal.wait(), since a screen can be captured when it is half drawn."""
+    return lambda screen: all(re.search(pattern, screen) for pattern in patterns)
+
+
 def test_top_shows_the_selected_row():
+    def bars(screen):
+        return [int(n) for n in re.findall(r"≤ +\S+ +(\d+)", screen) if n != "0"]
+
     with serving([CALLS, WAIT], [web(), db()], [web(), db()]) as path, \
             Terminal("--socket", path, "top", "s") as terminal:
-        screen = terminal.wait("calls in web, last 1s")
-        assert re.search(r"read +700/s +70% █+.*\n write +250/s +25% █+.*\n futex", screen)
-        assert "j/k row" in screen and "q quit" in screen
+        terminal.wait(showing("calls in web, last 1s", "j/k row", "q quit",
+                              r"read +700/s +70% █+.*\n write +250/s +25% █+.*\n futex"))
         assert re.search(r"\x1b\[7m[^\n]*web", terminal.screen(styles=True))
         terminal.press("Right")
-        screen = terminal.wait("wait in web")
-        assert re.search(r"db +900ms/s +75%", screen) and "count 101" in screen
-        assert "p50 10.5ms  p99 10.5ms  max 201ms" in screen
-        assert [int(n) for n in re.findall(r"≤ +\S+ +(\d+)", screen) if n != "0"] == [100, 1]
+        terminal.wait(showing("wait in web", r"db +900ms/s +75%", "count 101",
+                              r"p50 10\.5ms  p99 10\.5ms  max 201ms"))
+        terminal.wait(lambda screen: bars(screen) == [100, 1])
         terminal.press("Down")
         terminal.wait(lambda screen: "wait in db" in screen and "max 1.05ms" in screen)
         terminal.press("r")
@@ -263,7 +269,9 @@ def test_every_verb_on_the_real_daemon(daemon, workload, tmp_path):
     d.wait_counting("s", "e", str(task.pid))
     with running(d.ctl_start("watch", "s")) as (out, _):
         out.until("ant")
-        task.seeks(1, tag, 4000, whence=8)
+        # A tick could else fall between the call's amount and its bucket.
+        with d.frozen():
+            task.seeks(1, tag, 4000, whence=8)
         assert "e: 8 100%" in out.until("e: ")
         assert "count 1, p50 4,096, p99 4,096, max 4,096" in out.next()
     task.seeks(120, tag, 100, whence=7)

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from harness import NOBODY, counterctl
+from harness import NOBODY, counterctl, wait_for
 from harness.measures import now, set_with
 
 pytestmark = pytest.mark.tracepoints
@@ -113,8 +113,6 @@ def test_parts_have_the_names_of_the_real_format_files(daemon, workload):
                               "call": "syscalls:sys_exit_write/key=__syscall_nr/",
                               "state": "sched:sched_switch/key=prev_state/"}, f"pid = {task.pid}"))
     task.writes(5, 1)
-    task.run("sleep", 1000)
-    task.wait_asleep()
     assert now(d, "s", "dfd").parts == {"-100": 1}
     assert now(d, "s", "call").parts == {"write": 5}
-    assert "S" in now(d, "s", "state").parts
+    wait_for(lambda: "S" in now(d, "s", "state").parts, "the task to leave its CPU")

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import TIMEOUT, workload_argv, workload_path
+from harness import TIMEOUT, wait_for, workload_argv, workload_path
 from harness.installed import installed
 from harness.machine import softirqs
 from harness.measures import SEEK, Measured, measured, new_tag, now, set_with
@@ -131,12 +131,11 @@ def test_a_string_in_a_page_that_is_not_mapped_yet(daemon, workload, tmp_path):
     assert got["filter"].marked or got["filter"].total == 3
 
 
-def test_symbolic_names_as_keys(daemon, workload):
+def test_symbolic_names_as_keys(daemon):
     before = softirqs()
     d = installed(daemon, set_with("s", {"n": "irq:softirq_entry/key=vec/"}))
-    workload().run("burn", 100_000)
-    parts = results(d)["n"].parts
-    assert parts["TIMER"] and parts <= softirqs() - before
+    wait_for(lambda: now(d, "s", "n").parts["TIMER"], "one of the kernel's timers to expire")
+    assert results(d)["n"].parts <= softirqs() - before
 
 
 def test_integers_as_keys(daemon, workload):

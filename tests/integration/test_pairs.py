@@ -11,6 +11,7 @@ from harness.installed import installed, unique_name
 from harness.kernel_objects import map_bytes
 from harness.measures import (ALLOCATE, SEEK, Measured, active, bound_of, measured, new_tag, now,
                               set_with)
+from harness.truth import history, values
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -252,9 +253,18 @@ def test_a_stranger_whose_pair_outlives_it_marks_nothing(daemon, workload):
 
 
 def test_an_end_that_never_had_a_begin_marks_nothing(daemon, workload):
-    """Not even after begins that never end have filled the table, as in time they will."""
+    """Not even after begins that never end have filled the table, as in time they will.
+
+    A Bloom filter with a random seed remembers those, and here errs on one end in 20,000. So one
+    of the five rounds is marked in a thousand runs, and two are in some millions.
+    """
     task, stranger, tag = workload(), workload(), new_tag()
     d = installed(daemon, set_with("s", {"n": matched(tag)}, f"pid = {task.pid}"))
     task.seeks(50_000, tag, 0, step=1)
-    stranger.run("allocates", 20, tag + 1, 0, 1)
     assert measured(d, "s")["n"]["all"] == Measured()
+    for first in range(0, 20, 4):
+        stranger.run("allocates", 4, tag + 1, first, 1)
+        d.tick("s")
+    got = measured(d, "s")["n"]["all"]
+    assert (got.total, got.count) == (0, 0)
+    assert sum("incomplete" in value for _, value in values(history(d, "s", ticks=0))) <= 1

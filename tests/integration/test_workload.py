@@ -109,5 +109,5 @@ def test_packets_agree_with_the_namespace(workload):
     task.run("drop-all", task.run("udp-socket", 2))
     task.run("datagrams", 10, 100, sender, 2)
     task.run("datagrams", 3, 100, sender, 3)
-    assert task.run("retransmits", 1, 4) == snmp("Tcp")["RetransSegs"] > 1
+    assert task.run("retransmits", 1, 4) == snmp("Tcp")["RetransSegs"] >= 1
     assert {"OutDatagrams": 13, "InErrors": 10, "NoPorts": 3}.items() <= snmp("Udp").items()

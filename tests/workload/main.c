@@ -76,7 +76,7 @@ static const struct {
 	{ "udp-socket", do_udp_socket, 1 },   /* PORT; answers with the fd */
 	{ "drop-all", do_drop_all, 1 },       /* FD, by a socket filter */
 	{ "datagrams", do_datagrams, 4 },     /* N SIZE FD PORT */
-	{ "retransmits", do_retransmits, 2 }, /* N PORT; answers with how many, which is more */
+	{ "retransmits", do_retransmits, 2 }, /* N PORT; answers with how many: N or more */
 };
 
 static __thread struct channel current;
