@@ -14,7 +14,7 @@ from pathlib import Path
 from .machine import as_user, public_path
 from .paths import SOURCE, binary
 from .varlink import Queries
-from .wait import TIMEOUT, wait_for
+from .wait import START_TIMEOUT, TIMEOUT, wait_for
 
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
 # What the caller's own service manager or shell may have set.
@@ -124,7 +124,9 @@ class Daemon(Queries):
         assert self.process.poll() is None, (
             f"counterd ended with status {self.process.returncode}:\n{self.log()}")
         try:
-            return self.call("org.varlink.service.GetInfo")
+            with self.connect() as client:
+                client.socket.settimeout(START_TIMEOUT)
+                return client.call("org.varlink.service.GetInfo")
         except (FileNotFoundError, ConnectionError):
             return None
 

@@ -9,7 +9,7 @@ import socket
 import threading
 
 from .daemon import Daemon
-from .wait import TIMEOUT, wait_for
+from .wait import START_TIMEOUT, TIMEOUT, wait_for
 
 MAX_FDS_IN_A_MESSAGE = 253
 SO_PEEK_OFF = 42
@@ -178,7 +178,7 @@ class Service(Daemon):
         self.store.sync()
         before = len(self.store.values("READY"))
         self.spawn()
-        wait_for(is_ready, lambda: f"counterd to be ready:\n{self.log()}")
+        wait_for(is_ready, lambda: f"counterd to be ready:\n{self.log()}", START_TIMEOUT)
 
     @contextlib.contextmanager
     def stored(self):

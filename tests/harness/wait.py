@@ -7,6 +7,8 @@ import time
 
 # Only a failing test waits this long.
 TIMEOUT = float(os.environ.get("COUNTERD_TEST_TIMEOUT", 30))
+# The daemon answers once the kernel has verified all its programs, which emulation makes slow.
+START_TIMEOUT = 3 * TIMEOUT
 # For the whole of a test's setup, call or teardown, unless it has the marker time_limit.
 TEST_TIME_LIMIT = 10 * TIMEOUT
 
