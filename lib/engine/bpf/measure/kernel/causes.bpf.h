@@ -78,9 +78,9 @@ struct stretch {
 	__u32 cpu;
 };
 
-static __always_inline __u64 sampled_tag(__u64 tag)
+static __always_inline void mark_sampled(struct stretch *stretch)
 {
-	return CELL_TAG(CELL_SAMPLED_PART, CELL_CPU(tag));
+	stretch->tag = CELL_TAG(CELL_SAMPLED_PART, CELL_CPU(stretch->tag));
 }
 
 static __always_inline void log_run(__u32 cpu, __u64 start_nsec, __u64 cause)
@@ -136,15 +136,13 @@ __noinline int blame_run(const struct stretch *stretch, __u64 number, __u64 amou
 }
 
 /* A stretch that is older than the log is shared like the part of it that the log has. */
-__noinline int blame_by_steps(const struct stretch *stretch, __u64 first)
+__noinline int blame_by_steps(struct stretch *stretch, __u64 first)
 {
 	__u64 length, start, step, jitter;
-	struct stretch sampled;
 
 	if (!stretch)
 		return 0;
-	sampled = *stretch;
-	sampled.tag = sampled_tag(stretch->tag);
+	mark_sampled(stretch);
 	length = stretch->end_nsec - stretch->start_nsec;
 	start = run_start(stretch->cpu, first);
 	if (start < stretch->start_nsec)
@@ -155,13 +153,13 @@ __noinline int blame_by_steps(const struct stretch *stretch, __u64 first)
 	jitter = bpf_get_prandom_u32() % (step + 1);
 #pragma nounroll
 	for (__u64 i = 0; i < SHARE_LIMIT; i++)
-		blame_run(&sampled, find_run(stretch->cpu, start + i * step + jitter),
+		blame_run(stretch, find_run(stretch->cpu, start + i * step + jitter),
 		          (length + i) / SHARE_LIMIT);
 	return 0;
 }
 
 /* Whatever the log says, the parts add up to the stretch. */
-__noinline int blame_holders(const struct stretch *stretch)
+__noinline int blame_holders(struct stretch *stretch)
 {
 	__u64 first, last, end;
 
@@ -191,12 +189,8 @@ static __always_inline int was_ever_throttled(const struct cfs_rq *queue)
 	       queue->throttled_clock_pelt_time != 0;
 }
 
-__noinline int start_throttle_log(__u64 queue)
-{
-	const struct throttle_log empty = { 0 };
-
-	return (int)bpf_map_update_elem(&throttle_logs, &queue, &empty, BPF_ANY);
-}
+/* It would take over half of the stack that a program and all its calls may use. */
+static const struct throttle_log empty_log = { 0 };
 
 /*
  * The kernel keeps when the last throttling began, and how long all have lasted. One of the queue's
@@ -217,7 +211,7 @@ __noinline int log_throttle(__u64 queue, __u64 now_nsec)
 		return 0;
 	is_new = !log || log->pelt_nsec > pelt_nsec;
 	if (is_new)
-		start_throttle_log(queue);
+		bpf_map_update_elem(&throttle_logs, &queue, &empty_log, BPF_ANY);
 	log = bpf_map_lookup_elem(&throttle_logs, &queue);
 	if (!log)
 		return 0;
@@ -251,7 +245,7 @@ __noinline int blame_throttle(struct stretch *stretch, __u64 start_nsec, __u64 e
 	    end_nsec < start_nsec)
 		return 0;
 	if (!is_exact)
-		stretch->tag = sampled_tag(stretch->tag);
+		mark_sampled(stretch);
 	after = *stretch;
 	after.start_nsec = end_nsec < stretch->end_nsec ? end_nsec : stretch->end_nsec;
 	blame_holders(&after);
