@@ -173,6 +173,12 @@ def lacks_smp():
     return None if len(os.sched_getaffinity(0)) > 1 else "needs two CPUs"
 
 
+def with_clocks_shifted(seconds):
+    """A wrapper for a new time namespace. On Linux 6.1 an exec alone does not enter it."""
+    return ["unshare", "--time", f"--boottime={seconds}", f"--monotonic={seconds}",
+            "nsenter", "--time=/proc/self/ns/time_for_children", "--no-fork"]
+
+
 @contextlib.contextmanager
 def children_in_a_new_pid_namespace():
     with open("/proc/self/ns/pid") as ours:

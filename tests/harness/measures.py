@@ -5,6 +5,7 @@ import secrets
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from .kernel_objects import skipped_runs
 from .truth import history
 
 SEEK = "syscalls:sys_enter_lseek"
@@ -117,6 +118,20 @@ def measured(d, name, ticks=2):
             so_far.assert_fits_buckets()
         result[event][key].add(so_far)
     return result
+
+
+def despite_skips(d, name):
+    """measured(), without the marks if the kernel's own count of skipped runs calls for them.
+
+    The machine's disk or network card can interrupt a program with an event of its own. That event
+    is none of the test's, so the counts stay exact.
+    """
+    got = measured(d, name)
+    if skipped_runs(d.pid):
+        for rows in got.values():
+            for row in rows.values():
+                row.marked = False
+    return got
 
 
 def active(rows):

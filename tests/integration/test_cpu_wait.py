@@ -15,7 +15,8 @@ import pytest
 
 from harness.cgroup import cpu_quota
 from harness.installed import installed, killed, prepare, wait_open
-from harness.machine import children_in_a_new_pid_namespace, libc, open_task_clock
+from harness.machine import (children_in_a_new_pid_namespace, libc, open_task_clock,
+                             with_clocks_shifted)
 from harness.measures import measured, now, set_with
 from harness.prometheus import free_port, scrape
 from harness.truth import history
@@ -306,7 +307,7 @@ def test_a_daemon_whose_clock_is_behind_adds_no_earlier_wait(daemon, workload, c
         task.run("burn", 100_000)
     asleep(task)
     d = installed(daemon, by_cgroup(cgroup),
-                  wrapper=["unshare", "--time", f"--monotonic={-int(time.monotonic() / 2)}"])
+                  wrapper=with_clocks_shifted(-int(time.monotonic() / 2)))
     with schedstats(task) as gains, rival.spinning():
         task.run("burn", 100_000)
     assert_waited(now(d, "cgroup", "plain", f"{cgroup}/ours"), gains[task])

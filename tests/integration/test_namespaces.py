@@ -68,10 +68,8 @@ def test_a_time_namespace(daemon, workload, engine, clocks, connector):
     parent = workload(name=name)
     d = installed(daemon, set_of("sum", f"process = {name}", engine=engine),
                   set_of("rows", f"process = {name}", "by = process", engine=engine),
-                  wrapper=["unshare", "--time", f"--boottime={offset}", f"--monotonic={offset}"],
-                  connector=connector)
-    if os.readlink(f"/proc/{d.pid}/ns/time") == os.readlink("/proc/self/ns/time"):
-        pytest.skip("needs a kernel on which an exec enters the new time namespace")
+                  wrapper=machine.with_clocks_shifted(offset), connector=connector)
+    assert os.readlink(f"/proc/{d.pid}/ns/time") != os.readlink("/proc/self/ns/time")
     d.wait_counting("sum", "n")
     children = [parent.child() for _ in range(3)]
     # Long enough for a scan of /proc to find the children, and take them for new matches.

@@ -7,9 +7,8 @@ import pytest
 
 from harness.disk import LoopDevice
 from harness.installed import installed
-from harness.kernel_objects import skipped_runs
 from harness.machine import TRACEFS
-from harness.measures import Measured, active, measured, set_with
+from harness.measures import Measured, active, despite_skips, set_with
 from harness.perf import filtered, perf_counts
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
@@ -31,20 +30,6 @@ def bystanders(workload, cgroup):
 
 def by_cgroup(cgroup, events, *lines):
     return set_with("cgroup", events, f"cgroup = {cgroup}/*", "by = cgroup", *lines)
-
-
-def results(d, name):
-    """measured(), without the marks if the kernel's own count of skipped runs calls for them.
-
-    The machine's disk or network card can interrupt a program with an event of its own. That event
-    is none of the test's, so the counts stay exact.
-    """
-    got = measured(d, name)
-    if skipped_runs(d.pid):
-        for rows in got.values():
-            for row in rows.values():
-                row.marked = False
-    return got
 
 
 def read_and_write(disk, reader, writer, depth):
@@ -74,7 +59,7 @@ def test_block_requests_go_to_who_asked(daemon, workload, cgroup, scheduler, dep
             elapsed = read_and_write(disk, reader, writer, depth)
     assert counts[0] > 0 or scheduler == "none"
     for name, keys in ("cgroup", homes), ("process", (reader.pid, writer.pid)):
-        got = {event: active(rows) for event, rows in results(d, name).items()}
+        got = {event: active(rows) for event, rows in despite_skips(d, name).items()}
         assert all(rows.keys() == set(map(str, keys)) for rows in got.values()), got
         for key, n, size, nsec in zip(map(str, keys), (600, 300), (8192, 4096), elapsed):
             assert got["bytes"][key] == Measured.of(n * [(disk.name, size)])
@@ -82,7 +67,7 @@ def test_block_requests_go_to_who_asked(daemon, workload, cgroup, scheduler, dep
             assert got["done"][key] == Measured(n)
             time = got["time"][key]
             assert (time.count, time.marked) == (n, False) and 0 < time.total <= depth * nsec
-    assert results(d, "machine")["done"]["all"] == Measured(900)
+    assert despite_skips(d, "machine")["done"]["all"] == Measured(900)
 
 
 @pytest.mark.guest
@@ -101,7 +86,7 @@ def test_requests_that_are_split_and_flushes(daemon, workload, cgroup):
     writes, flushes = counts
     assert writes > 3 and flushes == 3
     for name, key, n in ("cgroup", f"{cgroup}/writer", writes), ("machine", "all", sum(counts)):
-        got = results(d, name)
+        got = despite_skips(d, name)
         assert active(got["bytes"]) == {key: Measured(3 * (8 << 20))}
         assert (got["time"][key].count, got["time"][key].marked) == (n, False), name
 
@@ -119,7 +104,7 @@ def test_the_presets_give_bystanders_no_block_requests(daemon, workload, cgroup,
         d = installed(daemon, by_cgroup(cgroup, {}, "use = disk, io"))
         with bystanders(workload, cgroup):
             read_and_write(disk, reader, writer, 300)
-    got, requests = results(d, "cgroup"), {"reader": 600, "writer": 300}
+    got, requests = despite_skips(d, "cgroup"), {"reader": 600, "writer": 300}
     assert totals(got["disk-read-bytes"]) == {"reader": 600 * 8192}
     assert totals(got["disk-write-bytes"]) == {"writer": 300 * 4096}
     assert totals(got["disk-time"]).keys() == requests.keys()
@@ -145,7 +130,7 @@ def test_packets_go_to_the_cgroup_of_their_socket(daemon, workload, cgroup):
         # Port 4 has no socket. The kernel's answers to that are not the sender's packets.
         for n, size, port in (10, 1000, 2), (20, 100, 3), (7, 10, 4):
             task.run("datagrams", n, size, sender, port)
-    got, machine = results(d, "cgroup"), results(d, "machine")
+    got, machine = despite_skips(d, "cgroup"), despite_skips(d, "machine")
     assert totals(got["sent-bytes"]) == {"sender": 12_070 + 37 * HEADERS}
     assert totals(got["packets-sent"]) == {"sender": 37}
     drops = machine["packet-drops"]["all"].parts
@@ -168,7 +153,7 @@ def test_retransmits_go_to_the_cgroup_of_their_socket(daemon, workload, cgroup):
     d = installed(daemon, by_cgroup(cgroup, {}, "use = network"))
     with bystanders(workload, cgroup):
         n = task.run("retransmits", 1, 80)
-    got = results(d, "cgroup")
+    got = despite_skips(d, "cgroup")
     assert totals(got["tcp-retransmits"]) == {"service": n}
     assert totals(got["sent-bytes"]).keys() == {"service"}
     # It sends one byte, which can arrive more than once.
@@ -190,5 +175,5 @@ def test_a_wake_up_goes_to_the_task_that_is_woken(daemon, workload, cgroup):
         for _ in range(30):
             task.run("sleep", 2000)
     assert counts[0] >= 30
-    assert totals(results(d, "cgroup")["n"]) == {"sleeper": counts[0], "busy": counts[1]}
-    assert active(results(d, "thread")["n"]) == {str(task.tid): Measured(counts[0])}
+    assert totals(despite_skips(d, "cgroup")["n"]) == {"sleeper": counts[0], "busy": counts[1]}
+    assert active(despite_skips(d, "thread")["n"]) == {str(task.tid): Measured(counts[0])}

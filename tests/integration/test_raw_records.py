@@ -12,7 +12,7 @@ import pytest
 from harness.disk import LoopDevice
 from harness.installed import installed
 from harness.machine import TRACEFS, libc
-from harness.measures import Measured, measured, set_with
+from harness.measures import Measured, measured, despite_skips, set_with
 from harness.perf import filtered, perf_counts
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.guest]
@@ -26,7 +26,7 @@ def in_this_thread(daemon, events, *lines):
 
 
 def results(d):
-    return {event: rows["all"] for event, rows in measured(d, "s").items()}
+    return {event: rows["all"] for event, rows in despite_skips(d, "s").items()}
 
 
 def test_each_argument_of_a_system_call(daemon):
