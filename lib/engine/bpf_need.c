@@ -11,8 +11,8 @@ static bool has_kind(const struct set_config *config, enum event_kind kind)
 	return false;
 }
 
-/* Another tool can hide a tracepoint from perf events, but not from a program of ours. */
-static bool has_tracepoint_for_program(const struct set_config *config)
+/* Another tool can hide a tracepoint from perf events, and they can count a uprobe twice. */
+static bool has_event_for_program(const struct set_config *config)
 {
 	for (size_t i = 0; HAVE_BPF && config->slots == 0 && i < config->events.count; i++)
 		if (tracepoint_program_suits(&config->events.events[i]))
@@ -51,7 +51,7 @@ enum bpf_need bpf_need_of(const struct set_config *config)
 	if (bpf_need_obstacle(config))
 		return BPF_UNNEEDED;
 	if (config->scope == SCOPE_MACHINE && !has_measure(config) &&
-	    !has_tracepoint_for_program(config))
+	    !has_event_for_program(config))
 		return BPF_UNNEEDED;
 	return BPF_WANTED;
 }

@@ -1,5 +1,6 @@
 """Each kind of event, counted by the daemon on an exact workload."""
 
+import os
 import platform
 import shutil
 import time
@@ -172,6 +173,29 @@ def test_uprobe_on_a_process_leaves_it_able_to_fork(counting, workload, program)
     assert totals(d) == {"calls": 1235, "returns": 1235}
 
 
+@pytest.mark.guest
+@pytest.mark.smp
+@pytest.mark.cgroup2
+@pytest.mark.parametrize("target", ["pid = {pid}", "pid = {pid}\nengine = perf",
+                                    "cgroup = {cgroup}", ""],
+                         ids=["pid", "pid-on-perf", "cgroup", "machine"])
+def test_uprobe_on_a_thread_that_changes_cpu(counting, workload, program, cgroup, target):
+    """Only a kernel that preempts its own code, as the guest's does, moves it inside a probe."""
+    w = workload(path=program, cgroup=cgroup)
+    d = counting(target.format(pid=w.pid, cgroup=cgroup), calls=probe(program),
+                 returns=probe(program, "uretprobe"))
+    cpus, made, moves = sorted(os.sched_getaffinity(0)), 0, 0
+    while moves < 300 and made < 1_000_000:
+        w.send("calls", 2000)
+        while w.busy():
+            os.sched_setaffinity(w.pid, {cpus[moves % 2]})
+            moves += 1
+            time.sleep(0.001)
+        w.wait()
+        made += 2000
+    assert totals(d) == {"calls": made, "returns": made}
+
+
 def test_uprobe_covers_the_threads_that_exist(counting, workload, program):
     w = workload(path=program)
     w.run("threads", 3)
@@ -231,8 +255,9 @@ def replace(path, source):
     Path(shutil.copy(source, f"{path}.new")).rename(path)
 
 
-def test_a_replaced_file_is_attached_again_or_reported(counting, workload, program):
-    d = counting("", calls=probe(program))
+@pytest.mark.parametrize("engine", ["bpf", "perf"])
+def test_a_replaced_file_is_attached_again_or_reported(counting, workload, program, engine):
+    d = counting(f"engine = {engine}", calls=probe(program))
     workload(path=program).calls(100)
 
     replace(program, binary("tests/workload/libc_calls"))
@@ -243,6 +268,30 @@ def test_a_replaced_file_is_attached_again_or_reported(counting, workload, progr
     assert d.wait_counting("s", "calls") == 100
     workload(path=program).calls(20)
     assert totals(d) == {"calls": 120}
+
+
+@pytest.mark.parametrize("engine", ["bpf", "perf"])
+@pytest.mark.parametrize("down", [False, True], ids=["running", "down"])
+def test_a_replaced_file_is_counted_through_restarts(service, workload, program, engine, down):
+    d = service(f"[set s]\nengine = {engine}\ninterval = 50ms\nevent.calls = {probe(program)}")
+    old = workload(path=program)
+    old.calls(100)
+    assert d.total("s", "calls") == 100
+    if down:
+        d.kill()
+    replace(program, workload_path())
+    if down:
+        d.start()
+    wait_for(lambda: "attached again" in (d.events("s")["calls"].get("reason") or ""))
+    assert d.wait_counting("s", "calls") == 100
+    assert d.value("s", "calls")["estimated"]
+
+    d.stop()
+    workload(path=program).calls(20)
+    d.start()
+    old.calls(5)
+    workload(path=program).calls(3)
+    assert totals(d) == {"calls": 123}
 
 
 def test_uprobes_say_which_privilege_they_need(daemon, workload):

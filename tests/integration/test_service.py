@@ -109,7 +109,7 @@ def expected(*names):
     ("by = process", ("BPF",)),
     ("cgroup = {cgroup}/*", ("BPF", "DAC_READ_SEARCH")),
     ("cgroup = {cgroup}/*\nengine = perf", ("DAC_READ_SEARCH",)),
-    ("events = uprobe:{program}:workload_function", ("SYS_ADMIN", "DAC_READ_SEARCH")),
+    ("events = uprobe:{program}:workload_function", ("SYS_ADMIN", "BPF", "DAC_READ_SEARCH")),
 ])
 def test_only_what_the_config_needs_is_kept_and_it_is_enough(daemon, cgroup, lines, kept):
     cgroup.child("a")

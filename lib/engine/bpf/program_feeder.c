@@ -4,6 +4,8 @@
 
 #include "base/fd.h"
 
+#include "event/uprobe.h"
+
 struct attach_job {
 	struct job job;
 	/* NULL once it has been cleared. */
@@ -11,6 +13,7 @@ struct attach_job {
 	struct poller *poller;
 	struct set_config *config;
 	const struct event_spec *event;
+	uint64_t probe_offset, probe_version;
 	int map_fd;
 	uint32_t offset;
 
@@ -46,9 +49,18 @@ static void adopt(struct program_feeder *feeder, struct tracepoint_program progr
 static void run(struct job *job)
 {
 	struct attach_job *attach = (struct attach_job *)job;
+	const struct event_spec *event = attach->event;
 
-	attach->error = tracepoint_program_attach(attach->event, attach->map_fd, attach->offset,
-	                                          &attach->program);
+	if (event->kind != EVENT_UPROBE)
+		attach->error = tracepoint_program_attach(event, attach->map_fd, attach->offset,
+		                                          &attach->program);
+	/* An offset from another version of the file could put the probe inside an instruction. */
+	else if (uprobe_file_version(event->probe_file) != attach->probe_version)
+		attach->error = -ESTALE;
+	else
+		attach->error = tracepoint_program_attach_uprobe(event, attach->probe_offset,
+		                                                 attach->map_fd, attach->offset,
+		                                                 &attach->program);
 }
 
 static void finish(struct job *job)
@@ -60,7 +72,7 @@ static void finish(struct job *job)
 		feeder->job = NULL;
 		if (attach->error == 0)
 			adopt(feeder, attach->program);
-		feeder->done(feeder);
+		feeder->done(feeder, attach->error);
 	} else if (attach->error == 0) {
 		close_program(attach->poller, attach->program);
 	}
@@ -69,12 +81,17 @@ static void finish(struct job *job)
 	free(attach);
 }
 
-bool program_feeder_attach(struct program_feeder *feeder, unsigned word, struct set_config *config,
-                           const struct event_spec *event)
+void program_feeder_detach(struct program_feeder *feeder, unsigned word)
 {
-	/* A lost program's last hits are charged before the word moves on to others. */
 	for (int cpu = 0; (size_t)cpu < feeder->table->n_cpus; cpu++)
 		words_unplug(feeder->table, word, cpu);
+	program_feeder_clear(feeder);
+}
+
+bool program_feeder_attach(struct program_feeder *feeder, unsigned word, const struct plan *plan)
+{
+	/* A lost program's last hits are charged before the word moves on to others. */
+	program_feeder_detach(feeder, word);
 	feeder->word = word;
 	feeder->job =
 	        counter_env_has_room(feeder->env, 2, false) ? malloc(sizeof(*feeder->job)) : NULL;
@@ -84,8 +101,10 @@ bool program_feeder_attach(struct program_feeder *feeder, unsigned word, struct 
 		.job = { .run = run, .finish = finish },
 		.feeder = feeder,
 		.poller = feeder->env->poller,
-		.config = set_config_ref(config),
-		.event = event,
+		.config = set_config_ref(plan->config),
+		.event = plan->columns[0].event,
+		.probe_offset = plan->columns[0].probe_offset,
+		.probe_version = plan->columns[0].probe_version,
 		.offset = words_assign_hits(feeder->table, word),
 	};
 	/* Without it the job fails, and says so. */

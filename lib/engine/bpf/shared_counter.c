@@ -1,10 +1,11 @@
 #include "engine/bpf/shared_counter.h"
 
 #include "base/digest.h"
+#include "engine/counters/uprobe_watch.h"
 #include "engine/plan/plan_init.h"
 #include "event/spec.h"
 
-/* The tokens of a tracepoint's program and link follow the instance. */
+/* See program_token(). */
 #define INSTANCE_MASK (~UINT64_C(1))
 
 size_t shared_counter_select(const struct plan *plan, size_t column, size_t *ret_columns)
@@ -187,7 +188,7 @@ static void assign_words(struct shared_counter *counter)
 		             counter->instance);
 }
 
-/* For a tracepoint that takes no program of ours. If perf refuses it too, perf says why. */
+/* For an event that takes no program of ours. If perf refuses it too, perf says why. */
 static void fall_back_to_events(struct shared_counter *counter)
 {
 	if (init_events(counter, NULL, NULL) < 0) {
@@ -196,11 +197,12 @@ static void fall_back_to_events(struct shared_counter *counter)
 		describe_trouble(counter, -ENOMEM);
 		return;
 	}
+	uprobe_watch_free(TAKE_PTR(counter->uprobe));
 	assign_words(counter);
 	counter_set_start(&counter->events.counters);
 }
 
-static void on_attached(struct program_feeder *program)
+static void on_attached(struct program_feeder *program, int error)
 {
 	struct shared_counter *counter = CONTAINER_OF(program, struct shared_counter, program);
 
@@ -209,6 +211,8 @@ static void on_attached(struct program_feeder *program)
 		plug_hits(counter);
 		note_if_switches(counter, &counter->plan.columns[0]);
 		on_fds_changed(counter);
+	} else if (error == -ESTALE && counter->uprobe) {
+		counter->awaits_file = true;
 	} else {
 		fall_back_to_events(counter);
 	}
@@ -217,9 +221,45 @@ static void on_attached(struct program_feeder *program)
 
 static void start_attach(struct shared_counter *counter)
 {
-	if (!program_feeder_attach(&counter->program, counter->first_word, counter->plan.config,
-	                           counter->plan.columns[0].event))
+	if (!program_feeder_attach(&counter->program, counter->first_word, &counter->plan))
 		fall_back_to_events(counter);
+}
+
+static void on_file_changed(void *userdata, UNUSED size_t column)
+{
+	struct shared_counter *counter = userdata;
+
+	if (counter->plan.columns[0].opened)
+		words_note_gap(counter->table, counter->first_word, CPU_ANY);
+	counter->awaits_file = false;
+	counter->trouble.message[0] = '\0';
+	program_feeder_detach(&counter->program, counter->first_word);
+	note_plugged(counter);
+	on_fds_changed(counter);
+	if (!counter->plan.columns[0].blocked)
+		start_attach(counter);
+	tell_changed(counter);
+}
+
+static int watch_file(struct shared_counter *counter)
+{
+	int r = uprobe_watch_new(counter->env->poller, &counter->plan, on_file_changed, counter,
+	                         &counter->uprobe);
+
+	counter->awaits_file = counter->uprobe && !counter->program.attached;
+	return r;
+}
+
+/*
+ * Of its program; the link has the next. A uprobe gets a new program for each version of its file,
+ * and the fds of the last may still be in the store.
+ */
+static uint64_t program_token(const struct shared_counter *counter)
+{
+	uint64_t index = counter->table->control->hit_indexes[counter->first_word];
+
+	return counter->instance +
+	       (counter->plan.columns[0].event->kind == EVENT_UPROBE ? 2 * index : 0);
 }
 
 static bool has_events(const struct shared_counter *counter)
@@ -241,14 +281,16 @@ void shared_counter_start(struct shared_counter *counter, bool paused)
 		note_plugged(counter);
 	} else if (counter->source == WORD_SWITCHES || counter->program.attached) {
 		plug_hits(counter);
-	} else {
+	} else if (!counter->uprobe) {
 		start_attach(counter);
 	}
+	if (counter->uprobe)
+		uprobe_watch_start(counter->uprobe);
 }
 
 bool shared_counter_is_settled(const struct shared_counter *counter)
 {
-	return counter->started && !counter->program.job &&
+	return counter->started && !counter->program.job && !counter->awaits_file &&
 	       (!has_events(counter) || counter_set_is_settled(&counter->events.counters));
 }
 
@@ -354,7 +396,7 @@ static void set_first_word(struct shared_counter *counter, unsigned first_word)
 int shared_counter_place(struct shared_counter *counter, unsigned first_word)
 {
 	set_first_word(counter, first_word);
-	return has_events(counter) ? init_events(counter, NULL, NULL) : 0;
+	return has_events(counter) ? init_events(counter, NULL, NULL) : watch_file(counter);
 }
 
 int shared_counter_restore(struct shared_counter *counter, const struct shared_counter_state *saved,
@@ -375,8 +417,12 @@ int shared_counter_restore(struct shared_counter *counter, const struct shared_c
 	counter->restored = true;
 	if (control->kinds[saved->first_word] == counter->kind)
 		return init_events(counter, saved, fds);
-	program_feeder_restore(&counter->program, counter->first_word, counter->instance, fds);
-	return 0;
+	program_feeder_restore(&counter->program, counter->first_word, program_token(counter), fds);
+	if (counter->program.attached && saved->counters.n_columns == 1) {
+		counter->plan.columns[0].probe_offset = saved->counters.columns[0].probe_offset;
+		counter->plan.columns[0].probe_version = saved->counters.columns[0].probe_version;
+	}
+	return watch_file(counter);
 }
 
 void shared_counter_release_words(struct shared_counter *counter)
@@ -390,6 +436,7 @@ void shared_counter_free(struct shared_counter *counter)
 	if (!counter)
 		return;
 	counter->started = false;
+	uprobe_watch_free(counter->uprobe);
 	program_feeder_clear(&counter->program);
 	counter_env_unlisten(counter->env, &counter->cpu_listener);
 	event_feeder_clear(&counter->events);
@@ -418,5 +465,5 @@ void shared_counter_save(const struct shared_counter *counter, struct buffer *ou
 void shared_counter_lend_fds(const struct shared_counter *counter, struct fdbag *fds)
 {
 	counter_set_lend_fds(&counter->events.counters, fds);
-	program_feeder_lend_fds(&counter->program, counter->instance, fds);
+	program_feeder_lend_fds(&counter->program, program_token(counter), fds);
 }

@@ -42,6 +42,9 @@ struct shared_counter {
 	enum word_kind source;
 	struct event_feeder events;
 	struct program_feeder program;
+	/* While a program is to count a uprobe; and whether that waits for a look at the file. */
+	struct uprobe_watch *uprobe;
+	bool awaits_file;
 	struct cpu_listener cpu_listener;
 
 	bool restored, started;

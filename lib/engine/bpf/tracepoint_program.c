@@ -29,9 +29,8 @@ const char *tracepoint_raw_name(const struct event_spec *event)
 	return strchr(event->tracepoint, ':') + 1;
 }
 
-int tracepoint_open_stopped(const struct event_spec *event, pid_t pid)
+static int open_stopped(struct perf_event_attr attr, pid_t pid)
 {
-	struct perf_event_attr attr = event->parts[0].attr;
 	int fd;
 
 	attr.disabled = 1;
@@ -40,14 +39,23 @@ int tracepoint_open_stopped(const struct event_spec *event, pid_t pid)
 	return fd < 0 ? -errno : fd;
 }
 
+int tracepoint_open_stopped(const struct event_spec *event, pid_t pid)
+{
+	return open_stopped(event->parts[0].attr, pid);
+}
+
 bool tracepoint_program_suits(const struct event_spec *event)
 {
 	const struct perf_event_attr *attr;
 
-	if (!event->tracepoint || event->dynamic || event->unavailable || event->n_parts != 1)
+	if (event->unavailable || event->n_parts != 1)
 		return false;
 	attr = &event->parts[0].attr;
 	if (attr->pinned || attr->exclusive)
+		return false;
+	if (event->kind == EVENT_UPROBE)
+		return true;
+	if (!event->tracepoint || event->dynamic)
 		return false;
 	/* These add nanoseconds to a perf counter. */
 	if (name_starts_with(event, "sched:sched_stat_"))
@@ -79,10 +87,16 @@ static void emit_count(struct assembler *assembler, int map_fd, uint32_t offset,
 	emit_atomic_add(assembler, BPF_REG_0, BPF_REG_1);
 }
 
+static enum bpf_prog_type type_for(const struct event_spec *event)
+{
+	if (event->kind == EVENT_UPROBE)
+		return BPF_PROG_TYPE_KPROBE;
+	return needs_classic_program(event) ? BPF_PROG_TYPE_TRACEPOINT
+	                                    : BPF_PROG_TYPE_RAW_TRACEPOINT;
+}
+
 static int load(const struct event_spec *event, int map_fd, uint32_t offset)
 {
-	enum bpf_prog_type type = needs_classic_program(event) ? BPF_PROG_TYPE_TRACEPOINT
-	                                                       : BPF_PROG_TYPE_RAW_TRACEPOINT;
 	AUTO_CLEAR(assembler) assembler = { 0 };
 	struct jump_label done = { 0 };
 
@@ -93,7 +107,7 @@ static int load(const struct event_spec *event, int map_fd, uint32_t offset)
 	emit_count(&assembler, map_fd, offset, &done);
 	emit_label(&assembler, &done);
 	emit_return(&assembler, 1);
-	return assembler_load(&assembler, type, PROGRAM_NAME);
+	return assembler_load(&assembler, type_for(event), PROGRAM_NAME);
 }
 
 /* The program runs on every CPU, whichever one the perf event is on, and though it is disabled. */
@@ -117,7 +131,7 @@ int tracepoint_program_attach(const struct event_spec *event, int map_fd, uint32
 	AUTO_CLOSE int program_fd = -1;
 	int link_fd;
 
-	if (!tracepoint_program_suits(event))
+	if (!event->tracepoint || !tracepoint_program_suits(event))
 		return -EOPNOTSUPP;
 	program_fd = load(event, map_fd, offset);
 	if (program_fd < 0)
@@ -129,6 +143,25 @@ int tracepoint_program_attach(const struct event_spec *event, int map_fd, uint32
 	if (link_fd < 0)
 		return link_fd;
 	*ret = (struct tracepoint_program){ .program_fd = TAKE_FD(program_fd), .link_fd = link_fd };
+	return 0;
+}
+
+int tracepoint_program_attach_uprobe(const struct event_spec *event, uint64_t probe_offset,
+                                     int map_fd, uint32_t offset, struct tracepoint_program *ret)
+{
+	struct perf_event_attr attr = event->parts[0].attr;
+	AUTO_CLOSE int program_fd = load(event, map_fd, offset), fd = -1;
+
+	if (program_fd < 0)
+		return program_fd;
+	attr.uprobe_path = (uintptr_t)event->probe_file;
+	attr.probe_offset = probe_offset;
+	fd = open_stopped(attr, -1);
+	if (fd < 0)
+		return fd;
+	if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) < 0)
+		return -errno;
+	*ret = (struct tracepoint_program){ TAKE_FD(program_fd), TAKE_FD(fd) };
 	return 0;
 }
 

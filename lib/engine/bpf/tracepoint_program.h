@@ -7,6 +7,9 @@
  * raw_syscalls:* with a filter, get a classic program that returns 1. No other tracepoint does: one
  * that fires in an interrupt would be hidden from perf counters whenever it interrupted a classic
  * program.
+ *
+ * It also counts a uprobe. Perf events on each CPU would be as many probes, which the kernel asks
+ * in turn, so a thread that changes CPU between two of them would count twice or not at all.
  */
 #pragma once
 
@@ -37,6 +40,10 @@ struct tracepoint_program {
  */
 int tracepoint_program_attach(const struct event_spec *event, int map_fd, uint32_t offset,
                               struct tracepoint_program *ret);
+
+/* The same for a uprobe at that offset in its file. The offset must be of the present version. */
+int tracepoint_program_attach_uprobe(const struct event_spec *event, uint64_t probe_offset,
+                                     int map_fd, uint32_t offset, struct tracepoint_program *ret);
 
 /* Returns the fd that keeps it attached. A filter is only put to the kernel, and may be NULL. */
 int tracepoint_attach_classic(const struct event_spec *event, const char *filter, int program_fd);

@@ -78,18 +78,17 @@ static void looked(struct job *job)
 {
 	struct uprobe_watch *watch = (struct uprobe_watch *)job;
 
-	watch->looking = false;
-	if (!watch->plan) {
-		uprobe_watch_free(watch);
-		return;
-	}
-	for (size_t i = 0; i < watch->count; i++) {
+	for (size_t i = 0; watch->plan && i < watch->count; i++) {
 		if (!watch->files[i].changed)
 			continue;
 		update_column(watch->plan, &watch->files[i]);
 		watch->changed(watch->userdata, watch->files[i].column);
 	}
-	loop_schedule(watch->timer, LOOK_USEC);
+	watch->looking = false;
+	if (watch->plan)
+		loop_schedule(watch->timer, LOOK_USEC);
+	else
+		uprobe_watch_free(watch);
 }
 
 void uprobe_watch_start(struct uprobe_watch *watch)

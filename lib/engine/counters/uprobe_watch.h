@@ -8,7 +8,7 @@
 
 struct uprobe_watch;
 
-/* The column has a new offset, or is blocked. Its counters must be opened again. */
+/* The column has a new offset, or is blocked, and must be opened again. It may free the watch. */
 typedef void (*uprobe_watch_fn)(void *userdata, size_t column);
 
 /* *ret is NULL if the plan has no uprobes. */
