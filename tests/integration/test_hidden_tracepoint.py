@@ -265,3 +265,14 @@ def test_its_own_program_marks_no_perf_set(daemon, workload, cgroup):
         later = [value for _, value in values(history(d, name)[seen[name]:])]
         assert sum(value["delta"] for value in later) == right
         assert not later[-1].get("incomplete")
+
+
+@pytest.mark.parametrize("terms", ["", "/sum=pid/"])
+def test_its_own_program_marks_nothing_while_it_is_being_attached(daemon, terms):
+    plain = ("[set keeps-bpf]\npid = 1\nevents = cs\n"
+             f"[set s]\nengine = perf\ninterval = 1ms\nevent.n = {EVENT}\n")
+    d = installed(daemon, plain)
+    for pid in range(20):
+        d.reload(f"{plain}[set new]\nevent.n = {EVENT}{terms} if pid == {pid}\n")
+        assert d.sets()["new"]["engine"] == "bpf"
+    assert not d.value("s", "n").get("estimated")

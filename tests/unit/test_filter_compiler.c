@@ -158,7 +158,7 @@ static void compare_random_filters(const struct subject *subject, uint64_t seed)
 		counter =
 		        keep((int)syscall(SYS_perf_event_open, &event->parts->attr, 0, -1, -1, 0));
 		if (ioctl(counter, PERF_EVENT_IOC_SET_FILTER, event->filter) < 0) {
-			assert_int_equal(tracepoint_program_attach(event, map_fd, 0, &unused),
+			assert_int_equal(tracepoint_program_attach(event, NULL, map_fd, 0, &unused),
 			                 -EINVAL);
 			n_refused++;
 			continue;

@@ -74,8 +74,9 @@ static void test_what_suits(UNUSED void **state)
 		if (tracepoint_program_suits(event) != cases[i].suits)
 			fail_msg("wrong for %s if %s", cases[i].event, cases[i].filter ?: "");
 		if (!cases[i].suits)
-			assert_int_equal(tracepoint_program_attach(event, map_fd, 0, &program),
-			                 -EOPNOTSUPP);
+			assert_int_equal(
+			        tracepoint_program_attach(event, NULL, map_fd, 0, &program),
+			        -EOPNOTSUPP);
 	}
 }
 
@@ -194,7 +195,7 @@ static void test_a_filter_that_the_kernel_refuses(UNUSED void **state)
 	const struct event_spec *event = resolve(RARE, "pid == 0x0000000000000000000000001");
 	struct tracepoint_program program;
 
-	assert_int_equal(tracepoint_program_attach(event, map_fd, 0, &program), -EINVAL);
+	assert_int_equal(tracepoint_program_attach(event, NULL, map_fd, 0, &program), -EINVAL);
 }
 
 static void test_an_offset_outside_the_value(UNUSED void **state)
@@ -202,7 +203,8 @@ static void test_an_offset_outside_the_value(UNUSED void **state)
 	const struct event_spec *event = resolve(RARE, NULL);
 	struct tracepoint_program program;
 
-	assert_int_equal(tracepoint_program_attach(event, map_fd, WORDS * 8, &program), -EACCES);
+	assert_int_equal(tracepoint_program_attach(event, NULL, map_fd, WORDS * 8, &program),
+	                 -EACCES);
 }
 
 static void test_the_longest_filters(UNUSED void **state)
@@ -239,8 +241,8 @@ static void test_with_only_cap_bpf_and_cap_perfmon(UNUSED void **state)
 	few[1].effective = CAP_TO_MASK(CAP_BPF) | CAP_TO_MASK(CAP_PERFMON);
 	assert_ok(syscall(SYS_capset, &header, few));
 	for (unsigned i = 0; i < 2; i++)
-		results[i] =
-		        tracepoint_program_attach(&events.events[i], map_fd, i * 8, &programs[i]);
+		results[i] = tracepoint_program_attach(&events.events[i], NULL, map_fd, i * 8,
+		                                       &programs[i]);
 	assert_ok(syscall(SYS_capset, &header, all));
 
 	for (unsigned i = 0; i < 2; i++) {

@@ -11,6 +11,7 @@ struct attach_job {
 	/* NULL once it has been cleared. */
 	struct program_feeder *feeder;
 	struct poller *poller;
+	struct own_programs *own;
 	struct set_config *config;
 	const struct event_spec *event;
 	uint64_t probe_offset, probe_version;
@@ -52,8 +53,8 @@ static void run(struct job *job)
 	const struct event_spec *event = attach->event;
 
 	if (event->kind != EVENT_UPROBE)
-		attach->error = tracepoint_program_attach(event, attach->map_fd, attach->offset,
-		                                          &attach->program);
+		attach->error = tracepoint_program_attach(event, attach->own, attach->map_fd,
+		                                          attach->offset, &attach->program);
 	/* An offset from another version of the file could put the probe inside an instruction. */
 	else if (uprobe_file_version(event->probe_file) != attach->probe_version)
 		attach->error = -ESTALE;
@@ -101,6 +102,7 @@ bool program_feeder_attach(struct program_feeder *feeder, unsigned word, const s
 		.job = { .run = run, .finish = finish },
 		.feeder = feeder,
 		.poller = feeder->env->poller,
+		.own = &feeder->env->own_programs,
 		.config = set_config_ref(plan->config),
 		.event = plan->columns[0].event,
 		.probe_offset = plan->columns[0].probe_offset,

@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 
 #include "engine/bpf/filter_compiler.h"
-#include "engine/counters/foreign_bpf.h"
 #include "event/spec.h"
 
 #define PROGRAM_NAME OWN_PREFIX "count"
@@ -111,7 +110,8 @@ static int load(const struct event_spec *event, int map_fd, uint32_t offset)
 }
 
 /* The program runs on every CPU, whichever one the perf event is on, and though it is disabled. */
-int tracepoint_attach_classic(const struct event_spec *event, const char *filter, int program_fd)
+int tracepoint_attach_classic(const struct event_spec *event, const char *filter, int program_fd,
+                              struct own_programs *own)
 {
 	AUTO_CLOSE int fd = tracepoint_open_stopped(event, -1);
 
@@ -120,13 +120,15 @@ int tracepoint_attach_classic(const struct event_spec *event, const char *filter
 	/* This has no bearing on the program. It lets the kernel refuse what it would for perf. */
 	if (filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter) < 0)
 		return -errno;
+	if (own && tracepoint_program_is_harmless(program_fd))
+		own_programs_announce(own, tracepoint_program_id(program_fd));
 	if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) < 0)
 		return -errno;
 	return TAKE_FD(fd);
 }
 
-int tracepoint_program_attach(const struct event_spec *event, int map_fd, uint32_t offset,
-                              struct tracepoint_program *ret)
+int tracepoint_program_attach(const struct event_spec *event, struct own_programs *own, int map_fd,
+                              uint32_t offset, struct tracepoint_program *ret)
 {
 	AUTO_CLOSE int program_fd = -1;
 	int link_fd;
@@ -137,7 +139,7 @@ int tracepoint_program_attach(const struct event_spec *event, int map_fd, uint32
 	if (program_fd < 0)
 		return program_fd;
 	if (needs_classic_program(event))
-		link_fd = tracepoint_attach_classic(event, event->filter, program_fd);
+		link_fd = tracepoint_attach_classic(event, event->filter, program_fd, own);
 	else
 		link_fd = bpf_raw_tracepoint_open(tracepoint_raw_name(event), program_fd);
 	if (link_fd < 0)

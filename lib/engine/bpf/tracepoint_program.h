@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "engine/counters/foreign_bpf.h"
 #include "event/event.h"
 
 /* The raw tracepoint that fires with it, unless it is dynamic. All syscalls:* share two. */
@@ -32,21 +33,23 @@ struct tracepoint_program {
 
 /*
  * Each occurrence then adds 1, atomically, to the u64 at `offset` in the element of the
- * BPF_MAP_TYPE_ARRAY whose index is the CPU's number. The caller closes both fds.
+ * BPF_MAP_TYPE_ARRAY whose index is the CPU's number. The caller closes both fds. `own` may be
+ * NULL.
  *
  * It may block, as may closing link_fd, and is safe on any thread. Fails with -EOPNOTSUPP if the
  * event does not suit, -E2BIG if the tracepoint has the 64 classic programs that the kernel allows,
  * and the kernel's error if that refuses the filter.
  */
-int tracepoint_program_attach(const struct event_spec *event, int map_fd, uint32_t offset,
-                              struct tracepoint_program *ret);
+int tracepoint_program_attach(const struct event_spec *event, struct own_programs *own, int map_fd,
+                              uint32_t offset, struct tracepoint_program *ret);
 
 /* The same for a uprobe at that offset in its file. The offset must be of the present version. */
 int tracepoint_program_attach_uprobe(const struct event_spec *event, uint64_t probe_offset,
                                      int map_fd, uint32_t offset, struct tracepoint_program *ret);
 
 /* Returns the fd that keeps it attached. A filter is only put to the kernel, and may be NULL. */
-int tracepoint_attach_classic(const struct event_spec *event, const char *filter, int program_fd);
+int tracepoint_attach_classic(const struct event_spec *event, const char *filter, int program_fd,
+                              struct own_programs *own);
 
 uint32_t tracepoint_program_id(int program_fd);
 

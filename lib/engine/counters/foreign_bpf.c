@@ -13,10 +13,15 @@
 /* The kernel's BPF_TRACE_MAX_PROGS. */
 #define PROGRAM_LIMIT 64
 
+void own_programs_announce(struct own_programs *own, uint32_t id)
+{
+	own->recent[own->n_announced++ % OWN_PROGRAM_LIMIT] = id;
+}
+
 static bool is_listed(const struct own_programs *own, uint32_t id)
 {
 	for (size_t i = 0; i < OWN_PROGRAM_LIMIT; i++)
-		if (own->ids[i] == id)
+		if (own->ids[i] == id || own->recent[i] == id)
 			return true;
 	return false;
 }

@@ -14,7 +14,13 @@
 /* The ids of this process's programs. An id may stay after its program has gone. */
 struct own_programs {
 	uint32_t ids[OWN_PROGRAM_LIMIT];
+	/* The latest to be attached. A tick may find one before the loop has heard of it. */
+	_Atomic uint32_t recent[OWN_PROGRAM_LIMIT];
+	_Atomic size_t n_announced;
 };
+
+/* Call it before attaching a program that hides nothing. Safe on any thread. */
+void own_programs_announce(struct own_programs *own, uint32_t id);
 
 /*
  * Whether the counter's tracepoint has a program that is not known to be counterd's. Looking at a

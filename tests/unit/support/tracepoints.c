@@ -76,7 +76,7 @@ uint64_t read_counter(int fd)
 struct tracepoint_program attach(const struct event_spec *event, unsigned word)
 {
 	struct tracepoint_program program;
-	int r = tracepoint_program_attach(event, map_fd, word * sizeof(uint64_t), &program);
+	int r = tracepoint_program_attach(event, NULL, map_fd, word * sizeof(uint64_t), &program);
 
 	if (r < 0)
 		fail_msg("%s if %s: %s", event->text, event->filter ?: "", strerror(-r));

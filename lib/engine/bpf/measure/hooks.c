@@ -159,8 +159,8 @@ static int fill_maps(const struct bpf_object *object, const struct recipe *recip
 	return r;
 }
 
-static int attach(const struct bpf_object *object, const struct hook *hook, int *ret_link,
-                  int *ret_program)
+static int attach(const struct bpf_object *object, const struct hook *hook,
+                  struct own_programs *own, int *ret_link, int *ret_program)
 {
 	int program_fd = bpf_program__fd(bpf_object__find_program_by_name(object, hook->program));
 	AUTO_CLOSE int fd = -1;
@@ -169,7 +169,7 @@ static int attach(const struct bpf_object *object, const struct hook *hook, int 
 		fd = bpf_link_create(program_fd, 0, BPF_TRACE_ITER, NULL);
 		return fd < 0 ? fd : listing_add_tasks(fd);
 	}
-	fd = hook->classic ? tracepoint_attach_classic(hook->classic, NULL, program_fd)
+	fd = hook->classic ? tracepoint_attach_classic(hook->classic, NULL, program_fd, own)
 	                   : bpf_raw_tracepoint_open(hook->raw, program_fd);
 	if (fd < 0)
 		return fd;
@@ -201,7 +201,7 @@ static int load_and_attach(const struct recipe *recipe, const struct hooks_conte
 	if (r < 0)
 		return error_set(error, r, "cannot load its BPF programs: %s", strerror(-r));
 	for (size_t i = 0; r == 0 && i < list.count; i++)
-		r = attach(object, &list.hooks[i], &fds[MEASURE_LINKS + i],
+		r = attach(object, &list.hooks[i], context->own, &fds[MEASURE_LINKS + i],
 		           is_wait ? NULL : &fds[MEASURE_PROGRAMS + i]);
 	if (r == -E2BIG)
 		return error_set(error, r,

@@ -23,6 +23,7 @@ struct hooks_context {
 	unsigned n_cpus;
 	/* The core has a program on sched_exit_tp. */
 	bool has_resume;
+	struct own_programs *own;
 };
 
 /*

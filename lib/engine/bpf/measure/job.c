@@ -71,7 +71,9 @@ int measure_job_start(const struct bpf_table *core, struct measure_request reque
 		.job = { .run = run, .finish = finish },
 		.request = request,
 		.poller = core->poller,
-		.context = { .n_cpus = core->n_cpus, .has_resume = core->fds[LINK_RESUME] >= 0 },
+		.context = { .n_cpus = core->n_cpus,
+		             .has_resume = core->fds[LINK_RESUME] >= 0,
+		             .own = request.own },
 		.table_fd = -1,
 	};
 	memset(job->fds, -1, sizeof(job->fds));

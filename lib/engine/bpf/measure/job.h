@@ -22,6 +22,7 @@ struct measure_request {
 	enum measure_job_kind kind;
 	/* For attaching. */
 	const struct recipe *recipe;
+	struct own_programs *own;
 	/* Of the table to make. */
 	size_t cell_size;
 	size_t capacity;

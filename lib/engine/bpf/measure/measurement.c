@@ -163,6 +163,7 @@ static int start_job(struct measurement *measurement, struct measure_request req
 {
 	request.recipe = &measurement->recipe;
 	request.cell_size = recipe_cell_size(&measurement->recipe);
+	request.own = &measurement->env->own_programs;
 	request.done = on_job;
 	request.userdata = measurement;
 	return measure_job_start(measurement->core, request, &measurement->job);
