@@ -3,7 +3,6 @@
 #include <assert.h>
 
 #include "base/fd.h"
-
 #include "event/uprobe.h"
 
 struct attach_job {
