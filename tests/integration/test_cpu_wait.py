@@ -207,15 +207,15 @@ def test_a_wait_behind_many_is_shared_by_estimate_and_says_so(service, workload,
     """With 20 holders on the CPU, each wait spans more than are told apart."""
     victim = workload(cgroup=cgroup.child("victim"), cpu=CPU)
     crowd = [workload(cgroup=cgroup.child(f"crowd{i}"), cpu=CPU) for i in range(20)]
-    # Where each cgroup has a weight of its own, that is enough; elsewhere this lengthens the wait.
-    os.setpriority(os.PRIO_PROCESS, victim.pid, os.getpriority(os.PRIO_PROCESS, 0) + 3)
+    # With a ninth of their weight, it waits while each of them has several turns.
+    os.setpriority(os.PRIO_PROCESS, victim.pid, os.getpriority(os.PRIO_PROCESS, 0) + 10)
     key, port = f"{cgroup}/victim", free_port()
     asleep(victim)
     d = installed(service, f"[daemon]\nprometheus = 127.0.0.1:{port}\n", by_cgroup(cgroup))
     with schedstats(victim) as gains, contextlib.ExitStack() as stack:
         for task in crowd:
             stack.enter_context(task.spinning())
-        victim.run("burn", 30_000)
+        victim.run("burn", 12_000)
     got = measured(d, "cgroup")["n"][key]
     assert_waited(got, gains[victim])
     assert sampled_share(d, key) > 0.5
