@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import socket
 import time
 
 # Only a failing test waits this long.
@@ -24,6 +25,19 @@ def wait_for(condition, what=None, timeout=TIMEOUT):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.1)
     return value
+
+
+@contextlib.contextmanager
+def machine_lock(name, timeout=TIMEOUT):
+    """Keeps out the tests of another checkout. An abstract socket's name is the lock."""
+    def take():
+        with contextlib.suppress(OSError):
+            lock.bind(f"\0counterd-test-{name}")
+            return True
+
+    with socket.socket(socket.AF_UNIX) as lock:
+        wait_for(take, f"another run to let go of {name}", timeout)
+        yield
 
 
 class WaitBudget:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import select
-import socket
 import subprocess
 import time
 from pathlib import Path
@@ -16,6 +15,7 @@ from harness.installed import away, installed, program_named, set_of, unique_nam
 from harness.kernel_objects import open_objects
 from harness.machine import TRACEFS
 from harness.truth import assert_counted, counted, history, overlaps, values
+from harness.wait import machine_lock
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -27,14 +27,7 @@ EVENT = f"syscalls:{NAME}"
 
 @pytest.fixture(autouse=True)
 def one_at_a_time():
-    """Another checkout may be running this file. An abstract socket's name is the lock."""
-    def take():
-        with contextlib.suppress(OSError):
-            lock.bind(f"\0counterd-test-{NAME}")
-            return True
-
-    with socket.socket(socket.AF_UNIX) as lock:
-        wait_for(take, "another run of this file to let go of the tracepoint")
+    with machine_lock(NAME):
         yield
 
 

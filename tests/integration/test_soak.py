@@ -15,7 +15,7 @@ import pytest
 
 from harness import TIMEOUT, VarlinkError, Workload, row_of, wait_for, workload_argv
 from harness.measures import SEEK, Measured, new_tag, now
-from harness.wait import TEST_TIME_LIMIT
+from harness.wait import TEST_TIME_LIMIT, machine_lock
 
 SECONDS = float(os.environ.get("COUNTERD_SOAK_SECONDS", 15))
 SEED = int(os.environ.get("COUNTERD_SOAK_SEED", 1))
@@ -36,14 +36,7 @@ INTERRUPTED = (OSError, VarlinkError, AssertionError, http.client.HTTPException,
 
 @pytest.fixture(autouse=True)
 def one_at_a_time():
-    """Another checkout may be running this file. An abstract socket's name is the lock."""
-    def take():
-        with contextlib.suppress(OSError):
-            lock.bind(f"\0counterd-test-{CALL}")
-            return True
-
-    with socket.socket(socket.AF_UNIX) as lock:
-        wait_for(take, "another soak to let go of the tracepoint", timeout=SECONDS + 2 * TIMEOUT)
+    with machine_lock(CALL, timeout=SECONDS + 2 * TIMEOUT):
         yield
 
 
