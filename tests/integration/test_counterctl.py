@@ -170,7 +170,7 @@ def test_large_integers_stay_exact(tmp_path):
         with (tmp_path / "csv").open("w") as file:
             read("--csv", stdout=file)
     assert (tmp_path / "csv").read_bytes().endswith(
-        b",%d,%d,,,,,,,,,,,,,,,\r\n" % (2**53 + 1, 2**63 - 1))
+        b",%d,%d,,,,,,,,,,,,,,,,,\r\n" % (2**53 + 1, 2**63 - 1))
 
 
 def test_csv_cannot_overwrite_a_line_or_start_a_formula(tmp_path):
