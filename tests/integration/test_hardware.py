@@ -126,11 +126,12 @@ def test_group_that_can_never_run_is_named(excess, start, task):
     size = n_counters() + excess
     counterd = start(grouped(size), "event.other = instructions:u")
     counterd.wait_counting("s", "other")
-    ticks = run_loop(counterd, task, SHORT)
+    # An estimate needs many of the kernel's turns to come within 1%.
+    ticks = run_loop(counterd, task, TURNS)
     busy = [tick for tick in ticks if tick["other"].get("delta") != 0]
 
     other = ticks[-1]["other"]
-    assert other["total"] == instructions(SHORT, 0.01 if "estimated" in other else 0.001)
+    assert other["total"] == instructions(TURNS, 0.01 if "estimated" in other else 0.001)
     events = counterd.events("s")
     for name in names(size):
         assert all("reason" in tick[name] and "delta" not in tick[name] for tick in busy)
