@@ -141,14 +141,18 @@ void backend_choice_start(struct backend_choice *choice)
 		choice->backend->ops->start(choice->backend);
 }
 
-void backend_choice_begin(struct backend_choice *choice)
+uint64_t backend_choice_begin(struct backend_choice *choice)
 {
 	if (HAVE_BPF && choice->takeover) {
-		takeover_finish(choice->takeover, choice->backend);
+		uint64_t wait_usec = takeover_advance(choice->takeover, choice->backend);
+
+		if (wait_usec > 0)
+			return wait_usec;
 		takeover_free(TAKE_PTR(choice->takeover));
 	} else if (choice->backend) {
 		choice->backend->ops->begin(choice->backend);
 	}
+	return 0;
 }
 
 void backend_choice_lend_fds(const struct backend_choice *choice, struct fdbag *fds)

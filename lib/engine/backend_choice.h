@@ -28,8 +28,11 @@ void backend_choice_clear(struct backend_choice *choice);
 
 void backend_choice_start(struct backend_choice *choice);
 
-/* Calls the back end's begin(), and ends the takeover. */
-void backend_choice_begin(struct backend_choice *choice);
+/*
+ * Has the back end begin. A takeover needs several calls: this returns in how many microseconds the
+ * next is due, or 0.
+ */
+uint64_t backend_choice_begin(struct backend_choice *choice);
 
 void backend_choice_lend_fds(const struct backend_choice *choice, struct fdbag *fds);
 void backend_choice_disown_fds(struct backend_choice *choice, struct fdbag *fds);

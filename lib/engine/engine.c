@@ -283,6 +283,7 @@ static void on_review(UNUSED evutil_socket_t fd, UNUSED short what, void *userda
 	struct engine *engine = userdata;
 	const struct backend *backend = engine->choice.backend;
 	bool took_over = engine->choice.takeover;
+	uint64_t wait_usec;
 
 	if (engine->context.is_ready || engine->search ||
 	    (backend && !backend->ops->is_ready(backend)))
@@ -298,8 +299,12 @@ static void on_review(UNUSED evutil_socket_t fd, UNUSED short what, void *userda
 	/* The sync may have found new targets. */
 	if (backend && !backend->ops->is_ready(backend))
 		return;
+	wait_usec = backend_choice_begin(&engine->choice);
+	if (wait_usec > 0) {
+		loop_schedule(engine->review, wait_usec);
+		return;
+	}
 	engine->context.is_ready = true;
-	backend_choice_begin(&engine->choice);
 	rows_release_unheld(&engine->rows);
 	cgroup_stats_apply(engine->cgroup_stats);
 	if (took_over)

@@ -9,6 +9,19 @@
 #include "state/watch_state.h"
 #include "target/task/proc.h"
 
+/*
+ * The old counter and the new one see an occurrence one after the other, and a task may be
+ * interrupted or preempted in between. This is how long it has to get on.
+ */
+#define SEAM_MARGIN_USEC (25 * USEC_PER_MSEC)
+
+/* The readings of the old counters. */
+enum takeover_step {
+	STEP_BEFORE,
+	STEP_SEAM,
+	STEP_AFTER,
+};
+
 struct old_target {
 	struct target_counters counters;
 	/* NULL for the rows of CPUs. */
@@ -29,9 +42,8 @@ struct takeover {
 	/* The cgroups that they were on, and that the view has too. */
 	size_t n_cgroups_kept;
 
-	/* For the second reading: takes the counts that would go to `marked`. */
-	struct row *scratch, *marked;
-	bool marking;
+	enum takeover_step step;
+	uint64_t due_usec;
 };
 
 static const struct set_config *config_of(const struct takeover *takeover)
@@ -41,7 +53,7 @@ static const struct set_config *config_of(const struct takeover *takeover)
 
 static struct row *hold(struct takeover *takeover, struct row *row)
 {
-	if (!row || takeover->marking)
+	if (!row || takeover->step == STEP_AFTER)
 		return row;
 	if (ARRAY_RESERVE(takeover->rows, takeover->rows_capacity, takeover->n_rows + 1) < 0) {
 		takeover->missed = true;
@@ -123,7 +135,6 @@ void takeover_free(struct takeover *takeover)
 		rows_release(takeover->context->rows, takeover->rows[--takeover->n_rows]);
 	v1_maps_free(takeover->maps);
 	free(takeover->rows);
-	free(takeover->scratch);
 	free(takeover);
 }
 
@@ -137,7 +148,7 @@ static struct row *hold_task_row(struct takeover *takeover, const struct v1_acco
 	char key[16];
 
 	snprintf(key, sizeof(key), "%d", account->tid ?: account->pid);
-	if (takeover->marking)
+	if (takeover->step == STEP_AFTER)
 		return rows_find(rows, key, id);
 	if (rows_hold(rows, key, id, &row) < 0) {
 		takeover->missed = true;
@@ -165,7 +176,8 @@ static struct row *hold_cgroup_row(struct takeover *takeover, const struct v1_ac
 		return hold(takeover, rows_find(rows, account->row_key, account->key));
 	/* It came and went while no daemon ran, and its path was not kept. */
 	if (!account->saved && standing == CGROUP_UNKNOWN && has_counts) {
-		rows->n_omitted_gone += config_of(takeover)->by == BY_CGROUP && !takeover->marking;
+		rows->n_omitted_gone +=
+		        config_of(takeover)->by == BY_CGROUP && takeover->step != STEP_AFTER;
 		takeover->missed |= config_of(takeover)->by == BY_TOTAL;
 	}
 	if (config_of(takeover)->by == BY_CGROUP)
@@ -176,38 +188,15 @@ static struct row *hold_cgroup_row(struct takeover *takeover, const struct v1_ac
 	return rows_find(rows, "all", 0);
 }
 
-/* Marks the columns that have gained since the first reading. */
-static void mark_gains(struct takeover *takeover)
-{
-	for (size_t i = 0; i < takeover->context->plan->n_columns; i++) {
-		if (takeover->scratch->tallies[i].raw > 0)
-			rows_mark(takeover->context->rows, takeover->marked, i);
-		takeover->scratch->tallies[i] = (struct tally){ 0 };
-	}
-}
-
-/* Where counts for a row go in this reading. */
-static struct row *divert(struct takeover *takeover, struct row *row)
-{
-	if (!takeover->marking)
-		return row;
-	mark_gains(takeover);
-	takeover->marked = row;
-	return takeover->scratch;
-}
-
 static struct row *find_v1_row(void *userdata, const struct v1_account *account, bool has_counts)
 {
 	struct takeover *takeover = userdata;
-	struct row *row;
 
 	if (by_is_tasks(config_of(takeover)->by))
-		row = hold_task_row(takeover, account);
-	else if (account->cpu != CPU_ANY)
-		row = cpu_rows_find(takeover->context->cpu_rows, account->cpu);
-	else
-		row = hold_cgroup_row(takeover, account, has_counts);
-	return row ? divert(takeover, row) : NULL;
+		return hold_task_row(takeover, account);
+	if (account->cpu != CPU_ANY)
+		return cpu_rows_find(takeover->context->cpu_rows, account->cpu);
+	return hold_cgroup_row(takeover, account, has_counts);
 }
 
 static void read_old_counters(struct takeover *takeover)
@@ -219,16 +208,47 @@ static void read_old_counters(struct takeover *takeover)
 	if (takeover->maps && v1_maps_collect(takeover->maps, find_v1_row, takeover) < 0)
 		takeover->missed = true;
 	DL_FOREACH (takeover->targets->first, counters) {
-		target_counters_count(counters,
-		                      divert(takeover, ((struct old_target *)counters)->row),
+		target_counters_count(counters, ((struct old_target *)counters)->row,
 		                      takeover->context->cpu_rows, true);
 		takeover->n_cgroups_kept +=
 		        counters->key.target.kind == TARGET_CGROUP &&
 		        view_find_cgroup(takeover->view, counters->key.target.number, &row) >=
 		                CGROUP_INNER_MATCH;
 	}
-	if (takeover->marking)
-		mark_gains(takeover);
+}
+
+/* Reads the old counters and marks what they add to. With `undo`, the rows do not keep it. */
+static void mark_gains(struct takeover *takeover, bool undo)
+{
+	struct rows *rows = takeover->context->rows;
+	size_t n_columns = rows->n_columns, n_rows = rows->count, index = 0;
+	AUTO_FREE struct tally *before = calloc(n_rows * n_columns + 1, sizeof(*before));
+	struct row *row;
+
+	if (!before) {
+		if (!undo)
+			read_old_counters(takeover);
+		takeover->missed = true;
+		return;
+	}
+	DL_FOREACH (rows->list, row)
+		memcpy(&before[index++ * n_columns], row->tallies, n_columns * sizeof(*before));
+	read_old_counters(takeover);
+
+	/* A reading removes no row, and new ones come last. */
+	index = 0;
+	DL_FOREACH (rows->list, row) {
+		const struct tally *was = index < n_rows ? &before[index++ * n_columns] : NULL;
+
+		for (size_t i = 0; i < n_columns; i++) {
+			bool gained = row->tallies[i].raw != (was ? was[i].raw : 0);
+
+			if (undo && was)
+				row->tallies[i] = was[i];
+			if (gained)
+				rows_mark(rows, row, i);
+		}
+	}
 }
 
 static bool has_globs(const struct set_config *config)
@@ -287,8 +307,7 @@ static void mark_uncovered_rows(struct takeover *takeover)
 	               !v1_maps_overflowed(takeover->maps);
 	struct row *row;
 
-	if (takeover->missed ||
-	    (!by_is_targets(config_of(takeover)->by) && !saw_every_target(takeover)))
+	if (!by_is_targets(config_of(takeover)->by) && !saw_every_target(takeover))
 		rows_mark(rows, NULL, ALL_COLUMNS);
 	if (!by_is_targets(config_of(takeover)->by) || covered)
 		return;
@@ -300,16 +319,33 @@ static void mark_uncovered_rows(struct takeover *takeover)
 			rows_mark(rows, row, ALL_COLUMNS);
 }
 
-void takeover_finish(struct takeover *takeover, struct backend *view)
+uint64_t takeover_advance(struct takeover *takeover, struct backend *view)
 {
+	uint64_t now = clock_usec(CLOCK_MONOTONIC);
+
+	if (now < takeover->due_usec)
+		return takeover->due_usec - now;
 	takeover->view = view;
 	view->ops->sync(view);
-	read_old_counters(takeover);
-	view->ops->begin(view);
-	takeover->marking = true;
-	read_old_counters(takeover);
-	mark_lacking_columns(takeover);
-	mark_uncovered_rows(takeover);
+	switch (takeover->step) {
+	case STEP_BEFORE:
+		read_old_counters(takeover);
+		break;
+	case STEP_SEAM:
+		mark_gains(takeover, false);
+		view->ops->begin(view);
+		mark_lacking_columns(takeover);
+		mark_uncovered_rows(takeover);
+		break;
+	case STEP_AFTER:
+		mark_gains(takeover, true);
+		if (takeover->missed)
+			rows_mark(takeover->context->rows, NULL, ALL_COLUMNS);
+		return 0;
+	}
+	takeover->step++;
+	takeover->due_usec = clock_usec(CLOCK_MONOTONIC) + SEAM_MARGIN_USEC;
+	return SEAM_MARGIN_USEC;
 }
 
 /* The fd is the takeover's own, since version 1 kept its perf events in maps alone. */
@@ -350,10 +386,6 @@ int takeover_new(const struct backend_context *context, const struct backend_res
 		return -ENOMEM;
 	takeover->context = context;
 	takeover->targets = targets;
-	takeover->scratch =
-	        calloc(1, sizeof(struct row) + context->plan->n_columns * sizeof(struct tally));
-	if (!takeover->scratch)
-		return -ENOMEM;
 	if (restore->state->backend == BACKEND_V1_BPF)
 		r = v1_maps_new(restore, context->plan, context->env->poller, &takeover->maps);
 	else
