@@ -134,11 +134,11 @@ int engine_peek(struct engine *engine, uint64_t now_usec, struct readout *readou
 	int r;
 
 	if (readout_reserve(readout, &engine->rows) < 0 ||
-	    readout_copy_tallies(readout, &engine->rows) < 0)
+	    rows_copy_tallies(&engine->rows, &readout->scratch) < 0)
 		return -ENOMEM;
 	collect(engine, now_usec, false);
 	r = read_out(engine, readout, false);
-	readout_restore_tallies(readout, &engine->rows);
+	rows_restore_tallies(&engine->rows, &readout->scratch);
 	/* As with a value's mark: what is in doubt now may be proved by the tick. */
 	engine->rows.incomplete = incomplete;
 	return r;

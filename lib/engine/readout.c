@@ -163,25 +163,3 @@ HOT int readout_fill(struct readout *readout, const struct interval *interval, s
 		review_column(&plan->columns[i], &columns[i]);
 	return 0;
 }
-
-int readout_copy_tallies(struct readout *readout, const struct rows *rows)
-{
-	const struct row *row;
-
-	buffer_reset(&readout->scratch);
-	DL_FOREACH (rows->list, row)
-		buffer_add(&readout->scratch, row->tallies, rows->n_columns * sizeof(struct tally));
-	return readout->scratch.failed ? -ENOMEM : 0;
-}
-
-void readout_restore_tallies(const struct readout *readout, struct rows *rows)
-{
-	size_t size = rows->n_columns * sizeof(struct tally);
-	const char *copy = readout->scratch.data;
-	struct row *row;
-
-	DL_FOREACH (rows->list, row) {
-		memcpy(row->tallies, copy, size);
-		copy += size;
-	}
-}

@@ -43,7 +43,3 @@ int readout_reserve(struct readout *readout, const struct rows *rows);
  */
 int readout_fill(struct readout *readout, const struct interval *interval, struct plan *plan,
                  struct rows *rows, const struct backend *backend, bool commit);
-
-/* Keeps a copy of all tallies, and puts it back. No row may come or go in between. */
-int readout_copy_tallies(struct readout *readout, const struct rows *rows);
-void readout_restore_tallies(const struct readout *readout, struct rows *rows);

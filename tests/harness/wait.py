@@ -1,9 +1,11 @@
 """Tests wait for conditions, never for a length of time, and never for ever."""
 
+import concurrent.futures
 import contextlib
 import os
 import signal
 import socket
+import threading
 import time
 
 # Only a failing test waits this long.
@@ -25,6 +27,24 @@ def wait_for(condition, what=None, timeout=TIMEOUT):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.1)
     return value
+
+
+@contextlib.contextmanager
+def repeating(action):
+    """Calls it over and over on another thread, for the length of a block."""
+    done = threading.Event()
+
+    def repeat():
+        while not done.is_set():
+            action()
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        calls = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            done.set()
+    calls.result()
 
 
 @contextlib.contextmanager

@@ -1,41 +1,17 @@
 """A reload moves sets from perf events to BPF. No count is lost or repeated without a mark."""
 
-import concurrent.futures
-import contextlib
 import os
-import threading
 
 import pytest
 
 from harness import GETPPID, wait_for
 from harness.installed import installed, set_of
+from harness.wait import repeating
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
 N_SETS = 16
 ROUNDS = 5
-
-
-def value(d, name, key="all"):
-    return next(row for row in d.read(name)["rows"] if row["key"] == str(key))["values"]["n"]
-
-
-@contextlib.contextmanager
-def calling(task):
-    done = threading.Event()
-
-    def call():
-        while not done.is_set():
-            task.getppid(100)
-
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        calls = pool.submit(call)
-        try:
-            yield
-        finally:
-            done.set()
-    calls.result()
-    task.wait_asleep()
 
 
 @pytest.mark.smp
@@ -60,11 +36,12 @@ def test_an_occurrence_that_only_one_side_has_seen_yet(daemon, workload, cgroup,
         task.wait_asleep()
         d.reload(old)
         before = d.total("truth", "n")
-        with calling(task):
+        with repeating(lambda: task.getppid(100)):
             wait_for(lambda: d.total("truth", "n") > before, "the calls to begin")
             d.reload(new)
+        task.wait_asleep()
         made = d.total("truth", "n") - before
-        moved = [value(d, name) for name in names]
+        moved = [d.value(name, "n") for name in names]
         assert not [each for each in moved if each["total"] != made and not each.get("estimated")]
 
 
@@ -78,9 +55,10 @@ def test_a_row_at_rest_is_exact_and_not_marked_beside_a_busy_one(daemon, workloa
                 set_of("keeps-cap-bpf", engine="bpf") for engine in ("perf", "bpf"))
     d = installed(daemon, old)
 
-    with calling(busy):
+    with repeating(lambda: busy.getppid(100)):
         resting.getppid(1000)
         d.reload(new)
         resting.getppid(234)
     assert d.sets()["s"]["engine"] == "bpf"
-    assert (value(d, "s", key)["total"], value(d, "s", key).get("estimated")) == (1234, None)
+    value = d.value("s", "n", key)
+    assert (value["total"], value.get("estimated")) == (1234, None)

@@ -1,13 +1,11 @@
 """The released daemon counts and ends, and this build goes on from its live fds and BPF maps."""
 
 import collections
-import concurrent.futures
 import contextlib
 import itertools
 import os
 import shutil
 import subprocess
-import threading
 from typing import NamedTuple
 
 import pytest
@@ -18,6 +16,7 @@ from harness.every_set import EVERY_SET, as_released
 from harness.fdstore import Service
 from harness.kernel_objects import open_objects, stored_objects
 from harness.sysfs import write_tree
+from harness.wait import repeating
 
 RELEASE = "f49b2c1a653979067ae0aabe0f6b95e037d05317"
 # The first run builds it.
@@ -295,23 +294,16 @@ def test_tasks_born_while_no_daemon_runs_are_exact_or_marked(upgrade):
 @pytest.mark.parametrize("how", ["stop", "kill"])
 def test_work_across_the_seam_is_exact_or_marked(upgrade, how):
     u = upgrade()
-    done = threading.Event()
 
     def write():
-        while not done.is_set():
-            u.thread.task.writes(1000, WRITE_SIZE)
-            u.made[u.thread, "writes"] += 1000
+        u.thread.task.writes(1000, WRITE_SIZE)
+        u.made[u.thread, "writes"] += 1000
 
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(write)
-        try:
-            wait_for(lambda: u.made[u.thread, "writes"] > 1000, "the work to begin")
-            u.end_released(how)
-            u.daemon.start()
-            u.tick()
-        finally:
-            done.set()
-    writing.result()
+    with repeating(write):
+        wait_for(lambda: u.made[u.thread, "writes"] > 1000, "the work to begin")
+        u.end_released(how)
+        u.daemon.start()
+        u.tick()
     assert_none(u.wrong(marks="excuse"))
 
 

@@ -70,11 +70,11 @@ static struct value read_out(struct bench *bench, bool commit)
 	static const struct backend_ops ops = { .absence = no_absence };
 
 	assert_ok(readout_reserve(&bench->readout, &bench->rows));
-	assert_ok(readout_copy_tallies(&bench->readout, &bench->rows));
+	assert_ok(rows_copy_tallies(&bench->rows, &bench->readout.scratch));
 	assert_ok(readout_fill(&bench->readout, &bench->interval, &bench->plan, &bench->rows,
 	                       &(struct backend){ &ops }, commit));
 	if (!commit)
-		readout_restore_tallies(&bench->readout, &bench->rows);
+		rows_restore_tallies(&bench->rows, &bench->readout.scratch);
 	return bench->readout.values[0];
 }
 

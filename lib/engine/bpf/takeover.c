@@ -222,21 +222,20 @@ static void mark_gains(struct takeover *takeover, bool undo)
 {
 	struct rows *rows = takeover->context->rows;
 	size_t n_columns = rows->n_columns, n_rows = rows->count, index = 0;
-	AUTO_FREE struct tally *before = calloc(n_rows * n_columns + 1, sizeof(*before));
+	AUTO_CLEAR(buffer) copy = { 0 };
+	const struct tally *before;
 	struct row *row;
 
-	if (!before) {
+	if (rows_copy_tallies(rows, &copy) < 0) {
 		if (!undo)
 			read_old_counters(takeover);
 		takeover->missed = true;
 		return;
 	}
-	DL_FOREACH (rows->list, row)
-		memcpy(&before[index++ * n_columns], row->tallies, n_columns * sizeof(*before));
+	before = (const struct tally *)copy.data;
 	read_old_counters(takeover);
 
 	/* A reading removes no row, and new ones come last. */
-	index = 0;
 	DL_FOREACH (rows->list, row) {
 		const struct tally *was = index < n_rows ? &before[index++ * n_columns] : NULL;
 

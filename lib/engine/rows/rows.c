@@ -221,6 +221,28 @@ void rows_mark(struct rows *rows, struct row *row, size_t column)
 		mark_row(rows, row, column);
 }
 
+int rows_copy_tallies(const struct rows *rows, struct buffer *copy)
+{
+	const struct row *row;
+
+	buffer_reset(copy);
+	DL_FOREACH (rows->list, row)
+		buffer_add(copy, row->tallies, rows->n_columns * sizeof(struct tally));
+	return copy->failed ? -ENOMEM : 0;
+}
+
+void rows_restore_tallies(struct rows *rows, const struct buffer *copy)
+{
+	size_t size = rows->n_columns * sizeof(struct tally);
+	const char *next = copy->data;
+	struct row *row;
+
+	DL_FOREACH (rows->list, row) {
+		memcpy(row->tallies, next, size);
+		next += size;
+	}
+}
+
 static void set_text(char **field, const char *text)
 {
 	char *valid;

@@ -102,6 +102,10 @@ struct row *rows_find(const struct rows *rows, const char *key, uint64_t id);
 /* Marks this interval as incomplete in one row or, with NULL, in all. */
 void rows_mark(struct rows *rows, struct row *row, size_t column);
 
+/* The tallies of all rows, in order. They can be put back only if no row has come or gone. */
+int rows_copy_tallies(const struct rows *rows, struct buffer *copy);
+void rows_restore_tallies(struct rows *rows, const struct buffer *copy);
+
 /* The texts are raw bytes. When out of memory, the old one stays. A label may be set to NULL. */
 void row_set_name(struct row *row, const char *name);
 void row_set_label(struct row *row, enum label label, const char *text);
