@@ -1,8 +1,18 @@
 core_sources = [shipped_presets]
-core_dependencies = [dep_event, dep_jansson, dep_threads, dep_math, dep_dl, dep_pfm, dep_elf]
+core_dependencies = [
+  dep_event,
+  dep_jansson,
+  dep_sqlite,
+  dep_zstd,
+  dep_threads,
+  dep_math,
+  dep_dl,
+  dep_pfm,
+  dep_elf,
+]
 
 # A folder includes only those before it.
-foreach folder : ['base', 'counter', 'event', 'config', 'state', 'target', 'engine', 'set', 'series', 'varlink']
+foreach folder : ['base', 'counter', 'event', 'config', 'state', 'target', 'engine', 'set', 'history', 'series', 'varlink']
   subdir(folder)
 endforeach
 

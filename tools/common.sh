@@ -10,7 +10,7 @@ CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/counterd
 BUILD_PACKAGES=(
 	gcc libc6-dev meson ninja-build pkg-config clang lowdown python3
 	libevent-dev libsystemd-dev libjansson-dev uthash-dev libcmocka-dev
-	libpfm4-dev libbpf-dev libelf-dev libncurses-dev
+	libpfm4-dev libbpf-dev libelf-dev libncurses-dev libsqlite3-dev libzstd-dev
 )
 
 say() {

@@ -9,7 +9,7 @@ GUEST_PACKAGES=(
 	base-files base-passwd bash coreutils dash dbus findutils grep libc-bin mount procps sed
 	systemd util-linux linux-perf python3-pytest strace diffutils dpkg init-system-helpers
 	libc6-dev libevent-dev libsystemd-dev libjansson-dev uthash-dev libcmocka-dev
-	libpfm4-dev libbpf-dev libelf-dev libncurses-dev
+	libpfm4-dev libbpf-dev libelf-dev libncurses-dev libsqlite3-dev libzstd-dev
 )
 
 debian_sources() {

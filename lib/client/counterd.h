@@ -188,6 +188,32 @@ int counterd_row_bucket_delta(const struct counterd_row *row, const char *event,
 int counterd_row_bucket_total(const struct counterd_row *row, const char *event, uint64_t bound,
                               uint64_t *ret);
 
+/*
+ * Summaries: merged samples from history that know their peaks. These also work on a single tick,
+ * which is its own peak. On any other merged sample they take the whole as one tick.
+ */
+
+bool counterd_sample_is_summary(const struct counterd_sample *sample);
+/* What to add to its times, for the wall clock as it stands now. */
+int64_t counterd_sample_clock_step_usec(const struct counterd_sample *sample);
+
+/* When the row's first tick in the sample began, and when its last one ended. */
+uint64_t counterd_row_since_usec(const struct counterd_row *row);
+uint64_t counterd_row_until_usec(const struct counterd_row *row);
+
+/* The time that the delta covers: divide by it for a mean rate. 0 if there is no delta. */
+uint64_t counterd_row_counted_usec(const struct counterd_row *row, const char *event);
+
+/* The first tick with the highest rate: its delta, its length and its end. Fails as a delta does.
+ */
+int counterd_row_peak(const struct counterd_row *row, const char *event, uint64_t *ret_delta,
+                      uint64_t *ret_duration_usec, uint64_t *ret_time_usec, bool *ret_estimated);
+int counterd_row_metric_peak(const struct counterd_row *row, const char *metric, double *ret_value,
+                             uint64_t *ret_time_usec, bool *ret_estimated);
+
+/* The end of the first tick that hit the highest bucket; 0 if there are no buckets. */
+uint64_t counterd_row_largest_usec(const struct counterd_row *row, const char *event);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

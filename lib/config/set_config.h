@@ -134,6 +134,8 @@ struct set_config {
 
 	uint64_t history_usec;
 	uint64_t history_max_bytes;
+	/* How long its samples and alerts stay on disk; 0 if they are not stored. */
+	uint64_t keep_usec;
 	size_t max_rows;
 	size_t max_keys;
 	bool export;

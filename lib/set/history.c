@@ -23,9 +23,6 @@
 #define BLOCK_GROWTH 16
 #define FEWEST_BLOCKS 8
 
-/* The two clocks are not read at one instant, so a smaller disagreement is not a step. */
-#define CLOCK_STEP_USEC (100 * USEC_PER_MSEC)
-
 struct history {
 	struct history_ring *ring;
 	uint64_t keep_usec;

@@ -9,6 +9,8 @@
 struct merge;
 
 int merge_new(struct merge **ret);
+/* One whose sums are summaries. It takes ticks and summaries, while sample_follows() holds. */
+int merge_new_summary(struct merge **ret);
 void merge_free(struct merge *merge);
 DEFINE_AUTO(merge, merge_free)
 

@@ -89,6 +89,17 @@ bool sample_row_unmatched_inputs(const struct sample *sample, const struct sampl
 	return true;
 }
 
+bool sample_follows(const struct sample *sample, const struct sample *last)
+{
+	const struct layout *ours = sample->layout, *theirs = last->layout;
+
+	return sample->first_seq == last->seq + 1 && ours->generation == theirs->generation &&
+	       ours->n_events == theirs->n_events && ours->n_metrics == theirs->n_metrics &&
+	       strcmp(ours->epoch, theirs->epoch) == 0 &&
+	       wall_clock_equal(sample->clock, last->clock) &&
+	       sample->time_usec <= last->time_usec + sample->duration_usec + USEC_PER_SEC;
+}
+
 HOT void sample_compute_metrics(struct sample *sample)
 {
 	const struct layout *layout = sample->layout;

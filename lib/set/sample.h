@@ -4,6 +4,7 @@
 #include "engine/label.h"
 #include "engine/value.h"
 #include "set/layout.h"
+#include "set/summary.h"
 
 struct sample_row {
 	/* Valid UTF-8, but with any characters. name is NULL unless the row is a task. */
@@ -25,7 +26,28 @@ struct sample_row {
 	struct value *values;
 	/* One for each metric of the layout; NAN where it is absent. */
 	double *metrics;
+	/* NULL unless the sample is a summary. */
+	const struct row_summary *summary;
 };
+
+/* The wall clock between two steps of it, within one boot. */
+struct wall_clock {
+	/* The first 64 bits of the kernel's boot id. */
+	uint64_t boot;
+	/* CLOCK_REALTIME minus CLOCK_BOOTTIME, which only a step changes. */
+	int64_t offset_usec;
+};
+
+/* Two clocks are not read at one instant, so a smaller disagreement is not a step. */
+#define CLOCK_STEP_USEC 100000
+
+static inline bool wall_clock_equal(struct wall_clock a, struct wall_clock b)
+{
+	uint64_t difference = (uint64_t)a.offset_usec - (uint64_t)b.offset_usec;
+
+	return a.boot == b.boot &&
+	       (difference <= CLOCK_STEP_USEC || -difference <= CLOCK_STEP_USEC);
+}
 
 struct sample {
 	struct layout *layout;
@@ -45,7 +67,17 @@ struct sample {
 	/* How many targets match now; not for the whole machine, nor while they are being found. */
 	bool has_targets;
 	size_t targets;
+	/* Only from history: the clock that its times are on, and how far that was stepped since.
+	 */
+	struct wall_clock clock;
+	int64_t clock_step_usec;
 };
+
+/*
+ * Whether a sample goes on directly from another: in its numbers, epoch, generation and clock, and
+ * with no time between them, as a suspend would leave. Of `last` it reads no rows.
+ */
+bool sample_follows(const struct sample *sample, const struct sample *last);
 
 /* For a loop that treats the remainder as one more row. */
 static inline size_t sample_n_entries(const struct sample *sample)
