@@ -5,18 +5,24 @@
 #pragma once
 
 #include "base/error.h"
-#include "history/block.h"
+#include "history/stored.h"
+
+/* The least `store-max`. */
+#define HISTORY_STORE_MIN_BYTES (UINT64_C(1) << 20)
+
+/* The most fds that a store has open at any time. */
+#define HISTORY_STORE_MAX_FDS 16
 
 struct history_store;
 
-/* For what a person should hear of once, such as a damaged file. priority is syslog's. */
-typedef void (*history_notice_fn)(void *userdata, int priority, const char *message);
-
-/* A folder that cannot be written is opened for reading, and each commit tries again. */
+/*
+ * Makes the folder if it is missing. One that cannot be written is opened for reading, and each
+ * commit tries again. -EBUSY if another process has it, after a wait of 2 s for one that is dying.
+ */
 int history_store_open(const char *folder, uint64_t max_bytes, history_notice_fn notice,
                        void *userdata, struct history_store **ret, struct error *error);
 
-/* One file, for reading. It is not trusted, and never written to. */
+/* A saved file, or a copy of a folder, for reading. It is not trusted, and never written to. */
 int history_store_open_file(const char *path, history_notice_fn notice, void *userdata,
                             struct history_store **ret, struct error *error);
 
@@ -36,19 +42,7 @@ uint64_t history_store_last_seq(struct history_store *store, const char *set, co
 /* Passes over a tick that it has. Give each set's ticks together, and in order. */
 int history_store_add(struct history_store *store, const struct sample *tick, struct error *error);
 
-/* An alert's firing, or its resolving. */
-struct stored_alert {
-	const char *set;
-	/* The changes of one epoch are numbered from 1. */
-	const char *epoch;
-	uint64_t number;
-	struct wall_clock clock;
-	uint64_t time_usec;
-	/* The API's Alert. */
-	const char *json;
-};
-
-/* Passes over one that it has. */
+/* Passes over one that it has. Give each set's alerts in order. */
 int history_store_add_alert(struct history_store *store, const struct stored_alert *alert,
                             struct error *error);
 
@@ -64,33 +58,6 @@ int history_store_maintain(struct history_store *store, struct wall_clock clock,
 
 /* Reading. What is lent is good until the store is next called. */
 
-/* Why a set has nothing older. */
-enum history_limit {
-	LIMIT_START,
-	LIMIT_KEEP,
-	LIMIT_STORE_MAX,
-	LIMIT_DAMAGE,
-};
-
-/* The samples of one set that have one epoch, generation and clock. It may have holes. */
-struct history_run {
-	/* They rise in the order in which the runs were recorded, and are never used again. */
-	uint64_t id;
-	struct layout *layout;
-	struct wall_clock clock;
-	struct sample_range tiers[TIER_COUNT];
-};
-
-struct stored_set {
-	const char *name;
-	uint64_t keep_usec;
-	/* Oldest first. There is at least one. */
-	const struct history_run *runs;
-	size_t n_runs;
-	/* For its ticks, and for its summaries. */
-	enum history_limit tick_limit, limit;
-};
-
 /* NULL past the last, or if there is none. */
 const struct stored_set *history_store_set_at(struct history_store *store, size_t index);
 const struct stored_set *history_store_find_set(struct history_store *store, const char *name);
@@ -102,6 +69,16 @@ const struct stored_set *history_store_find_set(struct history_store *store, con
  */
 int history_store_read(struct history_store *store, const char *set, uint64_t run, enum tier tier,
                        uint64_t seq, uint64_t time_usec, struct buffer *out, struct error *error);
+
+/* Of all sets, oldest first. NULL past the last. */
+const struct alert_run *history_store_alert_run_at(struct history_store *store, size_t index);
+
+/*
+ * The first alert of that run from `number` on, and at or after `time_usec`. Returns 1 with it, or
+ * 0 if there is none. It passes over what cannot be read. The JSON is not checked.
+ */
+int history_store_read_alert(struct history_store *store, uint64_t run, uint64_t number,
+                             uint64_t time_usec, struct stored_alert *ret, struct error *error);
 
 /* What the folder takes now. */
 uint64_t history_store_bytes(const struct history_store *store);
