@@ -142,6 +142,8 @@ int verb_alerts(struct options *options, int argc, char **argv)
 
 	while (options_next(options, &syntax, argc, argv) >= 0)
 		follow = true;
+	if (follow)
+		options_need_daemon(options, "--follow");
 	firing.stream.socket = options->socket;
 
 	while ((first || follow) && output_flush()) {

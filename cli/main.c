@@ -7,12 +7,23 @@
 static const struct verb {
 	const char *name;
 	verb_fn *run;
+	bool takes_file;
 } verbs[] = {
-	{ "list", verb_list },     { "status", verb_status },   { "read", verb_read },
-	{ "watch", verb_watch },   { "history", verb_history }, { "top", verb_top },
-	{ "alerts", verb_alerts }, { "enable", verb_enable },   { "disable", verb_disable },
-	{ "reload", verb_reload }, { "pause", verb_pause },     { "check", verb_check },
-	{ "events", verb_events }, { "explain", verb_explain }, { "doctor", verb_doctor },
+	{ "list", verb_list, .takes_file = true },
+	{ "status", verb_status },
+	{ "read", verb_read },
+	{ "watch", verb_watch },
+	{ "history", verb_history, .takes_file = true },
+	{ "top", verb_top, .takes_file = true },
+	{ "alerts", verb_alerts, .takes_file = true },
+	{ "enable", verb_enable },
+	{ "disable", verb_disable },
+	{ "reload", verb_reload },
+	{ "pause", verb_pause },
+	{ "check", verb_check },
+	{ "events", verb_events },
+	{ "explain", verb_explain },
+	{ "doctor", verb_doctor },
 	{ "stat", verb_stat },
 };
 
@@ -52,6 +63,7 @@ static int run_verb(struct options *options, int argc, char **argv)
 	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
 		if (strcmp(verbs[i].name, argv[0]) == 0) {
 			options->verb = verbs[i].name;
+			options->verb_takes_file = verbs[i].takes_file;
 			optind = 0;
 			return verbs[i].run(options, argc, argv);
 		}

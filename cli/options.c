@@ -12,6 +12,7 @@
 
 enum {
 	OPTION_SOCKET = 1000,
+	OPTION_FILE,
 	OPTION_JSON,
 	OPTION_CSV,
 	OPTION_HELP,
@@ -20,6 +21,7 @@ enum {
 
 static const struct option common[] = {
 	{ "socket", required_argument, NULL, OPTION_SOCKET },
+	{ "file", required_argument, NULL, OPTION_FILE },
 	{ "json", no_argument, NULL, OPTION_JSON },
 	{ "csv", no_argument, NULL, OPTION_CSV },
 	{ "help", no_argument, NULL, OPTION_HELP },
@@ -32,15 +34,19 @@ static const char common_help[] =
         "  --json         one JSON object a line\n"
         "  --csv          comma-separated values, with a header\n"
         "  --socket PATH  the daemon's socket; default $COUNTERD_SOCKET, then\n"
-        "                 " DEFAULT_SOCKET "\n"
-        "  -h, --help     this text\n"
-        "  --version      the version\n";
+        "                 " DEFAULT_SOCKET "\n";
+
+static const char file_help[] =
+        "  --file FILE    read a history that counterctl save wrote, and ask no daemon\n";
+
+static const char last_help[] = "  -h, --help     this text\n"
+                                "  --version      the version\n";
 
 static _Noreturn void show_help(const struct options *options, const struct syntax *syntax)
 {
-	printf("usage: counterctl %s%s%s\n\n%s\n%s", options->verb ?: "",
-	       options->verb && *syntax->usage ? " " : "", syntax->usage, syntax->help,
-	       common_help);
+	printf("usage: counterctl %s%s%s\n\n%s\n%s%s%s", options->verb ?: "",
+	       options->verb && *syntax->usage ? " " : "", syntax->usage, syntax->help, common_help,
+	       !options->verb || options->verb_takes_file ? file_help : "", last_help);
 	exit(output_finish(EXIT_SUCCESS));
 }
 
@@ -103,6 +109,29 @@ static void check_arguments(const struct options *options, const struct syntax *
 	              *syntax->usage ? " " : "", syntax->usage));
 }
 
+static void check_file(struct options *options)
+{
+	if (!options->file)
+		return;
+	if (options->socket_given)
+		exit(complain(EXIT_USAGE, "choose one of --file and --socket"));
+	if (!*options->file)
+		exit(complain(EXIT_USAGE, "--file needs the name of a file"));
+	if (!options->verb_takes_file)
+		exit(complain(EXIT_USAGE,
+		              "%s does not work with --file; list, history, top, alerts, diff and "
+		              "save do",
+		              options->verb));
+	options->socket = options->file;
+}
+
+void options_need_daemon(const struct options *options, const char *what)
+{
+	if (options->file)
+		exit(complain(EXIT_USAGE,
+		              "%s needs a running daemon, so it does not work with --file", what));
+}
+
 static size_t count_longs(const struct syntax *syntax)
 {
 	size_t count = 0;
@@ -132,6 +161,10 @@ int options_next(struct options *options, const struct syntax *syntax, int argc,
 		switch (option) {
 		case OPTION_SOCKET:
 			options->socket = optarg;
+			options->socket_given = true;
+			break;
+		case OPTION_FILE:
+			options->file = optarg;
 			break;
 		case OPTION_JSON:
 			choose_format(options, FORMAT_JSON);
@@ -152,6 +185,8 @@ int options_next(struct options *options, const struct syntax *syntax, int argc,
 			describe_unknown(longs, argv[optind - 1], &error);
 			refuse(options, &error);
 		case -1:
+			if (options->verb)
+				check_file(options);
 			check_arguments(options, syntax, argc - optind, argv + optind);
 			return -1;
 		default:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <getopt.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define EXIT_USAGE 2
@@ -14,10 +15,15 @@ enum format {
 
 /* What may stand before the verb or after it. */
 struct options {
+	/* Whom to ask through remote.h: the daemon's socket or, with --file, that file. */
 	const char *socket;
+	bool socket_given;
+	/* The saved history that stands in for the daemon, or NULL. */
+	const char *file;
 	enum format format;
 	/* NULL until it is known. */
 	const char *verb;
+	bool verb_takes_file;
 };
 
 struct syntax {
@@ -36,9 +42,13 @@ struct syntax {
 
 /*
  * Returns the verb's next option, with its value in optarg, or -1 with the arguments at
- * argv + optind. It deals with --socket, --json, --csv, --help and --version itself.
+ * argv + optind. It deals with --socket, --file, --json, --csv, --help and --version itself.
  */
 int options_next(struct options *options, const struct syntax *syntax, int argc, char **argv);
+
+/* Ends the process if there is a --file. `what` is like "--follow". Call it after the last option.
+ */
+void options_need_daemon(const struct options *options, const char *what);
 
 /* optarg as a number from min to max, or as a duration above 0. `name` is like "--count". */
 uint64_t options_number(const char *name, uint64_t min, uint64_t max);

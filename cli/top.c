@@ -67,6 +67,8 @@ int verb_top(struct options *options, int argc, char **argv)
 	}
 	if (status != 0)
 		return status;
+	if (question.asked)
+		options_need_daemon(options, "choosing events or targets");
 	if (options->format != FORMAT_TABLE)
 		return complain(EXIT_USAGE, "top has no --json or --csv; use counterctl watch");
 	return run(options->socket, argv[optind], interval_usec, &question);
