@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "output/output.h"
 
 void firing_clear(struct firing *firing)
 {
@@ -73,6 +74,62 @@ int firing_next(struct firing *firing, json_t **ret_changes, struct error *error
 		return error_no_memory(error);
 	*ret_changes = TAKE_PTR(changes);
 	return STREAM_REPLY;
+}
+
+static json_t *optional_time(uint64_t usec)
+{
+	return usec > 0 ? json_integer((json_int_t)usec) : NULL;
+}
+
+int firing_call_history(struct counterd *connection, const char *set, uint64_t since_usec,
+                        uint64_t until_usec, bool as_recorded)
+{
+	json_auto_t *parameters = json_pack("{s:o*,s:o*,s:o*,s:b}", "set", output_json_text(set),
+	                                    "sinceUsec", optional_time(since_usec), "untilUsec",
+	                                    optional_time(until_usec), "asRecorded", as_recorded);
+	AUTO_FREE char *text = parameters ? json_dumps(parameters, JSON_COMPACT) : NULL;
+
+	if (!text)
+		return -ENOMEM;
+	return counterd_call(connection, "io.counterd.AlertHistory", text, COUNTERD_MORE);
+}
+
+int firing_parse_history(const struct counterd_reply *reply, const char *socket, json_t **ret,
+                         struct error *error)
+{
+	json_auto_t *parameters = NULL;
+	int r = remote_check_reply(reply, socket, error);
+
+	if (r < 0)
+		return r;
+	parameters = remote_parameters(reply);
+	if (!json_is_array(json_object_get(parameters, "firings")))
+		return remote_check(-EBADMSG, socket, error);
+	*ret = json_incref(json_object_get(parameters, "firings"));
+	return 0;
+}
+
+int firing_add_history(struct firing *firing, const struct counterd_reply *reply,
+                       const char *socket, struct error *error)
+{
+	json_auto_t *firings = NULL, *changes = json_array();
+	int r = firing_parse_history(reply, socket, &firings, error);
+
+	if (r < 0)
+		return r;
+	firing->alerts = firing->alerts ?: json_object();
+	if (!firing->alerts || !changes)
+		return error_no_memory(error);
+	for (size_t i = 0; i < json_array_size(firings); i++) {
+		json_t *alert = json_array_get(firings, i);
+
+		if (json_object_set(alert, "timeUsec", json_object_get(alert, "sinceUsec")) < 0)
+			return remote_check(-EBADMSG, socket, error);
+		if (json_object_set_new(alert, "firing", json_true()) < 0 ||
+		    apply(firing->alerts, alert, NULL, changes) < 0)
+			return error_no_memory(error);
+	}
+	return 0;
 }
 
 bool firing_in_row(const struct firing *firing, const char *set, const char *key)

@@ -80,5 +80,9 @@ const struct alert_run *history_store_alert_run_at(struct history_store *store, 
 int history_store_read_alert(struct history_store *store, uint64_t run, uint64_t number,
                              uint64_t time_usec, struct stored_alert *ret, struct error *error);
 
+/* Likewise, the last alert of that run with that `firing`. */
+int history_store_read_last_alert(struct history_store *store, uint64_t run, uint64_t firing,
+                                  struct stored_alert *ret, struct error *error);
+
 /* What the folder takes now. */
 uint64_t history_store_bytes(const struct history_store *store);

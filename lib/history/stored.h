@@ -33,15 +33,17 @@ struct stored_set {
 	enum history_limit tick_limit, limit;
 };
 
-/* An alert's firing, or its resolving. */
+/* A record of set/alert_record.h. */
 struct stored_alert {
 	const char *set;
-	/* The changes of one epoch are numbered from 1. */
+	/* The records of one epoch have rising numbers, from 1. There may be gaps. */
 	const char *epoch;
 	uint64_t number;
+	/* Shared by the records of one firing: the number of its first. It has an index. */
+	uint64_t firing;
 	struct wall_clock clock;
 	uint64_t time_usec;
-	/* The API's Alert. */
+	/* The rest of it, as history/alert_json.h has it. */
 	const char *json;
 };
 

@@ -1,0 +1,20 @@
+/*
+ * The records of alerts in a store and in memory, as one numbered log for each set and epoch. It
+ * keeps no pointer into the store, which may change between two calls, or be NULL in all.
+ */
+#pragma once
+
+#include "history/store.h"
+#include "set/alert_record.h"
+
+struct alert_request {
+	/* NULL for all sets. */
+	const char *set;
+	/* Both are included. For no bound they are 0 and UINT64_MAX. */
+	uint64_t since_usec, until_usec;
+	/* They are on the clock as it stood then, not as it stands now. */
+	bool as_recorded;
+	/* The daemon's clock, and the time on it. Both are 0 for a saved file. */
+	struct wall_clock clock;
+	uint64_t now_usec;
+};
