@@ -85,6 +85,16 @@ foreach name : unit_tests
   )
 endforeach
 
+test(
+  'when',
+  executable(
+    'test_when',
+    ['unit/test_when.c', '../cli/when.c', '../cli/zone.c'],
+    include_directories: [test_includes, include_directories('../cli')],
+    dependencies: [dep_core, dep_cmocka],
+  ),
+)
+
 foreach folder : ['bench', 'double', 'faults', 'fuzz', 'workload']
   subdir(folder)
 endforeach

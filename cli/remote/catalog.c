@@ -4,7 +4,7 @@
 
 void catalog_clear(struct catalog *catalog)
 {
-	for (size_t i = 0; i < catalog->n_sets; i++)
+	for (size_t i = 0; i < catalog->n_sets + catalog->n_past_sets; i++)
 		free(catalog->sets[i].events);
 	free(catalog->sets);
 	json_decref(catalog->json);
@@ -13,7 +13,7 @@ void catalog_clear(struct catalog *catalog)
 
 static int parse_set(struct catalog_set *set, json_t *object)
 {
-	json_t *events = json_object_get(object, "events");
+	json_t *events = json_object_get(object, "events"), *kept = json_object_get(object, "kept");
 
 	*set = (struct catalog_set){
 		.json = object,
@@ -24,6 +24,12 @@ static int parse_set(struct catalog_set *set, json_t *object)
 		.by = remote_text(object, "by"),
 		.interval_usec = remote_number(object, "intervalUsec"),
 		.history_usec = remote_number(object, "historyUsec"),
+		.keep_usec = remote_number(object, "keepUsec"),
+		.kept = { .since_usec = remote_number(kept, "sinceUsec"),
+		          .ticks_since_usec = remote_number(kept, "ticksSinceUsec"),
+		          .until_usec = remote_number(kept, "untilUsec"),
+		          .limit = remote_text(kept, "limit"),
+		          .ticks_limit = remote_text(kept, "ticksLimit") },
 		.fds = remote_number(object, "fds"),
 		.events = calloc(json_array_size(events) + 1, sizeof(*set->events)),
 		.n_events = json_array_size(events),
@@ -52,18 +58,22 @@ static int parse_list(struct catalog *catalog, json_t *list)
 {
 	AUTO_CLEAR(catalog) parsed = { .json = list };
 	json_t *sets = json_object_get(parsed.json, "sets");
+	json_t *past = json_object_get(parsed.json, "pastSets");
+	int r = 0;
 
 	if (!json_is_array(sets))
 		return -EBADMSG;
-	parsed.sets = calloc(json_array_size(sets) + 1, sizeof(*parsed.sets));
+	parsed.sets =
+	        calloc(json_array_size(sets) + json_array_size(past) + 1, sizeof(*parsed.sets));
 	if (!parsed.sets)
 		return -ENOMEM;
-	for (size_t i = 0; i < json_array_size(sets); i++) {
-		int r = parse_set(&parsed.sets[parsed.n_sets++], json_array_get(sets, i));
-
-		if (r < 0)
-			return r;
-	}
+	for (size_t i = 0; r == 0 && i < json_array_size(sets); i++)
+		r = parse_set(&parsed.sets[parsed.n_sets++], json_array_get(sets, i));
+	for (size_t i = 0; r == 0 && i < json_array_size(past); i++)
+		r = parse_set(&parsed.sets[parsed.n_sets + parsed.n_past_sets++],
+		              json_array_get(past, i));
+	if (r < 0)
+		return r;
 	catalog_clear(catalog);
 	*catalog = TAKE(parsed, (struct catalog){ 0 });
 	return 0;
@@ -89,14 +99,37 @@ int catalog_load(struct catalog *catalog, const char *socket, struct error *erro
 	return r ?: remote_check(catalog_parse(catalog, reply), socket, error);
 }
 
+static const struct catalog_set *find(const struct catalog *catalog, const char *name, size_t n,
+                                      struct error *error)
+{
+	json_auto_t *candidates = json_array();
+
+	for (size_t i = 0; i < n; i++) {
+		if (strcmp(catalog->sets[i].name, name) == 0)
+			return &catalog->sets[i];
+		json_array_append(candidates, catalog->sets[i].json);
+	}
+	remote_no_such_set(candidates, name, error);
+	return NULL;
+}
+
 const struct catalog_set *catalog_find(const struct catalog *catalog, const char *name,
                                        struct error *error)
 {
-	for (size_t i = 0; i < catalog->n_sets; i++)
-		if (strcmp(catalog->sets[i].name, name) == 0)
-			return &catalog->sets[i];
-	remote_no_such_set(json_object_get(catalog->json, "sets"), name, error);
-	return NULL;
+	const struct catalog_set *set = find(catalog, name, catalog->n_sets, error);
+
+	if (!set && catalog_find_recorded(catalog, name, NULL))
+		error_format(error,
+		             "the set \"%s\" is no longer in the config; counterctl history still "
+		             "has its past",
+		             name);
+	return set;
+}
+
+const struct catalog_set *catalog_find_recorded(const struct catalog *catalog, const char *name,
+                                                struct error *error)
+{
+	return find(catalog, name, catalog->n_sets + catalog->n_past_sets, error);
 }
 
 const struct catalog_set *catalog_load_set(struct catalog *catalog, const char *socket,
@@ -128,6 +161,11 @@ const char *catalog_metric_unit(const struct catalog_set *set, const char *name)
 bool catalog_set_is_opened(const struct catalog_set *set)
 {
 	return json_is_object(json_object_get(set->json, "owner"));
+}
+
+bool catalog_set_has_history(const struct catalog_set *set)
+{
+	return set->history_usec > 0 || set->keep_usec > 0 || set->kept.until_usec > 0;
 }
 
 bool catalog_set_has_failed(const struct catalog_set *set)

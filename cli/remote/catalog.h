@@ -15,6 +15,15 @@ struct catalog_event {
 	bool keyed, histogram;
 };
 
+/* What History has of a set, as the API's Kept. The times are 0 where it has nothing. */
+struct catalog_kept {
+	uint64_t since_usec;
+	uint64_t ticks_since_usec;
+	uint64_t until_usec;
+	const char *limit;
+	const char *ticks_limit;
+};
+
 struct catalog_set {
 	json_t *json;
 	const char *name;
@@ -24,6 +33,8 @@ struct catalog_set {
 	const char *by;
 	uint64_t interval_usec;
 	uint64_t history_usec;
+	uint64_t keep_usec;
+	struct catalog_kept kept;
 	uint64_t fds;
 	struct catalog_event *events;
 	size_t n_events;
@@ -36,6 +47,8 @@ struct catalog {
 	json_t *json;
 	struct catalog_set *sets;
 	size_t n_sets;
+	/* Those that only history has. They follow the others in `sets`. */
+	size_t n_past_sets;
 };
 
 void catalog_clear(struct catalog *catalog);
@@ -48,6 +61,10 @@ int catalog_load(struct catalog *catalog, const char *socket, struct error *erro
 /* NULL if there is none, with the nearest name in the message. */
 const struct catalog_set *catalog_find(const struct catalog *catalog, const char *name,
                                        struct error *error);
+
+/* The same, but it may be a past set. */
+const struct catalog_set *catalog_find_recorded(const struct catalog *catalog, const char *name,
+                                                struct error *error);
 
 /* catalog_load(), then catalog_find(). */
 const struct catalog_set *catalog_load_set(struct catalog *catalog, const char *socket,
@@ -64,6 +81,9 @@ const char *catalog_metric_unit(const struct catalog_set *set, const char *name)
 
 /* It is some client's, and not in the config. */
 bool catalog_set_is_opened(const struct catalog_set *set);
+
+/* It has samples in memory or on disk, or will have. */
+bool catalog_set_has_history(const struct catalog_set *set);
 
 bool catalog_set_has_failed(const struct catalog_set *set);
 bool catalog_set_is_unmatched(const struct catalog_set *set);

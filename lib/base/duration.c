@@ -7,11 +7,21 @@
 
 #include "base/clock.h"
 
+/* The first of the table. */
+enum {
+	UNIT_YEAR,
+	UNIT_MONTH,
+	UNIT_WEEK,
+	UNIT_DAY
+};
+
 /* The first spelling of each unit is the one printed. */
 static const struct {
 	uint64_t usec;
 	const char *names[5];
 } units[] = {
+	{ 31557600 * USEC_PER_SEC, { "y", "year", "years" } },
+	{ 2629800 * USEC_PER_SEC, { "month", "months" } },
 	{ 7 * USEC_PER_DAY, { "w", "week", "weeks" } },
 	{ USEC_PER_DAY, { "d", "day", "days" } },
 	{ USEC_PER_HOUR, { "h", "hr", "hour", "hours" } },
@@ -21,12 +31,12 @@ static const struct {
 	{ 1, { "us", "usec", "µs", "μs" } },
 };
 
-static uint64_t unit_find(const char *name, size_t length)
+static uint64_t unit_find(const char *name, size_t length, size_t first)
 {
-	/* systemd reads a lone capital M as months, which nothing here lasts for. */
+	/* systemd reads a lone capital M as months. */
 	if (length == 1 && *name == 'M')
-		return 0;
-	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
+		return first == UNIT_YEAR ? units[UNIT_MONTH].usec : 0;
+	for (size_t i = first; i < ARRAY_SIZE(units); i++)
 		for (size_t j = 0; j < ARRAY_SIZE(units[i].names) && units[i].names[j]; j++)
 			if (strlen(units[i].names[j]) == length &&
 			    strncasecmp(units[i].names[j], name, length) == 0)
@@ -34,7 +44,7 @@ static uint64_t unit_find(const char *name, size_t length)
 	return 0;
 }
 
-int duration_parse(const char *text, uint64_t *ret_usec, struct error *error)
+static int parse(const char *text, size_t first_unit, uint64_t *ret_usec, struct error *error)
 {
 	const char *p = text + strspn(text, " \t");
 	unsigned __int128 sum = 0;
@@ -61,7 +71,7 @@ int duration_parse(const char *text, uint64_t *ret_usec, struct error *error)
 			        text);
 		p += strspn(p, " \t");
 		length = strcspn(p, "0123456789. \t");
-		unit = unit_find(p, length);
+		unit = unit_find(p, length, first_unit);
 		if (unit == 0)
 			return error_set(error, -EINVAL,
 			                 "unknown time unit \"%.*s\" in \"%.64s\"; use us, ms, s, "
@@ -79,12 +89,22 @@ int duration_parse(const char *text, uint64_t *ret_usec, struct error *error)
 	return 0;
 }
 
+int duration_parse(const char *text, uint64_t *ret_usec, struct error *error)
+{
+	return parse(text, UNIT_WEEK, ret_usec, error);
+}
+
+int duration_parse_long(const char *text, uint64_t *ret_usec, struct error *error)
+{
+	return parse(text, UNIT_YEAR, ret_usec, error);
+}
+
 struct duration_text duration_format(uint64_t usec)
 {
 	struct duration_text result = { "0s" };
 	size_t length = 0;
 
-	for (size_t i = 1; i < ARRAY_SIZE(units); i++) {
+	for (size_t i = UNIT_DAY; i < ARRAY_SIZE(units); i++) {
 		if (usec < units[i].usec)
 			continue;
 		length += (size_t)snprintf(result.text + length, sizeof(result.text) - length,

@@ -8,6 +8,9 @@
 
 int duration_parse(const char *text, uint64_t *ret_usec, struct error *error);
 
+/* The same with months and years, of 30.44 and 365.25 days: for how long ago something was. */
+int duration_parse_long(const char *text, uint64_t *ret_usec, struct error *error);
+
 struct duration_text {
 	char text[48];
 };
