@@ -45,7 +45,9 @@ static int differs(const struct set_config *a, const struct set_config *b)
 	set_config_identity(b, &right);
 	if (left.failed || right.failed)
 		return -ENOMEM;
-	return left.size != right.size || memcmp(left.data, right.data, left.size) != 0;
+	/* `keep` changes no sample, so it is not in the identity and makes no new generation. */
+	return a->keep_usec != b->keep_usec || left.size != right.size ||
+	       memcmp(left.data, right.data, left.size) != 0;
 }
 
 /* `old` is NULL if there was no set of that name. */

@@ -85,7 +85,7 @@ static bool is_key(const char *key, const char *name)
 
 static const char *why_senseless(const char *key)
 {
-	if (is_key(key, "history") || is_key(key, "history-max"))
+	if (is_key(key, "history") || is_key(key, "history-max") || is_key(key, "keep"))
 		return "keeps no history";
 	if (is_key(key, "export"))
 		return "is never exported";

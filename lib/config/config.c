@@ -11,6 +11,8 @@
 #include "config/set_reader.h"
 
 #define DROP_IN_LIMIT 4096
+#define STORE_MIN_BYTES (UINT64_C(1) << 20)
+#define STORE_MAX_BYTES (UINT64_C(16) << 40)
 
 /* A set's header, kept even if the set is wrong, so that a second one of its name is noticed. */
 struct header {
@@ -100,6 +102,34 @@ static int parse_keep_capabilities(struct config *config, const char *value, str
 	return scalar_parse_bool("keep-capabilities", value, &config->keep_capabilities, error);
 }
 
+static int parse_store(struct config *config, const char *value, struct error *error)
+{
+	size_t length = strlen(value);
+	bool wanted;
+
+	if (scalar_parse_bool("store", value, &wanted, NULL) == 0 && !wanted)
+		return 0;
+	if (value[0] != '/')
+		return error_set(error, -EINVAL,
+		                 "store = %.128s is not an absolute path; name a folder, as in "
+		                 "/var/lib/counterd, or write \"off\"",
+		                 value);
+	if (length > PATH_MAX - NAME_MAX)
+		return error_set(error, -ENAMETOOLONG,
+		                 "the path of the store is over %d bytes long",
+		                 PATH_MAX - NAME_MAX);
+	while (length > 1 && value[length - 1] == '/')
+		length--;
+	config->store = strndup(value, length);
+	return config->store ? 0 : -ENOMEM;
+}
+
+static int parse_store_max(struct config *config, const char *value, struct error *error)
+{
+	return scalar_parse_size("store-max", value, STORE_MIN_BYTES, STORE_MAX_BYTES,
+	                         &config->store_max_bytes, error);
+}
+
 static const struct daemon_key {
 	const char *name;
 	int (*parse)(struct config *config, const char *value, struct error *error);
@@ -109,6 +139,8 @@ static const struct daemon_key {
 	{ "prometheus", parse_prometheus, offsetof(struct config, prometheus_origin) },
 	{ "keep-capabilities", parse_keep_capabilities,
 	  offsetof(struct config, keep_capabilities_origin) },
+	{ "store", parse_store, offsetof(struct config, store_origin) },
+	{ "store-max", parse_store_max, offsetof(struct config, store_max_origin) },
 };
 
 static struct origin *origin_of(struct config *config, const struct daemon_key *key)
@@ -274,6 +306,7 @@ static int finish(struct loader *loader, struct config **ret)
 	struct config *config = loader->config;
 	int r = report_result(&loader->report);
 
+	config->store_max_bytes = config->store_max_bytes ?: DEFAULT_STORE_MAX_BYTES;
 	problem_list_sort(loader->report.problems);
 	for (size_t i = 0; r == 0 && i < config->n_sets; i++)
 		r = remainder_resolve(config->sets[i], config->sets, config->n_sets);
@@ -321,6 +354,7 @@ void config_free(struct config *config)
 		set_config_unref(config->sets[i]);
 	free(config->sets);
 	free(config->prometheus);
+	free(config->store);
 	for (size_t i = 0; i < ARRAY_SIZE(daemon_keys); i++)
 		free((char *)origin_of(config, &daemon_keys[i])->file);
 	free(config);

@@ -8,6 +8,7 @@
 #include "config/set_config.h"
 
 #define CONFIG_SET_LIMIT 1024
+#define DEFAULT_STORE_MAX_BYTES (UINT64_C(1) << 30)
 
 struct config {
 	struct set_config **sets;
@@ -19,6 +20,13 @@ struct config {
 	/* Also those that only a set opened by a client would call for. */
 	bool keep_capabilities;
 	struct origin keep_capabilities_origin;
+
+	/* An absolute path; NULL when off, and when not given, which leaves it without an origin.
+	 */
+	char *store;
+	struct origin store_origin;
+	uint64_t store_max_bytes;
+	struct origin store_max_origin;
 };
 
 /*

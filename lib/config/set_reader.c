@@ -12,6 +12,7 @@
 #define ROW_LIMIT 1000000
 #define KEY_LIMIT 65536
 #define HISTORY_MAX_USEC (366 * USEC_PER_DAY)
+#define KEEP_MAX_USEC (3660 * USEC_PER_DAY)
 #define HISTORY_MIN_BYTES (UINT64_C(4) << 10)
 #define HISTORY_MAX_BYTES (UINT64_C(16) << 30)
 
@@ -110,6 +111,16 @@ static int parse_history_max(struct set_config *config, const struct ini_entry *
 {
 	return scalar_parse_size("history-max", entry->value, HISTORY_MIN_BYTES, HISTORY_MAX_BYTES,
 	                         &config->history_max_bytes, error);
+}
+
+static int parse_keep(struct set_config *config, const struct ini_entry *entry, struct error *error)
+{
+	bool wanted;
+
+	if (scalar_parse_bool("keep", entry->value, &wanted, NULL) == 0 && !wanted)
+		return 0;
+	return scalar_parse_duration("keep", entry->value, 0, KEEP_MAX_USEC, &config->keep_usec,
+	                             error);
 }
 
 static int parse_max_rows(struct set_config *config, const struct ini_entry *entry,
@@ -358,6 +369,7 @@ static const struct key {
 	{ "rotate", parse_rotate },
 	{ "history", parse_history },
 	{ "history-max", parse_history_max },
+	{ "keep", parse_keep },
 	{ "max-rows", parse_max_rows },
 	{ "max-keys", parse_max_keys },
 	{ "export", parse_export },
@@ -398,7 +410,8 @@ static void refuse_key(struct set_reader *reader, const struct ini_entry *entry)
 			suggestion_offer(&suggestion, candidate);
 	}
 	if (strcasecmp(entry->key, "prometheus") == 0 ||
-	    strcasecmp(entry->key, "keep-capabilities") == 0)
+	    strcasecmp(entry->key, "keep-capabilities") == 0 ||
+	    strcasecmp(entry->key, "store") == 0 || strcasecmp(entry->key, "store-max") == 0)
 		hint = " in a set; move it to [daemon]";
 	else if (strcasecmp(entry->key, "metric") == 0 || strcasecmp(entry->key, "alert") == 0)
 		hint = "; give it a name, as in metric.NAME or alert.NAME";
