@@ -24,6 +24,7 @@ unit_tests = [
   'glob',
   'histogram',
   'history',
+  'history_queue',
   'history_restore',
   'key_names',
   'log',

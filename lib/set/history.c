@@ -5,8 +5,8 @@
  * What is kept is always one unbroken run of numbers from one epoch.
  *
  * Times are placed on a clock of the history's own. It moves as the wall clock does from sample to
- * sample, so that a sample is found by exactly its timeUsec; but where the wall clock was stepped,
- * it moves by the sample's duration.
+ * sample, so that a sample is found by exactly its timeUsec; but a step of the wall clock is left
+ * out. So it is CLOCK_BOOTTIME but for a constant, and tells each sample's wall_clock exactly.
  */
 #include "set/history.h"
 
@@ -14,7 +14,7 @@
 
 #include "base/clock.h"
 #include "set/history_record.h"
-#include "set/history_ring.h"
+#include "set/wall_clock.h"
 
 /* A read unpacks a block from its start, and these bound that. */
 #define BLOCK_SAMPLES 1024
@@ -22,6 +22,10 @@
 /* The whole record should be a small part of its block, and a block a small part of the ring. */
 #define BLOCK_GROWTH 16
 #define FEWEST_BLOCKS 8
+/* Samples should be stored by the time that they take one part in this many of the ring. */
+#define FILLING_SHARE 4
+/* Idle rows take no bytes, but they do take time to unpack. */
+#define EXCERPT_SAMPLES 2048
 
 struct history {
 	struct history_ring *ring;
@@ -34,9 +38,15 @@ struct history {
 	uint64_t newest_seq;
 	uint64_t newest_clock_usec;
 	uint64_t newest_time_usec;
-	/* The wall clock minus the monotonic one, at the newest sample. */
-	uint64_t wall_offset_usec;
+	/* CLOCK_BOOTTIME minus the history's own clock, the samples' boot, and the present one. */
+	uint64_t clock_base_usec;
+	uint64_t boot;
+	uint64_t present_boot;
 	char epoch[EPOCH_SIZE];
+
+	/* While the first is not 0, the samples after stored_seq are held. */
+	uint64_t disk_keep_usec;
+	uint64_t stored_seq;
 
 	struct record_writer writer;
 	/* Of the block that the writer is in. */
@@ -49,28 +59,11 @@ struct history_reader {
 	struct record_reader records;
 	struct buffer bytes;
 	/* The history and the block of the last record read, and the next; no instance is 0. */
+	/* The clock of `next` is still that of the last. */
 	uint64_t instance;
 	uint64_t block;
 	struct history_place next;
 };
-
-static uint64_t wall_offset(void)
-{
-	uint64_t before, wall, after = clock_usec(CLOCK_MONOTONIC);
-
-	/* Losing the CPU between the two clocks would pass for a step. */
-	do {
-		before = after;
-		wall = clock_usec(CLOCK_REALTIME);
-		after = clock_usec(CLOCK_MONOTONIC);
-	} while (after - before > CLOCK_STEP_USEC / 2);
-	return wall - after;
-}
-
-static bool is_step(uint64_t difference_usec)
-{
-	return MIN(difference_usec, -difference_usec) > CLOCK_STEP_USEC;
-}
 
 static bool peek(const struct history_ring *ring, uint64_t position, struct record_head *ret)
 {
@@ -81,16 +74,21 @@ static bool peek(const struct history_ring *ring, uint64_t position, struct reco
 	       ret->size <= ring->head - position;
 }
 
-/* Moves on within a block, to the first record that ended at or after the time, or to the next. */
+static bool is_before(struct history_place place, uint64_t seq, uint64_t clock)
+{
+	return place.seq < seq && place.clock_usec < clock;
+}
+
+/* Moves on within a block, to the first record that has reached either, or to the next block. */
 static struct history_place walk(const struct history *history, uint64_t block,
-                                 struct history_place place, uint64_t clock)
+                                 struct history_place place, uint64_t seq, uint64_t clock)
 {
 	const struct history_ring *ring = history->ring;
 	uint64_t end = history_ring_block_end(ring, block);
 	struct record_head head;
 	bool readable = peek(ring, place.position, &head);
 
-	while (readable && place.clock_usec < clock) {
+	while (readable && is_before(place, seq, clock)) {
 		place.position += head.size;
 		readable = place.position < end && peek(ring, place.position, &head);
 		place.seq++;
@@ -118,35 +116,53 @@ static uint64_t find_block(const struct history_ring *ring, uint64_t seq, uint64
 	return low;
 }
 
-/* Keeps the samples that together last keep_usec, and always the newest. */
+/* Keeps the samples that together last keep_usec, those that are held, and always the newest. */
 static void expire(struct history *history)
 {
 	struct history_ring *ring = history->ring;
 	uint64_t newest = history->newest_clock_usec;
 	uint64_t clock = newest - MIN(newest, MAX(history->keep_usec, 1) - 1);
+	uint64_t seq = history->disk_keep_usec > 0 ? history->stored_seq + 1 : UINT64_MAX;
 
 	if (history_ring_is_empty(ring))
 		return;
+	seq = MIN(seq, history->newest_seq);
 	while (ring->first_block + 1 < ring->end_block &&
-	       history_ring_block(ring, ring->first_block + 1).clock_usec < clock)
+	       is_before(history_ring_block(ring, ring->first_block + 1), seq, clock))
 		history_ring_drop_block(ring);
 	if (history->oldest.position <= ring->tail)
 		history->oldest = history_ring_block(ring, ring->first_block);
-	if (history->oldest.clock_usec < clock)
-		history->oldest = walk(history, ring->first_block, history->oldest, clock);
+	if (is_before(history->oldest, seq, clock))
+		history->oldest = walk(history, ring->first_block, history->oldest, seq, clock);
 	if (ring->first_block + 1 < ring->end_block &&
 	    history->oldest.position >= history_ring_block_end(ring, ring->first_block))
 		history_ring_drop_block(ring);
 }
 
+/* How far the wall clock has been stepped from one to the other. */
+static uint64_t step_between(struct wall_clock from, struct wall_clock to)
+{
+	if (from.boot != to.boot || wall_clock_equal(from, to))
+		return 0;
+	return (uint64_t)to.offset_usec - (uint64_t)from.offset_usec;
+}
+
+/* The newest sample's. Every other's is found in the same way, so none is ever rounded anew. */
+static struct wall_clock newest_clock(const struct history *history)
+{
+	return (struct wall_clock){ history->boot, history_offset_at(history->newest_time_usec,
+		                                                     history->newest_clock_usec,
+		                                                     history->clock_base_usec) };
+}
+
 static uint64_t clock_advance(const struct history *history, const struct sample *sample)
 {
-	uint64_t wall_usec = sample->time_usec - history->newest_time_usec;
+	uint64_t advance_usec = sample->time_usec - history->newest_time_usec -
+	                        step_between(newest_clock(history), sample->clock);
 
-	if (sample->time_usec < history->newest_time_usec ||
-	    is_step(wall_usec - sample->duration_usec))
-		return sample->duration_usec;
-	return wall_usec;
+	/* A step too small to be noticed can still be larger than the interval. */
+	return history->newest_time_usec == 0 || (int64_t)advance_usec < 0 ? sample->duration_usec
+	                                                                   : advance_usec;
 }
 
 static bool block_is_full(const struct history *history)
@@ -177,8 +193,10 @@ int history_add(struct history *history, const struct sample *sample)
 	int r;
 
 	if (sample->seq != history->newest_seq + 1 ||
-	    strcmp(sample->layout->epoch, history->epoch) != 0)
+	    strcmp(sample->layout->epoch, history->epoch) != 0) {
 		history_ring_drop_all(ring);
+		history->stored_seq = sample->seq - 1;
+	}
 	whole = history_ring_is_empty(ring) || history->writer.layout != sample->layout ||
 	        block_is_full(history);
 	r = record_write(&history->writer, sample, advance_usec, whole, &record);
@@ -193,8 +211,11 @@ int history_add(struct history *history, const struct sample *sample)
 
 	history->newest_seq = sample->seq;
 	history->newest_clock_usec += advance_usec;
+	if (history->newest_time_usec == 0)
+		history->clock_base_usec = sample->time_usec - (uint64_t)sample->clock.offset_usec -
+		                           history->newest_clock_usec;
 	history->newest_time_usec = sample->time_usec;
-	history->wall_offset_usec = wall_offset();
+	history->boot = sample->clock.boot;
 	memcpy(history->epoch, sample->layout->epoch, sizeof(history->epoch));
 	if (whole)
 		start_block(history, sample->seq, record.size);
@@ -213,9 +234,10 @@ HOT void history_save(const struct history *history, struct buffer *out)
 	snapshot_put(out, history->newest_seq);
 	snapshot_put(out, history->newest_clock_usec);
 	snapshot_put(out, history->newest_time_usec);
-	snapshot_put(out, history->wall_offset_usec);
+	snapshot_put(out, (uint64_t)newest_clock(history).offset_usec);
 	snapshot_put_string(out, history->epoch);
 	history_ring_save(history->ring, out);
+	SNAPSHOT_PUT(out, history->boot, history->disk_keep_usec, history->stored_seq);
 	snapshot_end_section(out, section);
 }
 
@@ -227,6 +249,7 @@ void history_lend_fds(const struct history *history, struct fdbag *fds)
 static int load(struct history *history, struct snapshot *saved, struct fdbag *fds)
 {
 	struct snapshot in = snapshot_get_section(saved);
+	uint64_t offset_usec;
 	int r;
 
 	if (snapshot_get(&in) != HISTORY_FORMAT)
@@ -234,9 +257,22 @@ static int load(struct history *history, struct snapshot *saved, struct fdbag *f
 	history->newest_seq = snapshot_get_below(&in, INT64_MAX);
 	history->newest_clock_usec = snapshot_get_below(&in, INT64_MAX);
 	history->newest_time_usec = snapshot_get(&in);
-	history->wall_offset_usec = snapshot_get(&in);
+	offset_usec = snapshot_get(&in);
 	snprintf(history->epoch, sizeof(history->epoch), "%s", snapshot_get_string(&in) ?: "");
 	r = history_ring_load(&in, fds, &history->ring);
+	if (in.size > 0) {
+		history->boot = snapshot_get(&in);
+		history->disk_keep_usec = snapshot_get(&in);
+		history->stored_seq = snapshot_get_below(&in, INT64_MAX);
+	} else {
+		/* State that ends here has its offset from CLOCK_MONOTONIC. */
+		struct instant now = instant_now(history->present_boot);
+
+		history->boot = now.clock.boot;
+		offset_usec -= now.realtime - now.monotonic - (uint64_t)now.clock.offset_usec;
+	}
+	history->clock_base_usec =
+	        history->newest_time_usec - offset_usec - history->newest_clock_usec;
 	if (r == 0)
 		expire(history);
 	return r;
@@ -249,6 +285,7 @@ static int repack_last_block(struct history *history, const struct history *from
 	AUTO(history_reader) reader = NULL;
 	int r = history_reader_new(&reader);
 
+	history->newest_time_usec = 0;
 	for (uint64_t seq = MAX(first, from->oldest.seq); r == 0 && seq <= from->newest_seq;
 	     seq++) {
 		const struct sample *sample;
@@ -257,7 +294,7 @@ static int repack_last_block(struct history *history, const struct history *from
 		if (r == -EMSGSIZE)
 			r = 0;
 	}
-	history->wall_offset_usec = from->wall_offset_usec;
+	history->stored_seq = from->stored_seq;
 	return r == -ENOMEM ? r : 0;
 }
 
@@ -277,18 +314,35 @@ static int move_to_new_ring(struct history *history, uint64_t max_bytes)
 	return history_ring_is_empty(history->ring) ? repack_last_block(history, &old) : 0;
 }
 
-DEFINE_AUTO(history, history_free)
+static struct history *history_alloc(uint64_t keep_usec)
+{
+	struct history *history = malloc(sizeof(*history));
+
+	if (history)
+		*history = (struct history){ .keep_usec = keep_usec,
+			                     .instance = fdbag_new_token(),
+			                     .present_boot = wall_clock_boot() };
+	return history;
+}
+
+int history_open(struct snapshot *saved, struct fdbag *fds, struct history **ret)
+{
+	AUTO(history) history = history_alloc(UINT64_MAX);
+	int r = history ? load(history, saved, fds) : -ENOMEM;
+
+	if (r == 0)
+		*ret = TAKE_PTR(history);
+	return r;
+}
 
 int history_new(uint64_t keep_usec, uint64_t max_bytes, struct snapshot *saved, struct fdbag *fds,
                 struct history **ret)
 {
-	AUTO(history) history = calloc(1, sizeof(*history));
+	AUTO(history) history = history_alloc(keep_usec);
 	int r;
 
 	if (!history)
 		return -ENOMEM;
-	history->keep_usec = keep_usec;
-	history->instance = fdbag_new_token();
 	r = saved ? load(history, saved, fds) : 0;
 	if (r < 0 && r != -EBADMSG)
 		return r;
@@ -320,6 +374,80 @@ uint64_t history_newest_seq(const struct history *history)
 	return history_ring_is_empty(history->ring) ? 0 : history->newest_seq;
 }
 
+const char *history_epoch(const struct history *history)
+{
+	return history->epoch;
+}
+
+struct wall_clock history_clock_now(const struct history *history)
+{
+	struct wall_clock now = instant_now(history->present_boot).clock;
+
+	return wall_clock_equal(now, newest_clock(history)) ? newest_clock(history) : now;
+}
+
+void history_hold(struct history *history, uint64_t disk_keep_usec)
+{
+	if (TAKE(history->disk_keep_usec, disk_keep_usec) == 0)
+		history->stored_seq = 0;
+	expire(history);
+}
+
+uint64_t history_disk_keep_usec(const struct history *history)
+{
+	return history->disk_keep_usec;
+}
+
+void history_release(struct history *history, uint64_t seq)
+{
+	history->stored_seq = MAX(history->stored_seq, seq);
+	expire(history);
+}
+
+HOT uint64_t history_first_unstored(const struct history *history)
+{
+	if (history->disk_keep_usec == 0 || history->stored_seq >= history_newest_seq(history))
+		return 0;
+	return MAX(history->stored_seq + 1, history_oldest_seq(history));
+}
+
+HOT bool history_is_filling(const struct history *history, uint64_t seq)
+{
+	const struct history_ring *ring = history->ring;
+
+	return !history_ring_is_empty(ring) &&
+	       ring->head - history_ring_block(ring, find_block(ring, seq, UINT64_MAX)).position >
+	               history_ring_capacity(ring) / FILLING_SHARE;
+}
+
+int history_copy(const struct history *history, uint64_t seq, size_t max_bytes,
+                 struct history_excerpt *ret)
+{
+	const struct history_ring *ring = history->ring;
+	struct history_excerpt excerpt = { .first_seq = seq,
+		                           .clock_base_usec = history->clock_base_usec,
+		                           .boot = history->boot };
+	uint64_t block;
+
+	if (seq == 0 || seq < history_oldest_seq(history) || seq > history_newest_seq(history))
+		return -ENOENT;
+	block = find_block(ring, seq, UINT64_MAX);
+	do {
+		history_excerpt_add_block(&excerpt, ring, block++);
+		excerpt.last_seq = block < ring->end_block ? history_ring_block(ring, block).seq - 1
+		                                           : history->newest_seq;
+	} while (block < ring->end_block && excerpt.blocks.size < max_bytes &&
+	         excerpt.last_seq - seq < EXCERPT_SAMPLES);
+	if (excerpt.blocks.failed) {
+		history_excerpt_clear(&excerpt);
+		return -ENOMEM;
+	}
+	/* The table of blocks is not trusted, and whoever copies must get on. */
+	excerpt.last_seq = MIN(MAX(excerpt.last_seq, seq), history->newest_seq);
+	*ret = excerpt;
+	return 0;
+}
+
 uint64_t history_busy_sample_bytes(size_t n_rows, size_t n_events)
 {
 	/* Four bytes hold a delta of up to 134 million. */
@@ -328,9 +456,8 @@ uint64_t history_busy_sample_bytes(size_t n_rows, size_t n_events)
 
 uint64_t history_find(const struct history *history, uint64_t realtime_usec)
 {
-	uint64_t stepped_usec = wall_offset() - history->wall_offset_usec;
-	uint64_t newest_usec =
-	        history->newest_time_usec + (is_step(stepped_usec) ? stepped_usec : 0);
+	uint64_t newest_usec = history->newest_time_usec +
+	                       step_between(newest_clock(history), history_clock_now(history));
 	uint64_t clock = history->newest_clock_usec, block, seq;
 
 	if (history_ring_is_empty(history->ring) || realtime_usec > newest_usec)
@@ -339,7 +466,7 @@ uint64_t history_find(const struct history *history, uint64_t realtime_usec)
 	if (clock == 0)
 		return history_oldest_seq(history);
 	block = find_block(history->ring, UINT64_MAX, clock - 1);
-	seq = walk(history, block, history_ring_block(history->ring, block), clock).seq;
+	seq = walk(history, block, history_ring_block(history->ring, block), UINT64_MAX, clock).seq;
 	return MIN(MAX(seq, history_oldest_seq(history)), history->newest_seq);
 }
 
@@ -376,6 +503,7 @@ static int read_next(struct history_reader *reader, const struct history_ring *r
 		return -ENOMEM;
 	history_ring_read(ring, next->position, bytes, head.size);
 	next->position += head.size;
+	next->clock_usec += whole ? 0 : head.advance_usec;
 	return record_read(&reader->records, bytes, head.size, next->seq++, whole);
 }
 
@@ -383,7 +511,7 @@ int history_read(struct history_reader *reader, const struct history *history, u
                  const struct sample **ret)
 {
 	const struct history_ring *ring = history->ring;
-	const struct sample *sample;
+	struct sample *sample = &reader->records.sample;
 	uint64_t block;
 	int r = 0;
 
@@ -403,9 +531,13 @@ int history_read(struct history_reader *reader, const struct history *history, u
 	reader->instance = r == 0 ? history->instance : 0;
 	if (r < 0 || reader->next.seq != seq + 1)
 		return r == -ENOMEM ? r : -ENOENT;
-	sample = record_reader_sample(&reader->records);
-	if (!sample)
+	if (!record_reader_sample(&reader->records))
 		return -ENOMEM;
+	sample->clock =
+	        (struct wall_clock){ history->boot,
+		                     history_offset_at(sample->time_usec, reader->next.clock_usec,
+		                                       history->clock_base_usec) };
+	sample->clock_step_usec = (int64_t)step_between(sample->clock, history_clock_now(history));
 	*ret = sample;
 	return 0;
 }

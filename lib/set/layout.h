@@ -1,6 +1,7 @@
 /*
  * The columns of a set's samples in one generation: all that is needed to print or merge them, so
- * that history can outlive the config it was counted under. Immutable, and counted by reference.
+ * that history can outlive the config it was counted under. Immutable, and counted by reference,
+ * so threads may share one.
  */
 #pragma once
 
@@ -20,7 +21,7 @@ struct layout_event {
 };
 
 struct layout {
-	unsigned references;
+	_Atomic unsigned references;
 	char *set;
 	char epoch[EPOCH_SIZE];
 	uint64_t generation;

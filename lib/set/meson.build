@@ -5,6 +5,7 @@ core_sources += files(
   'history.c',
   'history_breakdown_read.c',
   'history_breakdown_write.c',
+  'history_excerpt.c',
   'history_record.c',
   'history_record_read.c',
   'history_record_write.c',
@@ -17,5 +18,6 @@ core_sources += files(
   'sample.c',
   'sample_json.c',
   'set.c',
+  'wall_clock.c',
   'window.c',
 )

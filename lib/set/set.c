@@ -9,6 +9,7 @@
 #include "base/random.h"
 #include "counter/timer.h"
 #include "engine/engine.h"
+#include "set/wall_clock.h"
 #include "state/decode.h"
 
 /* A tick waits for a new container's name, so that its first counts are in their own interval. */
@@ -30,6 +31,7 @@ struct set {
 	/* As the set starts; the engine has it from then on. */
 	bool enabled;
 
+	uint64_t boot;
 	uint64_t seq;
 	/*
 	 * On the monotonic clock: when this interval began, 0 before the first, and when it is to
@@ -54,16 +56,6 @@ struct set {
 	struct engine_status status;
 };
 
-struct instant {
-	uint64_t monotonic;
-	uint64_t realtime;
-};
-
-static struct instant instant_now(void)
-{
-	return (struct instant){ clock_usec(CLOCK_MONOTONIC), clock_usec(CLOCK_REALTIME) };
-}
-
 static HOT int reserve_sample(struct set *set)
 {
 	size_t n_rows = engine_sync(set->engine) + (set->config->remainder_events != NULL);
@@ -82,6 +74,7 @@ static HOT void make_sample(struct set *set, struct instant now, bool partial)
 	sample->layout = set->layout;
 	sample->first_seq = sample->seq = set->seq;
 	sample->time_usec = now.realtime;
+	sample->clock = now.clock;
 	sample->duration_usec = set->since_usec ? now.monotonic - set->since_usec : 0;
 	sample->partial = partial;
 	sample->omitted_rows = readout->n_omitted;
@@ -121,7 +114,7 @@ static HOT bool postpone(struct set *set, uint64_t now_usec)
 
 static HOT void tick(struct set *set, bool may_wait)
 {
-	struct instant now = instant_now();
+	struct instant now = instant_now(set->boot);
 
 	/* With no memory to tell of it, the interval goes on, and nothing is lost. */
 	if (reserve_sample(set) < 0 || (may_wait && postpone(set, now.monotonic)) ||
@@ -148,7 +141,7 @@ void set_tick(struct set *set)
 
 const struct sample *set_read(struct set *set)
 {
-	struct instant now = instant_now();
+	struct instant now = instant_now(set->boot);
 
 	if (reserve_sample(set) < 0 || engine_peek(set->engine, now.monotonic, &set->readout) < 0)
 		return NULL;
@@ -321,7 +314,7 @@ static int set_init(struct set *set, struct host *host, const struct saved_set *
 		r = alerts_new(config, state.alerts.size > 0 ? &state.alerts : NULL, &set->alerts);
 	if (r == 0 && state.alert_details.size > 0)
 		r = alerts_load_details(set->alerts, &state.alert_details);
-	if (r == 0 && config->history_usec > 0)
+	if (r == 0 && (config->history_usec > 0 || config->keep_usec > 0))
 		r = history_new(config->history_usec, config->history_max_bytes,
 		                state.history.size > 0 ? &state.history : NULL, fds, &set->history);
 	if (r < 0)
@@ -343,6 +336,7 @@ int set_new(struct host *host, struct set_config *config, const struct set_ops *
 	if (!set)
 		return -ENOMEM;
 	set->config = set_config_ref(config);
+	set->boot = wall_clock_boot();
 	set->ops = ops;
 	set->userdata = userdata;
 	r = set_init(set, host, saved);
@@ -406,7 +400,20 @@ struct alerts *set_alerts(const struct set *set)
 
 const struct history *set_history(const struct set *set)
 {
+	if (set->history && set->config->history_usec == 0 &&
+	    history_disk_keep_usec(set->history) == 0)
+		return NULL;
 	return set->history;
+}
+
+HOT struct history *set_queue(const struct set *set)
+{
+	return set->history;
+}
+
+uint64_t set_interval_start(const struct set *set)
+{
+	return set->ticking ? set->since_usec : 0;
 }
 
 uint64_t set_seq(const struct set *set)

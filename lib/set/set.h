@@ -68,6 +68,10 @@ struct layout *set_layout(const struct set *set);
 struct alerts *set_alerts(const struct set *set);
 /* NULL if it keeps none. */
 const struct history *set_history(const struct set *set);
+/* The same history, for whoever stores its samples. A set with `keep` always has one. */
+struct history *set_queue(const struct set *set);
+/* On the monotonic clock; 0 while it has not begun to tick. */
+uint64_t set_interval_start(const struct set *set);
 /* Of the last tick; 0 before the first. */
 uint64_t set_seq(const struct set *set);
 bool set_is_ready(const struct set *set);

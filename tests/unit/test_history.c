@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "set/wall_clock.h"
 #include "support/history_bench.h"
 #include "support/test.h"
 
@@ -267,6 +268,27 @@ static void test_a_time_finds_its_sample(UNUSED void **state)
 	assert_int_equal(history_find(bench->history, UINT64_MAX), 2001);
 }
 
+static void step_clock(struct bench *bench, int64_t usec)
+{
+	bench->samples.sample.time_usec += (uint64_t)usec;
+	bench->samples.sample.clock.offset_usec += usec;
+}
+
+static void add_tick(struct bench *bench)
+{
+	test_samples_tick(&bench->samples, USEC_PER_SEC);
+	bench_add(bench, test_samples_done(&bench->samples));
+}
+
+static const struct sample *sample_at(struct history_reader *reader, const struct history *history,
+                                      uint64_t seq)
+{
+	const struct sample *sample = NULL;
+
+	assert_ok(history_read(reader, history, seq, &sample));
+	return sample;
+}
+
 static void test_a_step_of_the_wall_clock_disorders_nothing(UNUSED void **state)
 {
 	static const int64_t steps[] = { -3600000000, 86400000000, -1500000, 400000 };
@@ -274,10 +296,9 @@ static void test_a_step_of_the_wall_clock_disorders_nothing(UNUSED void **state)
 	struct sample *sample = &bench->samples.sample;
 
 	for (uint64_t seq = 1; seq <= 500; seq++) {
-		test_samples_tick(&bench->samples, USEC_PER_SEC);
 		if (seq % 50 == 0)
-			sample->time_usec += (uint64_t)steps[seq / 50 % ARRAY_SIZE(steps)];
-		bench_add(bench, test_samples_done(&bench->samples));
+			step_clock(bench, steps[seq / 50 % ARRAY_SIZE(steps)]);
+		add_tick(bench);
 		for (uint64_t ago = 0; ago < MIN(seq, 300); ago += 37)
 			assert_int_equal(history_find(bench->history,
 			                              sample->time_usec - ago * USEC_PER_SEC),
@@ -289,28 +310,77 @@ static void test_a_step_of_the_wall_clock_disorders_nothing(UNUSED void **state)
 static void test_a_step_since_the_last_tick_counts_too(UNUSED void **state)
 {
 	AUTO(bench) bench = bench_new(TWO_EVENTS, FOREVER, MIB);
+	AUTO(history_reader) reader = NULL;
 	uint64_t seed = 9, between;
 
+	assert_ok(history_reader_new(&reader));
+	bench->samples.sample.clock = instant_now(wall_clock_boot()).clock;
 	bench_add_random(bench, &seed, 100, 2);
+	assert_int_equal(sample_at(reader, bench->history, 40)->clock_step_usec, 0);
 	between = bench->times[40] - USEC_PER_SEC / 2;
 	wall_clock_step -= 3600;
 	assert_int_equal(history_find(bench->history, between - USEC_PER_HOUR), 40);
 	assert_int_equal(history_find(bench->history, between), 101);
 	wall_clock_step += 7200;
 	assert_int_equal(history_find(bench->history, between + USEC_PER_HOUR), 40);
+	assert_in_range(sample_at(reader, bench->history, 40)->clock_step_usec,
+	                USEC_PER_HOUR - CLOCK_STEP_USEC, USEC_PER_HOUR + CLOCK_STEP_USEC);
 }
 
 static void test_a_stall_between_two_clocks_is_no_step(UNUSED void **state)
 {
-	AUTO(bench) bench = bench_new(TWO_EVENTS, FOREVER, MIB);
-	uint64_t seed = 10;
+	struct wall_clock clock = instant_now(1).clock;
 
-	bench_add_random(bench, &seed, 100, 2);
 	for (unsigned readings = 1; readings <= 8; readings++) {
 		readings_to_stall = readings;
-		bench_add_random(bench, &seed, 1, 2);
-		assert_int_equal(history_find(bench->history, bench->times[40]), 40);
+		assert_true(wall_clock_equal(instant_now(1).clock, clock));
 	}
+	readings_to_stall = 0;
+}
+
+static void test_each_sample_keeps_its_clock_exactly(UNUSED void **state)
+{
+	AUTO(bench) bench = bench_new(TWO_EVENTS, FOREVER, MIB);
+	struct wall_clock *clock = &bench->samples.sample.clock;
+	AUTO(history_reader) reader = NULL;
+	int64_t offsets[601], offset = 1234567;
+
+	assert_ok(history_reader_new(&reader));
+	*clock = (struct wall_clock){ 7, offset };
+	for (uint64_t seq = 1; seq <= 600; seq++) {
+		/* Two clocks are never read at quite the same distance. */
+		clock->offset_usec = offset + (seq > 1 && seq % 70 != 0 ? (int64_t)seq % 5 : 0);
+		if (seq % 70 == 0) {
+			step_clock(bench, seq % 140 ? -7000000001 : 300001);
+			offset = clock->offset_usec;
+		}
+		offsets[seq] = offset;
+		add_tick(bench);
+		if (seq % 45 == 0)
+			bench_replace(bench, history_taken_over(bench->history, FOREVER,
+			                                        seq % 90 ? MIB : 2 * MIB));
+	}
+	for (uint64_t seq = 1; seq <= 600; seq++) {
+		assert_int_equal(sample_at(reader, bench->history, seq)->clock.boot, 7);
+		assert_int_equal(sample_at(reader, bench->history, seq)->clock.offset_usec,
+		                 offsets[seq]);
+	}
+}
+
+static void test_a_suspend_is_a_gap_and_no_step(UNUSED void **state)
+{
+	AUTO(bench) bench = bench_new(TWO_EVENTS, FOREVER, MIB);
+	AUTO(history_reader) reader = NULL;
+
+	assert_ok(history_reader_new(&reader));
+	for (unsigned seq = 1; seq <= 20; seq++) {
+		bench->samples.sample.time_usec += seq == 11 ? USEC_PER_HOUR : 0;
+		add_tick(bench);
+	}
+	assert_int_equal(sample_at(reader, bench->history, 20)->clock.offset_usec,
+	                 bench->samples.sample.clock.offset_usec);
+	assert_int_equal(history_find(bench->history, bench->times[5]), 5);
+	assert_int_equal(history_find(bench->history, bench->times[10] + USEC_PER_MINUTE), 11);
 }
 
 static void test_it_starts_afresh_rather_than_keep_a_gap(UNUSED void **state)
@@ -354,6 +424,8 @@ int main(void)
 		cmocka_unit_test(test_a_step_of_the_wall_clock_disorders_nothing),
 		cmocka_unit_test(test_a_step_since_the_last_tick_counts_too),
 		cmocka_unit_test(test_a_stall_between_two_clocks_is_no_step),
+		cmocka_unit_test(test_each_sample_keeps_its_clock_exactly),
+		cmocka_unit_test(test_a_suspend_is_a_gap_and_no_step),
 		cmocka_unit_test(test_it_starts_afresh_rather_than_keep_a_gap),
 	};
 
