@@ -8,6 +8,7 @@ daemon_sources = files(
   'set_table.c',
 )
 subdir('api')
+subdir('history')
 subdir('open')
 subdir('prometheus')
 subdir('service')

@@ -209,6 +209,20 @@ unsigned store_version(const struct store *store, const char *name)
 	return state_file_version(find_state(store, name)->file);
 }
 
+int store_for_each(struct store *store, store_visit_fn visit, void *userdata)
+{
+	int r = 0;
+
+	for (struct state *state = store->states; r == 0 && state; state = state->hh.next) {
+		struct snapshot bytes;
+
+		if (state_file_read(state->file, &bytes) == 0)
+			r = visit(userdata, state_file_name(state->file), bytes,
+			          state_file_version(state->file));
+	}
+	return r;
+}
+
 struct fdbag *store_inherited_fds(struct store *store)
 {
 	return &store->inherited;

@@ -23,6 +23,12 @@ int store_read(struct store *store, const char *name, struct snapshot *ret);
 /* The version of what store_read() has just given. */
 unsigned store_version(const struct store *store, const char *name);
 
+typedef int (*store_visit_fn)(void *userdata, const char *name, struct snapshot state,
+                              unsigned version);
+
+/* Each state that can be read, until a call fails. It logs nothing. */
+int store_for_each(struct store *store, store_visit_fn visit, void *userdata);
+
 /* The fds that the last process left. The first store_keep() closes those not taken by then. */
 struct fdbag *store_inherited_fds(struct store *store);
 

@@ -133,6 +133,21 @@ void worker_drain(struct worker *worker)
 	}
 }
 
+void worker_wait(struct worker *worker, uint64_t timeout_usec)
+{
+	struct timespec timeout = timespec_from_usec(timeout_usec);
+
+	ppoll(&(struct pollfd){ .fd = worker->done_fd, .events = POLLIN }, 1, &timeout, NULL);
+	on_done(worker->done_fd, EV_READ, worker);
+}
+
+uint64_t worker_cpu_usec(const struct worker *worker)
+{
+	clockid_t clock;
+
+	return pthread_getcpuclockid(worker->thread, &clock) == 0 ? clock_usec(clock) : 0;
+}
+
 void worker_free(struct worker *worker)
 {
 	if (!worker)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <event2/event.h>
+#include <stdint.h>
 
 struct worker;
 
@@ -24,6 +25,12 @@ void worker_free(struct worker *worker);
 
 /* Waits until every job has run and finished. For shutting down: it blocks the loop. */
 void worker_drain(struct worker *worker);
+
+/* Likewise, but only until one has, or for this long. */
+void worker_wait(struct worker *worker, uint64_t timeout_usec);
+
+/* The CPU time of its thread, which stands still while a job is blocked. */
+uint64_t worker_cpu_usec(const struct worker *worker);
 
 /* Call it on the loop. */
 void worker_submit(struct worker *worker, struct job *job);

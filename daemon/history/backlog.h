@@ -1,0 +1,48 @@
+/*
+ * The ticks that are not on disk yet. They wait in their sets' rings, which outlive a kill, and are
+ * copied into batches only for a commit, or when a ring is about to go. It counts those that are
+ * lost on the way.
+ */
+#pragma once
+
+#include "history/commit.h"
+#include "set_table.h"
+
+struct backlog;
+
+/* The table must outlive it. */
+int backlog_new(const struct set_table *table, struct backlog **ret);
+void backlog_free(struct backlog *backlog);
+
+/* After the table has changed: has the sets with `keep` hold their ticks, or none without a store.
+ */
+int backlog_follow_sets(struct backlog *backlog, bool storing);
+
+/* Copies what waits in a history that is about to go, unless `heir`, or NULL, will hold it all. */
+void backlog_rescue(struct backlog *backlog, const char *set, const struct history *history,
+                    const struct set *heir);
+
+enum commit_urgency {
+	NOTHING_WAITS,
+	CAN_WAIT,
+	/* Its ring is filling. */
+	CANNOT_WAIT,
+};
+
+/* After each tick. It allocates nothing. */
+enum commit_urgency backlog_note_tick(struct backlog *backlog, struct set *set);
+
+/* Copies a bounded amount out of the rings. Returns whether that was not all. */
+bool backlog_collect(struct backlog *backlog);
+
+/* Of the oldest batches, and bounded likewise. NULL when out of memory. */
+struct commit *backlog_make_commit(struct backlog *backlog);
+
+/* That commit has succeeded. Returns whether more batches wait. */
+bool backlog_release(struct backlog *backlog, const struct commit *commit);
+
+/* There is no store for the batches any more. */
+void backlog_discard(struct backlog *backlog);
+
+uint64_t backlog_n_waiting(const struct backlog *backlog);
+uint64_t backlog_n_lost(const struct backlog *backlog);

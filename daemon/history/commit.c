@@ -1,0 +1,90 @@
+#include "history/commit.h"
+
+struct batch *batch_new(const char *set, const char *epoch, uint64_t keep_usec)
+{
+	AUTO(batch) batch = malloc(sizeof(*batch));
+
+	if (!batch)
+		return NULL;
+	*batch = (struct batch){ .references = 1, .set = strdup(set), .keep_usec = keep_usec };
+	snprintf(batch->epoch, sizeof(batch->epoch), "%s", epoch);
+	return batch->set ? TAKE_PTR(batch) : NULL;
+}
+
+void batch_unref(struct batch *batch)
+{
+	if (!batch || --batch->references > 0)
+		return;
+	history_excerpt_clear(&batch->ticks);
+	free(batch->set);
+	free(batch);
+}
+
+uint64_t batch_n_ticks(const struct batch *batch)
+{
+	return batch->ticks.first_seq ? batch->ticks.last_seq - batch->ticks.first_seq + 1 : 0;
+}
+
+struct adding {
+	struct history_store *store;
+	struct error *error;
+	uint64_t n_added;
+};
+
+static int add_tick(void *userdata, const struct sample *tick)
+{
+	struct adding *adding = userdata;
+	int r = history_store_add(adding->store, tick, adding->error);
+
+	adding->n_added += r >= 0;
+	/* Trying such a tick again would hold up all the others for ever. */
+	return r == -EMSGSIZE ? 0 : r;
+}
+
+static int add_batch(struct commit_entry *entry, struct history_store *store, struct error *error)
+{
+	const struct batch *batch = entry->batch;
+	struct adding adding = { store, error };
+	int r = history_store_set_keep(store, batch->set, batch->keep_usec);
+
+	if (r >= 0)
+		r = history_excerpt_read(&batch->ticks, add_tick, &adding);
+	entry->n_lost = batch_n_ticks(batch) - adding.n_added;
+	return r;
+}
+
+static int run(struct disk_job *job, struct history_store *store, struct error *error)
+{
+	struct commit *commit = (struct commit *)job;
+
+	for (size_t i = 0; i < commit->n_batches; i++) {
+		int r = add_batch(&commit->entries[i], store, error);
+
+		if (r < 0)
+			return r;
+	}
+	return history_store_commit(store, error);
+}
+
+static void commit_free(struct disk_job *job)
+{
+	struct commit *commit = (struct commit *)job;
+
+	for (size_t i = 0; i < commit->n_batches; i++)
+		batch_unref(commit->entries[i].batch);
+	free(commit);
+}
+
+struct commit *commit_new(struct batch *list, size_t count)
+{
+	struct commit *commit = calloc(1, sizeof(*commit) + count * sizeof(*commit->entries));
+
+	if (!commit)
+		return NULL;
+	commit->job = (struct disk_job){ .run = run, .free = commit_free };
+	for (; commit->n_batches < count; list = list->next) {
+		list->references++;
+		commit->entries[commit->n_batches++].batch = list;
+	}
+	return commit;
+}
