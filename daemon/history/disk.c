@@ -293,6 +293,7 @@ struct disk_status disk_status(const struct disk *disk)
 	return (struct disk_status){
 		.state = disk->health.state,
 		.folder = disk->runner ? disk_thread_folder(disk->runner->thread) : NULL,
+		.opened = disk->runner && disk_thread_inventory(disk->runner->thread),
 		.reason = disk->health.reason.message[0] ? disk->health.reason.message : NULL,
 		.bytes = inventory_of(disk)->bytes,
 		.max_bytes = disk->max_bytes,

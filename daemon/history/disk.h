@@ -65,6 +65,8 @@ struct disk_status {
 	enum disk_state state;
 	/* NULL when it is off. */
 	const char *folder;
+	/* It is known what the store has. */
+	bool opened;
 	/* A sentence, unless it is opening or storing. */
 	const char *reason;
 	uint64_t bytes;

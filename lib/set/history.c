@@ -43,6 +43,9 @@ struct history {
 	uint64_t boot;
 	uint64_t present_boot;
 	char epoch[EPOCH_SIZE];
+	enum history_cut cut;
+	/* The first sample after the last step of the wall clock, or 0. */
+	uint64_t steady_seq;
 
 	/* While the first is not 0, the samples after stored_seq are held. */
 	uint64_t disk_keep_usec;
@@ -123,9 +126,13 @@ static void expire(struct history *history)
 	uint64_t newest = history->newest_clock_usec;
 	uint64_t clock = newest - MIN(newest, MAX(history->keep_usec, 1) - 1);
 	uint64_t seq = history->disk_keep_usec > 0 ? history->stored_seq + 1 : UINT64_MAX;
+	uint64_t first_seq;
 
 	if (history_ring_is_empty(ring))
 		return;
+	first_seq = MAX(history_ring_block(ring, ring->first_block).seq, history->oldest.seq);
+	if (history->oldest.seq > 0 && history->oldest.seq < first_seq)
+		history->cut = HISTORY_CUT_BY_SIZE;
 	seq = MIN(seq, history->newest_seq);
 	while (ring->first_block + 1 < ring->end_block &&
 	       is_before(history_ring_block(ring, ring->first_block + 1), seq, clock))
@@ -137,6 +144,8 @@ static void expire(struct history *history)
 	if (ring->first_block + 1 < ring->end_block &&
 	    history->oldest.position >= history_ring_block_end(ring, ring->first_block))
 		history_ring_drop_block(ring);
+	if (history->oldest.seq > first_seq)
+		history->cut = HISTORY_CUT_BY_AGE;
 }
 
 /* How far the wall clock has been stepped from one to the other. */
@@ -196,6 +205,8 @@ int history_add(struct history *history, const struct sample *sample)
 	    strcmp(sample->layout->epoch, history->epoch) != 0) {
 		history_ring_drop_all(ring);
 		history->stored_seq = sample->seq - 1;
+		history->oldest.seq = history->steady_seq = 0;
+		history->cut = HISTORY_UNCUT;
 	}
 	whole = history_ring_is_empty(ring) || history->writer.layout != sample->layout ||
 	        block_is_full(history);
@@ -209,6 +220,8 @@ int history_add(struct history *history, const struct sample *sample)
 		return r < 0 ? r : -EMSGSIZE;
 	}
 
+	if (step_between(newest_clock(history), sample->clock) != 0)
+		history->steady_seq = sample->seq;
 	history->newest_seq = sample->seq;
 	history->newest_clock_usec += advance_usec;
 	if (history->newest_time_usec == 0)
@@ -237,7 +250,8 @@ HOT void history_save(const struct history *history, struct buffer *out)
 	snapshot_put(out, (uint64_t)newest_clock(history).offset_usec);
 	snapshot_put_string(out, history->epoch);
 	history_ring_save(history->ring, out);
-	SNAPSHOT_PUT(out, history->boot, history->disk_keep_usec, history->stored_seq);
+	SNAPSHOT_PUT(out, history->boot, history->disk_keep_usec, history->stored_seq, history->cut,
+	             history->steady_seq);
 	snapshot_end_section(out, section);
 }
 
@@ -264,11 +278,14 @@ static int load(struct history *history, struct snapshot *saved, struct fdbag *f
 		history->boot = snapshot_get(&in);
 		history->disk_keep_usec = snapshot_get(&in);
 		history->stored_seq = snapshot_get_below(&in, INT64_MAX);
+		history->cut = (enum history_cut)snapshot_get_below(&in, HISTORY_CUT_BY_SIZE + 1);
+		history->steady_seq = snapshot_get_below(&in, history->newest_seq + 1);
 	} else {
 		/* State that ends here has its offset from CLOCK_MONOTONIC. */
 		struct instant now = instant_now(history->present_boot);
 
 		history->boot = now.clock.boot;
+		history->steady_seq = history->newest_seq;
 		offset_usec -= now.realtime - now.monotonic - (uint64_t)now.clock.offset_usec;
 	}
 	history->clock_base_usec =
@@ -311,7 +328,9 @@ static int move_to_new_ring(struct history *history, uint64_t max_bytes)
 		return r;
 	history_ring_copy(history->ring, old_ring);
 	expire(history);
-	return history_ring_is_empty(history->ring) ? repack_last_block(history, &old) : 0;
+	r = history_ring_is_empty(history->ring) ? repack_last_block(history, &old) : 0;
+	history->cut = history->oldest.seq > old.oldest.seq ? HISTORY_CUT_BY_SIZE : old.cut;
+	return r;
 }
 
 static struct history *history_alloc(uint64_t keep_usec)
@@ -372,6 +391,24 @@ uint64_t history_oldest_seq(const struct history *history)
 uint64_t history_newest_seq(const struct history *history)
 {
 	return history_ring_is_empty(history->ring) ? 0 : history->newest_seq;
+}
+
+struct history_extent history_extent(const struct history *history)
+{
+	uint64_t step = step_between(newest_clock(history), history_clock_now(history));
+	uint64_t until = history->newest_time_usec + step;
+	uint64_t span = history->newest_clock_usec - history->oldest.clock_usec;
+	struct record_head head;
+
+	if (peek(history->ring, history->oldest.position, &head))
+		span += head.advance_usec;
+	return (struct history_extent){
+		.since_usec = until - MIN(until, span),
+		.until_usec = until,
+		.cut = history->cut,
+		.steady_seq = MAX(history->steady_seq, history_oldest_seq(history)),
+		.step_usec = (int64_t)step,
+	};
 }
 
 const char *history_epoch(const struct history *history)

@@ -36,6 +36,25 @@ void history_lend_fds(const struct history *history, struct fdbag *fds);
 uint64_t history_oldest_seq(const struct history *history);
 uint64_t history_newest_seq(const struct history *history);
 
+/* Why the tick before the oldest is not there. The numbers are saved. */
+enum history_cut {
+	HISTORY_UNCUT,
+	HISTORY_CUT_BY_AGE,
+	HISTORY_CUT_BY_SIZE,
+};
+
+struct history_extent {
+	/* When the oldest sample began and the newest ended, on the wall clock as it stands now. */
+	uint64_t since_usec, until_usec;
+	enum history_cut cut;
+	/* The samples from this one on have one clock, which has since been stepped by so much. */
+	uint64_t steady_seq;
+	int64_t step_usec;
+};
+
+/* It must not be empty. */
+struct history_extent history_extent(const struct history *history);
+
 const char *history_epoch(const struct history *history);
 
 /* The wall clock as it stands now. It is exactly that of the newest sample, unless it was stepped.
