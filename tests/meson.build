@@ -42,6 +42,7 @@ unit_tests = [
   'series_life',
   'state_file',
   'state_format',
+  'summary',
   'tally',
   'thread_watch',
   'topology',

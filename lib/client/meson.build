@@ -4,6 +4,7 @@ client_objects = static_library(
   'reply.c',
   'sample.c',
   'subtotals.c',
+  'summary.c',
   '../base/buffer.c',
   include_directories: includes,
   dependencies: dep_jansson,
@@ -17,7 +18,7 @@ libcounterd = shared_library(
   dependencies: dep_jansson,
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libcounterd.map',
   link_depends: 'libcounterd.map',
-  version: '0.3.0',
+  version: '0.4.0',
   install: true,
 )
 install_headers('counterd.h')

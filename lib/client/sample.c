@@ -12,6 +12,7 @@ static int row_parse(struct counterd_row *row, json_t *object)
 	if (json_unpack(object, "{s:s, s:o}", "key", &row->key, "values", &row->values) < 0 ||
 	    !json_is_object(row->values))
 		return -EBADMSG;
+	row->json = object;
 	row->name = json_string_value(json_object_get(object, "name"));
 	row->id = json_integer_value(json_object_get(object, "id"));
 	row->gone = json_is_true(json_object_get(object, "gone"));
@@ -51,8 +52,11 @@ static int rows_parse(struct counterd_sample *sample, json_t *rows, json_t *rema
 
 		if (r < 0)
 			return r;
+		row->sample = sample;
 		if (collect_names(sample->events, events, row->values) < 0 ||
-		    collect_names(sample->metrics, metrics, row->metrics) < 0)
+		    collect_names(sample->metrics, metrics, row->metrics) < 0 ||
+		    collect_names(sample->metrics, metrics,
+		                  json_object_get(row->json, "metricPeaks")) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -72,6 +76,8 @@ int client_sample_parse(struct counterd_sample *sample, json_t *object)
 	sample->first_seq = json_integer_value(json_object_get(object, "firstSeq")) ?: sample->seq;
 	sample->omitted_rows = json_integer_value(json_object_get(object, "omittedRows"));
 	sample->targets = json_is_integer(targets) ? json_integer_value(targets) : -1;
+	sample->clock_step_usec = json_integer_value(json_object_get(object, "clockStepUsec"));
+	sample->is_summary = json_is_true(json_object_get(object, "summary"));
 	sample->partial = json_is_true(json_object_get(object, "partial"));
 	sample->incomplete = json_is_true(json_object_get(object, "incomplete"));
 	return rows_parse(sample, rows, json_object_get(object, "remainder"));

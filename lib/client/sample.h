@@ -7,6 +7,8 @@
 #include "client/subtotals.h"
 
 struct counterd_row {
+	const struct counterd_sample *sample;
+	json_t *json;
 	const char *key;
 	const char *name;
 	json_int_t id;
@@ -29,7 +31,9 @@ struct counterd_sample {
 	json_int_t omitted_rows;
 	/* Negative if it has none. */
 	json_int_t targets;
+	json_int_t clock_step_usec;
 	bool partial;
+	bool is_summary;
 	bool incomplete;
 	struct counterd_row *rows;
 	size_t n_rows;

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "set/merge_breakdowns.h"
+#include "set/merge_summaries.h"
 
 /*
  * Gone rows are kept, so a long span over churning tasks has no natural bound. This many values may
@@ -54,6 +55,8 @@ struct merge {
 	size_t metrics_capacity;
 	struct buffer strings;
 	struct merge_breakdowns breakdowns;
+	bool summarizes;
+	struct merge_summaries summaries;
 
 	/*
 	 * Open addressing by serial, holding a row's index + 1. uthash would allocate in each span.
@@ -72,6 +75,15 @@ int merge_new(struct merge **ret)
 	return 0;
 }
 
+int merge_new_summary(struct merge **ret)
+{
+	int r = merge_new(ret);
+
+	if (r == 0)
+		(*ret)->summarizes = true;
+	return r;
+}
+
 void merge_free(struct merge *merge)
 {
 	if (!merge)
@@ -79,6 +91,7 @@ void merge_free(struct merge *merge)
 	layout_unref(merge->sum.layout);
 	buffer_clear(&merge->strings);
 	merge_breakdowns_clear(&merge->breakdowns);
+	merge_summaries_clear(&merge->summaries);
 	free(merge->sum.rows);
 	free(merge->texts);
 	free(merge->values);
@@ -99,6 +112,8 @@ bool merge_accepts(const struct merge *merge, const struct sample *sample)
 
 	if (merge->count == 0)
 		return true;
+	if (merge->summarizes)
+		return sample_follows(sample, &merge->sum);
 	/* A sample from history has a layout of its own, equal to the live one. */
 	return sample->first_seq == merge->sum.seq + 1 && theirs->generation == ours->generation &&
 	       theirs->n_events == ours->n_events && strcmp(theirs->epoch, ours->epoch) == 0;
@@ -159,6 +174,8 @@ static int start_row(struct merge *merge, const struct sample_row *row)
 	size_t index = merge->sum.n_rows, n_events = merge->sum.layout->n_events;
 	int r = reserve_rows(merge, index + 1);
 
+	if (r == 0 && merge->summarizes)
+		r = merge_summaries_start_row(&merge->summaries, merge->sum.layout, index);
 	if (r < 0)
 		return r;
 	merge->sum.rows[merge->sum.n_rows++] = (struct sample_row){ .serial = row->serial };
@@ -192,14 +209,14 @@ static const char *get_text(const struct merge *merge, const struct text *text)
 	return text->present ? merge->strings.data + text->offset : NULL;
 }
 
-/*
- * Nothing was missed in time that was not meant to be counted, on a CPU that did not run, or before
- * there was a target.
- */
-static bool misses_counts(enum reason reason)
+/* The time in which the event was meant to count. */
+static double wanted_usec(const struct sample *sample, const struct sample_row *row, size_t event)
 {
-	return reason != REASON_DISABLED && reason != REASON_PAUSED && reason != REASON_OFFLINE &&
-	       reason != REASON_UNMATCHED;
+	if (row->summary)
+		return (double)row->summary->values[event].wanted_usec;
+	return reason_is_intended(row->values[event].reason)
+	               ? 0
+	               : (double)MAX(sample->duration_usec, 1);
 }
 
 static void add_value(struct value *sum, struct weight *weight, const struct value *value,
@@ -222,7 +239,7 @@ static void add_value(struct value *sum, struct weight *weight, const struct val
 	}
 	if (sum->reason != REASON_NONE)
 		sum->reason = value->reason;
-	if (misses_counts(value->reason)) {
+	if (usec > 0) {
 		weight->wanted_usec += usec;
 		weight->inexact = true;
 	}
@@ -241,7 +258,6 @@ static size_t find_row(const struct merge *merge, uint64_t serial, size_t guess)
 static int add_rows(struct merge *merge, const struct sample *sample)
 {
 	size_t n_events = sample->layout->n_events, guess = 0;
-	double usec = (double)MAX(sample->duration_usec, 1);
 
 	merge->n_refused_live = 0;
 	for (size_t r = 0; r < sample_n_entries(sample); r++) {
@@ -266,11 +282,14 @@ static int add_rows(struct merge *merge, const struct sample *sample)
 		for (size_t i = 0, at = index * n_events; i < n_events; i++, at++) {
 			const struct value *value = &row->values[i];
 
-			add_value(&merge->values[at], &merge->weights[at], value, usec);
+			add_value(&merge->values[at], &merge->weights[at], value,
+			          wanted_usec(sample, row, i));
 			if (value->breakdown &&
 			    merge_breakdowns_add(&merge->breakdowns, at, value->breakdown) < 0)
 				return -ENOMEM;
 		}
+		if (merge->summarizes)
+			merge_summaries_add(&merge->summaries, index, sample, row);
 		/* The rows that are in can grow only as far as their live ones have. */
 		if (merge_breakdowns_are_full(&merge->breakdowns))
 			merge->row_limit = merge->sum.n_rows;
@@ -287,6 +306,7 @@ static void start_span(struct merge *merge, const struct sample *sample)
 	merge->sum = (struct sample){
 		.layout = layout,
 		.first_seq = sample->first_seq,
+		.is_summary = merge->summarizes,
 		.rows = merge->sum.rows,
 	};
 	merge->row_limit = sample_n_entries(sample) +
@@ -315,6 +335,8 @@ int merge_add(struct merge *merge, const struct sample *sample)
 	sum->seq = sample->seq;
 	sum->time_usec = sample->time_usec;
 	sum->duration_usec += sample->duration_usec;
+	sum->clock = sample->clock;
+	sum->clock_step_usec = sample->clock_step_usec;
 	sum->partial |= sample->partial;
 	sum->incomplete |= sample->incomplete;
 	sum->has_targets = sample->has_targets;
@@ -328,7 +350,8 @@ static float coverage(const struct weight *weight)
 	if (!weight->inexact)
 		return 1;
 	/* Rounding must not pass an estimate off as exact. */
-	return fminf((float)(weight->measured_usec / weight->wanted_usec), nextafterf(1, 0));
+	return fminf((float)(weight->measured_usec / fmax(weight->wanted_usec, 1)),
+	             nextafterf(1, 0));
 }
 
 /* It has been merged as the first row, and belongs behind the last. */
@@ -366,6 +389,8 @@ const struct sample *merge_take(struct merge *merge)
 			row->labels[label] = get_text(merge, &text->labels[label]);
 		row->values = merge->values + r * n_events;
 		row->metrics = merge->metrics + r * sum->layout->n_metrics;
+		if (merge->summarizes)
+			row->summary = merge_summaries_lend(&merge->summaries, sum->layout, r);
 		for (size_t i = 0, at = r * n_events; i < n_events; i++, at++) {
 			row->values[i].breakdown = merge_breakdowns_lend(&merge->breakdowns, at);
 			if (row->values[i].reason == REASON_NONE)

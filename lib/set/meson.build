@@ -13,6 +13,7 @@ core_sources += files(
   'layout.c',
   'merge.c',
   'merge_breakdowns.c',
+  'merge_summaries.c',
   'name_table.c',
   'row_title.c',
   'sample.c',

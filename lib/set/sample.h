@@ -57,6 +57,8 @@ struct sample {
 	uint64_t time_usec;
 	uint64_t duration_usec;
 	bool partial;
+	/* Each of its rows has a `summary`. */
+	bool is_summary;
 	struct sample_row *rows;
 	size_t n_rows;
 	/* rows[n_rows] is what the rows leave over of the machine. */
@@ -78,6 +80,23 @@ struct sample {
  * with no time between them, as a suspend would leave. Of `last` it reads no rows.
  */
 bool sample_follows(const struct sample *sample, const struct sample *last);
+
+/* When its interval began. */
+static inline uint64_t sample_since_usec(const struct sample *sample)
+{
+	return sample->time_usec > sample->duration_usec ? sample->time_usec - sample->duration_usec
+	                                                 : 0;
+}
+
+/*
+ * Nothing was missed in time that was not meant to be counted, on a CPU that did not run, or before
+ * there was a target.
+ */
+static inline bool reason_is_intended(enum reason reason)
+{
+	return reason == REASON_DISABLED || reason == REASON_PAUSED || reason == REASON_OFFLINE ||
+	       reason == REASON_UNMATCHED;
+}
 
 /* For a loop that treats the remainder as one more row. */
 static inline size_t sample_n_entries(const struct sample *sample)

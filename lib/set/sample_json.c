@@ -1,5 +1,6 @@
 #include "set/sample_json.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "base/number.h"
@@ -10,6 +11,8 @@
  */
 #define VALUE_ROOM 224
 #define FRAME_ROOM 256
+/* What a summary adds to each of those. */
+#define SUMMARY_ROOM 224
 /* A label's name and punctuation. */
 #define LABEL_ROOM 32
 /* The most and the least that a part takes besides its name, or a bucket with its bound. */
@@ -136,9 +139,34 @@ static char *put_parts(char *out, const struct breakdown *breakdown, bool all)
 	return end;
 }
 
-static char *put_value(char *out, const struct value *value, bool all)
+static char *put_peak_time(char *out, uint64_t time_usec, bool estimated)
 {
+	out = number_write(PUT(out, ",\"timeUsec\":"), time_usec);
+	return estimated ? PUT(out, ",\"estimated\":true},") : PUT(out, "},");
+}
+
+static char *put_value_summary(char *out, const struct sample *sample,
+                               const struct value_summary *summary)
+{
+	if (summary->peak_delta > 0) {
+		out = number_write(PUT(out, "\"peak\":{\"delta\":"), summary->peak_delta);
+		out = number_write(PUT(out, ",\"durationUsec\":"), summary->peak_duration_usec);
+		out = put_peak_time(out, summary->peak_time_usec, summary->peak_estimated);
+	}
+	if (summary->counted_usec != sample->duration_usec)
+		out = PUT(number_write(PUT(out, "\"countedUsec\":"), summary->counted_usec), ",");
+	if (summary->largest_time_usec > 0)
+		out = PUT(number_write(PUT(out, "\"largestUsec\":"), summary->largest_time_usec),
+		          ",");
+	return out;
+}
+
+static char *put_value(char *out, const struct sample *sample, const struct sample_row *row,
+                       size_t event)
+{
+	const struct value *value = &row->values[event];
 	const struct breakdown *breakdown = value->breakdown;
+	bool all = sample->partial;
 
 	*out++ = '{';
 	if (!value->reason)
@@ -157,6 +185,8 @@ static char *put_value(char *out, const struct value *value, bool all)
 		out = put_parts(out, breakdown, all);
 	if (breakdown && breakdown->n_buckets > 0)
 		out = put_subtotals(out, breakdown->buckets, breakdown->n_buckets, false, all);
+	if (row->summary && !value->reason)
+		out = put_value_summary(out, sample, &row->summary->values[event]);
 	return close_with(out, '}');
 }
 
@@ -170,6 +200,31 @@ static char *put_metrics(char *out, const struct sample_encoder *encoder, const 
 			continue;
 		out = put_name(out, encoder, layout->n_events + i);
 		out += sprintf(out, "%.15g,", metrics[i]);
+	}
+	return close_with(out, '}');
+}
+
+static char *put_row_summary(char *out, const struct sample_encoder *encoder,
+                             const struct sample *sample, const struct row_summary *summary)
+{
+	const struct layout *layout = encoder->layout;
+
+	/* Times and durations are from two clocks, and so agree only roughly. */
+	if (summary->since_usec > sample_since_usec(sample) + layout->interval_usec / 2)
+		out = PUT(number_write(PUT(out, "\"sinceUsec\":"), summary->since_usec), ",");
+	if (summary->until_usec != sample->time_usec)
+		out = PUT(number_write(PUT(out, "\"untilUsec\":"), summary->until_usec), ",");
+	if (layout->n_metrics == 0)
+		return out;
+	out = PUT(out, "\"metricPeaks\":{");
+	for (size_t i = 0; i < layout->n_metrics; i++) {
+		const struct metric_summary *metric = &summary->metrics[i];
+
+		if (!isfinite(metric->peak))
+			continue;
+		out = put_name(out, encoder, layout->n_events + i);
+		out += sprintf(out, "{\"value\":%.15g", metric->peak);
+		out = put_peak_time(out, metric->peak_time_usec, metric->peak_estimated);
 	}
 	return close_with(out, '}');
 }
@@ -231,7 +286,7 @@ static HOT struct extent breakdown_extent(const struct sample *sample, const str
 }
 
 static HOT char *put_row(char *out, const struct sample_encoder *encoder,
-                         const struct sample_row *row, bool all_subtotals)
+                         const struct sample *sample, const struct sample_row *row)
 {
 	out = put_string(PUT(out, "{\"key\":"), row->key);
 	if (row->id)
@@ -240,10 +295,12 @@ static HOT char *put_row(char *out, const struct sample_encoder *encoder,
 		out = put_string(PUT(out, ",\"name\":"), row->name);
 	out = PUT(put_labels(out, row), ",\"values\":{");
 	for (size_t i = 0; i < encoder->layout->n_events; i++)
-		out = put_value(put_name(out, encoder, i), &row->values[i], all_subtotals);
+		out = put_value(put_name(out, encoder, i), sample, row, i);
 	out = close_with(out, '}');
 	if (encoder->layout->n_metrics > 0)
 		out = put_metrics(out, encoder, row->metrics);
+	if (row->summary)
+		out = put_row_summary(out, encoder, sample, row->summary);
 	if (row->gone)
 		out = PUT(out, "\"gone\":true,");
 	return close_with(out, '}');
@@ -263,7 +320,7 @@ static HOT char *put_remainder(char *out, const struct sample_encoder *encoder,
 	}
 	if (lacks_rows)
 		row.values = values;
-	return put_row(PUT(out, "\"remainder\":"), encoder, &row, sample->partial);
+	return put_row(PUT(out, "\"remainder\":"), encoder, sample, &row);
 }
 
 static char *put_head(char *out, const struct sample *sample)
@@ -278,6 +335,10 @@ static char *put_head(char *out, const struct sample *sample)
 	out = number_write(PUT(out, ",\"durationUsec\":"), sample->duration_usec);
 	if (sample->partial)
 		out = PUT(out, ",\"partial\":true");
+	if (sample->is_summary)
+		out = PUT(out, ",\"summary\":true");
+	if (sample->clock_step_usec != 0)
+		out += sprintf(out, ",\"clockStepUsec\":%" PRId64, sample->clock_step_usec);
 	if (sample->has_targets)
 		out = number_write(PUT(out, ",\"targets\":"), sample->targets);
 	return PUT(out, ",\"rows\":[");
@@ -302,6 +363,9 @@ HOT void sample_encode(struct sample_encoder *encoder, const struct sample *samp
 
 	row_room = 2 * FRAME_ROOM + encoder->names.size +
 	           (layout->n_events + layout->n_metrics) * VALUE_ROOM;
+	if (sample->is_summary)
+		row_room += encoder->names.size +
+		            (layout->n_events + layout->n_metrics + 1) * SUMMARY_ROOM;
 	if (sample->has_remainder)
 		remainder_room =
 		        row_room + breakdown_extent(sample, &sample->rows[sample->n_rows]).most;
@@ -319,7 +383,7 @@ HOT void sample_encode(struct sample_encoder *encoder, const struct sample *samp
 		end = buffer_reserve(out, row_room + text_room(row) + extent.most);
 		if (!end)
 			return;
-		size = (size_t)(put_row(end, encoder, row, sample->partial) - out->data);
+		size = (size_t)(put_row(end, encoder, sample, row) - out->data);
 		if (size - start + FRAME_ROOM <= max_bytes) {
 			out->size = size;
 			n_rows++;

@@ -33,7 +33,7 @@ def test_exports_are_the_header():
     declared = {f"{name}@@COUNTERD_{versions.get(name, 0)}"
                 for name in re.findall(r"\b(counterd_\w+)\(", header)}
     exported = set(output("nm", "-D", "--defined-only", "--format=just-symbols", library).split())
-    assert exported - {"COUNTERD_0", "COUNTERD_1", "COUNTERD_2", "COUNTERD_3"} == declared
+    assert exported - {"COUNTERD_0", "COUNTERD_1", "COUNTERD_2", "COUNTERD_3", "COUNTERD_4"} == declared
     assert "soname: [libcounterd.so.0]" in output("env", "LC_ALL=C", "readelf", "-d", library)
     manual = (SOURCE / "docs/library.md").read_text()
     assert [name for name in declared if name.partition("@")[0] not in manual] == []

@@ -1,0 +1,28 @@
+/* What a merge keeps beside its sums in order to make a summary. */
+#pragma once
+
+#include "set/sample.h"
+
+/* Start from { 0 }. */
+struct merge_summaries {
+	struct row_summary *rows;
+	struct value_summary *values;
+	struct metric_summary *metrics;
+	/* For each value, one more than the bound of its highest bucket so far. */
+	uint64_t *bucket_ends;
+	size_t rows_capacity, values_capacity, metrics_capacity, bucket_ends_capacity;
+};
+
+void merge_summaries_clear(struct merge_summaries *merged);
+
+/* Empties the row at that index. Rows are started in order. */
+int merge_summaries_start_row(struct merge_summaries *merged, const struct layout *layout,
+                              size_t index);
+
+/* Takes in a row of a tick, or of a summary. */
+void merge_summaries_add(struct merge_summaries *merged, size_t index, const struct sample *sample,
+                         const struct sample_row *row);
+
+/* Good until another row is started. */
+const struct row_summary *merge_summaries_lend(struct merge_summaries *merged,
+                                               const struct layout *layout, size_t index);
