@@ -3,6 +3,7 @@ unit_tests = [
   'allocation_failures',
   'arena',
   'base',
+  'block',
   'breakdown',
   'breakdown_history',
   'breakdown_merge',
@@ -58,6 +59,7 @@ endif
 test_includes = include_directories('unit')
 test_support = static_library(
   'support',
+  'unit/support/blocks.c',
   'unit/support/configs.c',
   'unit/support/history_bench.c',
   'unit/support/puppet.c',

@@ -1,6 +1,7 @@
 /*
  * Consecutive samples of one set as compressed bytes. A block needs nothing else to be read: it has
  * its layout, its rows' names and a checksum, and means the same on any machine.
+ * block/format.h describes the bytes.
  */
 #pragma once
 
@@ -52,7 +53,10 @@ bool block_writer_accepts(const struct block_writer *writer, const struct sample
 /* More samples would gain little, and cost memory here and time for each reader. */
 bool block_writer_is_full(const struct block_writer *writer);
 
-/* A sample has summaries unless the tier is of ticks. After a failure the writer is empty. */
+/*
+ * A sample has summaries unless the tier is of ticks. -EINVAL if it is not accepted, or the tier
+ * changes; -E2BIG past the limits of block/format.h. After a failure the writer is empty.
+ */
 int block_writer_add(struct block_writer *writer, enum tier tier, const struct sample *sample);
 
 /* Appends the block, and leaves the writer empty. `quick` is for one that will be packed again. */
@@ -64,12 +68,15 @@ int block_reader_new(struct block_reader **ret);
 void block_reader_free(struct block_reader *reader);
 DEFINE_AUTO(block_reader, block_reader_free)
 
-/* The bytes are not trusted, and not needed afterwards. -EBADMSG if they are damaged. */
+/*
+ * The bytes are not trusted, and not needed afterwards. -EBADMSG if they are damaged, and
+ * -EPROTONOSUPPORT for a newer format. The head is good until the next is opened.
+ */
 int block_reader_open(struct block_reader *reader, const void *data, size_t size,
                       const struct block_head **ret);
 
 /*
  * Returns 1 with the next sample, or 0 at the end. It has its metrics and its clock, and only the
- * parts and buckets that changed.
+ * parts and buckets that changed. -EBADMSG only for a block that was forged with its checksum.
  */
 int block_reader_next(struct block_reader *reader, const struct sample **ret);

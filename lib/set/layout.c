@@ -10,8 +10,7 @@ enum {
 	SAVED_HISTOGRAM = 1 << 1,
 };
 
-static struct layout *layout_alloc(const char *set, const char *epoch, size_t n_events,
-                                   size_t n_metrics)
+struct layout *layout_alloc(const char *set, const char *epoch, size_t n_events, size_t n_metrics)
 {
 	AUTO(layout) layout = calloc(1, sizeof(*layout));
 
@@ -27,7 +26,7 @@ static struct layout *layout_alloc(const char *set, const char *epoch, size_t n_
 	return TAKE_PTR(layout);
 }
 
-static int add_event(struct layout *layout, const char *name, const char *unit, double scale,
+int layout_add_event(struct layout *layout, const char *name, const char *unit, double scale,
                      bool keyed, bool histogram)
 {
 	struct layout_event *event = &layout->events[layout->n_events++];
@@ -41,7 +40,7 @@ static int add_event(struct layout *layout, const char *name, const char *unit, 
 	return !event->name || (unit && !event->unit) ? -ENOMEM : 0;
 }
 
-static int add_metric(struct layout *layout, const char *name, const char *text)
+int layout_add_metric(struct layout *layout, const char *name, const char *text)
 {
 	size_t n_names = layout->n_events + layout->n_metrics;
 	AUTO_FREE const char **names = calloc(n_names + 1, sizeof(*names));
@@ -72,11 +71,11 @@ int layout_new(const struct set_config *config, const char *epoch, uint64_t gene
 	for (size_t i = 0; r == 0 && i < config->events.count; i++) {
 		const struct event_spec *event = &config->events.events[i];
 
-		r = add_event(layout, event->name, event->unit, event->scale,
-		              event_spec_is_keyed(event), event_spec_is_histogram(event));
+		r = layout_add_event(layout, event->name, event->unit, event->scale,
+		                     event_spec_is_keyed(event), event_spec_is_histogram(event));
 	}
 	for (size_t i = 0; r == 0 && i < config->n_metrics; i++)
-		r = add_metric(layout, config->metrics[i].name, config->metrics[i].text);
+		r = layout_add_metric(layout, config->metrics[i].name, config->metrics[i].text);
 	if (r < 0)
 		return r;
 	*ret = TAKE_PTR(layout);
@@ -161,14 +160,14 @@ int layout_load(struct snapshot *in, struct layout **ret)
 		double scale = snapshot_get_double(in);
 		uint64_t flags = with_flags ? snapshot_get_below(in, SAVED_HISTOGRAM << 1) : 0;
 
-		r = name ? add_event(layout, name, unit, scale, flags & SAVED_KEYED,
-		                     flags & SAVED_HISTOGRAM)
+		r = name ? layout_add_event(layout, name, unit, scale, flags & SAVED_KEYED,
+		                            flags & SAVED_HISTOGRAM)
 		         : -EBADMSG;
 	}
 	for (size_t i = 0; r == 0 && i < n_metrics; i++) {
 		const char *name = snapshot_get_string(in), *text = snapshot_get_string(in);
 
-		r = name && text ? add_metric(layout, name, text) : -EBADMSG;
+		r = name && text ? layout_add_metric(layout, name, text) : -EBADMSG;
 	}
 	if (r < 0 || in->failed)
 		return r == -ENOMEM ? r : -EBADMSG;

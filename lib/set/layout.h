@@ -41,6 +41,15 @@ struct layout *layout_ref(struct layout *layout);
 void layout_unref(struct layout *layout);
 DEFINE_AUTO(layout, layout_unref)
 
+/*
+ * For decoders: a layout with room for that many events and metrics, or NULL. Add all the events
+ * first, and fill in the rest before it is shared. After a failure it can only be freed.
+ */
+struct layout *layout_alloc(const char *set, const char *epoch, size_t n_events, size_t n_metrics);
+int layout_add_event(struct layout *layout, const char *name, const char *unit, double scale,
+                     bool keyed, bool histogram);
+int layout_add_metric(struct layout *layout, const char *name, const char *text);
+
 void layout_save(const struct layout *layout, struct buffer *out);
 
 /* -EBADMSG if it is damaged. */
