@@ -160,7 +160,6 @@ static const struct sample *next_sample(struct test_samples *samples, uint64_t *
 	return sample;
 }
 
-DEFINE_AUTO(history, history_free)
 DEFINE_AUTO(alerts, alerts_free)
 
 static int use_history(UNUSED void *userdata)
