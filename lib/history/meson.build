@@ -7,4 +7,10 @@ core_sources += files(
   'block/table_read.c',
   'block/table_write.c',
   'block/writer.c',
+  'clock_steps.c',
+  'describe.c',
+  'query.c',
+  'ring_walk.c',
+  'store_walk.c',
+  'tier_reader.c',
 )
