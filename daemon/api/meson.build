@@ -4,6 +4,7 @@ daemon_sources += files(
   'channel.c',
   'control.c',
   'open.c',
+  'paced_job.c',
   'query.c',
   'replay.c',
   'reply.c',
