@@ -99,6 +99,6 @@ test(
   ),
 )
 
-foreach folder : ['bench', 'double', 'faults', 'fuzz', 'workload']
+foreach folder : ['bench', 'double', 'faults', 'filler', 'fuzz', 'workload']
   subdir(folder)
 endforeach
