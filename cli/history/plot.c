@@ -303,7 +303,7 @@ static struct panel choose_rows(const struct report *report, size_t track)
 	struct panel panel = { .track = track };
 
 	panel.n_traces =
-	        timeline_busiest(&report->timeline, track, panel.traces,
+	        timeline_busiest(&report->timeline, track, ORDER_MIXED, panel.traces,
 	                         MIN(report->rows ?: DEFAULT_ROWS, ROWS_MAX), &panel.n_active);
 	return panel;
 }

@@ -44,7 +44,7 @@ struct choice {
 
 static void choose(const struct report *report, size_t track, struct choice *choice)
 {
-	choice->count = timeline_busiest(&report->timeline, track, choice->traces,
+	choice->count = timeline_busiest(&report->timeline, track, ORDER_MIXED, choice->traces,
 	                                 report->rows ?: DEFAULT_ROWS, &choice->active);
 }
 

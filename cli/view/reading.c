@@ -33,7 +33,7 @@ struct reading reading_of_count(uint64_t count, uint64_t usec, bool estimated,
 	};
 }
 
-struct reading reading_of_event(const struct counterd_sample *sample,
+struct reading reading_of_event(UNUSED const struct counterd_sample *sample,
                                 const struct counterd_row *row, const char *event,
                                 const struct unit *unit)
 {
@@ -45,7 +45,7 @@ struct reading reading_of_event(const struct counterd_sample *sample,
 		reading.reason = counterd_row_reason(row, event) ?: "-";
 	else
 		reading =
-		        reading_of_count(delta, counterd_sample_duration_usec(sample),
+		        reading_of_count(delta, counterd_row_counted_usec(row, event),
 		                         incomplete || counterd_row_coverage(row, event) < 1, unit);
 	reading.incomplete = incomplete;
 	return reading;

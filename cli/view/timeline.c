@@ -36,6 +36,7 @@ void timeline_clear(struct timeline *timeline)
 	free(timeline->traces);
 	free(timeline->tracks);
 	free(timeline->latest);
+	time_axis_clear(&timeline->axis);
 	*timeline = (struct timeline){ 0 };
 }
 
@@ -43,32 +44,53 @@ size_t timeline_find(const struct timeline *timeline, const char *name, bool is_
 {
 	size_t i = 0;
 
-	while (i < timeline->n_tracks && (timeline->tracks[i].is_metric != is_metric ||
-	                                  strcmp(timeline->tracks[i].name, name) != 0))
+	while (i < timeline->n_tracks &&
+	       (timeline->tracks[i].is_metric != is_metric || timeline->tracks[i].replaced_usec ||
+	        strcmp(timeline->tracks[i].name, name) != 0))
 		i++;
 	return i;
 }
 
-static int add_track(struct timeline *timeline, const struct catalog_set *set, const char *name,
-                     bool is_metric)
+static bool is_same_unit(const struct unit *a, const struct unit *b)
+{
+	return a->scale == b->scale && strcmp(a->name.text, b->name.text) == 0;
+}
+
+static int add_track(struct timeline *timeline, const struct catalog_set *set,
+                     const struct counterd_sample *sample, const char *name, bool is_metric)
 {
 	const struct catalog_event *event = catalog_event(is_metric ? NULL : set, name);
+	struct track fresh = {
+		.unit = is_metric ? unit_of_metric(set, name) : unit_of_event(event),
+		.is_metric = is_metric,
+		.removed = !is_metric && !*event->name,
+		.histogram = event->histogram,
+	};
 	size_t index = timeline_find(timeline, name, is_metric);
-	struct track *track;
 
-	if (index < timeline->n_tracks) {
-		/* A reload may have given the name to another expression. */
-		if (is_metric)
-			timeline->tracks[index].unit = unit_of_metric(set, name);
+	if (!globs_select(timeline->names, name))
 		return 0;
+	if (index < timeline->n_tracks) {
+		struct track *track = &timeline->tracks[index];
+
+		/* A reload may have given the name to another event or expression. */
+		if (fresh.removed || is_same_unit(&track->unit, &fresh.unit))
+			return 0;
+		if (!timeline->splits_units) {
+			track->unit = fresh.unit;
+			return 0;
+		}
+		track->replaced_usec = MAX(counterd_sample_time_usec(sample) -
+		                                   counterd_sample_duration_usec(sample),
+		                           1);
 	}
 	if (ARRAY_RESERVE(timeline->tracks, timeline->track_capacity, timeline->n_tracks + 1) < 0)
 		return -ENOMEM;
-	track = &timeline->tracks[timeline->n_tracks++];
-	*track = (struct track){ strdup(name),
-		                 is_metric ? unit_of_metric(set, name) : unit_of_event(event),
-		                 is_metric, !is_metric && !*event->name };
-	return track->name ? 0 : -ENOMEM;
+	fresh.name = strdup(name);
+	if (!fresh.name)
+		return -ENOMEM;
+	timeline->tracks[timeline->n_tracks++] = fresh;
+	return 0;
 }
 
 static struct trace *find_trace(struct timeline *timeline, const struct counterd_row *row)
@@ -90,33 +112,54 @@ static struct trace *find_trace(struct timeline *timeline, const struct counterd
 	fresh->identity = TAKE_PTR(identity.data);
 	fresh->key = strchr(fresh->identity, ' ') + 1;
 	fresh->index = timeline->n_traces;
+	fresh->is_task = counterd_row_name(row);
+	fresh->n_lives = 1;
 	HASH_ADD_KEYPTR(hh, timeline->open, fresh->identity, identity.size, fresh);
 	if (!HASH_ADDED(fresh))
 		return NULL;
 	return timeline->traces[timeline->n_traces++] = TAKE_PTR(fresh);
 }
 
-/* The sample ends at timeline->end. */
-static int add_reading(struct timeline *timeline, struct series *series,
-                       const struct counterd_sample *sample, struct reading reading)
+/* One row of the sample that ends the timeline. */
+struct entry {
+	const struct counterd_sample *sample;
+	const struct counterd_row *row;
+	/* The places between which it lived. */
+	uint64_t start, end;
+	/* The sample is a summary, and its peaks are wanted. */
+	bool has_peaks;
+	/* The row was in the sample before, which this one goes on from. */
+	bool continuous;
+};
+
+/* The tick of a sample with the highest value. */
+struct peak {
+	struct reading reading;
+	uint64_t time_usec;
+	uint64_t duration_usec;
+};
+
+static uint64_t ticks_in(const struct counterd_sample *sample)
 {
-	uint64_t duration = counterd_sample_duration_usec(sample);
-	struct span span = { timeline->end - duration, timeline->end,
-		             (float)fmax(fmin(reading.value, 1e30), -1e30), reading.estimated };
+	return MAX(counterd_sample_seq(sample) - counterd_sample_first_seq(sample) + 1, 1);
+}
+
+/* Of a time within the last sample. */
+static uint64_t place_of(const struct timeline *timeline, const struct counterd_sample *sample,
+                         uint64_t time_usec)
+{
+	uint64_t before_end = timeline->end_time_usec - MIN(time_usec, timeline->end_time_usec);
+
+	return timeline->end - MIN(before_end, counterd_sample_duration_usec(sample));
+}
+
+static int add_span(struct timeline *timeline, struct series *series, uint64_t start, uint64_t end,
+                    double value, bool estimated)
+{
+	struct span span = { start, end, (float)fmax(fmin(value, 1e30), -1e30), estimated };
 	struct span *last = series->n_spans > 0 ? &series->spans[series->n_spans - 1] : NULL;
 
-	if (!last || reading.value > series->peak.value) {
-		series->peak = reading;
-		series->peak_time_usec = counterd_sample_time_usec(sample);
-		series->peak_duration_usec = duration;
-		series->peak_place = span.end - duration / 2;
-	}
 	series->low = fmin(series->low, span.value);
-	series->count += reading.delta;
-	series->measured_usec += duration;
-	series->area += reading.value * (double)duration;
-	series->estimated |= reading.estimated;
-
 	if (last && last->end == span.start && last->value == span.value &&
 	    last->estimated == span.estimated) {
 		last->end = span.end;
@@ -131,43 +174,122 @@ static int add_reading(struct timeline *timeline, struct series *series,
 	return 0;
 }
 
+/* `mean` is over `usec`, the time that was measured. */
+static int add_reading(struct timeline *timeline, struct series *series, const struct entry *entry,
+                       struct reading mean, uint64_t usec, struct peak peak)
+{
+	uint64_t end = MAX(place_of(timeline, entry->sample, peak.time_usec), entry->start);
+	uint64_t start = end - MIN(peak.duration_usec, end - entry->start);
+	double area = mean.value * (double)usec, rest;
+	int r = 0;
+
+	if (series->n_spans == 0 || peak.reading.value > series->peak.value) {
+		series->peak = peak.reading;
+		series->peak_time_usec = peak.time_usec;
+		series->peak_duration_usec = peak.duration_usec;
+		series->peak_place = end - (end - start) / 2;
+	}
+	series->count += mean.delta;
+	series->measured_usec += usec;
+	series->area += area;
+	series->estimated |= mean.estimated;
+
+	if (!entry->has_peaks || usec <= peak.duration_usec || peak.reading.value == mean.value)
+		return add_span(timeline, series, entry->start, entry->end, peak.reading.value,
+		                peak.reading.estimated);
+	rest = area - peak.reading.value * (double)peak.duration_usec;
+	/* A lone burst leaves 0, whatever the rounding. */
+	rest = fabs(rest) < fabs(area) * 1e-12 ? 0 : rest / (double)(usec - peak.duration_usec);
+	if (start > entry->start)
+		r = add_span(timeline, series, entry->start, start, rest, mean.estimated);
+	r = r ?: add_span(timeline, series, start, end, peak.reading.value, peak.reading.estimated);
+	if (end < entry->end && r == 0)
+		r = add_span(timeline, series, end, entry->end, rest, mean.estimated);
+	return r;
+}
+
 /*
  * The estimate for a tick without a counter goes into a later total, and into no delta. Under
  * rotation that can be most of what a bursty row did, so it is taken from the total's rise.
  */
-static struct reading read_event(struct series *series, bool continuous, const struct track *track,
-                                 const struct counterd_sample *sample,
-                                 const struct counterd_row *row)
+static uint64_t take_late(struct series *series, const struct entry *entry, const char *event,
+                          uint64_t delta)
 {
-	struct reading reading = reading_of_event(sample, row, track->name, &track->unit);
-	uint64_t duration = counterd_sample_duration_usec(sample), late;
-	uint64_t expected = series->total + reading.delta;
-	bool merged = counterd_sample_first_seq(sample) != counterd_sample_seq(sample);
-
+	/* An epoch's totals begin at 0. */
+	bool from_zero = counterd_sample_is_summary(entry->sample) &&
+	                 counterd_sample_first_seq(entry->sample) == 1;
 	/* Before its first measure a series may owe for time outside the timeline. */
-	continuous &= series->has_total && series->n_spans > 0;
-	series->has_total = counterd_row_total(row, track->name, &series->total) == 0;
-	if (strcmp(reading.reason ?: "", "unscheduled") == 0 && series->n_spans > 0) {
-		series->owed_usec += duration;
+	bool known = from_zero || (entry->continuous && series->has_total && series->n_spans > 0);
+	uint64_t expected = (from_zero ? 0 : series->total) + delta;
+
+	series->has_total = counterd_row_total(entry->row, event, &series->total) == 0;
+	return known && series->has_total && series->total > expected ? series->total - expected
+	                                                              : 0;
+}
+
+static int add_event(struct timeline *timeline, struct series *series, const struct track *track,
+                     const struct entry *entry)
+{
+	const struct counterd_sample *sample = entry->sample;
+	const struct counterd_row *row = entry->row;
+	struct reading mean = reading_of_event(sample, row, track->name, &track->unit);
+	uint64_t late = take_late(series, entry, track->name, mean.delta);
+	uint64_t life = entry->end - entry->start,
+	         usec = counterd_row_counted_usec(row, track->name);
+	bool merged = counterd_sample_first_seq(sample) != counterd_sample_seq(sample);
+	struct peak peak = { .time_usec = counterd_row_until_usec(row), .duration_usec = life };
+	bool estimated;
+	uint64_t delta;
+
+	if (strcmp(mean.reason ?: "", "unscheduled") == 0 && series->n_spans > 0) {
+		series->owed_usec += life;
 		series->estimated = true;
 	}
-	late = continuous && series->total > expected ? series->total - expected : 0;
 	/* What is owed for whole samples would make a peak that never was. */
-	if (merged && reading.estimated && series->owed_usec == 0 && duration > 0) {
-		reading.delta += late;
-		reading.value += (double)late * track->unit.scale * USEC_PER_SEC / (double)duration;
+	if (late > 0 && merged && !entry->has_peaks && mean.estimated && series->owed_usec == 0) {
+		usec = life;
+		mean.delta += late;
+		mean.value = reading_of_count(mean.delta, usec, true, &track->unit).value;
 	} else if (late > 0) {
 		series->count += late;
 		series->area += (double)late * track->unit.scale * USEC_PER_SEC;
 		series->estimated |= counterd_row_estimated(row, track->name);
+		if (!mean.reason)
+			series->owed_usec += life - MIN(usec, life);
 	}
-	if (!reading.reason)
-		series->measured_usec += TAKE(series->owed_usec, 0);
-	return reading;
+	series->latest = peak.reading = mean;
+	if (mean.reason)
+		return 0;
+	series->measured_usec += TAKE(series->owed_usec, 0);
+	if (entry->has_peaks && counterd_row_peak(row, track->name, &delta, &peak.duration_usec,
+	                                          &peak.time_usec, &estimated) == 0)
+		peak.reading = reading_of_count(delta, peak.duration_usec, estimated, &track->unit);
+	return add_reading(timeline, series, entry, mean, usec, peak);
 }
 
-static int add_bucket_span(struct timeline *timeline, struct series *series, uint64_t duration,
-                           uint64_t bound, uint64_t count)
+static int add_metric(struct timeline *timeline, struct series *series, const struct track *track,
+                      const struct entry *entry)
+{
+	struct reading mean =
+	        reading_of_metric(entry->sample, entry->row, track->name, &track->unit);
+	uint64_t life = entry->end - entry->start;
+	struct peak peak = { mean, counterd_row_until_usec(entry->row), life };
+
+	series->latest = mean;
+	if (mean.reason)
+		return 0;
+	if (entry->has_peaks) {
+		counterd_row_metric_peak(entry->row, track->name, &peak.reading.value,
+		                         &peak.time_usec, &peak.reading.estimated);
+		peak.duration_usec =
+		        counterd_sample_duration_usec(entry->sample) / ticks_in(entry->sample);
+		mean.value = fmin(mean.value, peak.reading.value);
+	}
+	return add_reading(timeline, series, entry, mean, life, peak);
+}
+
+static int add_bucket_span(struct timeline *timeline, struct series *series,
+                           const struct entry *entry, uint64_t bound, uint64_t count)
 {
 	if (timeline->n_spans >= TIMELINE_SPANS_MAX)
 		return -E2BIG;
@@ -175,8 +297,8 @@ static int add_bucket_span(struct timeline *timeline, struct series *series, uin
 	                  series->n_bucket_spans + 1) < 0)
 		return -ENOMEM;
 	series->bucket_spans[series->n_bucket_spans++] = (struct bucket_span){
-		timeline->end - duration, timeline->end,
-		(float)((double)count * USEC_PER_SEC / (double)MAX(duration, 1)),
+		entry->start, entry->end,
+		(float)((double)count * USEC_PER_SEC / (double)MAX(entry->end - entry->start, 1)),
 		bucket_number(bound)
 	};
 	timeline->n_spans++;
@@ -184,9 +306,9 @@ static int add_bucket_span(struct timeline *timeline, struct series *series, uin
 }
 
 static int add_breakdown(struct timeline *timeline, struct series *series,
-                         const struct counterd_sample *sample, const struct counterd_row *row,
-                         const char *event)
+                         const struct entry *entry, const char *event)
 {
+	const struct counterd_row *row = entry->row;
 	int r = subtotals_add(&series->breakdown, row, event);
 	uint64_t bound, count;
 
@@ -195,24 +317,23 @@ static int add_breakdown(struct timeline *timeline, struct series *series,
 			continue;
 		if (bound > series->max_bound || series->max_time_usec == 0) {
 			series->max_bound = bound;
-			series->max_time_usec = counterd_sample_time_usec(sample);
+			series->max_time_usec = counterd_row_largest_usec(row, event);
 		}
 		if (timeline->keeps_bucket_spans)
-			r = add_bucket_span(timeline, series, counterd_sample_duration_usec(sample),
-			                    bound, count);
+			r = add_bucket_span(timeline, series, entry, bound, count);
 	}
 	return r;
 }
 
-static int add_row(struct timeline *timeline, struct trace *trace, const struct catalog_set *set,
-                   const struct counterd_sample *sample, const struct counterd_row *row)
+static int update_trace(struct timeline *timeline, struct trace *trace,
+                        const struct catalog_set *set, const struct entry *entry)
 {
+	const struct counterd_row *row = entry->row;
+	uint64_t epoch = timeline->axis.n_epochs;
 	AUTO_CLEAR(buffer) label = { 0 };
-	bool continuous = timeline->continuous && trace->last_sample + 1 == timeline->n_samples;
-	int r = ARRAY_RESERVE(trace->series, trace->n_series, timeline->n_tracks);
 
 	/* A process changes its name when it execs, and a container's name may come late. */
-	if (row == counterd_sample_remainder(sample))
+	if (row == counterd_sample_remainder(entry->sample))
 		buffer_add_string(&label, READING_REMAINDER);
 	else
 		title_add(&label, set->by, row);
@@ -220,38 +341,52 @@ static int add_row(struct timeline *timeline, struct trace *trace, const struct 
 	trace->label = buffer_take_string(&label);
 	if (!trace->label)
 		return -ENOMEM;
+	if (trace->last_sample == 0)
+		trace->first =
+		        (struct trace_edge){ entry->start, counterd_row_since_usec(row), epoch };
+	trace->last = (struct trace_edge){ entry->end, counterd_row_until_usec(row), epoch };
 	trace->last_sample = timeline->n_samples;
 	trace->gone = counterd_row_gone(row);
 	if (trace->gone)
 		HASH_DEL(timeline->open, trace);
+	return ARRAY_RESERVE(trace->series, trace->n_series, timeline->n_tracks);
+}
+
+static int add_row(struct timeline *timeline, struct trace *trace, const struct catalog_set *set,
+                   const struct counterd_sample *sample, const struct counterd_row *row)
+{
+	bool is_summary = counterd_sample_is_summary(sample);
+	struct entry entry = {
+		.sample = sample,
+		.row = row,
+		.start = timeline->end - counterd_sample_duration_usec(sample),
+		.end = timeline->end,
+		.has_peaks = is_summary && !timeline->flattens,
+		.continuous = timeline->continuous && trace->last_sample + 1 == timeline->n_samples,
+	};
+	int r;
+
+	if (is_summary) {
+		entry.start = place_of(timeline, sample, counterd_row_since_usec(row));
+		entry.end =
+		        MAX(place_of(timeline, sample, counterd_row_until_usec(row)), entry.start);
+	}
+	r = update_trace(timeline, trace, set, &entry);
 	for (size_t i = 0; r == 0 && i < timeline->n_tracks; i++) {
 		struct track *track = &timeline->tracks[i];
 		struct series *series = &trace->series[i];
-		struct reading reading =
-		        track->is_metric ? reading_of_metric(sample, row, track->name, &track->unit)
-		                         : read_event(series, continuous, track, sample, row);
 
-		series->latest = reading;
-		series->incomplete |= reading.incomplete;
-		series->estimated |= reading.incomplete;
-		if (reading.reason)
-			track->reason = reading_text(reading);
-		else
-			r = add_reading(timeline, series, sample, reading);
+		if (track->replaced_usec)
+			continue;
+		r = (track->is_metric ? add_metric : add_event)(timeline, series, track, &entry);
+		series->incomplete |= series->latest.incomplete;
+		series->estimated |= series->latest.incomplete;
+		if (series->latest.reason)
+			track->reason = reading_text(series->latest);
 		if (r == 0 && timeline->sums_breakdowns && !track->is_metric)
-			r = add_breakdown(timeline, series, sample, row, track->name);
+			r = add_breakdown(timeline, series, &entry, track->name);
 	}
 	return r;
-}
-
-/* Samples may be missing, or the machine was suspended. */
-static uint64_t gap_before(const struct timeline *timeline, const struct counterd_sample *sample)
-{
-	uint64_t expected = timeline->end_time_usec + counterd_sample_duration_usec(sample);
-	uint64_t jitter = counterd_sample_first_seq(sample) == timeline->seq + 1 ? USEC_PER_SEC : 0;
-	uint64_t time = counterd_sample_time_usec(sample);
-
-	return timeline->n_samples > 0 && time > expected + jitter ? time - expected : 0;
 }
 
 int timeline_add(struct timeline *timeline, const struct catalog_set *set,
@@ -259,25 +394,31 @@ int timeline_add(struct timeline *timeline, const struct catalog_set *set,
 {
 	const struct counterd_row *(*row_at)(const struct counterd_sample *, size_t) =
 	        timeline->takes_remainder ? reading_row_or_remainder : counterd_sample_row;
+	uint64_t n_epochs = timeline->axis.n_epochs;
 	const struct counterd_row *row;
 	const char *name;
-	int r = 0;
+	int r = time_axis_add(&timeline->axis, sample);
 
-	timeline->end += gap_before(timeline, sample) + counterd_sample_duration_usec(sample);
+	if (r < 0)
+		return r;
+	timeline->end = time_axis_last(&timeline->axis)->end;
 	timeline->end_time_usec = counterd_sample_time_usec(sample);
 	timeline->sampled_usec += counterd_sample_duration_usec(sample);
 	timeline->continuous = counterd_sample_first_seq(sample) == timeline->seq + 1 &&
-	                       counterd_sample_generation(sample) == timeline->generation;
+	                       counterd_sample_generation(sample) == timeline->generation &&
+	                       timeline->axis.n_epochs == n_epochs;
 	timeline->seq = counterd_sample_seq(sample);
 	timeline->generation = counterd_sample_generation(sample);
 	timeline->omitted_rows = MAX(timeline->omitted_rows, counterd_sample_omitted_rows(sample));
 	timeline->incomplete |= counterd_sample_incomplete(sample);
 	timeline->n_samples++;
+	timeline->n_ticks +=
+	        counterd_sample_is_summary(sample) && !timeline->flattens ? ticks_in(sample) : 1;
 
 	for (size_t i = 0; r == 0 && (name = counterd_sample_event(sample, i)); i++)
-		r = add_track(timeline, set, name, false);
+		r = add_track(timeline, set, sample, name, false);
 	for (size_t i = 0; r == 0 && (name = counterd_sample_metric(sample, i)); i++)
-		r = add_track(timeline, set, name, true);
+		r = add_track(timeline, set, sample, name, true);
 	for (size_t i = 0; r == 0 && (row = row_at(sample, i)); i++) {
 		struct trace *trace = find_trace(timeline, row);
 
@@ -304,6 +445,7 @@ void timeline_trim(struct timeline *timeline, uint64_t keep_usec)
 {
 	size_t kept = 0;
 
+	time_axis_trim(&timeline->axis, timeline->end - MIN(timeline->end, keep_usec));
 	timeline->n_spans = 0;
 	for (size_t i = 0; i < timeline->n_traces; i++) {
 		struct trace *trace = timeline->traces[i];
@@ -346,10 +488,12 @@ const struct series *trace_series(const struct trace *trace, size_t track)
 }
 
 /* `top` holds the highest peak and area of any row. */
-static double busyness(const struct series *series, const struct series *top)
+static double busyness(const struct series *series, const struct series *top, enum row_order order)
 {
 	double by_peak = top->peak.value > 0 ? series->peak.value / top->peak.value : 0;
 
+	if (order != ORDER_MIXED)
+		return order == ORDER_PEAK ? series->peak.value : series->area;
 	if (series->peak.value == top->peak.value)
 		return 2;
 	return fmax(by_peak, top->area > 0 ? series->area / top->area : 0);
@@ -360,8 +504,8 @@ static bool is_active(const struct series *series)
 	return series->peak.value != 0 || series->low != 0;
 }
 
-size_t timeline_busiest(const struct timeline *timeline, size_t track, const struct trace **out,
-                        size_t max, size_t *ret_active)
+size_t timeline_busiest(const struct timeline *timeline, size_t track, enum row_order order,
+                        const struct trace **out, size_t max, size_t *ret_active)
 {
 	struct series top = { .peak.value = -INFINITY };
 	size_t n = 0, active = 0;
@@ -380,8 +524,8 @@ size_t timeline_busiest(const struct timeline *timeline, size_t track, const str
 
 		if (series->n_spans == 0 || (active > 0 && !is_active(series)))
 			continue;
-		while (at > 0 &&
-		       busyness(series, &top) > busyness(trace_series(out[at - 1], track), &top))
+		while (at > 0 && busyness(series, &top, order) >
+		                         busyness(trace_series(out[at - 1], track), &top, order))
 			at--;
 		if (at == max)
 			continue;

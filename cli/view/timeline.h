@@ -1,14 +1,17 @@
 /*
  * A set's samples as time series, one for each row and track (an event or a metric).
  *
- * Places on the timeline are microseconds from its start, added up from the samples' durations, so
- * a step of the wall clock cannot disorder it. Equal neighbours share a span: idle rows are cheap.
+ * Its places are those of time_axis.h. Equal neighbours share a span: idle rows are cheap. Of a
+ * summary, the peak tick is a span at its own place, and the time around it has the mean of the
+ * rest.
  */
 #pragma once
 
 #include "base/hash.h"
 #include "engine/breakdown.h"
 #include "view/reading.h"
+#include "view/selection.h"
+#include "view/time_axis.h"
 
 /* About 400 MB. */
 #define TIMELINE_SPANS_MAX ((size_t)1 << 24)
@@ -26,6 +29,9 @@ struct track {
 	bool is_metric;
 	/* An event that the set has no more, whose unit and scale are unknown. */
 	bool removed;
+	bool histogram;
+	/* Another track has its name since then, with another unit; or 0. */
+	uint64_t replaced_usec;
 	/* Why a row last had no value, or "". */
 	struct human reason;
 };
@@ -51,16 +57,16 @@ struct series {
 	/* As in a reading, of any sample. */
 	bool estimated;
 	bool incomplete;
-	/* The first sample with the highest value. */
+	/* The first tick with the highest value. */
 	struct reading peak;
 	uint64_t peak_time_usec;
 	uint64_t peak_duration_usec;
-	/* The middle of that sample. */
+	/* The middle of that tick. */
 	uint64_t peak_place;
 
 	/* If the timeline sums them: the deltas of all samples. */
 	struct breakdown breakdown;
-	/* The highest bucket that was hit, and the first sample that did so. */
+	/* The highest bucket that was hit, and the first tick that did so. */
 	uint64_t max_bound;
 	uint64_t max_time_usec;
 	/* If the timeline keeps them. */
@@ -76,6 +82,14 @@ struct series {
 	uint64_t owed_usec;
 };
 
+/* Where a row's first tick began, or its last one ended. */
+struct trace_edge {
+	uint64_t place;
+	uint64_t time_usec;
+	/* As the axis counts them. */
+	uint64_t epoch;
+};
+
 /* One row, from its first sample until it is gone. */
 struct trace {
 	/* Its latest title, which is the row's for all of its time. */
@@ -85,20 +99,30 @@ struct trace {
 	const char *key;
 	/* How many traces there were before it. */
 	size_t index;
+	bool is_task;
 	bool gone;
+	struct trace_edge first, last;
+	/* 1, unless lives.h has joined others to it. */
+	size_t n_lives;
 	uint64_t last_sample;
 	struct series *series;
 	size_t n_series;
 	UT_hash_handle hh;
 };
 
-/* Start from { 0 }, and set the first three if wanted. */
+/* Start from { 0 }, and set the first six if wanted. */
 struct timeline {
 	bool sums_breakdowns;
 	/* They count as spans, and timeline_trim() is not for such a timeline. */
 	bool keeps_bucket_spans;
 	/* A sample's remainder is one more row, behind the others. */
 	bool takes_remainder;
+	/* An event or metric whose unit changes becomes another track. */
+	bool splits_units;
+	/* A summary counts as one long tick. */
+	bool flattens;
+	/* Only these events and metrics get a track. */
+	const struct globs *names;
 
 	struct track *tracks;
 	size_t n_tracks;
@@ -112,7 +136,10 @@ struct timeline {
 	struct trace **latest;
 	size_t latest_capacity;
 
+	struct time_axis axis;
 	uint64_t n_samples;
+	/* The same, but with a summary counted as all its ticks. */
+	uint64_t n_ticks;
 	size_t n_spans;
 	/* The place where the last sample ended, and the wall clock then. */
 	uint64_t end;
@@ -142,19 +169,28 @@ void timeline_trim(struct timeline *timeline, uint64_t keep_usec);
 void timeline_select(struct timeline *timeline, bool (*keep)(const struct trace *, const void *),
                      const void *userdata);
 
-/* The index of a track, or n_tracks. */
+/* The index of a track that is not replaced, or n_tracks. */
 size_t timeline_find(const struct timeline *timeline, const char *name, bool is_metric);
 
 /* Never NULL: a series that was never measured is empty. */
 const struct series *trace_series(const struct trace *trace, size_t track);
 
+enum row_order {
+	/*
+	 * The highest peak first, then those nearest to the top by either peak or sum, so that
+	 * neither bursts nor steady loads crowd out the other.
+	 */
+	ORDER_MIXED,
+	ORDER_PEAK,
+	ORDER_TOTAL,
+};
+
 /*
- * Picks up to `max` rows that were measured: the highest peak first, then those nearest to the top
- * by either peak or sum, so that neither bursts nor steady loads crowd out the other. Idle rows
- * come only if there are no others. Returns how many, and in *ret_active how many there were.
+ * Picks up to `max` rows that were measured. Idle rows come only if there are no others. Returns
+ * how many, and in *ret_active how many there were.
  */
-size_t timeline_busiest(const struct timeline *timeline, size_t track, const struct trace **out,
-                        size_t max, size_t *ret_active);
+size_t timeline_busiest(const struct timeline *timeline, size_t track, enum row_order order,
+                        const struct trace **out, size_t max, size_t *ret_active);
 
 /* Extremes, never means: a burst shorter than a bin keeps its height. */
 struct bin {
