@@ -108,6 +108,7 @@ static int loop(struct event_base *base, struct manager *manager)
 	if (r == 0 && event_base_dispatch(base) < 0)
 		r = -EIO;
 	hold_signals(SIG_BLOCK);
+	manager_stop(manager);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
 		loop_event_free(signals[i]);
 	return r;

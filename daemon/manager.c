@@ -17,6 +17,7 @@ struct manager {
 	struct opened_sets *opened;
 	/* NULL without a store. */
 	struct checkpoint *checkpoint;
+	struct recorder *recorder;
 	struct reloader *reloader;
 	struct manager_listener *listeners;
 
@@ -47,6 +48,7 @@ static HOT void on_tick(void *userdata, struct set *set, const struct sample *sa
 
 	MANAGER_TELL(manager, sample_unsaved, set, sample);
 	checkpoint_save(manager->checkpoint, set);
+	recorder_note_tick(manager->recorder, set);
 	MANAGER_TELL(manager, sample, set, sample);
 }
 
@@ -182,6 +184,27 @@ static void on_config_read(void *userdata, const struct config *config)
 	}
 }
 
+static void end_removed_sets(struct manager *manager, const struct set_names *removed)
+{
+	for (size_t i = 0; i < removed->count; i++)
+		recorder_end_interval(manager->recorder,
+		                      manager_find_set(manager, removed->names[i]));
+}
+
+static void rescue_ticks(struct manager *manager, const struct set_swap *swap,
+                         const struct set_names *removed)
+{
+	for (size_t i = 0; i < removed->count; i++)
+		recorder_retire_set(manager->recorder, manager_find_set(manager, removed->names[i]),
+		                    NULL);
+	for (size_t i = 0; i < swap->config->n_sets; i++) {
+		const struct set *old = manager_find_set(manager, swap->config->sets[i]->name);
+
+		if (old && swap->successors[i])
+			recorder_retire_set(manager->recorder, old, swap->successors[i]);
+	}
+}
+
 static int on_reload(void *userdata, struct config *config, struct reload_result *result)
 {
 	AUTO_CLEAR(set_swap) swap = { .config = config };
@@ -194,10 +217,16 @@ static int on_reload(void *userdata, struct config *config, struct reload_result
 			r = listener->prepare(listener, config, &result->problems);
 	if (r == 0)
 		r = set_diff_compute(&result->diff, manager->table.config, config);
-	if (r == 0)
-		r = set_swap_prepare(&swap, &manager->table, &result->diff, &result->problems);
 	if (r == 0) {
+		end_removed_sets(manager, &result->diff.removed);
+		r = set_swap_prepare(&swap, &manager->table, &result->diff, &result->problems);
+	}
+	if (r == 0)
+		r = recorder_configure(manager->recorder, config);
+	if (r == 0) {
+		rescue_ticks(manager, &swap, &result->diff.removed);
 		set_swap_commit(&swap, &manager->table, manager->n_pauses > 0, on_set_removed);
+		recorder_start(manager->recorder);
 		opened_sets_review(manager->opened);
 		checkpoint_store_soon(manager->checkpoint, true);
 		settle(manager);
@@ -235,6 +264,8 @@ static int manager_init(struct manager *manager, struct poller *poller, const ch
 	table->host->userdata = manager;
 	r = reloader_new(poller->opener, config_path, on_config_read, on_reload, manager,
 	                 &manager->reloader);
+	if (r == 0)
+		r = recorder_new(poller, table, store, &manager->recorder);
 	if (r == 0 && store)
 		r = checkpoint_new(poller->base, store, table, &manager->checkpoint)
 		            ?: checkpoint_restore_host(manager->checkpoint);
@@ -245,6 +276,7 @@ static int manager_init(struct manager *manager, struct poller *poller, const ch
 	}
 	if (r < 0)
 		return r;
+	recorder_start(manager->recorder);
 	for (size_t i = 0; i < config->n_sets; i++)
 		set_start(manager->table.sets[i], false);
 	settle(manager);
@@ -271,12 +303,20 @@ int manager_new(struct poller *poller, const char *config_path, struct config *c
 	return 0;
 }
 
+void manager_stop(struct manager *manager)
+{
+	recorder_end_intervals(manager->recorder);
+}
+
 void manager_free(struct manager *manager)
 {
 	if (!manager)
 		return;
 	reloader_free(manager->reloader);
 	opened_sets_free(manager->opened);
+	if (manager->started || manager->settling)
+		recorder_flush(manager->recorder);
+	recorder_free(manager->recorder);
 	checkpoint_free(TAKE_PTR(manager->checkpoint), manager->started || manager->settling);
 	set_table_clear(&manager->table);
 	host_free(manager->table.host);
@@ -317,6 +357,11 @@ struct set *manager_set_at(const struct manager *manager, size_t index)
 struct set *manager_find_set(const struct manager *manager, const char *name)
 {
 	return set_table_find(&manager->table, name);
+}
+
+struct disk *manager_disk(const struct manager *manager)
+{
+	return recorder_disk(manager->recorder);
 }
 
 struct opened_sets *manager_opened_sets(const struct manager *manager)
@@ -398,6 +443,7 @@ struct manager_status manager_status(const struct manager *manager)
 		.fd_limit = manager->table.host->env.fd_limit,
 		.late_ticks = manager->past_late_ticks,
 		.failed_reloads = reloader_n_failed(manager->reloader),
+		.store = recorder_status(manager->recorder),
 	};
 
 	for (size_t i = 0; i < manager_n_sets(manager); i++)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "history/recorder.h"
 #include "open/opened_set.h"
 #include "reloader.h"
 #include "service/store.h"
@@ -45,6 +46,9 @@ int manager_new(struct poller *poller, const char *config_path, struct config *c
 void manager_free(struct manager *manager);
 DEFINE_AUTO(manager, manager_free)
 
+/* For a clean stop, while the listeners are still there: each stored set ticks once more. */
+void manager_stop(struct manager *manager);
+
 void manager_listen(struct manager *manager, struct manager_listener *listener);
 void manager_unlisten(struct manager *manager, struct manager_listener *listener);
 
@@ -53,6 +57,9 @@ const struct config *manager_config(const struct manager *manager);
 size_t manager_n_sets(const struct manager *manager);
 struct set *manager_set_at(const struct manager *manager, size_t index);
 struct set *manager_find_set(const struct manager *manager, const char *name);
+
+/* History on disk. It is never NULL, though it may be off. */
+struct disk *manager_disk(const struct manager *manager);
 
 /* The sets that clients have opened. They are in none of the above, and no listener hears of them.
  */
@@ -73,6 +80,7 @@ struct manager_status {
 	size_t fd_limit;
 	uint64_t late_ticks;
 	uint64_t failed_reloads;
+	struct recorder_status store;
 };
 
 struct manager_status manager_status(const struct manager *manager);

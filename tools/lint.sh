@@ -22,7 +22,7 @@ say include cycles
 "$PYTHON" tools/include_cycles.py lib daemon cli
 
 say shellcheck
-files dev .ci/run '*.sh' '*.bash' 'debian/*.postinst' | xargs shellcheck --external-sources
+files dev .ci/run '*.sh' '*.bash' 'debian/*.post*' | xargs shellcheck --external-sources
 
 say flake8 and mypy
 files '*.py' | xargs "$PYTHON" -m flake8

@@ -25,6 +25,7 @@ add_processes() {
 		[set processes]
 		by     = process
 		events = task-clock, cpu-wait, context-switches, page-faults, major-faults
+		keep   = 1d
 	END
 	! "$counterctl" check "$more" >/dev/null 2>&1 || config=$more
 }
@@ -46,6 +47,7 @@ choose_config() {
 		by      = $own_rows
 		events  = task-clock:u, page-faults:u
 		history = 5min
+		keep    = 1d
 	END
 	"$counterctl" check "$config" >/dev/null 2>&1 ||
 		die "this user may count nothing here; run: sudo ./dev run"
@@ -55,8 +57,8 @@ choose_config() {
 
 # In a session of its own, Ctrl-C does not reach it; it still ends if this script is killed.
 start_daemon() {
-	setsid setpriv --pdeathsig TERM "$build/daemon/counterd" --config "$config" \
-		--socket "$COUNTERD_SOCKET" 2>"$directory/log" &
+	STATE_DIRECTORY=$directory/store setsid setpriv --pdeathsig TERM "$build/daemon/counterd" \
+		--config "$config" --socket "$COUNTERD_SOCKET" 2>"$directory/log" &
 	daemon=$!
 	until "$counterctl" status >/dev/null 2>&1; do
 		kill -0 "$daemon" 2>/dev/null || die "counterd did not start: $(cat "$directory/log")"

@@ -9,6 +9,11 @@
 #define FDINFO_LIMIT 4096
 /* How many parts, or buckets, of one event are taken to change in a busy row's tick. */
 #define BUSY_SUBTOTALS 24
+
+/* On disk: a tick's times, each busy value, and how many ticks a minute's summary is worth. */
+#define DISK_TICK_BYTES 4
+#define DISK_VALUE_BYTES 2
+#define DISK_SUMMARY_TICKS 3
 /* The most of a page that the kernel holds for a scraper, by the default of tcp_wmem. */
 #define SOCKET_BUFFER_BYTES (4 << 20)
 
@@ -90,6 +95,19 @@ static void estimate_history(struct set_finding *finding)
 
 	finding->history_bytes = kept < wanted ? config->history_max_bytes : kept * sample_bytes;
 	finding->history_usec = kept < wanted ? kept * config->interval_usec : config->history_usec;
+}
+
+static void estimate_disk(struct set_finding *finding)
+{
+	const struct set_config *config = set_config(finding->set);
+	double n_values = (double)finding->status.rows * (double)count_busy_values(config);
+	double n_ticks = (double)config->keep_usec / (double)config->interval_usec;
+	double n_minutes = MIN(n_ticks, (double)config->keep_usec / USEC_PER_MINUTE);
+
+	/* Far past any store-max, and still an integer of JSON. */
+	finding->disk_bytes = (uint64_t)MIN((DISK_TICK_BYTES + n_values * DISK_VALUE_BYTES) *
+	                                            (n_ticks + n_minutes * DISK_SUMMARY_TICKS),
+	                                    0x1p52);
 }
 
 static int estimate_prometheus(struct findings *findings)
@@ -175,6 +193,8 @@ int findings_gather(struct findings *findings)
 			finding->status.state =
 			        finding->status.unmatched ? "unmatched" : "counting";
 		estimate_history(finding);
+		estimate_disk(finding);
+		findings->disk_bytes += finding->disk_bytes;
 		finding->working_bytes +=
 		        finding->status.rows * alerts_busy_row_bytes(set_alerts(finding->set));
 		findings->fds += finding->status.on_bpf ? 0 : finding->status.fds;

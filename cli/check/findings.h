@@ -13,6 +13,8 @@ struct set_finding {
 	/* What its history grows to if they are all busy, and how far back that reaches. */
 	uint64_t history_bytes;
 	uint64_t history_usec;
+	/* What `keep` takes on disk if they are all busy, were there no store-max. */
+	uint64_t disk_bytes;
 	/* Its series and its share of a page, if it is served to Prometheus. */
 	uint64_t prometheus_bytes;
 };
@@ -39,6 +41,7 @@ struct findings {
 	uint64_t bpf_bytes;
 	/* The part that is for Prometheus: that of the sets, and a socket's buffer. */
 	uint64_t prometheus_bytes;
+	uint64_t disk_bytes;
 };
 
 /* Opens the config's sets. They stay open together, so that they share one budget of fds. */

@@ -34,7 +34,8 @@ static json_t *set_json(const struct set_finding *finding)
 		if (json_array_append_new(events, event_json(finding->set, i)) < 0)
 			json_decref(TAKE_PTR(events));
 	return json_pack(
-	        "{s:o, s:o, s:I, s:s, s:o*, s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}",
+	        "{s:o, s:o, s:I, s:s, s:o*, s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, "
+	        "s:I, s:o}",
 	        "name", output_json_text(config->name), "file",
 	        output_json_text(config->origin.file), "line", (json_int_t)config->origin.line,
 	        "state", status->state, "reason", output_json_text(status->reason), "engine",
@@ -44,7 +45,8 @@ static json_t *set_json(const struct set_finding *finding)
 	        "fds", (json_int_t)status->fds, "memoryBytes",
 	        (json_int_t)set_finding_bytes(finding), "prometheusBytes",
 	        (json_int_t)finding->prometheus_bytes, "historyBytes",
-	        (json_int_t)finding->history_bytes, "events", events);
+	        (json_int_t)finding->history_bytes, "keepUsec", (json_int_t)config->keep_usec,
+	        "diskBytes", (json_int_t)finding->disk_bytes, "events", events);
 }
 
 static json_t *problem_json(const struct problem *problem)
@@ -65,10 +67,11 @@ static int print_json(const struct findings *findings)
 	for (size_t i = 0; sets && i < findings->n_sets; i++)
 		if (json_array_append_new(sets, set_json(&findings->sets[i])) < 0)
 			json_decref(TAKE_PTR(sets));
-	return output_json(json_pack("{s:o, s:o, s:I, s:I, s:I}", "problems", problems, "sets",
+	return output_json(json_pack("{s:o, s:o, s:I, s:I, s:I, s:I}", "problems", problems, "sets",
 	                             sets, "fds", (json_int_t)findings->fds, "memoryBytes",
 	                             (json_int_t)findings->memory_bytes, "prometheusBytes",
-	                             (json_int_t)findings->prometheus_bytes));
+	                             (json_int_t)findings->prometheus_bytes, "diskBytes",
+	                             (json_int_t)findings->disk_bytes));
 }
 
 /* `finding` is NULL for an event or a mistake, which have no costs. */
@@ -211,6 +214,22 @@ static int print_notes(const struct set_finding *finding)
 	return r < 0 ? -ENOMEM : print_uncounted(finding->set);
 }
 
+static void print_disk(const struct findings *findings)
+{
+	const struct config *config = findings->config;
+
+	if (findings->disk_bytes == 0)
+		return;
+	if (config->store_origin.file && !config->store) {
+		printf("The store is off, so keep has no effect.\n");
+		return;
+	}
+	printf("With every row busy, keep takes about %s on disk; store-max is %s.\n",
+	       human_bytes(findings->disk_bytes).text, human_bytes(config->store_max_bytes).text);
+	if (findings->disk_bytes > config->store_max_bytes)
+		printf("The oldest ticks would give way to their summaries.\n");
+}
+
 static int print_table(const struct findings *findings)
 {
 	static const char *const titles[] = { "SET",    "STATE", "BY",  "ENGINE", "INTERVAL",
@@ -232,6 +251,7 @@ static int print_table(const struct findings *findings)
 	if (findings->prometheus_bytes > 0)
 		printf("Prometheus takes %s of that during a scrape.\n",
 		       human_bytes(findings->prometheus_bytes).text);
+	print_disk(findings);
 	for (size_t i = 0; r == 0 && i < findings->n_sets; i++)
 		if (!findings->sets[i].status.failed)
 			r = print_notes(&findings->sets[i]);

@@ -14,7 +14,7 @@
 #define MIB ((size_t)1024 * 1024)
 
 /* Of the fds that counters may not take: for the loop, the watchers, Prometheus and files. */
-#define OWN_FDS 40
+#define OWN_FDS (40 + DISK_MAX_FDS)
 #define MIN_CONNECTIONS 8
 
 struct api {

@@ -88,15 +88,26 @@ void query_read(struct varlink_call *call, const struct manager *manager,
 	varlink_call_send(call, reply, false);
 }
 
+static json_t *describe_store(const struct recorder_status *store)
+{
+	const struct disk_status *disk = &store->disk;
+
+	return json_pack(
+	        "{s:o*,s:s,s:o*,s:I,s:I,s:I,s:I}", "path", api_json_text(disk->folder), "state",
+	        disk_state_name(disk->state), "reason", api_json_text(disk->reason), "bytes",
+	        (json_int_t)disk->bytes, "maxBytes", (json_int_t)disk->max_bytes, "waitingTicks",
+	        (json_int_t)store->waiting_ticks, "lostTicks", (json_int_t)store->lost_ticks);
+}
+
 void query_status(struct varlink_call *call, const struct manager *manager, size_t n_clients)
 {
 	struct manager_status status = manager_status(manager);
-	json_t *reply =
-	        json_pack("{s:I,s:I,s:I,s:I,s:I,s:I,s:I}", "uptimeUsec",
-	                  (json_int_t)status.uptime_usec, "cpuUsec", (json_int_t)status.cpu_usec,
-	                  "memoryBytes", (json_int_t)status.memory_bytes, "fds",
-	                  (json_int_t)status.fds, "fdLimit", (json_int_t)status.fd_limit, "clients",
-	                  (json_int_t)n_clients, "lateTicks", (json_int_t)status.late_ticks);
+	json_t *reply = json_pack(
+	        "{s:I,s:I,s:I,s:I,s:I,s:I,s:I,s:o}", "uptimeUsec", (json_int_t)status.uptime_usec,
+	        "cpuUsec", (json_int_t)status.cpu_usec, "memoryBytes",
+	        (json_int_t)status.memory_bytes, "fds", (json_int_t)status.fds, "fdLimit",
+	        (json_int_t)status.fd_limit, "clients", (json_int_t)n_clients, "lateTicks",
+	        (json_int_t)status.late_ticks, "store", describe_store(&status.store));
 
 	varlink_call_reply(call, reply, false);
 }

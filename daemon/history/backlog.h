@@ -14,8 +14,7 @@ struct backlog;
 int backlog_new(const struct set_table *table, struct backlog **ret);
 void backlog_free(struct backlog *backlog);
 
-/* After the table has changed: has the sets with `keep` hold their ticks, or none without a store.
- */
+/* After the table has changed. If there is a store, it has the sets with `keep` hold ticks. */
 int backlog_follow_sets(struct backlog *backlog, bool storing);
 
 /* Copies what waits in a history that is about to go, unless `heir`, or NULL, will hold it all. */

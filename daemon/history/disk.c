@@ -12,8 +12,7 @@
 #define CHECK_USEC USEC_PER_SEC
 #define CLOSE_USEC (2 * USEC_PER_SEC)
 
-/* A thread, and the job that it is running. One that a reload has replaced lives until that ends.
- */
+/* A thread and its running job. One that a reload has replaced lives until that job ends. */
 struct runner {
 	struct disk *disk;
 	struct disk_thread *thread;

@@ -10,6 +10,9 @@
 #include "history/disk_health.h"
 #include "history/store.h"
 
+/* The most fds that history on disk takes: the store's, its thread's and two timers. */
+#define DISK_MAX_FDS (HISTORY_STORE_MAX_FDS + 3)
+
 struct disk;
 
 /* Embed it in the job's own data, and start from the three callbacks. */

@@ -81,8 +81,10 @@ static void finish_task(struct job *job)
 	struct disk_thread *thread = (struct disk_thread *)job;
 	struct error error = thread->error;
 
-	if (thread->new_inventory)
-		inventory_free(TAKE(thread->inventory, TAKE_PTR(thread->new_inventory)));
+	if (thread->new_inventory) {
+		inventory_free(thread->inventory);
+		thread->inventory = TAKE_PTR(thread->new_inventory);
+	}
 	log_notices(thread);
 	thread->task.done(thread->task.userdata, thread->result, &error);
 }

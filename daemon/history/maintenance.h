@@ -1,5 +1,4 @@
-/* Has the store pack, summarise and expire what it has, in steps that take turns with other jobs.
- */
+/* Has the store pack, summarise and expire history, in steps that take turns with other jobs. */
 #pragma once
 
 #include "history/disk.h"

@@ -28,8 +28,7 @@ struct recorder {
 	/* Until the start. */
 	struct inherited_history *inherited;
 
-	/* The config has a store. After a reload to none, the disk has one until all is committed.
-	 */
+	/* The config has a store. After a reload to none, the disk keeps it for what waits. */
 	bool storing;
 	uint64_t delay_usec;
 	/* NULL until there has been a store. */

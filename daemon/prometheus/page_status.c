@@ -249,12 +249,23 @@ static void write_health(struct buffer *out, struct manager *manager, size_t n_c
 		  (double)status.memory_bytes },
 		{ "process_open_fds", "Fds that counterd has open.", (double)status.fds },
 		{ "process_max_fds", "Fds that counterd may have open.", (double)status.fd_limit },
+		{ "counterd_store_bytes", "What history takes on disk.",
+		  (double)status.store.disk.bytes },
+		{ "counterd_store_max_bytes", "What history may take on disk.",
+		  (double)status.store.disk.max_bytes },
+		{ "counterd_store_waiting_ticks", "Ticks that are not on disk yet.",
+		  (double)status.store.waiting_ticks },
+		{ "counterd_store_lost_ticks_total", "Ticks that never reached the disk.",
+		  (double)status.store.lost_ticks },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
 		exposition_family(out, numbers[i].name, numbers[i].help);
 		buffer_printf(out, "%s %.*g\n", numbers[i].name, DBL_DIG, numbers[i].value);
 	}
+	exposition_family(out, "counterd_store_state", "1 for the state of history on disk.");
+	buffer_printf(out, "counterd_store_state{state=\"%s\"} 1\n",
+	              disk_state_name(status.store.disk.state));
 	exposition_family(out, "counterd_build_info", "The version of counterd.");
 	buffer_add_string(out, "counterd_build_info{version=\"" COUNTERD_VERSION "\"} 1\n");
 }

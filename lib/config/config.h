@@ -21,8 +21,7 @@ struct config {
 	bool keep_capabilities;
 	struct origin keep_capabilities_origin;
 
-	/* An absolute path; NULL when off, and when not given, which leaves it without an origin.
-	 */
+	/* An absolute path, or NULL: it is off, or not given and so without an origin. */
 	char *store;
 	struct origin store_origin;
 	uint64_t store_max_bytes;

@@ -18,7 +18,8 @@ from .wait import START_TIMEOUT, TIMEOUT, wait_for
 
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
 # What the caller's own service manager or shell may have set.
-NOT_INHERITED = ("NOTIFY_SOCKET", "LISTEN_", "WATCHDOG_", "JOURNAL_STREAM", "COUNTERD_SOCKET")
+NOT_INHERITED = ("NOTIFY_SOCKET", "LISTEN_", "WATCHDOG_", "JOURNAL_STREAM", "COUNTERD_SOCKET",
+                 "STATE_DIRECTORY")
 MEMBERS_GID = 61000
 
 

@@ -175,6 +175,22 @@ def test_the_costs_are_those_of_the_daemon(daemon, workload):
     assert "threads: with every row busy, history-max holds" in counterctl("check", d.config).stdout
 
 
+def test_disk_space_is_estimated_and_the_store_left_alone(write, tmp_path):
+    def config(store, keep):
+        return write(f"[daemon]\nstore = {store}\nstore-max = 2M\n"
+                     f"[set s]\nevents = cs\nkeep = {keep}\n[set t]\nevents = cs")
+
+    folder = tmp_path / "store"
+    day, month = (report(config(folder, keep)) for keep in ("1d", "30d"))
+    assert [each["keepUsec"] for each in day["sets"]] == [86400 * 10**6, 0]
+    assert [each["diskBytes"] for each in day["sets"]] == [day["diskBytes"], 0]
+    assert 86400 < day["diskBytes"] < 2 << 20 < month["diskBytes"] == 30 * day["diskBytes"]
+    assert "oldest ticks would give way" in counterctl("check", config(folder, "30d")).stdout
+    assert "oldest ticks" not in counterctl("check", config(folder, "1d")).stdout
+    assert "keep has no effect" in counterctl("check", config("off", "1d")).stdout
+    assert not folder.exists()
+
+
 def test_conf_d_is_read_in_order_and_a_file_alone_is_alone(write, tmp_path):
     env = {"COUNTERD_CONFIG_DIR": tmp_path}
     assert f"{tmp_path}/counterd.conf: cannot read" in counterctl("check", env=env, status=1).stderr

@@ -140,7 +140,8 @@ def test_list_and_status(daemon):
     status = d.call("Status")
     assert json_lines(d.ctl("--json", "status").stdout)[0].keys() == status.keys()
     [record] = csv_records(d.ctl("status", "--csv").stdout)
-    assert record.keys() == status.keys() and record["fdLimit"] == str(status["fdLimit"])
+    assert {key for key in record if not key.startswith("store")} == status.keys() - {"store"}
+    assert (record["fdLimit"], record["storeState"]) == (str(status["fdLimit"]), "off")
     assert f"of {status['fdLimit']:,}\n" in d.ctl("status").stdout
 
 

@@ -86,6 +86,14 @@ def test_piped_until_a_signal(run, kill, number):
 
 
 @pytest.mark.root
+def test_it_stores_history_while_it_runs(run):
+    started = run()
+    wait_for(lambda: list(Path(started.directory).glob("*/store/ticks-*.db")), "a file of ticks")
+    started.process.terminate()
+    started.assert_ends()
+
+
+@pytest.mark.root
 def test_piped_until_the_reader_leaves(run):
     started = run()
     started.read_until("context-switches/s")

@@ -7,7 +7,7 @@
 #include "target/task/fd_share.h"
 
 /* Kept back from counters, for clients and our own files: a quarter, within these bounds. */
-#define RESERVE_MIN 64
+#define RESERVE_MIN 80
 #define RESERVE_MAX 4096
 
 /* Some container runtimes set a hard limit of a billion, which no table of ours should believe. */
