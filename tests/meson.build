@@ -99,6 +99,19 @@ test(
   ),
 )
 
+# Its model takes the place of the store.
+test(
+  'history_query',
+  executable(
+    'test_history_query',
+    ['unit/test_history_query.c', 'unit/support/model_store.c'],
+    include_directories: test_includes,
+    link_with: test_support,
+    dependencies: [dep_daemon, dep_cmocka],
+  ),
+  timeout: 300,
+)
+
 foreach folder : ['bench', 'double', 'faults', 'filler', 'fuzz', 'workload']
   subdir(folder)
 endforeach

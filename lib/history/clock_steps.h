@@ -14,6 +14,8 @@ struct history_present {
 	uint64_t generation;
 	/* The ticks that its ring has for a request. No later one belongs to the answer. */
 	uint64_t first_seq, seq;
+	/* The ring also has the ticks from this one up to first_seq, which are before the range. */
+	uint64_t oldest_seq;
 };
 
 /* For a set with that ring, which may be NULL. It has only the first two members. */

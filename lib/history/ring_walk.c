@@ -25,17 +25,18 @@ void ring_walk_begin(struct history_request *request, const struct layout *layou
 
 	memcpy(present->epoch, layout->epoch, EPOCH_SIZE);
 	present->generation = layout->generation;
-	present->first_seq = seq + 1;
+	present->oldest_seq = present->first_seq = seq + 1;
 	present->seq = seq;
 	if (!ring || history_newest_seq(ring) == 0 ||
 	    strcmp(history_epoch(ring), layout->epoch) != 0)
 		return;
+	present->oldest_seq = history_oldest_seq(ring);
 	present->seq = request->until_usec >= INT64_MAX
 	                       ? history_newest_seq(ring)
 	                       : find(request, ring, request->until_usec + 1) - 1;
 	if (request->since_usec == 0 ||
-	    (request->as_recorded && history_extent(ring).steady_seq > history_oldest_seq(ring)))
-		present->first_seq = history_oldest_seq(ring);
+	    (request->as_recorded && history_extent(ring).steady_seq > present->oldest_seq))
+		present->first_seq = present->oldest_seq;
 	else
 		present->first_seq = find(request, ring, request->since_usec);
 }

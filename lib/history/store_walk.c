@@ -81,6 +81,39 @@ bool store_walk_is_needed(const struct history_request *request, const struct st
 	return !steps;
 }
 
+/* The last tick that the request may have. */
+static uint64_t last_seq(const struct store_walk *walk)
+{
+	const struct history_present *present = &walk->request->present;
+
+	return position_is_present(walk->position, present) ? present->seq : UINT64_MAX - 1;
+}
+
+/* The first tick that the ring can give. */
+static uint64_t ring_seq(const struct store_walk *walk)
+{
+	const struct history_position *position = walk->position;
+
+	return position->ring_seq > 0 && position_is_present(position, &walk->request->present)
+	               ? position->ring_seq
+	               : UINT64_MAX;
+}
+
+/* The ring knows where the range begins, even if this run has no ticks there. */
+static void place_by_ring(struct store_walk *walk, struct sample_range run)
+{
+	const struct history_present *present = &walk->request->present;
+	struct history_position *position = walk->position;
+
+	if (!position_is_present(position, present) || present->oldest_seq == present->first_seq ||
+	    run.last_seq < present->oldest_seq || position->next_seq > present->first_seq)
+		return;
+	if (position->next_seq < present->first_seq)
+		position->given_seq = 0;
+	position->next_seq = present->first_seq;
+	walk->placed = true;
+}
+
 /* The next one that has something for the request. */
 static int enter_run(struct store_walk *walk, struct history_store *store, struct error *error)
 {
@@ -107,9 +140,13 @@ static int enter_run(struct store_walk *walk, struct history_store *store, struc
 			continue;
 		}
 		position_enter(position, run->layout->epoch);
+		/* The ring may have ticks that the run before this one lacks. */
+		if (all.first_seq > MAX(position->next_seq, ring_seq(walk)))
+			break;
 		walk->run = run->id;
 		walk->in_run = true;
 		walk->placed = all.since_usec >= walk->range.since_usec;
+		place_by_ring(walk, all);
 		walk->step_usec = steps[i];
 		walk->fresh_seq = position->next_seq;
 		memset(walk->finer_until, 0, sizeof(walk->finer_until));
@@ -169,7 +206,8 @@ static int place(struct store_walk *walk, struct history_store *store, struct er
 			break;
 		if (sample->first_seq <= first_seq &&
 		    sample_since_usec(sample) <= walk->range.since_usec) {
-			position->next_seq = sample->first_seq;
+			position->next_seq =
+			        MAX(position->next_seq, MIN(sample->first_seq, ring_seq(walk)));
 			position->given_seq = 0;
 			break;
 		}
@@ -177,24 +215,6 @@ static int place(struct store_walk *walk, struct history_store *store, struct er
 	}
 	walk->placed = true;
 	return WALK_AGAIN;
-}
-
-/* The last tick that the request may have. */
-static uint64_t last_seq(const struct store_walk *walk)
-{
-	const struct history_present *present = &walk->request->present;
-
-	return position_is_present(walk->position, present) ? present->seq : UINT64_MAX - 1;
-}
-
-/* The first tick that the ring can give. */
-static uint64_t ring_seq(const struct store_walk *walk)
-{
-	const struct history_position *position = walk->position;
-
-	return position->ring_seq > 0 && position_is_present(position, &walk->request->present)
-	               ? position->ring_seq
-	               : UINT64_MAX;
 }
 
 /* None of a summary's ticks ended before this. */

@@ -1,0 +1,570 @@
+/* The replies of History, held to a model made of the raw ticks. */
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "history/describe.h"
+#include "history/query.h"
+#include "history/ring_walk.h"
+#include "history/store_walk.h"
+#include "set/wall_clock.h"
+#include "support/model_store.h"
+#include "support/test.h"
+
+#define PASTS 40
+#define QUERIES 20
+#define MAX_BYTES (1 << 20)
+
+struct scene {
+	uint64_t seed;
+	unsigned number;
+	struct history_store store;
+	struct history_request request;
+	bool with_ring;
+	/* How often a query's step lets the store lose a block; 0 for never. */
+	unsigned loss_period;
+	json_t *replies;
+};
+
+#define check(scene, condition)                                                                    \
+	do {                                                                                       \
+		if (!(condition))                                                                  \
+			fail_msg("query %u: %s", (scene)->number, #condition);                     \
+	} while (0)
+
+static uint64_t below(struct scene *scene, uint64_t limit)
+{
+	return test_random(&scene->seed) % limit;
+}
+
+static uint64_t number_of(const json_t *object, const char *name)
+{
+	return (uint64_t)json_integer_value(json_object_get(object, name));
+}
+
+static uint64_t time_of(const struct scene *scene, const struct model_tick *tick)
+{
+	return tick->time_usec + (scene->request.as_recorded ? 0 : (uint64_t)tick->step_usec);
+}
+
+static bool in_range(const struct scene *scene, const struct model_tick *tick)
+{
+	return time_of(scene, tick) >= scene->request.since_usec &&
+	       time_of(scene, tick) <= scene->request.until_usec;
+}
+
+static bool in_ring(const struct scene *scene, const struct model_tick *tick)
+{
+	return scene->with_ring && strcmp(tick->epoch, scene->store.layout->epoch) == 0 &&
+	       tick->seq >= history_oldest_seq(scene->store.ring);
+}
+
+static bool is_kept(const struct scene *scene, enum tier below_tier, const struct model_tick *tick)
+{
+	for (enum tier tier = 0; tier < below_tier; tier++)
+		if (model_store_has(&scene->store, tier, tick))
+			return true;
+	return in_ring(scene, tick);
+}
+
+/* At a tick's end or next to it, at a round time, or anywhere. */
+static uint64_t any_time(struct scene *scene)
+{
+	uint64_t time = time_of(scene, &scene->store.ticks[below(scene, scene->store.n_ticks)]);
+
+	switch (below(scene, 4)) {
+	case 0:
+		return time - 1 + below(scene, 3);
+	case 1:
+		return time - time % USEC_PER_MINUTE + below(scene, 2);
+	case 2:
+		return time - time % USEC_PER_HOUR + below(scene, 2);
+	default:
+		return time - USEC_PER_MINUTE + below(scene, 2 * USEC_PER_MINUTE);
+	}
+}
+
+static void choose_request(struct scene *scene)
+{
+	static const uint64_t seconds[] = { 0, 0, 1, 25, 60, 90, 600, 900, 3600, 5400, 86400 };
+	struct history_request *request = &scene->request;
+	uint64_t a, b;
+
+	*request = (struct history_request){
+		.set = scene->store.set.name,
+		.step_usec = seconds[below(scene, ARRAY_SIZE(seconds))] * USEC_PER_SEC,
+		.summaries = below(scene, 3) > 0,
+		.as_recorded = below(scene, 3) == 0,
+	};
+	a = any_time(scene);
+	b = below(scene, 4) ? any_time(scene) : a + below(scene, 2) * below(scene, USEC_PER_MINUTE);
+	request->since_usec = below(scene, 5) ? MIN(a, b) : 0;
+	request->until_usec = below(scene, 5) ? MAX(a, b) : UINT64_MAX;
+}
+
+static void take_reply(struct scene *scene, struct buffer *out)
+{
+	if (out->size > 0)
+		assert_ok(json_array_append_new(
+		        scene->replies,
+		        json_loadb(out->data, out->size, JSON_REJECT_DUPLICATES, NULL)));
+	buffer_reset(out);
+}
+
+/* As the daemon does it. Without a ring, nothing counts now, but the clock is still known. */
+static void ask(struct scene *scene)
+{
+	struct history_store *store = &scene->store;
+	struct history_request *request = &scene->request;
+	json_auto_t *set = json_pack("{s:s,s:{}}", "state", "counting", "kept");
+	AUTO(history_query) query = NULL;
+	AUTO_CLEAR(buffer) out = { 0 };
+	struct error error;
+	int r;
+
+	request->present = history_present_now(wall_clock_boot(), store->ring);
+	if (scene->with_ring)
+		ring_walk_begin(request, store->layout, history_newest_seq(store->ring),
+		                store->ring);
+	assert_ok(history_query_new(request, set, MAX_BYTES, &query));
+	history_query_position(query)->ring_seq = request->present.first_seq;
+	json_decref(scene->replies);
+	scene->replies = json_array();
+	scene->number++;
+
+	r = store_walk_is_needed(request, &store->set);
+	if (!r && scene->with_ring && below(scene, 2)) {
+		position_enter(history_query_position(query), request->present.epoch);
+		history_query_position(query)->next_seq = request->present.first_seq;
+		r = 1;
+	}
+	while (r > 0) {
+		r = history_query_read_store(query, store, &out, &error);
+		take_reply(scene, &out);
+		if (scene->loss_period > 0 && below(scene, scene->loss_period) == 0) {
+			store->blocks[below(scene, store->n_blocks)].lost = true;
+			model_store_update(store);
+		}
+	}
+	assert_ok(r);
+	for (r = scene->with_ring; r > 0; take_reply(scene, &out))
+		r = history_query_read_ring(query, store->ring, &out);
+	assert_ok(r);
+	do {
+		r = history_query_finish(query, &out);
+		check(scene, out.size > 0);
+		take_reply(scene, &out);
+	} while (r > 0);
+	assert_ok(r);
+}
+
+/* A sample's ticks, as indexes into the model's. */
+struct span {
+	size_t first, last;
+};
+
+static struct span span_of(const struct scene *scene, const json_t *sample, size_t from)
+{
+	const char *epoch = json_string_value(json_object_get(sample, "epoch"));
+	uint64_t seq = number_of(sample, "seq"), first_seq = number_of(sample, "firstSeq") ?: seq;
+
+	for (size_t i = from; i < scene->store.n_ticks; i++)
+		if (scene->store.ticks[i].seq == first_seq &&
+		    strcmp(scene->store.ticks[i].epoch, epoch) == 0)
+			return (struct span){ i, i + (seq - first_seq) };
+	fail_msg("query %u: tick %" PRIu64 " of %s is given twice, or out of order", scene->number,
+	         first_seq, epoch);
+	return (struct span){ 0 };
+}
+
+static void check_sums(const struct scene *scene, const json_t *sample, struct span span)
+{
+	const struct model_tick *first = &scene->store.ticks[span.first];
+	const struct model_tick *last = &scene->store.ticks[span.last];
+	bool is_summary = json_is_true(json_object_get(sample, "summary"));
+
+	check(scene, number_of(sample, "timeUsec") == last->time_usec);
+	check(scene, is_summary || !scene->request.summaries);
+	check(scene, (int64_t)number_of(sample, "clockStepUsec") == last->step_usec);
+	for (size_t row = 0; row < MODEL_ROWS; row++) {
+		const json_t *values = json_object_get(
+		        json_array_get(json_object_get(sample, "rows"), row), "values");
+		const json_t *value = json_object_get(values, "cs");
+		const struct model_tick *peak = first;
+		uint64_t sum = 0, duration = 0;
+
+		for (const struct model_tick *tick = first; tick <= last; tick++) {
+			sum += tick->deltas[row];
+			duration += tick->duration_usec;
+			if (tick->deltas[row] * peak->duration_usec >
+			    peak->deltas[row] * tick->duration_usec)
+				peak = tick;
+		}
+		check(scene, number_of(value, "delta") == sum);
+		check(scene, number_of(sample, "durationUsec") == duration);
+		if (!is_summary)
+			continue;
+		check(scene,
+		      number_of(json_object_get(value, "peak"), "delta") == peak->deltas[row]);
+		check(scene,
+		      number_of(json_object_get(value, "peak"), "timeUsec") == peak->time_usec);
+	}
+}
+
+/* Whatever is lost: each sample is right, none overlaps another, and holes are announced. */
+static size_t check_replies(const struct scene *scene, struct span *spans)
+{
+	const struct model_tick *ticks = scene->store.ticks;
+	size_t count = 0, index;
+	const json_t *reply;
+
+	json_array_foreach (scene->replies, index, reply) {
+		const json_t *sample = json_object_get(reply, "sample"),
+		             *set = json_object_get(reply, "set");
+		const struct model_tick *before = count > 0 ? &ticks[spans[count - 1].last] : NULL,
+		                        *first;
+		const struct layout *layout;
+		uint64_t missing = 0;
+
+		if (!sample) {
+			check(scene,
+			      json_array_size(scene->replies) == 1 && json_object_get(set, "kept"));
+			break;
+		}
+		spans[count] = span_of(scene, sample, count > 0 ? spans[count - 1].last + 1 : 0);
+		check_sums(scene, sample, spans[count]);
+		first = &ticks[spans[count++].first];
+		layout = scene->store.runs[first->run].layout;
+		check(scene, !set == (before && scene->store.runs[before->run].layout == layout));
+		if (set) {
+			bool live = scene->with_ring && layout == scene->store.layout;
+
+			assert_string_equal(json_string_value(json_object_get(set, "state")),
+			                    live ? "counting" : "ended");
+			check(scene, json_object_get(set, "kept"));
+		}
+		if (before && strcmp(before->epoch, first->epoch) == 0)
+			missing = first->seq - before->seq - 1;
+		check(scene,
+		      number_of(reply, "skipped") == missing ||
+		              (scene->request.as_recorded && !json_object_get(reply, "skipped")));
+	}
+	return count;
+}
+
+static bool follows(const struct model_tick *tick)
+{
+	return tick->run == tick[-1].run &&
+	       tick->time_usec - tick[-1].time_usec <= tick->duration_usec + USEC_PER_SEC;
+}
+
+static bool joins_step(const struct scene *scene, struct span span)
+{
+	const struct history_request *request = &scene->request;
+	const struct model_tick *tick = &scene->store.ticks[span.last + 1];
+
+	if (request->summaries)
+		return follows(tick) && step_number(tick->time_usec, request->step_usec) ==
+		                                step_number(tick[-1].time_usec, request->step_usec);
+	return scene->store.runs[tick->run].layout == scene->store.runs[tick[-1].run].layout &&
+	       (span.last - span.first + 1) * 10 * USEC_PER_SEC < request->step_usec;
+}
+
+/* The samples are those that the ticks of the range make. */
+static void check_exact(const struct scene *scene)
+{
+	const struct history_store *store = &scene->store;
+	AUTO_FREE struct span *spans = calloc(store->n_ticks, sizeof(*spans));
+	size_t count = check_replies(scene, spans), index = 0;
+
+	for (size_t i = 0; i < store->n_ticks; i++) {
+		struct span span = { i, i };
+
+		if (!in_range(scene, &store->ticks[i]))
+			continue;
+		while (i + 1 < store->n_ticks && in_range(scene, &store->ticks[i + 1]) &&
+		       joins_step(scene, span))
+			span.last = ++i;
+		check(scene, index < count && spans[index].first == span.first &&
+		                     spans[index].last == span.last);
+		check(scene, !json_object_get(json_array_get(scene->replies, index), "skipped"));
+		index++;
+	}
+	check(scene, index == count);
+}
+
+/* All that any tier has of the range is in some sample. */
+static void check_complete(const struct scene *scene)
+{
+	const struct history_store *store = &scene->store;
+	AUTO_FREE struct span *spans = calloc(store->n_ticks, sizeof(*spans));
+	size_t count = check_replies(scene, spans), index = 0;
+	bool lacks_ticks = false;
+
+	for (size_t i = 0; i < store->n_ticks; i++) {
+		const struct model_tick *tick = &store->ticks[i];
+
+		while (index < count && spans[index].last < i)
+			index++;
+		/* Where a lost tick ended is known only from the start of the next, to some µs. */
+		if (in_range(scene, tick) && is_kept(scene, TIER_COUNT, tick) &&
+		    (time_of(scene, tick) > scene->request.since_usec + 1000 ||
+		     is_kept(scene, TIER_MINUTES, tick)))
+			check(scene, index < count && spans[index].first <= i);
+		/* A lost tick next to the range might have been in it. */
+		if (!is_kept(scene, TIER_MINUTES, tick) &&
+		    time_of(scene, tick) + USEC_PER_HOUR >= scene->request.since_usec &&
+		    time_of(scene, tick) - USEC_PER_HOUR <= scene->request.until_usec)
+			lacks_ticks = true;
+	}
+	if (!lacks_ticks)
+		check_exact(scene);
+}
+
+static void start_scene(struct scene *scene, unsigned past)
+{
+	*scene = (struct scene){ .seed = past + 1, .number = past * 1000 };
+	model_store_make(&scene->store, &scene->seed, 1 + below(scene, 3 * USEC_PER_HOUR));
+}
+
+static void end_scene(struct scene *scene)
+{
+	json_decref(scene->replies);
+	model_store_clear(&scene->store);
+}
+
+/* Returns whether it is lost. */
+typedef bool (*loss_fn)(struct scene *scene, const struct model_block *block, const uint64_t *dice);
+
+static void run_queries(loss_fn loses, void (*verify)(const struct scene *), unsigned loss_period)
+{
+	for (unsigned past = 0; past < PASTS; past++) {
+		struct scene scene;
+
+		start_scene(&scene, past);
+		scene.loss_period = loss_period;
+		for (unsigned i = 0; i < QUERIES; i++) {
+			uint64_t dice[TIER_COUNT];
+
+			for (enum tier tier = 0; tier < TIER_COUNT; tier++)
+				dice[tier] = test_random(&scene.seed);
+			scene.with_ring = below(&scene, 2);
+			for (size_t b = 0; b < scene.store.n_blocks; b++)
+				scene.store.blocks[b].lost =
+				        loses(&scene, &scene.store.blocks[b], dice);
+			model_store_update(&scene.store);
+			choose_request(&scene);
+			ask(&scene);
+			verify(&scene);
+		}
+		end_scene(&scene);
+	}
+}
+
+/* Any summaries, and any ticks that the ring has. */
+static bool loses_no_tick(struct scene *scene, const struct model_block *block,
+                          const uint64_t *dice)
+{
+	if (block->tier != TIER_TICKS)
+		return below(scene, 4) < dice[block->tier] % 5;
+	return scene->with_ring && below(scene, 4) < dice[TIER_TICKS] % 5 &&
+	       strcmp(scene->store.runs[block->run].layout->epoch, scene->store.layout->epoch) ==
+	               0 &&
+	       block->range.first_seq >= history_oldest_seq(scene->store.ring);
+}
+
+/* An earlier boot's steps are told from its last run, so that one keeps its last hour. */
+static bool tells_the_clock(const struct scene *scene, const struct model_block *block)
+{
+	const struct model_block *end = scene->store.blocks + scene->store.n_blocks;
+
+	return block->tier == TIER_HOURS && (block + 1 == end || block[1].run != block->run);
+}
+
+static bool loses_the_oldest(struct scene *scene, const struct model_block *block,
+                             const uint64_t *dice)
+{
+	return (size_t)(block - scene->store.blocks) < dice[block->tier] % scene->store.n_blocks &&
+	       !tells_the_clock(scene, block);
+}
+
+static bool loses_any(struct scene *scene, const struct model_block *block, const uint64_t *dice)
+{
+	return below(scene, 16) < (1U << dice[block->tier] % 6) / 2 &&
+	       !tells_the_clock(scene, block);
+}
+
+static void check_sound(const struct scene *scene)
+{
+	AUTO_FREE struct span *spans = calloc(scene->store.n_ticks, sizeof(*spans));
+
+	check_replies(scene, spans);
+}
+
+static void test_with_every_tick_the_answer_is_that_of_the_ticks(UNUSED void **state)
+{
+	run_queries(loses_no_tick, check_exact, 0);
+}
+
+static void test_summaries_stand_in_for_the_oldest_ticks(UNUSED void **state)
+{
+	run_queries(loses_the_oldest, check_complete, 0);
+}
+
+static void test_summaries_stand_in_for_damaged_blocks(UNUSED void **state)
+{
+	run_queries(loses_any, check_complete, 0);
+}
+
+static void test_blocks_that_go_meanwhile_count_no_tick_twice(UNUSED void **state)
+{
+	run_queries(loses_any, check_sound, 5);
+}
+
+static bool loses_nothing(UNUSED struct scene *scene, UNUSED const struct model_block *block,
+                          UNUSED const uint64_t *dice)
+{
+	return false;
+}
+
+static void test_nothing_lost(UNUSED void **state)
+{
+	run_queries(loses_nothing, check_exact, 0);
+}
+
+static void test_only_the_tier_that_suits_is_read(UNUSED void **state)
+{
+	for (unsigned past = 0; past < PASTS; past++) {
+		struct scene scene;
+		struct history_store *store = &scene.store;
+		size_t *n_reads = store->n_reads;
+		const struct model_tick *tick;
+
+		start_scene(&scene, past);
+		scene.request = (struct history_request){ store->set.name, 0, UINT64_MAX,
+			                                  USEC_PER_DAY, true };
+		ask(&scene);
+		check(&scene, n_reads[TIER_TICKS] <= 2 * store->set.n_runs &&
+		                      n_reads[TIER_MINUTES] <= 2 * store->set.n_runs);
+		memset(store->n_reads, 0, sizeof(store->n_reads));
+		scene.request.step_usec = 10 * USEC_PER_MINUTE;
+		ask(&scene);
+		check(&scene, n_reads[TIER_TICKS] <= 2 * store->set.n_runs);
+
+		memset(store->n_reads, 0, sizeof(store->n_reads));
+		tick = &store->ticks[below(&scene, store->n_ticks)];
+		scene.request = (struct history_request){ store->set.name, time_of(&scene, tick),
+			                                  time_of(&scene, tick) };
+		ask(&scene);
+		check_exact(&scene);
+		check(&scene,
+		      n_reads[TIER_TICKS] <= 2 && n_reads[TIER_MINUTES] + n_reads[TIER_HOURS] == 0);
+		end_scene(&scene);
+	}
+}
+
+static struct history_run run_of(uint64_t boot, int64_t offset, uint64_t since, uint64_t until)
+{
+	return (struct history_run){
+		.clock = { boot, offset * (int64_t)USEC_PER_SEC },
+		.tiers[TIER_HOURS] = { 1, 1, 1, since * USEC_PER_SEC, until * USEC_PER_SEC },
+	};
+}
+
+static void assert_steps(const struct stored_set *set, struct history_present present,
+                         const int64_t *seconds)
+{
+	AUTO_FREE int64_t *steps = history_clock_steps(set, &present);
+
+	for (size_t i = 0; i < set->n_runs; i++)
+		assert_int_equal(steps[i], seconds[i] * (int64_t)USEC_PER_SEC);
+}
+
+static void test_a_boot_that_ends_after_the_next_began_is_moved_back(UNUSED void **state)
+{
+	const struct history_run runs[] = {
+		run_of(1, 900, 1000, 2000),
+		/* This boot's clock was far ahead, and then stepped further. */
+		run_of(2, 8900, 9000, 9100),
+		run_of(2, 8950, 9150, 9250),
+		run_of(3, 4900, 5000, 6000),
+	};
+	const struct stored_set set = { .runs = runs, .n_runs = ARRAY_SIZE(runs) };
+	const uint64_t s = USEC_PER_SEC;
+
+	assert_steps(&set, (struct history_present){ 0 }, (int64_t[]){ 0, -4200, -4250, 0 });
+	assert_steps(&set, (struct history_present){ { 4, 0 }, 7000 * s },
+	             (int64_t[]){ 0, -4200, -4250, 0 });
+	assert_steps(&set, (struct history_present){ { 3, 4000 * (int64_t)s }, 5100 * s },
+	             (int64_t[]){ 0, -5100, -5150, -900 });
+	/* A machine that has booted with its clock far behind. */
+	assert_steps(&set, (struct history_present){ { 4, 0 }, 3000 * s },
+	             (int64_t[]){ -200, -7200, -7250, -3000 });
+}
+
+/* A ring's oldest tick begins where the one before it ended, even across a suspend. */
+static void assert_begins(const struct scene *scene, const struct model_tick *tick, uint64_t usec)
+{
+	uint64_t start = time_of(scene, tick) - tick->duration_usec;
+	bool cut = in_ring(scene, tick) && tick->seq > 1;
+
+	assert_in_range(usec, (cut ? time_of(scene, tick - 1) : start) - 1000, start + 1000);
+}
+
+static void test_kept_has_the_oldest_of_both_sources(UNUSED void **state)
+{
+	for (unsigned past = 0; past < PASTS; past++) {
+		json_auto_t *set = json_object();
+		const struct model_tick *sample = NULL, *tick = NULL;
+		struct history_present present;
+		struct scene scene;
+		const json_t *kept;
+		uint64_t dice[TIER_COUNT];
+
+		start_scene(&scene, past);
+		scene.with_ring = true;
+		scene.store.set.limit = LIMIT_KEEP;
+		scene.store.set.tick_limit = LIMIT_STORE_MAX;
+		for (enum tier tier = 0; tier < TIER_COUNT; tier++)
+			dice[tier] = test_random(&scene.seed);
+		for (size_t b = 0; b < scene.store.n_blocks; b++)
+			scene.store.blocks[b].lost =
+			        loses_the_oldest(&scene, &scene.store.blocks[b], dice);
+		model_store_update(&scene.store);
+		for (size_t i = scene.store.n_ticks; i-- > 0;) {
+			if (is_kept(&scene, TIER_COUNT, &scene.store.ticks[i]))
+				sample = &scene.store.ticks[i];
+			if (is_kept(&scene, TIER_MINUTES, &scene.store.ticks[i]))
+				tick = &scene.store.ticks[i];
+		}
+		present = history_present_now(wall_clock_boot(), scene.store.ring);
+		assert_ok(history_describe_kept(set, &scene.store.set, scene.store.ring, &present));
+		kept = json_object_get(set, "kept");
+		assert_begins(&scene, sample, number_of(kept, "sinceUsec"));
+		assert_begins(&scene, tick, number_of(kept, "ticksSinceUsec"));
+		assert_int_equal(number_of(kept, "untilUsec"),
+		                 time_of(&scene, &scene.store.ticks[scene.store.n_ticks - 1]));
+		if (model_store_has(&scene.store, TIER_TICKS, tick))
+			assert_string_equal(json_string_value(json_object_get(kept, "ticksLimit")),
+			                    "store-max");
+		if (!in_ring(&scene, sample))
+			assert_string_equal(json_string_value(json_object_get(kept, "limit")),
+			                    "keep");
+		end_scene(&scene);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_nothing_lost),
+		cmocka_unit_test(test_with_every_tick_the_answer_is_that_of_the_ticks),
+		cmocka_unit_test(test_summaries_stand_in_for_the_oldest_ticks),
+		cmocka_unit_test(test_summaries_stand_in_for_damaged_blocks),
+		cmocka_unit_test(test_blocks_that_go_meanwhile_count_no_tick_twice),
+		cmocka_unit_test(test_only_the_tier_that_suits_is_read),
+		cmocka_unit_test(test_a_boot_that_ends_after_the_next_began_is_moved_back),
+		cmocka_unit_test(test_kept_has_the_oldest_of_both_sources),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
