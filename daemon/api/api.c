@@ -5,6 +5,7 @@
 
 #include "api/alert_feed.h"
 #include "api/control.h"
+#include "api/history_call.h"
 #include "api/open.h"
 #include "api/query.h"
 #include "api/subscribe.h"
@@ -27,6 +28,7 @@ struct api {
 	struct stat file;
 
 	struct channel_table channels;
+	struct paced_jobs paced_jobs;
 	struct alert_feed *alerts;
 	struct sample_encoder read_encoder;
 	struct buffer read_reply;
@@ -36,7 +38,7 @@ static void method_list(struct varlink_call *call, void *userdata)
 {
 	struct api *api = userdata;
 
-	query_list(call, api->manager);
+	query_list(call, api->manager, &api->paced_jobs);
 }
 
 static void method_read(struct varlink_call *call, void *userdata)
@@ -57,7 +59,7 @@ static void method_history(struct varlink_call *call, void *userdata)
 {
 	struct api *api = userdata;
 
-	subscribe_history(call, api->manager, &api->channels);
+	history_call(call, api->manager, &api->paced_jobs);
 }
 
 static void method_open(struct varlink_call *call, void *userdata)
@@ -128,6 +130,8 @@ static const struct varlink_field history_fields[] = {
 	{ "sinceUsec", JSON_INTEGER },
 	{ "untilUsec", JSON_INTEGER },
 	{ "stepUsec", JSON_INTEGER },
+	{ "summaries", JSON_TRUE },
+	{ "asRecorded", JSON_TRUE },
 	{ 0 },
 };
 

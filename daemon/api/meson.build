@@ -3,6 +3,7 @@ daemon_sources += files(
   'api.c',
   'channel.c',
   'control.c',
+  'history_call.c',
   'open.c',
   'paced_job.c',
   'query.c',

@@ -1,73 +1,146 @@
 #include "api/query.h"
 
-static json_t *describe_event(const struct set *set, size_t index)
+#include "history/describe.h"
+#include "set/wall_clock.h"
+
+struct history_present query_present(const struct set *set)
 {
-	const struct layout_event *event = &set_layout(set)->events[index];
-	struct event_status status = set_event_status(set, index);
-	bool scaled = event->unit || event->scale != 1;
+	/* Reading it takes an fd, which may not be had later. */
+	static uint64_t boot;
 
-	return json_pack("{s:o,s:s,s:o*,s:o*,s:o*,s:o*,s:o*}", "name", api_json_text(event->name),
-	                 "state", status.state, "reason", api_json_text(status.reason), "unit",
-	                 api_json_text(event->unit), "scale",
-	                 scaled ? json_real(event->scale) : NULL, "keyed",
-	                 event->keyed ? json_true() : NULL, "histogram",
-	                 event->histogram ? json_true() : NULL);
-}
-
-/* Adds metricUnits, unless it would be empty. Takes the description; NULL if memory ran out. */
-static json_t *add_metric_units(json_t *description, const struct set_config *config)
-{
-	json_auto_t *result = description, *units = json_object();
-
-	for (size_t i = 0; i < config->n_metrics; i++) {
-		const struct metric_config *metric = &config->metrics[i];
-		const char *unit = set_config_unit_of(config, metric->expr);
-
-		if (unit && json_object_set_new(units, metric->name, api_json_text(unit)) < 0)
-			return NULL;
-	}
-	if (json_object_size(units) > 0 && json_object_set(result, "metricUnits", units) < 0)
-		return NULL;
-	return TAKE_PTR(result);
+	boot = boot ?: wall_clock_boot();
+	return history_present_now(boot, set ? set_history(set) : NULL);
 }
 
 json_t *query_describe_set(struct set *set, const struct open_client *owner)
 {
 	const struct set_config *config = set_config(set);
 	const struct layout *layout = set_layout(set);
-	json_t *events = json_array(), *metrics = json_array(), *description;
+	json_auto_t *description = NULL;
+	json_t *events = json_array();
 	struct set_status status;
 
-	for (size_t i = 0; i < layout->n_events; i++)
-		events = api_json_append(events, describe_event(set, i));
-	for (size_t i = 0; i < layout->n_metrics; i++)
-		metrics = api_json_append(metrics, api_json_text(layout->metrics[i].name));
+	for (size_t i = 0; i < layout->n_events; i++) {
+		struct event_status event = set_event_status(set, i);
+
+		events = api_json_append(events, history_describe_event(&layout->events[i],
+		                                                        event.state, event.reason));
+	}
 	status = set_status(set);
 	description = json_pack(
-	        "{s:o,s:s,s:o*,s:s,s:s,s:I,s:I,s:I,s:o,s:o}", "name", api_json_text(config->name),
+	        "{s:o,s:s,s:o*,s:s,s:s,s:I,s:I,s:I,s:o}", "name", api_json_text(config->name),
 	        "state", status.state, "reason", api_json_text(status.reason), "engine",
 	        status.engine, "by", by_name(config->by), "intervalUsec",
 	        (json_int_t)config->interval_usec, "historyUsec", (json_int_t)config->history_usec,
-	        "fds", (json_int_t)status.fds, "events", events, "metrics", metrics);
+	        "fds", (json_int_t)status.fds, "events", events);
+	if (history_describe_metrics(description, layout) < 0)
+		return NULL;
 	if (owner && json_object_set_new(description, "owner",
 	                                 json_pack("{s:I,s:i}", "uid", (json_int_t)owner->uid,
 	                                           "pid", owner->pid)) < 0)
-		json_decref(TAKE_PTR(description));
-	return add_metric_units(description, config);
+		return NULL;
+	return TAKE_PTR(description);
 }
 
-void query_list(struct varlink_call *call, const struct manager *manager)
+json_t *query_describe_configured(const struct manager *manager, struct set *set)
+{
+	const struct set_config *config = set_config(set);
+	const struct history_present present = query_present(set);
+	const struct disk *disk = manager_disk(manager);
+	const struct stored_set *stored = disk_find_set(disk, config->name);
+	struct disk_status status = disk_status(disk);
+	json_auto_t *description = query_describe_set(set, NULL);
+	bool cut_off = status.state == DISK_HANGING &&
+	               (stored || (!status.opened && config->keep_usec > 0));
+	int r;
+
+	if (config->keep_usec > 0 &&
+	    json_object_set_new(description, "keepUsec",
+	                        json_integer((json_int_t)config->keep_usec)) < 0)
+		return NULL;
+	r = cut_off ? history_describe_ring_alone(description, set_history(set))
+	            : history_describe_kept(description, stored, set_history(set), &present);
+	return r < 0 ? NULL : TAKE_PTR(description);
+}
+
+static json_t *describe_past_sets(const struct manager *manager)
+{
+	const struct history_present present = query_present(NULL);
+	const struct stored_set *stored;
+	json_t *sets = json_array();
+
+	for (size_t i = 0; (stored = disk_set_at(manager_disk(manager), i)); i++)
+		if (!manager_find_set(manager, stored->name))
+			sets = api_json_append(sets, history_describe_stored(stored, &present));
+	return sets;
+}
+
+static void send_list(struct varlink_call *call, const struct manager *manager)
 {
 	const struct open_client client = api_client(call);
 	const struct opened_set *opened = NULL;
-	json_t *sets = json_array();
+	json_t *sets = json_array(), *past = describe_past_sets(manager), *reply;
 
 	for (size_t i = 0; i < manager_n_sets(manager); i++)
-		sets = api_json_append(sets, query_describe_set(manager_set_at(manager, i), NULL));
+		sets = api_json_append(
+		        sets, query_describe_configured(manager, manager_set_at(manager, i)));
 	while ((opened = opened_sets_next(manager_opened_sets(manager), opened, &client)))
 		sets = api_json_append(
 		        sets, query_describe_set(opened_set_get(opened), opened_set_owner(opened)));
-	varlink_call_reply(call, json_pack("{s:o}", "sets", sets), false);
+	reply = json_pack("{s:o,s:o}", "sets", sets, "pastSets", past);
+	if (reply && json_array_size(past) == 0)
+		json_object_del(reply, "pastSets");
+	varlink_call_reply(call, reply, false);
+}
+
+bool query_awaits_store(const struct manager *manager)
+{
+	struct disk_status status = disk_status(manager_disk(manager));
+
+	return status.state == DISK_OPENING && !status.opened;
+}
+
+struct waiting_list {
+	struct varlink_call *call;
+	const struct manager *manager;
+	struct paced_job *job;
+};
+
+static void on_store_opened(void *userdata, UNUSED int r, UNUSED const struct error *error)
+{
+	struct waiting_list *list = userdata;
+
+	send_list(list->call, list->manager);
+}
+
+static void release_list(void *userdata)
+{
+	struct waiting_list *list = userdata;
+
+	paced_job_free(list->job);
+	free(list);
+}
+
+void query_list(struct varlink_call *call, const struct manager *manager, struct paced_jobs *jobs)
+{
+	static const struct varlink_call_ops ops = { .release = release_list };
+	AUTO_FREE struct waiting_list *list = NULL;
+
+	if (!query_awaits_store(manager)) {
+		send_list(call, manager);
+		return;
+	}
+	list = malloc(sizeof(*list));
+	if (!list ||
+	    paced_job_new(jobs, manager_disk(manager), varlink_call_uid(call),
+	                  (struct paced_query){ 0 }, on_store_opened, list, &list->job) < 0) {
+		varlink_call_abort(call);
+		return;
+	}
+	list->call = call;
+	list->manager = manager;
+	paced_job_run(list->job);
+	varlink_call_hold(call, &ops, TAKE_PTR(list));
 }
 
 void query_read(struct varlink_call *call, const struct manager *manager,

@@ -9,9 +9,6 @@ struct replay {
 	const struct manager *manager;
 	char epoch[EPOCH_SIZE];
 	uint64_t next_seq;
-	uint64_t last_seq;
-	/* The client knows where it is, so it is told of a gap. */
-	bool placed;
 	bool had_breakdowns;
 	struct history_reader *reader;
 	struct merge *merge;
@@ -19,7 +16,7 @@ struct replay {
 };
 
 int replay_new(const struct manager *manager, const struct set *set, uint64_t first_seq,
-               uint64_t last_seq, struct replay **ret)
+               struct replay **ret)
 {
 	AUTO(replay) replay = calloc(1, sizeof(*replay));
 
@@ -28,8 +25,6 @@ int replay_new(const struct manager *manager, const struct set *set, uint64_t fi
 	memcpy(replay->epoch, set_layout(set)->epoch, EPOCH_SIZE);
 	replay->manager = manager;
 	replay->next_seq = first_seq;
-	replay->last_seq = last_seq;
-	replay->placed = last_seq == REPLAY_THEN_LIVE;
 	*ret = TAKE_PTR(replay);
 	return 0;
 }
@@ -77,8 +72,6 @@ static void send_sample(struct stream *stream, const struct sample *sample)
 {
 	struct buffer *reply = &stream->channel->table->reply;
 
-	if (sample->seq == stream->replay->last_seq)
-		stream->remaining = 1;
 	api_begin_sample_reply(&stream->replay->encoder, sample, 0, reply);
 	stream_send(stream, reply);
 }
@@ -89,13 +82,12 @@ static void add_sample(struct stream *stream, const struct sample *sample)
 	uint64_t ticks = stream_ticks(stream, sample->layout);
 
 	replay->next_seq++;
-	replay->placed = true;
 	replay->had_breakdowns |= sample->layout->has_breakdowns;
 	if (ticks == 1)
 		send_sample(stream, sample);
 	else if (merge_add(replay->merge, sample) < 0)
 		varlink_call_abort(stream->call);
-	else if (merge_count(replay->merge) >= ticks || sample->seq == replay->last_seq)
+	else if (merge_count(replay->merge) >= ticks)
 		send_sample(stream, merge_take(replay->merge));
 }
 
@@ -104,26 +96,18 @@ static void pass_gap(struct stream *stream, const struct set *set)
 {
 	struct replay *replay = stream->replay;
 	uint64_t kept = oldest_seq(set) ?: set_seq(set) + 1;
-	uint64_t last_missing = MIN(MAX(kept - 1, replay->next_seq), replay->last_seq);
+	uint64_t last_missing = MAX(kept - 1, replay->next_seq);
 
-	if (replay->placed)
-		stream->skipped += last_missing - replay->next_seq + 1;
+	stream->skipped += last_missing - replay->next_seq + 1;
 	replay->next_seq = last_missing + 1;
 }
 
-static void finish(struct stream *stream)
+static void go_live(struct stream *stream)
 {
 	AUTO(replay) replay = TAKE_PTR(stream->replay);
-	json_t *skipped;
 
 	varlink_call_pace(stream->call, false);
-	if (replay->last_seq == REPLAY_THEN_LIVE) {
-		channel_go_live(stream, TAKE_PTR(replay->merge));
-		return;
-	}
-	/* Had there been a last sample, it would have ended the call. */
-	skipped = stream->skipped > 0 ? json_integer((json_int_t)stream->skipped) : NULL;
-	varlink_call_reply(stream->call, json_pack("{s:o*}", "skipped", skipped), false);
+	channel_go_live(stream, TAKE_PTR(replay->merge));
 }
 
 void replay_step(struct stream *stream)
@@ -142,8 +126,8 @@ void replay_step(struct stream *stream)
 		replay_refuse(stream->call, set);
 		return;
 	}
-	if (replay->next_seq > MIN(replay->last_seq, set_seq(set))) {
-		finish(stream);
+	if (replay->next_seq > set_seq(set)) {
+		go_live(stream);
 		return;
 	}
 	if (set_history(set))

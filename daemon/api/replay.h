@@ -1,18 +1,15 @@
 /*
- * Reads a set's history to one stream, a tick at each step. It holds only a position, and looks the
- * set up anew each time, since ticks and reloads go on between the steps.
+ * Reads a set's history to a subscriber that resumes, a tick at each step. It holds only a
+ * position, and looks the set up anew each time, since ticks and reloads go on between the steps.
  */
 #pragma once
 
 #include "api/stream.h"
 
-/* As last_seq: up to the present, and then on as a live stream. */
-#define REPLAY_THEN_LIVE UINT64_MAX
-
 struct replay;
 
 int replay_new(const struct manager *manager, const struct set *set, uint64_t first_seq,
-               uint64_t last_seq, struct replay **ret);
+               struct replay **ret);
 void replay_free(struct replay *replay);
 DEFINE_AUTO(replay, replay_free)
 

@@ -1,5 +1,5 @@
 /*
- * One call of Subscribe, History or Open. Its samples come either from a replay of history, at its
+ * One call of Subscribe or Open. Its samples come either from a replay of history, at its
  * own pace, or from a feed of its channel, at the set's. The call owns it.
  */
 #pragma once

@@ -19,7 +19,7 @@ static void release(void *userdata)
 /* Starts with the ticks from first_seq, or with none of the past if that is 0. */
 static void start_stream(struct varlink_call *call, const struct manager *manager,
                          struct channel_table *channels, const struct set *set,
-                         uint64_t interval_usec, uint64_t first_seq, uint64_t last_seq)
+                         uint64_t interval_usec, uint64_t first_seq)
 {
 	static const struct varlink_call_ops ops = { produce, release };
 	struct stream *stream = malloc(sizeof(*stream));
@@ -38,7 +38,7 @@ static void start_stream(struct varlink_call *call, const struct manager *manage
 	varlink_call_hold(call, &ops, stream);
 	if (first_seq == 0) {
 		channel_go_live(stream, NULL);
-	} else if (replay_new(manager, set, first_seq, last_seq, &stream->replay) < 0) {
+	} else if (replay_new(manager, set, first_seq, &stream->replay) < 0) {
 		varlink_call_abort(call);
 	} else {
 		varlink_call_pace(call, true);
@@ -64,28 +64,5 @@ void subscribe_live(struct varlink_call *call, const struct manager *manager,
 	else
 		start_stream(call, manager, channels, set,
 		             varlink_call_uint(call, "intervalUsec", 0),
-		             resumes ? after_seq + 1 : 0, REPLAY_THEN_LIVE);
-}
-
-void subscribe_history(struct varlink_call *call, const struct manager *manager,
-                       struct channel_table *channels)
-{
-	const struct set *set = api_find_set(manager, call);
-	const struct history *history = set ? set_history(set) : NULL;
-	uint64_t first_seq = 1, last_seq = 0;
-
-	if (!set)
-		return;
-	if (history && history_newest_seq(history) > 0) {
-		first_seq = history_oldest_seq(history);
-		last_seq = history_newest_seq(history);
-		if (varlink_call_get(call, "sinceUsec"))
-			first_seq = history_find(history, varlink_call_uint(call, "sinceUsec", 0));
-		if (varlink_call_get(call, "untilUsec"))
-			last_seq =
-			        history_find(history, varlink_call_uint(call, "untilUsec", 0) + 1) -
-			        1;
-	}
-	start_stream(call, manager, channels, set, varlink_call_uint(call, "stepUsec", 0),
-	             first_seq, last_seq);
+		             resumes ? after_seq + 1 : 0);
 }

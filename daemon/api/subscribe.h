@@ -5,5 +5,3 @@
 
 void subscribe_live(struct varlink_call *call, const struct manager *manager,
                     struct channel_table *channels);
-void subscribe_history(struct varlink_call *call, const struct manager *manager,
-                       struct channel_table *channels);

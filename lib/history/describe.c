@@ -91,6 +91,7 @@ struct oldest {
 
 struct kept {
 	struct oldest sample, tick;
+	bool has_ticks;
 	uint64_t until_usec;
 };
 
@@ -113,6 +114,7 @@ static int add_store(struct kept *kept, const struct stored_set *set,
 
 	if (!steps)
 		return -ENOMEM;
+	kept->tick.limit = limit_name(set->tick_limit);
 	for (size_t i = 0; i < set->n_runs; i++) {
 		struct sample_range all = history_run_range(&set->runs[i]);
 		const struct sample_range *ticks = &set->runs[i].tiers[TIER_TICKS];
@@ -122,9 +124,8 @@ static int add_store(struct kept *kept, const struct stored_set *set,
 		if (!kept->sample.limit)
 			kept->sample = (struct oldest){ time_add_step(all.since_usec, steps[i]),
 				                        limit_name(set->limit) };
-		if (!kept->tick.limit && ticks->n_samples > 0)
-			kept->tick = (struct oldest){ time_add_step(ticks->since_usec, steps[i]),
-				                      limit_name(set->tick_limit) };
+		if (ticks->n_samples > 0 && !TAKE(kept->has_ticks, true))
+			kept->tick.usec = time_add_step(ticks->since_usec, steps[i]);
 		kept->until_usec = time_add_step(all.until_usec, steps[i]);
 	}
 	return 0;
@@ -150,9 +151,14 @@ static void add_ring(struct kept *kept, const struct history *ring, const struct
 		[HISTORY_CUT_BY_AGE] = "history",
 		[HISTORY_CUT_BY_SIZE] = "history-max",
 	};
-	struct history_extent extent = history_extent(ring);
-	struct oldest oldest = { extent.since_usec, names[extent.cut] };
+	struct history_extent extent;
+	struct oldest oldest;
 
+	if (!ring || history_newest_seq(ring) == 0)
+		return;
+	extent = history_extent(ring);
+	oldest = (struct oldest){ extent.since_usec, names[extent.cut] };
+	kept->has_ticks = true;
 	if (!reaches_back(stored, TIER_COUNT, history_epoch(ring), history_oldest_seq(ring)))
 		kept->sample = oldest;
 	if (!reaches_back(stored, TIER_TICKS + 1, history_epoch(ring), history_oldest_seq(ring)))
@@ -160,29 +166,41 @@ static void add_ring(struct kept *kept, const struct history *ring, const struct
 	kept->until_usec = extent.until_usec;
 }
 
+static int put_kept(json_t *description, const struct kept *kept)
+{
+	json_t *ticks_since = kept->has_ticks ? json_integer((json_int_t)kept->tick.usec) : NULL;
+
+	if (!description || (kept->has_ticks && !ticks_since))
+		return -ENOMEM;
+	if (!kept->sample.limit)
+		return 0;
+	return json_object_set_new(description, "kept",
+	                           json_pack("{s:I,s:o*,s:I,s:s,s:s*}", "sinceUsec",
+	                                     (json_int_t)kept->sample.usec, "ticksSinceUsec",
+	                                     ticks_since, "untilUsec", (json_int_t)kept->until_usec,
+	                                     "limit", kept->sample.limit, "ticksLimit",
+	                                     kept->tick.limit)) < 0
+	               ? -ENOMEM
+	               : 0;
+}
+
 int history_describe_kept(json_t *description, const struct stored_set *stored,
                           const struct history *ring, const struct history_present *present)
 {
 	struct kept kept = { 0 };
-	json_t *ticks_since;
 
 	if (stored && add_store(&kept, stored, present) < 0)
 		return -ENOMEM;
-	if (ring && history_newest_seq(ring) > 0)
-		add_ring(&kept, ring, stored);
-	if (!kept.sample.limit)
-		return description ? 0 : -ENOMEM;
-	ticks_since = kept.tick.limit ? json_integer((json_int_t)kept.tick.usec) : NULL;
-	if (kept.tick.limit && !ticks_since)
-		return -ENOMEM;
-	if (!kept.tick.limit && stored)
-		kept.tick.limit = limit_name(stored->tick_limit);
-	return json_object_set_new(description, "kept",
-	                           json_pack("{s:I,s:o*,s:I,s:s,s:s*}", "sinceUsec",
-	                                     (json_int_t)kept.sample.usec, "ticksSinceUsec",
-	                                     ticks_since, "untilUsec", (json_int_t)kept.until_usec,
-	                                     "limit", kept.sample.limit, "ticksLimit",
-	                                     kept.tick.limit)) < 0
-	               ? -ENOMEM
-	               : 0;
+	add_ring(&kept, ring, stored);
+	return put_kept(description, &kept);
+}
+
+int history_describe_ring_alone(json_t *description, const struct history *ring)
+{
+	struct kept kept = { 0 };
+
+	add_ring(&kept, ring, NULL);
+	if (kept.has_ticks)
+		kept.sample.limit = kept.tick.limit = "disk";
+	return put_kept(description, &kept);
 }

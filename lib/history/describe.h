@@ -22,3 +22,6 @@ json_t *history_describe_stored(const struct stored_set *set,
 /* Gives a Set its `kept`, if anything is. Either source may be NULL. */
 int history_describe_kept(json_t *description, const struct stored_set *stored,
                           const struct history *ring, const struct history_present *present);
+
+/* The same while the store does not answer, which is then the limit. */
+int history_describe_ring_alone(json_t *description, const struct history *ring);
