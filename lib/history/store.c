@@ -55,7 +55,7 @@ void history_store_close(struct history_store *store)
 	if (store->maintained && folder_scan(&store->folder, NULL) == 0)
 		catalog_save_notes(&store->catalog, true, NULL);
 	intake_clear(&store->intake);
-	catalog_clear(&store->catalog);
+	catalog_close(&store->catalog);
 	folder_clear(&store->folder);
 	buffer_clear(&store->alert_data);
 	block_reader_free(store->reader);
@@ -71,7 +71,7 @@ int history_store_open(const char *folder, uint64_t max_bytes, history_notice_fn
 	if (!store)
 		return error_no_memory(error);
 	r = folder_open(&store->folder, folder, error)
-	            ?: catalog_load(&store->catalog, &store->folder, error);
+	            ?: catalog_open(&store->catalog, &store->folder, error);
 	if (r < 0)
 		return r;
 	history_store_set_max(store, max_bytes);
@@ -140,7 +140,7 @@ int history_store_open_file(const char *path, history_notice_fn notice, void *us
 		r = folder->path ? check_copy(folder, error)
 		                 : load_saved_file(folder->segments[0], error);
 	if (r == 0)
-		r = catalog_load(&store->catalog, folder, error);
+		r = catalog_open(&store->catalog, folder, error);
 	if (r < 0)
 		return r;
 	folder->owner.deadline_usec = 0;

@@ -22,7 +22,7 @@ static void clear_lists(struct catalog *catalog)
 	catalog->n_sets = catalog->n_alert_runs = 0;
 }
 
-void catalog_clear(struct catalog *catalog)
+void catalog_close(struct catalog *catalog)
 {
 	struct run *run, *next;
 
@@ -337,7 +337,7 @@ static int load_notes(struct catalog *catalog, struct error *error)
 	return 0;
 }
 
-int catalog_load(struct catalog *catalog, struct folder *folder, struct error *error)
+int catalog_open(struct catalog *catalog, struct folder *folder, struct error *error)
 {
 	int r;
 

@@ -47,8 +47,8 @@ struct catalog {
 };
 
 /* Start from { 0 }, and clear it after a failure too. */
-int catalog_load(struct catalog *catalog, struct folder *folder, struct error *error);
-void catalog_clear(struct catalog *catalog);
+int catalog_open(struct catalog *catalog, struct folder *folder, struct error *error);
+void catalog_close(struct catalog *catalog);
 
 /* Frees the runs that have no records left. It is cheap if nothing has changed. */
 int catalog_update(struct catalog *catalog, struct error *error);
