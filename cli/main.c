@@ -2,6 +2,7 @@
 
 #include "base/suggest.h"
 #include "client/counterd.h"
+#include "file/source.h"
 #include "verbs.h"
 
 static const struct verb {
@@ -77,6 +78,7 @@ int main(int argc, char **argv)
 {
 	struct options options = { .socket = counterd_default_socket() };
 	char help[] = "--help";
+	int status;
 
 	output_init();
 	options_next(&options, &syntax, argc, argv);
@@ -92,5 +94,7 @@ int main(int argc, char **argv)
 		optind = 0;
 		options_next(&options, &syntax, 2, asked);
 	}
-	return output_finish(run_verb(&options, argc - optind, argv + optind));
+	status = output_finish(run_verb(&options, argc - optind, argv + optind));
+	file_source_close();
+	return status;
 }

@@ -8,6 +8,7 @@
 #include "base/number.h"
 #include "base/suggest.h"
 #include "build-config.h"
+#include "file/source.h"
 #include "output/output.h"
 
 enum {
@@ -123,6 +124,7 @@ static void check_file(struct options *options)
 		              "save do",
 		              options->verb));
 	options->socket = options->file;
+	file_source_choose(options->file);
 }
 
 void options_need_daemon(const struct options *options, const char *what)

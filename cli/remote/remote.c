@@ -5,12 +5,13 @@
 
 #include "base/buffer.h"
 #include "base/suggest.h"
+#include "file/source.h"
 #include "output/output.h"
 
 #define TIMEOUT_SEC 60
 #define NAMES_SHOWN 8
 
-int remote_connect(const char *socket, struct counterd **ret, struct error *error)
+static int connect_to_daemon(const char *socket, struct counterd **ret, struct error *error)
 {
 	int r = counterd_connect(socket, ret);
 
@@ -37,10 +38,19 @@ int remote_connect(const char *socket, struct counterd **ret, struct error *erro
 	}
 }
 
+int remote_connect(const char *socket, struct counterd **ret, struct error *error)
+{
+	return file_source_is_chosen() ? file_source_connect(ret, error)
+	                               : connect_to_daemon(socket, ret, error);
+}
+
 int remote_check(int result, const char *socket, struct error *error)
 {
 	if (result >= 0)
 		return result;
+	if (file_source_is_chosen())
+		return error_set(error, result, "cannot read %.300s: %s", socket,
+		                 result == -EBADMSG ? "it is damaged" : strerror(-result));
 	if (result == -ECONNRESET)
 		return error_set(error, result, "counterd at %s closed the connection", socket);
 	if (result == -EBADMSG || result == -EMSGSIZE)
@@ -80,6 +90,12 @@ static int describe_error(const struct counterd_reply *reply, json_t *details, s
 		return error_set(error, -ESHUTDOWN, "the daemon is shutting down; try again");
 	if (remote_is_error(reply, "io.counterd.Failed"))
 		return error_set(error, -EREMOTEIO, "%s", remote_text(details, "message"));
+	if (remote_is_error(reply, "org.varlink.service.MethodNotFound"))
+		return error_set(error, -EOPNOTSUPP, "%s (it lacks %.64s)",
+		                 file_source_is_chosen()
+		                         ? "that needs a running daemon, and not a file"
+		                         : "the daemon is older than this counterctl; restart it",
+		                 remote_text(details, "method"));
 	text = json_dumps(details, JSON_COMPACT);
 	return error_set(error, -EREMOTEIO, "the daemon answered %s %s",
 	                 counterd_reply_error(reply), text ?: "");
@@ -131,6 +147,8 @@ int remote_wait(struct counterd *connection, const char *socket, struct counterd
 	do
 		r = counterd_wait(connection, TIMEOUT_SEC * 1000, ret);
 	while (r == -EINTR);
+	if (r == 0 && file_source_is_chosen())
+		r = -ETIMEDOUT;
 	if (r == 0)
 		return error_set(error, -ETIMEDOUT,
 		                 "counterd at %s has not answered for %d s; see \"systemctl status "

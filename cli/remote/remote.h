@@ -9,6 +9,7 @@
 DEFINE_AUTO(counterd, counterd_close)
 DEFINE_AUTO(counterd_reply, counterd_reply_free)
 
+/* With --file, `socket` is its name, and the other end is a thread that reads it. */
 int remote_connect(const char *socket, struct counterd **ret, struct error *error);
 
 /* Passes on a result of libcounterd, and describes it if it is a failure. */

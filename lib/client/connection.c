@@ -1,3 +1,5 @@
+#include "client/connection.h"
+
 #include <errno.h>
 #include <jansson.h>
 #include <poll.h>
@@ -31,10 +33,22 @@ const char *counterd_default_socket(void)
 	return path && *path ? path : DEFAULT_SOCKET;
 }
 
+int client_adopt(int fd, struct counterd **ret)
+{
+	struct counterd *connection = calloc(1, sizeof(*connection));
+
+	if (!connection) {
+		close(fd);
+		return -ENOMEM;
+	}
+	connection->fd = fd;
+	*ret = connection;
+	return 0;
+}
+
 int counterd_connect(const char *path, struct counterd **ret)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	struct counterd *connection;
 	AUTO_CLOSE int fd = -1;
 
 	path = path ?: counterd_default_socket();
@@ -46,12 +60,7 @@ int counterd_connect(const char *path, struct counterd **ret)
 	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
 		return -errno;
-	connection = calloc(1, sizeof(*connection));
-	if (!connection)
-		return -ENOMEM;
-	connection->fd = TAKE_FD(fd);
-	*ret = connection;
-	return 0;
+	return client_adopt(TAKE_FD(fd), ret);
 }
 
 void counterd_close(struct counterd *connection)

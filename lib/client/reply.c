@@ -65,6 +65,11 @@ int client_reply_parse(const char *text, size_t size, struct counterd_reply **re
 	return 0;
 }
 
+const json_t *client_reply_parameters(const struct counterd_reply *reply)
+{
+	return json_object_get(reply->root, "parameters");
+}
+
 const char *counterd_reply_json(const struct counterd_reply *reply)
 {
 	return reply->text;

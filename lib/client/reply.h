@@ -1,7 +1,12 @@
 /* Makes a reply from the text of one message. */
 #pragma once
 
+#include <jansson.h>
+
 #include "client/counterd.h"
 
 /* -EBADMSG if the JSON is not of the right shape. */
 int client_reply_parse(const char *text, size_t size, struct counterd_reply **ret);
+
+/* Lent, and not to be changed. NULL if it has none. */
+const json_t *client_reply_parameters(const struct counterd_reply *reply);

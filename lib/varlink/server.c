@@ -23,7 +23,10 @@ static void refuse(struct varlink_server *server, int fd, uid_t uid, size_t limi
 
 	varlink_error_encode(&message, config->limit_error,
 	                     varlink_limit_parameters("connections", limit));
-	varlink_listener_refuse(server->listener, fd, &message);
+	if (server->listener)
+		varlink_listener_refuse(server->listener, fd, &message);
+	else
+		close(fd);
 	if (config->client_dropped)
 		config->client_dropped(config->userdata, uid, "the user has too many connections");
 }
@@ -36,9 +39,8 @@ static void on_accept_failed(void *userdata, int error)
 		server->pool.config.accept_failed(server->pool.config.userdata, error);
 }
 
-static void on_accepted(void *userdata, int fd)
+void varlink_server_adopt(struct varlink_server *server, int fd)
 {
-	struct varlink_server *server = userdata;
 	struct varlink_user *user = NULL;
 	struct ucred peer;
 	size_t limit;
@@ -56,15 +58,20 @@ static void on_accepted(void *userdata, int fd)
 		varlink_connection_new(&server->pool, fd, user, peer.pid);
 }
 
+static void on_accepted(void *server, int fd)
+{
+	varlink_server_adopt(server, fd);
+}
+
 int varlink_server_new(struct event_base *base, int listen_fd, const struct varlink_config *config,
                        struct varlink_server **ret)
 {
 	static const struct varlink_listener_ops ops = { on_accepted, on_accept_failed };
 	AUTO(varlink_server) server = calloc(1, sizeof(*server));
-	int r;
+	int r = 0;
 
 	if (!server) {
-		close(listen_fd);
+		auto_close(&listen_fd);
 		return -ENOMEM;
 	}
 	server->pool = (struct varlink_pool){
@@ -73,7 +80,8 @@ int varlink_server_new(struct event_base *base, int listen_fd, const struct varl
 		.dispatch = varlink_dispatch,
 		.exceeded = varlink_call_exceeded,
 	};
-	r = varlink_listener_new(base, listen_fd, &ops, server, &server->listener);
+	if (listen_fd >= 0)
+		r = varlink_listener_new(base, listen_fd, &ops, server, &server->listener);
 	if (r < 0)
 		return r;
 	r = varlink_scheduler_new(base, &server->pool.scheduler);

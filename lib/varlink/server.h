@@ -11,10 +11,16 @@
 
 struct varlink_server;
 
-/* Takes the listening fd, even on failure. Clients wait until varlink_server_start(). */
+/*
+ * Takes the listening fd, even on failure. Clients wait until varlink_server_start(). With -1 it
+ * has only those that it adopts, and needs no start.
+ */
 int varlink_server_new(struct event_base *base, int listen_fd, const struct varlink_config *config,
                        struct varlink_server **ret);
 void varlink_server_start(struct varlink_server *server);
+
+/* Takes a connected socket that does not block. It is closed if it cannot be served. */
+void varlink_server_adopt(struct varlink_server *server, int fd);
 
 /* Ends open calls with stop_error, and gives slow clients a moment to take what is queued. */
 void varlink_server_free(struct varlink_server *server);

@@ -1,0 +1,130 @@
+#include "file/methods.h"
+
+#include "file/saved.h"
+#include "history/describe.h"
+#include "history/query.h"
+#include "output/output.h"
+#include "varlink/call.h"
+
+/* A file has no present, and nothing of this machine's may stand in for one. */
+static const struct history_present no_present;
+
+/* A call that streams. It has one of the queries. */
+struct answer {
+	struct varlink_call *call;
+	struct saved *saved;
+	struct history_query *history;
+	struct buffer reply;
+};
+
+static void release(void *userdata)
+{
+	struct answer *answer = userdata;
+
+	history_query_free(answer->history);
+	buffer_clear(&answer->reply);
+	free(answer);
+}
+
+static void produce(void *userdata)
+{
+	struct answer *answer = userdata;
+	struct history_store *store = saved_store(answer->saved);
+	struct buffer *reply = &answer->reply;
+	struct error error;
+	size_t empty;
+	int r;
+
+	varlink_reply_begin(reply);
+	empty = reply->size;
+	r = history_query_next(answer->history, store, reply, &error);
+	if (saved_check(answer->saved, &error) < 0 || r < 0)
+		varlink_call_error(answer->call, "io.counterd.Failed",
+		                   json_pack("{s:o}", "message", output_json_text(error.message)));
+	else if (reply->size > empty)
+		varlink_call_send(answer->call, reply, r > 0);
+}
+
+/* NULL if it has ended the call. */
+static struct answer *hold(struct varlink_call *call, struct saved *saved)
+{
+	static const struct varlink_call_ops ops = { produce, release };
+	struct answer *answer = malloc(sizeof(*answer));
+
+	if (!answer) {
+		varlink_call_abort(call);
+		return NULL;
+	}
+	*answer = (struct answer){ .call = call, .saved = saved };
+	varlink_call_hold(call, &ops, answer);
+	varlink_call_pace(call, true);
+	return answer;
+}
+
+static void no_such_set(struct varlink_call *call, const char *name)
+{
+	varlink_call_error(call, "io.counterd.NoSuchSet", json_pack("{s:s}", "set", name));
+}
+
+static void method_list(struct varlink_call *call, void *saved)
+{
+	json_auto_t *sets = json_array();
+	const struct stored_set *set;
+
+	for (size_t i = 0; (set = history_store_set_at(saved_store(saved), i)); i++) {
+		if (json_array_append_new(sets, history_describe_stored(set, &no_present)) < 0) {
+			varlink_call_abort(call);
+			return;
+		}
+	}
+	varlink_call_reply(call, json_pack("{s:O}", "sets", sets), false);
+}
+
+static struct history_request history_request_of(const struct varlink_call *call)
+{
+	return (struct history_request){
+		.set = varlink_call_string(call, "set"),
+		.since_usec = varlink_call_uint(call, "sinceUsec", 0),
+		.until_usec = varlink_call_uint(call, "untilUsec", UINT64_MAX),
+		.step_usec = varlink_call_uint(call, "stepUsec", 0),
+		.summaries = json_is_true(varlink_call_get(call, "summaries")),
+		.as_recorded = json_is_true(varlink_call_get(call, "asRecorded")),
+	};
+}
+
+static void method_history(struct varlink_call *call, void *saved)
+{
+	const struct history_request request = history_request_of(call);
+	const struct stored_set *set = history_store_find_set(saved_store(saved), request.set);
+	json_auto_t *description = set ? history_describe_stored(set, &no_present) : NULL;
+	struct answer *answer = set ? hold(call, saved) : NULL;
+
+	if (!set)
+		no_such_set(call, request.set);
+	else if (answer && history_query_new(&request, description,
+	                                     VARLINK_MAX_REPLY_BYTES - VARLINK_ENVELOPE_BYTES,
+	                                     &answer->history) < 0)
+		varlink_call_abort(call);
+}
+
+static const struct varlink_field history_fields[] = {
+	{ "set", JSON_STRING, .required = true },
+	{ "sinceUsec", JSON_INTEGER },
+	{ "untilUsec", JSON_INTEGER },
+	{ "stepUsec", JSON_INTEGER },
+	{ "summaries", JSON_TRUE },
+	{ "asRecorded", JSON_TRUE },
+	{ 0 },
+};
+
+static const struct varlink_method methods[] = {
+	{ "List", method_list },
+	{ "History", method_history, history_fields, .streams = true },
+	{ 0 },
+};
+
+const struct varlink_interface file_interface = {
+	.name = "io.counterd",
+	.description = "interface io.counterd\n",
+	.methods = methods,
+};
