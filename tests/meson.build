@@ -4,6 +4,7 @@ unit_tests = [
   'arena',
   'base',
   'block',
+  'block_format',
   'breakdown',
   'breakdown_history',
   'breakdown_merge',

@@ -2,7 +2,7 @@
 # libFuzzer it is a test that replays them.
 fuzz_options = get_option('fuzz') ? { 'link_args': '-fsanitize=fuzzer' } : { 'sources': 'replay.c' }
 
-foreach parser : ['config', 'event', 'expr', 'format', 'request']
+foreach parser : ['block', 'config', 'event', 'expr', 'format', 'request']
   name = 'fuzz_' + parser
   fuzzer = executable(name, name + '.c', dependencies: dep_daemon, kwargs: fuzz_options)
   if not get_option('fuzz')

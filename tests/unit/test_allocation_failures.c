@@ -3,10 +3,12 @@
  * Each must give the right result or -ENOMEM; the sanitizer sees to leaks.
  */
 #include "base/clock.h"
+#include "history/block.h"
 #include "series/series_state.h"
 #include "set/alerts.h"
 #include "set/history.h"
 #include "set/merge.h"
+#include "support/blocks.h"
 #include "support/samples.h"
 #include "support/series.h"
 #include "support/test.h"
@@ -284,6 +286,44 @@ static void test_series(UNUSED void **state)
 	fail_each_allocation(use_series, NULL);
 }
 
+static int use_blocks(void *userdata)
+{
+	enum tier tier = *(enum tier *)userdata;
+	size_t paused = TAKE(countdown, 0);
+	AUTO_CLEAR(test_samples) samples = { 0 };
+	AUTO_CLEAR(buffer) bytes = { 0 };
+	AUTO(block_writer) writer = NULL;
+	AUTO(block_reader) reader = NULL;
+	const struct block_head *head;
+	const struct sample *sample;
+	uint64_t seed = 1, digests[6];
+	int r;
+
+	test_samples_start(&samples, BREAKDOWN_EVENTS "metric.m = p99(wait)");
+	countdown = paused;
+	r = block_writer_new(&writer) ?: block_reader_new(&reader);
+	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(digests); i++) {
+		paused = TAKE(countdown, 0);
+		sample = test_block_sample(&samples, &seed, 3, tier);
+		digests[i] = test_block_digest(sample);
+		countdown = paused;
+		r = block_writer_add(writer, tier, sample);
+	}
+	r = r ?: block_writer_take(writer, false, &bytes);
+	r = r ?: block_reader_open(reader, bytes.data, bytes.size, &head);
+	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(digests); i++)
+		if (block_reader_next(reader, &sample) != 1 ||
+		    test_block_digest(sample) != digests[i])
+			return -EILSEQ;
+	return r;
+}
+
+static void test_blocks(UNUSED void **state)
+{
+	fail_each_allocation(use_blocks, &(enum tier){ TIER_TICKS });
+	fail_each_allocation(use_blocks, &(enum tier){ TIER_MINUTES });
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -292,6 +332,7 @@ int main(void)
 		cmocka_unit_test(test_merging),
 		cmocka_unit_test(test_alerts),
 		cmocka_unit_test(test_series),
+		cmocka_unit_test(test_blocks),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

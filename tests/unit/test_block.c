@@ -223,6 +223,35 @@ static void test_a_writer_makes_nothing_that_a_reader_refuses(UNUSED void **stat
 	assert_int_equal(head->range.n_samples, BLOCK_SAMPLE_LIMIT);
 }
 
+/* The writer and the reader count the load each in their own way. */
+static void test_a_long_text_counts_in_every_sample(UNUSED void **state)
+{
+	AUTO_FREE char *text = calloc(1, (1 << 20) + 1);
+	AUTO_CLEAR(buffer) bytes = { 0 };
+	const struct block_head *head;
+	AUTO_CLEAR(trip) trip;
+	size_t n_added = 0;
+
+	assert_non_null(text);
+	memset(text, 'x', 1 << 20);
+	trip_start(&trip, BREAKDOWN_EVENTS);
+	test_samples_add_row(&trip.samples, 0, "row");
+	for (int pass = 0; pass < 2; pass++) {
+		size_t most = pass == 0 ? BLOCK_SAMPLE_LIMIT : n_added;
+
+		for (n_added = 0; n_added < most; n_added++) {
+			test_samples_tick(&trip.samples, USEC_PER_SEC);
+			if (n_added == 0)
+				test_samples_count_part(&trip.samples, 0, 1, text, 1);
+			if (block_writer_add(trip.writer, TIER_TICKS, &trip.samples.sample) < 0)
+				break;
+		}
+	}
+	assert_in_range(n_added, 8100, BLOCK_CELL_LIMIT / ((1 << 20) / BLOCK_TEXT_BYTES_PER_CELL));
+	assert_ok(block_writer_take(trip.writer, true, &bytes));
+	assert_ok(block_reader_open(trip.reader, bytes.data, bytes.size, &head));
+}
+
 static void test_any_damage_is_noticed(UNUSED void **state)
 {
 	AUTO_CLEAR(buffer) bytes = { 0 };
@@ -258,6 +287,7 @@ int main(void)
 		cmocka_unit_test(test_a_series_costs_about_its_entropy),
 		cmocka_unit_test(test_a_sample_that_does_not_follow_is_refused),
 		cmocka_unit_test(test_a_writer_makes_nothing_that_a_reader_refuses),
+		cmocka_unit_test(test_a_long_text_counts_in_every_sample),
 		cmocka_unit_test(test_any_damage_is_noticed),
 	};
 

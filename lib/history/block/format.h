@@ -1,6 +1,6 @@
 /*
  * The format of a block. It is released: what would give existing bytes another meaning needs a new
- * BLOCK_VERSION, and a reader for the old one. tests/unit/test_block_format.c spells one out.
+ * BLOCK_VERSION, and a reader for the old one. tests/unit/test_block_format.c holds it fast.
  *
  * A block is a few streams of bytes in an envelope (envelope.h). Whatever changes from sample to
  * sample is in *tables* of numbers (table.h), which have a line for each sample. The rest is in
@@ -122,7 +122,8 @@ enum {
 	VALUE_PEAK_ESTIMATED = 1 << 9,
 };
 
-_Static_assert(REASON_COUNT <= VALUE_REASON_MASK + 1, "a reason has four bits");
+_Static_assert(REASON_COUNT == 10 && BY_THREAD == 7,
+               "older readers would take a new one for damage: raise BLOCK_VERSION");
 
 #define BITS_OF_FLOAT_ONE UINT32_C(0x3f800000)
 
@@ -194,20 +195,39 @@ struct block_load {
 	uint64_t columns, cells;
 	/* Only a writer counts these, to know when it is full. */
 	uint64_t text_bytes;
+	/* What one row's metrics are charged. They take time by their length. */
+	uint64_t metric_cells;
 };
 
 /* A row or a subtotal takes about as much memory as this many columns, beside its own. */
 #define BLOCK_COLUMNS_PER_TABLE 8
 #define BLOCK_SUBTOTAL_MEMORY (BLOCK_COLUMNS_PER_TABLE + SUBTOTAL_COLUMNS)
 
-/* What a row is charged for each sample that it is in. A metric takes time by its length. */
-static inline uint64_t block_row_cells(const struct block_head *head)
-{
-	uint64_t cells = block_row_columns(head);
+/* A text is stored once, but whoever takes the samples compares or prints it in each. */
+#define BLOCK_TEXT_BYTES_PER_CELL 128
 
-	for (size_t i = 0; i < head->layout->n_metrics; i++)
-		cells += 1 + strlen(head->layout->metrics[i].text) / 8;
-	return cells;
+static inline struct block_load block_load_start(const struct layout *layout)
+{
+	struct block_load load = { 0 };
+
+	for (size_t i = 0; i < layout->n_metrics; i++)
+		load.metric_cells += 1 + strlen(layout->metrics[i].text) / 8;
+	return load;
+}
+
+/* What a row is charged for each of its lines. text_bytes has its texts, with their NULs. */
+static inline uint64_t block_row_cells(const struct block_load *load, const struct block_head *head,
+                                       size_t text_bytes)
+{
+	return block_row_columns(head) + load->metric_cells +
+	       text_bytes / BLOCK_TEXT_BYTES_PER_CELL;
+}
+
+/* Likewise a part, or without a name a bucket, which each percentile passes over. */
+static inline uint64_t block_subtotal_cells(const struct block_load *load, const char *name)
+{
+	return SUBTOTAL_COLUMNS +
+	       (name ? strlen(name) / BLOCK_TEXT_BYTES_PER_CELL : load->metric_cells / 16);
 }
 
 static inline uint64_t block_row_memory(const struct block_head *head)

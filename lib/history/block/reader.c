@@ -148,7 +148,6 @@ static int get_rows(struct block_reader *reader)
 	struct snapshot *heads = &source->streams[STREAM_HEADS];
 	size_t n_rows = block_get_at_most(heads, MIN(heads->size, BLOCK_COLUMN_LIMIT));
 	size_t n_samples = reader->head.range.n_samples, birth = 0;
-	uint64_t row_cells = block_row_cells(&reader->head);
 
 	source->load.columns += n_rows * block_row_memory(&reader->head);
 	if (!block_load_is_allowed(source->load))
@@ -170,7 +169,6 @@ static int get_rows(struct block_reader *reader)
 		r = row_reader_open(row, source, n_samples - birth);
 		if (r < 0)
 			return r;
-		source->load.cells += row->n_lines * row_cells;
 	}
 	return heads->failed || !block_load_is_allowed(source->load) ? -EBADMSG : 0;
 }
@@ -192,6 +190,7 @@ int block_reader_open(struct block_reader *reader, const void *data, size_t size
 	r = get_layout(reader, heads);
 	if (r < 0)
 		return r;
+	source->load = block_load_start(reader->head.layout);
 	reader->head.clock.boot = snapshot_get_varint(heads);
 	reader->head.clock.offset_usec = (int64_t)snapshot_get_varint(heads);
 	r = get_samples(reader);

@@ -58,7 +58,9 @@ static int open_subtotals(struct subtotal_list *list, struct subtotal **ret_room
 			return -EBADMSG;
 		entry->birth = block_get_at_most(heads, n_lines - 1);
 		subtotal->total = snapshot_get_varint(heads);
-		source->load.cells += (n_lines - entry->birth) * SUBTOTAL_COLUMNS;
+		source->load.cells +=
+		        (n_lines - entry->birth) *
+		        block_subtotal_cells(&source->load, named ? subtotal->name : NULL);
 		r = table_reader_open(&entry->table, source->streams, SUBTOTAL_COLUMNS,
 		                      n_lines - entry->birth, &source->arena);
 		if (r < 0)
@@ -81,13 +83,16 @@ static int open_breakdown(struct value_reader *value, size_t n_lines, struct row
 	return open_subtotals(&reader->buckets, &reader->lent.buckets, false, n_lines, source);
 }
 
-static void get_identity(struct sample_row *row, struct snapshot *heads)
+/* Returns the size of its texts. */
+static size_t get_identity(struct sample_row *row, struct snapshot *heads)
 {
+	size_t size_before;
 	uint64_t mask;
 
 	row->serial = snapshot_get_varint(heads);
 	row->id = snapshot_get_varint(heads);
 	mask = snapshot_get_varint(heads);
+	size_before = heads->size;
 	row->key = block_get_text(heads);
 	row->name = mask & 1 ? block_get_text(heads) : NULL;
 	for (size_t label = 0; (mask >>= 1) != 0; label++) {
@@ -96,6 +101,7 @@ static void get_identity(struct sample_row *row, struct snapshot *heads)
 		if (label < LABEL_COUNT)
 			row->labels[label] = text;
 	}
+	return size_before - heads->size;
 }
 
 int row_reader_open(struct row_reader *reader, struct row_source *source, size_t most_lines)
@@ -108,7 +114,8 @@ int row_reader_open(struct row_reader *reader, struct row_source *source, size_t
 	int r;
 
 	reader->n_lines = block_get_at_most(heads, most_lines);
-	get_identity(row, heads);
+	source->load.cells += reader->n_lines * block_row_cells(&source->load, source->head,
+	                                                        get_identity(row, heads));
 	if (heads->failed || reader->n_lines == 0)
 		return -EBADMSG;
 	reader->values = arena_new(arena, layout->n_events, sizeof(*reader->values));

@@ -21,6 +21,8 @@ struct subtotal_writer {
 struct subtotal_list {
 	struct subtotal_writer *entries;
 	size_t count, capacity;
+	/* What a line of them all is charged. */
+	uint64_t cells;
 };
 
 struct value_writer {
@@ -168,6 +170,7 @@ static int add_subtotals(struct subtotal_list *list, const struct subtotal *from
 		if (next == list->count || compare_subtotal(&list->entries[next], &from[i]) > 0) {
 			if (insert_subtotal(list, next, &from[i], named, line) < 0)
 				return -ENOMEM;
+			list->cells += block_subtotal_cells(load, list->entries[next].name);
 			load->columns += BLOCK_SUBTOTAL_MEMORY;
 			load->text_bytes += named ? strlen(from[i].name) + 1 : 0;
 		}
@@ -175,7 +178,7 @@ static int add_subtotals(struct subtotal_list *list, const struct subtotal *from
 	}
 	while (next < list->count)
 		add_subtotal_line(&list->entries[next++], NULL);
-	load->cells += list->count * SUBTOTAL_COLUMNS;
+	load->cells += list->cells;
 	return 0;
 }
 
@@ -279,6 +282,7 @@ int row_writer_add(struct row_writer *writer, const struct row_context *context,
 	for (size_t i = 0; summaries && i < layout->n_metrics; i++, next += METRIC_COLUMNS)
 		fill_metric_summary(next, &row->summary->metrics[i], context->sample->time_usec);
 	table_add_line(&writer->table, line, (size_t)(next - line));
+	load->cells += block_row_cells(load, context->head, writer->n_text_bytes);
 	if (writer->n_lines++ == 0) {
 		load->columns += block_row_memory(context->head);
 		load->text_bytes += writer->n_text_bytes;

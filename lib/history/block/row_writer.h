@@ -16,7 +16,7 @@ void row_writer_free(struct row_writer *writer);
 /* Whether the row has the identity that it began with. */
 bool row_writer_matches(const struct row_writer *writer, const struct sample_row *row);
 
-/* Charges `load` for all but block_row_cells(). After a failure it can only be freed. */
+/* Charges `load` for it. After a failure it can only be freed. */
 int row_writer_add(struct row_writer *writer, const struct row_context *context,
                    const struct sample_row *row, struct block_load *load);
 

@@ -145,8 +145,7 @@ static enum column_kind kind_of(const uint64_t *numbers, size_t n_lines)
 	return n_changes < n_lines / 2 ? COLUMN_QUIET : COLUMN_NOISY;
 }
 
-/* Gives it a model and room for its symbols. `deviations` is a ring of those of the last columns.
- */
+/* Gives it a model and room for its symbols. `deviations` is a ring of the last columns'. */
 static void start_column(struct column_writer *columns, size_t index, size_t n_lines,
                          int64_t *deviations, struct table_output *output)
 {

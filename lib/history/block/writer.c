@@ -18,8 +18,7 @@
 struct block_row {
 	struct row_writer *writer;
 	uint64_t serial;
-	/* The sample that it began in, its place there, and its place in the last that it was in.
-	 */
+	/* The sample that it began in, its place there, and its latest place. */
 	size_t birth, first_index, index;
 	struct block_row *prev, *next;
 	UT_hash_handle hh;
@@ -208,7 +207,6 @@ static int add_rows(struct block_writer *writer, const struct row_context *conte
 	size_t count = sample_n_entries(context->sample), cursor = 0;
 	struct row_list *new = &writer->new;
 
-	writer->load.cells += count * block_row_cells(&writer->head);
 	if (ARRAY_RESERVE(new->rows, new->capacity, count) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++) {
@@ -247,6 +245,7 @@ static int add_sample(struct block_writer *writer, enum tier tier, const struct 
 			sample->clock,
 			{ .first_seq = sample->first_seq, .since_usec = sample_since_usec(sample) },
 		};
+		writer->load = block_load_start(sample->layout);
 		writer->last.time_usec = writer->start_usec = context.since_usec;
 	}
 	if (tier != writer->head.tier || !block_writer_accepts(writer, sample))
