@@ -2,40 +2,54 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "history/report.h"
+#include "output/display.h"
 #include "verbs.h"
 #include "view/export.h"
 #include "view/parts.h"
 
 #define DEFAULT_PARTS 3
+/* How many summaries to ask for. A table needs one for each character of a sparkline. */
+#define POINTS_MIN 80
+#define POINTS_MAX 170
 
 enum {
 	OPTION_SINCE = 1,
 	OPTION_UNTIL,
-	OPTION_STEP,
+	OPTION_EVENT,
 	OPTION_ROW,
+	OPTION_SORT,
+	OPTION_STEP,
+	OPTION_SUMMARIES,
 	OPTION_ROWS,
 	OPTION_PARTS,
 	OPTION_PLOT
 };
 
 static const struct syntax syntax = {
-	.usage = "SET [--since D] [--plot FILE.svg] [OPTION...]",
+	.usage = "SET [--since T] [--until T] [OPTION...]",
 	.help = "Show what happened: each event's peak with its time and row, and its busiest\n"
 	        "rows with sparklines. With --json or --csv, print the samples themselves.\n"
 	        "\n"
-	        "  --since D        begin D ago, such as 2min; default all that is kept\n"
-	        "  --until D        end D ago; default now\n"
+	        "  --since T        begin at T, such as 03:12, yesterday, \"2026-12-29 03:12\",\n"
+	        "                   or 10min for that long ago; default all that is kept\n"
+	        "  --until T        end at T; default now\n"
+	        "  --event GLOB     only these events and metrics; may repeat\n"
+	        "  --row GLOB       only the rows with this name, as it is shown, or this key;\n"
+	        "                   may repeat\n"
+	        "  --sort ORDER     rank the rows by peak or by total; default by both\n"
 	        "  --step D         merge ticks into samples of D, which flattens shorter bursts\n"
-	        "  --row GLOB       only the rows with this name, as it is shown, or this key\n"
+	        "  --summaries      merge them by the clock instead, and keep their peaks\n"
 	        "  --rows N         rows for each event; default 4, and in a plot 5 (at most 7)\n"
 	        "  --parts N        parts for each row of an event with key=; default 3\n"
 	        "  --plot FILE.svg  draw the time series too, and histograms as heat maps\n",
 	.longs = (const struct option[]){ { "since", required_argument, NULL, OPTION_SINCE },
 	                                  { "until", required_argument, NULL, OPTION_UNTIL },
-	                                  { "step", required_argument, NULL, OPTION_STEP },
+	                                  { "event", required_argument, NULL, OPTION_EVENT },
 	                                  { "row", required_argument, NULL, OPTION_ROW },
+	                                  { "sort", required_argument, NULL, OPTION_SORT },
+	                                  { "step", required_argument, NULL, OPTION_STEP },
+	                                  { "summaries", no_argument, NULL, OPTION_SUMMARIES },
 	                                  { "rows", required_argument, NULL, OPTION_ROWS },
 	                                  { "parts", required_argument, NULL, OPTION_PARTS },
 	                                  { "plot", required_argument, NULL, OPTION_PLOT },
@@ -46,12 +60,14 @@ static const struct syntax syntax = {
 
 struct query {
 	const struct options *options;
-	uint64_t since_usec;
-	uint64_t until_usec;
+	const char *since, *until;
 	uint64_t step_usec;
-	const char *row;
+	bool summaries;
+	struct globs events, rows;
 	const char *plot;
 	struct report report;
+	/* What the samples had, before and after the selection. */
+	bool has_samples, has_events, has_rows;
 };
 
 static void query_clear(struct query *query)
@@ -59,16 +75,13 @@ static void query_clear(struct query *query)
 	report_clear(&query->report);
 }
 
-static uint64_t time_ago(const char *option)
+static enum row_order parse_order(void)
 {
-	uint64_t now = clock_usec(CLOCK_REALTIME), ago;
-
-	/* As journalctl's --since would take it. */
-	if (strpbrk(optarg, ":-"))
-		exit(complain(EXIT_USAGE, "%s takes how long ago, such as 10min, not \"%.64s\"",
-		              option, optarg));
-	ago = options_duration(option);
-	return ago < now ? now - ago : 1;
+	if (strcmp(optarg, "peak") == 0)
+		return ORDER_PEAK;
+	if (strcmp(optarg, "total") == 0)
+		return ORDER_TOTAL;
+	exit(complain(EXIT_USAGE, "--sort takes peak or total, not \"%.64s\"", optarg));
 }
 
 /* SVG under the name of another format would open in no viewer. */
@@ -82,50 +95,76 @@ static const char *plot_path(void)
 	return optarg;
 }
 
-static int take(struct query *query, const struct counterd_reply *reply, struct error *error)
+static bool wants_report(const struct query *query)
+{
+	return query->options->format == FORMAT_TABLE || query->plot;
+}
+
+static bool has_selected_name(const struct globs *globs, const struct counterd_sample *sample)
+{
+	const char *name;
+
+	for (size_t i = 0; (name = counterd_sample_event(sample, i)); i++)
+		if (globs_select(globs, name))
+			return true;
+	for (size_t i = 0; (name = counterd_sample_metric(sample, i)); i++)
+		if (globs_select(globs, name))
+			return true;
+	return false;
+}
+
+static int take(void *userdata, const struct catalog_set *set, const struct counterd_reply *reply,
+                struct error *error)
 {
 	const struct counterd_sample *sample = counterd_reply_sample(reply);
-	enum format format = query->options->format;
+	struct query *query = userdata;
+	struct export_selection selection = { &query->events, &query->rows, set->by };
 	int r = 0;
 
 	if (counterd_reply_skipped(reply) > 0)
 		complain(0, "ticks that left the history before they were read: %" PRIu64,
 		         counterd_reply_skipped(reply));
-	if (sample && format != FORMAT_TABLE)
-		r = export_sample(format, reply);
-	if (sample && r == 0 && (format == FORMAT_TABLE || query->plot))
-		r = timeline_add(&query->report.timeline, query->report.set, sample);
+	if (!sample)
+		return 0;
+	query->has_samples = true;
+	query->has_events = query->has_events || has_selected_name(&query->events, sample);
+	if (query->options->format != FORMAT_TABLE) {
+		r = export_past_sample(query->options->format, reply, &selection);
+		query->has_rows |= r > 0;
+	}
+	if (r >= 0 && wants_report(query))
+		r = report_add(&query->report, set, sample);
 	if (r == -E2BIG)
 		return error_set(
 		        error, r,
 		        "that is more than %zu values; ask for fewer with --since or --step",
 		        TIMELINE_SPANS_MAX);
-	return r < 0 ? error_no_memory(error) : 0;
+	if (r < 0)
+		return error_no_memory(error);
+	return !output_flush() && !query->plot;
 }
 
 static int fetch(struct query *query, struct error *error)
 {
-	const char *socket = query->options->socket;
-	AUTO(counterd) connection = NULL;
-	bool more = true;
-	int r;
+	struct report *report = &query->report;
+	struct past_query past = { query->options->socket, report->set, report->range,
+		                   query->step_usec, query->summaries };
+	bool is_table = query->options->format == FORMAT_TABLE;
+	size_t points = is_table && !query->plot ? MAX(display_columns(), POINTS_MIN) : POINTS_MAX;
 
-	r = remote_connect(socket, &connection, error);
-	if (r < 0)
-		return r;
-	r = counterd_history(connection, query->report.set->name, query->since_usec,
-	                     query->until_usec, query->step_usec);
-	r = remote_check(r, socket, error);
-	while (r == 0 && more && (output_flush() || query->plot)) {
-		AUTO(counterd_reply) reply = NULL;
-
-		r = remote_wait(connection, socket, &reply, error);
-		if (r < 0)
-			return r;
-		more = counterd_reply_continues(reply);
-		r = remote_check_reply(reply, socket, error) ?: take(query, reply, error);
+	if (past.step_usec == 0 && (is_table || query->summaries)) {
+		past.step_usec = past_step(past.set, past_range_length(&past.range, past.set),
+		                           MIN(points, POINTS_MAX));
+		past.summaries = past.step_usec > 0;
 	}
-	return r;
+	report->asked_step_usec = past.step_usec;
+	report->timeline.flattens = past.step_usec > 0 && !past.summaries;
+	report->timeline.keeps_bucket_spans = query->plot;
+	report->timeline.sums_breakdowns = true;
+	report->timeline.takes_remainder = true;
+	report->timeline.splits_units = true;
+	report->timeline.names = &query->events;
+	return past_fetch(&past, take, query, error);
 }
 
 static int write_plot(struct report *report, const char *path)
@@ -143,41 +182,83 @@ static int write_plot(struct report *report, const char *path)
 	return EXIT_SUCCESS;
 }
 
+static int complain_unselected(const struct query *query, const char *what,
+                               const struct globs *globs)
+{
+	AUTO_CLEAR(buffer) list = { 0 };
+
+	for (size_t i = 0; i < globs->count; i++)
+		buffer_printf(&list, "%s\"%s\"", i > 0 ? " or " : "", globs->items[i]);
+	if (!buffer_string(&list))
+		return complain_no_memory();
+	return complain(EXIT_FAILURE, "\"%s\" had no %s %s in that time", query->report.set->name,
+	                what, list.data);
+}
+
 static int run(struct query *query)
 {
 	struct report *report = &query->report;
-	const struct catalog_set *set = report->set;
-	bool as_text = query->options->format == FORMAT_TABLE;
+	bool has_history = catalog_set_has_history(report->set);
 	struct error error;
 
-	if (set->history_usec == 0)
-		return complain(
-		        EXIT_FAILURE,
-		        "the set \"%s\" keeps no history; add \"history = 15min\" to it, and "
-		        "run counterctl reload",
-		        set->name);
-	report->step_usec = roundup(MAX(query->step_usec, 1), set->interval_usec);
-	report->timeline.sums_breakdowns = true;
-	report->timeline.keeps_bucket_spans = query->plot;
-	export_begin(query->options->format);
-	if (fetch(query, &error) < 0)
-		return complain(EXIT_FAILURE, "%s", error.message);
-	if (!as_text && !query->plot)
+	if (has_history) {
+		export_past_begin(query->options->format);
+		if (fetch(query, &error) < 0)
+			return complain(EXIT_FAILURE, "%s", error.message);
+	}
+	if (!query->has_samples) {
+		past_explain_empty(report->set, &report->range, report->now_usec, &error);
+		return complain(query->plot || !has_history ? EXIT_FAILURE : EXIT_SUCCESS, "%s",
+		                error.message);
+	}
+	if (!output_flush() && !query->plot)
 		return EXIT_SUCCESS;
-	if (report->timeline.n_samples == 0)
-		return complain(query->plot ? EXIT_FAILURE : EXIT_SUCCESS,
-		                "no samples in that time; \"%s\" takes one every %s, and keeps %s",
-		                set->name, human_duration(set->interval_usec).text,
-		                human_duration(set->history_usec).text);
-	if (report_finish(report, query->row) < 0)
-		return complain_no_memory();
-	if (query->row && report->timeline.n_traces == 0)
-		return complain(EXIT_FAILURE,
-		                "\"%s\" had no row with the name or key \"%s\" in that time",
-		                set->name, query->row);
-	if (as_text && report_print(report) < 0)
+	if (wants_report(query)) {
+		if (report_finish(report, &query->rows) < 0)
+			return complain_no_memory();
+		query->has_rows |= report->timeline.n_traces > 0;
+	}
+	if (query->events.count > 0 && !query->has_events)
+		return complain_unselected(query, "event or metric", &query->events);
+	if (query->rows.count > 0 && !query->has_rows)
+		return complain_unselected(query, "row with the name or key", &query->rows);
+	if (query->options->format == FORMAT_TABLE && report_print(report) < 0)
 		return complain_no_memory();
 	return query->plot ? write_plot(report, query->plot) : EXIT_SUCCESS;
+}
+
+static void take_option(struct query *query, int option)
+{
+	if (option == OPTION_SINCE)
+		query->since = optarg;
+	else if (option == OPTION_UNTIL)
+		query->until = optarg;
+	else if (option == OPTION_EVENT)
+		globs_add(&query->events, "--event");
+	else if (option == OPTION_ROW)
+		globs_add(&query->rows, "--row");
+	else if (option == OPTION_SORT)
+		query->report.order = parse_order();
+	else if (option == OPTION_STEP)
+		query->step_usec = options_duration("--step");
+	else if (option == OPTION_SUMMARIES)
+		query->summaries = true;
+	else if (option == OPTION_ROWS)
+		query->report.rows = options_number("--rows", 1, REPORT_ROWS_MAX);
+	else if (option == OPTION_PARTS)
+		query->report.parts = options_number("--parts", 0, PARTS_LIMIT);
+	else
+		query->plot = plot_path();
+}
+
+static void read_range(struct query *query, uint64_t now_usec)
+{
+	struct error error;
+
+	query->report.now_usec = now_usec;
+	if (past_range_parse(query->since, query->until, now_usec, &query->report.range, &error) <
+	    0)
+		exit(complain(EXIT_USAGE, "%s", error.message));
 }
 
 int verb_history(struct options *options, int argc, char **argv)
@@ -187,30 +268,20 @@ int verb_history(struct options *options, int argc, char **argv)
 	struct error error;
 	int option;
 
-	while ((option = options_next(options, &syntax, argc, argv)) >= 0) {
-		if (option == OPTION_SINCE)
-			query.since_usec = time_ago("--since");
-		else if (option == OPTION_UNTIL)
-			query.until_usec = time_ago("--until");
-		else if (option == OPTION_STEP)
-			query.step_usec = options_duration("--step");
-		else if (option == OPTION_ROW)
-			query.row = optarg;
-		else if (option == OPTION_ROWS)
-			query.report.rows = options_number("--rows", 1, REPORT_ROWS_MAX);
-		else if (option == OPTION_PARTS)
-			query.report.parts = options_number("--parts", 0, PARTS_LIMIT);
-		else
-			query.plot = plot_path();
-	}
-	if (query.until_usec > 0 && query.until_usec < query.since_usec)
-		return complain(EXIT_USAGE, "--since must be longer ago than --until");
-	if (query.row && options->format != FORMAT_TABLE)
-		return complain(
-		        EXIT_USAGE,
-		        "--row is for the table and the plot; --json and --csv have every row");
-	query.report.set = catalog_load_set(&catalog, options->socket, argv[optind], &error);
+	while ((option = options_next(options, &syntax, argc, argv)) >= 0)
+		take_option(&query, option);
+	if (query.report.order != ORDER_MIXED && !wants_report(&query))
+		return complain(EXIT_USAGE,
+		                "--sort is for the table and the plot; --json and --csv "
+		                "are in the order of time");
+	/* A mistake is told before the daemon is asked, but only a file knows its "now". */
+	if (!options->file)
+		read_range(&query, past_now(&catalog, NULL, false));
+	if (catalog_load(&catalog, options->socket, &error) == 0)
+		query.report.set = catalog_find_recorded(&catalog, argv[optind], &error);
 	if (!query.report.set)
 		return complain(EXIT_FAILURE, "%s", error.message);
+	if (options->file)
+		read_range(&query, past_now(&catalog, query.report.set, true));
 	return run(&query);
 }

@@ -33,6 +33,7 @@ cli_sources = files(
   'file/source.c',
   'history/frame.c',
   'history/heat_map.c',
+  'history/notes.c',
   'history/plot.c',
   'history/report.c',
   'history/svg.c',

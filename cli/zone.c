@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 
 #define ZONE_DATABASE "/usr/share/zoneinfo"
 
@@ -129,4 +130,11 @@ size_t zone_times(const struct zone *zone, time_t civil, time_t ret[2])
 	}
 	ret[0] = ret[1] = old;
 	return 0;
+}
+
+long zone_offset(uint64_t usec)
+{
+	time_t time = (time_t)(usec / USEC_PER_SEC);
+
+	return zone_civil(&(struct zone){ 0 }, time) - time;
 }

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <time.h>
 
 #define SEC_PER_DAY 86400
@@ -24,6 +25,9 @@ struct zone {
  * the local zone has within half a year of `near`. False if it is none of these.
  */
 bool zone_parse(const char *text, time_t near, struct zone *ret);
+
+/* How many seconds the local zone is east of UTC, at that time of the wall clock. */
+long zone_offset(uint64_t usec);
 
 /* For a zone with a name, these two change $TZ for a moment. */
 time_t zone_civil(const struct zone *zone, time_t time);

@@ -3,6 +3,10 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "zone.h"
+
+/* In pixels, so that their labels stay apart. */
+#define MARK_DISTANCE_MIN 76
 
 static uint64_t choose_time_step(uint64_t length)
 {
@@ -19,29 +23,57 @@ static uint64_t choose_time_step(uint64_t length)
 	return roundup(least, USEC_PER_DAY);
 }
 
+/* The first round time of the local day from `usec` on. */
+static uint64_t next_mark(uint64_t usec, uint64_t step)
+{
+	long offset = zone_offset(usec);
+	uint64_t zone = (uint64_t)(offset + SEC_PER_DAY) * USEC_PER_SEC;
+	uint64_t at = roundup(usec + zone, step) - zone;
+	/* Daylight saving may begin or end on the way there. */
+	uint64_t moved = at + (uint64_t)(offset - zone_offset(at)) * USEC_PER_SEC;
+
+	return step > USEC_PER_HOUR && moved >= usec ? moved : at;
+}
+
+static struct human name_zones(const struct timeline *timeline)
+{
+	struct human start = human_date(stretch_start_time(timeline->axis.stretches));
+	struct human end = human_date(timeline->end_time_usec);
+	const char *first = strrchr(start.text, ' ') ?: " ", *last = strrchr(end.text, ' ') ?: " ";
+
+	if (strcmp(first, last) == 0)
+		return human_printf("time (%s)", first + 1);
+	return human_printf("time (%s, then%s)", first + 1, last);
+}
+
 void frame_draw_time_axis(struct buffer *svg, const struct timeline *timeline, double top,
                           double bottom)
 {
 	uint64_t length = MAX(timeline->end, 1), step = choose_time_step(length);
-	uint64_t start = timeline->end_time_usec - MIN(length, timeline->end_time_usec);
-	time_t seconds = (time_t)(timeline->end_time_usec / USEC_PER_SEC);
-	struct tm local = { 0 };
-	uint64_t zone;
+	double free_x = 0;
 
-	/* Marks fall on round times of the local day. */
-	localtime_r(&seconds, &local);
-	zone = (uint64_t)(local.tm_gmtoff + 24L * 60 * 60) * USEC_PER_SEC;
-	for (uint64_t at = roundup(start + zone, step) - zone; at - start <= length; at += step) {
-		double x = LEFT + PLOT_WIDTH * (double)(at - start) / (double)length;
-		struct human label = human_time(at, step < USEC_PER_SEC);
+	/* Each stretch has its own clock, which also serves for the gap before it. */
+	for (size_t i = 0; i < timeline->axis.n_stretches; i++) {
+		const struct stretch *stretch = &timeline->axis.stretches[i];
+		uint64_t start = stretch_time_at(stretch, i > 0 ? stretch[-1].end : 0);
 
-		if (length >= USEC_PER_DAY)
-			label = human_printf("%.11s", human_date(at).text + strlen("YYYY-"));
-		svg_line(svg, x, top, x, bottom, GRID);
-		svg_line(svg, x, bottom, x, bottom + 4, AXIS);
-		svg_text(svg, x, bottom + 17, "text-anchor=\"middle\" " FAINT, SIZE_MAX,
-		         label.text);
+		for (uint64_t at = next_mark(start, step); at <= stretch->end_time_usec;
+		     at = next_mark(at + 1, step)) {
+			uint64_t place = stretch->end - (stretch->end_time_usec - at);
+			double x = LEFT + PLOT_WIDTH * (double)place / (double)length;
+			struct human label = length > TIMELINE_DATED_USEC
+			                             ? human_day_time(at)
+			                             : human_time(at, step < USEC_PER_SEC);
+
+			if (x < free_x)
+				continue;
+			free_x = x + MARK_DISTANCE_MIN;
+			svg_line(svg, x, top, x, bottom, GRID);
+			svg_line(svg, x, bottom, x, bottom + 4, AXIS);
+			svg_text(svg, x, bottom + 17, "text-anchor=\"middle\" " FAINT, SIZE_MAX,
+			         label.text);
+		}
 	}
 	svg_text(svg, LEFT + PLOT_WIDTH / 2.0, bottom + 34, "text-anchor=\"middle\" " FAINT,
-	         SIZE_MAX, human_printf("time (%s)", local.tm_zone ?: "local").text);
+	         SIZE_MAX, name_zones(timeline).text);
 }

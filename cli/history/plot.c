@@ -2,13 +2,13 @@
  * The report as SVG: a panel for each event and metric, all on one time axis. Each pixel column
  * draws the lowest and the highest sample in it, so the file stays small and no burst is lost.
  */
-#include <inttypes.h>
 #include <locale.h>
 #include <math.h>
 #include <sys/param.h>
 
 #include "history/frame.h"
 #include "history/heat_map.h"
+#include "history/notes.h"
 #include "view/parts.h"
 
 #define PLOT_HEIGHT 150
@@ -96,7 +96,7 @@ static double choose_range(struct panel *panel)
 	return step;
 }
 
-static struct human name_value_axis(const struct report *report, const struct track *track)
+static struct human name_value_axis(const struct track *track)
 {
 	if (track->is_metric)
 		return human_printf(track->unit.is_time ? "time" : "value");
@@ -104,8 +104,7 @@ static struct human name_value_axis(const struct report *report, const struct tr
 		return human_printf("time per second");
 	if (*track->unit.name.text)
 		return reading_rate_unit(&track->unit);
-	return human_printf("%s per second",
-	                    catalog_event(report->set, track->name)->histogram ? "sum" : "events");
+	return human_printf("%s per second", track->histogram ? "sum" : "events");
 }
 
 static void draw_value_axis(struct plot *plot, const struct panel *panel, double step)
@@ -122,7 +121,7 @@ static void draw_value_axis(struct plot *plot, const struct panel *panel, double
 	}
 	svg_text(&plot->body, -(panel->top + PLOT_HEIGHT / 2.0), MARGIN + 9,
 	         "transform=\"rotate(-90)\" text-anchor=\"middle\" " FAINT, 24,
-	         name_value_axis(plot->report, track).text);
+	         name_value_axis(track).text);
 }
 
 /* Shades where no row at all was measured, and where a row that is drawn was estimated. */
@@ -194,21 +193,28 @@ static void draw_path(struct buffer *svg, const struct panel *panel, const struc
 
 static void draw_rows(struct plot *plot, const struct panel *panel)
 {
-	const struct series *highest = trace_series(panel->traces[0], panel->track);
+	const struct series *highest = NULL;
+	const char *colour = NULL;
 	double length = (double)MAX(plot->report->timeline.end, 1);
 
 	/* The busiest last, and so on top. */
 	for (size_t i = panel->n_traces; i-- > 0;) {
+		const struct series *series = trace_series(panel->traces[i], panel->track);
 		struct bin bins[PLOT_WIDTH] = { 0 };
 
-		series_bin(trace_series(panel->traces[i], panel->track), 0, length, bins,
-		           PLOT_WIDTH);
+		if (!highest || series->peak.value >= highest->peak.value) {
+			highest = series;
+			colour = panel->colours[i];
+		}
+		series_bin(series, 0, length, bins, PLOT_WIDTH);
 		draw_path(&plot->body, panel, bins, panel->colours[i], false);
 		draw_path(&plot->body, panel, bins, panel->colours[i], true);
 	}
-	buffer_printf(&plot->body, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\" fill=\"%s\"/>\n",
-	              LEFT + PLOT_WIDTH * (double)highest->peak_place / length,
-	              place_y(panel, highest->peak.value), panel->colours[0]);
+	if (highest)
+		buffer_printf(&plot->body,
+		              "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\" fill=\"%s\"/>\n",
+		              LEFT + PLOT_WIDTH * (double)highest->peak_place / length,
+		              place_y(panel, highest->peak.value), colour);
 }
 
 static void draw_legend(struct plot *plot, const struct panel *panel)
@@ -245,9 +251,11 @@ static void draw_panel(struct plot *plot, struct panel *panel)
 
 	panel->top = plot->y + 44;
 	pick_colours(plot, panel);
-	svg_text(&plot->body, LEFT, panel->top - 27, "font-size=\"14\" font-weight=\"bold\"", 80,
-	         plot->report->timeline.tracks[panel->track].name);
-	report_add_peak(plot->report, panel->track, panel->traces[0], true, &plot->sentence);
+	report_add_name(plot->report, panel->track, &plot->sentence);
+	svg_sentence(&plot->body, LEFT, panel->top - 27, "font-size=\"14\" font-weight=\"bold\"",
+	             80, &plot->sentence);
+	report_add_peak(plot->report, panel->track, report_highest(plot->report, panel->track),
+	                true, &plot->sentence);
 	svg_sentence(&plot->body, LEFT, panel->top - 11, FAINT, 140, &plot->sentence);
 	draw_shading(plot, panel);
 	frame_draw_time_axis(&plot->body, &plot->report->timeline, panel->top,
@@ -298,14 +306,26 @@ static void draw_heat_maps(struct plot *plot, const struct panel *panel)
 	                          plot->y, &plot->has_gaps);
 }
 
+static size_t rows_drawn(const struct report *report)
+{
+	return MIN(report->rows ?: DEFAULT_ROWS, ROWS_MAX);
+}
+
 static struct panel choose_rows(const struct report *report, size_t track)
 {
 	struct panel panel = { .track = track };
 
-	panel.n_traces =
-	        timeline_busiest(&report->timeline, track, ORDER_MIXED, panel.traces,
-	                         MIN(report->rows ?: DEFAULT_ROWS, ROWS_MAX), &panel.n_active);
+	panel.n_traces = timeline_busiest(&report->timeline, track, report->order, panel.traces,
+	                                  rows_drawn(report), &panel.n_active);
 	return panel;
+}
+
+static void add_note(void *userdata, struct buffer *note)
+{
+	struct plot *plot = userdata;
+
+	plot->y += LINE;
+	svg_sentence(&plot->body, LEFT, plot->y, FAINT, LINE_CHARACTERS, note);
 }
 
 static void draw_notes(struct plot *plot)
@@ -330,22 +350,13 @@ static void draw_notes(struct plot *plot)
 		if (panel.n_traces == 0) {
 			report_add_unmeasured(plot->report, i, &plot->sentence);
 		} else {
-			buffer_printf(&plot->sentence, "%s: ", timeline->tracks[i].name);
+			report_add_name(plot->report, i, &plot->sentence);
+			buffer_add_string(&plot->sentence, ": ");
 			report_add_peak(plot->report, i, panel.traces[0], true, &plot->sentence);
 		}
 		draw_note(plot, NULL);
 	}
-	if (timeline->omitted_rows > 0)
-		buffer_printf(&plot->sentence, "rows omitted: up to %" PRIu64,
-		              timeline->omitted_rows);
-	else if (timeline->n_traces == 0)
-		buffer_add_string(&plot->sentence, "no rows");
-	if (plot->sentence.size > 0)
-		draw_note(plot, NULL);
-	if (timeline->incomplete) {
-		buffer_add_string(&plot->sentence, READING_ROWS_MISSING);
-		draw_note(plot, NULL);
-	}
+	notes_write(plot->report, rows_drawn(plot->report), add_note, plot);
 }
 
 static int draw_page(const struct report *report, struct buffer *svg)

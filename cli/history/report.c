@@ -1,11 +1,13 @@
 #include "history/report.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/duration.h"
 #include "view/distribution.h"
+#include "view/lives.h"
+#include "zone.h"
 
 void report_clear(struct report *report)
 {
@@ -13,40 +15,54 @@ void report_clear(struct report *report)
 	titles_clear(&report->titles);
 }
 
+int report_add(struct report *report, const struct catalog_set *set,
+               const struct counterd_sample *sample)
+{
+	uint64_t duration = counterd_sample_duration_usec(sample);
+
+	report->interval_usec = set->interval_usec;
+	if (counterd_sample_is_summary(sample) &&
+	    counterd_sample_first_seq(sample) != counterd_sample_seq(sample) &&
+	    duration / 2 > MAX(report->asked_step_usec, set->interval_usec)) {
+		report->coarse_usec = MAX(report->coarse_usec, duration);
+		report->coarse_until_usec = counterd_sample_time_usec(sample);
+	}
+	return timeline_add(&report->timeline, set, sample);
+}
+
 struct selection {
 	const struct report *report;
-	const char *glob;
-	/* For the name alone of a task, "nginx (812)". */
-	const char *task_glob;
+	const struct globs *globs;
 };
 
-/* A name is first taken as it stands, since it may hold a backslash or a bracket. */
 static bool is_selected(const struct trace *trace, const void *userdata)
 {
 	const struct selection *selection = userdata;
-	const char *names[] = { report_title(selection->report, trace), trace->label, trace->key };
 
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (strcmp(selection->glob, names[i]) == 0 ||
-		    fnmatch(selection->glob, names[i], 0) == 0)
-			return true;
-	return fnmatch(selection->task_glob, trace->label, 0) == 0;
+	return globs_select(selection->globs, report_title(selection->report, trace)) ||
+	       globs_select_row(selection->globs, trace->label, trace->key);
 }
 
-int report_finish(struct report *report, const char *glob)
+int report_finish(struct report *report, const struct globs *rows)
 {
 	struct timeline *timeline = &report->timeline;
-	AUTO_CLEAR(buffer) task_glob = { 0 };
 
+	if (timeline_join_lives(timeline, report->interval_usec) < 0)
+		return -ENOMEM;
 	for (size_t i = 0; i < timeline->n_traces; i++)
 		titles_add(&report->titles, timeline->traces[i]->label, timeline->traces[i]->key);
-	buffer_printf(&task_glob, "%s (*)", glob ?: "");
-	if (titles_fit(&report->titles, SIZE_MAX) < 0 || !buffer_string(&task_glob))
+	if (titles_fit(&report->titles, SIZE_MAX) < 0)
 		return -ENOMEM;
-	if (glob)
-		timeline_select(timeline, is_selected,
-		                &(struct selection){ report, glob, task_glob.data });
+	timeline_select(timeline, is_selected, &(struct selection){ report, rows });
 	return 0;
+}
+
+const struct trace *report_highest(const struct report *report, size_t index)
+{
+	const struct trace *trace = NULL;
+
+	timeline_busiest(&report->timeline, index, ORDER_PEAK, &trace, 1, &(size_t){ 0 });
+	return trace;
 }
 
 struct human report_value(const struct track *track, double value, bool estimated)
@@ -59,27 +75,59 @@ struct human report_value(const struct track *track, double value, bool estimate
 	                    track->is_metric ? "" : reading_rate_suffix(&track->unit).text);
 }
 
-static struct human show_time(const struct report *report, uint64_t usec, bool brief)
+/* What one value of the timeline should cover. */
+static uint64_t resolution(const struct report *report)
 {
-	if (report->timeline.end >= USEC_PER_DAY)
-		return human_date(usec);
-	return human_time(usec, report->step_usec % USEC_PER_SEC != 0 || brief);
+	uint64_t step = report->timeline.flattens ? report->asked_step_usec : 1;
+
+	return roundup(step, report->interval_usec);
+}
+
+static bool needs_dates(const struct report *report)
+{
+	const struct timeline *timeline = &report->timeline;
+	uint64_t start = stretch_start_time(timeline->axis.stretches);
+	uint64_t end = timeline->end_time_usec;
+
+	return MAX(timeline->end, MAX(start, end) - MIN(start, end)) > TIMELINE_DATED_USEC ||
+	       zone_offset(start) != zone_offset(end);
+}
+
+struct human report_time(const struct report *report, uint64_t usec, bool precise)
+{
+	struct human time = human_time(usec, precise || resolution(report) % USEC_PER_SEC != 0);
+	struct human date = human_date(usec);
+
+	if (!needs_dates(report))
+		return time;
+	return human_printf("%.*s %s%s", (int)strcspn(date.text, " "), date.text, time.text,
+	                    strrchr(date.text, ' ') ?: "");
 }
 
 void report_add_period(const struct report *report, struct buffer *out)
 {
 	const struct timeline *timeline = &report->timeline;
-	uint64_t mean = timeline->sampled_usec / timeline->n_samples, step = report->step_usec;
+	uint64_t mean = timeline->sampled_usec / timeline->n_ticks, step = resolution(report);
 
 	buffer_printf(out, "%s up to %s, in %s sample%s of ", human_duration(timeline->end).text,
-	              human_date(timeline->end_time_usec).text,
-	              human_count(timeline->n_samples).text, timeline->n_samples == 1 ? "" : "s");
+	              human_date(timeline->end_time_usec).text, human_count(timeline->n_ticks).text,
+	              timeline->n_ticks == 1 ? "" : "s");
 	/* A reload may have changed the interval, and a step may be longer than the history. */
 	if (mean < step - step / 4 || mean > step + step / 4)
 		buffer_printf(out, "%s%s", human_duration(mean).text,
-		              timeline->n_samples == 1 ? "" : " on average");
+		              timeline->n_ticks == 1 ? "" : " on average");
 	else
 		buffer_add_string(out, duration_format(step).text);
+}
+
+void report_add_name(const struct report *report, size_t index, struct buffer *out)
+{
+	const struct track *track = &report->timeline.tracks[index];
+
+	buffer_add_string(out, track->name);
+	if (track->replaced_usec)
+		buffer_printf(out, " (as it was until %s)",
+		              report_time(report, track->replaced_usec, false).text);
 }
 
 static bool any_row_estimated(const struct report *report, size_t index)
@@ -103,7 +151,7 @@ void report_add_peak(const struct report *report, size_t index, const struct tra
 		return;
 	}
 	buffer_printf(out, "peak %s at %s", report_value(track, peak->value, peak->estimated).text,
-	              show_time(report, series->peak_time_usec, brief).text);
+	              report_time(report, series->peak_time_usec, brief).text);
 	if (names_row && (strcmp(report->set->by, "total") != 0 || strcmp(trace->key, "all") != 0))
 		buffer_printf(out, " in %s", titles_get_whole(&report->titles, trace->index));
 	if (!track->is_metric && !*track->unit.name.text && brief)
@@ -123,7 +171,8 @@ void report_add_distribution(const struct report *report, size_t index, const st
 	distribution_add_sentence(out, &distribution, &report->timeline.tracks[index].unit,
 	                          series->estimated);
 	if (distribution.count > 0)
-		buffer_printf(out, " at %s", show_time(report, series->max_time_usec, false).text);
+		buffer_printf(out, " at %s",
+		              report_time(report, series->max_time_usec, false).text);
 }
 
 void report_add_unmeasured(const struct report *report, size_t index, struct buffer *out)

@@ -2,17 +2,18 @@
  * The report as text: for each event its peak, then its busiest rows with sparklines, and below
  * each its largest parts and its distribution.
  */
-#include <inttypes.h>
 #include <math.h>
 #include <sys/param.h>
 
-#include "history/report.h"
+#include "history/notes.h"
 #include "output/display.h"
 #include "view/parts.h"
 #include "view/spark.h"
 
 #define DEFAULT_ROWS 4
 #define DEFAULT_COLUMNS 80
+/* From this width on there is room for the time of each row's peak. */
+#define WIDE_COLUMNS 110
 #define SPARK_WIDTH_MIN 10
 #define PART_INDENT 2
 #define GONE " (gone)"
@@ -21,16 +22,19 @@ enum {
 	TOTAL,
 	MEAN,
 	PEAK,
+	AT,
 	N_NUMBERS
 };
 
-static const char *const titles[N_NUMBERS] = { "TOTAL", "MEAN", "PEAK" };
+static const char *const titles[N_NUMBERS] = { "TOTAL", "MEAN", "PEAK", "AT" };
 
 /* The same for all events, so that their sparklines share one time axis. */
 struct widths {
 	/* Of the first column, and of the longest title of a row. */
 	size_t label, title;
 	size_t numbers[N_NUMBERS];
+	/* How many of those columns are shown. */
+	size_t n_numbers;
 	size_t spark;
 	/* Some row has that mark behind its title. */
 	bool any_gone;
@@ -44,12 +48,12 @@ struct choice {
 
 static void choose(const struct report *report, size_t track, struct choice *choice)
 {
-	choice->count = timeline_busiest(&report->timeline, track, ORDER_MIXED, choice->traces,
+	choice->count = timeline_busiest(&report->timeline, track, report->order, choice->traces,
 	                                 report->rows ?: DEFAULT_ROWS, &choice->active);
 }
 
-static void format_numbers(const struct track *track, const struct series *series,
-                           struct human numbers[N_NUMBERS])
+static void format_numbers(const struct report *report, const struct track *track,
+                           const struct series *series, struct human numbers[N_NUMBERS])
 {
 	double mean = series->area / (double)MAX(series->measured_usec, 1);
 
@@ -59,6 +63,7 @@ static void format_numbers(const struct track *track, const struct series *serie
 	numbers[MEAN] = reading_text((struct reading){
 	        .value = mean, .estimated = series->estimated, .is_time = track->unit.is_time });
 	numbers[PEAK] = reading_text(series->peak);
+	numbers[AT] = report_time(report, series->peak_time_usec, false);
 }
 
 /* A part has no peak: only its sum is kept. */
@@ -70,7 +75,7 @@ static void format_part(const struct track *track, const struct series *series, 
 	numbers[TOTAL] = reading_amount(count, estimated, &track->unit);
 	numbers[MEAN] = reading_text(
 	        reading_of_count(count, series->measured_usec, estimated, &track->unit));
-	numbers[PEAK] = (struct human){ "" };
+	numbers[PEAK] = numbers[AT] = (struct human){ "" };
 }
 
 /* One line of a row's parts. The last may be that of the rest. */
@@ -110,7 +115,7 @@ static void measure_row(const struct report *report, size_t index, const struct 
 	struct human numbers[N_NUMBERS];
 	struct part_line line;
 
-	format_numbers(track, series, numbers);
+	format_numbers(report, track, series, numbers);
 	widths->title = MAX(widths->title, display_width(report_title(report, trace)));
 	widths->any_gone |= trace->gone;
 	widen(widths, widths->title + (widths->any_gone ? strlen(GONE) : 0), numbers);
@@ -137,36 +142,45 @@ static struct widths measure(const struct report *report)
 		for (size_t j = 0; choice.active > 0 && j < choice.count; j++)
 			measure_row(report, i, choice.traces[j], &widths);
 	}
-	for (size_t k = 0; k < N_NUMBERS; k++)
+	widths.n_numbers = report->order == ORDER_PEAK || room >= WIDE_COLUMNS ? N_NUMBERS : AT;
+	for (size_t k = 0; k < widths.n_numbers; k++)
 		fixed += widths.numbers[k] + 2;
 	room = MAX(room, fixed + 3 * SPARK_WIDTH_MIN) - fixed;
 	widths.label = MIN(widths.label, room * 3 / 5);
 	widths.spark = MIN(room - widths.label, SPARK_WIDTH_MAX);
 	/* Whole characters for each sample, when there are few. */
-	if (timeline->n_samples < widths.spark)
-		widths.spark -= widths.spark % timeline->n_samples;
+	if (timeline->n_ticks < widths.spark)
+		widths.spark -= widths.spark % timeline->n_ticks;
 	return widths;
+}
+
+/* An end of the sparklines: "14:03:07", or if they span a day "12-29 14:03". */
+static struct human name_end(const struct timeline *timeline, uint64_t usec)
+{
+	if (timeline->end <= TIMELINE_DATED_USEC)
+		return human_time(usec, false);
+	return human_day_time(usec);
 }
 
 static void add_titles(const struct report *report, const struct widths *widths, struct buffer *out)
 {
 	const struct timeline *timeline = &report->timeline;
-	struct human from = human_time(timeline->end_time_usec - timeline->end, false);
+	struct human from = name_end(timeline, stretch_start_time(timeline->axis.stretches));
 	int rest = (int)widths->spark - (int)strlen(from.text);
 
 	buffer_printf(out, "\n  %-*s", (int)widths->label, reading_key_title(report->set->by));
-	for (size_t k = 0; k < N_NUMBERS; k++)
+	for (size_t k = 0; k < widths->n_numbers; k++)
 		buffer_printf(out, "  %*s", (int)widths->numbers[k], titles[k]);
-	buffer_printf(out, "  %s", from.text);
+	buffer_printf(out, "  %s", rest >= 0 ? from.text : "");
 	if (rest > (int)strlen(from.text))
-		buffer_printf(out, "%*s", rest, human_time(timeline->end_time_usec, false).text);
+		buffer_printf(out, "%*s", rest, name_end(timeline, timeline->end_time_usec).text);
 	buffer_add_char(out, '\n');
 }
 
 static void add_numbers(const struct widths *widths, const struct human numbers[N_NUMBERS],
                         struct buffer *out)
 {
-	for (size_t i = 0; i < N_NUMBERS; i++)
+	for (size_t i = 0; i < widths->n_numbers; i++)
 		buffer_printf(out, "  %*s", (int)widths->numbers[i], numbers[i].text);
 	buffer_add_string(out, "  ");
 }
@@ -203,8 +217,10 @@ static void add_rows(const struct report *report, size_t track, const struct cho
 {
 	double low = 0, high = trace_series(choice->traces[0], track)->peak.value;
 
-	for (size_t i = 0; i < choice->count; i++)
+	for (size_t i = 0; i < choice->count; i++) {
 		low = fmin(low, trace_series(choice->traces[i], track)->low);
+		high = fmax(high, trace_series(choice->traces[i], track)->peak.value);
+	}
 	for (size_t i = 0; i < choice->count; i++) {
 		const struct trace *trace = choice->traces[i];
 		const char *mark = trace->gone ? GONE : "";
@@ -215,7 +231,7 @@ static void add_rows(const struct report *report, size_t track, const struct cho
 		buffer_add_string(out, "  ");
 		used = display_add_cut(out, report_title(report, trace), room, CUT_MIDDLE);
 		buffer_printf(out, "%s%*s", mark, (int)(room - used), "");
-		format_numbers(&report->timeline.tracks[track], trace_series(trace, track),
+		format_numbers(report, &report->timeline.tracks[track], trace_series(trace, track),
 		               numbers);
 		add_numbers(widths, numbers, out);
 		series_bin(trace_series(trace, track), 0, (double)report->timeline.end, bins,
@@ -248,17 +264,24 @@ static void add_to_legend(const struct timeline *timeline, size_t track,
 	}
 }
 
-/* The peak's row is the next line, so its title is left out where the terminal would wrap it. */
-static void add_peak(const struct report *report, size_t track, const struct trace *trace,
+/* Where the terminal would wrap, the peak's row is not named if it is the next line. */
+static void add_peak(const struct report *report, size_t track, const struct trace *next,
                      struct buffer *sentence)
 {
+	const struct trace *trace = report_highest(report, track);
 	size_t lead_size = sentence->size;
 
 	report_add_peak(report, track, trace, true, sentence);
-	if (display_width(buffer_string(sentence) ?: "") <= (display_columns() ?: SIZE_MAX))
+	if (trace != next ||
+	    display_width(buffer_string(sentence) ?: "") <= (display_columns() ?: SIZE_MAX))
 		return;
 	sentence->size = lead_size;
 	report_add_peak(report, track, trace, false, sentence);
+}
+
+static void add_note(void *notes, struct buffer *note)
+{
+	display_move_line(notes, note);
 }
 
 int report_print(struct report *report)
@@ -283,7 +306,8 @@ int report_print(struct report *report)
 		if (choice.count == 0) {
 			report_add_unmeasured(report, i, &sentence);
 		} else {
-			buffer_printf(&sentence, "%s: ", timeline->tracks[i].name);
+			report_add_name(report, i, &sentence);
+			buffer_add_string(&sentence, ": ");
 			add_peak(report, i, choice.traces[0], &sentence);
 		}
 		if (choice.active == 0) {
@@ -297,12 +321,7 @@ int report_print(struct report *report)
 		display_move_line(&out, &sentence);
 		add_rows(report, i, &choice, &widths, &out);
 	}
-	if (timeline->n_traces == 0)
-		buffer_add_string(&notes, "no rows\n");
-	if (timeline->omitted_rows > 0)
-		buffer_printf(&notes, "rows omitted: up to %" PRIu64 "\n", timeline->omitted_rows);
-	if (timeline->incomplete)
-		buffer_add_string(&notes, READING_ROWS_MISSING "\n");
+	notes_write(report, report->rows ?: DEFAULT_ROWS, add_note, &notes);
 	if (legend.estimated)
 		buffer_printf(&notes, "~ marks an estimate%s\n",
 		              legend.incomplete ? ", or an incomplete value, which may lack counts"

@@ -119,3 +119,8 @@ struct human human_date(uint64_t usec)
 	strftime(result.text, sizeof(result.text), "%F %T %Z", &local);
 	return result;
 }
+
+struct human human_day_time(uint64_t usec)
+{
+	return human_printf("%.11s", human_date(usec).text + strlen("YYYY-"));
+}

@@ -33,3 +33,6 @@ struct human human_time(uint64_t usec, bool precise);
 
 /* "2026-03-01 14:03:07 CET". */
 struct human human_date(uint64_t usec);
+
+/* "03-01 14:03". */
+struct human human_day_time(uint64_t usec);

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "engine/breakdown.h"
 #include "view/reading.h"
@@ -15,6 +16,9 @@
 
 /* About 400 MB. */
 #define TIMELINE_SPANS_MAX ((size_t)1 << 24)
+
+/* On one that is longer, times need a date. "--since 24h" may come to a little under a day. */
+#define TIMELINE_DATED_USEC (23 * USEC_PER_HOUR)
 
 struct span {
 	uint64_t start;

@@ -201,9 +201,3 @@ def test_samples_from_before_a_reload(show):
             "no longer in the set, so in the kernel's own unit")
     assert f"task-clock: {peak}\n" in text and peak in plot.texts
     assert "e: peak 1/s at 08:00:01 in CPU 0\n" in text
-
-
-@pytest.mark.parametrize("when", ["12:30", "2026-12-25", "-2min"])
-def test_since_is_no_time_of_day(when):
-    result = counterctl("--socket", "/nonexistent", "history", "s", "--since", when, status=2)
-    assert "--since takes how long ago" in result.stderr

@@ -125,7 +125,7 @@ def test_exports(verb):
         records = csv_records(ctl(path, *verb, "--csv"))
         assert json.loads(ctl(path, *verb, "--json"))["rows"][0]["values"]["wait"] == wait
     fields = ["event", "delta", "total", "parent", "part", "bucket", "subDelta", "subTotal"]
-    assert list(records[0])[26:] == [*fields[3:], "partsSampled", "partsEstimated"]
+    assert list(records[0])[26:33] == [*fields[3:], "partsSampled", "partsEstimated"]
     assert [",".join(record[field] for field in fields) for record in records] == [
         "wait,10,10,,,,,", ",,,wait,-2,,7,7", ",,,wait,\\x3dx,,2,2", ",,,wait,,,1,1",
         ",,,wait,,0,4,4", ",,,wait,,10,2,2", f",,,wait,,{1 << 63},1,1"]
