@@ -17,6 +17,7 @@ static const struct verb {
 	{ "history", verb_history, .takes_file = true },
 	{ "top", verb_top, .takes_file = true },
 	{ "alerts", verb_alerts, .takes_file = true },
+	{ "diff", verb_diff, .takes_file = true },
 	{ "enable", verb_enable },
 	{ "disable", verb_disable },
 	{ "reload", verb_reload },
@@ -35,6 +36,7 @@ static const struct syntax syntax = {
 	        "  read SET          the totals now\n"
 	        "  watch SET         each sample as it comes\n"
 	        "  history SET       what happened: peaks, sparklines and plots\n"
+	        "  diff SET          what changed around a time, such as that of a deploy\n"
 	        "  top [SET]         a live screen\n"
 	        "  alerts            the alerts that are firing\n"
 	        "  status            the daemon's own cost, limits and clients\n"

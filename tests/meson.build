@@ -90,15 +90,22 @@ foreach name : unit_tests
   )
 endforeach
 
-test(
-  'when',
-  executable(
-    'test_when',
-    ['unit/test_when.c', '../cli/when.c', '../cli/zone.c'],
-    include_directories: [test_includes, include_directories('../cli')],
-    dependencies: [dep_core, dep_cmocka],
-  ),
-)
+cli_unit_tests = {
+  'variation': files('../cli/diff/variation.c'),
+  'when': files('../cli/when.c', '../cli/zone.c'),
+}
+foreach name, sources : cli_unit_tests
+  test(
+    name,
+    executable(
+      'test_' + name,
+      ['unit/test_@0@.c'.format(name), sources],
+      include_directories: [test_includes, include_directories('../cli')],
+      link_with: test_support,
+      dependencies: [dep_daemon, dep_client, dep_cmocka],
+    ),
+  )
+endforeach
 
 # Its model takes the place of the store.
 test(
