@@ -1,4 +1,9 @@
 core_sources += files(
+  'alert_export.c',
+  'alert_json.c',
+  'alert_query.c',
+  'alert_source.c',
+  'alert_walk.c',
   'block/envelope.c',
   'block/layout.c',
   'block/reader.c',

@@ -17,11 +17,13 @@ enum alert_event {
 	ALERT_ONGOING,
 	/* Likewise, but made for a reader: it fires now. Only a saved file keeps these. */
 	ALERT_CURRENT,
+	/* Also for a reader: it fired until then, and its end is not known. */
+	ALERT_UNKNOWN,
 	ALERT_EVENT_COUNT,
 };
 
 struct alert_record {
-	/* The records of one epoch are numbered from 1. */
+	/* The records of one epoch have rising numbers. */
 	uint64_t number;
 	/* The number of its firing's first record. */
 	uint64_t firing;
@@ -45,6 +47,7 @@ struct alert_record {
 	const char *unit, *row_name, *labels[LABEL_COUNT];
 };
 
+/* It leaves out `lost`. */
 void alert_record_save(const struct alert_record *record, struct buffer *out);
 
 /* The strings point into the snapshot. False at its end, or if it is damaged. */
@@ -58,14 +61,17 @@ struct alert_batch {
 	struct buffer records;
 	/* For the first of them. */
 	uint64_t lost;
-	/* Of the last of them, or 0. */
+	/* The last that the set had given out. Only those made for a reader come after it. */
 	uint64_t last_number;
-	/* Memory has all records from this time on, by the clock as it stands now. */
+	/* It is of a running set, with all records from since_usec on and all that fires now. */
+	bool live;
 	uint64_t since_usec;
-	/* Earlier ones may be in the store. */
-	bool stored;
 	struct alert_batch *next;
 };
+
+/* Both are NULL when out of memory. A copy is never live. */
+struct alert_batch *alert_batch_new(const char *set, const char *epoch);
+struct alert_batch *alert_batch_copy(const struct alert_batch *batch);
 
 /* Frees the whole list. */
 void alert_batch_free(struct alert_batch *batch);

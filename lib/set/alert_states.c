@@ -11,6 +11,17 @@ struct rule {
 	char *identity;
 	/* Stands in for a rule that a reload took away, until what it fired has resolved. */
 	struct alert_config retired;
+	char *retired_unit;
+	/* Its place among the rules that were loaded, from 1; or 0. */
+	size_t saved_place;
+};
+
+struct firing {
+	/* Of its first record and its last. */
+	uint64_t number, last_record;
+	/* The clock's offset and the value when it began. */
+	int64_t offset_usec;
+	double value;
 };
 
 struct state {
@@ -19,6 +30,7 @@ struct state {
 	bool firing;
 	uint64_t since_usec;
 	double value;
+	struct firing history;
 };
 
 /* Made when a condition first holds and kept until the row goes, so flapping allocates nothing. */
@@ -35,6 +47,7 @@ struct alert_row {
 
 struct alert_states {
 	const struct set_config *config;
+	struct alert_ring *ring;
 	/* The config's rules, then the retired ones. */
 	struct rule *rules;
 	size_t n_rules;
@@ -90,21 +103,58 @@ static void tell(const struct alert_states *states, const struct alert_row *row,
 		listener->callback(listener->userdata, &alert);
 }
 
+static struct alert_record make_record(const struct alert_states *states,
+                                       const struct alert_row *row, size_t rule,
+                                       enum alert_event event, uint64_t time_usec)
+{
+	const struct alert_config *config = states->rules[rule].config;
+	const struct state *state = &row->by_rule[rule];
+	struct alert_record record = {
+		.firing = state->history.number,
+		.event = event,
+		.time_usec = time_usec,
+		.value = state->value,
+		.since_usec = state->since_usec,
+		.since_offset_usec = state->history.offset_usec,
+		.first_value = state->history.value,
+		.name = config->name,
+		.rule = config->text,
+		.key = row->key,
+		.unit = config->unit,
+		.row_name = row->name,
+	};
+
+	memcpy(record.labels, row->labels, sizeof(record.labels));
+	alert_ring_stamp(states->ring, &record);
+	return record;
+}
+
+static void add_record(const struct alert_states *states, struct alert_row *row, size_t rule,
+                       enum alert_event event, uint64_t time_usec)
+{
+	struct alert_record record = make_record(states, row, rule, event, time_usec);
+
+	row->by_rule[rule].history.number = record.firing;
+	row->by_rule[rule].history.last_record = record.number;
+	alert_ring_add(states->ring, &record);
+}
+
 static void resolve(const struct alert_states *states, struct alert_row *row, size_t rule,
                     double value, const struct alert_listener *listener)
 {
 	bool was_firing = row->by_rule[rule].firing;
 
+	if (was_firing) {
+		row->by_rule[rule].value = value;
+		add_record(states, row, rule, ALERT_RESOLVED, listener->time_usec);
+	}
 	row->by_rule[rule] = (struct state){ .since_usec = listener->time_usec, .value = value };
 	if (was_firing)
 		tell(states, row, rule, listener);
 }
 
-static void remove_row(struct alert_states *states, struct alert_row *row,
-                       const struct alert_listener *listener)
+static void free_row(struct alert_states *states, struct alert_row *row)
 {
-	for (size_t i = 0; i < states->n_rules; i++)
-		resolve(states, row, i, NAN, listener);
 	/* The analyser cannot see that a table with an element has a head. */
 	if (states->rows)
 		HASH_DEL(states->rows, row);
@@ -112,11 +162,20 @@ static void remove_row(struct alert_states *states, struct alert_row *row,
 	free(row);
 }
 
+static void remove_row(struct alert_states *states, struct alert_row *row,
+                       const struct alert_listener *listener)
+{
+	for (size_t i = 0; i < states->n_rules; i++)
+		resolve(states, row, i, NAN, listener);
+	free_row(states, row);
+}
+
 static void rule_clear(struct rule *rule)
 {
 	free(rule->identity);
 	free(rule->retired.name);
 	free(rule->retired.text);
+	free(rule->retired_unit);
 }
 
 /* Returns the index of the rule that takes over a saved one's states. */
@@ -174,7 +233,8 @@ static int load(struct alert_states *states, struct snapshot *in, size_t n_rules
 		return -ENOMEM;
 	snprintf(states->epoch, sizeof(states->epoch), "%s", snapshot_get_string(in) ?: "");
 	for (size_t i = 0; r >= 0 && i < n_rules; i++)
-		r = rules[i] = load_rule(states, in);
+		if ((r = rules[i] = load_rule(states, in)) >= 0)
+			states->rules[r].saved_place = i + 1;
 	held = snapshot_get_section(in);
 	while (r >= 0 && held.size > 0)
 		r = load_state(states, &held, rules, n_rules);
@@ -185,8 +245,8 @@ static int load(struct alert_states *states, struct snapshot *in, size_t n_rules
 
 DEFINE_AUTO(alert_states, alert_states_free)
 
-int alert_states_new(const struct set_config *config, struct snapshot *saved,
-                     struct alert_states **ret)
+int alert_states_new(const struct set_config *config, struct alert_ring *ring,
+                     struct snapshot *saved, struct alert_states **ret)
 {
 	size_t n_saved = saved ? snapshot_get_count(saved) : 0;
 	AUTO(alert_states) states = calloc(1, sizeof(*states));
@@ -195,8 +255,9 @@ int alert_states_new(const struct set_config *config, struct snapshot *saved,
 	if (!states)
 		return -ENOMEM;
 	states->config = config;
+	states->ring = ring;
 	states->rules = calloc(config->n_alerts + n_saved + 1, sizeof(*states->rules));
-	if (!states->rules)
+	if (!states->rules || (config->n_alerts + n_saved > 0 && alert_ring_reserve(ring) < 0))
 		return -ENOMEM;
 	for (size_t i = 0; i < config->n_alerts; i++) {
 		struct rule *rule = &states->rules[states->n_rules++];
@@ -217,9 +278,12 @@ int alert_states_new(const struct set_config *config, struct snapshot *saved,
 
 void alert_states_free(struct alert_states *states)
 {
+	struct alert_row *row, *next;
+
 	if (!states)
 		return;
-	alert_states_remove_all(states, &(struct alert_listener){ 0 });
+	HASH_ITER (hh, states->rows, row, next)
+		free_row(states, row);
 	for (size_t i = 0; i < states->n_rules; i++)
 		rule_clear(&states->rules[i]);
 	free(states->rules);
@@ -304,6 +368,101 @@ int alert_states_load_names(struct alert_states *states, struct snapshot *in)
 	return in->failed ? -EBADMSG : 0;
 }
 
+HOT void alert_states_save_firings(const struct alert_states *states, struct buffer *out)
+{
+	for (const struct alert_row *row = states->rows; row; row = row->hh.next)
+		for (size_t i = 0; i < states->n_rules; i++) {
+			const struct firing *firing = &row->by_rule[i].history;
+
+			if (!row->by_rule[i].firing)
+				continue;
+			SNAPSHOT_PUT(out, row->serial, i + 1, firing->number, firing->last_record,
+			             (uint64_t)firing->offset_usec);
+			snapshot_put_double(out, firing->value);
+			snapshot_put_string(out, states->rules[i].config->unit);
+		}
+}
+
+static void load_firing(struct alert_states *states, struct snapshot *in)
+{
+	struct alert_row *row = find_row(states, snapshot_get(in));
+	uint64_t place = snapshot_get(in);
+	struct firing firing = { .number = snapshot_get(in) };
+	const char *unit;
+
+	firing.last_record = snapshot_get(in);
+	firing.offset_usec = (int64_t)snapshot_get(in);
+	firing.value = snapshot_get_double(in);
+	unit = snapshot_get_string(in);
+	for (size_t i = 0; row && i < states->n_rules; i++) {
+		struct rule *rule = &states->rules[i];
+
+		if (rule->saved_place != place)
+			continue;
+		row->by_rule[i].history = firing;
+		if (rule->config == &rule->retired && text_replace(&rule->retired_unit, unit))
+			rule->retired.unit = rule->retired_unit;
+	}
+}
+
+int alert_states_load_firings(struct alert_states *states, struct snapshot *in)
+{
+	while (in->size > 0 && !in->failed)
+		load_firing(states, in);
+	return in->failed ? -EBADMSG : 0;
+}
+
+void alert_states_record_new(struct alert_states *states, uint64_t time_usec)
+{
+	for (struct alert_row *row = states->rows; row; row = row->hh.next)
+		for (size_t i = 0; i < states->n_rules; i++) {
+			struct state *state = &row->by_rule[i];
+
+			if (!state->firing || state->history.number != 0)
+				continue;
+			state->history.offset_usec = alert_ring_clock(states->ring).offset_usec;
+			state->history.value = NAN;
+			add_record(states, row, i, ALERT_ONGOING, time_usec);
+		}
+}
+
+HOT void alert_states_checkpoint(struct alert_states *states, uint64_t time_usec)
+{
+	uint64_t begin = alert_ring_begin_checkpoint(states->ring, time_usec);
+
+	if (begin == 0)
+		return;
+	for (struct alert_row *row = states->rows; row; row = row->hh.next)
+		for (size_t i = 0; i < states->n_rules; i++) {
+			if (!row->by_rule[i].firing || row->by_rule[i].history.last_record >= begin)
+				continue;
+			/* It must not push out a change that waits for the disk. */
+			if (alert_ring_is_filling(states->ring))
+				return;
+			add_record(states, row, i, ALERT_ONGOING, time_usec);
+		}
+	alert_ring_end_checkpoint(states->ring);
+}
+
+void alert_states_copy_current(const struct alert_states *states, struct wall_clock clock,
+                               uint64_t time_usec, struct buffer *out)
+{
+	uint64_t count = 0;
+
+	for (const struct alert_row *row = states->rows; row; row = row->hh.next)
+		for (size_t i = 0; i < states->n_rules; i++) {
+			struct alert_record record;
+
+			if (!row->by_rule[i].firing)
+				continue;
+			record = make_record(states, row, i, ALERT_CURRENT, time_usec);
+			record.number += count++;
+			if (!wall_clock_equal(record.clock, clock))
+				record.clock = clock;
+			alert_record_save(&record, out);
+		}
+}
+
 HOT bool alert_states_sweep(struct alert_states *states, const struct sample *sample,
                             const struct alert_listener *listener)
 {
@@ -357,6 +516,9 @@ void alert_states_hold(struct alert_states *states, const struct sample *sample,
 		return;
 	state->firing = true;
 	state->since_usec = sample->time_usec;
+	state->history = (struct firing){ .offset_usec = alert_ring_clock(states->ring).offset_usec,
+		                          .value = value };
+	add_record(states, row, rule, ALERT_FIRED, sample->time_usec);
 	tell(states, row, rule, listener);
 }
 

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "base/clock.h"
 #include "set/alert_states.h"
+#include "set/wall_clock.h"
 #include "set/window.h"
 
 struct rule {
@@ -20,6 +20,7 @@ struct alerts {
 	/* Rules that need the same sums share one. */
 	struct window **windows;
 	size_t n_windows;
+	struct alert_ring *ring;
 	struct alert_states *states;
 };
 
@@ -78,7 +79,8 @@ int alerts_new(const struct set_config *config, struct snapshot *saved, struct a
 		if (rule->config->over_usec > 0 && add_window(alerts, rule) < 0)
 			return -ENOMEM;
 	}
-	r = alert_states_new(config, saved, &alerts->states);
+	r = alert_ring_new(&alerts->ring)
+	            ?: alert_states_new(config, alerts->ring, saved, &alerts->states);
 	if (r < 0)
 		return r;
 	*ret = TAKE_PTR(alerts);
@@ -90,6 +92,7 @@ void alerts_free(struct alerts *alerts)
 	if (!alerts)
 		return;
 	alert_states_free(alerts->states);
+	alert_ring_free(alerts->ring);
 	for (size_t i = 0; i < alerts->n_windows; i++)
 		window_free(alerts->windows[i]);
 	free(alerts->windows);
@@ -127,6 +130,46 @@ int alerts_load_details(struct alerts *alerts, struct snapshot *in)
 			return r;
 	}
 	return alert_states_load_names(alerts->states, in);
+}
+
+HOT struct alert_ring *alerts_ring(const struct alerts *alerts)
+{
+	return alerts->ring;
+}
+
+HOT void alerts_save_firings(const struct alerts *alerts, struct buffer *out)
+{
+	alert_states_save_firings(alerts->states, out);
+}
+
+int alerts_load_history(struct alerts *alerts, struct snapshot *ring, struct snapshot *firings)
+{
+	return alert_ring_load(alerts->ring, ring)
+	               ?: alert_states_load_firings(alerts->states, firings);
+}
+
+void alerts_begin_history(struct alerts *alerts, uint64_t last_number, struct wall_clock clock,
+                          uint64_t now_usec)
+{
+	alert_ring_skip_to(alerts->ring, last_number);
+	alert_ring_set_clock(alerts->ring, clock, now_usec);
+	alert_states_record_new(alerts->states, now_usec);
+}
+
+int alerts_copy_history(const struct alerts *alerts, struct wall_clock clock, uint64_t now_usec,
+                        struct alert_batch *batch)
+{
+	struct wall_clock then = alert_ring_clock(alerts->ring);
+
+	if (alert_ring_copy(alerts->ring, 0, batch) < 0)
+		return -ENOMEM;
+	batch->live = true;
+	if (batch->since_usec == 0)
+		batch->since_usec = now_usec;
+	else if (!wall_clock_equal(then, clock))
+		batch->since_usec += (uint64_t)clock.offset_usec - (uint64_t)then.offset_usec;
+	alert_states_copy_current(alerts->states, clock, now_usec, &batch->records);
+	return batch->records.failed ? -ENOMEM : 0;
 }
 
 size_t alerts_busy_row_bytes(const struct alerts *alerts)
@@ -252,6 +295,7 @@ HOT void alerts_judge(struct alerts *alerts, const struct sample *sample, alert_
 {
 	const struct alert_listener listener = { changed, userdata, sample->time_usec };
 
+	alert_ring_set_clock(alerts->ring, sample->clock, sample_since_usec(sample));
 	if (!alert_states_sweep(alerts->states, sample, &listener))
 		for (size_t i = 0; i < alerts->n_windows; i++)
 			window_reset(alerts->windows[i]);
@@ -267,12 +311,15 @@ HOT void alerts_judge(struct alerts *alerts, const struct sample *sample, alert_
 	for (size_t i = 0; i < sample->n_rows; i++)
 		if (!sample->rows[i].gone)
 			judge_row(alerts, sample, &sample->rows[i], &listener);
+	alert_states_checkpoint(alerts->states, sample->time_usec);
 }
 
 void alerts_resolve_all(struct alerts *alerts, alert_fn changed, void *userdata)
 {
-	const struct alert_listener listener = { changed, userdata, clock_usec(CLOCK_REALTIME) };
+	const struct instant now = instant_now(alert_ring_clock(alerts->ring).boot);
+	const struct alert_listener listener = { changed, userdata, now.realtime };
 
+	alert_ring_set_clock(alerts->ring, now.clock, now.realtime);
 	alert_states_remove_all(alerts->states, &listener);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "set/alert.h"
+#include "set/alert_ring.h"
 
 struct alerts;
 
@@ -19,6 +20,20 @@ void alerts_save(const struct alerts *alerts, struct buffer *out);
  */
 void alerts_save_details(const struct alerts *alerts, struct buffer *out);
 int alerts_load_details(struct alerts *alerts, struct snapshot *in);
+
+/*
+ * Its history is the ring, which is saved by alert_ring_save(), and these details of what fires.
+ * Load both after the other details, or if they were not saved, begin the history anew.
+ */
+struct alert_ring *alerts_ring(const struct alerts *alerts);
+void alerts_save_firings(const struct alerts *alerts, struct buffer *out);
+int alerts_load_history(struct alerts *alerts, struct snapshot *ring, struct snapshot *firings);
+void alerts_begin_history(struct alerts *alerts, uint64_t last_number, struct wall_clock clock,
+                          uint64_t now_usec);
+
+/* Makes an empty batch a live one. Its `since_usec` is on that clock. */
+int alerts_copy_history(const struct alerts *alerts, struct wall_clock clock, uint64_t now_usec,
+                        struct alert_batch *batch);
 
 /* What the windows of one busy row will take, beyond what its first tick allocates. */
 size_t alerts_busy_row_bytes(const struct alerts *alerts);

@@ -1,4 +1,6 @@
 core_sources += files(
+  'alert_record.c',
+  'alert_ring.c',
   'alert_states.c',
   'alerts.c',
   'histogram.c',

@@ -231,6 +231,27 @@ HOT bool set_can_be_saved(const struct set *set)
 	return !engine_is_taking_over(set->engine);
 }
 
+static HOT void save_alerts(const struct set *set, struct buffer *out)
+{
+	size_t section = state_begin_section(out, SECTION_ALERTS);
+
+	alerts_save(set->alerts, out);
+	snapshot_end_section(out, section);
+	if (set->config->n_alerts > 0) {
+		section = state_begin_section(out, SECTION_ALERT_DETAILS);
+		alerts_save_details(set->alerts, out);
+		snapshot_end_section(out, section);
+	} else if (alert_ring_last_number(alerts_ring(set->alerts)) == 0) {
+		return;
+	}
+	section = state_begin_section(out, SECTION_ALERT_FIRINGS);
+	alerts_save_firings(set->alerts, out);
+	snapshot_end_section(out, section);
+	section = state_begin_section(out, SECTION_ALERT_RING);
+	alert_ring_save(alerts_ring(set->alerts), out);
+	snapshot_end_section(out, section);
+}
+
 HOT void set_save(const struct set *set, struct buffer *out)
 {
 	size_t section = state_begin_section(out, SECTION_SET);
@@ -245,14 +266,7 @@ HOT void set_save(const struct set *set, struct buffer *out)
 	snapshot_end_section(out, section);
 
 	engine_save(set->engine, out);
-	section = state_begin_section(out, SECTION_ALERTS);
-	alerts_save(set->alerts, out);
-	snapshot_end_section(out, section);
-	if (set->config->n_alerts > 0) {
-		section = state_begin_section(out, SECTION_ALERT_DETAILS);
-		alerts_save_details(set->alerts, out);
-		snapshot_end_section(out, section);
-	}
+	save_alerts(set, out);
 	if (!set->history)
 		return;
 	section = state_begin_section(out, SECTION_HISTORY);
@@ -284,6 +298,26 @@ static int begin_epoch(struct set *set)
 	return layout_new(set->config, epoch, 1, &set->layout);
 }
 
+static int load_alerts(struct set *set, struct set_state *state)
+{
+	struct instant now = instant_now(set->boot);
+	int r = alerts_new(set->config, state->alerts.size > 0 ? &state->alerts : NULL,
+	                   &set->alerts);
+
+	if (r == 0 && state->alert_details.size > 0)
+		r = alerts_load_details(set->alerts, &state->alert_details);
+	if (r < 0)
+		return r;
+	if (state->alert_ring.size > 0)
+		return alerts_load_history(set->alerts, &state->alert_ring, &state->alert_firings);
+	/*
+	 * A release that keeps no records drops those of the one before it, whose numbers the store
+	 * may have. There were fewer of them than microseconds since the boot.
+	 */
+	alerts_begin_history(set->alerts, state->since_usec, now.clock, now.realtime);
+	return 0;
+}
+
 static int set_init(struct set *set, struct host *host, const struct saved_set *saved)
 {
 	struct engine_listener listener = { on_ready, on_changed, on_save_now, set };
@@ -311,9 +345,7 @@ static int set_init(struct set *set, struct host *host, const struct saved_set *
 		r = engine_new(host, config, listener, saved ? &state.engine : NULL, fds,
 		               &set->engine);
 	if (r == 0)
-		r = alerts_new(config, state.alerts.size > 0 ? &state.alerts : NULL, &set->alerts);
-	if (r == 0 && state.alert_details.size > 0)
-		r = alerts_load_details(set->alerts, &state.alert_details);
+		r = load_alerts(set, &state);
 	if (r == 0 && (config->history_usec > 0 || config->keep_usec > 0))
 		r = history_new(config->history_usec, config->history_max_bytes,
 		                state.history.size > 0 ? &state.history : NULL, fds, &set->history);

@@ -277,7 +277,7 @@ struct set_state {
 
 	struct engine_state engine;
 	/* These are the same in every version, and their owners read them. Any may be empty. */
-	struct snapshot alerts, alert_details, history;
+	struct snapshot alerts, alert_details, alert_firings, alert_ring, history;
 	struct arena arena;
 };
 

@@ -183,6 +183,12 @@ static void decode_set_section(uint64_t tag, struct snapshot *in, struct arena *
 	case SECTION_ALERT_DETAILS:
 		state->alert_details = *in;
 		break;
+	case SECTION_ALERT_FIRINGS:
+		state->alert_firings = *in;
+		break;
+	case SECTION_ALERT_RING:
+		state->alert_ring = *in;
+		break;
 	case SECTION_HISTORY:
 		state->history = *in;
 		break;
