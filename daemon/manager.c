@@ -167,6 +167,7 @@ static void on_set_removed(void *userdata, struct set *set)
 
 	manager->past_late_ticks += set_status(set).late_ticks;
 	alerts_resolve_all(set_alerts(set), on_alert, manager);
+	recorder_retire_alerts(manager->recorder, set);
 	MANAGER_TELL(manager, set_removed, name);
 	checkpoint_forget(manager->checkpoint, name);
 }
@@ -357,6 +358,11 @@ struct set *manager_set_at(const struct manager *manager, size_t index)
 struct set *manager_find_set(const struct manager *manager, const char *name)
 {
 	return set_table_find(&manager->table, name);
+}
+
+const struct batch *manager_waiting_batches(const struct manager *manager)
+{
+	return recorder_waiting_batches(manager->recorder);
 }
 
 struct disk *manager_disk(const struct manager *manager)

@@ -60,6 +60,8 @@ struct set *manager_find_set(const struct manager *manager, const char *name);
 
 /* History on disk. It is never NULL, though it may be off. */
 struct disk *manager_disk(const struct manager *manager);
+/* What is on its way there. */
+const struct batch *manager_waiting_batches(const struct manager *manager);
 
 /* The sets that clients have opened. They are in none of the above, and no listener hears of them.
  */

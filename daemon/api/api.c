@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "api/alert_feed.h"
+#include "api/alert_history_call.h"
 #include "api/control.h"
 #include "api/history_call.h"
 #include "api/open.h"
@@ -60,6 +61,13 @@ static void method_history(struct varlink_call *call, void *userdata)
 	struct api *api = userdata;
 
 	history_call(call, api->manager, &api->paced_jobs);
+}
+
+static void method_alert_history(struct varlink_call *call, void *userdata)
+{
+	struct api *api = userdata;
+
+	alert_history_call(call, api->manager, &api->paced_jobs);
 }
 
 static void method_open(struct varlink_call *call, void *userdata)
@@ -135,6 +143,14 @@ static const struct varlink_field history_fields[] = {
 	{ 0 },
 };
 
+static const struct varlink_field alert_history_fields[] = {
+	{ "set", JSON_STRING },
+	{ "sinceUsec", JSON_INTEGER },
+	{ "untilUsec", JSON_INTEGER },
+	{ "asRecorded", JSON_TRUE },
+	{ 0 },
+};
+
 static const struct varlink_field open_fields[] = {
 	{ "config", JSON_STRING, .required = true },
 	{ "count", JSON_INTEGER, .minimum = 1 },
@@ -151,6 +167,7 @@ static const struct varlink_method methods[] = {
 	{ "History", method_history, history_fields, .streams = true },
 	{ "Open", method_open, open_fields, .streams = true },
 	{ "Alerts", method_alerts, .streams = true },
+	{ "AlertHistory", method_alert_history, alert_history_fields, .streams = true },
 	{ "Enable", method_enable, set_fields, .privileged = true },
 	{ "Disable", method_disable, set_fields, .privileged = true },
 	{ "Pause", method_pause, .streams = true, .privileged = true },

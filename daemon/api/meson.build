@@ -1,5 +1,7 @@
 daemon_sources += files(
   'alert_feed.c',
+  'alert_history_call.c',
+  'alert_memory.c',
   'api.c',
   'channel.c',
   'control.c',

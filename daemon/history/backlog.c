@@ -103,6 +103,7 @@ static int follow_set(struct backlog *backlog, const struct set *set, bool stori
 
 	if (set_queue(set))
 		history_hold(set_queue(set), keep_usec);
+	alert_ring_hold(alerts_ring(set_alerts(set)), keep_usec);
 	if (keep_usec == 0)
 		return 0;
 	if (!find_queue(backlog, config->name) && add_queue(backlog, set) < 0)
@@ -142,6 +143,39 @@ static ssize_t copy(struct backlog *backlog, const char *set, const struct histo
 	*seq = batch->ticks.last_seq + 1;
 	DL_APPEND(backlog->batches, batch);
 	return (ssize_t)TAKE_PTR(batch)->ticks.blocks.size;
+}
+
+int backlog_copy_alerts(struct backlog *backlog, const char *set, const char *epoch,
+                        const struct alert_ring *ring)
+{
+	uint64_t first = alert_ring_first_unstored(ring), last = alert_ring_last_number(ring);
+	AUTO(batch) batch = NULL;
+
+	for (const struct batch *each = backlog->batches; each && first <= last; each = each->next)
+		if (each->alerts && strcmp(each->epoch, epoch) == 0)
+			first = MAX(first, each->alerts->last_number + 1);
+	if (first > last)
+		return 0;
+	batch = batch_new(set, epoch, alert_ring_disk_keep_usec(ring));
+	if (!batch || !(batch->alerts = alert_batch_new(set, epoch)) ||
+	    alert_ring_copy(ring, first, batch->alerts) < 0)
+		return -ENOMEM;
+	/* The next record will tell of those that were dropped. */
+	if (batch->alerts->records.size == 0)
+		return 0;
+	if (batch->alerts->lost > 0)
+		log_fields(LOG_WARNING,
+		           LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_HISTORY_LOST, "COUNTERD_SET", set),
+		           "%s: history lacks %" PRIu64
+		           " records of alerts: they came faster than the disk took them",
+		           set, batch->alerts->lost);
+	DL_APPEND(backlog->batches, batch);
+	return (int)TAKE_PTR(batch)->alerts->records.size;
+}
+
+const struct batch *backlog_batches(const struct backlog *backlog)
+{
+	return backlog->batches;
 }
 
 static bool will_hold(const struct set *heir, const struct history *history, uint64_t seq)
@@ -188,12 +222,14 @@ HOT enum commit_urgency backlog_note_tick(struct backlog *backlog, struct set *s
 		backlog->n_lost += first - queue->next_seq;
 		queue->next_seq = first;
 	}
+	if (alert_ring_is_filling(alerts_ring(set_alerts(set))))
+		return CANNOT_WAIT;
 	return history_is_filling(set_queue(set), queue->next_seq) ? CANNOT_WAIT : CAN_WAIT;
 }
 
 bool backlog_collect(struct backlog *backlog)
 {
-	size_t count = set_table_count(backlog->table), bytes = 0;
+	size_t count = set_table_count(backlog->table), bytes = 0, alert_bytes = 0;
 	bool more = false;
 
 	for (size_t i = 0; i < count; i++) {
@@ -201,7 +237,14 @@ bool backlog_collect(struct backlog *backlog)
 		struct queue *queue = find_queue(backlog, set_config(set)->name);
 		ssize_t size;
 
-		if (!queue || queue->next_seq > set_seq(set))
+		if (!queue)
+			continue;
+		size = backlog_copy_alerts(backlog, queue->name, set_layout(set)->epoch,
+		                           alerts_ring(set_alerts(set)));
+		alert_bytes += (size_t)MAX(size, 0);
+		if (alert_bytes >= COMMIT_BYTES)
+			return true;
+		if (size < 0 || queue->next_seq > set_seq(set))
 			continue;
 		size = copy(backlog, queue->name, set_queue(set), &queue->next_seq,
 		            COMMIT_BYTES - bytes);
@@ -221,7 +264,7 @@ struct commit *backlog_make_commit(struct backlog *backlog)
 
 	for (const struct batch *batch = backlog->batches; batch && bytes < COMMIT_BYTES;
 	     batch = batch->next, count++)
-		bytes += batch->ticks.blocks.size;
+		bytes += batch->ticks.blocks.size + (batch->alerts ? batch->alerts->records.size : 0);
 	return commit_new(backlog->batches, count);
 }
 
@@ -239,6 +282,8 @@ bool backlog_release(struct backlog *backlog, const struct commit *commit)
 			history_release(set_queue(set), batch->ticks.last_seq);
 			report_overflow(queue);
 		}
+		if (set && batch->alerts && strcmp(set_layout(set)->epoch, batch->epoch) == 0)
+			alert_ring_release(alerts_ring(set_alerts(set)), batch->alerts->last_number);
 		remove_batch(backlog, batch);
 	}
 	return backlog->batches;

@@ -1,5 +1,7 @@
 #include "history/commit.h"
 
+#include "history/alert_json.h"
+
 struct batch *batch_new(const char *set, const char *epoch, uint64_t keep_usec)
 {
 	AUTO(batch) batch = malloc(sizeof(*batch));
@@ -16,6 +18,7 @@ void batch_unref(struct batch *batch)
 	if (!batch || --batch->references > 0)
 		return;
 	history_excerpt_clear(&batch->ticks);
+	alert_batch_free(batch->alerts);
 	free(batch->set);
 	free(batch);
 }
@@ -41,12 +44,37 @@ static int add_tick(void *userdata, const struct sample *tick)
 	return r == -EMSGSIZE ? 0 : r;
 }
 
+static int add_alerts(const struct alert_batch *batch, struct history_store *store,
+                      struct error *error)
+{
+	struct snapshot in = { batch->records.data, batch->records.size };
+	AUTO_CLEAR(buffer) json = { 0 };
+	struct alert_record record;
+	uint64_t lost = batch->lost;
+
+	while (alert_record_load(&in, &record)) {
+		struct stored_alert alert;
+		int r;
+
+		record.lost = lost;
+		if (alert_json_encode(batch->set, batch->epoch, &record, &json, &alert) < 0)
+			return error_no_memory(error);
+		r = history_store_add_alert(store, &alert, error);
+		if (r < 0 && r != -EMSGSIZE)
+			return r;
+		lost = r < 0 ? lost + 1 : 0;
+	}
+	return 0;
+}
+
 static int add_batch(struct commit_entry *entry, struct history_store *store, struct error *error)
 {
 	const struct batch *batch = entry->batch;
 	struct adding adding = { store, error };
 	int r = history_store_set_keep(store, batch->set, batch->keep_usec);
 
+	if (r >= 0 && batch->alerts)
+		r = add_alerts(batch->alerts, store, error);
 	if (r >= 0)
 		r = history_excerpt_read(&batch->ticks, add_tick, &adding);
 	entry->n_lost = batch_n_ticks(batch) - adding.n_added;

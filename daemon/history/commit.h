@@ -2,6 +2,7 @@
 #pragma once
 
 #include "history/disk.h"
+#include "set/alert_record.h"
 #include "set/history.h"
 
 /*
@@ -15,6 +16,8 @@ struct batch {
 	uint64_t keep_usec;
 	/* There may be none, to tell the store of `keep`. */
 	struct history_excerpt ticks;
+	/* Or NULL. */
+	struct alert_batch *alerts;
 	struct batch *prev, *next;
 };
 

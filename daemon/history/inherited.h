@@ -6,11 +6,14 @@
 #pragma once
 
 #include "service/store.h"
+#include "set/alert_ring.h"
 #include "set/history.h"
 
 struct inherited_history {
 	char *set;
 	struct history *history;
+	/* Or NULL. */
+	struct alert_ring *alerts;
 	struct inherited_history *next;
 };
 

@@ -175,8 +175,15 @@ int recorder_configure(struct recorder *recorder, const struct config *config)
 	return 0;
 }
 
+void recorder_retire_alerts(struct recorder *recorder, const struct set *set)
+{
+	backlog_copy_alerts(recorder->backlog, set_config(set)->name, set_layout(set)->epoch,
+	                    alerts_ring(set_alerts(set)));
+}
+
 void recorder_retire_set(struct recorder *recorder, const struct set *set, const struct set *heir)
 {
+	recorder_retire_alerts(recorder, set);
 	if (set_queue(set))
 		backlog_rescue(recorder->backlog, set_config(set)->name, set_queue(set), heir);
 }
@@ -198,9 +205,13 @@ static void log_unstored_sets(const struct recorder *recorder)
 
 void recorder_start(struct recorder *recorder)
 {
-	for (const struct inherited_history *each = recorder->inherited; each; each = each->next)
+	for (const struct inherited_history *each = recorder->inherited; each; each = each->next) {
+		if (each->alerts)
+			backlog_copy_alerts(recorder->backlog, each->set,
+			                    history_epoch(each->history), each->alerts);
 		backlog_rescue(recorder->backlog, each->set, each->history,
 		               set_table_find(recorder->table, each->set));
+	}
 	inherited_history_free(TAKE_PTR(recorder->inherited));
 	recorder->must_follow = backlog_follow_sets(recorder->backlog, recorder->storing) < 0;
 	if (!recorder->storing)
@@ -264,6 +275,11 @@ void recorder_free(struct recorder *recorder)
 	backlog_free(recorder->backlog);
 	timer_free(recorder->timer);
 	free(recorder);
+}
+
+const struct batch *recorder_waiting_batches(const struct recorder *recorder)
+{
+	return backlog_batches(recorder->backlog);
 }
 
 struct disk *recorder_disk(const struct recorder *recorder)

@@ -1,7 +1,7 @@
 /* Gets every tick of the sets with `keep` into the store: it decides when to commit. */
 #pragma once
 
-#include "history/disk.h"
+#include "history/commit.h"
 #include "service/store.h"
 #include "set_table.h"
 
@@ -27,6 +27,9 @@ void recorder_end_interval(struct recorder *recorder, struct set *set);
 int recorder_configure(struct recorder *recorder, const struct config *config);
 void recorder_retire_set(struct recorder *recorder, const struct set *set, const struct set *heir);
 
+/* Once more for a set that is removed, when its alerts have resolved. */
+void recorder_retire_alerts(struct recorder *recorder, const struct set *set);
+
 /* For a clean stop, which may be the last: each stored set ends its interval. */
 void recorder_end_intervals(struct recorder *recorder);
 
@@ -37,6 +40,9 @@ void recorder_flush(struct recorder *recorder);
 void recorder_note_tick(struct recorder *recorder, struct set *set);
 
 struct disk *recorder_disk(const struct recorder *recorder);
+
+/* As backlog_batches(). */
+const struct batch *recorder_waiting_batches(const struct recorder *recorder);
 
 struct recorder_status {
 	struct disk_status disk;

@@ -66,7 +66,7 @@ static int note_kept(struct alert_query *query, const char *set, uint64_t since_
 	const json_t *known = json_object_get(query->kept, set);
 	json_int_t since = (json_int_t)MIN(since_usec, INT64_MAX);
 
-	if ((query->set && strcmp(query->set, set) != 0) ||
+	if (!alert_request_has_set(&query->request, set) ||
 	    (known && json_integer_value(known) <= since))
 		return 0;
 	return json_object_set_new(query->kept, set, json_integer(since)) < 0 ? -ENOMEM : 0;

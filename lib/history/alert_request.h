@@ -14,3 +14,8 @@ struct alert_request {
 	struct wall_clock clock;
 	uint64_t now_usec;
 };
+
+static inline bool alert_request_has_set(const struct alert_request *request, const char *set)
+{
+	return !request->set || strcmp(request->set, set) == 0;
+}

@@ -201,11 +201,6 @@ static void source_clear(struct alert_source *source)
 	free(source->by_firing);
 }
 
-static bool is_asked(const struct alert_request *request, const char *set)
-{
-	return !request->set || strcmp(request->set, set) == 0;
-}
-
 int alert_sources_find(struct alert_sources *sources, const struct alert_request *request,
                        const struct alert_batch *memory, struct history_store *store)
 {
@@ -214,10 +209,10 @@ int alert_sources_find(struct alert_sources *sources, const struct alert_request
 	int r = 0;
 
 	for (size_t i = 0; r == 0 && store && (run = history_store_alert_run_at(store, i)); i++)
-		if (is_asked(request, run->set) && run->range.n_samples > 0)
+		if (alert_request_has_set(request, run->set) && run->range.n_samples > 0)
 			r = add_run(sources, run);
 	for (; r == 0 && memory; memory = memory->next)
-		if (is_asked(request, memory->set))
+		if (alert_request_has_set(request, memory->set))
 			r = add_batch(sources, memory);
 	for (size_t i = 0; i < sources->count; i++) {
 		struct alert_source *source = &sources->sources[i];
