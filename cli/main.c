@@ -38,7 +38,7 @@ static const struct syntax syntax = {
 	        "  history SET       what happened: peaks, sparklines and plots\n"
 	        "  diff SET          what changed around a time, such as that of a deploy\n"
 	        "  top [SET]         a live screen\n"
-	        "  alerts            the alerts that are firing\n"
+	        "  alerts [SET]      the alerts that are firing, or that fired\n"
 	        "  status            the daemon's own cost, limits and clients\n"
 	        "\n"
 	        "Control it:\n"

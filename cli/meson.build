@@ -1,5 +1,4 @@
 cli_sources = files(
-  'alerts.c',
   'check.c',
   'command.c',
   'diff.c',
@@ -20,6 +19,11 @@ cli_sources = files(
   'watch.c',
   'when.c',
   'zone.c',
+  'alerts/alerts.c',
+  'alerts/cells.c',
+  'alerts/firing_table.c',
+  'alerts/past.c',
+  'alerts/remarks.c',
   'check/export_cost.c',
   'check/findings.c',
   'check/print.c',

@@ -84,6 +84,18 @@ static int note_kept_samples(struct alert_query *query, const struct stored_set 
 	                 time_add_step(history_run_range(&set->runs[0]).since_usec, steps[0]));
 }
 
+static void forget_sets_without_alerts(struct alert_query *query)
+{
+	for (const struct alert_batch *batch = query->memory; batch; batch = batch->next) {
+		bool has_alerts = !batch->live || batch->has_rules;
+
+		for (size_t i = 0; !has_alerts && i < query->sources.count; i++)
+			has_alerts = strcmp(query->sources.sources[i].set, batch->set) == 0;
+		if (!has_alerts)
+			json_object_del(query->kept, batch->set);
+	}
+}
+
 static int begin(struct alert_query *query, struct history_store *store)
 {
 	int r = alert_sources_find(&query->sources, &query->request, query->memory, store);
@@ -103,6 +115,7 @@ static int begin(struct alert_query *query, struct history_store *store)
 		alert_walk_init(&query->cursors[i].walk, source, &query->request);
 		r = note_kept(query, source->set, source->spans[0].since_usec);
 	}
+	forget_sets_without_alerts(query);
 	return r;
 }
 

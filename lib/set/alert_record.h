@@ -66,6 +66,7 @@ struct alert_batch {
 	/* It is of a running set, with all records from since_usec on and all that fires now. */
 	bool live;
 	uint64_t since_usec;
+	bool has_rules;
 	struct alert_batch *next;
 };
 

@@ -164,6 +164,7 @@ int alerts_copy_history(const struct alerts *alerts, struct wall_clock clock, ui
 	if (alert_ring_copy(alerts->ring, 0, batch) < 0)
 		return -ENOMEM;
 	batch->live = true;
+	batch->has_rules = alerts->config->n_alerts > 0;
 	if (batch->since_usec == 0)
 		batch->since_usec = now_usec;
 	else if (!wall_clock_equal(then, clock))

@@ -1,30 +1,36 @@
 #include <sys/param.h>
 
+#include "alerts/cells.h"
+#include "alerts/past.h"
 #include "base/clock.h"
-#include "base/duration.h"
 #include "output/display.h"
-#include "output/human.h"
 #include "output/record.h"
 #include "output/table.h"
+#include "remote/catalog.h"
 #include "remote/firing.h"
-#include "set/row_title.h"
 #include "verbs.h"
-#include "view/reading.h"
-#include "view/title.h"
 
 #define FIELDS "set,name,key,firing,value,timeUsec"
 
-static const struct syntax syntax = {
-	.usage = "[--follow]",
-	.help = "Show the alerts that are firing.\n"
-	        "\n"
-	        "  -f, --follow  go on to show each alert as it fires and resolves\n",
-	.shorts = "f",
-	.longs = (const struct option[]){ { "follow", no_argument, NULL, 'f' }, { 0 } },
+enum {
+	OPTION_SINCE = 1,
+	OPTION_UNTIL,
 };
 
-/* Below this a title says too little, and wrapping is the lesser evil. */
-#define TITLE_WIDTH_MIN 16
+static const struct syntax syntax = {
+	.usage = "[SET] [--since T] [--until T] [--follow]",
+	.help = "Show the alerts that are firing, or each time that one fired in the past.\n"
+	        "\n"
+	        "      --since T  all that fired from then on: 03:12, yesterday, 2h\n"
+	        "      --until T  and up to then\n"
+	        "  -f, --follow   go on to show each alert as it fires and resolves\n",
+	.shorts = "f",
+	.longs = (const struct option[]){ { "since", required_argument, NULL, OPTION_SINCE },
+	                                  { "until", required_argument, NULL, OPTION_UNTIL },
+	                                  { "follow", no_argument, NULL, 'f' },
+	                                  { 0 } },
+	.max_arguments = 1,
+};
 
 struct listing {
 	struct table table;
@@ -35,18 +41,6 @@ struct listing {
 static void listing_clear(struct listing *listing)
 {
 	table_clear(&listing->table);
-}
-
-static void add_title(struct titles *titles, const json_t *alert)
-{
-	const char *key = remote_text(alert, "key"), *labels[LABEL_COUNT];
-	AUTO_CLEAR(buffer) title = { 0 };
-
-	for (enum label i = 0; i < LABEL_COUNT; i++)
-		labels[i] = json_string_value(
-		        json_object_get(json_object_get(alert, "labels"), label_name(i)));
-	row_title_add(&title, key, json_string_value(json_object_get(alert, "rowName")), labels);
-	titles_add(titles, buffer_string(&title), key);
 }
 
 /* The time for today, and otherwise the day. */
@@ -62,13 +56,7 @@ static struct human show_briefly(uint64_t usec)
 
 static void add_line(struct table *table, bool brief, const json_t *alert, const char *title)
 {
-	const json_t *value = json_object_get(alert, "value");
 	uint64_t usec = remote_number(alert, "timeUsec");
-	struct reading reading = {
-		.reason = json_is_number(value) ? NULL : "-",
-		.value = json_number_value(value),
-		.is_time = duration_is_unit(remote_text(alert, "unit")),
-	};
 
 	if (table->n_columns == 0) {
 		table_column(table, "SINCE", ALIGN_LEFT);
@@ -83,7 +71,7 @@ static void add_line(struct table *table, bool brief, const json_t *alert, const
 	table_cell(table, json_is_true(json_object_get(alert, "firing")) ? "firing" : "resolved");
 	table_cell(table, "%s", remote_text(alert, "set"));
 	table_cell(table, "%s", remote_text(alert, "name"));
-	table_cell(table, "%s", reading_text(reading).text);
+	table_cell(table, "%s", alert_value_text(alert).text);
 	table_cell(table, "%s", title);
 }
 
@@ -104,14 +92,14 @@ static int print_table(struct listing *listing, const json_t *alerts)
 	AUTO_CLEAR(titles) titles = { .keys_are_rows = true };
 
 	for (size_t i = 0; i < json_array_size(alerts); i++)
-		add_title(&titles, json_array_get(alerts, i));
+		alert_add_title(&titles, json_array_get(alerts, i));
 	if (titles_fit(&titles, SIZE_MAX) < 0)
 		return -ENOMEM;
 	if (!listing->brief && titles_width(&titles) > room_for_titles(listing, alerts)) {
 		listing->brief = true;
 		table_clear(&listing->table);
 	}
-	if (titles_fit(&titles, MAX(room_for_titles(listing, alerts), TITLE_WIDTH_MIN)) < 0)
+	if (titles_fit(&titles, MAX(room_for_titles(listing, alerts), ALERT_TITLE_WIDTH_MIN)) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < json_array_size(alerts); i++)
 		add_line(&listing->table, listing->brief, json_array_get(alerts, i),
@@ -134,21 +122,25 @@ static int print(enum format format, struct listing *listing, const json_t *aler
 	return r;
 }
 
-int verb_alerts(struct options *options, int argc, char **argv)
+static void keep_only(json_t *alerts, const char *set)
 {
-	AUTO_CLEAR(firing) firing = { 0 };
+	for (size_t i = json_array_size(alerts); set && i-- > 0;)
+		if (strcmp(remote_text(json_array_get(alerts, i), "set"), set) != 0)
+			json_array_remove(alerts, i);
+}
+
+static int show_present(const struct options *options, const char *set, bool follow)
+{
+	AUTO_CLEAR(firing) firing = { .stream.socket = options->socket };
 	AUTO_CLEAR(listing) listing = { 0 };
-	bool follow = false, first = true;
+	AUTO_CLEAR(catalog) catalog = { 0 };
+	struct error error;
+	bool first = true;
 
-	while (options_next(options, &syntax, argc, argv) >= 0)
-		follow = true;
-	if (follow)
-		options_need_daemon(options, "--follow");
-	firing.stream.socket = options->socket;
-
+	if (set && !catalog_load_set(&catalog, options->socket, set, &error))
+		return complain(EXIT_FAILURE, "%s", error.message);
 	while ((first || follow) && output_flush()) {
 		json_auto_t *changes = NULL;
-		struct error error;
 		int r = firing_next(&firing, &changes, &error);
 
 		if (r < 0)
@@ -161,8 +153,32 @@ int verb_alerts(struct options *options, int argc, char **argv)
 		}
 		if (firing.stream.back)
 			complain(0, "the daemon is back");
+		keep_only(changes, set);
 		if (print(options->format, &listing, changes, TAKE(first, false)) < 0)
 			return complain_no_memory();
 	}
 	return EXIT_SUCCESS;
+}
+
+int verb_alerts(struct options *options, int argc, char **argv)
+{
+	struct past_alerts_request request = { 0 };
+	int option;
+
+	while ((option = options_next(options, &syntax, argc, argv)) >= 0) {
+		if (option == OPTION_SINCE)
+			request.since = optarg;
+		else if (option == OPTION_UNTIL)
+			request.until = optarg;
+		else
+			request.follow = true;
+	}
+	request.set = argv[optind];
+	if (request.follow)
+		options_need_daemon(options, "--follow");
+	if (request.follow && request.until)
+		return complain(EXIT_USAGE, "--follow has no end; leave out --until");
+	if (request.since || request.until || options->file)
+		return past_alerts_show(options, &request);
+	return show_present(options, request.set, request.follow);
 }

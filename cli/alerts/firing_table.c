@@ -1,0 +1,131 @@
+#include "alerts/firing_table.h"
+
+#include <sys/param.h>
+
+#include "alerts/cells.h"
+#include "base/text.h"
+#include "history/clock_steps.h"
+#include "output/display.h"
+#include "remote/remote.h"
+
+void firing_table_clear(struct firing_table *table)
+{
+	table_clear(&table->table);
+	json_decref(TAKE_PTR(table->notes));
+}
+
+static bool is_unknown(const json_t *firing)
+{
+	return strcmp(remote_text(firing, "state"), "unknown") == 0;
+}
+
+static uint64_t since_of(const struct firing_table *table, const json_t *firing)
+{
+	json_int_t step = json_integer_value(json_object_get(firing, "clockStepUsec"));
+
+	return time_add_step(remote_number(firing, "sinceUsec"), table->as_recorded ? 0 : step);
+}
+
+/* "2026-03-01 CET". */
+static struct human day_of(uint64_t usec)
+{
+	struct human date = human_date(usec);
+
+	return human_printf("%.*s%s", (int)strcspn(date.text, " "), date.text,
+	                    strrchr(date.text, ' ') ?: "");
+}
+
+static void add_columns(struct table *table)
+{
+	if (table->n_columns > 0)
+		return;
+	table_column(table, "SINCE", ALIGN_LEFT);
+	table_column(table, "LASTED", ALIGN_RIGHT);
+	table_reserve(table, strlen("5min 30s"));
+	table_column(table, "STATE", ALIGN_LEFT);
+	table_reserve(table, strlen("resolved"));
+	table_column(table, "SET", ALIGN_LEFT);
+	table_column(table, "ALERT", ALIGN_LEFT);
+	table_column(table, "VALUE", ALIGN_RIGHT);
+	table_column(table, "ROW", ALIGN_LEFT);
+}
+
+static void add_line(struct table *table, const json_t *firing, uint64_t since, const char *title)
+{
+	table_cell(table, "%s", human_time(since, false).text);
+	table_cell(table, "%s%s", human_duration(remote_number(firing, "durationUsec")).text,
+	           is_unknown(firing) ? "+" : "");
+	table_cell(table, "%s", remote_text(firing, "state"));
+	table_cell(table, "%s", remote_text(firing, "set"));
+	table_cell(table, "%s", remote_text(firing, "name"));
+	table_cell(table, "%s", alert_value_text(firing).text);
+	table_cell(table, "%s", title);
+}
+
+static int fit_titles(const struct table *table, const json_t *firings, struct titles *titles)
+{
+	size_t columns = display_columns() ?: SIZE_MAX;
+	AUTO_CLEAR(table) trial = { 0 };
+
+	add_columns(&trial);
+	for (size_t i = 0; i < json_array_size(firings); i++) {
+		add_line(&trial, json_array_get(firings, i), 0, "");
+		alert_add_title(titles, json_array_get(firings, i));
+	}
+	table_widen_like(&trial, table);
+	columns -= MIN(columns, table_indent(&trial, trial.n_columns - 1));
+	return titles_fit(titles, MAX(columns, ALERT_TITLE_WIDTH_MIN));
+}
+
+static int add_notes(struct firing_table *table, const json_t *firing)
+{
+	static const char unknown[] =
+	        "unknown: it fired for at least that long, and its end was not recorded";
+	json_auto_t *rule = json_sprintf("%s: alert.%s = %s", remote_text(firing, "set"),
+	                                 remote_text(firing, "name"), remote_text(firing, "rule"));
+
+	table->notes = table->notes ?: json_object();
+	if (json_object_set_new(table->notes, json_string_value(rule), json_null()) < 0 ||
+	    (is_unknown(firing) && json_object_set_new(table->notes, unknown, json_null()) < 0))
+		return -ENOMEM;
+	return 0;
+}
+
+int firing_table_print(struct firing_table *table, const json_t *firings)
+{
+	AUTO_CLEAR(titles) titles = { .keys_are_rows = true };
+
+	if (json_array_size(firings) == 0)
+		return 0;
+	add_columns(&table->table);
+	if (fit_titles(&table->table, firings, &titles) < 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < json_array_size(firings); i++) {
+		const json_t *firing = json_array_get(firings, i);
+		struct human day = day_of(since_of(table, firing));
+
+		if (strcmp(TAKE(table->day, day).text, day.text) != 0)
+			table_remark(&table->table, 0, day.text);
+		add_line(&table->table, firing, since_of(table, firing), titles_get(&titles, i));
+		if (add_notes(table, firing) < 0)
+			return -ENOMEM;
+	}
+	return table_print(&table->table, stdout);
+}
+
+int firing_table_print_notes(const struct firing_table *table)
+{
+	AUTO_CLEAR(buffer) text = { 0 };
+	json_t *notes = table->notes;
+
+	if (!notes)
+		return 0;
+	for (void *at = json_object_iter(notes); at; at = json_object_iter_next(notes, at)) {
+		buffer_add_char(&text, '\n');
+		text_add_printable(&text, json_object_iter_key(at));
+	}
+	if (!buffer_string(&text))
+		return -ENOMEM;
+	puts(text.data);
+	return 0;
+}

@@ -1,0 +1,26 @@
+/* Firings for people: a line for each under its day, and then the rules that they fired under. */
+#pragma once
+
+#include <jansson.h>
+
+#include "output/human.h"
+#include "output/table.h"
+
+/* Start from { .as_recorded }. */
+struct firing_table {
+	/* Times are shown as the clock stood then, not as it stands now. */
+	bool as_recorded;
+	struct table table;
+	/* Of the last line. */
+	struct human day;
+	/* Its keys are the notes. */
+	json_t *notes;
+};
+
+void firing_table_clear(struct firing_table *table);
+
+/* An array of Firings. More may follow. 0 or -ENOMEM. */
+int firing_table_print(struct firing_table *table, const json_t *firings);
+
+/* After the last line. */
+int firing_table_print_notes(const struct firing_table *table);
