@@ -1,4 +1,5 @@
 unit_tests = [
+  'alert_history',
   'alerts',
   'allocation_failures',
   'arena',
