@@ -104,6 +104,9 @@ int history_file_add_block(struct history_file *file, uint64_t run, const void *
 
 	if (r == -EBADMSG)
 		return error_set(error, r, "a block of history for %s is damaged", file->path);
+	if (r == -EPROTONOSUPPORT)
+		return error_set(error, r, "the history for %s is from a newer version of counterd",
+		                 file->path);
 	if (r < 0)
 		return check_write(file, r, error);
 	return append(file, &(struct record){ 0, run, head->tier, head->clock, head->range, size },

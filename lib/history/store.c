@@ -23,8 +23,11 @@
 /* Of CPU time, for a file that is not trusted. An honest one takes under a second. */
 #define OPEN_LIMIT_USEC (10 * USEC_PER_SEC)
 
-/* A saved file up to this size is checked at once, and a larger one as it is read. */
+/* Saved history up to this size is checked at once, and more as it is read. */
 #define VERIFY_LIMIT_BYTES (UINT64_C(64) << 20)
+
+/* Some damage only hides rows, so a store reads one of its files in full this often. */
+#define VERIFY_EVERY_USEC USEC_PER_HOUR
 
 struct history_store {
 	struct folder folder;
@@ -36,6 +39,8 @@ struct history_store {
 	struct block_reader *reader;
 	/* It has seen time pass, which the notes should have before it closes. */
 	bool maintained;
+	/* An uptime, or 0 before the first maintenance. */
+	int64_t next_verify_usec;
 };
 
 static struct history_store *store_new(history_notice_fn notice, void *userdata)
@@ -109,10 +114,16 @@ static int load_saved_file(struct segment *segment, struct error *error)
 }
 
 /* A folder of which nothing can be read is an error too. */
-static int check_copy(const struct folder *folder, struct error *error)
+static int check_copy(struct folder *folder, struct error *error)
 {
 	const struct segment *last;
+	int r = 0;
 
+	if (folder_bytes(folder) <= VERIFY_LIMIT_BYTES)
+		for (size_t i = 0; r == 0 && i < folder->n_segments; i++)
+			r = folder_verify(folder, folder->segments[i], error);
+	if (r < 0)
+		return r;
 	for (size_t i = 0; i < folder->n_segments; i++)
 		if (folder->segments[i]->failure == 0)
 			return 0;
@@ -191,6 +202,12 @@ static int begin_adding(struct history_store *store, struct error *error)
 
 static int end_adding(struct history_store *store, int r, const char *set, struct error *error)
 {
+	if (r == -EMSGSIZE)
+		return error_set(
+		        error, r,
+		        "a tick of set %s is too large to store; raise store-max, or lower "
+		        "max-rows",
+		        set);
 	if (r < 0) {
 		intake_clear(&store->intake);
 		return error_set(error, r, "cannot store set %s: %s", set, strerror(-r));
@@ -227,8 +244,23 @@ int history_store_commit(struct history_store *store, struct error *error)
 	return settle(store, r, error);
 }
 
-static int maintain(struct catalog *catalog, int64_t now_usec, struct error *error)
+static int verify_step(struct history_store *store, int64_t now_usec, struct error *error)
 {
+	struct folder *folder = &store->folder;
+	bool is_first = store->next_verify_usec == 0;
+
+	if (!is_first && now_usec < store->next_verify_usec)
+		return 0;
+	store->next_verify_usec = now_usec + (int64_t)VERIFY_EVERY_USEC;
+	for (size_t i = folder->n_segments; !is_first && i-- > 0;)
+		if (folder->segments[i]->state == SEGMENT_SOUND && !folder->segments[i]->verified)
+			return folder_verify(folder, folder->segments[i], error) ?: 1;
+	return 0;
+}
+
+static int maintain(struct history_store *store, int64_t now_usec, struct error *error)
+{
+	struct catalog *catalog = &store->catalog;
 	int r = expiry_step(catalog, now_usec, error);
 
 	if (r == 0)
@@ -239,6 +271,8 @@ static int maintain(struct catalog *catalog, int64_t now_usec, struct error *err
 		r = packing_step(catalog, now_usec, error);
 	if (r == 0)
 		r = removal_vacuum_step(catalog->folder, error);
+	if (r == 0)
+		r = verify_step(store, now_usec, error);
 	if (r == 0 && catalog->folder->n_segments > 0)
 		r = catalog_save_notes(catalog, false, error);
 	return r;
@@ -260,7 +294,7 @@ int history_store_maintain(struct history_store *store, struct wall_clock clock,
 	store->folder.wanted_bytes = 0;
 	n_damaged = store->folder.owner.n_damaged;
 
-	r = maintain(catalog, notes_uptime(&catalog->notes, clock, now_usec), error);
+	r = maintain(store, notes_uptime(&catalog->notes, clock, now_usec), error);
 	if (r == -EDQUOT && store->folder.wanted_bytes > 0)
 		r = room_make(catalog, store->folder.wanted_bytes, error) ?: 1;
 	/* That file has had its notice, and is passed over from now on. */

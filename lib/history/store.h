@@ -39,7 +39,10 @@ int history_store_set_keep(struct history_store *store, const char *set, uint64_
 /* The newest tick of that set and epoch that is committed, or 0. */
 uint64_t history_store_last_seq(struct history_store *store, const char *set, const char *epoch);
 
-/* Passes over a tick that it has. Give each set's ticks together, and in order. */
+/*
+ * Passes over a tick that it has. Give each set's ticks together, and in order. -EMSGSIZE if this
+ * one would take over a quarter of the max; that failure alone leaves the others waiting.
+ */
 int history_store_add(struct history_store *store, const struct sample *tick, struct error *error);
 
 /* Passes over one that it has. Give each set's alerts in order. */

@@ -7,6 +7,12 @@
 /* A run whose next tick is this late is over. If it goes on after all, a summary is split. */
 #define SILENCE_USEC USEC_PER_MINUTE
 
+/* To pass all ids that unread files may have, a store leaps to its file count, shifted by this. */
+#define RUN_LEAP_SHIFT 24
+
+/* For all runs of a file that is not trusted, since a small block can hold a large layout. */
+#define MAX_LAYOUT_BYTES (UINT64_C(32) << 20)
+
 static void remove_run(struct catalog *catalog, struct run *run)
 {
 	HASH_DEL(catalog->runs, run);
@@ -49,6 +55,15 @@ struct run *catalog_run_of(const struct catalog *catalog, const struct extent *e
 	return catalog_find_run(catalog, extent->id.run, extent->id.kind == KIND_ALERT);
 }
 
+static int charge_layout(struct catalog *catalog, const struct layout *layout)
+{
+	AUTO_CLEAR(buffer) saved = { 0 };
+
+	layout_save(layout, &saved);
+	catalog->layout_bytes += saved.size;
+	return saved.failed ? -ENOMEM : catalog->layout_bytes > MAX_LAYOUT_BYTES ? -E2BIG : 0;
+}
+
 /* Fills in what only a record's data says. */
 static int identify(struct catalog *catalog, struct run *run, const struct record *record,
                     const struct buffer *data, struct block_reader **reader)
@@ -63,6 +78,8 @@ static int identify(struct catalog *catalog, struct run *run, const struct recor
 		r = *reader ? 0 : block_reader_new(reader);
 		if (r == 0)
 			r = block_reader_open(*reader, data->data, data->size, &head);
+		if (r == 0 && catalog->folder->owner.read_only)
+			r = charge_layout(catalog, head->layout);
 		if (r == 0)
 			run->layout = layout_ref(head->layout);
 	}
@@ -230,12 +247,32 @@ static bool starts_first(const struct run *run, enum tier tier)
 	return true;
 }
 
+static bool has_older_summaries(const struct run *run)
+{
+	for (enum tier tier = TIER_MINUTES; tier < TIER_COUNT; tier++)
+		if (run->ranges[tier].n_samples > 0 &&
+		    (run->ranges[TIER_TICKS].n_samples == 0 ||
+		     run->ranges[tier].first_seq < run->ranges[TIER_TICKS].first_seq))
+			return true;
+	return false;
+}
+
+/* Whether its first ticks seem to be in the part of a file that cannot be read. */
+static bool begins_in_damage(const struct run *run)
+{
+	const struct segment *first = run->first_segments[TIER_TICKS];
+
+	return first && first->state == SEGMENT_DAMAGED && run->set->tick_limit == LIMIT_START &&
+	       run->ranges[TIER_TICKS].first_seq > 1;
+}
+
 static void list_set(struct catalog *catalog, struct run *const *runs, size_t n_runs,
                      struct history_run *listed)
 {
 	struct stored_set *set = &catalog->sets[catalog->n_sets++];
 	const struct set_notes *notes = runs[0]->set;
-	bool lost_ticks = begins_after_damage(catalog->folder, runs, n_runs, TIER_TICKS);
+	bool lost_ticks = begins_after_damage(catalog->folder, runs, n_runs, TIER_TICKS) ||
+	                  begins_in_damage(runs[0]);
 
 	for (size_t i = 0; i < n_runs; i++) {
 		listed[i] =
@@ -246,7 +283,7 @@ static void list_set(struct catalog *catalog, struct run *const *runs, size_t n_
 		                    n_runs,      notes->tick_limit, notes->limit };
 	if (lost_ticks)
 		set->tick_limit = LIMIT_DAMAGE;
-	if ((lost_ticks && starts_first(runs[0], TIER_TICKS)) ||
+	if ((lost_ticks && !has_older_summaries(runs[0])) ||
 	    (begins_after_damage(catalog->folder, runs, n_runs, TIER_HOURS) &&
 	     (runs[0]->ranges[TIER_HOURS].n_samples == 0 ||
 	      runs[0]->ranges[TIER_HOURS].first_seq > 1)))
@@ -346,10 +383,17 @@ int catalog_open(struct catalog *catalog, struct folder *folder, struct error *e
 	r = load_notes(catalog, error);
 	if (r < 0)
 		return r;
-	for (size_t i = 0; folder->path && i < folder->n_segments; i++)
-		if (folder->segments[i]->state == SEGMENT_SOUND &&
-		    notes_find_damage(&catalog->notes, folder->segments[i]->number))
-			segment_mark_damaged(folder->segments[i]);
+	for (size_t i = 0; folder->path && i < folder->n_segments; i++) {
+		struct segment *segment = folder->segments[i];
+
+		if (segment->state == SEGMENT_SOUND &&
+		    notes_find_damage(&catalog->notes, segment->number))
+			segment_mark_damaged(segment);
+		/* It may be read again one day, by a newer version say, and has runs of its own. */
+		if (segment->state != SEGMENT_SOUND)
+			catalog->notes.last_run =
+			        MAX(catalog->notes.last_run, folder->last_number << RUN_LEAP_SHIFT);
+	}
 	return catalog_update(catalog, error);
 }
 

@@ -37,6 +37,7 @@ struct catalog {
 	/* In the order of their ids. */
 	struct run *runs;
 	uint64_t n_changes;
+	uint64_t layout_bytes;
 
 	/* What the store lends out. */
 	struct stored_set *sets;

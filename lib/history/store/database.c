@@ -10,7 +10,10 @@
 #include <sys/stat.h>
 
 #include "base/digest.h"
+#include "history/block/format.h"
 #include "history/store/wal.h"
+
+_Static_assert(BLOCK_VERSION == 1, "newer blocks need a new DATABASE_VERSION too");
 
 /* "cntd" */
 #define APPLICATION_ID 0x636e7464

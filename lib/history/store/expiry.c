@@ -59,7 +59,7 @@ static bool damage_has_expired(const struct notes *notes, const struct segment *
 
 int expiry_step(struct catalog *catalog, int64_t now_usec, struct error *error)
 {
-	const struct folder *folder = catalog->folder;
+	struct folder *folder = catalog->folder;
 
 	/* Whole files go first, which works on a full disk too. */
 	for (size_t i = 0; i < folder->n_segments; i++) {
@@ -67,6 +67,13 @@ int expiry_step(struct catalog *catalog, int64_t now_usec, struct error *error)
 		bool may_go = segment->state == SEGMENT_SOUND && segment->type != SEGMENT_NOTES &&
 		              (segment->contents.extents || !folder_is_current(folder, segment));
 
+		/* Damage can make a file look empty. */
+		if (may_go && !segment->contents.extents) {
+			int r = folder_verify(folder, segment, error);
+
+			if (r < 0)
+				return r;
+		}
 		if (segment->state == SEGMENT_DAMAGED) {
 			if (!notes_find_damage(&catalog->notes, segment->number) &&
 			    notes_add_damage(&catalog->notes, segment->number, now_usec) < 0)

@@ -383,6 +383,17 @@ void folder_use(struct folder *folder, struct segment *segment)
 		segment_close(idlest);
 }
 
+int folder_verify(struct folder *folder, struct segment *segment, struct error *error)
+{
+	int r;
+
+	if (segment->state != SEGMENT_SOUND || segment->verified)
+		return 0;
+	folder_use(folder, segment);
+	r = segment_verify(segment);
+	return r < 0 && r != -EBADMSG ? segment_error(segment, "read", r, error) : 0;
+}
+
 int folder_read(struct folder *folder, uint64_t run, uint64_t kind, uint64_t seq,
                 uint64_t time_usec, struct record *ret, struct buffer *data, struct segment **from,
                 struct error *error)

@@ -38,6 +38,9 @@ int folder_scan(struct folder *folder, struct error *error);
 /* Before anything that may open a segment. It closes others. */
 void folder_use(struct folder *folder, struct segment *segment);
 
+/* Reads all of a file. Damage is no failure, but marks it. */
+int folder_verify(struct folder *folder, struct segment *segment, struct error *error);
+
 /* The first record of a run and kind, in any segment, as contents_search() says. */
 int folder_read(struct folder *folder, uint64_t run, uint64_t kind, uint64_t seq,
                 uint64_t time_usec, struct record *ret, struct buffer *data, struct segment **from,

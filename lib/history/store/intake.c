@@ -7,6 +7,7 @@
 #include "history/store/room.h"
 
 #define MAX_TRANSACTION_BYTES (UINT64_C(256) << 10)
+#define MAX_BLOCK_NUMBERS (UINT64_C(1) << 17)
 
 struct intake_cursor {
 	const struct set_notes *set;
@@ -114,6 +115,7 @@ static int end_block(struct intake *intake)
 	bool small;
 	int r;
 
+	intake->n_numbers = 0;
 	if (!head)
 		return 0;
 	cursor = &intake->cursors[intake->writing];
@@ -124,11 +126,45 @@ static int end_block(struct intake *intake)
 	return r < 0 ? r : add_record(intake, &record, small);
 }
 
+static uint64_t count_numbers(const struct sample *tick)
+{
+	const struct layout *layout = tick->layout;
+	uint64_t count = sample_n_entries(tick) * layout->n_events;
+
+	for (size_t r = 0; layout->has_breakdowns && r < sample_n_entries(tick); r++)
+		for (size_t i = 0; i < layout->n_events; i++) {
+			const struct breakdown *breakdown = tick->rows[r].values[i].breakdown;
+
+			count += breakdown ? breakdown->n_parts + breakdown->n_buckets : 0;
+		}
+	return count;
+}
+
+/* A large tick has a block to itself, so that refusing it costs no other. */
+static int add_alone(struct intake *intake, const struct folder *folder, const struct sample *tick)
+{
+	size_t start = intake->data.size;
+	int r = block_writer_add(intake->writer, TIER_TICKS, tick) ?: end_block(intake);
+
+	/* It is written twice: to the log, and from there to the file. */
+	if (r == 0 && intake->data.size - start > folder->max_bytes / 4) {
+		intake->n_records--;
+		r = -E2BIG;
+	}
+	if (r != -E2BIG)
+		return r;
+	intake->data.size = start;
+	return -EMSGSIZE;
+}
+
 int intake_add_tick(struct intake *intake, struct catalog *catalog, const struct sample *tick)
 {
 	const struct layout *layout = tick->layout;
 	struct intake_cursor *cursor =
 	        get_cursor(intake, catalog, layout->set, layout->epoch, false);
+	/* A backlog must not make blocks that are too large for a small folder. */
+	uint64_t most = MIN(folder_share(catalog->folder) / 4, MAX_BLOCK_NUMBERS);
+	uint64_t n_numbers = count_numbers(tick);
 	bool same_run;
 	int r = 0;
 
@@ -140,7 +176,8 @@ int intake_add_tick(struct intake *intake, struct catalog *catalog, const struct
 	if (!intake->writer)
 		r = block_writer_new(&intake->writer);
 	else if (!same_run || cursor != &intake->cursors[intake->writing] ||
-	         !block_writer_accepts(intake->writer, tick))
+	         !block_writer_accepts(intake->writer, tick) ||
+	         intake->n_numbers + n_numbers > most)
 		r = end_block(intake);
 	if (r < 0)
 		return r;
@@ -148,6 +185,9 @@ int intake_add_tick(struct intake *intake, struct catalog *catalog, const struct
 		begin_run(cursor, &catalog->notes, layout->generation, tick->clock);
 	cursor->last_seq = tick->seq;
 	intake->writing = (size_t)(cursor - intake->cursors);
+	if (n_numbers > most)
+		return add_alone(intake, catalog->folder, tick);
+	intake->n_numbers += n_numbers;
 	r = block_writer_add(intake->writer, TIER_TICKS, tick);
 	return r == 0 && block_writer_is_full(intake->writer) ? end_block(intake) : r;
 }

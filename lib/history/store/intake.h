@@ -11,6 +11,7 @@ struct intake {
 	/* The block that is being made, and its cursor. */
 	struct block_writer *writer;
 	size_t writing;
+	uint64_t n_numbers;
 
 	struct intake_record *records;
 	size_t n_records, records_capacity;
@@ -20,7 +21,10 @@ struct intake {
 /* Forgets all that is not committed. */
 void intake_clear(struct intake *intake);
 
-/* Both pass over what they or the catalog have. After a failure, clear the intake. */
+/*
+ * Both pass over what they or the catalog have. -EMSGSIZE if a tick is too large ever to be stored.
+ * After any other failure, clear the intake.
+ */
 int intake_add_tick(struct intake *intake, struct catalog *catalog, const struct sample *tick);
 int intake_add_alert(struct intake *intake, struct catalog *catalog,
                      const struct stored_alert *alert);

@@ -20,14 +20,27 @@ void segment_notice(const struct segment_owner *owner, int priority, const char 
 	owner->notice(owner->userdata, priority, message);
 }
 
+static const char *explain(int code)
+{
+	switch (code) {
+	case -EBADMSG:
+		return "it is damaged";
+	case -EBUSY:
+		return "another program has it open";
+	case -ETIME:
+		return "it takes too long, and may be damaged";
+	case -E2BIG:
+		return "it holds more than counterd can take";
+	case -EPROTONOSUPPORT:
+		return "it has history from a newer version of counterd";
+	default:
+		return strerror(-code);
+	}
+}
+
 int segment_error(const struct segment *segment, const char *verb, int code, struct error *error)
 {
-	const char *why = code == -EBADMSG ? "it is damaged"
-	                  : code == -EBUSY ? "another program has it open"
-	                  : code == -ETIME ? "it takes too long, and may be damaged"
-	                                   : strerror(-code);
-
-	return error_set(error, code, "cannot %s %s: %s", verb, segment->path, why);
+	return error_set(error, code, "cannot %s %s: %s", verb, segment->path, explain(code));
 }
 
 int segment_new(struct segment_owner *owner, const char *path, struct segment **ret)
@@ -200,7 +213,10 @@ int segment_verify(struct segment *segment)
 	if (r == 0)
 		r = database_verify(segment->database);
 	segment->verified = r == 0;
-	return means_damage(r) ? -EBADMSG : r;
+	if (!means_damage(r))
+		return r;
+	segment_mark_damaged(segment);
+	return -EBADMSG;
 }
 
 static int make_file(const char *path)
@@ -242,11 +258,12 @@ int segment_unlink(struct segment *segment)
 {
 	char wal[PATH_MAX];
 
+	/* A kill between the two would leave a log alone, which looks like damage. */
+	segment_close(segment);
 	/* A file without its log could be half way through a checkpoint, so the log goes last. */
 	wal_path(segment, wal);
 	if ((unlink(segment->path) < 0 && errno != ENOENT) || (unlink(wal) < 0 && errno != ENOENT))
 		return -errno;
-	segment_abandon(segment);
 	return 0;
 }
 

@@ -74,7 +74,7 @@ int segment_unlink(struct segment *segment);
 
 /* A file that cannot be read is no failure, but is then damaged or foreign. */
 int segment_load(struct segment *segment);
-/* Reads all of it. -EBADMSG if it is damaged. */
+/* Reads all of it, unless it has before. -EBADMSG if it is damaged, which it then marks. */
 int segment_verify(struct segment *segment);
 void segment_close(struct segment *segment);
 /* Closes it without writing. */

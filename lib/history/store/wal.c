@@ -70,14 +70,19 @@ int wal_is_damaged(const char *path)
 	while (fread(&frame, sizeof(frame), 1, file) == 1 && fread(page, page_size, 1, file) == 1) {
 		/* Frames with another salt are left from before a checkpoint. */
 		bool current = memcmp(frame.salt, header.salt, sizeof(frame.salt)) == 0;
+		bool sound;
 
-		/* A transaction only begins once the one before it is synced. */
-		if (current && ended && frame.n_pages != 0)
-			return 1;
 		checksum_add(&checksum, &frame, offsetof(struct frame_header, salt));
 		checksum_add(&checksum, page, page_size);
-		broken |= !current || !checksum_is(&checksum, frame.sum);
+		sound = current && checksum_is(&checksum, frame.sum);
+		/* A transaction only begins once the one before it is synced. */
+		if (ended && sound && frame.n_pages != 0)
+			return 1;
+		broken |= !sound;
 		ended |= broken && current && frame.n_pages != 0;
+		/* So each frame is judged by itself. */
+		checksum.sum[0] = be32toh(frame.sum[0]);
+		checksum.sum[1] = be32toh(frame.sum[1]);
 	}
 	return ferror(file) != 0;
 }
