@@ -30,18 +30,37 @@ static struct human time_of(const struct notes *notes, uint64_t usec)
 	return report_time(notes->report, usec, false);
 }
 
+static uint64_t gap_before(const struct stretch *stretch)
+{
+	return stretch->start - stretch[-1].end;
+}
+
+/* Whether a gap begins or ends at that place, so that a row may have lived on in it. */
+static bool borders_gap(const struct time_axis *axis, uint64_t place)
+{
+	for (const struct stretch *at = axis->stretches + 1; at <= time_axis_last(axis); at++)
+		if (gap_before(at) > 0 && (at->start == place || at[-1].end == place))
+			return true;
+	return false;
+}
+
+static void add_edge(struct notes *notes, const char *word, const struct trace_edge *edge,
+                     const char *doubt)
+{
+	buffer_printf(&notes->text, " %s %s%s", word, time_of(notes, edge->time_usec).text,
+	              borders_gap(&notes->report->timeline.axis, edge->place) ? doubt : "");
+}
+
 static void note_life(struct notes *notes, const struct trace *trace)
 {
-	struct buffer *out = &notes->text;
-
-	buffer_printf(out, "%s: lived", report_title(notes->report, trace));
+	buffer_printf(&notes->text, "%s: lived", report_title(notes->report, trace));
 	if (trace->n_lives > 1)
-		buffer_printf(out, " %zu times", trace->n_lives);
+		buffer_printf(&notes->text, " %zu times", trace->n_lives);
 	/* One that is there at the start may be older. */
 	if (trace->first.place > 0)
-		buffer_printf(out, " from %s", time_of(notes, trace->first.time_usec).text);
+		add_edge(notes, "from", &trace->first, " or earlier");
 	if (trace->gone)
-		buffer_printf(out, " until %s", time_of(notes, trace->last.time_usec).text);
+		add_edge(notes, "until", &trace->last, " or later");
 	end_note(notes);
 }
 
@@ -69,11 +88,6 @@ static void note_lives(struct notes *notes, size_t rows)
 		if (shown[trace->index] && (trace->gone || trace->n_lives > 1))
 			note_life(notes, trace);
 	}
-}
-
-static uint64_t gap_before(const struct stretch *stretch)
-{
-	return stretch->start - stretch[-1].end;
 }
 
 /* The length of the shortest gap that is among the longest few. */

@@ -10,6 +10,7 @@ import pytest
 from harness.daemon import counterctl
 from harness.output import csv_records, json_lines
 from harness.past import DAY, HOUR, MINUTE, REMAINDER, Past, usec
+from harness.wait import wait_for
 
 EVENTS = "cgroup = *\nby = cgroup\nevents = cs, page-faults\n"
 RELEASED_COLUMNS = (
@@ -77,7 +78,7 @@ def test_a_short_burst_keeps_its_height_and_time(serve, tmp_path):
 
 
 def test_a_week_of_summaries_has_true_peaks(serve):
-    past = begin("2026-03-01 00:00:00", interval=10, commit=HOUR)
+    past = begin("2026-03-01 00:00:00", interval=10, commit=6 * HOUR)
     past.row("web", "a.service", {"cs": 10})
     past.run(2 * DAY + 3 * HOUR + 12 * MINUTE)
     past.burst("web", "a.service", {"cs": 70_010})
@@ -103,7 +104,7 @@ def test_a_reboot_is_a_named_gap_in_one_row(serve, tmp_path):
     assert rows(text) == [("a.service", "90,000", "100", "100"),
                           ("before.service (gone)", "4,200", "7", "7")]
     assert re.search("  █+ +█+\n", text) and "▁" not in text
-    notes = ["before.service: lived until 03:10:00",
+    notes = ["before.service: lived until 03:10:00 or later",
              "gap of 5min after 03:10:00: counterd or the set was not running"]
     assert text.splitlines()[-2:] == notes == plot_texts(tmp_path / "p.svg")[-2:]
 
@@ -179,7 +180,8 @@ def test_a_minute_is_a_minute_across_a_clock_step(serve, step, way):
     assert re.match(rf"web: {'1min' if total == '60' else total + 's'} up to", text)
     assert f"the clock was set {way} by 1d after" in text
 
-    text = ctl("history", "web", "--since", f"@{when - 10:.0f}", "--until", f"@{when + 10:.0f}").stdout
+    text = ctl("history", "web", "--since", f"@{when - 10:.0f}",
+               "--until", f"@{when + 10:.0f}").stdout
     assert f"peak 1k/s at {datetime.datetime.utcfromtimestamp(when):%T} in" in text
 
 
@@ -290,6 +292,34 @@ def test_list_has_past_sets(serve):
     [record] = csv_records(ctl("list", "--csv", "--all").stdout)
     assert (int(record["untilUsec"]) - int(record["sinceUsec"]), record["limit"]) == (
         usec(20 * MINUTE), "start")
+
+
+def test_where_only_summaries_are_left(serve):
+    past = begin(commit=MINUTE)
+    for number in range(20):
+        past.row("web", f"{number}.service", {"cs": 10**6, "page-faults": 10**6}, jitter=0.9)
+    past.row("web", "a.service", {"cs": 1})
+    past.run(12 * MINUTE + 6)
+    past.burst("web", "a.service", {"cs": 9001})
+    past.run(4 * HOUR)
+    ctl = serve(past, max_bytes=2 << 20)
+    assert re.search(r"^web +2026-03-01 03:00:00 UTC .* recording began then\n"
+                     r"  ticks +2026-03-01 0[4-9]:.* store-max is reached$", ctl("list").stdout, re.M)
+    text = ctl("history", "web", "--since", "2026-03-01 03:10:30", "--until", "03:14:30",
+               "--row", "a.service").stdout
+    assert "cs: peak 9k/s at 03:12:07 in a.service\n" in text
+    assert rows(text) == [("a.service", "9,300", "31", "9k")]
+    assert "until 03:15:00 only summaries are kept, of up to 1min each\n" in text
+
+
+@pytest.mark.root
+def test_list_tells_that_history_max_has_cut_a_history(daemon):
+    d = daemon("[set s]\nevents = page-faults\ninterval = 2ms\nhistory = 1d\nhistory-max = 4K\n")
+    wait_for(lambda: d.sets()["s"].get("kept", {}).get("limit") == "history-max")
+    assert re.search(r"^s +[\d-]+ [\d:]+ \S+ +[\d.]+m?s +history-max is reached$",
+                     d.ctl("list").stdout, re.M)
+    assert ": history-max is reached\n" in d.ctl("history", "s", "--since", "1h").stdout
+    assert "since history-max is reached" in d.ctl("history", "s", "--until", "1h").stderr
 
 
 @pytest.mark.parametrize("options, message", [
