@@ -126,6 +126,9 @@ static int take(void *userdata, const struct catalog_set *set, const struct coun
 		         counterd_reply_skipped(reply));
 	if (!sample)
 		return 0;
+	if (strcmp(set->kept.limit, "disk") == 0 && !TAKE(query->report.lacks_disk, true))
+		complain(0,
+		         "the disk does not answer, so this is only what counterd has in memory");
 	query->has_samples = true;
 	query->has_events = query->has_events || has_selected_name(&query->events, sample);
 	if (query->options->format != FORMAT_TABLE) {

@@ -180,7 +180,9 @@ static void note_ends(struct notes *notes)
 	if (range->since_usec > 0 &&
 	    (range->as_recorded ? start : start_now) > range->since_usec + slack) {
 		buffer_printf(&notes->text, "no samples before %s: ", time_of(notes, start).text);
-		if (start_now <= report->set->kept.since_usec + slack)
+		if (report->lacks_disk)
+			past_add_limit(&notes->text, report->set, "disk");
+		else if (start_now <= report->set->kept.since_usec + slack)
 			past_add_limit(&notes->text, report->set, report->set->kept.limit);
 		else
 			buffer_add_string(&notes->text, "the range begins in a gap");

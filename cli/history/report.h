@@ -13,6 +13,8 @@ struct report {
 	struct past_range range;
 	uint64_t asked_step_usec;
 	uint64_t now_usec;
+	/* The daemon has answered from memory alone, since its disk hangs. */
+	bool lacks_disk;
 	struct timeline timeline;
 	/* One for each trace. Each view fits them to the room that it has. */
 	struct titles titles;

@@ -136,6 +136,8 @@ void past_add_limit(struct buffer *out, const struct catalog_set *set, const cha
 		buffer_printf(out, "the set has keep = %s", duration_format(set->keep_usec).text);
 	else if (strcmp(limit, "history-max") == 0 || strcmp(limit, "store-max") == 0)
 		buffer_printf(out, "%s is reached", limit);
+	else if (strcmp(limit, "disk") == 0)
+		buffer_add_string(out, "the disk does not answer");
 	else if (strcmp(limit, "damage") == 0)
 		buffer_add_string(out, "what is older is damaged");
 	else

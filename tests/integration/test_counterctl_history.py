@@ -201,3 +201,13 @@ def test_samples_from_before_a_reload(show):
             "no longer in the set, so in the kernel's own unit")
     assert f"task-clock: {peak}\n" in text and peak in plot.texts
     assert "e: peak 1/s at 08:00:01 in CPU 0\n" in text
+
+
+def test_an_answer_without_the_disk_says_so():
+    kept = {"sinceUsec": START_USEC, "untilUsec": START_USEC + 10**6, "limit": "disk"}
+    replies = stream({"sample": sample(1, [row("a", 1)]), "set": {**describe(["e"]), "kept": kept}})
+    with scripted(describe(["e"]), History=replies) as path:
+        table, records = (counterctl("--socket", path, "history", "s", "--since", "@1", *form,
+                                     env=ENV) for form in ([], ["--csv"]))
+    assert "no samples before 08:00:00: the disk does not answer\n" in table.stdout
+    assert "only what counterd has in memory" in records.stderr

@@ -304,7 +304,8 @@ def test_where_only_summaries_are_left(serve):
     past.run(4 * HOUR)
     ctl = serve(past, max_bytes=2 << 20)
     assert re.search(r"^web +2026-03-01 03:00:00 UTC .* recording began then\n"
-                     r"  ticks +2026-03-01 0[4-9]:.* store-max is reached$", ctl("list").stdout, re.M)
+                     r"  ticks +2026-03-01 0[4-9]:.* store-max is reached$",
+                     ctl("list").stdout, re.M)
     text = ctl("history", "web", "--since", "2026-03-01 03:10:30", "--until", "03:14:30",
                "--row", "a.service").stdout
     assert "cs: peak 9k/s at 03:12:07 in a.service\n" in text
