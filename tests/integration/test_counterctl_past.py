@@ -168,9 +168,9 @@ def test_a_minute_is_a_minute_across_a_clock_step(serve, step, way):
     past.row("web", "a.service", {"cs": 1})
     past.run(5 * MINUTE)
     when = past.burst("web", "a.service", {"cs": 1001})
-    past.run(4 * MINUTE + 39)
+    past.run(4 * MINUTE + 54)
     past.step(step)
-    past.run(20)
+    past.run(5)
     ctl = serve(past)
     before = time.time()
     text = ctl("history", "web", "--since", "1min").stdout
@@ -301,7 +301,7 @@ def test_where_only_summaries_are_left(serve):
     past.row("web", "a.service", {"cs": 1})
     past.run(12 * MINUTE + 6)
     past.burst("web", "a.service", {"cs": 9001})
-    past.run(4 * HOUR)
+    past.run(6 * HOUR)
     ctl = serve(past, max_bytes=2 << 20)
     assert re.search(r"^web +2026-03-01 03:00:00 UTC .* recording began then\n"
                      r"  ticks +2026-03-01 0[4-9]:.* store-max is reached$",
