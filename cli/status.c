@@ -13,8 +13,8 @@
 
 static const struct syntax syntax = {
 	.usage = "",
-	.help = "Show the daemon's own cost, limits and clients, and the state of history on "
-	        "disk.\n",
+	.help = "Show the daemon's own cost, limits and clients, and the state of its "
+	        "store.\n",
 };
 
 static int print_store(const json_t *store)
