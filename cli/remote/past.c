@@ -63,7 +63,7 @@ uint64_t past_step(const struct catalog_set *set, uint64_t length_usec, size_t p
 	return roundup(least, USEC_PER_DAY);
 }
 
-static int send_query(struct counterd *connection, const struct past_query *query)
+int past_call(struct counterd *connection, const struct past_query *query)
 {
 	const struct past_range *range = &query->range;
 	json_auto_t *object = json_pack(
@@ -92,7 +92,7 @@ static bool may_describe_set(const struct counterd_reply *reply)
 	return false;
 }
 
-static int note_set(struct catalog *described, const struct counterd_reply *reply)
+int past_note_set(struct catalog *described, const struct counterd_reply *reply)
 {
 	json_auto_t *parameters = may_describe_set(reply) ? remote_parameters(reply) : NULL;
 	json_t *set = json_object_get(parameters, "set");
@@ -109,13 +109,13 @@ int past_fetch(const struct past_query *query, past_fn take, void *userdata, str
 	int r;
 
 	r = remote_connect(socket, &connection, error)
-	            ?: remote_check(send_query(connection, query), socket, error);
+	            ?: remote_check(past_call(connection, query), socket, error);
 	while (r == 0 && more) {
 		AUTO(counterd_reply) reply = NULL;
 
 		r = remote_wait(connection, socket, &reply, error)
 		            ?: remote_check_reply(reply, socket, error)
-		            ?: remote_check(note_set(&described, reply), socket, error);
+		            ?: remote_check(past_note_set(&described, reply), socket, error);
 		if (r < 0)
 			return r;
 		more = counterd_reply_continues(reply);

@@ -41,6 +41,12 @@ struct past_query {
 	bool summaries;
 };
 
+/* Calls History, and does not wait. Fails as counterd_call() does. */
+int past_call(struct counterd *connection, const struct past_query *query);
+
+/* If one of its replies describes the set, `described` then holds that. Fails as catalog_hold(). */
+int past_note_set(struct catalog *described, const struct counterd_reply *reply);
+
 /*
  * Gets each reply that has a sample or skipped ticks. `set` describes the events as they were then,
  * and lasts until the call returns. Return 0 to go on, 1 to stop, or a failure with its message.
