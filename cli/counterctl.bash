@@ -28,7 +28,7 @@ _counterctl() {
 		case $word in
 		--) arguments=1 verb=pause ;;
 		--socket | --count | --interval | --since | --until | --step | --row | --rows | --plot | \
-			--parts | --use | --sysfs | --unit | --process | --sort | --timeout | \
+			--at | --parts | --use | --sysfs | --unit | --process | --sort | --timeout | \
 			--by | --cgroup | --container | --pod | --cpu | --event | --filter | --pid | --tid | \
 			-[eCptGIxorDM]) option=$word ;;
 		-[ni]) [[ $verb == stat ]] || option=$word ;;

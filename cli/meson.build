@@ -104,12 +104,18 @@ if dep_ncurses.found()
     'top/grid.c',
     'top/keys.c',
     'top/level.c',
+    'top/lookup.c',
     'top/loop.c',
     'top/model.c',
     'top/pages.c',
+    'top/past_alerts.c',
+    'top/position.c',
+    'top/replay.c',
     'top/screen.c',
+    'top/seek.c',
     'top/sheet.c',
     'top/terminal.c',
+    'top/travel.c',
   )
 endif
 

@@ -5,25 +5,33 @@
 #include "remote/question.h"
 #include "verbs.h"
 
+enum {
+	OPTION_AT = 256,
+};
+
 static const struct syntax syntax = {
-	.usage = "[SET] [-e EVENTS] [--unit UNITS] [OPTION...]",
+	.usage = "[SET] [--at T] [-e EVENTS] [--unit UNITS] [OPTION...]",
 	.help = "Show a set's rows live, with rates, metrics, sparklines and alerts. Enter goes\n"
-	        "from a row to its processes and their threads; ? shows all the keys. Without\n"
-	        "SET, begin with one by cgroup, else by process, else by CPU.\n"
+	        "from a row to its processes and their threads. T and t step through history,\n"
+	        "and j jumps; ? shows all the keys. Without SET, begin with one by cgroup, else\n"
+	        "by process, else by CPU.\n"
 	        "\n"
+	        "  --at T                begin in the past: 03:12, yesterday, -2h, 2026-12-29\n"
 	        "  -i, --interval D      a sample covers at least D; default 1s\n" QUESTION_HELP,
 	.shorts = "i:" QUESTION_SHORTS,
-	.longs = (const struct option[]){ { "interval", required_argument, NULL, 'i' },
+	.longs = (const struct option[]){ { "at", required_argument, NULL, OPTION_AT },
+	                                  { "interval", required_argument, NULL, 'i' },
 	                                  QUESTION_LONGS,
 	                                  { 0 } },
 	.max_arguments = 1,
 };
 
 #if HAVE_NCURSES
-static int run(const char *socket, const char *set, uint64_t interval_usec,
-               struct question *question)
+static int run(const struct options *options, const char *set, const char *at,
+               uint64_t interval_usec, struct question *question)
 {
-	AUTO_CLEAR(top) top = { .socket = socket, .interval_usec = interval_usec ?: USEC_PER_SEC };
+	const char *socket = options->socket;
+	AUTO_CLEAR(top) top = { socket, interval_usec ?: USEC_PER_SEC, options->file != NULL };
 	struct error error;
 	int r;
 
@@ -38,14 +46,14 @@ static int run(const char *socket, const char *set, uint64_t interval_usec,
 			return r;
 		top.question_title = question->title.data;
 	}
-	r = top_start(&top, set, &error) ?: top_run(&top, &error);
+	r = top_start(&top, set, at, &error) ?: top_run(&top, &error);
 	if (r < 0)
 		return complain(r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE, "%s", error.message);
 	return EXIT_SUCCESS;
 }
 #else
-static int run(const char *socket UNUSED, const char *set UNUSED, uint64_t interval_usec UNUSED,
-               struct question *question UNUSED)
+static int run(const struct options *options UNUSED, const char *set UNUSED, const char *at UNUSED,
+               uint64_t interval_usec UNUSED, struct question *question UNUSED)
 {
 	return complain(EXIT_FAILURE,
 	                "this counterctl was built without ncursesw, which top needs; "
@@ -57,11 +65,14 @@ int verb_top(struct options *options, int argc, char **argv)
 {
 	AUTO_CLEAR(question) question = { "process", USEC_PER_SEC };
 	uint64_t interval_usec = 0;
+	const char *at = NULL;
 	int option, status = 0;
 
 	while (status == 0 && (option = options_next(options, &syntax, argc, argv)) >= 0) {
 		if (option == 'i')
 			interval_usec = options_duration("--interval");
+		else if (option == OPTION_AT)
+			at = optarg;
 		else
 			status = question_take_flag(&question, option);
 	}
@@ -69,7 +80,11 @@ int verb_top(struct options *options, int argc, char **argv)
 		return status;
 	if (question.asked)
 		options_need_daemon(options, "choosing events or targets");
+	if (question.asked && at)
+		return complain(EXIT_USAGE,
+		                "--at shows what a set has recorded, so it cannot go with "
+		                "choosing events or targets");
 	if (options->format != FORMAT_TABLE)
 		return complain(EXIT_USAGE, "top has no --json or --csv; use counterctl watch");
-	return run(options->socket, argv[optind], interval_usec, &question);
+	return run(options, argv[optind], at, interval_usec, &question);
 }

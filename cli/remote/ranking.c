@@ -80,6 +80,15 @@ static enum coverage judge(const struct ranking_entry *entry, const struct count
 	return coverage;
 }
 
+static size_t rank_rows(const struct catalog_set *set)
+{
+	size_t place = 0;
+
+	while (place + 1 < ARRAY_SIZE(by_order) && strcmp(set->by, by_order[place]) != 0)
+		place++;
+	return 1 + place;
+}
+
 /* The score stays 0 for a set that has nothing to show. */
 static void assess(struct ranking_entry *entry, const char *socket, enum scope scope,
                    const struct words *targets)
@@ -87,7 +96,6 @@ static void assess(struct ranking_entry *entry, const char *socket, enum scope s
 	const struct catalog_set *set = entry->set;
 	AUTO(counterd_reply) reply = NULL;
 	const struct counterd_sample *sample;
-	size_t place = 0;
 	bool counts = false;
 
 	for (size_t i = 0; i < set->n_events; i++)
@@ -97,10 +105,8 @@ static void assess(struct ranking_entry *entry, const char *socket, enum scope s
 	sample = counterd_reply_sample(reply);
 	if (!sample || !counterd_sample_row(sample, 0))
 		return;
-	while (place + 1 < ARRAY_SIZE(by_order) && strcmp(set->by, by_order[place]) != 0)
-		place++;
 	entry->whole_machine = counterd_sample_targets(sample, &(uint64_t){ 0 }) < 0;
-	entry->score = 1 + place + ARRAY_SIZE(by_order) * judge(entry, sample, scope, targets);
+	entry->score = rank_rows(set) + ARRAY_SIZE(by_order) * judge(entry, sample, scope, targets);
 }
 
 /* Equals keep the order of the config. */
@@ -129,4 +135,26 @@ int ranking_build(struct ranking *ranking, const struct catalog *catalog, const 
 	}
 	qsort(ranking->entries, ranking->count, sizeof(*ranking->entries), compare_entries);
 	return 0;
+}
+
+const struct catalog_set *ranking_best_recorded(const struct catalog *catalog, uint64_t time_usec)
+{
+	const struct catalog_set *best = NULL;
+	size_t best_score = 0;
+
+	for (size_t i = 0; i < catalog->n_sets + catalog->n_past_sets; i++) {
+		const struct catalog_set *set = &catalog->sets[i];
+		bool reaches = set->kept.since_usec <= time_usec &&
+		               time_usec <= set->kept.until_usec + 2 * set->interval_usec;
+		size_t score =
+		        rank_rows(set) +
+		        ARRAY_SIZE(by_order) * (2 * reaches + !catalog_set_is_unmatched(set));
+
+		if (catalog_set_has_history(set) && !catalog_set_is_opened(set) &&
+		    score > best_score) {
+			best = set;
+			best_score = score;
+		}
+	}
+	return best;
 }

@@ -23,3 +23,6 @@ void ranking_clear(struct ranking *ranking);
  */
 int ranking_build(struct ranking *ranking, const struct catalog *catalog, const char *socket,
                   enum scope scope, const struct words *targets);
+
+/* Of the sets with history, past ones included; first those that have that time. NULL if none. */
+const struct catalog_set *ranking_best_recorded(const struct catalog *catalog, uint64_t time_usec);

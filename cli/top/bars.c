@@ -3,10 +3,19 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "top/drill.h"
 #include "top/terminal.h"
+#include "top/travel.h"
 
 #define CRUMB_WIDTH_MIN 8
+/* From this width on, the time of the past has its date and zone. */
+#define DATED_WIDTH 50
+
+static enum style head_style(const struct top *top)
+{
+	return replay_is_active(&top->replay) ? STYLE_PAST_BAR : STYLE_BAR;
+}
 
 static void draw_tabs(const struct top *top, int x, int end)
 {
@@ -20,7 +29,7 @@ static void draw_tabs(const struct top *top, int x, int end)
 			break;
 	}
 	for (size_t i = first; i < count && x < end; i++) {
-		enum style style = i == current ? STYLE_TAB : STYLE_BAR;
+		enum style style = i == current ? STYLE_TAB : head_style(top);
 
 		x = terminal_put(0, x, end - x, style, CUT_END, i == current ? "[" : " ");
 		x = terminal_put(0, x, end - x, style, CUT_END, top_tab_title(top, i));
@@ -55,24 +64,38 @@ static void draw_breadcrumb(const struct top *top, int x, int end)
 	}
 }
 
+/* "2026-03-01 14:03:07 CET", with milliseconds where steps would otherwise look alike. */
+static struct human past_clock(const struct sheet *sheet)
+{
+	uint64_t usec = counterd_sample_time_usec(sheet->sample);
+	struct human date = human_date(usec);
+
+	if (terminal_width() < DATED_WIDTH)
+		return human_time(usec, false);
+	return human_printf("%.*s %s%s", (int)strcspn(date.text, " "), date.text,
+	                    human_time(usec, level_step_usec(sheet->level) < USEC_PER_SEC).text,
+	                    strrchr(date.text, ' ') ?: "");
+}
+
 static void draw_head(const struct sheet *sheet)
 {
 	const struct top *top = sheet->top;
-	struct human clock = human_printf(
-	        "%s%s ", top->frozen ? "FROZEN  " : "",
-	        sheet->sample ? human_time(counterd_sample_time_usec(sheet->sample), false).text
-	                      : "");
-	int end = terminal_width() - (int)strlen(clock.text) - 1;
-	bool crowded = top->depth > 0 && crumbs_width(top, 0, end) + 11 > end;
+	bool past = replay_is_active(&top->replay);
+	const char *mark = past ? "PAST  " : top->frozen ? "FROZEN  " : "";
+	struct human clock = !sheet->sample ? (struct human){ "" }
+	                     : past         ? past_clock(sheet)
+	                            : human_time(counterd_sample_time_usec(sheet->sample), false);
+	int end = terminal_width() - (int)(strlen(mark) + strlen(clock.text)) - 2;
+	bool crowded = (top->depth > 0 || past) && crumbs_width(top, 0, end) + 11 + 2 * past > end;
 	int x;
 
-	terminal_fill(0, STYLE_BAR);
-	x = terminal_printf(0, 0, STYLE_BAR, crowded ? " " : " counterd  ");
+	terminal_fill(0, head_style(top));
+	x = terminal_printf(0, 0, head_style(top), crowded ? " " : " counterd  ");
 	if (top->depth > 0)
 		draw_breadcrumb(top, x, end);
 	else
 		draw_tabs(top, x, end);
-	terminal_printf(0, end + 1, STYLE_BAR, "%s", clock.text);
+	terminal_printf(0, end + 1, head_style(top), "%s%s ", mark, clock.text);
 }
 
 static const char *row_noun(const struct sheet *sheet)
@@ -86,10 +109,26 @@ static const char *row_noun(const struct sheet *sheet)
 	return one ? "thread" : "threads";
 }
 
+static void draw_past_status(const struct sheet *sheet, int x)
+{
+	const struct replay *replay = &sheet->top->replay;
+
+	if (sheet->sample &&
+	    counterd_sample_first_seq(sheet->sample) != counterd_sample_seq(sheet->sample))
+		x = terminal_printf(
+		        1, x, STYLE_FAINT, "means over %s, ",
+		        human_duration(counterd_sample_duration_usec(sheet->sample)).text);
+	x = terminal_printf(1, x, STYLE_FAINT, "step %s",
+	                    human_duration(replay_step_usec(replay)).text);
+	if (replay->overdue)
+		terminal_printf(1, x, STYLE_WARNING, ", reading history");
+}
+
 static void draw_status(const struct sheet *sheet)
 {
 	const struct level *level = sheet->level;
 	uint64_t omitted = sheet->sample ? counterd_sample_omitted_rows(sheet->sample) : 0;
+	bool past = replay_is_active(&sheet->top->replay);
 	int x = 1;
 
 	/* With no rows to show, the trouble is told in full in their place. */
@@ -100,7 +139,7 @@ static void draw_status(const struct sheet *sheet)
 	}
 	if (drill_parent_has_ended(sheet->top))
 		x = terminal_printf(1, x, STYLE_ALERT, "ended, ");
-	else if (strcmp(level->set->state, "counting") != 0)
+	else if (!past && strcmp(level->set->state, "counting") != 0)
 		x = terminal_printf(1, x, STYLE_ALERT, "%s, ", level->set->state);
 	if (*level->view.filter)
 		x = terminal_printf(1, x, STYLE_WARNING, "%zu of %zu match \"%s\", ",
@@ -111,8 +150,11 @@ static void draw_status(const struct sheet *sheet)
 		x = terminal_printf(1, x, STYLE_WARNING, "%" PRIu64 " omitted, ", omitted);
 	if (sheet->sample && counterd_sample_incomplete(sheet->sample))
 		x = terminal_printf(1, x, STYLE_WARNING, READING_ROWS_MISSING ", ");
-	terminal_printf(1, x, STYLE_FAINT, "every %s, %s engine",
-	                human_duration(level_step_usec(level)).text, level->set->engine);
+	if (past)
+		draw_past_status(sheet, x);
+	else
+		terminal_printf(1, x, STYLE_FAINT, "every %s, %s engine",
+		                human_duration(level_step_usec(level)).text, level->set->engine);
 }
 
 struct hint {
@@ -143,15 +185,21 @@ static void draw_keys(const struct sheet *sheet, int y)
 	const struct top *top = sheet->top;
 	bool rows = top->page == PAGE_ROWS, selects = rows && sheet->selected;
 	const char *below = drill_destination(sheet);
+	bool past = replay_is_active(&top->replay);
 	const struct hint hints[] = {
-		{ "Enter", selects ? below ?: "info" : NULL, 2 },
+		{ "Enter", selects && !(past && below) ? below ?: "info" : NULL, past ? 9 : 2 },
 		{ "Esc", !rows || top->depth > 0 ? "back" : NULL, 1 },
-		{ "i", selects && below ? "info" : NULL, 7 },
+		{ "T/t", rows && past ? "step" : NULL, 1 },
+		{ "T", rows && !past && travel_is_possible(top) ? "past" : NULL, 7 },
+		{ "+/-", rows && past ? "size" : NULL, 4 },
+		{ "j", rows && past ? "jump" : NULL, 3 },
+		{ "l", past && !top->is_file ? "live" : NULL, 2 },
+		{ "i", selects && below ? "info" : NULL, 8 },
 		{ "</>", rows ? "sort" : NULL, 4 },
 		{ "/", rows ? "filter" : NULL, 5 },
 		{ "Tab", rows && top->depth == 0 ? "set" : NULL, 6 },
-		{ "Space", rows ? "freeze" : NULL, 8 },
-		{ "e", "events", 9 },
+		{ "Space", rows && !past ? "freeze" : NULL, 9 },
+		{ "e", "events", 10 },
 		{ "?", "help", 3 },
 		{ "q", "quit", 0 },
 	};
@@ -169,15 +217,19 @@ static void draw_keys(const struct sheet *sheet, int y)
 
 static void draw_prompt(const struct sheet *sheet, int y)
 {
-	int x = terminal_printf(y, 1, STYLE_STRONG, "filter: %s", sheet->level->view.filter);
+	bool filter = sheet->top->prompt == PROMPT_FILTER;
+	int x = terminal_printf(y, 1, STYLE_STRONG, "%s: %s", filter ? "filter" : "jump to",
+	                        filter ? sheet->level->view.filter : sheet->top->typed_time);
 
 	x = terminal_printf(y, x, STYLE_BAR, " ");
-	terminal_printf(y, x + 2, STYLE_FAINT, "Enter keeps it, Esc drops it");
+	terminal_printf(y, x + 2, STYLE_FAINT,
+	                filter ? "Enter keeps it, Esc drops it"
+	                       : "such as 03:12, yesterday 18:00, -2h; Esc cancels");
 }
 
 void bars_draw(const struct sheet *sheet)
 {
 	draw_head(sheet);
 	draw_status(sheet);
-	(sheet->top->editing ? draw_prompt : draw_keys)(sheet, terminal_height() - 1);
+	(sheet->top->prompt != PROMPT_NONE ? draw_prompt : draw_keys)(sheet, terminal_height() - 1);
 }

@@ -268,9 +268,8 @@ static int draw_body(const struct detail *detail, const struct catalog_event *ev
 static void draw_title(const struct sheet *sheet, const struct sheet_line *line, const char *event,
                        uint64_t usec, int y)
 {
-	struct human time =
-	        human_printf(", %slast %s ", sheet->top->cumulative ? "sum of the " : "",
-	                     human_duration(usec).text);
+	struct human time = human_printf(", %s%s %s ", sheet->top->cumulative ? "sum of the " : "",
+	                                 sheet_recent_word(sheet), human_duration(usec).text);
 	const char *hint = sheet->top->cumulative ? " c latest  d hide " : " c sum  d hide ";
 	int end = terminal_width() - (int)strlen(time.text), x;
 

@@ -227,7 +227,7 @@ static void draw_titles(const struct grid *grid, int y)
 		terminal_printf(y, grid->spark_x, STYLE_FAINT, "%d more >", hidden);
 	terminal_put(
 	        y + 1, grid->spark_x, grid->spark_width, STYLE_STRONG, CUT_END,
-	        human_printf("last %s",
+	        human_printf("%s %s", sheet_recent_word(grid->sheet),
 	                     human_duration(level_step_usec(grid->level) * grid->spark_width).text)
 	                .text);
 }
@@ -263,7 +263,7 @@ static void draw_line(const struct grid *grid, const struct sheet_line *line, in
                       struct bin range)
 {
 	bool alerting = !grid->sheet->turned && line != &grid->sheet->remainder &&
-	                firing_in_row(&grid->sheet->top->firing, grid->level->set->name,
+	                firing_in_row(top_firing(grid->sheet->top), grid->level->set->name,
 	                              counterd_row_key(line->row));
 	enum style style = line->trace->gone ? STYLE_FAINT : alerting ? STYLE_ALERT : STYLE_PLAIN;
 	const char *mark = line->trace->gone ? GONE : "";
@@ -342,6 +342,7 @@ int grid_draw(struct top *top, const struct sheet *sheet, int y, int end)
 		return -ENOMEM;
 	lay_out(&grid);
 	view->first_column = grid.first_column;
+	view->spark_width = grid.spark_width;
 
 	draw_titles(&grid, y);
 	/* Rows share one scale, so that heights can be compared. Events each have their own. */

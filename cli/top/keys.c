@@ -2,33 +2,50 @@
 #include <sys/param.h>
 
 #include "top/drill.h"
+#include "top/travel.h"
 
 #define ESCAPE 0x1b
 #define DELETE 0x7f
 #define CONTROL(letter) ((letter)&0x1f)
 
-static void edit_filter(struct top *top, int key)
+static void edit_text(char *text, size_t size, int key)
 {
-	struct arrangement *view = &top_level(top)->view;
-	size_t length = strlen(view->filter);
+	size_t length = strlen(text);
 
-	/* The first match is selected. Once the filter is kept, that outlasts it. */
-	view->selection_moved = key == '\n' && length > 0;
-	if (key != '\n' && key != ESCAPE) {
-		view->selected_line = 0;
-		free(TAKE_PTR(view->selected_owner));
-	}
-	top->editing = key != '\n' && key != ESCAPE;
 	if (key == ESCAPE || key == CONTROL('u')) {
 		length = 0;
 	} else if (key == DELETE || key == '\b') {
 		/* A whole character of UTF-8. */
-		while (length > 0 && (view->filter[--length] & 0xc0) == 0x80)
+		while (length > 0 && (text[--length] & 0xc0) == 0x80)
 			continue;
-	} else if (key >= ' ' && key <= UCHAR_MAX && length + 1 < sizeof(view->filter)) {
-		view->filter[length++] = (char)key;
+	} else if (key >= ' ' && key <= UCHAR_MAX && length + 1 < size) {
+		text[length++] = (char)key;
 	}
-	view->filter[length] = '\0';
+	text[length] = '\0';
+}
+
+static void edit_filter(struct top *top, int key)
+{
+	struct arrangement *view = &top_level(top)->view;
+
+	/* The first match is selected. Once the filter is kept, that outlasts it. */
+	view->selection_moved = key == '\n' && *view->filter;
+	if (key != '\n' && key != ESCAPE) {
+		view->selected_line = 0;
+		free(TAKE_PTR(view->selected_owner));
+	} else {
+		top->prompt = PROMPT_NONE;
+	}
+	edit_text(view->filter, sizeof(view->filter), key);
+}
+
+static void edit_time(struct top *top, int key)
+{
+	edit_text(top->typed_time, sizeof(top->typed_time), key);
+	if (key == '\n' && *top->typed_time)
+		travel_jump(top);
+	else if (key == '\n' || key == ESCAPE)
+		top->prompt = PROMPT_NONE;
 }
 
 static void turn_page(struct top *top, enum page page)
@@ -42,10 +59,11 @@ static bool move_by_key(long *line, int page_lines, int key)
 	switch (key) {
 	case TOP_KEY_UP:
 	case 'k':
+	case 'K':
 		--*line;
 		return true;
 	case TOP_KEY_DOWN:
-	case 'j':
+	case 'J':
 		++*line;
 		return true;
 	case TOP_KEY_PAGE_UP:
@@ -88,13 +106,20 @@ static int open_row(struct top *top, bool down)
 	if (r < 0 || !sheet.selected)
 		return r;
 	r = sheet_hold_selection(&sheet, &top_level(top)->view);
-	if (r == 0 && down && drill_destination(&sheet))
-		return drill_down(top, &sheet, sheet.selected);
-	turn_page(top, PAGE_INFO);
+	if (r < 0 || !down || !drill_destination(&sheet))
+		turn_page(top, PAGE_INFO);
+	else if (!replay_is_active(&top->replay))
+		r = drill_down(top, &sheet, sheet.selected);
+	else
+		error_format(
+		        &top->notice,
+		        "A row's %s are counted only while you watch, so they have no past. %s",
+		        drill_destination(&sheet),
+		        top->is_file ? "i shows the row." : "l returns to live.");
 	return r;
 }
 
-/* One step at a time: the page, then the filter, then the level. */
+/* One step at a time: the page, then the filter, then the level or the past. */
 static void go_back(struct top *top)
 {
 	char *filter = top_level(top)->view.filter;
@@ -103,19 +128,49 @@ static void go_back(struct top *top)
 		turn_page(top, PAGE_ROWS);
 	else if (*filter)
 		*filter = '\0';
+	else if (replay_is_active(&top->replay))
+		travel_to_live(top);
 	else
 		drill_up(top);
+}
+
+static bool travel_by_key(struct top *top, int key)
+{
+	switch (key) {
+	case 't':
+	case 'T':
+		travel_step(top, key == 't' ? 1 : -1);
+		break;
+	case '+':
+	case '=':
+	case '-':
+		travel_resize(top, key == '-' ? -1 : 1);
+		break;
+	case 'j':
+		travel_ask(top);
+		break;
+	case 'l':
+		travel_to_live(top);
+		break;
+	default:
+		return false;
+	}
+	if (top->page == PAGE_HELP || *top->notice.message || top->prompt == PROMPT_TIME)
+		top->page = PAGE_ROWS;
+	return true;
 }
 
 int top_press(struct top *top, int key)
 {
 	struct arrangement *view = &top_level(top)->view;
 
-	if (top->editing) {
-		edit_filter(top, key);
+	if (key != 0)
+		top->notice.message[0] = '\0';
+	if (top->prompt != PROMPT_NONE) {
+		(top->prompt == PROMPT_FILTER ? edit_filter : edit_time)(top, key);
 		return 0;
 	}
-	if (scroll_by_key(top, key))
+	if (scroll_by_key(top, key) || travel_by_key(top, key))
 		return 0;
 	switch (key) {
 	case TOP_KEY_LEFT:
@@ -137,7 +192,7 @@ int top_press(struct top *top, int key)
 		break;
 	case '/':
 		top->page = PAGE_ROWS;
-		top->editing = true;
+		top->prompt = PROMPT_FILTER;
 		break;
 	case '\t':
 		return top_switch(top, 1);
@@ -145,7 +200,7 @@ int top_press(struct top *top, int key)
 		return top_switch(top, -1);
 	case ' ':
 	case 'f':
-		top->frozen = !top->frozen;
+		top->frozen = !top->frozen && !replay_is_active(&top->replay);
 		level_pause(top->levels);
 		break;
 	case '?':

@@ -8,7 +8,6 @@
 #define RETRY_AFTER USEC_PER_SEC
 /* The longest that a flood of history keeps keys waiting. */
 #define WORK_USEC (50 * USEC_PER_MSEC)
-/* The history loaded at the start: about a second's work, but at least a few samples. */
 #define BACKLOG_VALUES 300000
 #define BACKLOG_SAMPLES_MIN 5
 
@@ -34,6 +33,8 @@ void level_clear(struct level *level)
 
 uint64_t level_step_usec(const struct level *level)
 {
+	if (level->past_step_usec > 0)
+		return level->past_step_usec;
 	return level->set ? roundup(level->interval_usec, level->set->interval_usec)
 	                  : level->interval_usec;
 }
@@ -59,13 +60,31 @@ static uint64_t window_usec(const struct level *level)
 	return MIN(level_step_usec(level), USEC_PER_DAY) * SPARK_WIDTH_MAX;
 }
 
+/*
+ * The daemon reads every tick of what is asked for. With long samples that could be days of them,
+ * so it is no more than the set holds in memory, or a sparkline's worth of ticks.
+ */
+static uint64_t backlog_usec(const struct level *level)
+{
+	const struct catalog_set *set = level->set;
+	uint64_t interval = MIN(set ? set->interval_usec : USEC_PER_SEC, USEC_PER_DAY);
+
+	return MIN(window_usec(level),
+	           MAX(set ? set->history_usec : 0, interval * SPARK_WIDTH_MAX));
+}
+
+struct timeline level_new_timeline(void)
+{
+	return (struct timeline){ .sums_breakdowns = true, .takes_remainder = true };
+}
+
 void level_start(struct level *level)
 {
 	uint64_t now = clock_usec(CLOCK_REALTIME);
 
 	forget_samples(level);
-	level->timeline.sums_breakdowns = true;
-	level->timeline.takes_remainder = true;
+	level->timeline = level_new_timeline();
+	level->past_step_usec = 0;
 	level->retry_at = 0;
 	level->backlog_sized = false;
 	level->follow = (struct follow){ .stream = { .socket = level->socket, .answered = true } };
@@ -76,7 +95,7 @@ void level_start(struct level *level)
 	}
 	level->follow.set = level->title;
 	level->follow.interval_usec = level->interval_usec;
-	level->follow.since_usec = now - MIN(window_usec(level), now);
+	level->follow.since_usec = now - MIN(backlog_usec(level), now);
 }
 
 void level_refuse(struct level *level, const char *why)
@@ -90,6 +109,13 @@ void level_pause(struct level *level)
 	/* A subscription goes on from its cursor later, so nothing queues up meanwhile. */
 	if (!level_is_opened(level))
 		follow_clear(&level->follow);
+}
+
+void level_stop(struct level *level)
+{
+	follow_clear(&level->follow);
+	counterd_reply_free(TAKE_PTR(level->held));
+	level->trouble.message[0] = '\0';
 }
 
 struct pollfd level_pollfd(const struct level *level, int *timeout_msec)
@@ -117,17 +143,21 @@ static size_t count_values(const struct counterd_sample *sample)
 	return count;
 }
 
+size_t level_affordable_samples(const struct counterd_sample *sample)
+{
+	size_t n_samples = BACKLOG_VALUES / (count_values(sample) ?: 1);
+
+	return MAX(n_samples, BACKLOG_SAMPLES_MIN);
+}
+
 /* The first sample of history shows how large they are. True if fewer were asked for instead. */
 static bool shorten_backlog(struct level *level, const struct counterd_sample *first)
 {
 	uint64_t now = clock_usec(CLOCK_REALTIME), affordable;
-	size_t n_values;
 
 	if (TAKE(level->backlog_sized, true) || level->follow.since_usec == 0)
 		return false;
-	n_values = count_values(first) ?: 1;
-	affordable = MAX(BACKLOG_VALUES / n_values, BACKLOG_SAMPLES_MIN) *
-	             MIN(level_step_usec(level), USEC_PER_DAY);
+	affordable = level_affordable_samples(first) * MIN(level_step_usec(level), USEC_PER_DAY);
 	if (counterd_sample_time_usec(first) + affordable >= now)
 		return false;
 	level_start(level);
@@ -136,11 +166,28 @@ static bool shorten_backlog(struct level *level, const struct counterd_sample *f
 	return true;
 }
 
+int level_add_to(struct timeline *timeline, const struct catalog_set *set,
+                 const struct counterd_sample *sample, struct error *error)
+{
+	int r = timeline_add(timeline, set, sample);
+
+	if (r == -E2BIG)
+		return error_set(error, r, "the set is too large; lower its max-rows");
+	return r < 0 ? error_no_memory(error) : 0;
+}
+
+static int add_latest(struct level *level, struct error *error)
+{
+	int r = level_add_to(&level->timeline, level->set, level_sample(level), error);
+
+	if (r == 0)
+		timeline_trim(&level->timeline, window_usec(level));
+	return r;
+}
+
 /* Makes the held sample the latest. */
 static int show_held(struct level *level, struct error *error)
 {
-	int r;
-
 	counterd_reply_free(level->latest);
 	level->latest = TAKE_PTR(level->held);
 	level->trouble.message[0] = '\0';
@@ -148,13 +195,25 @@ static int show_held(struct level *level, struct error *error)
 		counterd_reply_free(TAKE_PTR(level->latest));
 		return 0;
 	}
-	r = timeline_add(&level->timeline, level->set, counterd_reply_sample(level->latest));
-	if (r == -E2BIG)
-		return error_set(error, r, "the set is too large; lower its max-rows");
-	if (r < 0)
-		return error_no_memory(error);
-	timeline_trim(&level->timeline, window_usec(level));
-	return 0;
+	return add_latest(level, error);
+}
+
+int level_show_past(struct level *level, const struct catalog_set *set,
+                    struct counterd_reply *reply, uint64_t step_usec, struct error *error)
+{
+	forget_samples(level);
+	level->timeline = level_new_timeline();
+	level->set = set;
+	level->latest = reply;
+	level->past_step_usec = step_usec;
+	return add_latest(level, error);
+}
+
+int level_take_backlog(struct level *level, struct timeline *backlog, struct error *error)
+{
+	timeline_clear(&level->timeline);
+	level->timeline = TAKE(*backlog, (struct timeline){ 0 });
+	return add_latest(level, error);
 }
 
 int level_describe(struct level *level, const struct catalog *catalog, struct error *error)

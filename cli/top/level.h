@@ -26,6 +26,7 @@ struct arrangement {
 	long first_line;
 	int first_column;
 	int n_columns;
+	int spark_width;
 };
 
 /* Start from { .socket, .interval_usec }. It must not move once it is started. */
@@ -57,6 +58,8 @@ struct level {
 	uint64_t retry_at;
 	/* How much history to load has been settled. */
 	bool backlog_sized;
+	/* While it shows the past, what level_step_usec() gives; otherwise 0. */
+	uint64_t past_step_usec;
 
 	struct arrangement view;
 };
@@ -83,6 +86,22 @@ int level_describe(struct level *level, const struct catalog *catalog, struct er
 
 /* For a while without level_update(). */
 void level_pause(struct level *level);
+
+/* Ends the live stream until level_start(). The latest sample stays. */
+void level_stop(struct level *level);
+
+/* For a stopped level: a sample of the past, which it then owns, in place of all others. */
+int level_show_past(struct level *level, const struct catalog_set *set,
+                    struct counterd_reply *reply, uint64_t step_usec, struct error *error);
+
+/* What came before that sample is gathered in a timeline of its own, which the level then takes. */
+struct timeline level_new_timeline(void);
+int level_add_to(struct timeline *timeline, const struct catalog_set *set,
+                 const struct counterd_sample *sample, struct error *error);
+int level_take_backlog(struct level *level, struct timeline *backlog, struct error *error);
+
+/* How many samples of this size are about a second's work to load; but at least a few. */
+size_t level_affordable_samples(const struct counterd_sample *sample);
 
 /* As stream_pollfd(). */
 struct pollfd level_pollfd(const struct level *level, int *timeout_msec);

@@ -7,6 +7,7 @@
 
 void top_clear(struct top *top)
 {
+	replay_clear(&top->replay);
 	for (size_t i = 0; i < LEVELS_MAX; i++)
 		level_clear(&top->levels[i]);
 	firing_clear(&top->firing);
@@ -15,12 +16,24 @@ void top_clear(struct top *top)
 	opening_clear(&top->question);
 }
 
+/* In the past, sets that have left the config are tabs too, and the question is none. */
+static size_t n_listed(const struct top *top)
+{
+	return top->catalog.n_sets +
+	       (replay_is_active(&top->replay) ? top->catalog.n_past_sets : 0);
+}
+
+static bool has_question_tab(const struct top *top)
+{
+	return top->question.n_calls > 0 && !replay_is_active(&top->replay);
+}
+
 /* NULL for the question, and past the end. Other clients' questions are no tabs. */
 static const struct catalog_set *set_of_tab(const struct top *top, size_t index)
 {
-	size_t at = top->question.n_calls > 0;
+	size_t at = has_question_tab(top);
 
-	for (size_t i = 0; i < top->catalog.n_sets; i++)
+	for (size_t i = 0; i < n_listed(top); i++)
 		if (!catalog_set_is_opened(&top->catalog.sets[i]) && at++ == index)
 			return &top->catalog.sets[i];
 	return NULL;
@@ -28,9 +41,9 @@ static const struct catalog_set *set_of_tab(const struct top *top, size_t index)
 
 size_t top_n_tabs(const struct top *top)
 {
-	size_t count = top->question.n_calls > 0;
+	size_t count = has_question_tab(top);
 
-	for (size_t i = 0; i < top->catalog.n_sets; i++)
+	for (size_t i = 0; i < n_listed(top); i++)
 		count += !catalog_set_is_opened(&top->catalog.sets[i]);
 	return count;
 }
@@ -45,20 +58,44 @@ const char *top_tab_title(const struct top *top, size_t index)
 size_t top_tab(const struct top *top)
 {
 	const struct level *first = top->levels;
-	size_t index = top->question.n_calls > 0;
+	size_t index = has_question_tab(top);
 
 	if (level_is_opened(first))
 		return 0;
-	for (size_t i = 0; i < top->catalog.n_sets && &top->catalog.sets[i] != first->set; i++)
+	for (size_t i = 0;
+	     i < n_listed(top) && strcmp(top->catalog.sets[i].name, first->title) != 0; i++)
 		index += !catalog_set_is_opened(&top->catalog.sets[i]);
 	return index;
 }
 
-/* A set of the catalog, or with NULL the question. */
-static int show(struct top *top, const struct catalog_set *set)
+void top_enter_past(struct top *top)
+{
+	if (replay_is_active(&top->replay))
+		return;
+	top->frozen = false;
+	top->awaits_listing = false;
+	stream_clear(&top->listing);
+	firing_clear(&top->firing);
+	replay_enter(&top->replay, top->levels,
+	             top->is_file ? past_now(&top->catalog, top->levels->set, true) : 0);
+}
+
+void top_leave_past(struct top *top)
 {
 	struct level *first = top->levels;
 
+	replay_clear(&top->replay);
+	first->set = catalog_find(&top->catalog, first->title, NULL);
+	first->trouble.message[0] = '\0';
+	level_start(first);
+}
+
+/* A set of the catalog, or with NULL the question. It is live unless there is an `at`. */
+static int show(struct top *top, const struct catalog_set *set, const struct when *at)
+{
+	struct level *first = top->levels;
+
+	replay_clear(&top->replay);
 	for (size_t i = 0; i < LEVELS_MAX; i++)
 		level_clear(&top->levels[i]);
 	top->depth = 0;
@@ -69,6 +106,11 @@ static int show(struct top *top, const struct catalog_set *set)
 	first->title = strdup(set ? set->name : top->question_title);
 	if (!first->title)
 		return -ENOMEM;
+	if (at) {
+		top_enter_past(top);
+		replay_jump(&top->replay, *at);
+		return 0;
+	}
 	for (size_t i = 0; !set && i < top->question.n_calls; i++)
 		if (opening_add(&first->opening, &top->question.calls[i]) < 0)
 			return -ENOMEM;
@@ -82,43 +124,83 @@ static int request_list(struct stream *stream UNUSED, struct counterd *connectio
 	return counterd_call(connection, "io.counterd.List", NULL, 0);
 }
 
-int top_start(struct top *top, const char *name, struct error *error)
+static int choose_live(const struct top *top, const char *name, const struct catalog_set **ret,
+                       struct error *error)
+{
+	AUTO_CLEAR(ranking) ranking = { 0 };
+
+	if (name) {
+		*ret = catalog_find(&top->catalog, name, error);
+		return *ret ? 0 : -ENOENT;
+	}
+	if (ranking_build(&ranking, &top->catalog, top->socket, SCOPE_MACHINE,
+	                  &(struct words){ 0 }) < 0)
+		return error_no_memory(error);
+	if (ranking.count == 0)
+		return error_set(error, -ENOENT,
+		                 "the config has no sets; add a [set NAME] and run "
+		                 "counterctl reload, or name events with -e");
+	*ret = ranking.entries->set;
+	return 0;
+}
+
+static int choose_past(const struct top *top, const char *name, const char *at,
+                       const struct catalog_set **ret, struct when *ret_at, struct error *error)
+{
+	const struct catalog *catalog = &top->catalog;
+	const struct catalog_set *set = name ? catalog_find_recorded(catalog, name, error) : NULL;
+	uint64_t now = past_now(catalog, set, top->is_file);
+
+	if (name && !set)
+		return -ENOENT;
+	if (at && when_parse(at, now, ret_at, error) < 0)
+		return error_set(error, -EINVAL, "--at: %s", error->message);
+	set = set ?: ranking_best_recorded(catalog, ret_at->usec ?: now);
+	if (!set)
+		return error_set(error, -ENOENT, "%s",
+		                 top->is_file ? "the file has no samples"
+		                              : "no set keeps history; add \"history = 15min\" or "
+		                                "\"keep = 7d\" to one, and run counterctl reload");
+	if (!catalog_set_has_history(set)) {
+		past_explain_empty(set, &(struct past_range){ 0 }, now, error);
+		return -ENOENT;
+	}
+	*ret = set;
+	return 0;
+}
+
+int top_start(struct top *top, const char *name, const char *at, struct error *error)
 {
 	const struct catalog_set *set = NULL;
+	bool past = at || top->is_file;
+	struct when when = { 0 };
+	int r = 0;
 
-	if (top->question.n_calls == 0 && name) {
-		set = catalog_find(&top->catalog, name, error);
-		if (!set)
-			return -ENOENT;
-	} else if (top->question.n_calls == 0) {
-		AUTO_CLEAR(ranking) ranking = { 0 };
-
-		if (ranking_build(&ranking, &top->catalog, top->socket, SCOPE_MACHINE,
-		                  &(struct words){ 0 }) < 0)
-			return error_no_memory(error);
-		if (ranking.count == 0)
-			return error_set(error, -ENOENT,
-			                 "the config has no sets; add a [set NAME] and run "
-			                 "counterctl reload, or name events with -e");
-		set = ranking.entries->set;
-	}
+	if (past)
+		r = choose_past(top, name, at, &set, &when, error);
+	else if (top->question.n_calls == 0)
+		r = choose_live(top, name, &set, error);
+	if (r < 0)
+		return r;
 	for (size_t i = 0; i < LEVELS_MAX; i++)
 		top->levels[i] = (struct level){ top->socket, top->interval_usec };
+	top->replay.step_usec = top->interval_usec;
 	top->listed_at = clock_usec(CLOCK_MONOTONIC);
 	top->listing = (struct stream){ top->socket, request_list, .answered = true };
 	top->firing.stream = (struct stream){ .socket = top->socket, .answered = true };
-	return show(top, set) < 0 ? error_no_memory(error) : 0;
+	return show(top, set, past ? &when : NULL) < 0 ? error_no_memory(error) : 0;
 }
 
 int top_switch(struct top *top, int direction)
 {
 	size_t count = top_n_tabs(top), index = top_tab(top);
+	struct when aim = top->replay.aim;
 
 	/* To show a lone question anew would only lose its history. */
 	if (count == 0 || (count == 1 && index == 0 && top->depth == 0))
 		return 0;
 	index = index < count ? (index + count + (size_t)direction) % count : 0;
-	return show(top, set_of_tab(top, index));
+	return show(top, set_of_tab(top, index), replay_is_active(&top->replay) ? &aim : NULL);
 }
 
 static void ask_for_list(struct top *top)
@@ -171,7 +253,7 @@ static int update_levels(struct top *top, struct error *error)
 	return result & ~LEVEL_UNDESCRIBED;
 }
 
-int top_update(struct top *top, struct error *error)
+static int update_live(struct top *top, struct error *error)
 {
 	int result = top->frozen ? 0 : update_levels(top, error);
 
@@ -191,10 +273,20 @@ int top_update(struct top *top, struct error *error)
 	return result;
 }
 
+int top_update(struct top *top, struct error *error)
+{
+	return replay_is_active(&top->replay) ? replay_update(&top->replay, error)
+	                                      : update_live(top, error);
+}
+
 size_t top_pollfds(const struct top *top, struct pollfd *fds, int *timeout_msec)
 {
 	size_t count = 0;
 
+	if (replay_is_active(&top->replay)) {
+		fds[0] = replay_pollfd(&top->replay, timeout_msec);
+		return 1;
+	}
 	fds[count++] = stream_pollfd(&top->firing.stream, timeout_msec);
 	if (top->frozen)
 		return count;

@@ -6,7 +6,7 @@
 #include "top/drill.h"
 
 static const char help[] =
-        "Up Down  k j      select a row; also PgUp, PgDn, Home and End\n"
+        "Up Down  k J      select a row; also PgUp, PgDn, Home and End\n"
         "Enter             from a row to its processes, and on to their threads\n"
         "Esc  Backspace    back\n"
         "i                 the row's full path, container id, labels and totals\n"
@@ -17,12 +17,17 @@ static const char help[] =
         "c                 show those summed over time, or for the latest sample\n"
         "Tab  Shift-Tab    the next set, or the one before\n"
         "Space  f          freeze the screen, or go on\n"
+        "T  t              step back through history, or forward\n"
+        "+  -              longer steps, or shorter\n"
+        "j                 jump to a time, such as 03:12, yesterday 18:00 or -2h\n"
+        "l                 return from the past to the live screen\n"
         "e                 every event's state and reason, and every firing alert\n"
         "?  h              this help\n"
         "q                 quit\n"
         "\n"
         "~12.3k            an estimate: counted for only part of the interval,\n"
         "                  or incomplete: it may lack counts\n"
+        "PAST              the screen is from history, and ends at the time shown\n"
         "unmatched         the set's target has matched nothing yet\n"
         "!                 an alert is firing for this row\n"
         "(gone)            the row's target has ended; these are its last counts\n"
@@ -45,7 +50,8 @@ static void add_alert_title(struct buffer *line, const json_t *alert)
 void pages_add_alerts(struct buffer *lines, const struct top *top)
 {
 	AUTO_CLEAR(buffer) line = { 0 };
-	json_t *alerts = top->firing.stream.lost ? NULL : top->firing.alerts;
+	const struct firing *firing = top_firing(top);
+	json_t *alerts = firing->stream.lost ? NULL : firing->alerts;
 
 	for (void *at = json_object_iter(alerts); at; at = json_object_iter_next(alerts, at)) {
 		const json_t *alert = json_object_iter_value(at);
@@ -56,6 +62,29 @@ void pages_add_alerts(struct buffer *lines, const struct top *top)
 		add_alert_title(&line, alert);
 		display_move_line(lines, &line);
 	}
+}
+
+void pages_add_news(struct buffer *lines, const struct top *top)
+{
+	const struct replay *replay = &top->replay;
+	AUTO_CLEAR(buffer) line = { 0 };
+
+	buffer_add_string(&line, *top->notice.message ? top->notice.message : replay->note.message);
+	if (line.size > 0)
+		display_move_line(lines, &line);
+	if (replay->only_summaries) {
+		const struct catalog_set *set = replay->described.sets;
+
+		buffer_add_string(&line, "Only summaries remain of this time");
+		if (*set->kept.ticks_limit && strcmp(set->kept.ticks_limit, "start") != 0) {
+			buffer_add_string(&line, ": ");
+			past_add_limit(&line, set, set->kept.ticks_limit);
+		}
+		buffer_add_char(&line, '.');
+		display_move_line(lines, &line);
+	}
+	if (replay->alerts_unknown)
+		buffer_add_string(lines, "Alerts of this time may be missing.\n");
 }
 
 void pages_add_notes(struct buffer *lines, const struct catalog_set *set)
@@ -77,6 +106,9 @@ void pages_add_absence(struct buffer *lines, const struct sheet *sheet)
 		buffer_printf(&line, "%s has ended.", level->title);
 	else if (*level->trouble.message)
 		buffer_add_string(&line, level->trouble.message);
+	else if (replay_is_active(&sheet->top->replay))
+		buffer_add_string(&line, sheet->sample ? "Nothing was counted in this set then."
+		                                       : "Reading history.");
 	else if (!sheet->sample)
 		buffer_add_string(&line, "Waiting for the first sample.");
 	else if (sheet->top->depth == 0 || catalog_set_has_failed(level->set))
@@ -92,6 +124,7 @@ static void add_events(struct buffer *lines, const struct sheet *sheet)
 	AUTO_CLEAR(buffer) line = { 0 };
 	const struct catalog_set *set = sheet->level->set;
 
+	pages_add_news(lines, sheet->top);
 	pages_add_alerts(lines, sheet->top);
 	if (set && *set->reason) {
 		buffer_add_string(&line, set->reason);

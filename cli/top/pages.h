@@ -5,6 +5,9 @@
 
 void pages_add_alerts(struct buffer *lines, const struct top *top);
 
+/* Why a key did nothing; and of the past, a gap that was passed and what is no longer known. */
+void pages_add_news(struct buffer *lines, const struct top *top);
+
 /* What the set does not count, and why. */
 void pages_add_notes(struct buffer *lines, const struct catalog_set *set);
 

@@ -86,14 +86,19 @@ static int draw_absence(const struct sheet *sheet, int y, int end)
 
 static int draw_rows(struct top *top, const struct sheet *sheet, int y, int end)
 {
+	AUTO_CLEAR(buffer) news = { 0 };
 	AUTO_CLEAR(buffer) alerts = { 0 };
 	AUTO_CLEAR(buffer) notes = { 0 };
+	int news_room = (end - y) / 3;
 
+	pages_add_news(&news, top);
 	pages_add_alerts(&alerts, top);
-	if (sheet->level->set)
+	/* Until the past has a sample, the set is described as it is today. */
+	if (sheet->level->set && (sheet->sample || !replay_is_active(&top->replay)))
 		pages_add_notes(&notes, sheet->level->set);
-	if (!buffer_string(&alerts) || !buffer_string(&notes))
+	if (!buffer_string(&news) || !buffer_string(&alerts) || !buffer_string(&notes))
 		return -ENOMEM;
+	y += MIN(draw_text(news.data, 0, y, news_room, STYLE_WARNING), news_room);
 	draw_notice(alerts.data, y, STYLE_ALERT);
 	y += lines_allowed(alerts.data) + (terminal_height() >= 2 * HEIGHT_MIN);
 	end -= lines_allowed(notes.data);

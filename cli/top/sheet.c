@@ -76,7 +76,8 @@ static void build_turned(struct sheet *sheet)
 {
 	const struct timeline *timeline = &sheet->level->timeline;
 
-	sheet->columns[TURNED_NOW].title = "now     ";
+	sheet->columns[TURNED_NOW].title =
+	        replay_is_active(&sheet->top->replay) ? "then     " : "now     ";
 	sheet->columns[TURNED_TOTAL].title = "total";
 	sheet->n_columns = TURNED_COLUMNS;
 	for (size_t i = 0; i < timeline->n_tracks; i++)

@@ -56,6 +56,12 @@ static inline bool sheet_is_empty(const struct sheet *sheet)
 	return sheet->n_unfiltered == 0 && !sheet->remainder.row;
 }
 
+/* For the time that ends with the sample, as in "last 20s". */
+static inline const char *sheet_recent_word(const struct sheet *sheet)
+{
+	return replay_is_active(&sheet->top->replay) ? "prior" : "last";
+}
+
 /* Makes the selection stay with the row that it is on. 0 or -ENOMEM. */
 int sheet_hold_selection(const struct sheet *sheet, struct arrangement *view);
 

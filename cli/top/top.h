@@ -1,12 +1,11 @@
 /*
- * counterctl top. model.c keeps this state current from the daemon, and keys.c and drill.c change
- * it. sheet.c arranges a level in lines and columns, and screen.c and its parts draw that through
- * terminal.c.
+ * counterctl top. model.c keeps this state current from the daemon, and keys.c, drill.c and
+ * travel.c change it. sheet.c arranges a level in lines and columns, and screen.c and its parts
+ * draw that through terminal.c.
  */
 #pragma once
 
-#include "remote/firing.h"
-#include "top/level.h"
+#include "top/replay.h"
 
 enum page {
 	PAGE_ROWS,
@@ -16,20 +15,28 @@ enum page {
 	PAGE_INFO,
 };
 
+enum prompt {
+	PROMPT_NONE,
+	PROMPT_FILTER,
+	PROMPT_TIME,
+};
+
 /* A set, the processes of one of its rows, and the threads of one of those. */
 #define LEVELS_MAX 3
 
-/* Start from { .socket, .interval_usec }, the catalog, and the question if there is one. */
+/* Start from the first three, the catalog, and the question if there is one. */
 struct top {
 	const char *socket;
 	uint64_t interval_usec;
+	/* The socket is a saved file, which has only a past. */
+	bool is_file;
 	/* What the command line asks for, which is the first tab; it may have no calls. */
 	struct opening question;
 	const char *question_title;
 	/* Some sample has been shown. */
 	bool answered;
 
-	/* The configured sets are the other tabs. */
+	/* The configured sets are the other tabs. In the past it stays as it is. */
 	struct catalog catalog;
 	struct stream listing;
 	bool awaits_listing;
@@ -39,6 +46,8 @@ struct top {
 	/* All up to `depth` stay current, so that Esc comes back to an unbroken screen. */
 	struct level levels[LEVELS_MAX];
 	size_t depth;
+	/* In the past there is only the first level. */
+	struct replay replay;
 
 	enum page page;
 	/* How far a page of text is scrolled. */
@@ -46,7 +55,10 @@ struct top {
 	/* How many lines PgDn moves by. */
 	int page_lines;
 	bool frozen;
-	bool editing;
+	enum prompt prompt;
+	char typed_time[128];
+	/* Why the last key did nothing, or empty. */
+	struct error notice;
 	bool quit;
 	/* The pane of parts and distribution is hidden. */
 	bool hides_detail;
@@ -62,8 +74,21 @@ static inline struct level *top_level(struct top *top)
 	return &top->levels[top->depth];
 }
 
-/* Shows the question; else the set of that name in the catalog; else the most useful one. */
-int top_start(struct top *top, const char *name, struct error *error);
+/* Those of the time on the screen. */
+static inline const struct firing *top_firing(const struct top *top)
+{
+	return replay_is_active(&top->replay) ? &top->replay.firing : &top->firing;
+}
+
+/*
+ * Shows the question; else the set of that name in the catalog; else the most useful one. `at` is
+ * a time as typed, or NULL for the live screen or a file's end. -EINVAL is wrong usage.
+ */
+int top_start(struct top *top, const char *name, const char *at, struct error *error);
+
+/* Hands the first level, which has a configured set, to the replay, unless that has it. */
+void top_enter_past(struct top *top);
+void top_leave_past(struct top *top);
 
 size_t top_n_tabs(const struct top *top);
 const char *top_tab_title(const struct top *top, size_t index);

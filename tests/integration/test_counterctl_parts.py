@@ -243,7 +243,7 @@ def test_top_of_a_total_selects_an_event():
     with serving([CALLS, WAIT], [{**web(), "key": "all"}], by="total") as path, \
             Terminal("--socket", path, "top", "s") as terminal:
         terminal.wait("─ calls, last 1s")
-        terminal.press("j")
+        terminal.press("J")
         terminal.wait("─ wait, last 1s")
 
 
