@@ -28,12 +28,15 @@ def test_exports_are_the_header():
                  for count in ("", "_delta", "_total")}
     version_2 |= {"counterd_row_parts_sampled", "counterd_row_parts_estimated"}
     version_3 = {"counterd_open", "counterd_sample_remainder"}
-    versions = {name: number for number, names in enumerate([version_1, version_2, version_3], 1)
-                for name in names}
+    version_4 = {f"counterd_row_{what}" for what in (
+        "since_usec", "until_usec", "counted_usec", "peak", "metric_peak", "largest_usec")}
+    version_4 |= {"counterd_sample_is_summary", "counterd_sample_clock_step_usec"}
+    added = [version_1, version_2, version_3, version_4]
+    versions = {name: number for number, names in enumerate(added, 1) for name in names}
     declared = {f"{name}@@COUNTERD_{versions.get(name, 0)}"
                 for name in re.findall(r"\b(counterd_\w+)\(", header)}
     exported = set(output("nm", "-D", "--defined-only", "--format=just-symbols", library).split())
-    assert exported - {"COUNTERD_0", "COUNTERD_1", "COUNTERD_2", "COUNTERD_3", "COUNTERD_4"} == declared
+    assert exported - {f"COUNTERD_{number}" for number in range(len(added) + 1)} == declared
     assert "soname: [libcounterd.so.0]" in output("env", "LC_ALL=C", "readelf", "-d", library)
     manual = (SOURCE / "docs/library.md").read_text()
     assert [name for name in declared if name.partition("@")[0] not in manual] == []
