@@ -140,6 +140,8 @@ void past_add_limit(struct buffer *out, const struct catalog_set *set, const cha
 		buffer_add_string(out, "the disk does not answer");
 	else if (strcmp(limit, "damage") == 0)
 		buffer_add_string(out, "what is older is damaged");
+	else if (strcmp(limit, "disk") == 0)
+		buffer_add_string(out, "the disk does not answer");
 	else
 		buffer_printf(out, "the limit is \"%s\"", limit);
 }

@@ -5,11 +5,17 @@
 
 struct history_present query_present(const struct set *set)
 {
-	/* Reading it takes an fd, which may not be had later. */
-	static uint64_t boot;
+	/* Two readings differ by some µs, and reading the boot takes an fd. */
+	static struct wall_clock steady;
+	const struct history *ring = set ? set_history(set) : NULL;
+	struct history_present present =
+	        history_present_now(steady.boot ?: wall_clock_boot(), ring);
 
-	boot = boot ?: wall_clock_boot();
-	return history_present_now(boot, set ? set_history(set) : NULL);
+	if (!wall_clock_equal(steady, present.clock))
+		steady = present.clock;
+	if (!ring || history_newest_seq(ring) == 0)
+		present.clock = steady;
+	return present;
 }
 
 json_t *query_describe_set(struct set *set, const struct open_client *owner)
