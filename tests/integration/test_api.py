@@ -49,7 +49,8 @@ def test_every_method_of_the_interface_is_served(daemon):
 
 def test_every_parameter_is_checked(daemon):
     d = checked(daemon(own_set()))
-    wrong = {"string": [1, ["a"], "a\0"], "int": ["1", -1, 1.5, True, 2**64 - 1]}
+    wrong = {"string": [1, ["a"], "a\0"], "int": ["1", -1, 1.5, True, 2**64 - 1],
+             "bool": [1, "true"]}
     with d.connect() as client:
         for method, fields in INTERFACE.inputs.items():
             cases = [(name, value) for name, kind in fields.items()
@@ -255,6 +256,9 @@ def varlinkctl():
 def test_varlinkctl(daemon, varlinkctl):
     d = daemon(own_set(extra="history = 1h"))
 
+    def without_kept(described):
+        return {name: value for name, value in described.items() if name != "kept"}
+
     def call(method, *flags, status=0, **parameters):
         return varlinkctl("call", "--json=short", *flags, d.socket, f"io.counterd.{method}",
                           json.dumps(parameters), status=status)
@@ -263,11 +267,14 @@ def test_varlinkctl(daemon, varlinkctl):
     varlinkctl("validate-idl", PATH)
     assert set(varlinkctl("list-methods", d.socket, "io.counterd").split()) == {
         f"io.counterd.{method}" for method in INTERFACE.inputs}
-    assert json.loads(call("List")) == d.call("List")
+    d.tick("own")
+    listed = without_kept(d.sets()["own"])
+    assert list(map(without_kept, json.loads(call("List"))["sets"])) == [listed]
     replies = call("Subscribe", "--more", set="own", count=3).split("\x1e")[1:]
     samples = [json.loads(reply) for reply in replies]
     first, _, last = (reply["sample"] for reply in samples)
     assert last["seq"] == first["seq"] + 2
-    assert samples == json.loads(call("History", "--collect", set="own",
-                                      sinceUsec=first["timeUsec"], untilUsec=last["timeUsec"]))
+    kept = json.loads(call("History", "--collect", set="own", sinceUsec=first["timeUsec"],
+                           untilUsec=last["timeUsec"]))
+    assert without_kept(kept[0].pop("set")) == listed and kept == samples
     assert "io.counterd.NoSuchSet" in call("Read", set="other", status=1)

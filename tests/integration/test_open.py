@@ -36,7 +36,7 @@ def test_a_set_lives_as_long_as_its_call(daemon, cgroup, workload):
         others = counterd.stream("Subscribe", set=opened.name)
         with refused("Failed"):
             counterd.call("Disable", set=opened.name)
-        assert list(counterd.stream("History", set=opened.name)) == [{}]
+        assert list(counterd.stream("History", set=opened.name)) == [{"set": opened.set}]
     with refused("SetRemoved", set=opened.name):
         list(others)
     assert counterd.sets() == {}

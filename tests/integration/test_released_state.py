@@ -118,6 +118,9 @@ def test_epochs_and_history_go_on(replay):
         # Only a ring that was full drops samples.
         assert first == 1 or 1 < seen[0]["seq"] <= first < seen[-1]["seq"], name
         old = [as_released(sample) for sample in seen if sample["seq"] >= first]
+        # To a recording from another boot, the clock seems to have been stepped.
+        for sample in kept:
+            sample.pop("clockStepUsec", None)
         assert list(map(as_released, kept[:len(old)])) == old, name
         assert [sample["seq"] for sample in kept] == list(range(first, first + len(kept))), name
         assert kept[-1]["seq"] > seen[-1]["seq"], name
