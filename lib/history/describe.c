@@ -1,27 +1,37 @@
 #include "history/describe.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 #include "base/text.h"
 
-/* NULL gives NULL. */
 static json_t *json_text(const char *text)
 {
-	AUTO_FREE char *valid = text ? text_dup_valid(text) : NULL;
+	AUTO_FREE char *valid = text_dup_valid(text);
 
 	return json_string(valid);
+}
+
+/* Takes the value. Unlike json_pack()'s optional members, it notices when memory ran out. */
+static bool put(json_t *object, const char *name, json_t *value)
+{
+	return json_object_set_new(object, name, value) == 0;
 }
 
 json_t *history_describe_event(const struct layout_event *event, const char *state,
                                const char *reason)
 {
+	json_auto_t *object =
+	        json_pack("{s:o,s:s}", "name", json_text(event->name), "state", state);
 	bool scaled = event->unit || event->scale != 1;
 
-	return json_pack("{s:o,s:s,s:o*,s:o*,s:o*,s:o*,s:o*}", "name", json_text(event->name),
-	                 "state", state, "reason", json_text(reason), "unit",
-	                 json_text(event->unit), "scale", scaled ? json_real(event->scale) : NULL,
-	                 "keyed", event->keyed ? json_true() : NULL, "histogram",
-	                 event->histogram ? json_true() : NULL);
+	if ((reason && !put(object, "reason", json_text(reason))) ||
+	    (event->unit && !put(object, "unit", json_text(event->unit))) ||
+	    (scaled && isfinite(event->scale) && !put(object, "scale", json_real(event->scale))) ||
+	    (event->keyed && !put(object, "keyed", json_true())) ||
+	    (event->histogram && !put(object, "histogram", json_true())))
+		return NULL;
+	return TAKE_PTR(object);
 }
 
 /* As set_config_unit_of(). An expression names only what comes before it. */
@@ -168,20 +178,17 @@ static void add_ring(struct kept *kept, const struct history *ring, const struct
 
 static int put_kept(json_t *description, const struct kept *kept)
 {
-	json_t *ticks_since = kept->has_ticks ? json_integer((json_int_t)kept->tick.usec) : NULL;
+	json_auto_t *object = NULL;
 
-	if (!description || (kept->has_ticks && !ticks_since))
-		return -ENOMEM;
 	if (!kept->sample.limit)
-		return 0;
-	return json_object_set_new(description, "kept",
-	                           json_pack("{s:I,s:o*,s:I,s:s,s:s*}", "sinceUsec",
-	                                     (json_int_t)kept->sample.usec, "ticksSinceUsec",
-	                                     ticks_since, "untilUsec", (json_int_t)kept->until_usec,
-	                                     "limit", kept->sample.limit, "ticksLimit",
-	                                     kept->tick.limit)) < 0
-	               ? -ENOMEM
-	               : 0;
+		return description ? 0 : -ENOMEM;
+	object = json_pack("{s:I,s:I,s:s,s:s}", "sinceUsec", (json_int_t)kept->sample.usec,
+	                   "untilUsec", (json_int_t)kept->until_usec, "limit", kept->sample.limit,
+	                   "ticksLimit", kept->tick.limit);
+	if (kept->has_ticks &&
+	    !put(object, "ticksSinceUsec", json_integer((json_int_t)kept->tick.usec)))
+		return -ENOMEM;
+	return put(description, "kept", TAKE_PTR(object)) ? 0 : -ENOMEM;
 }
 
 int history_describe_kept(json_t *description, const struct stored_set *stored,
