@@ -1,6 +1,7 @@
 #include "file/methods.h"
 
 #include "file/saved.h"
+#include "history/alert_query.h"
 #include "history/describe.h"
 #include "history/query.h"
 #include "output/output.h"
@@ -14,6 +15,7 @@ struct answer {
 	struct varlink_call *call;
 	struct saved *saved;
 	struct history_query *history;
+	struct alert_query *alerts;
 	struct buffer reply;
 };
 
@@ -22,14 +24,24 @@ static void release(void *userdata)
 	struct answer *answer = userdata;
 
 	history_query_free(answer->history);
+	alert_query_free(answer->alerts);
 	buffer_clear(&answer->reply);
 	free(answer);
+}
+
+/* May append one reply. Returns 0 with the last. */
+static int step(struct answer *answer, struct error *error)
+{
+	struct history_store *store = saved_store(answer->saved);
+
+	if (answer->history)
+		return history_query_next(answer->history, store, &answer->reply, error);
+	return alert_query_next(answer->alerts, store, &answer->reply, error);
 }
 
 static void produce(void *userdata)
 {
 	struct answer *answer = userdata;
-	struct history_store *store = saved_store(answer->saved);
 	struct buffer *reply = &answer->reply;
 	struct error error;
 	size_t empty;
@@ -37,7 +49,7 @@ static void produce(void *userdata)
 
 	varlink_reply_begin(reply);
 	empty = reply->size;
-	r = history_query_next(answer->history, store, reply, &error);
+	r = step(answer, &error);
 	if (saved_check(answer->saved, &error) < 0 || r < 0)
 		varlink_call_error(answer->call, "io.counterd.Failed",
 		                   json_pack("{s:o}", "message", output_json_text(error.message)));
@@ -64,6 +76,20 @@ static struct answer *hold(struct varlink_call *call, struct saved *saved)
 static void no_such_set(struct varlink_call *call, const char *name)
 {
 	varlink_call_error(call, "io.counterd.NoSuchSet", json_pack("{s:s}", "set", name));
+}
+
+/* Whether it has samples or alerts of the set. If not, this ends the call. */
+static bool check_set(struct varlink_call *call, struct saved *saved, const char *name)
+{
+	const struct alert_run *run;
+
+	if (history_store_find_set(saved_store(saved), name))
+		return true;
+	for (size_t i = 0; (run = history_store_alert_run_at(saved_store(saved), i)); i++)
+		if (strcmp(run->set, name) == 0)
+			return true;
+	no_such_set(call, name);
+	return false;
 }
 
 static void method_list(struct varlink_call *call, void *saved)
@@ -107,6 +133,33 @@ static void method_history(struct varlink_call *call, void *saved)
 		varlink_call_abort(call);
 }
 
+static struct alert_request alert_request_of(const struct history_request *request)
+{
+	return (struct alert_request){ request->set, request->since_usec, request->until_usec,
+		                       request->as_recorded };
+}
+
+static void method_alert_history(struct varlink_call *call, void *saved)
+{
+	const struct history_request range = history_request_of(call);
+	const struct alert_request request = alert_request_of(&range);
+	struct answer *answer;
+
+	if (request.set && !check_set(call, saved, request.set))
+		return;
+	answer = hold(call, saved);
+	if (answer && alert_query_new(&request, NULL, &answer->alerts) < 0)
+		varlink_call_abort(call);
+}
+
+static const struct varlink_field alert_history_fields[] = {
+	{ "set", JSON_STRING },
+	{ "sinceUsec", JSON_INTEGER },
+	{ "untilUsec", JSON_INTEGER },
+	{ "asRecorded", JSON_TRUE },
+	{ 0 },
+};
+
 static const struct varlink_field history_fields[] = {
 	{ "set", JSON_STRING, .required = true },
 	{ "sinceUsec", JSON_INTEGER },
@@ -120,6 +173,7 @@ static const struct varlink_field history_fields[] = {
 static const struct varlink_method methods[] = {
 	{ "List", method_list },
 	{ "History", method_history, history_fields, .streams = true },
+	{ "AlertHistory", method_alert_history, alert_history_fields, .streams = true },
 	{ 0 },
 };
 
