@@ -37,6 +37,8 @@ dep_zstd = dependency('libzstd', version: '>= 1.4.8')
 dep_threads = dependency('threads')
 dep_math = cc.find_library('m')
 dep_dl = cc.find_library('dl')
+# For its base64.
+dep_resolv = cc.find_library('resolv')
 cc.has_header('uthash.h', required: true)
 
 dep_pfm = cc.find_library('pfm', has_headers: 'perfmon/pfmlib.h', required: get_option('libpfm'))

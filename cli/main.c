@@ -18,6 +18,7 @@ static const struct verb {
 	{ "top", verb_top, .takes_file = true },
 	{ "alerts", verb_alerts, .takes_file = true },
 	{ "diff", verb_diff, .takes_file = true },
+	{ "save", verb_save, .takes_file = true },
 	{ "enable", verb_enable },
 	{ "disable", verb_disable },
 	{ "reload", verb_reload },
@@ -39,6 +40,7 @@ static const struct syntax syntax = {
 	        "  diff SET          what changed around a time, such as that of a deploy\n"
 	        "  top [SET]         a live screen\n"
 	        "  alerts [SET]      the alerts that are firing, or that fired\n"
+	        "  save FILE         write history to a file, for --file to read anywhere\n"
 	        "  status            the daemon's own cost, limits and clients\n"
 	        "\n"
 	        "Control it:\n"

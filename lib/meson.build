@@ -7,6 +7,7 @@ core_dependencies = [
   dep_threads,
   dep_math,
   dep_dl,
+  dep_resolv,
   dep_pfm,
   dep_elf,
 ]

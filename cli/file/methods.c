@@ -3,6 +3,7 @@
 #include "file/saved.h"
 #include "history/alert_query.h"
 #include "history/describe.h"
+#include "history/export.h"
 #include "history/query.h"
 #include "output/output.h"
 #include "varlink/call.h"
@@ -16,6 +17,8 @@ struct answer {
 	struct saved *saved;
 	struct history_query *history;
 	struct alert_query *alerts;
+	struct history_export *export;
+	bool store_ended;
 	struct buffer reply;
 };
 
@@ -25,6 +28,7 @@ static void release(void *userdata)
 
 	history_query_free(answer->history);
 	alert_query_free(answer->alerts);
+	history_export_free(answer->export);
 	buffer_clear(&answer->reply);
 	free(answer);
 }
@@ -33,10 +37,17 @@ static void release(void *userdata)
 static int step(struct answer *answer, struct error *error)
 {
 	struct history_store *store = saved_store(answer->saved);
+	int r;
 
 	if (answer->history)
 		return history_query_next(answer->history, store, &answer->reply, error);
-	return alert_query_next(answer->alerts, store, &answer->reply, error);
+	if (answer->alerts)
+		return alert_query_next(answer->alerts, store, &answer->reply, error);
+	if (answer->store_ended)
+		return history_export_finish(answer->export, &answer->reply, error);
+	r = history_export_read_store(answer->export, store, &answer->reply, error);
+	answer->store_ended = r == 0;
+	return r ?: 1;
 }
 
 static void produce(void *userdata)
@@ -152,6 +163,24 @@ static void method_alert_history(struct varlink_call *call, void *saved)
 		varlink_call_abort(call);
 }
 
+static void method_export(struct varlink_call *call, void *saved)
+{
+	const struct history_request request = history_request_of(call);
+	const struct alert_request alerts = alert_request_of(&request);
+	struct answer *answer = check_set(call, saved, request.set) ? hold(call, saved) : NULL;
+
+	if (answer && history_export_new(&request, &alerts, NULL, &answer->export) < 0)
+		varlink_call_abort(call);
+}
+
+static const struct varlink_field export_fields[] = {
+	{ "set", JSON_STRING, .required = true },
+	{ "sinceUsec", JSON_INTEGER },
+	{ "untilUsec", JSON_INTEGER },
+	{ "asRecorded", JSON_TRUE },
+	{ 0 },
+};
+
 static const struct varlink_field alert_history_fields[] = {
 	{ "set", JSON_STRING },
 	{ "sinceUsec", JSON_INTEGER },
@@ -174,6 +203,7 @@ static const struct varlink_method methods[] = {
 	{ "List", method_list },
 	{ "History", method_history, history_fields, .streams = true },
 	{ "AlertHistory", method_alert_history, alert_history_fields, .streams = true },
+	{ "Export", method_export, export_fields, .streams = true },
 	{ 0 },
 };
 

@@ -63,7 +63,7 @@ uint64_t past_step(const struct catalog_set *set, uint64_t length_usec, size_t p
 	return roundup(least, USEC_PER_DAY);
 }
 
-int past_call(struct counterd *connection, const struct past_query *query)
+static int call(struct counterd *connection, const char *method, const struct past_query *query)
 {
 	const struct past_range *range = &query->range;
 	json_auto_t *object = json_pack(
@@ -75,8 +75,17 @@ int past_call(struct counterd *connection, const struct past_query *query)
 	        range->as_recorded ? json_true() : NULL);
 	AUTO_FREE char *text = json_dumps(object, JSON_COMPACT);
 
-	return text ? counterd_call(connection, "io.counterd.History", text, COUNTERD_MORE)
-	            : -ENOMEM;
+	return text ? counterd_call(connection, method, text, COUNTERD_MORE) : -ENOMEM;
+}
+
+int past_call(struct counterd *connection, const struct past_query *query)
+{
+	return call(connection, "io.counterd.History", query);
+}
+
+int past_call_export(struct counterd *connection, const struct past_query *query)
+{
+	return call(connection, "io.counterd.Export", query);
 }
 
 /* Few replies describe the set, and to parse each one a second time would double the cost. */
@@ -136,8 +145,8 @@ void past_add_limit(struct buffer *out, const struct catalog_set *set, const cha
 		buffer_printf(out, "the set has keep = %s", duration_format(set->keep_usec).text);
 	else if (strcmp(limit, "history-max") == 0 || strcmp(limit, "store-max") == 0)
 		buffer_printf(out, "%s is reached", limit);
-	else if (strcmp(limit, "disk") == 0)
-		buffer_add_string(out, "the disk does not answer");
+	else if (strcmp(limit, "file") == 0)
+		buffer_add_string(out, "nothing older was saved");
 	else if (strcmp(limit, "damage") == 0)
 		buffer_add_string(out, "what is older is damaged");
 	else if (strcmp(limit, "disk") == 0)

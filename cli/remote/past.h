@@ -43,6 +43,8 @@ struct past_query {
 
 /* Calls History, and does not wait. Fails as counterd_call() does. */
 int past_call(struct counterd *connection, const struct past_query *query);
+/* Likewise Export, which takes no step. */
+int past_call_export(struct counterd *connection, const struct past_query *query);
 
 /* If one of its replies describes the set, `described` then holds that. Fails as catalog_hold(). */
 int past_note_set(struct catalog *described, const struct counterd_reply *reply);

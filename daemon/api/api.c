@@ -6,6 +6,7 @@
 #include "api/alert_feed.h"
 #include "api/alert_history_call.h"
 #include "api/control.h"
+#include "api/export_call.h"
 #include "api/history_call.h"
 #include "api/open.h"
 #include "api/query.h"
@@ -68,6 +69,13 @@ static void method_alert_history(struct varlink_call *call, void *userdata)
 	struct api *api = userdata;
 
 	alert_history_call(call, api->manager, &api->paced_jobs);
+}
+
+static void method_export(struct varlink_call *call, void *userdata)
+{
+	struct api *api = userdata;
+
+	export_call(call, api->manager, &api->paced_jobs);
 }
 
 static void method_open(struct varlink_call *call, void *userdata)
@@ -151,6 +159,14 @@ static const struct varlink_field alert_history_fields[] = {
 	{ 0 },
 };
 
+static const struct varlink_field export_fields[] = {
+	{ "set", JSON_STRING, .required = true },
+	{ "sinceUsec", JSON_INTEGER },
+	{ "untilUsec", JSON_INTEGER },
+	{ "asRecorded", JSON_TRUE },
+	{ 0 },
+};
+
 static const struct varlink_field open_fields[] = {
 	{ "config", JSON_STRING, .required = true },
 	{ "count", JSON_INTEGER, .minimum = 1 },
@@ -165,6 +181,7 @@ static const struct varlink_method methods[] = {
 	{ "Read", method_read, set_fields },
 	{ "Subscribe", method_subscribe, subscribe_fields, .streams = true },
 	{ "History", method_history, history_fields, .streams = true },
+	{ "Export", method_export, export_fields, .streams = true },
 	{ "Open", method_open, open_fields, .streams = true },
 	{ "Alerts", method_alerts, .streams = true },
 	{ "AlertHistory", method_alert_history, alert_history_fields, .streams = true },

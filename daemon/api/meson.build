@@ -5,6 +5,7 @@ daemon_sources += files(
   'api.c',
   'channel.c',
   'control.c',
+  'export_call.c',
   'history_call.c',
   'open.c',
   'paced_job.c',

@@ -1,6 +1,7 @@
 core_sources += files(
   'arena.c',
   'array.c',
+  'base64.c',
   'buffer.c',
   'directory.c',
   'duration.c',

@@ -105,13 +105,11 @@ struct kept {
 	uint64_t until_usec;
 };
 
-static const char *limit_name(enum history_limit limit)
+const char *history_limit_name(enum history_limit limit)
 {
 	static const char *const names[] = {
-		[LIMIT_START] = "start",
-		[LIMIT_KEEP] = "keep",
-		[LIMIT_STORE_MAX] = "store-max",
-		[LIMIT_DAMAGE] = "damage",
+		[LIMIT_START] = "start",   [LIMIT_KEEP] = "keep", [LIMIT_STORE_MAX] = "store-max",
+		[LIMIT_DAMAGE] = "damage", [LIMIT_FILE] = "file",
 	};
 
 	return names[limit];
@@ -124,7 +122,7 @@ static int add_store(struct kept *kept, const struct stored_set *set,
 
 	if (!steps)
 		return -ENOMEM;
-	kept->tick.limit = limit_name(set->tick_limit);
+	kept->tick.limit = history_limit_name(set->tick_limit);
 	for (size_t i = 0; i < set->n_runs; i++) {
 		struct sample_range all = history_run_range(&set->runs[i]);
 		const struct sample_range *ticks = &set->runs[i].tiers[TIER_TICKS];
@@ -133,7 +131,7 @@ static int add_store(struct kept *kept, const struct stored_set *set,
 			continue;
 		if (!kept->sample.limit)
 			kept->sample = (struct oldest){ time_add_step(all.since_usec, steps[i]),
-				                        limit_name(set->limit) };
+				                        history_limit_name(set->limit) };
 		if (ticks->n_samples > 0 && !TAKE(kept->has_ticks, true))
 			kept->tick.usec = time_add_step(ticks->since_usec, steps[i]);
 		kept->until_usec = time_add_step(all.until_usec, steps[i]);

@@ -19,6 +19,9 @@ json_t *history_describe_layout(const struct layout *layout);
 json_t *history_describe_stored(const struct stored_set *set,
                                 const struct history_present *present);
 
+/* As Kept has it. */
+const char *history_limit_name(enum history_limit limit);
+
 /* Gives a Set its `kept`, if anything is. Either source may be NULL. */
 int history_describe_kept(json_t *description, const struct stored_set *stored,
                           const struct history *ring, const struct history_present *present);

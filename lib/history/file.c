@@ -45,6 +45,11 @@ static int check_write(const struct history_file *file, int r, struct error *err
 	return r < 0 ? error_set(error, r, "cannot write %s: %s", file->path, strerror(-r)) : 0;
 }
 
+bool history_file_is_at(const char *path)
+{
+	return database_is_standalone(path);
+}
+
 int history_file_create(const char *path, struct history_file **ret, struct error *error)
 {
 	AUTO(history_file) file = calloc(1, sizeof(*file));

@@ -6,6 +6,9 @@
 
 struct history_file;
 
+/* Whether that is a saved file, whole or not; but not a newer one, nor a file of a store. */
+bool history_file_is_at(const char *path);
+
 /* The path must be missing or an empty file. It is only whole after history_file_finish(). */
 int history_file_create(const char *path, struct history_file **ret, struct error *error);
 

@@ -12,6 +12,8 @@ enum history_limit {
 	LIMIT_KEEP,
 	LIMIT_STORE_MAX,
 	LIMIT_DAMAGE,
+	/* Only of a saved file: the daemon had, or once had, more than was saved. */
+	LIMIT_FILE,
 };
 
 /* The samples of one set that have one epoch, generation and clock. It may have holes. */

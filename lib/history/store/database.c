@@ -291,6 +291,24 @@ static int check_identity(struct database *database)
 	return r;
 }
 
+bool database_is_standalone(const char *path)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	/* Section 1.3 of "Database File Format" in SQLite's manual. */
+	struct {
+		char magic[16];
+		uint16_t page_size;
+		uint8_t write_version;
+		uint8_t other[41];
+		uint32_t user_version, incremental_vacuum, application_id;
+	} header;
+
+	return fd >= 0 && read(fd, &header, sizeof(header)) == sizeof(header) &&
+	       memcmp(header.magic, "SQLite format 3", sizeof(header.magic)) == 0 &&
+	       header.write_version == 1 && be32toh(header.application_id) == APPLICATION_ID &&
+	       be32toh(header.user_version) <= DATABASE_VERSION;
+}
+
 /* 0 if there is no log. */
 static uint64_t find_wal(const char *path, char wal[static PATH_MAX])
 {

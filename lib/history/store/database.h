@@ -26,6 +26,9 @@ int database_finish(struct database *database, bool for_wal);
  */
 int database_open_reader(const char *path, const uint64_t *deadline_usec, struct database **ret);
 
+/* By its header: it is ours, of no newer version, and was not finished `for_wal`. */
+bool database_is_standalone(const char *path);
+
 /* Only for a file that database_verify() has passed. */
 int database_open_writer(const char *path, struct database **ret);
 

@@ -159,7 +159,7 @@ static int parse_set(struct notes *notes, json_t *json)
 	if (json_unpack(json, SET_FORMAT, "name", &name, "keep", &keep, "tickLimit", &tick_limit,
 	                "limit", &limit, "droppedTick", &tick_epoch, &tick, "droppedAlert",
 	                &alert_epoch, &alert) < 0 ||
-	    (unsigned)tick_limit > LIMIT_DAMAGE || (unsigned)limit > LIMIT_DAMAGE)
+	    (unsigned)tick_limit > LIMIT_FILE || (unsigned)limit > LIMIT_FILE)
 		return -EBADMSG;
 	set = notes_get_set(notes, name);
 	if (!set)
