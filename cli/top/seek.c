@@ -49,11 +49,14 @@ static uint64_t latest_before(const struct seek *seek)
 /* Summaries of a day are few, and tell where the last tick in them ended. */
 static void look_far_before(struct seek *seek, uint64_t reach_usec)
 {
-	uint64_t until = latest_before(seek);
+	uint64_t until = latest_before(seek), since = earlier(until ?: seek->now_usec, reach_usec);
+	/* From a round time on, stored summaries will do, and no ticks need be merged. */
+	uint64_t unit = reach_usec >= USEC_PER_HOUR     ? USEC_PER_HOUR
+	                : reach_usec >= USEC_PER_MINUTE ? USEC_PER_MINUTE
+	                                                : 1;
 
 	seek->reach_usec = reach_usec;
-	ask(seek, STAGE_FAR_BEFORE,
-	    (struct past_range){ earlier(until ?: seek->now_usec, reach_usec), until },
+	ask(seek, STAGE_FAR_BEFORE, (struct past_range){ since - (since - 1) % unit, until },
 	    USEC_PER_DAY);
 }
 
