@@ -261,7 +261,7 @@ def work(w, extra=""):
 
 
 @pytest.mark.tracepoints
-def test_from_live_to_an_alert_and_back(daemon, workload, top):
+def test_from_live_to_an_alert_and_back(daemon, workload, top, saved, tmp_path):
     w = workload(name="ant")
     d = daemon(work(w, "alert.busy = calls > 0"))
     list(d.samples("work", count=3))
@@ -290,6 +290,13 @@ def test_from_live_to_an_alert_and_back(daemon, workload, top):
     terminal.wait("work > ant")
     terminal.press("T")
     assert "PAST" not in terminal.wait("so it has no past")
+    terminal.quit()
+
+    d.ctl("save", tmp_path / "saved")
+    terminal = saved(None, "--interval", "100ms")
+    assert "ALERT" not in terminal.wait_for_all("PAST", r"^ ant \(")
+    jump(terminal, "@{}.{:06}".format(*divmod(history[busy]["timeUsec"], 10**6)))
+    assert "missing" not in at(busy, "ALERT busy in work", r"^!ant ")
     terminal.quit()
 
 
