@@ -168,11 +168,15 @@ static void test_a_folder_that_is_removed_is_made_again(void **state)
 {
 	struct store_bench *bench = *state;
 	struct story_found found;
+	char copy[PATH_MAX];
 
 	store_bench_start(bench, calm, 5);
 	remove_folder(bench->folder);
 	story_play(&bench->story, bench->store, 6, 7);
-	store_bench_open(bench);
+	/* What a kill would leave. */
+	snprintf(copy, sizeof(copy), "%s/copy", bench->top);
+	copy_folder(bench->folder, copy);
+	assert_ok(store_bench_open_file(bench, copy));
 	found = story_read(&bench->story, bench->store, 0, TIER_TICKS);
 	assert_int_equal(found.first, 41);
 	assert_int_equal(found.n_ticks, 16);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "history/file.h"
+#include "history/store/database.h"
 #include "support/store_bench.h"
 
 static const struct story_plan plan = { .seed = 3,
@@ -175,6 +176,41 @@ static void test_a_file_with_any_damage_is_refused_or_whole(void **state)
 	assert_true(n_refused > 200);
 }
 
+static void test_a_block_that_is_not_what_its_record_says_is_passed_over(void **state)
+{
+	struct store_bench *bench = *state;
+	AUTO(block_reader) reader = NULL;
+	AUTO(database) database = NULL;
+	struct story_plan calm = plan;
+	uint64_t key = LANE_START(FIRST_LANE);
+	char path[PATH_MAX];
+
+	calm.upheaval = 0;
+	story_make(&bench->story, calm);
+	snprintf(path, sizeof(path), "%s/mixed", bench->top);
+	write_whole(path, "", 0);
+	assert_ok(block_reader_new(&reader));
+	assert_ok(database_create(path, &database));
+	/* The second is another set's, with all checksums right. */
+	for (size_t commit = 1; commit <= 3; commit++) {
+		const struct buffer *block = &bench->story.commits[commit].blocks[commit == 2];
+		const struct block_head *head;
+		struct record record;
+
+		assert_ok(block_reader_open(reader, block->data, block->size, &head));
+		key += head->range.n_samples;
+		record = (struct record){
+			key, 1, TIER_TICKS, head->clock, head->range, block->size
+		};
+		assert_ok(database_put(database, &record, block->data));
+	}
+	assert_ok(database_finish(database, false));
+
+	assert_ok(store_bench_open_file(bench, path));
+	assert_int_equal(story_read(&bench->story, bench->store, 0, TIER_TICKS).n_blocks, 2);
+	assert_contains(buffer_string(&bench->notices), "is damaged");
+}
+
 static void test_a_writer_refuses_bad_blocks_and_files_that_exist(void **state)
 {
 	struct store_bench *bench = *state;
@@ -203,6 +239,7 @@ int main(void)
 		store_bench_test(test_what_is_no_saved_file_gets_a_clear_error),
 		store_bench_test(test_a_file_that_was_edited_is_refused),
 		store_bench_test(test_a_file_with_any_damage_is_refused_or_whole),
+		store_bench_test(test_a_block_that_is_not_what_its_record_says_is_passed_over),
 		store_bench_test(test_a_writer_refuses_bad_blocks_and_files_that_exist),
 	};
 

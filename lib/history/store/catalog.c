@@ -69,7 +69,7 @@ static int identify(struct catalog *catalog, struct run *run, const struct recor
                     const struct buffer *data, struct block_reader **reader)
 {
 	const struct block_head *head;
-	struct stored_alert alert;
+	struct stored_alert alert = { .set = "", .epoch = "" };
 	int r;
 
 	if (record->kind == KIND_ALERT) {
@@ -495,11 +495,20 @@ static int put_notes(struct segment *segment, void *notes)
 	return notes_put(notes, segment->database);
 }
 
+static bool has_notes_file(const struct folder *folder)
+{
+	for (size_t i = folder->n_segments; i-- > 0;)
+		if (folder->segments[i]->type == SEGMENT_NOTES)
+			return folder->segments[i]->state == SEGMENT_SOUND;
+	return false;
+}
+
 int catalog_save_notes(struct catalog *catalog, bool urgent, struct error *error)
 {
 	struct folder *folder = catalog->folder;
 	int r;
 
+	catalog->notes.changed |= catalog->notes.sets && !has_notes_file(folder);
 	if (!catalog->notes.changed)
 		return 0;
 	r = catalog_update(catalog, error);

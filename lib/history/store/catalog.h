@@ -69,7 +69,7 @@ uint64_t run_until_usec(const struct run *run);
 /* Whether it has stopped growing, by that uptime. */
 bool catalog_run_has_ended(const struct catalog *catalog, const struct run *run, int64_t now_usec);
 
-int catalog_set_keep(struct catalog *catalog, const char *set, uint64_t keep_usec);
+int catalog_set_keep(struct catalog *catalog, const char *name, uint64_t keep_usec);
 
 /* Notes that an extent's records up to that time are about to go, and why. */
 void catalog_note_drop(struct catalog *catalog, const struct extent *extent, uint64_t time_usec,
@@ -78,5 +78,5 @@ void catalog_note_drop(struct catalog *catalog, const struct extent *extent, uin
 /* Notes the limits that the sets show now, before the damaged file that they come from goes. */
 void catalog_keep_limits(struct catalog *catalog);
 
-/* If they have changed. It fails as folder_append() does. */
+/* If they have changed, or their file is gone or damaged. It fails as folder_append() does. */
 int catalog_save_notes(struct catalog *catalog, bool urgent, struct error *error);

@@ -48,8 +48,8 @@ static const char *const statement_texts[STATEMENT_COUNT] = {
 	[SEEK] = SELECT_HEAD "WHERE key >= ?1 ORDER BY key",
 	[SEEK_BACK] = SELECT_HEAD "WHERE key <= ?1 ORDER BY key DESC",
 	[FIND_FIRING] =
-	        "SELECT key FROM records INDEXED BY firings "
-	        "WHERE key < ?1 AND run = ?2 AND firing = ?3 AND firing <> 0 ORDER BY key DESC",
+	        ("SELECT key FROM records INDEXED BY firings "
+	         "WHERE key < ?1 AND run = ?2 AND firing = ?3 AND firing <> 0 ORDER BY key DESC"),
 	[READ] = "SELECT data_checksum, data FROM records WHERE key = ?1",
 	[PUT] = "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 	[DELETE] = "DELETE FROM records WHERE key BETWEEN ?1 AND ?2",
@@ -222,7 +222,7 @@ static int connect_to(const char *path, const char *parameters, int flags, struc
 	flags |= SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
 	r = sqlite3_open_v2(uri.data, &database->sqlite, flags, NULL);
 	if (r != SQLITE_OK)
-		return to_errno(database, r);
+		return to_errno(database, r) ?: -EIO;
 	harden(database);
 	sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 	/* With an exclusive lock the log's index is on the heap, and no -shm file is made. */
@@ -363,7 +363,7 @@ int database_open_writer(const char *path, struct database **ret)
 {
 	AUTO(database) database = NULL;
 	char wal[PATH_MAX];
-	int64_t page_size;
+	int64_t page_size = 0;
 	int r;
 
 	/* Where it may not write, SQLite opens for reading and forgets why. */
@@ -372,13 +372,14 @@ int database_open_writer(const char *path, struct database **ret)
 	if (find_wal(path, wal) > 0 && faccessat(AT_FDCWD, wal, W_OK, AT_EACCESS) < 0)
 		return -errno;
 	r = connect_to(path, "", SQLITE_OPEN_READWRITE, &database);
+	if (r < 0)
+		return r;
 	/*
 	 * FULL syncs the log at each commit, and the folder at a new log's first. Without spilling,
 	 * nothing is written until there is known to be room for it.
 	 */
-	if (r == 0)
-		r = execute(database, "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
-		                      "PRAGMA cache_size = 64; PRAGMA cache_spill = OFF");
+	r = execute(database, "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
+	                      "PRAGMA cache_size = 64; PRAGMA cache_spill = OFF");
 	if (r == -EBADMSG &&
 	    sqlite3_extended_errcode(database->sqlite) == SQLITE_READONLY_DIRECTORY)
 		return -EACCES;

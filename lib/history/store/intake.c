@@ -284,7 +284,8 @@ int intake_commit(struct intake *intake, struct catalog *catalog, struct error *
 	/* First, so that no record is on disk without its set's `keep`. */
 	for (r = r ?: 1; r > 0;)
 		r = make_room_after(catalog, catalog_save_notes(catalog, false, error), error);
-	/* Then the alerts, since a tick on disk vouches that none of them ended unseen before it. */
+	/* Then the alerts, since a tick on disk vouches that none of them ended unseen before it.
+	 */
 	if (r == 0)
 		r = commit_type(intake, catalog, TIER_HOURS, error);
 	if (r == 0)

@@ -39,7 +39,7 @@ static int copy_block(struct block_reader *reader, const struct buffer *block,
                       struct block_writer *writer)
 {
 	const struct block_head *head;
-	const struct sample *sample;
+	const struct sample *sample = NULL;
 	int r;
 
 	r = block_reader_open(reader, block->data, block->size, &head);

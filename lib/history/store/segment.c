@@ -324,7 +324,7 @@ int segment_read_record(struct segment *segment, uint64_t key, struct buffer *da
 
 int segment_read_notes(struct segment *segment, struct buffer *data)
 {
-	struct record record;
+	struct record record = { 0 };
 	int r;
 
 	if (segment->failure < 0)

@@ -22,7 +22,7 @@ const char *story_set_name(size_t set)
 {
 	static const char *const names[STORY_SETS] = { "s0", "s1", "s2" };
 
-	return names[set];
+	return names[set % STORY_SETS];
 }
 
 static void reload(struct teller *teller, size_t set, size_t epoch)
