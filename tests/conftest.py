@@ -43,6 +43,8 @@ def guest_only(item):
 
 def boot_of(item):
     """Which of the boots in tools/vm.sh has what the test needs."""
+    if item.get_closest_marker("power_cut"):
+        return "power-cut"
     if not item.get_closest_marker("pmu"):
         return "plain"
     return "pmu-smp" if item.get_closest_marker("smp") else "pmu"

@@ -6,13 +6,15 @@ source tools/vm-root.sh
 
 WORK=$PWD/build/vm-work
 # tests/conftest.py sorts the tests into these. Instructions are counted only under -icount, which
-# runs all CPUs on one host thread, and they are exact only on one CPU.
-BOOTS=(plain pmu pmu-smp)
+# runs all CPUs on one host thread, and they are exact only on one CPU. The last one writes to the image.
+BOOTS=(plain pmu pmu-smp power-cut)
 declare -A BOOT_OPTIONS=(
 	[plain]='-smp 2'
 	[pmu]='-smp 1 -icount shift=0,sleep=off'
 	[pmu-smp]='-smp 2 -icount shift=0,sleep=off'
+	[power-cut]='-smp 2'
 )
+POWER_CUT='guest: cut the power'
 # They only slow the boot.
 MASKED_UNITS=(ldconfig systemd-journal-catalog-update systemd-firstboot systemd-random-seed modprobe@)
 
@@ -101,23 +103,40 @@ make_tree() {
 	tar -c -C "$tree.new" . | tar -x --keep-directory-symlink --no-overwrite-dir -C "$tree"
 }
 
-# Prints the console, and returns the status of the tests.
+# Kills the guest when a test asks for it.
+watch_console() {
+	local line
+
+	while IFS= read -r line; do
+		[ "$line" != "$POWER_CUT" ] || kill -KILL "$(<"$scratch/qemu.pid")"
+	done
+}
+
+# boot NAME [SNAPSHOT] prints the console, and returns the status of the tests.
 boot() {
-	local name=$1 log=$WORK/$1.log status
+	local name=$1 snapshot=${2:-on} log=$WORK/$1.log status
 
 	say "booting the $name guest"
 	# shellcheck disable=SC2086
 	timeout --foreground "$time_limit" qemu-system-aarch64 -M virt -cpu cortex-a57 -m 1536 \
 		${BOOT_OPTIONS[$name]} -nic none -display none -monitor none -serial stdio -no-reboot \
-		-drive "file=$scratch/root.img,format=raw,if=none,id=root,snapshot=on" \
+		-drive "file=$scratch/root.img,format=raw,if=none,id=root,snapshot=$snapshot" \
+		-pidfile "$scratch/qemu.pid" \
 		-device nvme,drive=root,serial=root -kernel "$KERNEL/vmlinuz" \
 		-append "console=ttyAMA0 root=/dev/nvme0n1 rootwait rw quiet panic=-1 mitigations=off \
 			init=/lib/systemd/systemd systemd.unit=guest-tests.service systemd.show_status=no \
 			sysctl.kernel.hung_task_panic=1 \
-			counterd.guest=$name" </dev/null | stdbuf -o0 tr -d '\r' | tee "$log" || true
+			counterd.guest=$name" </dev/null | stdbuf -o0 tr -d '\r' | tee "$log" >(watch_console) || true
 	status=$(sed -n 's/^guest: the tests ended with status //p' "$log")
-	[ -n "$status" ] || say "the guest crashed or ran for more than $time_limit; see $log"
+	[ -n "$status" ] || grep -qx "$POWER_CUT" "$log" || say "the guest crashed or ran for more than $time_limit; see $log"
 	return "${status:-1}"
+}
+
+# Two boots on one disk, which needs a journal for this. The first must end in the cut.
+cut_power() {
+	PATH=$PATH:/usr/sbin tune2fs -O has_journal "$scratch/root.img" >/dev/null
+	boot power-cut off || true
+	grep -qx "$POWER_CUT" "$WORK/power-cut.log" && boot power-cut off
 }
 
 # The boots that have a chosen test. Finding out here saves booting for nothing.
@@ -158,6 +177,9 @@ exec 9>"$CACHE/guest.lock"
 flock -n 9 || { say "waiting for another guest to finish" && flock 9; }
 failed=0
 for name in $boots; do
-	boot "$name" || failed=1
+	case $name in
+	power-cut) cut_power || failed=1 ;;
+	*) boot "$name" || failed=1 ;;
+	esac
 done
 exit $failed

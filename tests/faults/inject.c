@@ -1,7 +1,7 @@
 /*
  * Linked into a copy of the daemon, this stands between it and each call that acquires something.
  * The test shares a page with it, named by $COUNTERD_FAULTS, to count such calls and to make one
- * fail.
+ * fail. It can also step the daemon's wall clock.
  */
 #include <dirent.h>
 #include <errno.h>
@@ -22,6 +22,7 @@ struct control {
 	_Atomic int64_t countdown;
 	_Atomic int64_t n_calls;
 	char failed[32];
+	_Atomic int64_t clock_step_usec;
 };
 
 static struct control *control;
@@ -87,6 +88,17 @@ int __wrap_asprintf(char **ret, const char *format, ...)
 	va_start(arguments, format);
 	r = __wrap_vasprintf(ret, format, arguments);
 	va_end(arguments);
+	return r;
+}
+
+int __real_clock_gettime(clockid_t clock, struct timespec *ret);
+int __wrap_clock_gettime(clockid_t clock, struct timespec *ret);
+int __wrap_clock_gettime(clockid_t clock, struct timespec *ret)
+{
+	int r = __real_clock_gettime(clock, ret);
+
+	if (control && clock == CLOCK_REALTIME)
+		ret->tv_sec += control->clock_step_usec / 1000000;
 	return r;
 }
 

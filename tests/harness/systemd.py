@@ -1,11 +1,14 @@
 """The installed service under the guest's systemd."""
 
 import json
+import re
+import shutil
 import subprocess
 import textwrap
 import time
 from pathlib import Path
 
+from .paths import SOURCE
 from .varlink import Queries
 from .wait import TIMEOUT, wait_for
 
@@ -18,11 +21,18 @@ def run(*argv, status=0):
     return result.stdout
 
 
+def message_id(name):
+    """From the manual, which is where people take them from."""
+    row = re.search(rf"^\| {name} \| `(\w+)`", (SOURCE / "docs/counterd.md").read_text(), re.M)
+    return f"MESSAGE_ID={row[1]}"
+
+
 class Unit(Queries):
     """counterd.service, with the shipped config. Leaving the context stops it and undoes edits."""
 
     socket = Path("/run/counterd/io.counterd")
     config = Path("/etc/counterd/conf.d/test.conf")
+    store = Path("/var/lib/counterd")
     drop_in = Path("/run/systemd/system/counterd.service.d/test.conf")
 
     def __enter__(self):
@@ -32,6 +42,7 @@ class Unit(Queries):
     def __exit__(self, *_):
         print(self.log())
         run("systemctl", "stop", "counterd.socket", "counterd.service")
+        shutil.rmtree(self.store, ignore_errors=True)
         self.config.unlink(missing_ok=True)
         if self.drop_in.exists():
             self.drop_in.unlink()

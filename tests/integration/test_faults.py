@@ -3,18 +3,18 @@
 import contextlib
 import dataclasses
 import itertools
-import mmap
 import os
 import re
-import struct
 import time
 
 import pytest
 
 from harness import GETPPID, VarlinkError, wait_for
+from harness.faults import Faults
 from harness.measures import SEEK, Measured, new_tag, now
 from harness.opened import MEMBER, ROOT, Opened, wait_closed
 from harness.prometheus import free_port
+from harness.recording import NEVER, with_store
 from harness.wait import TEST_TIME_LIMIT
 
 # 1 tries every call, which takes minutes. Steps that share no factor try different ones.
@@ -22,31 +22,6 @@ STEP = int(os.environ.get("COUNTERD_FAULT_STEP", 7))
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2,
               pytest.mark.time_limit(TEST_TIME_LIMIT * max(1, 14 / STEP))]
-
-
-class Faults:
-    def __init__(self, path):
-        path.write_bytes(bytes(48))
-        with path.open("r+b") as file:
-            self.page = mmap.mmap(file.fileno(), 48)
-        self.options = {
-            "env": {"COUNTERD_FAULTS": path},
-            "wrapper": ["bash", "-c", 'exec "${@/%daemon?counterd/tests/faults/counterd}"', "-"]}
-
-    def n_calls(self):
-        return struct.unpack_from("q", self.page, 8)[0]
-
-    @contextlib.contextmanager
-    def failing(self, n):
-        """The nth call from now fails. Afterwards self.failed names it, if there were so many."""
-        self.page[16:48] = bytes(32)
-        struct.pack_into("q", self.page, 0, n)
-        try:
-            yield
-        finally:
-            struct.pack_into("q", self.page, 0, 0)
-            self.failed = self.page[16:48].rstrip(b"\0").decode()
-            print(f"call {n}: {self.failed}")
 
 
 @pytest.fixture
@@ -242,3 +217,18 @@ def test_a_steady_tick_allocates_and_opens_nothing(service, workload, cgroup, fa
         return faults.n_calls() == before
 
     wait_for(is_steady, "200 ticks with no allocation")
+
+
+def test_a_tick_that_waits_for_the_disk_allocates_nothing(service, faults, tmp_path):
+    d = service(with_store(tmp_path / "store", "[set s]\nevents = faults\ninterval = 2ms\nkeep = 1d"),
+                env={**faults.options["env"], **NEVER}, wrapper=faults.options["wrapper"])
+    stream = d.samples("s")
+
+    def is_steady():
+        before = faults.n_calls()
+        for _ in range(200):
+            next(stream)
+        return faults.n_calls() == before
+
+    wait_for(is_steady, "200 ticks with no allocation")
+    assert d.call("Status")["store"]["waitingTicks"] >= 200

@@ -54,5 +54,7 @@ def test_install_upgrade_and_purge(tmp_path, workload):
         assert unit.socket.stat().st_ctime_ns == socket.st_ctime_ns
 
     run("systemctl", "start", "counterd")
+    assert unit.store.exists()
     run(*DPKG, "--purge", "counterd")
+    assert not unit.store.exists()
     assert (unit.pid, unit.socket.exists(), Path("/etc/counterd").exists()) == (0, False, False)

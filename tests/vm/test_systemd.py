@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import GETPPID, NOBODY, SOURCE, TIMEOUT, counterctl, wait_for, workload_path
+from harness import GETPPID, NOBODY, TIMEOUT, counterctl, wait_for, workload_path
 from harness.capabilities import capabilities
-from harness.systemd import Unit, run
+from harness.recording import wait_state
+from harness.systemd import Unit, message_id, run
 
 from .test_hotplug import wait_until_seen
 
@@ -35,12 +36,6 @@ def paranoid_2():
     PARANOID.write_text("3")
 
 
-def message_id(name):
-    """From the manual, which is where people take them from."""
-    row = re.search(rf"^\| {name} \| `(\w+)`", (SOURCE / "docs/counterd.md").read_text(), re.M)
-    return f"MESSAGE_ID={row[1]}"
-
-
 def exposure():
     report = run("systemd-analyze", "security", "counterd.service")
     return float(re.search(r"Overall exposure level for counterd.service: ([\d.]+)", report)[1])
@@ -56,6 +51,8 @@ def test_a_client_starts_it_and_only_the_group_gets_in(unit):
     assert Path(f"/proc/{unit.pid}").stat().st_uid == pwd.getpwnam("counterd").pw_uid
     assert capabilities(unit.pid) == {"PERFMON", "SYS_ADMIN", "BPF", "DAC_READ_SEARCH"}
     assert exposure() <= 2.2
+    wait_state(unit, "storing")
+    assert unit.sets()["services"]["keepUsec"] == 7 * 86400 * 10**6
     assert len(unit.journal(message_id("The sets are counting"))) == 1
 
     member = {"uid": NOBODY, "groups": [grp.getgrnam("counterd").gr_gid]}
@@ -239,6 +236,7 @@ def test_the_strict_drop_in(unit, paranoid_2, workload, cgroup):
     unit.write_drop_in(STRICT.read_text())
     unit.systemctl("start")
     assert exposure() <= 0.9
+    wait_state(unit, "storing")
     assert capabilities(unit.pid) == {"PERFMON"}
     assert unit.show("StatusText") == "Counting 4 of 4 sets"
     task.faults(500)
