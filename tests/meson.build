@@ -114,18 +114,20 @@ foreach name, sources : cli_unit_tests
   )
 endforeach
 
-# Its model takes the place of the store.
-test(
-  'history_query',
-  executable(
-    'test_history_query',
-    ['unit/test_history_query.c', 'unit/support/model_store.c'],
-    include_directories: test_includes,
-    link_with: test_support,
-    dependencies: [dep_daemon, dep_cmocka],
-  ),
-  timeout: 300,
-)
+# Their model takes the place of the store.
+foreach name : ['history_export', 'history_query']
+  test(
+    name,
+    executable(
+      'test_' + name,
+      ['unit/test_' + name + '.c', 'unit/support/model_store.c'],
+      include_directories: test_includes,
+      link_with: test_support,
+      dependencies: [dep_daemon, dep_cmocka],
+    ),
+    timeout: 300,
+  )
+endforeach
 
 foreach folder : ['bench', 'double', 'faults', 'filler', 'fuzz', 'workload']
   subdir(folder)
