@@ -21,14 +21,14 @@ _counterctl() {
 		# Bash splits --socket=PATH into three words.
 		[[ $word != = ]] || continue
 		if [[ $option ]]; then
-			[[ $option != --socket ]] || socket=(--socket "$word")
+			[[ $option != --socket && $option != --file ]] || socket=("$option" "$word")
 			option=
 			continue
 		fi
 		case $word in
 		--) arguments=1 verb=pause ;;
 		--socket | --count | --interval | --since | --until | --step | --row | --rows | --plot | \
-			--at | --parts | --use | --sysfs | --unit | --process | --sort | --timeout | \
+			--at | --file | --parts | --use | --sysfs | --unit | --process | --sort | --timeout | \
 			--by | --cgroup | --container | --pod | --cpu | --event | --filter | --pid | --tid | \
 			-[eCptGIxorDM]) option=$word ;;
 		-[ni]) [[ $verb == stat ]] || option=$word ;;
@@ -38,7 +38,7 @@ _counterctl() {
 	done
 	[[ $current != = ]] || current=
 
-	if [[ $option == --socket || $option == --plot || $option == --sysfs || $option == -o ]]; then
+	if [[ $option =~ ^(--socket|--file|--plot|--sysfs|-o)$ ]]; then
 		compopt -o default 2>/dev/null
 	elif [[ $option == --by ]]; then
 		_counterctl_offer "$current" < <(printf '%s\n' total cpu core socket node cgroup \
@@ -50,14 +50,16 @@ _counterctl() {
 		return 0
 	elif [[ $verb == pause && ${COMP_WORDS[COMP_CWORD - 1]} == -- ]]; then
 		_counterctl_offer "$current" < <(compgen -c -- "$current")
-	elif [[ $verb == check && $current != -* ]] || [[ $verb == pause && $arguments != 0 ]]; then
+	elif [[ $verb == check && $current != -* ]] || [[ $verb == pause && $arguments != 0 ]] ||
+		[[ $verb == save && $arguments == 0 && $current != -* ]]; then
 		compopt -o default 2>/dev/null
 	elif [[ $current == -* ]]; then
 		_counterctl_offer "$current" < <("$program" ${verb:+"$verb"} --help 2>/dev/null |
 			sed -nE 's/^ +(-[[:alnum:]], )?(--[a-z-]+).*/\2/p')
 	elif [[ ! $verb || $verb == help ]]; then
 		_counterctl_offer "$current" < <("$program" --help | sed -nE 's/^  ([a-z]+) .*/\1/p')
-	elif [[ $verb =~ ^(list|read|watch|history|top|enable|disable)$ && $arguments == 0 ]]; then
+	elif [[ $verb =~ ^(list|read|watch|history|top|enable|disable)$ && $arguments == 0 ]] ||
+		[[ $verb == save ]]; then
 		_counterctl_offer "$current" < <(timeout 2 "$program" "${socket[@]}" list --csv \
 			2>/dev/null | sed '1d; s/,.*//')
 	fi

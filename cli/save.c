@@ -18,12 +18,12 @@ static const struct option longs[] = {
 };
 
 static const struct syntax syntax = {
-	.usage = "FILE [SET...] [--since TIME] [--until TIME]",
+	.usage = "FILE [SET...] [--since T] [--until T]",
 	.help = "Write the history and the alerts of the sets, or of all, to one file. On any\n"
 	        "machine, counterctl --file FILE reads it with no daemon and no privilege.\n"
 	        "\n"
-	        "  --since TIME  from then, such as 03:12, yesterday or 2h; default: all\n"
-	        "  --until TIME  up to then; default: now\n",
+	        "  --since T  begin at T, such as 03:12, yesterday or 2h; default all\n"
+	        "  --until T  end at T; default now\n",
 	.longs = longs,
 	.min_arguments = 1,
 	.max_arguments = -1,
@@ -76,6 +76,14 @@ static int choose_sets(struct save *save, char **names, struct error *error)
 	return 0;
 }
 
+static bool disk_hangs(const struct save *save)
+{
+	json_auto_t *status = NULL;
+
+	return remote_call(save->transfer.socket, "io.counterd.Status", NULL, &status, NULL) == 0 &&
+	       strcmp(remote_text(json_object_get(status, "store"), "state"), "hanging") == 0;
+}
+
 static int write_file(struct save *save, struct error *error)
 {
 	struct transfer *transfer = &save->transfer;
@@ -84,6 +92,9 @@ static int write_file(struct save *save, struct error *error)
 	r = transfer_check_write(transfer, r, error);
 	for (size_t i = 0; r == 0 && i < save->n_sets; i++)
 		r = transfer_set(transfer, set_at(save, i), &save->summaries[i].n_skipped, error);
+	if (r == -EREMOTEIO && disk_hangs(save))
+		error_format(error, "%s; --since with a recent time saves what is in memory",
+		             error->message);
 	if (r == 0)
 		r = transfer_check_write(transfer, history_file_finish(transfer->file, NULL),
 		                         error);
