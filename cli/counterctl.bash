@@ -30,7 +30,7 @@ _counterctl() {
 		--socket | --count | --interval | --since | --until | --step | --row | --rows | --plot | \
 			--at | --file | --parts | --use | --sysfs | --unit | --process | --sort | --timeout | \
 			--by | --cgroup | --container | --pod | --cpu | --event | --filter | --pid | --tid | \
-			-[eCptGIxorDM]) option=$word ;;
+			--around | --window | -[eCptGIxorDM]) option=$word ;;
 		-[ni]) [[ $verb == stat ]] || option=$word ;;
 		-*) ;;
 		*) if [[ $verb ]]; then arguments=$((arguments + 1)); else verb=$word; fi ;;
@@ -58,7 +58,7 @@ _counterctl() {
 			sed -nE 's/^ +(-[[:alnum:]], )?(--[a-z-]+).*/\2/p')
 	elif [[ ! $verb || $verb == help ]]; then
 		_counterctl_offer "$current" < <("$program" --help | sed -nE 's/^  ([a-z]+) .*/\1/p')
-	elif [[ $verb =~ ^(list|read|watch|history|top|enable|disable)$ && $arguments == 0 ]] ||
+	elif [[ $verb =~ ^(list|read|watch|history|top|alerts|diff|enable|disable)$ && $arguments == 0 ]] ||
 		[[ $verb == save ]]; then
 		_counterctl_offer "$current" < <(timeout 2 "$program" "${socket[@]}" list --csv \
 			2>/dev/null | sed '1d; s/,.*//')

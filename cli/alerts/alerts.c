@@ -21,9 +21,9 @@ static const struct syntax syntax = {
 	.usage = "[SET] [--since T] [--until T] [--follow]",
 	.help = "Show the alerts that are firing, or each time that one fired in the past.\n"
 	        "\n"
-	        "      --since T  all that fired from then on: 03:12, yesterday, 2h\n"
-	        "      --until T  and up to then\n"
-	        "  -f, --follow   go on to show each alert as it fires and resolves\n",
+	        "  --since T     all that fired from then on: 03:12, yesterday, 2h\n"
+	        "  --until T     and up to then\n"
+	        "  -f, --follow  go on to show each alert as it fires and resolves\n",
 	.shorts = "f",
 	.longs = (const struct option[]){ { "since", required_argument, NULL, OPTION_SINCE },
 	                                  { "until", required_argument, NULL, OPTION_UNTIL },

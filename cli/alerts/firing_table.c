@@ -11,7 +11,7 @@
 void firing_table_clear(struct firing_table *table)
 {
 	table_clear(&table->table);
-	json_decref(TAKE_PTR(table->notes));
+	json_decref(TAKE_PTR(table->rules));
 }
 
 static bool is_unknown(const json_t *firing)
@@ -79,16 +79,12 @@ static int fit_titles(const struct table *table, const json_t *firings, struct t
 
 static int add_notes(struct firing_table *table, const json_t *firing)
 {
-	static const char unknown[] =
-	        "unknown: it fired for at least that long, and its end was not recorded";
 	json_auto_t *rule = json_sprintf("%s: alert.%s = %s", remote_text(firing, "set"),
 	                                 remote_text(firing, "name"), remote_text(firing, "rule"));
 
-	table->notes = table->notes ?: json_object();
-	if (json_object_set_new(table->notes, json_string_value(rule), json_null()) < 0 ||
-	    (is_unknown(firing) && json_object_set_new(table->notes, unknown, json_null()) < 0))
-		return -ENOMEM;
-	return 0;
+	table->has_unknown |= is_unknown(firing);
+	table->rules = table->rules ?: json_object();
+	return json_object_set_new(table->rules, json_string_value(rule), json_null());
 }
 
 int firing_table_print(struct firing_table *table, const json_t *firings)
@@ -116,16 +112,18 @@ int firing_table_print(struct firing_table *table, const json_t *firings)
 int firing_table_print_notes(const struct firing_table *table)
 {
 	AUTO_CLEAR(buffer) text = { 0 };
-	json_t *notes = table->notes;
+	json_t *rules = table->rules;
 
-	if (!notes)
+	if (!rules)
 		return 0;
-	for (void *at = json_object_iter(notes); at; at = json_object_iter_next(notes, at)) {
+	for (void *at = json_object_iter(rules); at; at = json_object_iter_next(rules, at)) {
 		buffer_add_char(&text, '\n');
 		text_add_printable(&text, json_object_iter_key(at));
 	}
 	if (!buffer_string(&text))
 		return -ENOMEM;
 	puts(text.data);
+	if (table->has_unknown)
+		puts("unknown: it fired for at least that long, and its end was not recorded");
 	return 0;
 }

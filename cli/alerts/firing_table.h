@@ -13,8 +13,9 @@ struct firing_table {
 	struct table table;
 	/* Of the last line. */
 	struct human day;
-	/* Its keys are the notes. */
-	json_t *notes;
+	/* Its keys are the rules so far. */
+	json_t *rules;
+	bool has_unknown;
 };
 
 void firing_table_clear(struct firing_table *table);

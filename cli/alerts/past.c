@@ -26,7 +26,8 @@ struct report {
 	/* The parameters of the last reply. */
 	json_t *end;
 
-	/* While following: the state that was shown of each firing, up to the last call and in it. */
+	/* While following: the state that was shown of each firing, up to the last call and in it.
+	 */
 	json_t *shown, *showing;
 	/* When the last call was made that succeeded, on CLOCK_BOOTTIME. */
 	uint64_t asked_usec;
@@ -68,8 +69,9 @@ static int print(struct report *report, const json_t *firings)
 
 		report->n_shown += r > 0;
 		if (r > 0)
-			r = format == FORMAT_TABLE ? json_array_append(news, firing)
-			                           : record_print(format, FIELDS, json_incref(firing));
+			r = format == FORMAT_TABLE
+			            ? json_array_append(news, firing)
+			            : record_print(format, FIELDS, json_incref(firing));
 		if (r < 0)
 			return -ENOMEM;
 	}
@@ -159,7 +161,8 @@ int past_alerts_show(const struct options *options, const struct past_alerts_req
 	struct error error;
 
 	if (catalog_load(&catalog, options->socket, &error) < 0 ||
-	    (request->set && !(remarks.set = catalog_find_recorded(&catalog, request->set, &error))))
+	    (request->set &&
+	     !(remarks.set = catalog_find_recorded(&catalog, request->set, &error))))
 		return complain(EXIT_FAILURE, "%s", error.message);
 	remarks.now_usec = past_now(&catalog, remarks.set, options->file);
 	if (past_range_parse(request->since, request->until, remarks.now_usec, &remarks.range,

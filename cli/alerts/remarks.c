@@ -84,7 +84,8 @@ static bool add_why_empty(struct buffer *out, const struct alert_remarks *remark
 	struct error why;
 
 	if (!reach->set && remarks->set) {
-		buffer_printf(out, "the set \"%s\" has no alerts; add one with \"alert.NAME = ...\"",
+		buffer_printf(out,
+		              "the set \"%s\" has no alerts; add one with \"alert.NAME = ...\"",
 		              remarks->set->name);
 	} else if (!reach->set) {
 		buffer_add_string(out, "no set has alerts; add one with \"alert.NAME = ...\"");

@@ -10,7 +10,8 @@ struct alert_history_call {
 	struct alert_request request;
 	char *name;
 
-	/* It owns the query even if it is never run, so that all queries count against one limit. */
+	/* It owns the query even if it is never run, so that all queries count against one limit.
+	 */
 	struct paced_job *job;
 	/* The job's, if it is run on the loop. */
 	struct alert_query *on_loop;

@@ -24,7 +24,8 @@ int alert_memory_copy(const struct manager *manager, struct alert_request *reque
 		if (!alert_request_has_set(request, set_config(set)->name))
 			continue;
 		*end = alert_batch_new(set_config(set)->name, set_layout(set)->epoch);
-		if (!*end || alerts_copy_history(set_alerts(set), now.clock, now.realtime, *end) < 0)
+		if (!*end ||
+		    alerts_copy_history(set_alerts(set), now.clock, now.realtime, *end) < 0)
 			return -ENOMEM;
 		end = &(*end)->next;
 	}

@@ -264,7 +264,8 @@ struct commit *backlog_make_commit(struct backlog *backlog)
 
 	for (const struct batch *batch = backlog->batches; batch && bytes < COMMIT_BYTES;
 	     batch = batch->next, count++)
-		bytes += batch->ticks.blocks.size + (batch->alerts ? batch->alerts->records.size : 0);
+		bytes += batch->ticks.blocks.size +
+		         (batch->alerts ? batch->alerts->records.size : 0);
 	return commit_new(backlog->batches, count);
 }
 
@@ -283,7 +284,8 @@ bool backlog_release(struct backlog *backlog, const struct commit *commit)
 			report_overflow(queue);
 		}
 		if (set && batch->alerts && strcmp(set_layout(set)->epoch, batch->epoch) == 0)
-			alert_ring_release(alerts_ring(set_alerts(set)), batch->alerts->last_number);
+			alert_ring_release(alerts_ring(set_alerts(set)),
+			                   batch->alerts->last_number);
 		remove_batch(backlog, batch);
 	}
 	return backlog->batches;

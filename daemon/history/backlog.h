@@ -21,7 +21,8 @@ int backlog_follow_sets(struct backlog *backlog, bool storing);
 void backlog_rescue(struct backlog *backlog, const char *set, const struct history *history,
                     const struct set *heir);
 
-/* Copies the records that wait in a ring, and returns their size. They go before the set's ticks. */
+/* Copies the records that wait in a ring, and returns their size. They go before the set's ticks.
+ */
 int backlog_copy_alerts(struct backlog *backlog, const char *set, const char *epoch,
                         const struct alert_ring *ring);
 

@@ -39,7 +39,8 @@ static int visit(void *userdata, const char *name, struct snapshot bytes, unsign
 	AUTO(alert_ring) alerts = NULL;
 	AUTO(history) history = NULL;
 	/* Such names are not of sets. */
-	int r = name[0] == '/' ? -ENOENT : open_history(search->saved, bytes, version, &history, &alerts);
+	int r = name[0] == '/' ? -ENOENT
+	                       : open_history(search->saved, bytes, version, &history, &alerts);
 
 	if (r < 0 || history_first_unstored(history) == 0)
 		return r == -ENOMEM ? r : 0;

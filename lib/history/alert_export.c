@@ -1,6 +1,6 @@
 /*
- * Of each source it gives the records in the range as they are. Then comes a *tail*: the last record
- * of each firing that ends after those, numbered anew so that the tail has no holes.
+ * Of each source it gives the records in the range as they are. Then comes a *tail*: the last
+ * record of each firing that ends after those, numbered anew so that the tail has no holes.
  */
 #include "history/alert_export.h"
 
@@ -84,7 +84,8 @@ static int note_firing(struct alert_export *export)
 		return 0;
 	if (ARRAY_RESERVE(export->entries, export->capacity, export->n_entries + 1) < 0)
 		return -ENOMEM;
-	export->entries[export->n_entries++] = (struct tail_entry){ present_usec, export->tail.size };
+	export->entries[export->n_entries++] =
+	        (struct tail_entry){ present_usec, export->tail.size };
 	export->highest_number = MAX(export->highest_number, last->firing);
 	alert_record_save(last, &export->tail);
 	return export->tail.failed ? -ENOMEM : 0;
@@ -103,10 +104,12 @@ static struct alert_record next_of_tail(struct alert_export *export)
 	size_t offset;
 
 	if (export->n_given == 0)
-		qsort(export->entries, export->n_entries, sizeof(*export->entries), compare_entries);
+		qsort(export->entries, export->n_entries, sizeof(*export->entries),
+		      compare_entries);
 	offset = export->entries[export->n_given].offset;
-	alert_record_load(&(struct snapshot){ export->tail.data + offset, export->tail.size - offset },
-	                  &record);
+	alert_record_load(
+	        &(struct snapshot){ export->tail.data + offset, export->tail.size - offset },
+	        &record);
 	/* A hole before the tail stands for all that is left out. */
 	record.checkpoint = export->highest_number + 1;
 	record.number = record.checkpoint + 1 + export->walk.lost + export->n_given++;
@@ -131,7 +134,8 @@ int alert_export_next(struct alert_export *export, struct history_store *store,
 	struct alert_walk *walk = &export->walk;
 
 	if (!TAKE(export->begun, true)) {
-		if (alert_sources_find(&export->sources, &export->request, export->memory, store) < 0)
+		if (alert_sources_find(&export->sources, &export->request, export->memory, store) <
+		    0)
 			return error_no_memory(error);
 		enter_source(export, 0);
 	}
@@ -145,7 +149,8 @@ int alert_export_next(struct alert_export *export, struct history_store *store,
 				return error_no_memory(error);
 			if (!(r & ALERT_WALK_RECORD))
 				continue;
-			export->highest_number = MAX(export->highest_number, walk->item.record.number);
+			export->highest_number =
+			        MAX(export->highest_number, walk->item.record.number);
 			return give(export, walk->item.record, ret, error);
 		}
 		if (export->n_given < export->n_entries)

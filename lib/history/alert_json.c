@@ -7,7 +7,7 @@
 #include "history/clock_steps.h"
 
 static const char *const event_names[ALERT_EVENT_COUNT] = {
-	[ALERT_FIRED] = "fired",     [ALERT_RESOLVED] = "resolved", [ALERT_ONGOING] = "ongoing",
+	[ALERT_FIRED] = "fired",    [ALERT_RESOLVED] = "resolved", [ALERT_ONGOING] = "ongoing",
 	[ALERT_CURRENT] = "firing", [ALERT_UNKNOWN] = "unknown",
 };
 
@@ -87,8 +87,10 @@ int alert_json_encode(const char *set, const char *epoch, const struct alert_rec
 	buffer_reset(text);
 	if (alert_json_add(text, object) < 0 || !buffer_string(text))
 		return -ENOMEM;
-	*ret = (struct stored_alert){ set,           epoch,             record->number, record->firing,
-		                      record->clock, record->time_usec, text->data };
+	*ret = (struct stored_alert){
+		set,       epoch, record->number, record->firing, record->clock, record->time_usec,
+		text->data
+	};
 	return 0;
 }
 
@@ -123,7 +125,8 @@ int alert_json_decode(const struct stored_alert *alert, struct alert_record *ret
 	    record.firing == 0 || record.firing > record.number)
 		return -EBADMSG;
 	for (enum label label = 0; label < LABEL_COUNT; label++)
-		record.labels[label] = json_string_value(json_object_get(labels, label_name(label)));
+		record.labels[label] =
+		        json_string_value(json_object_get(labels, label_name(label)));
 	record.since_usec = (uint64_t)since;
 	record.since_offset_usec = offset;
 	record.checkpoint = (uint64_t)checkpoint;

@@ -130,7 +130,8 @@ static int find_clock(struct alert_source *source, const struct alert_request *r
 
 /*
  * A tick is never stored before its alerts, so none changed between the last record and the last
- * tick. But ticks that go on well past a checkpoint that is not there show that records are missing.
+ * tick. But ticks that go on well past a checkpoint that is not there show that records are
+ * missing.
  */
 static void extend_to_last_tick(struct alert_source *source, const struct stored_set *set)
 {
@@ -253,8 +254,8 @@ static int take_stored(const struct stored_alert *alert, struct alert_item *item
 }
 
 static int read_run(const struct alert_source *source, const struct alert_run *run,
-                    struct history_store *store, uint64_t number, uint64_t last,
-                    uint64_t time_usec, struct alert_item *item, struct error *error)
+                    struct history_store *store, uint64_t number, uint64_t last, uint64_t time_usec,
+                    struct alert_item *item, struct error *error)
 {
 	uint64_t step = (uint64_t)alert_source_step(source, run->clock);
 	uint64_t recorded = time_usec > 0 ? time_add_step(time_usec, (int64_t)-step) : 0;

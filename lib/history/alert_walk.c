@@ -30,7 +30,8 @@ static struct piece piece_of(const struct alert_walk *walk, size_t index)
 void alert_walk_init(struct alert_walk *walk, const struct alert_source *source,
                      const struct alert_request *request)
 {
-	uint64_t end = time_add_step(source->end_usec, alert_source_step(source, source->end_clock));
+	uint64_t end =
+	        time_add_step(source->end_usec, alert_source_step(source, source->end_clock));
 
 	*walk = (struct alert_walk){ source, request, .since_usec = UINT64_MAX };
 	for (size_t i = 0; i < source->n_spans; i++) {

@@ -25,7 +25,13 @@ struct alert_walk {
 	struct alert_item firing;
 
 	/* The rest is its own. */
-	enum { WALK_START, WALK_GATHER, WALK_CARRY, WALK_READ, WALK_END } stage;
+	enum {
+		WALK_START,
+		WALK_GATHER,
+		WALK_CARRY,
+		WALK_READ,
+		WALK_END
+	} stage;
 	uint64_t next;
 	/* Firings from `lowest` to before `next` are gathered, up to a checkpoint from `needed`. */
 	uint64_t scan, lowest, needed;

@@ -215,10 +215,10 @@ HOT bool alert_ring_is_filling(const struct alert_ring *ring)
 int alert_ring_copy(const struct alert_ring *ring, uint64_t number, struct alert_batch *batch)
 {
 	uint64_t unstored = alert_ring_first_unstored(ring), wanted = MAX(number, unstored);
-	size_t offset = number == 0 ? ring->head
-	                            : offset_after(ring, number >= unstored ? ring->waiting
-	                                                                    : ring->head,
-	                                           number - 1);
+	size_t offset =
+	        number == 0 ? ring->head
+	                    : offset_after(ring, number >= unstored ? ring->waiting : ring->head,
+	                                   number - 1);
 
 	if (offset < ring->bytes.size)
 		buffer_add(&batch->records, ring->bytes.data + offset, ring->bytes.size - offset);

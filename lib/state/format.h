@@ -53,7 +53,7 @@ enum state_section {
 	/* These two are in the states of the Prometheus endpoint. */
 	SECTION_SERIES = 23,
 	SECTION_SCRAPERS = 24,
-	/* The history of a set's alerts, if it has or had any: what fires now, and the records. */
+	/* The history of a set's alerts: what fires now, and the records. */
 	SECTION_ALERT_FIRINGS = 25,
 	SECTION_ALERT_RING = 26,
 };

@@ -155,6 +155,10 @@ def test_alerts_go_on_firing(replay):
                 if alert["key"] == "all"}
 
     assert lasting(replay.alerts()) >= lasting(replay.recording["alerts"]) != set()
+    firings = [{**firing, "timeUsec": firing["sinceUsec"]}
+               for reply in replay.daemon.stream("AlertHistory") for firing in reply["firings"]
+               if firing["state"] == "firing"]
+    assert lasting(firings) >= lasting(replay.recording["alerts"])
 
 
 @replays(EVERY_SET_RECORDINGS)

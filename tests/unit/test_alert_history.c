@@ -309,7 +309,8 @@ static size_t check(const struct world *world, const struct alert_request *reque
 		                 firing->pieces[last].until + step_of(world, firing, last) -
 		                         firing->pieces[0].since - step_of(world, firing, 0));
 		if (has_steps)
-			assert_int_equal(number_of(got, "clockStepUsec"), step_of(world, firing, 0));
+			assert_int_equal(number_of(got, "clockStepUsec"),
+			                 step_of(world, firing, 0));
 	}
 	assert_int_equal(json_array_size(firings), count);
 	assert_int_equal(number_of(answer, "lost"), 0);
@@ -337,7 +338,8 @@ static struct alert_request random_request(const struct world *world, uint64_t *
 
 	return (struct alert_request){ test_random(seed) % 2 ? "test" : NULL,
 		                       test_random(seed) % 16 ? MIN(a, b) : 0,
-		                       test_random(seed) % 16 ? MAX(a, b) : UINT64_MAX, as_recorded };
+		                       test_random(seed) % 16 ? MAX(a, b) : UINT64_MAX,
+		                       as_recorded };
 }
 
 #define N_ROWS 5
@@ -363,7 +365,8 @@ static void live_randomly(struct world *world, uint64_t *seed, bool steps, size_
 		} else if (luck == 20 && world->boot + 1 < MAX_BOOTS) {
 			reboot(world);
 			for (size_t row = 0; row < N_ROWS; row++)
-				test_samples_add_row(&world->samples, row, (char[]){ '0' + row, 0 });
+				test_samples_add_row(&world->samples, row,
+				                     (char[]){ '0' + row, 0 });
 		} else if (luck < 32 && world->n_firings > 0) {
 			struct alert_request request = random_request(world, seed);
 
@@ -461,6 +464,37 @@ static void test_memory_alone_says_how_far_back_it_is_whole(UNUSED void **state)
 	                  true) > 500);
 }
 
+static void test_a_firing_keeps_its_rule_and_unit_when_the_rule_goes(UNUSED void **state)
+{
+	struct alert_request all = { .until_usec = UINT64_MAX };
+	AUTO_CLEAR(world) world = { 0 };
+	struct set_config *with_rule;
+	json_auto_t *answer = NULL;
+	const json_t *firing;
+
+	start(&world, 0);
+	alerts_free(world.alerts);
+	test_samples_reload(&world.samples,
+	                    "event.wait = cpu-wait/hist/\nalert.slow = max(wait) > 0");
+	with_rule = set_config_ref(world.samples.config);
+	begin_boot(&world);
+	test_samples_add_row(&world.samples, 0, "a");
+	test_samples_tick(&world.samples, USEC_PER_SEC);
+	test_samples_count_bucket(&world.samples, 0, 0, 1023, 1);
+	alerts_judge(world.alerts, test_samples_done(&world.samples), NULL, NULL);
+	test_samples_reload(&world.samples, "events = cs");
+	restart(&world);
+	set_config_unref(with_rule);
+	test_samples_tick(&world.samples, USEC_PER_SEC);
+	alerts_judge(world.alerts, test_samples_done(&world.samples), NULL, NULL);
+
+	answer = ask(&all, copy_memory(&world, &all), NULL);
+	firing = json_array_get(json_object_get(answer, "firings"), 0);
+	assert_string_equal(text_of(firing, "state"), "resolved");
+	assert_string_equal(text_of(firing, "rule"), "max(wait) > 0");
+	assert_string_equal(text_of(firing, "unit"), "s");
+}
+
 static void test_records_allocate_nothing(UNUSED void **state)
 {
 	AUTO_CLEAR(test_samples) samples = { 0 };
@@ -522,6 +556,7 @@ int main(void)
 		cmocka_unit_test(test_every_range_has_exactly_what_fired_in_it),
 		cmocka_unit_test(test_records_that_are_dropped_are_counted),
 		cmocka_unit_test(test_memory_alone_says_how_far_back_it_is_whole),
+		cmocka_unit_test(test_a_firing_keeps_its_rule_and_unit_when_the_rule_goes),
 		cmocka_unit_test(test_records_allocate_nothing),
 		cmocka_unit_test(test_a_damaged_ring_is_refused_or_works),
 	};
