@@ -1,11 +1,11 @@
 #include "api/alert_memory.h"
 
-#include "set/wall_clock.h"
+#include "api/query.h"
 
 int alert_memory_copy(const struct manager *manager, struct alert_request *request,
                       struct alert_batch **ret)
 {
-	struct instant now = instant_now(wall_clock_boot());
+	const struct history_present now = query_present(NULL);
 	AUTO(alert_batch) list = NULL;
 	struct alert_batch **end = &list;
 
@@ -25,12 +25,12 @@ int alert_memory_copy(const struct manager *manager, struct alert_request *reque
 			continue;
 		*end = alert_batch_new(set_config(set)->name, set_layout(set)->epoch);
 		if (!*end ||
-		    alerts_copy_history(set_alerts(set), now.clock, now.realtime, *end) < 0)
+		    alerts_copy_history(set_alerts(set), now.clock, now.since_usec, *end) < 0)
 			return -ENOMEM;
 		end = &(*end)->next;
 	}
 	request->clock = now.clock;
-	request->now_usec = now.realtime;
+	request->now_usec = now.since_usec;
 	*ret = TAKE_PTR(list);
 	return 0;
 }
