@@ -4,6 +4,7 @@
 #include "alerts/past.h"
 #include "base/clock.h"
 #include "output/display.h"
+#include "output/human.h"
 #include "output/record.h"
 #include "output/table.h"
 #include "remote/catalog.h"
@@ -60,19 +61,12 @@ static void add_line(struct table *table, bool brief, const json_t *alert, const
 
 	if (table->n_columns == 0) {
 		table_column(table, "SINCE", ALIGN_LEFT);
-		table_column(table, "STATE", ALIGN_LEFT);
-		table_reserve(table, strlen("resolved"));
-		table_column(table, "SET", ALIGN_LEFT);
-		table_column(table, "ALERT", ALIGN_LEFT);
-		table_column(table, "VALUE", ALIGN_RIGHT);
-		table_column(table, "ROW", ALIGN_LEFT);
+		alert_add_columns(table);
 	}
 	table_cell(table, "%s", (brief ? show_briefly(usec) : human_date(usec)).text);
-	table_cell(table, json_is_true(json_object_get(alert, "firing")) ? "firing" : "resolved");
-	table_cell(table, "%s", remote_text(alert, "set"));
-	table_cell(table, "%s", remote_text(alert, "name"));
-	table_cell(table, "%s", alert_value_text(alert).text);
-	table_cell(table, "%s", title);
+	alert_add_cells(table, alert,
+	                json_is_true(json_object_get(alert, "firing")) ? "firing" : "resolved",
+	                title);
 }
 
 /* The columns that are left for the titles, once these alerts are in the table. */

@@ -17,7 +17,7 @@ void alert_add_title(struct titles *titles, const json_t *alert)
 	titles_add(titles, buffer_string(&title), key);
 }
 
-struct human alert_value_text(const json_t *alert)
+static struct human value_text(const json_t *alert)
 {
 	const json_t *value = json_object_get(alert, "value");
 
@@ -26,4 +26,23 @@ struct human alert_value_text(const json_t *alert)
 	        .value = json_number_value(value),
 	        .is_time = duration_is_unit(remote_text(alert, "unit")),
 	});
+}
+
+void alert_add_columns(struct table *table)
+{
+	table_column(table, "STATE", ALIGN_LEFT);
+	table_reserve(table, strlen("resolved"));
+	table_column(table, "SET", ALIGN_LEFT);
+	table_column(table, "ALERT", ALIGN_LEFT);
+	table_column(table, "VALUE", ALIGN_RIGHT);
+	table_column(table, "ROW", ALIGN_LEFT);
+}
+
+void alert_add_cells(struct table *table, const json_t *alert, const char *state, const char *title)
+{
+	table_cell(table, "%s", state);
+	table_cell(table, "%s", remote_text(alert, "set"));
+	table_cell(table, "%s", remote_text(alert, "name"));
+	table_cell(table, "%s", value_text(alert).text);
+	table_cell(table, "%s", title);
 }

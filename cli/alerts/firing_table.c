@@ -42,12 +42,7 @@ static void add_columns(struct table *table)
 	table_column(table, "SINCE", ALIGN_LEFT);
 	table_column(table, "LASTED", ALIGN_RIGHT);
 	table_reserve(table, strlen("5min 30s"));
-	table_column(table, "STATE", ALIGN_LEFT);
-	table_reserve(table, strlen("resolved"));
-	table_column(table, "SET", ALIGN_LEFT);
-	table_column(table, "ALERT", ALIGN_LEFT);
-	table_column(table, "VALUE", ALIGN_RIGHT);
-	table_column(table, "ROW", ALIGN_LEFT);
+	alert_add_columns(table);
 }
 
 static void add_line(struct table *table, const json_t *firing, uint64_t since, const char *title)
@@ -55,11 +50,7 @@ static void add_line(struct table *table, const json_t *firing, uint64_t since, 
 	table_cell(table, "%s", human_time(since, false).text);
 	table_cell(table, "%s%s", human_duration(remote_number(firing, "durationUsec")).text,
 	           is_unknown(firing) ? "+" : "");
-	table_cell(table, "%s", remote_text(firing, "state"));
-	table_cell(table, "%s", remote_text(firing, "set"));
-	table_cell(table, "%s", remote_text(firing, "name"));
-	table_cell(table, "%s", alert_value_text(firing).text);
-	table_cell(table, "%s", title);
+	alert_add_cells(table, firing, remote_text(firing, "state"), title);
 }
 
 static int fit_titles(const struct table *table, const json_t *firings, struct titles *titles)

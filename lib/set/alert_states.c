@@ -257,7 +257,9 @@ int alert_states_new(const struct set_config *config, struct alert_ring *ring,
 	states->config = config;
 	states->ring = ring;
 	states->rules = calloc(config->n_alerts + n_saved + 1, sizeof(*states->rules));
-	if (!states->rules || (config->n_alerts + n_saved > 0 && alert_ring_reserve(ring) < 0))
+	if (!states->rules)
+		return -ENOMEM;
+	if ((config->n_alerts > 0 || n_saved > 0) && alert_ring_reserve(ring) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < config->n_alerts; i++) {
 		struct rule *rule = &states->rules[states->n_rules++];

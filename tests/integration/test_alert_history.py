@@ -268,8 +268,8 @@ def test_what_fired_before_a_reboot(daemon, folder, crash):
     result = alerts("04:00", "05:00")
     assert (result.stdout, result.stderr) == (CRASH_TABLE, "")
     (last,) = csv_records(alerts("04:14:59", "04:30", "web", "--csv").stdout)
-    assert (last["state"], last["durationUsec"], last["value"], last["lastValue"], last["rule"]) == (
-        "unknown", "180000000", "9000", "", "cs > 100")
+    assert [last[key] for key in ("state", "durationUsec", "value", "lastValue", "rule")] == [
+        "unknown", "180000000", "9000", "", "cs > 100"]
     assert "known only from 2026-03-01 04:00:00 CET" in alerts("03:00", "04:05").stderr
 
     for arguments, reason in [

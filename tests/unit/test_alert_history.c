@@ -17,6 +17,7 @@
 #define KEEP_USEC (3000 * USEC_PER_DAY)
 #define MAX_BOOTS 32
 #define MAX_PIECES 32
+#define STORM_ROWS 2000
 
 struct expected {
 	size_t boot;
@@ -35,6 +36,8 @@ struct world {
 	struct history_store *store;
 	struct test_samples samples;
 	struct alerts *alerts;
+	/* By row: its next tick has a page fault. */
+	bool busy[STORM_ROWS];
 	size_t boot;
 	/* The last clock of each boot. */
 	int64_t offsets[MAX_BOOTS];
@@ -116,8 +119,8 @@ static void hear(void *userdata, const struct alert *alert)
 	snprintf(firing->key, sizeof(firing->key), "%s", alert->key);
 }
 
-/* The clock is stepped just before it. `busy` has a flag for each row. */
-static void tick(struct world *world, uint64_t duration_usec, int64_t step_usec, const bool *busy)
+/* The clock is stepped just before it. */
+static void tick(struct world *world, uint64_t duration_usec, int64_t step_usec)
 {
 	struct sample *sample = &world->samples.sample;
 	struct error error;
@@ -139,7 +142,7 @@ static void tick(struct world *world, uint64_t duration_usec, int64_t step_usec,
 			                   sample->clock.offset_usec };
 	}
 	for (size_t i = 0; i < sample->n_rows; i++)
-		test_samples_count(&world->samples, i, 0, busy[i]);
+		test_samples_count(&world->samples, i, 0, world->busy[i]);
 	alerts_judge(world->alerts, test_samples_done(&world->samples), hear, world);
 	assert_ok(history_store_add(world->store, sample, &error));
 }
@@ -348,16 +351,16 @@ static void live_randomly(struct world *world, uint64_t *seed, bool steps, size_
 {
 	/* One flaps, and one changes hardly ever. */
 	static const unsigned odds[N_ROWS] = { 2, 3, 20, 150, 900 };
-	bool busy[N_ROWS] = { true, true, true, true, true };
 
+	memset(world->busy, true, N_ROWS);
 	for (unsigned i = 0; i < 2500; i++) {
 		int64_t step = (int64_t)(test_random(seed) % 4000) * 1000000 - 1999500000;
 		uint64_t luck = test_random(seed) % 1000;
 
 		for (size_t row = 0; row < N_ROWS; row++)
-			busy[row] ^= test_random(seed) % odds[row] == 0;
+			world->busy[row] ^= test_random(seed) % odds[row] == 0;
 		tick(world, (1 + test_random(seed) % 20) * USEC_PER_SEC,
-		     steps && test_random(seed) % 400 == 0 ? step : 0, busy);
+		     steps && test_random(seed) % 400 == 0 ? step : 0);
 		if (luck < 6) {
 			commit(world, luck < 4);
 		} else if (luck < 20) {
@@ -373,7 +376,7 @@ static void live_randomly(struct world *world, uint64_t *seed, bool steps, size_
 			*n_checked += check(world, &request, ask_daemon(world, request), true);
 		}
 	}
-	tick(world, USEC_PER_SEC, 0, busy);
+	tick(world, USEC_PER_SEC, 0);
 }
 
 static void test_every_range_has_exactly_what_fired_in_it(UNUSED void **state)
@@ -404,24 +407,22 @@ static void test_every_range_has_exactly_what_fired_in_it(UNUSED void **state)
 	assert_true(n_checked > 5000);
 }
 
-#define STORM_ROWS 2000
-
 static void test_records_that_are_dropped_are_counted(UNUSED void **state)
 {
 	struct alert_request all = { .until_usec = UINT64_MAX };
 	AUTO_CLEAR(world) world = { 0 };
-	static bool busy[STORM_ROWS];
+	bool *busy = world.busy;
 	uint64_t n_records = 0, last;
 
 	start(&world, STORM_ROWS);
 	busy[0] = busy[1] = true;
-	tick(&world, USEC_PER_SEC, 0, busy);
+	tick(&world, USEC_PER_SEC, 0);
 	commit(&world, true);
 	/* The end of row 1's firing is dropped, and row 0's goes on. */
 	busy[1] = false;
 	for (unsigned i = 0; i < 8; i++) {
 		memset(busy + 2, i % 2 == 0, STORM_ROWS - 2);
-		tick(&world, USEC_PER_SEC, 0, busy);
+		tick(&world, USEC_PER_SEC, 0);
 	}
 	last = alert_ring_last_number(alerts_ring(world.alerts));
 	for (unsigned stored = 0; stored < 2; stored++) {
@@ -452,8 +453,11 @@ static void test_memory_alone_says_how_far_back_it_is_whole(UNUSED void **state)
 
 	start(&world, 2);
 	alert_ring_hold(alerts_ring(world.alerts), 0);
-	for (unsigned i = 0; i < 3000; i++)
-		tick(&world, USEC_PER_SEC, 0, (bool[]){ true, i % 2 });
+	world.busy[0] = true;
+	for (unsigned i = 0; i < 3000; i++) {
+		world.busy[1] = i % 2;
+		tick(&world, USEC_PER_SEC, 0);
+	}
 	alert_ring_save(alerts_ring(world.alerts), &saved);
 	assert_in_range(saved.size, ALERT_RING_BYTES - 200, ALERT_RING_BYTES + 200);
 
@@ -529,8 +533,11 @@ static void test_a_damaged_ring_is_refused_or_works(UNUSED void **state)
 	size_t n_refused = 0;
 
 	start(&world, 2);
-	for (unsigned i = 0; i < 4; i++)
-		tick(&world, USEC_PER_SEC, 0, (bool[]){ true, i % 2 });
+	world.busy[0] = true;
+	for (unsigned i = 0; i < 4; i++) {
+		world.busy[1] = i % 2;
+		tick(&world, USEC_PER_SEC, 0);
+	}
 	alert_ring_save(alerts_ring(world.alerts), &saved);
 	for (size_t i = 0; i < saved.size; i++) {
 		AUTO(alert_batch) batch = alert_batch_new("test", "1");
