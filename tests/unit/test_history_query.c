@@ -110,6 +110,14 @@ static void take_reply(struct scene *scene, struct buffer *out)
 	buffer_reset(out);
 }
 
+/* An earlier boot's steps are told from its last run, so that one keeps its last hour. */
+static bool tells_the_clock(const struct scene *scene, const struct model_block *block)
+{
+	const struct model_block *end = scene->store.blocks + scene->store.n_blocks;
+
+	return block->tier == TIER_HOURS && (block + 1 == end || block[1].run != block->run);
+}
+
 /* As the daemon does it. Without a ring, nothing counts now, but the clock is still known. */
 static void ask(struct scene *scene)
 {
@@ -141,7 +149,9 @@ static void ask(struct scene *scene)
 		r = history_query_read_store(query, store, &out, &error);
 		take_reply(scene, &out);
 		if (scene->loss_period > 0 && below(scene, scene->loss_period) == 0) {
-			store->blocks[below(scene, store->n_blocks)].lost = true;
+			struct model_block *block = &store->blocks[below(scene, store->n_blocks)];
+
+			block->lost = !tells_the_clock(scene, block);
 			model_store_update(store);
 		}
 	}
@@ -370,14 +380,6 @@ static bool loses_no_tick(struct scene *scene, const struct model_block *block,
 	       strcmp(scene->store.runs[block->run].layout->epoch, scene->store.layout->epoch) ==
 	               0 &&
 	       block->range.first_seq >= history_oldest_seq(scene->store.ring);
-}
-
-/* An earlier boot's steps are told from its last run, so that one keeps its last hour. */
-static bool tells_the_clock(const struct scene *scene, const struct model_block *block)
-{
-	const struct model_block *end = scene->store.blocks + scene->store.n_blocks;
-
-	return block->tier == TIER_HOURS && (block + 1 == end || block[1].run != block->run);
 }
 
 static bool loses_the_oldest(struct scene *scene, const struct model_block *block,
