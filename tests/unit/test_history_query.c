@@ -516,7 +516,7 @@ static void test_kept_has_the_oldest_of_both_sources(UNUSED void **state)
 {
 	for (unsigned past = 0; past < PASTS; past++) {
 		json_auto_t *set = json_object();
-		const struct model_tick *sample = NULL, *tick = NULL;
+		const struct model_tick *sample, *tick;
 		struct history_present present;
 		struct scene scene;
 		const json_t *kept;
@@ -532,6 +532,7 @@ static void test_kept_has_the_oldest_of_both_sources(UNUSED void **state)
 			scene.store.blocks[b].lost =
 			        loses_the_oldest(&scene, &scene.store.blocks[b], dice);
 		model_store_update(&scene.store);
+		sample = tick = &scene.store.ticks[scene.store.n_ticks - 1];
 		for (size_t i = scene.store.n_ticks; i-- > 0;) {
 			if (is_kept(&scene, TIER_COUNT, &scene.store.ticks[i]))
 				sample = &scene.store.ticks[i];
