@@ -2,8 +2,13 @@
 set -euo pipefail
 source tools/common.sh
 
-need_packages linux-perf bpftrace libbpf-tools
+need_packages linux-perf bpftrace libbpf-tools e2fsprogs tmux
 need_unpacked prometheus-node-exporter
+need_unpacked prometheus
+if command -v dpkg-deb >/dev/null; then
+	cached servers unpack_with_dependencies nginx redis-server memcached
+	export COUNTERD_SERVERS=$CACHE/servers
+fi
 build_release
 COUNTERD_TRIXIE=$(tools/trixie.sh) || say "going on without Debian 13's perf"
 export COUNTERD_TRIXIE

@@ -1,4 +1,4 @@
-"""Real servers under a load that varies, each in a cgroup of its own, and a recording of them."""
+"""Real servers under a load that varies, each in a cgroup of its own."""
 
 import contextlib
 import http.client
@@ -13,13 +13,10 @@ import threading
 import time
 from pathlib import Path
 
-from harness import Cgroup, Daemon, wait_for
+from harness import Cgroup, wait_for
 
 from .measure import running
 from .scrape import free_port, is_listening
-
-# Those of the shipped set `services`.
-EVENTS = ("task-clock", "cpu-wait", "context-switches", "page-faults", "major-faults")
 
 NGINX_CONF = """
     daemon off; pid {folder}/pid; worker_processes 2; events {{}}
@@ -107,6 +104,14 @@ def load(requests, rate, chance, stop):
                 return
 
 
+def environment():
+    """tools/bench.sh unpacks the servers, since installing them would start them."""
+    if not (tree := os.environ.get("COUNTERD_SERVERS")):
+        return None
+    return {"PATH": f"{tree}/usr/sbin:{tree}/usr/bin:{os.environ['PATH']}",
+            "LD_LIBRARY_PATH": ":".join(map(str, Path(tree).glob("usr/lib/*-linux-*")))}
+
+
 @contextlib.contextmanager
 def loaded_servers():
     """Yields the cgroup that has a child for each."""
@@ -118,7 +123,8 @@ def loaded_servers():
             folder.chmod(0o755)
             stack.enter_context(running(
                 ["sh", "-c", 'echo $$ >"$0"; exec "$@"', root.child(name).path / "cgroup.procs",
-                 *server(folder, port)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+                 *server(folder, port)],
+                env=environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
             wait_for(lambda: is_listening(port), f"{name} to listen")
             chance = random.Random(name)
             threads.append(threading.Thread(
@@ -129,12 +135,3 @@ def loaded_servers():
         stack.callback(stop.set)
         yield root
         assert all(thread.is_alive() for thread in threads), "a client has failed"
-
-
-def record(root, n_ticks):
-    """Yields that many samples of the servers, a second apart."""
-    with Daemon(f"[set s]\ncgroup = {root}/*\nby = cgroup\nevents = {', '.join(EVENTS)}") as daemon:
-        daemon.tick("s")
-        daemon.tick("s")
-        for _ in range(n_ticks):
-            yield daemon.tick("s")
