@@ -36,8 +36,8 @@ def diff(tmp_path):
 
 
 def by_line(result):
-    return {(line["row"], line.get("event") or line["metric"], *filter(None, [line.get("quantile")])):
-            line for line in json_lines(result.stdout)}
+    return {(line["row"], line.get("event") or line["metric"],
+             *filter(None, [line.get("quantile")])): line for line in json_lines(result.stdout)}
 
 
 def outcome(line):

@@ -3,17 +3,19 @@
 import re
 import shlex
 import subprocess
+import time
 
 import pytest
 
 from harness import SOURCE, TIMEOUT, Daemon, binary, counterctl, workload_path
+from harness.past import DAY, HOUR, Past
 from harness.terminal import Terminal
 
 PAGES = [*sorted(SOURCE.glob("*.md")), *sorted(SOURCE.glob("docs/*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)
 COMMAND = re.compile(r"(?:\$ )?(?:sudo )?((?:\w+=\S+ )*counterctl [^\[]+)")
 PLACEHOLDERS = {"SET": "system", "COMMAND": "true", "EVENT": "sched:sched_switch",
-                "FILTER": "prev_pid > 1", "...": "page-faults"}
+                "FILTER": "prev_pid > 1", "T": "03:12", "...": "page-faults"}
 
 
 def page(name):
@@ -37,13 +39,27 @@ def commands():
     return [pytest.param(words, id=text) for text, words in found.items()]
 
 
+def zone_where_it_is_noon():
+    """So that no time of day in an example is too recent to have anything after it."""
+    return f"<NOON>{time.gmtime().tm_hour - 12}"
+
+
+def two_days_of_services():
+    past = Past(time.time() - 2 * DAY, commit=HOUR)
+    past.set("services", "events = task-clock, page-faults\ncgroup = *\nby = cgroup", interval=10)
+    past.row("services", "system.slice/api.service", {"task-clock": 10**9, "page-faults": 100})
+    past.run(2 * DAY - HOUR)
+    return past
+
+
 @pytest.fixture(scope="module")
-def counterd():
+def counterd(tmp_path_factory):
     """The shipped config, with the sets that the README and the how-to tell a reader to add."""
     blocks = FENCE.findall(page("README.md") + page("docs/howto.md"))
     added = "".join(body for kind, body in blocks if kind == "ini")
     added = re.sub(r"uprobe:\S+", f"uprobe:{workload_path()}:workload_function", added)
-    with Daemon(page("conf/counterd.conf") + added) as started:
+    store = two_days_of_services().store(tmp_path_factory.mktemp("store"))
+    with Daemon(page("conf/counterd.conf") + added, env={"STATE_DIRECTORY": store}) as started:
         for name, description in started.sets().items():
             if description["historyUsec"]:
                 started.tick(name)
@@ -56,11 +72,14 @@ def counterd():
 def test_command_runs(counterd, words, tmp_path):
     start = words.index("counterctl")
     env = {"COUNTERD_SOCKET": counterd.socket, "COUNTERD_CONFIG_DIR": counterd.directory,
-           **dict(word.split("=", 1) for word in words[:start])}
+           "TZ": zone_where_it_is_noon(), **dict(word.split("=", 1) for word in words[:start])}
     arguments = words[start + 1:]
     (tmp_path / "benchmark").symlink_to("/bin/true")
     (tmp_path / "data").touch()
-    if arguments[0] == "top":
+    if arguments[0] == "--file":
+        arguments[1] = tmp_path / arguments[1]
+        counterctl("save", arguments[1], env=env)
+    if "top" in arguments:
         with Terminal(*arguments, env=env) as terminal:
             terminal.wait("q quit")
             terminal.press("q")
