@@ -131,9 +131,10 @@ static int query_number(struct database *database, const char *sql, int64_t *ret
 	AUTO(sqlite3_stmt) statement = NULL;
 	int r = first_row(database, sql, &statement);
 
-	if (r == 0)
-		*ret = sqlite3_column_int64(statement, 0);
-	return r;
+	if (r < 0)
+		return r;
+	*ret = sqlite3_column_int64(statement, 0);
+	return 0;
 }
 
 /* -EBADMSG unless the answer is that one row. */
