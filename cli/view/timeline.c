@@ -223,8 +223,9 @@ static uint64_t take_late(struct series *series, const struct entry *entry, cons
 	uint64_t expected = (from_zero ? 0 : series->total) + delta;
 
 	series->has_total = counterd_row_total(entry->row, event, &series->total) == 0;
-	return known && series->has_total && series->total > expected ? series->total - expected
-	                                                              : 0;
+	if (!known)
+		return counterd_row_late_delta(entry->row, event);
+	return series->has_total && series->total > expected ? series->total - expected : 0;
 }
 
 static int add_event(struct timeline *timeline, struct series *series, const struct track *track,

@@ -204,6 +204,9 @@ uint64_t counterd_row_until_usec(const struct counterd_row *row);
 /* The time that the delta covers: divide by it for a mean rate. 0 if there is no delta. */
 uint64_t counterd_row_counted_usec(const struct counterd_row *row, const char *event);
 
+/* What the total gained beyond the delta, after the first tick that had one. 0 but in a summary. */
+uint64_t counterd_row_late_delta(const struct counterd_row *row, const char *event);
+
 /* The first tick with the highest rate: its delta, its length and its end. Fails as a delta does.
  */
 int counterd_row_peak(const struct counterd_row *row, const char *event, uint64_t *ret_delta,

@@ -52,6 +52,11 @@ uint64_t counterd_row_counted_usec(const struct counterd_row *row, const char *e
 	return get_or(value, "countedUsec", (uint64_t)row->sample->duration_usec);
 }
 
+uint64_t counterd_row_late_delta(const struct counterd_row *row, const char *event)
+{
+	return get_or(value_of(row, event), "lateDelta", 0);
+}
+
 int counterd_row_peak(const struct counterd_row *row, const char *event, uint64_t *ret_delta,
                       uint64_t *ret_duration_usec, uint64_t *ret_time_usec, bool *ret_estimated)
 {

@@ -10,7 +10,7 @@ void merge_summaries_clear(struct merge_summaries *merged)
 	free(merged->rows);
 	free(merged->values);
 	free(merged->metrics);
-	free(merged->bucket_ends);
+	free(merged->progress);
 	*merged = (struct merge_summaries){ 0 };
 }
 
@@ -22,13 +22,13 @@ int merge_summaries_start_row(struct merge_summaries *merged, const struct layou
 
 	if (ARRAY_RESERVE(merged->rows, merged->rows_capacity, index + 1) < 0 ||
 	    ARRAY_RESERVE(merged->values, merged->values_capacity, n_values + 1) < 0 ||
-	    ARRAY_RESERVE(merged->bucket_ends, merged->bucket_ends_capacity, n_values + 1) < 0 ||
+	    ARRAY_RESERVE(merged->progress, merged->progress_capacity, n_values + 1) < 0 ||
 	    ARRAY_RESERVE(merged->metrics, merged->metrics_capacity, n_metrics + 1) < 0)
 		return -ENOMEM;
 	merged->rows[index] = (struct row_summary){ 0 };
 	for (size_t i = n_values - layout->n_events; i < n_values; i++) {
 		merged->values[i] = (struct value_summary){ 0 };
-		merged->bucket_ends[i] = 0;
+		merged->progress[i] = (struct value_progress){ 0 };
 	}
 	for (size_t i = n_metrics - layout->n_metrics; i < n_metrics; i++)
 		merged->metrics[i] = (struct metric_summary){ .peak = NAN };
@@ -72,12 +72,29 @@ static uint64_t bucket_end(const struct breakdown *breakdown)
 	return 0;
 }
 
+static void add_late(struct value_summary *sum, struct value_progress *progress,
+                     const struct value *value, const struct value_summary *from)
+{
+	uint64_t delta = value->reason ? 0 : value->delta;
+
+	if (!value->has_total || (value->reason && !progress->has_total))
+		return;
+	if (TAKE(progress->has_total, true))
+		sum->late_delta =
+		        (sum->late_delta + value->total - progress->total - delta) & TOTAL_MASK;
+	else
+		sum->late_delta = from->late_delta;
+	progress->total = value->total;
+}
+
 static void add_value(struct merge_summaries *merged, size_t index, const struct value *value,
                       const struct value_summary *from)
 {
 	struct value_summary *sum = &merged->values[index];
+	struct value_progress *progress = &merged->progress[index];
 	uint64_t end = bucket_end(value->breakdown);
 
+	add_late(sum, progress, value, from);
 	sum->counted_usec += from->counted_usec;
 	sum->wanted_usec += from->wanted_usec;
 	if (has_higher_peak(from, sum)) {
@@ -86,8 +103,8 @@ static void add_value(struct merge_summaries *merged, size_t index, const struct
 		sum->peak_time_usec = from->peak_time_usec;
 		sum->peak_estimated = from->peak_estimated;
 	}
-	if (end > merged->bucket_ends[index]) {
-		merged->bucket_ends[index] = end;
+	if (end > progress->bucket_end) {
+		progress->bucket_end = end;
 		sum->largest_time_usec = from->largest_time_usec;
 	}
 }

@@ -3,14 +3,22 @@
 
 #include "set/sample.h"
 
+/* What it needs of each value besides. */
+struct value_progress {
+	/* One more than the bound of its highest bucket so far. */
+	uint64_t bucket_end;
+	/* Its last total, from the first sample that had a delta on. */
+	uint64_t total;
+	bool has_total;
+};
+
 /* Start from { 0 }. */
 struct merge_summaries {
 	struct row_summary *rows;
 	struct value_summary *values;
 	struct metric_summary *metrics;
-	/* For each value, one more than the bound of its highest bucket so far. */
-	uint64_t *bucket_ends;
-	size_t rows_capacity, values_capacity, metrics_capacity, bucket_ends_capacity;
+	struct value_progress *progress;
+	size_t rows_capacity, values_capacity, metrics_capacity, progress_capacity;
 };
 
 void merge_summaries_clear(struct merge_summaries *merged);

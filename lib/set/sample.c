@@ -8,55 +8,78 @@
 struct row_histograms {
 	/* First, so that it is its row_histograms. */
 	struct expr_histograms ops;
-	const struct layout *layout;
-	const struct value *values;
+	const struct sample *sample;
+	const struct sample_row *row;
 	const double *inputs;
 };
 
-/* It goes by the input, which is 0 where an unmatched event is taken to have counted nothing. */
-static bool is_measured(const struct row_histograms *row, size_t index)
+/* What `seconds` stands for. The metrics of a summary are those of its mean tick. */
+static HOT double metric_usec(const struct sample *sample, const struct sample_row *row)
 {
-	return index < row->layout->n_events && !isnan(row->inputs[index]);
+	double usec = (double)sample->duration_usec;
+
+	return row->summary ? usec / ((double)(sample->seq - sample->first_seq) + 1) : usec;
+}
+
+/* A count of one event in that time. A row may have been counted for only a part of a summary. */
+static HOT double metric_count(const struct sample *sample, const struct sample_row *row,
+                               size_t event, uint64_t count)
+{
+	uint64_t counted_usec = row->summary ? row->summary->values[event].counted_usec : 0;
+
+	return counted_usec > 0 ? (double)count * metric_usec(sample, row) / (double)counted_usec
+	                        : (double)count;
+}
+
+/* It goes by the input, which is 0 where an unmatched event is taken to have counted nothing. */
+static bool is_measured(const struct row_histograms *of, size_t index)
+{
+	return index < of->sample->layout->n_events && !isnan(of->inputs[index]);
 }
 
 static double row_count(const struct expr_histograms *histograms, size_t index)
 {
-	const struct row_histograms *row = (const struct row_histograms *)histograms;
+	const struct row_histograms *of = (const struct row_histograms *)histograms;
 
-	return is_measured(row, index) ? (double)histogram_count(row->values[index].breakdown)
-	                               : NAN;
+	if (!is_measured(of, index))
+		return NAN;
+	return metric_count(of->sample, of->row, index,
+	                    histogram_count(of->row->values[index].breakdown));
 }
 
 static double row_percentile(const struct expr_histograms *histograms, size_t index, unsigned share)
 {
-	const struct row_histograms *row = (const struct row_histograms *)histograms;
+	const struct row_histograms *of = (const struct row_histograms *)histograms;
 
-	if (!is_measured(row, index))
+	if (!is_measured(of, index))
 		return NAN;
-	return histogram_percentile(row->values[index].breakdown, share) *
-	       row->layout->events[index].scale;
+	return histogram_percentile(of->row->values[index].breakdown, share) *
+	       of->sample->layout->events[index].scale;
 }
 
 HOT double sample_row_evaluate(const struct sample *sample, const struct sample_row *row,
                                const double *inputs, const struct expr *expr)
 {
 	const struct row_histograms histograms = {
-		{ row_count, row_percentile }, sample->layout, row->values, inputs
+		{ row_count, row_percentile }, sample, row, inputs
 	};
 
 	return expr_evaluate(expr, inputs, &histograms.ops,
-	                     (double)sample->duration_usec / USEC_PER_SEC);
+	                     metric_usec(sample, row) / USEC_PER_SEC);
 }
 
-static void event_inputs(const struct layout *layout, const struct sample_row *row, double *inputs)
+static void event_inputs(const struct sample *sample, const struct sample_row *row, double *inputs)
 {
+	const struct layout *layout = sample->layout;
+
 	for (size_t i = 0; i < layout->n_events; i++) {
 		const struct value *value = &row->values[i];
 
 		if (value->reason)
 			inputs[i] = value->reason == REASON_UNSUPPORTED ? EXPR_UNSUPPORTED : NAN;
 		else
-			inputs[i] = (double)value->delta * layout->events[i].scale;
+			inputs[i] = metric_count(sample, row, i, value->delta) *
+			            layout->events[i].scale;
 	}
 }
 
@@ -64,7 +87,7 @@ void sample_row_inputs(const struct sample *sample, const struct sample_row *row
 {
 	const struct layout *layout = sample->layout;
 
-	event_inputs(layout, row, inputs);
+	event_inputs(sample, row, inputs);
 	for (size_t i = 0; i < layout->n_metrics; i++)
 		inputs[layout->n_events + i] = row->metrics[i];
 }
@@ -79,7 +102,7 @@ bool sample_row_unmatched_inputs(const struct sample *sample, const struct sampl
 		unmatched |= row->values[i].reason == REASON_UNMATCHED;
 	if (!unmatched)
 		return false;
-	event_inputs(layout, row, inputs);
+	event_inputs(sample, row, inputs);
 	for (size_t i = 0; i < layout->n_events; i++)
 		if (row->values[i].reason == REASON_UNMATCHED)
 			inputs[i] = 0;
@@ -110,7 +133,7 @@ HOT void sample_compute_metrics(struct sample *sample)
 		struct sample_row *row = &sample->rows[r];
 		double inputs[layout->n_events + layout->n_metrics];
 
-		event_inputs(layout, row, inputs);
+		event_inputs(sample, row, inputs);
 		for (size_t i = 0; i < layout->n_metrics; i++) {
 			row->metrics[i] =
 			        sample_row_evaluate(sample, row, inputs, layout->metrics[i].expr);

@@ -118,5 +118,8 @@ bool sample_row_unmatched_inputs(const struct sample *sample, const struct sampl
 double sample_row_evaluate(const struct sample *sample, const struct sample_row *row,
                            const double *inputs, const struct expr *expr);
 
-/* Computes every row's metrics from its values, and from the deltas of their buckets. */
+/*
+ * Computes every row's metrics from its values, and from the deltas of their buckets. In a summary
+ * they are those of a mean tick, in which each event has the rate that it had while it was counted.
+ */
 void sample_compute_metrics(struct sample *sample);

@@ -12,7 +12,7 @@
 #define VALUE_ROOM 224
 #define FRAME_ROOM 256
 /* What a summary adds to each of those. */
-#define SUMMARY_ROOM 224
+#define SUMMARY_ROOM 256
 /* A label's name and punctuation. */
 #define LABEL_ROOM 32
 /* The most and the least that a part takes besides its name, or a bucket with its bound. */
@@ -155,6 +155,9 @@ static char *put_value_summary(char *out, const struct sample *sample,
 	}
 	if (summary->counted_usec != sample->duration_usec)
 		out = PUT(number_write(PUT(out, "\"countedUsec\":"), summary->counted_usec), ",");
+	/* A total that fell has gained nothing. */
+	if (summary->late_delta > 0 && summary->late_delta <= TOTAL_MASK / 2)
+		out = PUT(number_write(PUT(out, "\"lateDelta\":"), summary->late_delta), ",");
 	if (summary->largest_time_usec > 0)
 		out = PUT(number_write(PUT(out, "\"largestUsec\":"), summary->largest_time_usec),
 		          ",");

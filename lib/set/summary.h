@@ -11,6 +11,11 @@ struct value_summary {
 	/* The length of the ticks that had a delta, and of those that should have had one. */
 	uint64_t counted_usec;
 	uint64_t wanted_usec;
+	/*
+	 * What the total gained beyond the deltas, after the first tick that had one: the estimates
+	 * for unscheduled ticks. It wraps as a total does.
+	 */
+	uint64_t late_delta;
 	/* The first tick with the highest rate. All are 0 if no tick had a delta above 0. */
 	uint64_t peak_delta;
 	uint64_t peak_duration_usec;

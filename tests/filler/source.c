@@ -111,13 +111,14 @@ static void count_value(struct source *source, size_t row, size_t event, json_t 
 	json_t *delta = json, *parts = NULL, *buckets = NULL, *count;
 	const char *reason = NULL, *name;
 	double coverage = 1;
+	json_int_t late = 0;
 	int incomplete = 0;
 
 	if (json_is_object(json)) {
 		delta = NULL;
-		unpack(json, "{s?o, s?o, s?o, s?s, s?F, s?b !}", "delta", &delta, "parts", &parts,
-		       "buckets", &buckets, "reason", &reason, "coverage", &coverage, "incomplete",
-		       &incomplete);
+		unpack(json, "{s?o, s?o, s?o, s?s, s?F, s?b, s?I !}", "delta", &delta, "parts",
+		       &parts, "buckets", &buckets, "reason", &reason, "coverage", &coverage,
+		       "incomplete", &incomplete, "late", &late);
 	}
 	test_samples_count(samples, row, event, vary(source, delta, jitter));
 	json_object_foreach (parts, name, count)
@@ -125,9 +126,10 @@ static void count_value(struct source *source, size_t row, size_t event, json_t 
 	json_object_foreach (buckets, name, count)
 		test_samples_count_bucket(samples, row, event, strtoull(name, NULL, 10),
 		                          vary(source, count, jitter));
+	value->total += (uint64_t)late;
 	value->coverage = (float)coverage;
 	value->incomplete = incomplete;
-	value->estimated |= incomplete || coverage < 1;
+	value->estimated |= incomplete || coverage < 1 || late > 0;
 	for (enum reason i = REASON_NONE + 1; reason && i < REASON_COUNT; i++)
 		if (strcmp(reason_name(i), reason) == 0)
 			value->reason = (uint8_t)i;

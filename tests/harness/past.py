@@ -102,7 +102,7 @@ class Past:
 
         counts  what each event gains in every tick from now on; 0 if it is left out. A count is a
                 number, or a dict with any of: delta, coverage, incomplete, reason ("paused"),
-                parts ({name: count}) and buckets ({bound: count}).
+                parts ({name: count}), buckets ({bound: count}) and late (for the total alone).
         fields  name, id, labels ({"unit": ...}), and jitter: 0.1 varies each count by up to 10%
         """
         state = self.sets[set_name]

@@ -280,6 +280,41 @@ def test_marks_and_reloads(serve):
     assert "~ marks an estimate\n" in text and "gap" not in text
 
 
+def test_summaries_give_the_totals_and_means_of_their_ticks(serve):
+    """For rows that take turns at a counter, or live or count for a part of a summary."""
+    def take_turns(key, turns):
+        for _ in range(turns):
+            past.row("web", key, {"cs": {"delta": 100, "late": 100}})
+            past.run(1)
+            past.row("web", key, {"cs": {"reason": "unscheduled"}})
+            past.run(1)
+        past.row("web", key, {"cs": {"delta": 100, "late": 100}})
+        past.end_row("web", key)
+        past.run(1)
+
+    def table(*arguments):
+        text = ctl("history", "web", "--since", "2026-03-01 03:00:31", *arguments).stdout
+        return [re.sub(r"[~▁-█]", "", line).split()
+                for line in text.splitlines() if re.match(r"  \w+\.service", line)]
+
+    past = begin(keys=EVENTS + "metric.rate = cs / seconds\nmetric.twice = 2 * cs\n")
+    past.row("web", "bursty.service", {"cs": 10})
+    take_turns("first.service", 50)
+    past.run(2 * MINUTE)
+    past.burst("web", "bursty.service", {"cs": 50_000})
+    take_turns("later.service", 10)
+    past.row("web", "brief.service", {"cs": 30})
+    past.run(4)
+    past.row("web", "brief.service", {"cs": {"reason": "paused"}})
+    past.end_row("web", "brief.service")
+    past.run(2 * HOUR)
+    ctl = serve(past)
+    ticks = table("--step", "1s")
+    assert ["later.service", "(gone)", "2,100", "100", "100"] in ticks
+    for step in "20s", "10min", "1h":
+        assert table("--summaries", "--step", step) == ticks
+
+
 def test_list_has_past_sets(serve):
     ctl = serve(three_services()[0])
     for arguments in [], ["web"]:

@@ -29,7 +29,8 @@ def test_exports_are_the_header():
     version_2 |= {"counterd_row_parts_sampled", "counterd_row_parts_estimated"}
     version_3 = {"counterd_open", "counterd_sample_remainder"}
     version_4 = {f"counterd_row_{what}" for what in (
-        "since_usec", "until_usec", "counted_usec", "peak", "metric_peak", "largest_usec")}
+        "since_usec", "until_usec", "counted_usec", "peak", "metric_peak", "largest_usec",
+        "late_delta")}
     version_4 |= {"counterd_sample_is_summary", "counterd_sample_clock_step_usec"}
     added = [version_1, version_2, version_3, version_4]
     versions = {name: number for number, names in enumerate(added, 1) for name in names}

@@ -192,6 +192,7 @@ static void summarize_recorded(struct sample *sample, size_t row, uint64_t tick)
 		values[row][i] = (struct value_summary){
 			.counted_usec = length - tick % 5 / 4,
 			.wanted_usec = length + (i == 3),
+			.late_delta = i == 2 ? tick % 3 * 1000 : 0,
 			.peak_delta = sample->rows[row].values[i].delta / (3 + tick % 4),
 			.peak_duration_usec = i == 1 ? 0 : 10000 + tick % 3,
 			.peak_time_usec = i == 1 ? 0 : end - (tick + i + row) % 7 * 10000,

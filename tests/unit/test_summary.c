@@ -125,6 +125,34 @@ static void test_a_tick_is_its_own_peak(UNUSED void **state)
 	assert_true(value == 9 && estimated);
 }
 
+static void test_metrics_are_those_of_a_mean_tick(UNUSED void **state)
+{
+	AUTO_CLEAR(test_samples) samples = { 0 };
+	AUTO(merge) merge = new_summary();
+	const struct sample *summary;
+
+	test_samples_start(&samples, BREAKDOWN_EVENTS "metric.rate = cs / seconds\n"
+	                                              "metric.share = count(time) / cs * 5\n"
+	                                              "metric.mean = mean(time)\n");
+	for (int i = 0; i < 60; i++) {
+		test_samples_tick(&samples, USEC_PER_SEC);
+		if (i == 48)
+			test_samples_add_row(&samples, 0, "brief");
+		if (i >= 48 && i % 3 == 0)
+			test_samples_count(&samples, 0, CS, 30);
+		else if (i >= 48)
+			samples.sample.rows->values[CS].reason = REASON_UNSCHEDULED;
+		if (i >= 48) {
+			test_samples_count(&samples, 0, TIME, 15);
+			test_samples_count_bucket(&samples, 0, TIME, 5, 3);
+		}
+		assert_ok(merge_add(merge, test_samples_done(&samples)));
+	}
+	summary = merge_take(merge);
+	assert_true(summary->rows->metrics[0] == 30 && summary->rows->metrics[1] == 0.5);
+	assert_true(summary->rows->metrics[2] == 5 * summary->layout->events[TIME].scale);
+}
+
 /* A coverage is a float, and is rounded once more at each level. */
 static void assert_same_but_for_rounding(const struct sample *one, const struct sample *other)
 {
@@ -199,6 +227,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_burst_keeps_its_height_and_its_time),
 		cmocka_unit_test(test_a_tick_is_its_own_peak),
+		cmocka_unit_test(test_metrics_are_those_of_a_mean_tick),
 		cmocka_unit_test(test_summaries_merge_as_their_ticks_do),
 		cmocka_unit_test(test_a_summary_ends_at_a_clock_step_or_a_suspend),
 	};

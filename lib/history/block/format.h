@@ -109,6 +109,7 @@ enum value_column {
 	VALUE_PEAK_TICK,
 	/* block_time_ago() of largest_time_usec. */
 	VALUE_LARGEST_AGO,
+	VALUE_LATE,
 	VALUE_SUMMARY_COLUMNS,
 };
 

@@ -221,6 +221,7 @@ static bool get_value_summary(struct row_reader *reader, size_t index, const uin
 	                                            line[VALUE_WANTED]);
 	summary->counted_usec = block_add_difference(
 	        reader->row.values[index].reason ? 0 : summary->wanted_usec, line[VALUE_COUNTED]);
+	summary->late_delta = line[VALUE_LATE];
 	summary->peak_delta = line[VALUE_PEAK];
 	summary->peak_duration_usec = tick.duration_usec;
 	summary->peak_time_usec = tick.time_usec;

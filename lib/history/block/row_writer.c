@@ -238,6 +238,7 @@ static void fill_value_summary(uint64_t *line, const struct row_context *context
 	                                                         : context->sample->duration_usec);
 	line[VALUE_COUNTED] = block_difference(
 	        summary->counted_usec, row->values[index].reason ? 0 : summary->wanted_usec);
+	line[VALUE_LATE] = summary->late_delta;
 	line[VALUE_PEAK] = summary->peak_delta;
 	line[VALUE_PEAK_TICK] = found ? (uint64_t)(found - context->peak_ticks) + 1 : 0;
 	line[VALUE_LARGEST_AGO] =

@@ -33,6 +33,7 @@ static void make_summary(struct row_summary *row, const struct sample *sample, u
 
 		value->counted_usec = about(seed, length);
 		value->wanted_usec = about(seed, length);
+		value->late_delta = about(seed, 0);
 		value->peak_delta = about(seed, 1000);
 		value->peak_duration_usec = about(seed, length / 4);
 		value->peak_time_usec = about(seed, end - test_random(seed) % 4 * (length / 4));
@@ -80,6 +81,7 @@ const struct sample *test_block_sample(struct test_samples *samples, uint64_t *s
 	sample.partial = test_random(seed) % 20 == 0;
 	sample.has_remainder = sample.n_rows > 0 && test_random(seed) % 4 > 0;
 	sample.n_rows -= sample.has_remainder;
+	sample_compute_metrics(&sample);
 	return &sample;
 }
 
@@ -101,7 +103,7 @@ static void digest_summary(uint64_t *hash, const struct row_summary *row,
 	DIGEST(hash, row->since_usec, row->until_usec);
 	for (const struct value_summary *v = row->values; v < row->values + layout->n_events; v++)
 		DIGEST(hash, v->counted_usec, v->wanted_usec, v->peak_delta, v->peak_duration_usec,
-		       v->peak_time_usec, v->peak_estimated, v->largest_time_usec);
+		       v->peak_time_usec, v->peak_estimated, v->largest_time_usec, v->late_delta);
 	for (size_t i = 0; i < layout->n_metrics; i++) {
 		const struct metric_summary *metric = &row->metrics[i];
 		uint64_t bits = 1;
