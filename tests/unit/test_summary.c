@@ -150,7 +150,7 @@ static void test_metrics_are_those_of_a_mean_tick(UNUSED void **state)
 	}
 	summary = merge_take(merge);
 	assert_true(summary->rows->metrics[0] == 30 && summary->rows->metrics[1] == 0.5);
-	assert_true(summary->rows->metrics[2] == 5 * summary->layout->events[TIME].scale);
+	assert_true(fabs(summary->rows->metrics[2] - 5e-9) < 1e-20);
 }
 
 /* A coverage is a float, and is rounded once more at each level. */
