@@ -97,6 +97,12 @@ static bool scroll_by_key(struct top *top, int key)
 	return true;
 }
 
+static void move_sort(struct arrangement *view, int direction)
+{
+	view->sort = MAX(MIN(view->sort + direction, view->n_columns - 1), SORT_BY_NAME);
+	free(TAKE_PTR(view->sort_name));
+}
+
 /* Goes down a level if asked to and there is one, and else to the page of the selected row. */
 static int open_row(struct top *top, bool down)
 {
@@ -175,11 +181,11 @@ int top_press(struct top *top, int key)
 	switch (key) {
 	case TOP_KEY_LEFT:
 	case '<':
-		view->sort = MAX(view->sort - 1, SORT_BY_NAME);
+		move_sort(view, -1);
 		break;
 	case TOP_KEY_RIGHT:
 	case '>':
-		view->sort = MIN(view->sort + 1, view->n_columns - 1);
+		move_sort(view, 1);
 		break;
 	case 'r':
 		view->reversed = !view->reversed;

@@ -13,7 +13,7 @@
 
 struct arrangement {
 	int sort;
-	/* Until there are columns: the name of the one to sort by, or NULL. */
+	/* The column that `sort` follows, or NULL to take the one at `sort`. It may be absent. */
 	char *sort_name;
 	bool reversed;
 	char filter[128];

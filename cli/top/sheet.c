@@ -100,21 +100,44 @@ static bool filters_by_labels(const struct sheet *sheet)
 	                    filter_finds_labels(level->view.filter, parent));
 }
 
-static void build_columns(struct sheet *sheet, struct arrangement *view)
+static void add_column(struct sheet *sheet, const char *name, bool is_metric)
 {
 	const struct timeline *timeline = &sheet->level->timeline;
-	AUTO_FREE char *wanted = TAKE_PTR(view->sort_name);
+	size_t i = timeline_find(timeline, name, is_metric);
 
-	for (size_t i = 0; i < timeline->n_tracks; i++) {
-		const struct track *track = &timeline->tracks[i];
-
-		if (!is_shown(sheet, track))
-			continue;
-		if (wanted && strcmp(track->name, wanted) == 0)
-			view->sort = (int)sheet->n_columns;
+	if (i < timeline->n_tracks && sheet->n_columns < timeline->n_tracks &&
+	    is_shown(sheet, &timeline->tracks[i]))
 		sheet->columns[sheet->n_columns++] =
-		        (struct sheet_column){ track->name, unit_of(track), i };
-	}
+		        (struct sheet_column){ timeline->tracks[i].name,
+			                       unit_of(&timeline->tracks[i]), i };
+}
+
+/* In the set's order. That of the tracks depends on how far back the sparklines reach. */
+static void build_columns(struct sheet *sheet)
+{
+	const char *name;
+
+	for (size_t i = 0; (name = counterd_sample_event(sheet->sample, i)); i++)
+		add_column(sheet, name, false);
+	for (size_t i = 0; (name = catalog_metric(sheet->level->set, i)); i++)
+		add_column(sheet, name, true);
+}
+
+/* A reload may move the sorted column. While it is absent, the first stands in for it. */
+static int follow_sort(const struct sheet *sheet, struct arrangement *view)
+{
+	if (view->sort == SORT_BY_NAME || sheet->n_columns == 0)
+		return 0;
+	if (!view->sort_name)
+		view->sort_name =
+		        strdup(sheet->columns[MIN((size_t)view->sort, sheet->n_columns - 1)].title);
+	if (!view->sort_name)
+		return -ENOMEM;
+	view->sort = 0;
+	for (size_t i = 0; i < sheet->n_columns; i++)
+		if (strcmp(sheet->columns[i].title, view->sort_name) == 0)
+			view->sort = (int)i;
+	return 0;
 }
 
 static bool is_in_row_above(const struct level *level, const struct counterd_row *process)
@@ -241,7 +264,9 @@ int sheet_build(struct sheet *sheet, struct top *top)
 	if (sheet->turned) {
 		build_turned(sheet);
 	} else {
-		build_columns(sheet, &level->view);
+		build_columns(sheet);
+		if (follow_sort(sheet, &level->view) < 0)
+			return -ENOMEM;
 		build_rows(sheet);
 	}
 	qsort_r(sheet->lines, sheet->n_lines, sizeof(*sheet->lines), compare_lines, &level->view);
