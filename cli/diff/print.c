@@ -8,6 +8,7 @@
 #include "output/record.h"
 #include "output/table.h"
 #include "view/title.h"
+#include "zone.h"
 
 #define FIELDS                                                                                     \
 	"set,row,key,event,metric,quantile,unit,before,after,beforeEstimated,afterEstimated,"      \
@@ -58,13 +59,23 @@ static int print_records(const struct diff_report *report, enum format format)
 	return r;
 }
 
+/* Without the date and the zone, if they are those of the start. */
+static struct human name_end(const struct window *window)
+{
+	struct human start = human_date(window->since_usec), end = human_date(window->until_usec);
+
+	if (strncmp(start.text, end.text, strcspn(start.text, " ")) != 0 ||
+	    zone_offset(window->since_usec) != zone_offset(window->until_usec))
+		return end;
+	return human_time(window->until_usec, false);
+}
+
 static void print_window(const char *name, const struct window *window)
 {
 	uint64_t length = window->until_usec - window->since_usec;
 
 	printf("%-6s  %s to %s (%s", name, human_date(window->since_usec).text,
-	       human_time(window->until_usec, false).text,
-	       human_duration(window->sampled_usec).text);
+	       name_end(window).text, human_duration(window->sampled_usec).text);
 	if (length - MIN(length, window->sampled_usec) > length / 100)
 		printf(", and gaps of %s", human_duration(length - window->sampled_usec).text);
 	printf("%s)\n", window->lacks_rows ? "; " READING_ROWS_MISSING : "");
@@ -84,6 +95,8 @@ static struct human show_ratio(double ratio)
 {
 	if (!isfinite(ratio))
 		return human_printf("%s", "");
+	if (fabs(ratio) < 0.0005)
+		return human_printf("0%%");
 	if (ratio >= 9)
 		return human_printf("x%s", human_number(ratio + 1).text);
 	return human_printf("%+.*f%%", fabs(ratio) < 0.1, ratio * 100);

@@ -222,3 +222,15 @@ def test_a_daemon_with_memory_alone(daemon, workload):
                                     "--window", f"{window}us").stdout)
     assert line["before"] == 0
     assert line["after"] * sum(tick["durationUsec"] for tick in after) / 1e6 == pytest.approx(5000)
+
+
+@pytest.mark.parametrize("around, end", [
+    ("2026-10-24 23:55", "23:55:00 CEST to 2026-10-25 00:05:00 CEST (10min)"),
+    ("2026-10-25 02:55 CEST", "02:55:00 CEST to 2026-10-25 02:05:00 CET (10min)")])
+def test_a_window_that_ends_on_another_day_or_in_another_zone_says_so(tmp_path, around, end):
+    past = Past("2026-10-24 21:00:00")
+    past.set("s", SET, interval=10)
+    past.row("s", "a.service", {"cs": 10})
+    past.run(5 * HOUR)
+    assert end in counterctl("--file", past.save(tmp_path / "past.db"), "diff", "s", "--around",
+                             around, env={"TZ": "CET-1CEST,M3.5.0,M10.5.0/3"}).stdout
