@@ -215,6 +215,7 @@ int verb_diff(struct options *options, int argc, char **argv)
 	AUTO_CLEAR(diff) diff = { .options = options };
 	AUTO_CLEAR(catalog) catalog = { 0 };
 	const char *around = NULL;
+	struct present now;
 	struct error error;
 	struct when when;
 	int option;
@@ -234,7 +235,8 @@ int verb_diff(struct options *options, int argc, char **argv)
 	if (!around)
 		return complain(EXIT_USAGE, "diff needs the time to compare around, such as "
 		                            "--around 03:12 or --around \"20min ago\"");
-	if (when_parse(around, clock_usec(CLOCK_REALTIME), &when, &error) < 0)
+	/* A mistake is told before the daemon is asked, but only a file knows its "now". */
+	if (!options->file && when_parse(around, past_now(&catalog, false), &when, &error) < 0)
 		return complain(EXIT_USAGE, "--around: %s", error.message);
 	if (catalog_load(&catalog, options->socket, &error) < 0)
 		return complain(EXIT_FAILURE, "%s", error.message);
@@ -242,9 +244,9 @@ int verb_diff(struct options *options, int argc, char **argv)
 	if (!diff.set)
 		return complain(EXIT_FAILURE, "%s", error.message);
 
-	/* A saved file has a "now" of its own. */
-	diff.now_usec = past_now(&catalog, diff.set, options->file);
-	if (when_parse(around, diff.now_usec, &when, &error) < 0)
+	now = past_now(&catalog, options->file);
+	diff.now_usec = now.usec;
+	if (when_parse(around, now, &when, &error) < 0)
 		return complain(EXIT_USAGE, "--around: %s", error.message);
 	diff.around_usec = when.usec;
 	diff.comparison.as_recorded = when.absolute;

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "history/report.h"
 #include "output/display.h"
@@ -93,6 +94,14 @@ static const char *plot_path(void)
 		exit(complain(EXIT_USAGE, "--plot writes SVG; name the file .svg, not %.16s",
 		              suffix));
 	return optarg;
+}
+
+static bool is_same_file(const char *one, const char *other)
+{
+	struct stat a, b;
+
+	return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+	       a.st_ino == b.st_ino;
 }
 
 static bool wants_report(const struct query *query)
@@ -254,13 +263,12 @@ static void take_option(struct query *query, int option)
 		query->plot = plot_path();
 }
 
-static void read_range(struct query *query, uint64_t now_usec)
+static void read_range(struct query *query, struct present now)
 {
 	struct error error;
 
-	query->report.now_usec = now_usec;
-	if (past_range_parse(query->since, query->until, now_usec, &query->report.range, &error) <
-	    0)
+	query->report.now_usec = now.usec;
+	if (past_range_parse(query->since, query->until, now, &query->report.range, &error) < 0)
 		exit(complain(EXIT_USAGE, "%s", error.message));
 }
 
@@ -277,14 +285,16 @@ int verb_history(struct options *options, int argc, char **argv)
 		return complain(EXIT_USAGE,
 		                "--sort is for the table and the plot; --json and --csv "
 		                "are in the order of time");
+	if (query.plot && options->file && is_same_file(query.plot, options->file))
+		return complain(EXIT_USAGE, "--plot would overwrite the file that --file reads");
 	/* A mistake is told before the daemon is asked, but only a file knows its "now". */
 	if (!options->file)
-		read_range(&query, past_now(&catalog, NULL, false));
+		read_range(&query, past_now(&catalog, false));
 	if (catalog_load(&catalog, options->socket, &error) == 0)
 		query.report.set = catalog_find_recorded(&catalog, argv[optind], &error);
 	if (!query.report.set)
 		return complain(EXIT_FAILURE, "%s", error.message);
 	if (options->file)
-		read_range(&query, past_now(&catalog, query.report.set, true));
+		read_range(&query, past_now(&catalog, true));
 	return run(&query);
 }

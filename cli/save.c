@@ -158,6 +158,7 @@ int verb_save(struct options *options, int argc, char **argv)
 {
 	const char *since = NULL, *until = NULL;
 	AUTO_CLEAR(save) save = { 0 };
+	struct present now;
 	struct error error;
 	int option;
 
@@ -169,8 +170,15 @@ int verb_save(struct options *options, int argc, char **argv)
 	save.transfer = (struct transfer){ .socket = options->socket, .name = argv[optind] };
 	if (catalog_load(&save.catalog, options->socket, &error) < 0)
 		return complain(EXIT_FAILURE, "%s", error.message);
-	save.now_usec = past_now(&save.catalog, NULL, options->file);
-	if (past_range_parse(since, until, save.now_usec, &save.transfer.range, &error) < 0)
+	/* Other verbs take a set first. */
+	if (catalog_find_recorded(&save.catalog, argv[optind], NULL))
+		return complain(
+		        EXIT_USAGE,
+		        "\"%s\" is a set, and the file comes first: counterctl save FILE %s",
+		        argv[optind], argv[optind]);
+	now = past_now(&save.catalog, options->file);
+	save.now_usec = now.usec;
+	if (past_range_parse(since, until, now, &save.transfer.range, &error) < 0)
 		return complain(EXIT_USAGE, "%s", error.message);
 	if (run(&save, argv + optind, &error) < 0)
 		return complain(EXIT_FAILURE, "%s", error.message);

@@ -19,7 +19,7 @@ static const char *const months[] = { "January",   "February", "March",    "Apri
 	                              "May",       "June",     "July",     "August",
 	                              "September", "October",  "November", "December" };
 
-/* A time as it was typed: [WEEKDAY] [DAY] [TIME OF DAY] [ZONE], or else one that is `known`. */
+/* A time as it was typed: [WEEKDAY] [DAY] [TIME OF DAY] [ZONE] [YEAR], or one that is `known`. */
 struct typed {
 	char text[TEXT_MAX];
 	struct when known;
@@ -79,31 +79,63 @@ static int take_name(const char **p, const char *const *names, size_t n_names)
 	return -1;
 }
 
-static void take_day(const char **p, struct typed *typed)
+static bool take_near_day(const char **p, struct typed *typed)
 {
 	static const char *const words[] = { "yesterday", "today", "tomorrow" };
-	const char *q = *p;
-	size_t digits = strspn(q, DIGITS);
 
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		if (take_word(p, words[i], strlen(words[i]))) {
 			typed->kind = DAY_FROM_TODAY;
 			typed->from_today = (int)i - 1;
-			return;
+			return true;
 		}
+	return false;
+}
+
+static bool take_year(const char **p, struct typed *typed)
+{
+	if (typed->kind != DAY_OF_YEAR || strspn(*p, DIGITS) != 4)
+		return false;
+	typed->kind = DAY_DATE;
+	return take_number(p, 4, 4, &typed->year);
+}
+
+/* "Dec 29" or "29 Dec", with or without a year; or "29/Dec/2026:", as web servers log it. */
+static bool take_named_day(const char **p, struct typed *typed)
+{
+	const char *q = *p;
+	bool day_first = take_number(&q, 1, 2, &typed->day);
+
+	q += strspn(q, day_first ? "/-" BLANKS : "");
 	typed->month = take_name(&q, months, ARRAY_SIZE(months)) + 1;
-	if (typed->month > 0) {
-		if (!take_number(&q, 1, 2, &typed->day) || (*q && !strchr(BLANKS, *q)))
-			return;
-		typed->kind = DAY_OF_YEAR;
-	} else if (digits == 8 && toupper((unsigned char)q[digits]) == 'T') {
+	if (typed->month == 0 || (!day_first && (!take_number(&q, 1, 2, &typed->day) ||
+	                                         (*q && !strchr("," BLANKS, *q)))))
+		return false;
+	typed->kind = DAY_OF_YEAR;
+	q += strspn(q, day_first ? "/-" : "," BLANKS);
+	if (take_year(&q, typed))
+		take_char(&q, ":,");
+	*p = q + strspn(q, BLANKS);
+	return true;
+}
+
+static void take_day(const char **p, struct typed *typed)
+{
+	const char *q = *p;
+	size_t digits = strspn(q, DIGITS);
+	/* With two digits first, slashes could be in any order. */
+	const char *dash = digits == 4 ? "-/" : "-";
+
+	if (take_near_day(p, typed) || take_named_day(p, typed))
+		return;
+	if (digits == 8 && toupper((unsigned char)q[digits]) == 'T') {
 		take_number(&q, 4, 4, &typed->year);
 		take_number(&q, 2, 2, &typed->month);
 		take_number(&q, 2, 2, &typed->day);
 		typed->kind = DAY_DATE;
 	} else if ((digits == 2 || digits == 4) && take_number(&q, 2, 4, &typed->year) &&
-	           take_char(&q, "-") && take_number(&q, 1, 2, &typed->month) &&
-	           take_char(&q, "-") && take_number(&q, 1, 2, &typed->day) &&
+	           take_char(&q, dash) && take_number(&q, 1, 2, &typed->month) &&
+	           take_char(&q, dash) && take_number(&q, 1, 2, &typed->day) &&
 	           !isdigit((unsigned char)*q)) {
 		/* As strptime() has it. */
 		if (digits == 2)
@@ -177,18 +209,36 @@ static int check_ranges(const struct typed *typed, struct error *error)
 	return 0;
 }
 
+/* Copies what follows the time of day, less a year at its end, which is where `date` has it. */
+static void take_last_year(const char *p, struct typed *typed, char rest[TEXT_MAX])
+{
+	const char *blank = strrchr(p, ' '), *last = blank ? blank + 1 : p;
+	size_t length = strlen(p);
+
+	if (strlen(last) == 4 && take_year(&last, typed))
+		length = blank ? (size_t)(blank - p) : 0;
+	snprintf(rest, TEXT_MAX, "%.*s", (int)length, p);
+}
+
 /* Returns 1, or 0 if the text does not begin as a day or a time of day does. */
 static int parse_calendar(struct typed *typed, uint64_t now_usec, struct error *error)
 {
 	const char *p = typed->text;
 	time_t near = (time_t)(now_usec / USEC_PER_SEC);
+	char rest[TEXT_MAX];
 	int r;
 
 	typed->weekday = take_name(&p, weekdays, ARRAY_SIZE(weekdays));
 	take_day(&p, typed);
+	if (p > typed->text)
+		take_word(&p, "at", strlen("at"));
 	take_time(&p, typed);
 	if (p == typed->text)
 		return 0;
+	if (typed->kind == DAY_NONE)
+		take_near_day(&p, typed);
+	take_last_year(p, typed, rest);
+	p = rest;
 	if (typed->kind != DAY_DATE)
 		typed->year = 0;
 	r = check_ranges(typed, error);
@@ -198,7 +248,7 @@ static int parse_calendar(struct typed *typed, uint64_t now_usec, struct error *
 		near = midnight_of(typed->year, typed->month, typed->day);
 	if (!*p || zone_parse(p, near, &typed->zone))
 		return 1;
-	if (strcasecmp(p, "am") == 0 || strcasecmp(p, "pm") == 0)
+	if (take_word(&p, "am", 2) || take_word(&p, "pm", 2))
 		return error_set(error, -EINVAL, "\"%s\": use the 24-hour clock, such as 15:12",
 		                 typed->text);
 	if (!typed->has_time || !(isalpha((unsigned char)*p) || *p == '+' || *p == '-'))
@@ -220,6 +270,32 @@ static bool cut_suffix(char *text, const char *suffix)
 	return true;
 }
 
+/* A bare number is that many seconds ago, but these are surely meant as something else. */
+static int check_bare_number(const char *text, uint64_t now_usec, struct error *error)
+{
+	size_t digits = strspn(text, DIGITS);
+	uint64_t number = strtoull(text, NULL, 10), now = now_usec / USEC_PER_SEC;
+	uint64_t decade = UINT64_C(3650) * SEC_PER_DAY;
+
+	if (text[digits] &&
+	    (text[digits] != '.' || text[digits + 1 + strspn(text + digits + 1, DIGITS)]))
+		return 0;
+	if (digits == 4 && *text == '0')
+		return error_set(error, -EINVAL, "\"%s\": write a time of day as %.2s:%.2s", text,
+		                 text, text + 2);
+	if (digits == 8 && number / 1000000 == 20 &&
+	    midnight_of((int)(number / 10000), (int)(number / 100 % 100), (int)(number % 100)) >= 0)
+		return error_set(error, -EINVAL, "\"%s\": write a date as %.4s-%.2s-%.2s", text,
+		                 text, text + 4, text + 6);
+	/* In seconds, or in the milliseconds of a dashboard or the microseconds of the API. */
+	for (size_t length = digits; length >= 10 && length <= 19; length -= 3, number /= 1000)
+		if (length == 10 && number + decade > now && number < now + decade)
+			return error_set(error, -EINVAL,
+			                 "\"%s\": write a time since 1970 in seconds, as @%.10s",
+			                 text, text);
+	return 0;
+}
+
 /* "10min", "-2h", "2h ago", "+5min", "5min left", or "@1798513920", which counts from 1970. */
 static int parse_distance(struct typed *typed, uint64_t now_usec, struct error *error)
 {
@@ -228,6 +304,9 @@ static int parse_distance(struct typed *typed, uint64_t now_usec, struct error *
 	uint64_t usec;
 	int r;
 
+	/* As dashboards have it. */
+	if (strncasecmp(p, "now-", strlen("now-")) == 0)
+		sign = *(p += strlen("now"));
 	if (!take_char(&p, "+-@"))
 		sign = !cut_suffix(copy, " ago") && cut_suffix(copy, " left") ? '+' : '-';
 	p += strspn(p, BLANKS);
@@ -268,7 +347,8 @@ static int parse(const char *text, uint64_t now_usec, struct typed *typed, struc
 		typed->known.usec = MAX(now_usec, 1);
 		return 0;
 	}
-	r = parse_calendar(typed, now_usec, error);
+	r = check_bare_number(typed->text, now_usec, error)
+	            ?: parse_calendar(typed, now_usec, error);
 	return r == 0 ? parse_distance(typed, now_usec, error) : MIN(r, 0);
 }
 
@@ -350,7 +430,18 @@ static int resolve_on(const struct typed *typed, time_t midnight, bool later, st
 	return 0;
 }
 
-static int resolve(const struct typed *typed, uint64_t now_usec, bool later, struct when *ret,
+/* The latest time that one without a date can mean. */
+static uint64_t horizon(struct present now)
+{
+	return now.usec + (now.is_end ? USEC_PER_HOUR : 0);
+}
+
+static time_t last_day(const struct typed *typed, struct present now)
+{
+	return nearest_day(typed, horizon(now), false);
+}
+
+static int resolve(const struct typed *typed, struct present now, bool later, struct when *ret,
                    struct error *error)
 {
 	time_t day;
@@ -360,45 +451,45 @@ static int resolve(const struct typed *typed, uint64_t now_usec, bool later, str
 		return 0;
 	}
 	if (recurs(typed))
-		day = nearest_day(typed, now_usec, false);
+		day = last_day(typed, now);
 	else if (typed->kind == DAY_DATE)
 		day = midnight_of(typed->year, typed->month, typed->day);
 	else
-		day = midnight_before(&typed->zone, now_usec) +
+		day = midnight_before(&typed->zone, now.usec) +
 		      (time_t)typed->from_today * SEC_PER_DAY;
 	return resolve_on(typed, day, later, ret, error);
 }
 
-int when_parse(const char *text, uint64_t now_usec, struct when *ret, struct error *error)
+int when_parse(const char *text, struct present now, struct when *ret, struct error *error)
 {
 	struct typed typed;
 
-	return parse(text, now_usec, &typed, error) ?: resolve(&typed, now_usec, false, ret, error);
+	return parse(text, now.usec, &typed, error) ?: resolve(&typed, now, false, ret, error);
 }
 
-static int resolve_since(const struct typed *since, const struct typed *until, uint64_t now_usec,
+static int resolve_since(const struct typed *since, const struct typed *until, struct present now,
                          struct when *ret, struct error *error)
 {
 	struct when end;
 
 	/* A mistake in --until is told when its turn comes. */
 	if (until && recurs(since) && !recurs(until) &&
-	    resolve(until, now_usec, true, &end, NULL) == 0 && end.absolute)
-		now_usec = MIN(now_usec, end.usec - 1);
-	return resolve(since, now_usec, false, ret, error);
+	    resolve(until, now, true, &end, NULL) == 0 && end.absolute && end.usec <= horizon(now))
+		now = (struct present){ end.usec - 1 };
+	return resolve(since, now, false, ret, error);
 }
 
 static int resolve_until(const struct typed *until, const struct typed *since, struct when start,
-                         uint64_t now_usec, struct when *ret, struct error *error)
+                         struct present now, struct when *ret, struct error *error)
 {
 	time_t next;
 
 	if (!since || !recurs(until))
-		return resolve(until, now_usec, true, ret, error);
+		return resolve(until, now, true, ret, error);
 	next = nearest_day(until, start.usec, true);
 	/* After "--since 3d" or "--since yesterday", 03:20 is the last one, as it is alone. */
 	if (!since->has_time)
-		next = MAX(next, nearest_day(until, now_usec, false));
+		next = MAX(next, last_day(until, now));
 	return resolve_on(until, next, true, ret, error);
 }
 
@@ -408,7 +499,7 @@ static int blame(int result, const char *option, struct error *error)
 	                           : result;
 }
 
-int when_parse_range(const char *since, const char *until, uint64_t now_usec,
+int when_parse_range(const char *since, const char *until, struct present now,
                      struct when *ret_since, struct when *ret_until, struct error *error)
 {
 	struct when start = { 0 }, end = { 0 };
@@ -416,14 +507,14 @@ int when_parse_range(const char *since, const char *until, uint64_t now_usec,
 	int r = 0;
 
 	if (since)
-		r = blame(parse(since, now_usec, &first, error), "--since", error);
+		r = blame(parse(since, now.usec, &first, error), "--since", error);
 	if (until && r == 0)
-		r = blame(parse(until, now_usec, &last, error), "--until", error);
+		r = blame(parse(until, now.usec, &last, error), "--until", error);
 	if (since && r == 0)
-		r = blame(resolve_since(&first, until ? &last : NULL, now_usec, &start, error),
+		r = blame(resolve_since(&first, until ? &last : NULL, now, &start, error),
 		          "--since", error);
 	if (until && r == 0)
-		r = blame(resolve_until(&last, since ? &first : NULL, start, now_usec, &end, error),
+		r = blame(resolve_until(&last, since ? &first : NULL, start, now, &end, error),
 		          "--until", error);
 	if (r < 0)
 		return r;

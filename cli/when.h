@@ -16,11 +16,18 @@ struct when {
 	bool absolute;
 };
 
+/* What times are read against. */
+struct present {
+	uint64_t usec;
+	/* It is the end of a saved file, which may be just before the time of an incident. */
+	bool is_end;
+};
+
 /*
- * A time of day without a date is the last such time up to `now_usec`. Of a time that the end of
- * daylight saving repeats, it takes the first.
+ * A time of day without a date is the last such time up to now, or up to an hour after an end. Of
+ * a time that the end of daylight saving repeats, it takes the first.
  */
-int when_parse(const char *text, uint64_t now_usec, struct when *ret, struct error *error);
+int when_parse(const char *text, struct present now, struct when *ret, struct error *error);
 
 /*
  * The values of --since and --until, which the message names. NULL gives a `usec` of 0.
@@ -28,5 +35,5 @@ int when_parse(const char *text, uint64_t now_usec, struct when *ret, struct err
  * A time of day without a date goes with the other end, so 23:50 to 00:10 is 20 minutes at any
  * hour. Of a time that is repeated, `until` takes the second.
  */
-int when_parse_range(const char *since, const char *until, uint64_t now_usec,
+int when_parse_range(const char *since, const char *until, struct present now,
                      struct when *ret_since, struct when *ret_until, struct error *error);

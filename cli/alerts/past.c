@@ -158,15 +158,16 @@ int past_alerts_show(const struct options *options, const struct past_alerts_req
 	AUTO_CLEAR(report) report = { options, request };
 	AUTO_CLEAR(catalog) catalog = { 0 };
 	struct alert_remarks remarks = { options, &catalog };
+	struct present now;
 	struct error error;
 
 	if (catalog_load(&catalog, options->socket, &error) < 0 ||
 	    (request->set &&
 	     !(remarks.set = catalog_find_recorded(&catalog, request->set, &error))))
 		return complain(EXIT_FAILURE, "%s", error.message);
-	remarks.now_usec = past_now(&catalog, remarks.set, options->file);
-	if (past_range_parse(request->since, request->until, remarks.now_usec, &remarks.range,
-	                     &error) < 0)
+	now = past_now(&catalog, options->file);
+	remarks.now_usec = now.usec;
+	if (past_range_parse(request->since, request->until, now, &remarks.range, &error) < 0)
 		return complain(EXIT_USAGE, "%s", error.message);
 
 	report.table.as_recorded = remarks.range.as_recorded;

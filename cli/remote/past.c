@@ -7,27 +7,26 @@
 #include "base/duration.h"
 #include "output/human.h"
 #include "output/output.h"
-#include "when.h"
 
-uint64_t past_now(const struct catalog *catalog, const struct catalog_set *set, bool is_file)
+struct present past_now(const struct catalog *catalog, bool is_file)
 {
-	uint64_t end = set ? set->kept.until_usec : 0;
+	uint64_t end = 0;
 
-	for (size_t i = 0; !set && i < catalog->n_sets + catalog->n_past_sets; i++)
+	for (size_t i = 0; is_file && i < catalog->n_sets + catalog->n_past_sets; i++)
 		end = MAX(end, catalog->sets[i].kept.until_usec);
-	return is_file && end > 0 ? end : clock_usec(CLOCK_REALTIME);
+	return (struct present){ end ?: clock_usec(CLOCK_REALTIME), end > 0 };
 }
 
-int past_range_parse(const char *since, const char *until, uint64_t now_usec,
+int past_range_parse(const char *since, const char *until, struct present now,
                      struct past_range *ret, struct error *error)
 {
 	struct when start, end;
-	int r = when_parse_range(since, until, now_usec, &start, &end, error);
+	int r = when_parse_range(since, until, now, &start, &end, error);
 
 	if (r < 0)
 		return r;
 	/* "now" is the end on either clock. */
-	if (!end.absolute && end.usec == now_usec)
+	if (!end.absolute && end.usec == now.usec)
 		end.usec = 0;
 	*ret = (struct past_range){ start.usec, end.usec, since ? start.absolute : end.absolute };
 	return 0;

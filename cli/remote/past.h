@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "remote/catalog.h"
+#include "when.h"
 
 struct past_range {
 	/* 0 for no bound. */
@@ -12,14 +13,11 @@ struct past_range {
 	bool as_recorded;
 };
 
-/*
- * The "now" that times are read against. For a saved file it is the end of what the file has of
- * `set`, or with NULL of any set.
- */
-uint64_t past_now(const struct catalog *catalog, const struct catalog_set *set, bool is_file);
+/* For a saved file it is the end of the set that ends last. */
+struct present past_now(const struct catalog *catalog, bool is_file);
 
 /* From the values of --since and --until, which may be NULL. A failure is wrong usage. */
-int past_range_parse(const char *since, const char *until, uint64_t now_usec,
+int past_range_parse(const char *since, const char *until, struct present now,
                      struct past_range *ret, struct error *error);
 
 /* How much of the range lies between the oldest and the newest that the set has. */

@@ -77,7 +77,7 @@ void top_enter_past(struct top *top)
 	stream_clear(&top->listing);
 	firing_clear(&top->firing);
 	replay_enter(&top->replay, top->levels,
-	             top->is_file ? past_now(&top->catalog, top->levels->set, true) : 0);
+	             top->is_file ? past_now(&top->catalog, true).usec : 0);
 }
 
 void top_leave_past(struct top *top)
@@ -149,20 +149,20 @@ static int choose_past(const struct top *top, const char *name, const char *at,
 {
 	const struct catalog *catalog = &top->catalog;
 	const struct catalog_set *set = name ? catalog_find_recorded(catalog, name, error) : NULL;
-	uint64_t now = past_now(catalog, set, top->is_file);
+	struct present now = past_now(catalog, top->is_file);
 
 	if (name && !set)
 		return -ENOENT;
 	if (at && when_parse(at, now, ret_at, error) < 0)
 		return error_set(error, -EINVAL, "--at: %s", error->message);
-	set = set ?: ranking_best_recorded(catalog, ret_at->usec ?: now);
+	set = set ?: ranking_best_recorded(catalog, ret_at->usec ?: now.usec);
 	if (!set)
 		return error_set(error, -ENOENT, "%s",
 		                 top->is_file ? "the file has no samples"
 		                              : "no set keeps history; add \"history = 15min\" or "
 		                                "\"keep = 7d\" to one, and run counterctl reload");
 	if (!catalog_set_has_history(set)) {
-		past_explain_empty(set, &(struct past_range){ 0 }, now, error);
+		past_explain_empty(set, &(struct past_range){ 0 }, now.usec, error);
 		return -ENOENT;
 	}
 	*ret = set;

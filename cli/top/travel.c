@@ -57,9 +57,10 @@ void travel_ask(struct top *top)
 
 void travel_jump(struct top *top)
 {
+	struct present now = { replay_now(&top->replay), top->is_file };
 	struct when target;
 
-	if (when_parse(top->typed_time, replay_now(&top->replay), &target, &top->notice) < 0)
+	if (when_parse(top->typed_time, now, &target, &top->notice) < 0)
 		return;
 	top->prompt = PROMPT_NONE;
 	/* A reload may have changed the set while the time was typed. */
@@ -73,6 +74,11 @@ void travel_to_live(struct top *top)
 {
 	if (top->is_file)
 		error_format(&top->notice, "A saved file has no live screen.");
-	else if (replay_is_active(&top->replay))
+	else if (!replay_is_active(&top->replay))
+		return;
+	else if (!catalog_find(&top->catalog, top->levels->title, NULL))
+		error_format(&top->notice, "The set has left the config, so it has no live screen. "
+		                           "Tab goes to another.");
+	else
 		top_leave_past(top);
 }

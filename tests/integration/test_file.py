@@ -11,7 +11,7 @@ import sqlite3
 import pytest
 
 from harness import NOBODY, SOURCE, counterctl
-from harness.past import MINUTE
+from harness.past import MINUTE, Past
 from harness.saved import eventful_past, from_file, public_folder, records
 from harness.terminal import Terminal
 
@@ -64,6 +64,27 @@ def test_times_are_read_against_the_end_of_the_file(saved):
         saved, "history", "web", "--since", "03:03", "--until", "03:05").stdout
 
 
+def test_a_time_just_after_the_end_is_not_of_the_day_before(tmp_path):
+    past = Past("2026-03-01 03:00:00")
+    for name in "web", "old":
+        past.set(name, "events = cs", interval=MINUTE)
+        past.row(name, "all", {"cs": 60})
+    past.run(22 * 60 * MINUTE)
+    past.remove("old")
+    past.run(131 * MINUTE)
+    path = past.save(tmp_path / "crash.db")
+    for name, since, end in [("web", "03:12", "03:11"), ("old", "03:05", "01:00"),
+                             ("old", "1h", "01:00")]:
+        result = from_file(path, "history", name, "--since", since)
+        assert not result.stdout and f"is from 2026-03-02 {end}:00" in result.stderr
+    assert "after 2026-03-02 03:12:00" in from_file(
+        path, "diff", "web", "--around", "03:12", status=1).stderr
+    with Terminal("--file", path, "top", "web", "--at", "03:20", env={"TZ": "UTC"}) as top:
+        top.wait_for_all("PAST +2026-03-02 03:11:00", "No sample at 2026-03-02 03:20:00")
+        top.press("j", *"03:30", "Enter")
+        top.wait_for_all("PAST +2026-03-02 03:11:00", "No sample at 2026-03-02 03:30:00")
+
+
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 @pytest.mark.parametrize("arguments", [["list"], ["history", "web"], ["alerts", "--since", "1h"]])
 def test_nothing_is_asked_of_the_machine_that_reads_it(saved, tmp_path, arguments):
@@ -74,6 +95,17 @@ def test_nothing_is_asked_of_the_machine_that_reads_it(saved, tmp_path, argument
     assert str(saved) in calls
     assert not re.findall(r'connect\(|perf_event_open\(|"/(?:sys|run|var|etc/passwd|proc/(?!self)).*',
                           calls)
+
+
+def test_a_slip_of_the_arguments_writes_nothing(saved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = shutil.copyfile(saved, tmp_path / "incident")
+    assert "overwrite" in from_file(path, "history", "web", "--plot", path, status=2).stderr
+    for arguments in ["web"], ["web", "part.db"]:
+        assert "save FILE web" in from_file(path, "save", *arguments, status=2).stderr
+    assert os.listdir() == [path.name] and path.read_bytes() == saved.read_bytes()
+    from_file(path, "save", "./web")
+    assert from_file("web", "list").stdout
 
 
 def test_a_file_that_is_missing_or_no_file(tmp_path):

@@ -230,6 +230,23 @@ def test_tabs_stay_at_the_time_and_columns_are_as_they_were(saved):
     terminal.quit()
 
 
+def test_the_sort_stays_with_its_column_across_reloads(saved):
+    past = begin()
+    for events in "cs, page-faults", "cs", "page-faults, minor-faults, cs", "cs, page-faults":
+        past.set("web", CGROUPS.replace("= cs", f"= {events}"))
+        past.row("web", "a.service", {"cs": 9, **({} if events == "cs" else {"page-faults": 1})})
+        past.row("web", "b.service", {"cs": 1, **({} if events == "cs" else {"page-faults": 9})})
+        past.run(1)
+    terminal = saved(past)
+    shows(terminal, "03:00:04", 9, "cs/s▼")
+    for key, second, title, first in [(">", 4, "cs/s +faults/s▼", "b"),
+                                      ("T", 3, "faults/s▼ +faults/s +cs/s", "b"),
+                                      ("T", 2, "cs/s▼", "a"), ("T", 1, "cs/s +faults/s▼", "b")]:
+        terminal.press(key)
+        terminal.wait_for_all(f"03:00:0{second}",
+                              rf"{title}.*\n.{first}\.service .*[▁-█]$")
+
+
 def test_where_only_summaries_remain(daemon, top, tmp_path):
     start = (time.time() - DAY) // HOUR * HOUR
     past = begin(start)
@@ -252,6 +269,21 @@ def test_where_only_summaries_remain(daemon, top, tmp_path):
     assert "lost" not in shows(terminal, ":02:00", 102)
     terminal.press(*"tt")
     assert "summaries" not in terminal.wait_for_all("Gap of", "Nothing was counted in this set")
+    terminal.quit()
+
+
+def test_a_set_that_has_left_the_config_stays_in_the_past(daemon, top, tmp_path):
+    past = begin(time.time() - HOUR)
+    ticks(past, 101)
+    d = daemon(f"[daemon]\nstore = {past.store(tmp_path / 'store')}\n"
+               "[set other]\nevents = page-faults\ninterval = 100ms\nhistory = 1min")
+    d.tick("other")
+    terminal = top(d, "web", "--at", "now")
+    shows(terminal, "", 101)
+    terminal.press("l")
+    shows(terminal, "", 101, "has left the config")
+    terminal.press("Tab", "l")
+    terminal.wait_for_all(r"\[other\]", "every 100ms")
     terminal.quit()
 
 

@@ -21,6 +21,11 @@ static uint64_t utc(const char *text)
 	return text ? (uint64_t)timegm(&fields) * USEC_PER_SEC + strtoul(rest, NULL, 10) : 0;
 }
 
+static struct present at(const char *now)
+{
+	return (struct present){ utc(now) };
+}
+
 static void use_zone(const char *rule)
 {
 	assert_ok(setenv("TZ", rule, 1));
@@ -32,7 +37,7 @@ static struct when expect(const char *now, const char *text, const char *expecte
 	struct error error;
 	struct when when;
 
-	if (when_parse(text, utc(now), &when, &error) < 0)
+	if (when_parse(text, at(now), &when, &error) < 0)
 		fail_msg("%s", error.message);
 	if (when.usec != utc(expected))
 		fail_msg("\"%s\" is %.6f s off", text,
@@ -46,7 +51,7 @@ static void expect_range(const char *now, const char *since, const char *until, 
 	struct when first, last;
 	struct error error;
 
-	if (when_parse_range(since, until, utc(now), &first, &last, &error) < 0)
+	if (when_parse_range(since, until, at(now), &first, &last, &error) < 0)
 		fail_msg("%s", error.message);
 	if (first.usec != utc(start) || last.usec != utc(end))
 		fail_msg("at %s, \"%s\" to \"%s\" is not %s to %s", now, since ?: "", until ?: "",
@@ -58,7 +63,7 @@ static void expect_refusal(const char *now, const char *text, const char *part)
 	struct error error;
 	struct when when;
 
-	if (when_parse(text, utc(now), &when, &error) == 0)
+	if (when_parse(text, at(now), &when, &error) == 0)
 		fail_msg("\"%s\" was taken", text);
 	assert_contains(error.message, part);
 }
@@ -95,6 +100,17 @@ static void test_readings_of_the_clock(UNUSED void **state)
 		{ "Dec 29 03:12:07", "2026-12-29 02:12:07" },
 		{ "Dec 31 03:12:07", "2025-12-31 02:12:07" },
 		{ "February 29", "2024-02-28 23:00:00" },
+		{ "03:12 yesterday", "2026-12-29 02:12:00" },
+		{ "yesterday at 03:12", "2026-12-29 02:12:00" },
+		{ "29 Dec 03:12", "2026-12-29 02:12:00" },
+		{ "Dec 29, 2025 03:12", "2025-12-29 02:12:00" },
+		{ "Dec 29 2025", "2025-12-28 23:00:00" },
+		{ "Fri Jul  4 03:12:07 CEST 2025", "2025-07-04 01:12:07" },
+		{ "Fri Jul  4 03:12:07 2025", "2025-07-04 01:12:07" },
+		{ "Jul 4 03:12 +0100", "2026-07-04 02:12:00" },
+		{ "Fri, 04 Jul 2025 03:12:07 GMT", "2025-07-04 03:12:07" },
+		{ "04/Jul/2025:03:12:07 -0100", "2025-07-04 04:12:07" },
+		{ "2025/07/04 03:12:07", "2025-07-04 01:12:07" },
 		{ "2026-12-29T03:12", "2026-12-29 02:12:00" },
 		{ "2026-12-29T03", "2026-12-29 02:00:00" },
 		{ "2026-12-29T03:12:00Z", "2026-12-29 03:12:00" },
@@ -119,6 +135,9 @@ static void test_distances_from_now(UNUSED void **state)
 		{ "now", NOON },
 		{ "2h", "2026-12-30 09:00:00" },
 		{ "-2h", "2026-12-30 09:00:00" },
+		{ "now-2h", "2026-12-30 09:00:00" },
+		{ "3600", "2026-12-30 10:00:00" },
+		{ "9999999999", "1970-01-01 00:00:00 1" },
 		{ "2h ago", "2026-12-30 09:00:00" },
 		{ "2 hours ago", "2026-12-30 09:00:00" },
 		{ "1h 30min", "2026-12-30 09:30:00" },
@@ -200,7 +219,7 @@ static void test_every_hour_of_a_year_is_read_as_printed(UNUSED void **state)
 			char text[64];
 
 			strftime(text, sizeof(text), "%a %F %T %Z", localtime_r(&time, &local));
-			assert_ok(when_parse(text, utc(NOON), &when, NULL));
+			assert_ok(when_parse(text, at(NOON), &when, NULL));
 			assert_int_equal(when.usec, (uint64_t)time * USEC_PER_SEC);
 		}
 	}
@@ -233,12 +252,35 @@ static void test_the_ends_of_a_range_go_together(UNUSED void **state)
 	use_zone("UTC0");
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		expect_range(cases[i][0], cases[i][1], cases[i][2], cases[i][3], cases[i][4]);
-	assert_true(when_parse_range("1min", "2min", utc(NOON), &since, &until, &error) < 0);
+	assert_true(when_parse_range("1min", "2min", at(NOON), &since, &until, &error) < 0);
 	assert_string_equal(error.message, "--since must be longer ago than --until");
-	assert_true(when_parse_range("today", "yesterday", utc(NOON), &since, &until, &error) < 0);
+	assert_true(when_parse_range("today", "yesterday", at(NOON), &since, &until, &error) < 0);
 	assert_string_equal(error.message, "--since must be earlier than --until");
-	assert_true(when_parse_range("03:10", "soon", utc(NOON), &since, &until, &error) < 0);
+	assert_true(when_parse_range("03:10", "soon", at(NOON), &since, &until, &error) < 0);
 	assert_contains(error.message, "--until: \"soon\" is not a time");
+}
+
+static void test_a_time_just_after_the_end_of_a_file_is_of_that_day(UNUSED void **state)
+{
+	static const char *const cases[][4] = {
+		{ "23:59", NULL, "2026-12-31 23:59:00", NULL },
+		{ "00:10", NULL, "2027-01-01 00:10:00", NULL },
+		{ "Jan 1 00:10", NULL, "2027-01-01 00:10:00", NULL },
+		{ "00:59", NULL, "2026-12-31 00:59:00", NULL },
+		{ NULL, "23:59", NULL, "2026-12-31 23:59:00" },
+		{ "3d", "23:59", "2026-12-28 23:58:00", "2026-12-31 23:59:00" },
+		{ "00:20", "2027-01-01 00:10", "2026-12-31 00:20:00", "2027-01-01 00:10:00" },
+		{ "today", "now", "2026-12-31 00:00:00", "2026-12-31 23:58:00" },
+	};
+	const struct present end = { utc("2026-12-31 23:58:00"), true };
+	struct when since, until;
+
+	use_zone("UTC0");
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_ok(when_parse_range(cases[i][0], cases[i][1], end, &since, &until, NULL));
+		assert_int_equal(since.usec, utc(cases[i][2]));
+		assert_int_equal(until.usec, utc(cases[i][3]));
+	}
 }
 
 static void test_mistakes_are_named(UNUSED void **state)
@@ -257,6 +299,15 @@ static void test_mistakes_are_named(UNUSED void **state)
 		{ "03:60", "from 00:00:00 to 23:59:59" },
 		{ "03:123", "cannot read \"3\"" },
 		{ "3:12pm", "24-hour clock" },
+		{ "Tue Dec 29 03:12:00 PM UTC 2026", "24-hour clock" },
+		{ "0312", "as 03:12" },
+		{ "20261229", "as 2026-12-29" },
+		{ "1798513920", "as @1798513920" },
+		{ "1798513920.25", "as @1798513920" },
+		{ "1798513920000", "as @1798513920" },
+		{ "1798513920000000", "as @1798513920" },
+		{ "10/11/12", "is not a time" },
+		{ "29 Feb 2026", "no such day" },
 		{ "2026-02-29", "no such day" },
 		{ "2026-29-12", "year-month-day" },
 		{ "Feb 30", "no such day" },
@@ -285,6 +336,7 @@ int main(void)
 		cmocka_unit_test(test_daylight_saving),
 		cmocka_unit_test(test_every_hour_of_a_year_is_read_as_printed),
 		cmocka_unit_test(test_the_ends_of_a_range_go_together),
+		cmocka_unit_test(test_a_time_just_after_the_end_of_a_file_is_of_that_day),
 		cmocka_unit_test(test_mistakes_are_named),
 	};
 
