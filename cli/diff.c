@@ -45,6 +45,8 @@ struct diff {
 	const struct options *options;
 	const struct catalog_set *set;
 	uint64_t now_usec, around_usec, window_usec;
+	/* `around_usec` as it was asked for, before any step of the clock was added. */
+	uint64_t asked_usec;
 	struct globs names, rows;
 	bool all;
 	struct comparison comparison;
@@ -96,6 +98,7 @@ static int take(void *userdata, const struct catalog_set *set, const struct coun
 static int explain_empty(const struct diff *diff, const struct past_range *range,
                          struct error *error)
 {
+	const struct catalog_kept *kept = &diff->set->kept;
 	struct error why;
 
 	if (diff->spanning_usec > 0)
@@ -106,9 +109,12 @@ static int explain_empty(const struct diff *diff, const struct past_range *range
 	past_explain_empty(diff->set, range, diff->now_usec, &why);
 	if (!catalog_set_has_history(diff->set))
 		return error_set(error, -ENODATA, "%s", why.message);
-	return error_set(error, -ENODATA, "%s %s: %s",
-	                 diff->side == SIDE_BEFORE ? "before" : "after",
-	                 human_date(diff->around_usec).text, why.message);
+	return error_set(
+	        error, -ENODATA, "%s %s: %s%s", diff->side == SIDE_BEFORE ? "before" : "after",
+	        human_date(diff->asked_usec).text, why.message,
+	        kept->since_usec < range->since_usec && range->until_usec < kept->until_usec
+	                ? "; try a longer --window"
+	                : "");
 }
 
 static int fetch_side(struct diff *diff, enum side side, struct error *error)
@@ -150,6 +156,35 @@ static int fetch_side(struct diff *diff, enum side side, struct error *error)
 	return past_fetch(&query, take, diff, error);
 }
 
+static int take_clock(void *userdata, UNUSED const struct catalog_set *set,
+                      const struct counterd_reply *reply, UNUSED struct error *error)
+{
+	const struct counterd_sample *sample = counterd_reply_sample(reply);
+	struct diff *diff = userdata;
+
+	if (!sample)
+		return 0;
+	diff->around_usec += (uint64_t)counterd_sample_clock_step_usec(sample);
+	diff->comparison.as_recorded = false;
+	return 1;
+}
+
+/*
+ * Turns a reading of the clock into the first moment that had it. On a clock that was set, the
+ * windows would else mix two stretches, or end at the step. A time in a gap stays as it is.
+ */
+static int find_moment(struct diff *diff, struct error *error)
+{
+	uint64_t around = diff->around_usec;
+	struct past_query query = { diff->options->socket,
+		                    diff->set,
+		                    { around, around + 2 * diff->set->interval_usec, true } };
+
+	if (!diff->comparison.as_recorded || !catalog_set_has_history(diff->set))
+		return 0;
+	return past_fetch(&query, take_clock, diff, error);
+}
+
 /* Equal sides, as far as there are samples on both. */
 static uint64_t default_window(const struct diff *diff)
 {
@@ -182,6 +217,8 @@ static int run(struct diff *diff)
 	AUTO_FREE struct difference *differences = NULL;
 	struct error error;
 
+	if (find_moment(diff, &error) < 0)
+		return complain(EXIT_FAILURE, "%s", error.message);
 	diff->window_usec = diff->window_usec ?: default_window(diff);
 	comparison->step_usec = choose_step(diff);
 	comparison->names = &diff->names;
@@ -248,7 +285,7 @@ int verb_diff(struct options *options, int argc, char **argv)
 	diff.now_usec = now.usec;
 	if (when_parse(around, now, &when, &error) < 0)
 		return complain(EXIT_USAGE, "--around: %s", error.message);
-	diff.around_usec = when.usec;
+	diff.asked_usec = diff.around_usec = when.usec;
 	diff.comparison.as_recorded = when.absolute;
 	return run(&diff);
 }

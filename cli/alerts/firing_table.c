@@ -4,7 +4,6 @@
 
 #include "alerts/cells.h"
 #include "base/text.h"
-#include "history/clock_steps.h"
 #include "output/display.h"
 #include "remote/remote.h"
 
@@ -17,13 +16,6 @@ void firing_table_clear(struct firing_table *table)
 static bool is_unknown(const json_t *firing)
 {
 	return strcmp(remote_text(firing, "state"), "unknown") == 0;
-}
-
-static uint64_t since_of(const struct firing_table *table, const json_t *firing)
-{
-	json_int_t step = json_integer_value(json_object_get(firing, "clockStepUsec"));
-
-	return time_add_step(remote_number(firing, "sinceUsec"), table->as_recorded ? 0 : step);
 }
 
 /* "2026-03-01 CET". */
@@ -89,11 +81,12 @@ int firing_table_print(struct firing_table *table, const json_t *firings)
 		return -ENOMEM;
 	for (size_t i = 0; i < json_array_size(firings); i++) {
 		const json_t *firing = json_array_get(firings, i);
-		struct human day = day_of(since_of(table, firing));
+		uint64_t since = remote_number(firing, "sinceUsec");
+		struct human day = day_of(since);
 
 		if (strcmp(TAKE(table->day, day).text, day.text) != 0)
 			table_remark(&table->table, 0, day.text);
-		add_line(&table->table, firing, since_of(table, firing), titles_get(&titles, i));
+		add_line(&table->table, firing, since, titles_get(&titles, i));
 		if (add_notes(table, firing) < 0)
 			return -ENOMEM;
 	}

@@ -6,10 +6,8 @@
 #include "output/human.h"
 #include "output/table.h"
 
-/* Start from { .as_recorded }. */
+/* Start from { 0 }. */
 struct firing_table {
-	/* Times are shown as the clock stood then, not as it stands now. */
-	bool as_recorded;
 	struct table table;
 	/* Of the last line. */
 	struct human day;

@@ -170,7 +170,6 @@ int past_alerts_show(const struct options *options, const struct past_alerts_req
 	if (past_range_parse(request->since, request->until, now, &remarks.range, &error) < 0)
 		return complain(EXIT_USAGE, "%s", error.message);
 
-	report.table.as_recorded = remarks.range.as_recorded;
 	record_begin(options->format, FIELDS);
 	if (fetch(&report, &remarks.range, &error) < 0)
 		return complain(EXIT_FAILURE, "%s", error.message);

@@ -297,7 +297,7 @@ int comparison_add_step(struct comparison *comparison, enum side side,
 	struct window *window = &comparison->windows[side];
 	uint64_t duration = counterd_sample_duration_usec(sample);
 	uint64_t time = comparison_time(comparison, sample);
-	uint64_t since = time - MIN(time, duration);
+	uint64_t since = time - MIN(time, duration), shown = counterd_sample_time_usec(sample);
 
 	/* The piece at an edge, or before a restart, is too short to be a step of its own. */
 	if (window->n_steps == 0 ||
@@ -306,8 +306,14 @@ int comparison_add_step(struct comparison *comparison, enum side side,
 		window->n_steps++;
 	intake.step = window->n_steps - 1;
 	window->step_usec[intake.step] += duration;
-	window->since_usec = window->sampled_usec > 0 ? MIN(window->since_usec, since) : since;
-	window->until_usec = MAX(window->until_usec, time);
+	if (window->sampled_usec == 0 || since < window->since_usec) {
+		window->since_usec = since;
+		window->shown_since_usec = shown - MIN(shown, duration);
+	}
+	if (time >= window->until_usec) {
+		window->until_usec = time;
+		window->shown_until_usec = shown;
+	}
 	window->sampled_usec += duration;
 	window->lacks_rows |=
 	        counterd_sample_incomplete(sample) || counterd_sample_omitted_rows(sample) > 0;

@@ -69,6 +69,8 @@ struct subject {
 struct window {
 	/* When its first sample began and its last one ended, on the clock of the request. */
 	uint64_t since_usec, until_usec;
+	/* The same, as the clock showed them. */
+	uint64_t shown_since_usec, shown_until_usec;
 	uint64_t sampled_usec;
 	uint64_t step_usec[COMPARISON_STEPS_MAX];
 	size_t n_steps;

@@ -62,19 +62,20 @@ static int print_records(const struct diff_report *report, enum format format)
 /* Without the date and the zone, if they are those of the start. */
 static struct human name_end(const struct window *window)
 {
-	struct human start = human_date(window->since_usec), end = human_date(window->until_usec);
+	struct human start = human_date(window->shown_since_usec),
+	             end = human_date(window->shown_until_usec);
 
 	if (strncmp(start.text, end.text, strcspn(start.text, " ")) != 0 ||
-	    zone_offset(window->since_usec) != zone_offset(window->until_usec))
+	    zone_offset(window->shown_since_usec) != zone_offset(window->shown_until_usec))
 		return end;
-	return human_time(window->until_usec, false);
+	return human_time(window->shown_until_usec, false);
 }
 
 static void print_window(const char *name, const struct window *window)
 {
 	uint64_t length = window->until_usec - window->since_usec;
 
-	printf("%-6s  %s to %s (%s", name, human_date(window->since_usec).text,
+	printf("%-6s  %s to %s (%s", name, human_date(window->shown_since_usec).text,
 	       name_end(window).text, human_duration(window->sampled_usec).text);
 	if (length - MIN(length, window->sampled_usec) > length / 100)
 		printf(", and gaps of %s", human_duration(length - window->sampled_usec).text);

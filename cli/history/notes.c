@@ -105,6 +105,17 @@ static uint64_t shortest_listed(const struct time_axis *axis)
 	return longest[LISTED_MAX - 1];
 }
 
+/* The clock showed the range twice, and what came between was not asked for. */
+static bool is_out_of_range(const struct report *report, const struct stretch *stretch)
+{
+	const struct past_range *range = &report->range;
+	uint64_t slack = 2 * report->interval_usec + USEC_PER_SEC;
+
+	return range->as_recorded && stretch_clock_jump(stretch) < 0 &&
+	       (stretch_start_time(stretch) <= range->since_usec + slack ||
+	        (range->until_usec > 0 && stretch[-1].end_time_usec + slack >= range->until_usec));
+}
+
 static void note_gaps(struct notes *notes)
 {
 	static const char *const causes[] = {
@@ -132,7 +143,10 @@ static void note_gaps(struct notes *notes)
 		ties -= gap == shortest;
 		buffer_printf(&notes->text, "gap of %s after %s: %s", human_duration(gap).text,
 		              time_of(notes, stretch[-1].end_time_usec).text,
-		              causes[stretch->cause]);
+		              stretch->cause == BREAK_TICKS_LOST &&
+		                              is_out_of_range(notes->report, stretch)
+		                      ? "the clock showed times outside the range"
+		                      : causes[stretch->cause]);
 		end_note(notes);
 	}
 	if (n_rest > 0) {

@@ -234,3 +234,31 @@ def test_a_window_that_ends_on_another_day_or_in_another_zone_says_so(tmp_path, 
     past.run(5 * HOUR)
     assert end in counterctl("--file", past.save(tmp_path / "past.db"), "diff", "s", "--around",
                              around, env={"TZ": "CET-1CEST,M3.5.0,M10.5.0/3"}).stdout
+
+
+@pytest.mark.parametrize("step, around, end", [
+    (-15 * MINUTE, DEPLOY, "03:07:00"), (HOUR, DEPLOY, "04:22:00"), (HOUR, "20min", "04:22:00")])
+def test_the_windows_go_on_through_a_step_of_the_clock(diff, step, around, end):
+    past = before_deploy()
+    past.row("s", "a.service", {"cs": 100})
+    past.run(12 * MINUTE)
+    past.row("s", "a.service", {"cs": 200})
+    past.run(5 * MINUTE)
+    past.step(step)
+    past.run(15 * MINUTE)
+    assert diff(past, around=around).stdout.splitlines()[:2] == [
+        "before  2026-03-01 03:02:00 UTC to 03:12:00 (10min)",
+        f"after   2026-03-01 03:12:00 UTC to {end} (10min)"]
+    line = by_line(diff(past, "--json", around=around))["a.service", "cs"]
+    assert outcome(line) == (100, 200, "changed")
+
+
+def test_a_window_that_lies_in_a_gap_may_be_made_longer(diff):
+    past = before_deploy()
+    for rate in 100, 300:
+        past.row("s", "a.service", {"cs": rate})
+        past.run(12 * MINUTE)
+        past.reboot(down=15 * MINUTE)
+    assert "try a longer --window" in diff(past, status=1).stderr
+    line = by_line(diff(past, "--json", "--window", "30min"))["a.service", "cs"]
+    assert outcome(line) == (100, 300, "changed")

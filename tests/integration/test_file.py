@@ -97,6 +97,26 @@ def test_nothing_is_asked_of_the_machine_that_reads_it(saved, tmp_path, argument
                           calls)
 
 
+def test_times_are_as_the_clock_showed_them(tmp_path):
+    past = Past(START)
+    past.set("web", "events = cs")
+    past.row("web", "all", {"cs": 1})
+    past.run(299)
+    since = round(past.burst("web", "all", {"cs": 500}) * 1e6)
+    past.alert("web", 1, 1, {"name": "storm", "rule": "cs > 100", "key": "all", "state": "fired",
+                             "sinceUsec": since, "value": 500, "lastValue": 500, "checkpoint": 1})
+    past.run(300)
+    past.step(-10 * MINUTE)
+    past.run(240)
+    path = past.save(tmp_path / "stepped.db")
+    for bounds in [], ["--since", "10min"], ["--since", "03:01"]:
+        assert "\n03:05:00 " in from_file(path, "alerts", *bounds).stdout
+        text = from_file(path, "history", "web", *bounds).stdout
+        assert "500/s at 03:05:00" in text and "lost" not in text
+    assert "gap of 8min 59s after 03:02:00: the clock showed times outside" in from_file(
+        path, "history", "web", "--since", "03:01", "--until", "03:02").stdout
+
+
 def test_a_slip_of_the_arguments_writes_nothing(saved, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = shutil.copyfile(saved, tmp_path / "incident")
