@@ -183,6 +183,29 @@ static void test_a_folder_that_is_removed_is_made_again(void **state)
 	assert_int_equal(history_store_find_set(bench->store, "s0")->keep_usec, 365 * USEC_PER_DAY);
 }
 
+static void test_storing_goes_on_when_a_file_or_its_log_is_removed(void **state)
+{
+	struct store_bench *bench = *state;
+	char path[PATH_MAX];
+
+	for (int wal = 0; wal < 2; wal++) {
+		struct story_found before, after;
+
+		store_bench_start(bench, calm, 5);
+		store_bench_find(bench, "ticks-*", wal, path);
+		assert_ok(unlink(path));
+		story_play(&bench->story, bench->store, 6, 150);
+		before = story_read(&bench->story, bench->store, 0, TIER_TICKS);
+		assert_int_equal(
+		        history_store_find_set(bench->store, "s0")->runs[0].tiers[0].n_samples,
+		        before.n_ticks);
+		store_bench_open(bench);
+		after = story_read(&bench->story, bench->store, 0, TIER_TICKS);
+		assert_true(after.whole && after.first == 41 && after.last == 1200);
+		assert_int_equal(before.n_ticks, after.n_ticks);
+	}
+}
+
 static uint64_t fatal_write;
 
 /* The write gets to the last sector that it begins, as it might in a power cut. */
@@ -364,6 +387,7 @@ int main(void)
 		store_bench_test(test_commits_are_small_and_get_packed),
 		store_bench_test(test_files_are_private_and_the_folder_is_locked),
 		store_bench_test(test_a_folder_that_is_removed_is_made_again),
+		store_bench_test(test_storing_goes_on_when_a_file_or_its_log_is_removed),
 		store_bench_test(test_a_kill_in_any_write_loses_and_doubles_nothing),
 		store_bench_test(test_a_kill_while_making_room_leaves_no_hole),
 		store_bench_test(test_keep_runs_by_uptime_through_clock_steps_and_reboots),

@@ -267,6 +267,15 @@ static bool is_detached(const struct folder *folder)
 	       (held.st_dev != named.st_dev || held.st_ino != named.st_ino);
 }
 
+/* Someone has removed the file or its log, and left the other. */
+static bool has_lost_a_part(const struct segment *segment)
+{
+	bool had_wal = segment->writing || segment->wal_bytes > 0;
+
+	return segment->state == SEGMENT_SOUND &&
+	       (!(segment->seen & SEEN_FILE) || (had_wal && !(segment->seen & SEEN_WAL)));
+}
+
 int folder_scan(struct folder *folder, struct error *error)
 {
 	int r = !folder->owner.read_only && is_detached(folder) ? attach(folder, error) : 0;
@@ -283,13 +292,12 @@ int folder_scan(struct folder *folder, struct error *error)
 			forget(folder, i);
 			continue;
 		}
+		if (has_lost_a_part(segment))
+			segment_unload(segment);
 		if (!(segment->seen & SEEN_WAL))
 			segment->wal_bytes = 0;
 		if (!(segment->seen & SEEN_FILE))
 			segment->file_bytes = 0;
-		/* Commits would go to a file that has no name any more. */
-		if (segment->writing && segment->seen != (SEEN_FILE | SEEN_WAL))
-			segment_abandon(segment);
 	}
 	for (size_t i = 0; i < folder->n_segments; i++) {
 		struct segment *segment = folder->segments[i];

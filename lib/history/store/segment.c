@@ -63,6 +63,15 @@ void segment_abandon(struct segment *segment)
 	segment->writing = false;
 }
 
+void segment_unload(struct segment *segment)
+{
+	segment_abandon(segment);
+	contents_clear(&segment->contents);
+	segment->state = SEGMENT_UNLOADED;
+	segment->verified = false;
+	segment->owner->n_changes++;
+}
+
 void segment_free(struct segment *segment)
 {
 	if (!segment)

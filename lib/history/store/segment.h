@@ -79,6 +79,8 @@ int segment_verify(struct segment *segment);
 void segment_close(struct segment *segment);
 /* Closes it without writing. */
 void segment_abandon(struct segment *segment);
+/* Likewise, and forgets what it held. */
+void segment_unload(struct segment *segment);
 
 void segment_mark_damaged(struct segment *segment);
 
