@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "support/samples.h"
 #include "support/store_bench.h"
@@ -135,6 +136,24 @@ static void test_a_lower_max_keeps_the_newest_of_a_large_file(void **state)
 	assert_limits(bench, LIMIT_STORE_MAX, LIMIT_START);
 }
 
+static void test_a_far_lower_max_does_not_rewrite_the_files_that_go(void **state)
+{
+	struct store_bench *bench = *state;
+	struct story_plan plan = heavy;
+
+	plan.n_commits = 40;
+	plan.n_ticks = 300;
+	bench->max_bytes = 32 * MIB;
+	store_bench_start(bench, plan, plan.n_commits);
+	assert_true(store_bench_bytes(bench) > 6 * MIB);
+	bench->written_bytes = 0;
+	history_store_set_max(bench->store, bench->max_bytes = 2 * MIB);
+	assert_in_range(store_bench_bytes(bench), MIB, 2 * MIB);
+	assert_in_range(bench->written_bytes, 0, 2 * MIB);
+	assert_int_equal(read_tier(bench, TIER_TICKS).last, bench->story.n_ticks);
+	assert_int_equal(read_tier(bench, TIER_MINUTES).first, 1);
+}
+
 static void test_a_tick_too_large_for_the_max_holds_up_no_other(void **state)
 {
 	struct store_bench *bench = *state;
@@ -235,6 +254,28 @@ static void test_a_full_disk_fails_cleanly_and_storing_resumes(void **state)
 	unmount_disk(bench);
 }
 
+static void test_a_lower_max_makes_room_on_a_full_disk(void **state)
+{
+	struct store_bench *bench = *state;
+	char path[PATH_MAX];
+	struct statvfs disk;
+
+	mount_disk(bench, "size=8m");
+	bench->max_bytes = 32 * MIB;
+	store_bench_start(bench, heavy, heavy.n_commits - 1);
+	store_bench_open(bench);
+	assert_ok(statvfs(bench->top, &disk));
+	make_ballast(bench->top, (off_t)(disk.f_bavail * disk.f_frsize), path);
+	assert_int_equal(story_commit(&bench->story, bench->store, heavy.n_commits, NULL), -ENOSPC);
+
+	history_store_set_max(bench->store, bench->max_bytes = 3 * MIB / 2);
+	assert_in_range(store_bench_bytes(bench), 1, bench->max_bytes);
+	story_play(&bench->story, bench->store, heavy.n_commits, heavy.n_commits);
+	assert_int_equal(read_tier(bench, TIER_TICKS).last, bench->story.n_ticks);
+	assert_int_equal(read_tier(bench, TIER_MINUTES).first, 1);
+	unmount_disk(bench);
+}
+
 static void test_a_read_only_disk_is_read_and_storing_resumes(void **state)
 {
 	struct store_bench *bench = *state;
@@ -305,9 +346,11 @@ int main(void)
 		store_bench_test(test_ticks_are_summarised_before_they_go_even_without_maintenance),
 		store_bench_test(test_a_backlog_larger_than_the_max_is_taken_in),
 		store_bench_test(test_a_lower_max_keeps_the_newest_of_a_large_file),
+		store_bench_test(test_a_far_lower_max_does_not_rewrite_the_files_that_go),
 		store_bench_test(test_a_tick_too_large_for_the_max_holds_up_no_other),
 		store_bench_test(test_other_files_count_and_are_never_removed),
 		store_bench_test(test_a_full_disk_fails_cleanly_and_storing_resumes),
+		store_bench_test(test_a_lower_max_makes_room_on_a_full_disk),
 		store_bench_test(test_a_read_only_disk_is_read_and_storing_resumes),
 		store_bench_test(test_any_write_may_fail),
 	};

@@ -24,8 +24,30 @@ struct tier_files {
 /* It was filled under a higher max, and is too much to lose at once. */
 static bool is_oversized(const struct folder *folder, const struct segment *segment)
 {
-	return segment->state == SEGMENT_SOUND && segment->contents.extents &&
-	       segment->size.bytes > 3 * folder_share(folder);
+	return segment->state == SEGMENT_SOUND && segment->type != SEGMENT_NOTES &&
+	       segment->contents.extents && segment->size.bytes > 3 * folder_share(folder);
+}
+
+static uint64_t least_bytes(const struct folder *folder, enum tier tier)
+{
+	return least_shares[tier] ? folder_room(folder) / least_shares[tier] : 0;
+}
+
+/* Whether all of it would go before that many more bytes fit, however little went at a time. */
+static bool must_all_go(const struct folder *folder, const struct segment *segment, uint64_t bytes)
+{
+	uint64_t rest_of_tier = 0;
+
+	for (size_t i = 0; i < folder->n_segments; i++) {
+		const struct segment *other = folder->segments[i];
+
+		if (other != segment && other->type == segment->type &&
+		    other->state != SEGMENT_FOREIGN)
+			rest_of_tier += segment_claim(other);
+	}
+	return rest_of_tier > least_bytes(folder, segment->type) &&
+	       folder_claim(folder) - segment_claim(segment) + folder_reserve(folder) + bytes >
+	               folder->max_bytes;
 }
 
 static struct segment *choose(const struct folder *folder)
@@ -47,11 +69,10 @@ static struct segment *choose(const struct folder *folder)
 		return tiers[SEGMENT_NOTES].oldest;
 	for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
 		const struct tier_files *files = &tiers[tier];
-		uint64_t least = least_shares[tier] ? folder_room(folder) / least_shares[tier] : 0;
 
 		can_spare[tier] =
 		        files->count > 1 || (files->oldest && is_oversized(folder, files->oldest));
-		if (can_spare[tier] && files->bytes > least)
+		if (can_spare[tier] && files->bytes > least_bytes(folder, tier))
 			return files->oldest;
 	}
 	for (enum tier tier = 0; tier < TIER_COUNT; tier++)
@@ -83,7 +104,9 @@ static int trim(struct catalog *catalog, struct segment *segment, struct error *
 	}
 	r = removal_trim(catalog, segment, same_for_all, oldest + MAX(newest - oldest, 0) / 8,
 	                 LIMIT_STORE_MAX, error);
-	if (r == -EDQUOT && catalog->folder->wanted_bytes > 0)
+	/* On a full disk, only a whole file can go. */
+	if ((r == -EDQUOT && catalog->folder->wanted_bytes > 0) ||
+	    ((r == -ENOSPC || r == -EDQUOT) && catalog->folder->overdrawn))
 		return removal_unlink(catalog, segment, LIMIT_STORE_MAX, error);
 	return r;
 }
@@ -95,7 +118,7 @@ static bool may_go_on(const struct folder *folder, int r)
 }
 
 /* Returns 1 if it freed something, or found damage. */
-static int free_some(struct catalog *catalog, struct error *error)
+static int free_some(struct catalog *catalog, uint64_t bytes, struct error *error)
 {
 	struct folder *folder = catalog->folder;
 	struct segment *segment;
@@ -111,7 +134,7 @@ static int free_some(struct catalog *catalog, struct error *error)
 	if (r < 0 && !may_go_on(folder, r) && !folder->overdrawn)
 		return r;
 	r = catalog_update(catalog, error);
-	if (r == 0 && is_oversized(folder, segment))
+	if (r == 0 && is_oversized(folder, segment) && !must_all_go(folder, segment, bytes))
 		r = trim(catalog, segment, error);
 	else if (r == 0)
 		r = removal_unlink(catalog, segment, LIMIT_STORE_MAX, error);
@@ -145,7 +168,7 @@ int room_make(struct catalog *catalog, uint64_t bytes, struct error *error)
 
 	folder->overdrawn = folder_bytes(folder) > folder->max_bytes;
 	while (r > 0 && !folder_fits(folder, bytes))
-		r = catalog_update(catalog, error) ?: free_some(catalog, error);
+		r = catalog_update(catalog, error) ?: free_some(catalog, bytes, error);
 	folder->overdrawn = false;
 	folder->wanted_bytes = 0;
 	if (r == 0)
