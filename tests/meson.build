@@ -49,6 +49,7 @@ unit_tests = [
   'store_damage',
   'store_file',
   'store_room',
+  'store_wide',
   'summary',
   'tally',
   'thread_watch',

@@ -28,6 +28,8 @@ struct run {
 	 */
 	uint64_t summarised_seqs[TIER_COUNT];
 	uint64_t open_summaries[TIER_COUNT];
+	/* One was too large, and has had its notice. */
+	bool lacks_summaries;
 	UT_hash_handle hh;
 };
 

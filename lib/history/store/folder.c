@@ -486,6 +486,11 @@ uint64_t folder_reserve(const struct folder *folder)
 	return MIN(folder_room(folder) / 8, 4 * MIB);
 }
 
+uint64_t folder_largest_record(const struct folder *folder)
+{
+	return MIN(folder->max_bytes / 4, RECORD_MAX_BYTES);
+}
+
 static uint64_t free_bytes(const struct folder *folder, bool urgent)
 {
 	uint64_t taken = folder_claim(folder) + (urgent ? 0 : folder_reserve(folder));

@@ -61,6 +61,9 @@ uint64_t folder_share(const struct folder *folder);
 /* What is kept free for the writes that come before something is removed. */
 uint64_t folder_reserve(const struct folder *folder);
 
+/* It is written twice: to the log, and from there to the file. */
+uint64_t folder_largest_record(const struct folder *folder);
+
 /* Whether that many more bytes fit. */
 bool folder_fits(const struct folder *folder, uint64_t bytes);
 

@@ -146,8 +146,7 @@ static int add_alone(struct intake *intake, const struct folder *folder, const s
 	size_t start = intake->data.size;
 	int r = block_writer_add(intake->writer, TIER_TICKS, tick) ?: end_block(intake);
 
-	/* It is written twice: to the log, and from there to the file. */
-	if (r == 0 && intake->data.size - start > folder->max_bytes / 4) {
+	if (r == 0 && intake->data.size - start > folder_largest_record(folder)) {
 		intake->n_records--;
 		r = -E2BIG;
 	}

@@ -1,11 +1,16 @@
 #include "history/store/summaries.h"
 
 #include <sys/param.h>
+#include <syslog.h>
 
+#include "history/block/format.h"
 #include "set/merge.h"
 
 /* A step ends with the summary in which it has merged this many values. */
 #define STEP_VALUES 200000
+
+/* About the most columns that a block gets: 9,000 rows of 5 events. */
+#define MOST_COLUMNS (BLOCK_COLUMN_LIMIT / 8)
 
 /* How many whole summaries are made at a time. */
 static const uint64_t batch_sizes[TIER_COUNT] = { [TIER_MINUTES] = 5, [TIER_HOURS] = 1 };
@@ -25,6 +30,11 @@ struct job {
 	uint64_t open_summary;
 	uint64_t n_values;
 	bool done;
+
+	/* What the block may take, what it does, and what the merge's gone rows will. */
+	uint64_t most_columns, n_columns, n_gone_columns;
+	/* The last tick that went to the writer, whether or not that took it. */
+	uint64_t last_seq;
 
 	struct record record;
 	struct buffer block;
@@ -68,19 +78,57 @@ static bool is_due(const struct run *run, enum tier tier)
 	return summary_number(tier, source->until_usec) >= open + batch_sizes[tier];
 }
 
+/* What its rows would take in a block of summaries: all of them, or those that have gone. */
+static uint64_t count_columns(const struct sample *sample, bool only_gone)
+{
+	const struct layout *layout = sample->layout;
+	const struct block_head head = { TIER_MINUTES, sample->layout };
+	uint64_t count = 0;
+
+	for (size_t r = 0; r < sample_n_entries(sample); r++) {
+		const struct sample_row *row = &sample->rows[r];
+
+		if (only_gone && !row->gone)
+			continue;
+		count += block_row_memory(&head);
+		for (size_t i = 0; layout->has_breakdowns && i < layout->n_events; i++) {
+			const struct breakdown *breakdown = row->values[i].breakdown;
+
+			if (breakdown)
+				count += (breakdown->n_parts + breakdown->n_buckets) *
+				         BLOCK_SUBTOTAL_MEMORY;
+		}
+	}
+	return count;
+}
+
 static int close_summary(struct job *job)
 {
 	const struct sample *summary = merge_take(job->merge);
+	uint64_t n_columns;
 
 	if (!summary)
 		return 0;
-	/* After a hole, it begins the next block. */
-	if (!block_writer_accepts(job->writer, summary)) {
+	n_columns = count_columns(summary, false);
+	/* After a hole, or if it is far larger than those before, it begins the next block. */
+	if (!block_writer_accepts(job->writer, summary) ||
+	    (job->n_columns > 0 && job->n_columns + n_columns > job->most_columns)) {
 		job->done = true;
 		return 0;
 	}
-	job->done = summary->seq >= job->enough_seq || job->n_values >= STEP_VALUES;
+	job->n_columns += n_columns;
+	job->n_gone_columns = 0;
+	job->last_seq = summary->seq;
+	job->done = summary->seq >= job->enough_seq || job->n_values >= STEP_VALUES ||
+	            job->n_columns + n_columns > job->most_columns;
 	return block_writer_add(job->writer, job->tier, summary);
+}
+
+/* A merge keeps the rows that have gone, so brief ones can make it any size. */
+static bool is_crowded(const struct job *job, const struct sample *next)
+{
+	return job->n_gone_columns > job->most_columns / 2 &&
+	       job->n_gone_columns > count_columns(next, false);
 }
 
 static int add_sample(struct job *job, const struct sample *sample)
@@ -88,7 +136,8 @@ static int add_sample(struct job *job, const struct sample *sample)
 	uint64_t number = summary_number(job->tier, sample->time_usec);
 
 	if (merge_count(job->merge) > 0 &&
-	    (number != job->open_summary || !merge_accepts(job->merge, sample))) {
+	    (number != job->open_summary || !merge_accepts(job->merge, sample) ||
+	     is_crowded(job, sample))) {
 		int r = close_summary(job);
 
 		job->done |= block_writer_is_full(job->writer);
@@ -97,6 +146,7 @@ static int add_sample(struct job *job, const struct sample *sample)
 	}
 	job->open_summary = number;
 	job->n_values += 1 + sample_n_entries(sample) * sample->layout->n_events;
+	job->n_gone_columns += count_columns(sample, true);
 	return merge_add(job->merge, sample);
 }
 
@@ -158,7 +208,7 @@ static int put_block(struct segment *segment, void *userdata)
 }
 
 /* Returns 1 if it made a block. */
-static int run_job(struct catalog *catalog, struct job *job, struct error *error)
+static int make_block(struct catalog *catalog, struct job *job, struct error *error)
 {
 	struct run *run = job->run;
 	const struct block_head *head;
@@ -182,10 +232,39 @@ static int run_job(struct catalog *catalog, struct job *job, struct error *error
 		return error_set(error, r, "cannot summarise set %s: %s", run->set->name,
 		                 strerror(-r));
 	job->record.size = job->block.size;
+	if (job->block.size > folder_largest_record(catalog->folder))
+		return -EMSGSIZE;
 	r = folder_append(catalog->folder, job->tier, put_block, job, job->urgent, error);
 	if (r < 0)
 		return r;
 	run->summarised_seqs[job->tier] = job->record.range.last_seq;
+	return 1;
+}
+
+static void tell_of_hole(const struct folder *folder, struct run *run, const char *advice)
+{
+	if (!TAKE(run->lacks_summaries, true))
+		segment_notice(&folder->owner, LOG_WARNING,
+		               "summaries of set %s are too large to store, and are left out; %s",
+		               run->set->name, advice);
+}
+
+/* Likewise. It passes over one that could never be stored, which would hold up all else. */
+static int run_job(struct catalog *catalog, struct job *job, struct error *error)
+{
+	struct folder *folder = catalog->folder;
+	int r;
+
+	/* A column takes a byte or two, and a block may have to fit the reserve twice. */
+	job->most_columns = MIN(folder_reserve(folder) / 6, MOST_COLUMNS);
+	r = make_block(catalog, job, error);
+	if (r == -EMSGSIZE || (r == -EDQUOT && job->urgent && folder->wanted_bytes > 0))
+		tell_of_hole(folder, job->run, "raise store-max, or lower max-rows");
+	else if (r == -E2BIG)
+		tell_of_hole(folder, job->run, "lower max-rows");
+	if (r != -E2BIG && r != -EMSGSIZE)
+		return r;
+	job->run->summarised_seqs[job->tier] = job->last_seq;
 	return 1;
 }
 
