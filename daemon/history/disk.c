@@ -32,6 +32,8 @@ struct disk {
 	struct disk_health health;
 
 	struct disk_job *queue;
+	/* The last job that ran was a commit. */
+	bool committed;
 	struct event *dispatch_event;
 	/* NULL until there has been a store. */
 	struct timer *watchdog;
@@ -50,10 +52,13 @@ static void finish(struct disk_job *job, int r, const struct error *error)
 		job->finish(job, r, error);
 }
 
+/* Commits can follow each other without a pause, so each lets one other job go before the next. */
 static struct disk_job *pop(struct disk *disk)
 {
 	struct disk_job *job = disk->queue;
 
+	if (disk->committed && job->commits && job->next)
+		job = job->next;
 	DL_DELETE(disk->queue, job);
 	job->queued = false;
 	return job;
@@ -112,6 +117,7 @@ static void dispatch(struct disk *disk)
 	if (disk->queue && !runner->job) {
 		runner->job = pop(disk);
 		runner->job->running = true;
+		disk->committed = runner->job->commits;
 		disk_thread_run(runner->thread,
 		                (struct disk_task){ run_job, on_job_done, runner, disk->max_bytes,
 		                                    runner->job->writes });

@@ -1,7 +1,7 @@
 /*
  * Linked into a copy of the daemon, this stands between it and each call that acquires something.
  * The test shares a page with it, named by $COUNTERD_FAULTS, to count such calls and to make one
- * fail. It can also step the daemon's wall clock.
+ * fail. It can also step the daemon's wall clock, and slow its disk.
  */
 #include <dirent.h>
 #include <errno.h>
@@ -23,6 +23,7 @@ struct control {
 	_Atomic int64_t n_calls;
 	char failed[32];
 	_Atomic int64_t clock_step_usec;
+	_Atomic int64_t sync_delay_usec;
 };
 
 static struct control *control;
@@ -100,6 +101,14 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *ret)
 	if (control && clock == CLOCK_REALTIME)
 		ret->tv_sec += control->clock_step_usec / 1000000;
 	return r;
+}
+
+/* --wrap does not reach SQLite's calls. */
+__attribute__((visibility("default"))) int fdatasync(int fd)
+{
+	if (control)
+		usleep((useconds_t)control->sync_delay_usec);
+	return fsync(fd);
 }
 
 __attribute__((constructor)) static void attach(void)

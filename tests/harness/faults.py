@@ -7,9 +7,9 @@ import struct
 
 class Faults:
     def __init__(self, path):
-        path.write_bytes(bytes(56))
+        path.write_bytes(bytes(64))
         with path.open("r+b") as file:
-            self.page = mmap.mmap(file.fileno(), 56)
+            self.page = mmap.mmap(file.fileno(), 64)
         self.options = {
             "env": {"COUNTERD_FAULTS": path},
             "wrapper": ["bash", "-c", 'exec "${@/%daemon?counterd/tests/faults/counterd}"', "-"]}
@@ -23,6 +23,9 @@ class Faults:
     def step_clock(self, usec):
         """The daemon's wall clock is this far from the machine's from now on."""
         memoryview(self.page).cast("q")[6] = usec
+
+    def slow_syncs(self, usec):
+        memoryview(self.page).cast("q")[7] = usec
 
     @contextlib.contextmanager
     def failing(self, n):

@@ -15,6 +15,12 @@ def with_store(folder, sets, store_max="1G"):
     return f"[daemon]\nstore = {folder}\nstore-max = {store_max}\n{sets}"
 
 
+def noisy_set(extra, n_events=60):
+    """It is named "noise", and fills a store quickly."""
+    clocks = "".join(f"event.clock{i} = cpu-clock\n" for i in range(n_events))
+    return f"[set noise]\nby = cpu\ninterval = 1ms\n{clocks}{extra}\n"
+
+
 def store_of(d):
     return d.call("Status")["store"]
 

@@ -9,8 +9,8 @@ import pytest
 from harness import GETPPID, NOBODY, wait_for
 from harness.faults import Faults
 from harness.opened import Opened
-from harness.recording import (NEVER, QUICK, assert_as_sent, assert_complete, rest_of, seqs,
-                               store_of, take_until, ticks_of, wait_committed, wait_state,
+from harness.recording import (NEVER, QUICK, assert_as_sent, assert_complete, noisy_set, rest_of,
+                               seqs, store_of, take_until, ticks_of, wait_committed, wait_state,
                                with_store)
 from harness.streams import exact_set, refused, wait_ticks
 from harness.wait import repeating
@@ -252,9 +252,7 @@ def folder_bytes(folder):
 
 def test_the_folder_never_exceeds_store_max(daemon, workload, folder):
     task, sizes = workload(), []
-    clocks = "".join(f"event.clock{i} = cpu-clock\n" for i in range(60))
-    noise = f"[set noise]\nby = cpu\ninterval = 1ms\n{clocks}{KEEP}"
-    d = daemon(with_store(folder, noise + exact_set(task, extra=KEEP), "1M"), env=QUICK)
+    d = daemon(with_store(folder, noisy_set(KEEP) + exact_set(task, extra=KEEP), "1M"), env=QUICK)
     live = d.samples("exact")
 
     def look():

@@ -6,10 +6,12 @@ from contextlib import closing
 import pytest
 
 from harness import wait_for
+from harness.faults import Faults
 from harness.file_systems import ext4, fill, frozen, mounted, remount, unanswered
 from harness.prometheus import scrape
-from harness.recording import (QUICK, assert_as_sent, assert_complete, rest_of, seqs, store_of,
-                               take_until, ticks_of, wait_committed, wait_state, with_store)
+from harness.recording import (QUICK, assert_as_sent, assert_complete, noisy_set, rest_of, seqs,
+                               store_of, take_until, ticks_of, wait_committed, wait_state,
+                               with_store)
 from harness.streams import exact_set, wait_ticks
 
 pytestmark = pytest.mark.tracepoints
@@ -71,6 +73,17 @@ def test_a_full_disk(tmpfs, daemon, workload, port):
     assert_complete(ticks_of(d), sent, 30)
     filler.unlink()
     assert_resumes(d, sent, 30)
+
+
+def test_commits_that_never_pause_let_queries_and_expiry_through(tmp_path, daemon):
+    faults = Faults(tmp_path / "faults")
+    faults.slow_syncs(50_000)
+    # The smallest ring is nearly always filling.
+    d = daemon(with_store(tmp_path / "store", noisy_set("cpus = 0\nkeep = 1s\nhistory-max = 4K")),
+               **faults.options)
+    wait_for(lambda: d.sets()["noise"].get("kept", {}).get("ticksLimit") == "keep",
+             lambda: f"ticks to expire: {store_of(d)}")
+    assert ticks_of(d, "noise", sinceUsec=d.tick("noise")["timeUsec"] - 100_000)
 
 
 def test_a_read_only_disk(tmpfs, service, workload):
