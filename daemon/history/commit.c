@@ -71,10 +71,8 @@ static int add_batch(struct commit_entry *entry, struct history_store *store, st
 {
 	const struct batch *batch = entry->batch;
 	struct adding adding = { store, error };
-	int r = history_store_set_keep(store, batch->set, batch->keep_usec);
+	int r = batch->alerts ? add_alerts(batch->alerts, store, error) : 0;
 
-	if (r >= 0 && batch->alerts)
-		r = add_alerts(batch->alerts, store, error);
 	if (r >= 0)
 		r = history_excerpt_read(&batch->ticks, add_tick, &adding);
 	entry->n_lost = batch_n_ticks(batch) - adding.n_added;
@@ -85,6 +83,14 @@ static int run(struct disk_job *job, struct history_store *store, struct error *
 {
 	struct commit *commit = (struct commit *)job;
 
+	/* So nothing expires by an outdated `keep`, however far this commit gets. */
+	for (size_t i = 0; i < commit->n_entries; i++) {
+		const struct batch *batch = commit->entries[i].batch;
+		int r = history_store_set_keep(store, batch->set, batch->keep_usec);
+
+		if (r < 0)
+			return r;
+	}
 	for (size_t i = 0; i < commit->n_batches; i++) {
 		int r = add_batch(&commit->entries[i], store, error);
 
@@ -98,21 +104,26 @@ static void commit_free(struct disk_job *job)
 {
 	struct commit *commit = (struct commit *)job;
 
-	for (size_t i = 0; i < commit->n_batches; i++)
+	for (size_t i = 0; i < commit->n_entries; i++)
 		batch_unref(commit->entries[i].batch);
 	free(commit);
 }
 
 struct commit *commit_new(struct batch *list, size_t count)
 {
-	struct commit *commit = calloc(1, sizeof(*commit) + count * sizeof(*commit->entries));
+	struct commit *commit;
+	size_t length = 0;
 
+	for (const struct batch *batch = list; batch; batch = batch->next)
+		length++;
+	commit = calloc(1, sizeof(*commit) + length * sizeof(*commit->entries));
 	if (!commit)
 		return NULL;
 	commit->job = (struct disk_job){ .run = run, .free = commit_free };
-	for (; commit->n_batches < count; list = list->next) {
+	commit->n_batches = count;
+	for (; list; list = list->next) {
 		list->references++;
-		commit->entries[commit->n_batches++].batch = list;
+		commit->entries[commit->n_entries++].batch = list;
 	}
 	return commit;
 }

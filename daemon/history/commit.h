@@ -31,7 +31,8 @@ uint64_t batch_n_ticks(const struct batch *batch);
 struct commit {
 	struct disk_job job;
 	void *userdata;
-	size_t n_batches;
+	/* It stores the first n_batches, and takes only the `keep` of the other entries. */
+	size_t n_batches, n_entries;
 	struct commit_entry {
 		struct batch *batch;
 		/* After a success: its ticks that the ring had damaged, or no store could take. */

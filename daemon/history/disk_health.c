@@ -59,10 +59,10 @@ void disk_health_note_commit(struct disk_health *health, const char *folder, int
                              const struct error *error)
 {
 	struct error *reason = &health->reason;
-	enum disk_state state = r >= 0                         ? DISK_STORING
-	                        : r == -ENOSPC || r == -EDQUOT ? DISK_FULL
-	                        : r == -EROFS                  ? DISK_READ_ONLY
-	                                                       : DISK_FAILED;
+	enum disk_state state = r >= 0                  ? DISK_STORING
+	                        : disk_error_is_full(r) ? DISK_FULL
+	                        : r == -EROFS           ? DISK_READ_ONLY
+	                                                : DISK_FAILED;
 
 	error_format(reason, "%s", r < 0 ? error->message : "");
 	if (state == DISK_FULL)

@@ -1,6 +1,9 @@
 /* The state of the store, what to tell people of it, and the log's account of each change. */
 #pragma once
 
+#include <errno.h>
+#include <stdbool.h>
+
 #include "base/error.h"
 
 enum disk_state {
@@ -15,6 +18,11 @@ enum disk_state {
 };
 
 const char *disk_state_name(enum disk_state state);
+
+static inline bool disk_error_is_full(int r)
+{
+	return r == -ENOSPC || r == -EDQUOT;
+}
 
 struct disk_health {
 	enum disk_state state;

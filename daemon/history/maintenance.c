@@ -24,8 +24,9 @@ static void finish(struct disk_job *job, int r, const struct error *error)
 		disk_submit(maintenance->disk, job);
 		return;
 	}
-	/* A hang and a reload have messages of their own. */
-	if (TAKE(maintenance->error, r) != r && r < 0 && r != -ETIMEDOUT && r != -ESTALE)
+	/* A hang, a reload and a store that is full have messages of their own. */
+	if (disk_status(maintenance->disk).state != DISK_FULL && TAKE(maintenance->error, r) != r &&
+	    r < 0 && r != -ETIMEDOUT && r != -ESTALE)
 		log_warning("cannot pack or expire history: %s", error->message);
 	maintenance_stop(maintenance);
 }

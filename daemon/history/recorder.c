@@ -76,7 +76,8 @@ static void on_committed(struct disk_job *job, int r, UNUSED const struct error 
 		turn_off(recorder);
 	else if (r < 0)
 		schedule(recorder, recorder->delay_usec);
-	if (r >= 0 && recorder->storing && !recorder->stopping)
+	/* What expires may make the room that is missing. */
+	if ((r >= 0 || disk_error_is_full(r)) && recorder->storing && !recorder->stopping)
 		maintenance_start(&recorder->maintenance);
 }
 

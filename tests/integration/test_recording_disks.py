@@ -75,6 +75,17 @@ def test_a_full_disk(tmpfs, daemon, workload, port):
     assert_resumes(d, sent, 30)
 
 
+def test_history_expires_on_a_full_disk_and_so_makes_room(tmpfs, daemon, workload):
+    folder, exact = tmpfs / "store", exact_set(workload(), extra=KEEP)
+    d = daemon(with_store(folder, noisy_set(KEEP), "4M"), env=QUICK)
+    wait_for(lambda: len(list(folder.glob("ticks-*.db"))) > 4, "several files", timeout=60)
+    d.reload(with_store(folder, noisy_set(KEEP + "enabled = no") + exact, "4M"))
+    wait_for(lambda: fill(tmpfs) and store_of(d)["state"] == "full", "the disk to be full")
+    d.reload(with_store(folder, noisy_set("keep = 1s\nenabled = no") + exact, "4M"))
+    assert wait_state(d, "storing")["lostTicks"] == 0
+    assert "cannot pack" not in d.log()
+
+
 def test_commits_that_never_pause_let_queries_and_expiry_through(tmp_path, daemon):
     faults = Faults(tmp_path / "faults")
     faults.slow_syncs(50_000)
