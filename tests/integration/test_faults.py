@@ -220,7 +220,8 @@ def test_a_steady_tick_allocates_and_opens_nothing(service, workload, cgroup, fa
 
 
 def test_a_tick_that_waits_for_the_disk_allocates_nothing(service, faults, tmp_path):
-    d = service(with_store(tmp_path / "store", "[set s]\nevents = faults\ninterval = 2ms\nkeep = 1d"),
+    sets = "[set s]\nevents = faults\ninterval = 2ms\nkeep = 1d"
+    d = service(with_store(tmp_path / "store", sets),
                 env={**faults.options["env"], **NEVER}, wrapper=faults.options["wrapper"])
     stream = d.samples("s")
 

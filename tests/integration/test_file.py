@@ -93,8 +93,8 @@ def test_nothing_is_asked_of_the_machine_that_reads_it(saved, tmp_path, argument
               wrapper=["strace", "-f", "-o", trace, "-e", "trace=%file,connect,perf_event_open"])
     calls = trace.read_text().split(f'"{saved}"', 2)[2]
     assert str(saved) in calls
-    assert not re.findall(r'connect\(|perf_event_open\(|"/(?:sys|run|var|etc/passwd|proc/(?!self)).*',
-                          calls)
+    assert not re.findall(
+        r'connect\(|perf_event_open\(|"/(?:sys|run|var|etc/passwd|proc/(?!self)).*', calls)
 
 
 def test_times_are_as_the_clock_showed_them(tmp_path):
@@ -152,7 +152,9 @@ def test_a_foreign_file(tmp_path, contents):
 
 
 def test_the_database_of_another_program(tmp_path):
-    sqlite3.connect(tmp_path / "other.db").executescript("CREATE TABLE records(a)").connection.close()
+    other = sqlite3.connect(tmp_path / "other.db")
+    other.executescript("CREATE TABLE records(a)")
+    other.close()
     assert "is not a file of counterd's history" in refusal(tmp_path / "other.db")
 
 
@@ -165,7 +167,8 @@ def test_a_newer_file(copy):
 
 def test_a_file_that_is_cut_short(copy):
     size = copy.stat().st_size
-    for length in sorted({size - 1, size - PAGE, *range(100, size, size // 12), PAGE}, reverse=True):
+    lengths = {size - 1, size - PAGE, *range(100, size, size // 12), PAGE}
+    for length in sorted(lengths, reverse=True):
         os.truncate(copy, length)
         assert "damaged or cut short" in refusal(copy), length
 

@@ -161,8 +161,8 @@ def test_a_folder_that_hangs_from_the_start(tmp_path, service, workload):
 
 def test_ticks_that_outgrow_history_max_are_counted_and_a_gap(tmpfs, daemon, workload):
     remount(tmpfs, read_only=True)
-    d = daemon(with_store(tmpfs / "store", exact_set(workload(), "2ms", KEEP + "history-max = 16K")),
-               env=QUICK)
+    sets = exact_set(workload(), "2ms", KEEP + "history-max = 16K")
+    d = daemon(with_store(tmpfs / "store", sets), env=QUICK)
     live = d.samples("exact")
     wait_state(d, "read-only")
     wait_for(lambda: store_of(d)["lostTicks"] > 0, "ticks to be lost")

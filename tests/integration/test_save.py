@@ -84,7 +84,8 @@ def test_it_says_what_it_wrote_and_the_file_why_it_has_no_more(stocked, path):
     def date(seconds):
         return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds))
 
-    result = stocked.ctl("save", path, "--since", at(START + 61), "--until", at(START + 180), env=UTC)
+    result = stocked.ctl("save", path, "--since", at(START + 61), "--until", at(START + 180),
+                         env=UTC)
     assert [line.split() for line in result.stdout.splitlines()[:3]] == [
         "SET FROM TO TICKS ALERTS".split(),
         f"host {date(START + 60)} {date(START + 180)} 4 0".split(),
@@ -219,7 +220,8 @@ def test_no_other_file_is_overwritten(stocked, path, tmp_path, kind):
     if kind == "text":
         path.write_text("notes\n")
     elif kind == "of a store":
-        shutil.copyfile(next(eventful_past(START, 30).store(tmp_path / "s").glob("ticks-*.db")), path)
+        folder = eventful_past(START, 30).store(tmp_path / "s")
+        shutil.copyfile(next(folder.glob("ticks-*.db")), path)
     else:
         if kind == "newer":
             stocked.ctl("save", path, "host")
