@@ -335,6 +335,7 @@ int store_walk_next(struct store_walk *walk, struct history_store *store, struct
 	if (r == WALK_END) {
 		walk->in_run = false;
 		walk->run = 0;
+		tier_reader_stop(walk->reader);
 	}
 	return r;
 }

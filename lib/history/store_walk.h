@@ -16,7 +16,7 @@ DEFINE_AUTO(store_walk, store_walk_free)
 
 /*
  * Returns an enum walk_result, having read a few blocks at most. The caller moves the position
- * past a sample once it has used it.
+ * past a sample once it has used it. After WALK_END it holds no blocks.
  */
 int store_walk_next(struct store_walk *walk, struct history_store *store, struct sample *ret,
                     struct error *error);

@@ -35,14 +35,19 @@ int tier_reader_new(const char *set, struct tier_reader **ret)
 	return 0;
 }
 
-void tier_reader_free(struct tier_reader *reader)
+void tier_reader_stop(struct tier_reader *reader)
 {
-	if (!reader)
-		return;
 	for (enum tier tier = 0; tier < TIER_COUNT; tier++)
 		block_reader_free(reader->blocks[tier].reader);
 	block_reader_free(reader->ahead.reader);
 	buffer_clear(&reader->bytes);
+	*reader = (struct tier_reader){ .set = reader->set };
+}
+
+void tier_reader_free(struct tier_reader *reader)
+{
+	if (reader)
+		tier_reader_stop(reader);
 	free(reader);
 }
 

@@ -14,6 +14,8 @@ void tier_reader_free(struct tier_reader *reader);
 
 /* Blocks that end before since_usec are passed over. */
 void tier_reader_start(struct tier_reader *reader, uint64_t run, uint64_t since_usec);
+/* Frees its blocks. It may be started again. */
+void tier_reader_stop(struct tier_reader *reader);
 
 /*
  * The tier's first sample that has a tick from `seq` on, or NULL. It stays good until a later one

@@ -464,6 +464,36 @@ static void test_only_the_tier_that_suits_is_read(UNUSED void **state)
 	}
 }
 
+__attribute__((weak)) size_t __sanitizer_get_current_allocated_bytes(void);
+
+/* Only calls that are reading the store are limited in number. */
+static void test_a_walk_that_has_ended_holds_no_blocks(UNUSED void **state)
+{
+	size_t (*allocated_bytes)(void) = __sanitizer_get_current_allocated_bytes;
+	struct history_position position = { 0 };
+	struct store_walk *walk;
+	struct sample sample;
+	struct scene scene;
+	size_t before;
+	int r;
+
+	if (!allocated_bytes) {
+		skip_because("memory is measured through AddressSanitizer");
+		return;
+	}
+	start_scene(&scene, 0);
+	scene.request = (struct history_request){ scene.store.set.name, 0, UINT64_MAX };
+	assert_ok(store_walk_new(&scene.request, &position, &walk));
+	before = allocated_bytes();
+	while ((r = store_walk_next(walk, &scene.store, &sample, NULL)) > WALK_END)
+		if (r == WALK_SAMPLE)
+			position.next_seq = sample.seq + 1;
+	assert_true(r == WALK_END && position.next_seq > 1);
+	assert_int_equal(allocated_bytes(), before);
+	store_walk_free(walk);
+	end_scene(&scene);
+}
+
 static struct history_run run_of(uint64_t boot, int64_t offset, uint64_t since, uint64_t until)
 {
 	return (struct history_run){
@@ -565,6 +595,7 @@ int main(void)
 		cmocka_unit_test(test_summaries_stand_in_for_damaged_blocks),
 		cmocka_unit_test(test_blocks_that_go_meanwhile_count_no_tick_twice),
 		cmocka_unit_test(test_only_the_tier_that_suits_is_read),
+		cmocka_unit_test(test_a_walk_that_has_ended_holds_no_blocks),
 		cmocka_unit_test(test_a_boot_that_ends_after_the_next_began_is_moved_back),
 		cmocka_unit_test(test_kept_has_the_oldest_of_both_sources),
 	};

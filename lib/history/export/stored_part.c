@@ -57,12 +57,12 @@ void export_progress_skip_to(struct export_progress *progress, uint64_t seq)
 
 int stored_part_new(struct export_progress *progress, struct stored_part **ret)
 {
-	AUTO_FREE struct stored_part *part = calloc(1, sizeof(*part));
+	struct stored_part *part = calloc(1, sizeof(*part));
 
-	if (!part || block_reader_new(&part->reader) < 0)
+	if (!part)
 		return -ENOMEM;
 	part->progress = progress;
-	*ret = TAKE_PTR(part);
+	*ret = part;
 	return 0;
 }
 
@@ -182,6 +182,8 @@ static int enter_run(struct stored_part *part, struct history_store *store)
 	}
 	part->run = 0;
 	part->handed_over = false;
+	block_reader_free(TAKE_PTR(part->reader));
+	buffer_clear(&part->bytes);
 	return 0;
 }
 
@@ -245,6 +247,8 @@ static int take_block(struct stored_part *part, struct history_store *store, str
 	                       *next_seq(part), part->range.since_usec, &part->bytes, error);
 	if (r <= 0)
 		return r ?: leave_tier(part, out);
+	if (!part->reader && block_reader_new(&part->reader) < 0)
+		return -ENOMEM;
 	r = block_reader_open(part->reader, part->bytes.data, part->bytes.size, &head);
 	if (r < 0)
 		return r;

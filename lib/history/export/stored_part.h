@@ -25,7 +25,7 @@ void stored_part_free(struct stored_part *part);
 
 /*
  * Takes one block or sample, and may append a reply. Returns 0 at the end, or where the ring takes
- * over. It may be called again after that, when the ring has moved on.
+ * over, and then holds no block. It may be called again after that, when the ring has moved on.
  */
 int stored_part_next(struct stored_part *part, struct history_store *store, struct buffer *out,
                      struct error *error);
