@@ -10,6 +10,8 @@
 #include "history/alert_json.h"
 #include "history/alert_walk.h"
 
+#define STEPS_PER_CALL 32
+
 struct tail_entry {
 	uint64_t present_usec;
 	size_t offset;
@@ -132,6 +134,7 @@ int alert_export_next(struct alert_export *export, struct history_store *store,
                       struct stored_alert *ret, struct error *error)
 {
 	struct alert_walk *walk = &export->walk;
+	unsigned steps = 0;
 
 	if (!TAKE(export->begun, true)) {
 		if (alert_sources_find(&export->sources, &export->request, export->memory, store) <
@@ -141,8 +144,11 @@ int alert_export_next(struct alert_export *export, struct history_store *store,
 	}
 	for (; export->index < export->sources.count; enter_source(export, export->index + 1)) {
 		while (!alert_walk_is_done(walk)) {
-			int r = alert_walk_step(walk, store, error);
+			int r;
 
+			if (++steps > STEPS_PER_CALL)
+				return ALERT_EXPORT_AGAIN;
+			r = alert_walk_step(walk, store, error);
 			if (r < 0)
 				return r;
 			if (r & ALERT_WALK_FIRING && note_firing(export) < 0)

@@ -11,9 +11,12 @@ int alert_export_new(const struct alert_request *request, struct alert_batch *me
 void alert_export_free(struct alert_export *export);
 DEFINE_AUTO(alert_export, alert_export_free)
 
+/* It has read some records, and has none to give yet. */
+#define ALERT_EXPORT_AGAIN 2
+
 /*
- * Returns 1 with the next, in the order that history_file_add_alert() wants, or 0 at the end. It is
- * lent until the next call of this or of the store, which may be NULL.
+ * Returns 1 with the next, in the order that history_file_add_alert() wants; the above; or 0 at the
+ * end. A record is lent until the next call of this or of the store, which may be NULL.
  */
 int alert_export_next(struct alert_export *export, struct history_store *store,
                       struct stored_alert *ret, struct error *error);

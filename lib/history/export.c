@@ -89,6 +89,8 @@ static int next_alert(struct history_export *export, struct history_store *store
 	struct stored_alert alert;
 	int r = alert_export_next(export->alerts, store, &alert, error);
 
+	if (r == ALERT_EXPORT_AGAIN)
+		return 1;
 	if (r == 0)
 		alert_export_free(TAKE_PTR(export->alerts));
 	return (r > 0 ? write_alert(&alert, out) : r) ?: 1;

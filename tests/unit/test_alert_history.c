@@ -252,7 +252,8 @@ static json_t *ask_saved_file(const struct world *world, struct alert_request sa
 	assert_ok(history_file_create(path, &file, &error));
 	assert_ok(alert_export_new(&saved, memory, &export));
 	while ((r = alert_export_next(export, world->store, &alert, &error)) > 0)
-		assert_ok(history_file_add_alert(file, &alert, &error));
+		if (r != ALERT_EXPORT_AGAIN)
+			assert_ok(history_file_add_alert(file, &alert, &error));
 	assert_ok(r);
 	assert_ok(history_file_finish(file, &error));
 	history_file_free(TAKE_PTR(file));
@@ -444,6 +445,29 @@ static void test_records_that_are_dropped_are_counted(UNUSED void **state)
 	}
 }
 
+static void test_an_export_lets_others_at_the_disk_between_its_records(UNUSED void **state)
+{
+	struct alert_request request = { .until_usec = UINT64_MAX };
+	AUTO_CLEAR(world) world = { 0 };
+	AUTO(alert_export) export = NULL;
+	struct alert_batch *memory;
+	struct stored_alert alert;
+	struct error error;
+	size_t n_calls = 0;
+
+	start(&world, STORM_ROWS);
+	memset(world.busy, true, STORM_ROWS);
+	tick(&world, USEC_PER_SEC, 0);
+	commit(&world, true);
+	tick(&world, USEC_PER_SEC, 0);
+	request.since_usec = world.samples.sample.time_usec;
+	memory = copy_memory(&world, &request);
+	assert_ok(alert_export_new(&request, memory, &export));
+	while (alert_export_next(export, world.store, &alert, &error) == ALERT_EXPORT_AGAIN)
+		n_calls++;
+	assert_true(n_calls > STORM_ROWS / 100);
+}
+
 static void test_memory_alone_says_how_far_back_it_is_whole(UNUSED void **state)
 {
 	struct alert_request request = { .until_usec = UINT64_MAX };
@@ -562,6 +586,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_every_range_has_exactly_what_fired_in_it),
 		cmocka_unit_test(test_records_that_are_dropped_are_counted),
+		cmocka_unit_test(test_an_export_lets_others_at_the_disk_between_its_records),
 		cmocka_unit_test(test_memory_alone_says_how_far_back_it_is_whole),
 		cmocka_unit_test(test_a_firing_keeps_its_rule_and_unit_when_the_rule_goes),
 		cmocka_unit_test(test_records_allocate_nothing),
