@@ -56,8 +56,9 @@ json_t *query_describe_configured(const struct manager *manager, struct set *set
 	const struct stored_set *stored = disk_find_set(disk, config->name);
 	struct disk_status status = disk_status(disk);
 	json_auto_t *description = query_describe_set(set, NULL);
-	bool cut_off = status.state == DISK_HANGING &&
-	               (stored || (!status.opened && config->keep_usec > 0));
+	bool cut_off = status.opened ? stored && status.state == DISK_HANGING
+	                             : status.folder && status.state != DISK_OPENING &&
+	                                       config->keep_usec > 0;
 	int r;
 
 	if (config->keep_usec > 0 &&

@@ -320,6 +320,20 @@ def test_calls_wait_for_the_store_to_open(daemon, folder):
     assert seqs(reply["sample"] for reply in history) == list(range(1, 11))
 
 
+def test_a_store_that_cannot_be_opened_is_not_taken_for_empty(daemon, folder):
+    folder.touch()
+    d = checked(daemon(with_store(folder, own_set(extra=KEEP) +
+                                  own_set("unstored", extra="history = 1h")), env=QUICK))
+    wait_state(d, "failed")
+    d.tick("own")
+    d.tick("unstored")
+    assert [entry["kept"]["limit"] for entry in d.sets().values()] == ["disk", "start"]
+    assert replies_of(d, "own")[0]["set"]["kept"]["limit"] == "disk"
+    folder.unlink()
+    wait_state(d, "storing")
+    assert d.sets()["own"]["kept"]["limit"] == "start"
+
+
 @pytest.mark.tracepoints
 def test_memory_answers_while_the_disk_hangs(daemon, workload, tmp_path):
     task = workload()
