@@ -54,6 +54,7 @@ def test_mistakes_are_named_with_their_lines(daemon):
         ("events = cs\n[daemon]\nprometheus = 9464", 2, "without a header"),
         ("events = cs\ninclude = /etc/passwd", 2, 'unknown key "include"'),
         ("events = cs\nhistory = 1h", 2, "keeps no history"),
+        ("events = cs\nkeep = 1d", 2, "keeps no history"),
         ("events = cs\nHistory-Max = 1M", 2, "keeps no history"),
         ("events = cs\nexport = yes", 2, "never exported"),
         ("events = cs\nby = cgroup\nremainder = yes", 3, "has no remainder"),

@@ -311,7 +311,7 @@ def test_a_set_is_known_only_to_its_user_and_root(daemon, cgroup):
                 for name in {members.name, roots.name} - set(known):
                     with refused("NoSuchSet"):
                         client.call("Read", set=name)
-                    for method in "Subscribe", "History":
+                    for method in "Subscribe", "History", "Export", "AlertHistory":
                         with refused("NoSuchSet"):
                             next(client.stream(method, set=name))
             assert refusal(counterd, "NoSuchSet", like=roots.name, uid=uid)
