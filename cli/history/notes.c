@@ -53,7 +53,8 @@ static void add_edge(struct notes *notes, const char *word, const struct trace_e
 
 static void note_life(struct notes *notes, const struct trace *trace)
 {
-	buffer_printf(&notes->text, "%s: lived", report_title(notes->report, trace));
+	buffer_printf(&notes->text, "%s: lived",
+	              titles_get_whole(&notes->report->titles, trace->index));
 	if (trace->n_lives > 1)
 		buffer_printf(&notes->text, " %zu times", trace->n_lives);
 	/* One that is there at the start may be older. */

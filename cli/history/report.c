@@ -83,6 +83,14 @@ static uint64_t resolution(const struct report *report)
 	return roundup(step, report->interval_usec);
 }
 
+bool report_changes_zone(const struct report *report)
+{
+	const struct timeline *timeline = &report->timeline;
+
+	return zone_offset(stretch_start_time(timeline->axis.stretches)) !=
+	       zone_offset(timeline->end_time_usec);
+}
+
 static bool needs_dates(const struct report *report)
 {
 	const struct timeline *timeline = &report->timeline;
@@ -90,7 +98,7 @@ static bool needs_dates(const struct report *report)
 	uint64_t end = timeline->end_time_usec;
 
 	return MAX(timeline->end, MAX(start, end) - MIN(start, end)) > TIMELINE_DATED_USEC ||
-	       zone_offset(start) != zone_offset(end);
+	       report_changes_zone(report);
 }
 
 struct human report_time(const struct report *report, uint64_t usec, bool precise)

@@ -58,6 +58,9 @@ const struct trace *report_highest(const struct report *report, size_t index);
 /* A time of day, with the date and the zone if the report holds that time of day twice. */
 struct human report_time(const struct report *report, uint64_t usec, bool precise);
 
+/* Daylight saving begins or ends within it. */
+bool report_changes_zone(const struct report *report);
+
 /* The sentences that both views use. They append plain text, which the view escapes. */
 void report_add_period(const struct report *report, struct buffer *out);
 void report_add_name(const struct report *report, size_t index, struct buffer *out);

@@ -52,6 +52,17 @@ static void choose(const struct report *report, size_t track, struct choice *cho
 	                                 report->rows ?: DEFAULT_ROWS, &choice->active);
 }
 
+/* With a year and a zone, the lines of a narrow terminal would wrap. */
+static struct human peak_time(const struct report *report, uint64_t usec)
+{
+	struct human time = report_time(report, usec, false);
+	const char *zone = strrchr(time.text, ' '), *day = time.text + strlen("YYYY-");
+
+	if (!zone || display_columns() >= WIDE_COLUMNS || report_changes_zone(report))
+		return time;
+	return human_printf("%.*s", (int)(zone - day), day);
+}
+
 static void format_numbers(const struct report *report, const struct track *track,
                            const struct series *series, struct human numbers[N_NUMBERS])
 {
@@ -63,7 +74,7 @@ static void format_numbers(const struct report *report, const struct track *trac
 	numbers[MEAN] = reading_text((struct reading){
 	        .value = mean, .estimated = series->estimated, .is_time = track->unit.is_time });
 	numbers[PEAK] = reading_text(series->peak);
-	numbers[AT] = report_time(report, series->peak_time_usec, false);
+	numbers[AT] = peak_time(report, series->peak_time_usec);
 }
 
 /* A part has no peak: only its sum is kept. */

@@ -83,7 +83,7 @@ void position_explain_break(const struct position *before, const struct position
 		error_format(ret, "Gap of %s, from %s to %s: %s.", human_duration(gap).text,
 		             from.text, to.text, cause);
 	else if (cause)
-		error_format(ret, "Gap from %s to %s: %s.", from.text, to.text, cause);
+		error_format(ret, "At %s, %s.", to.text, cause);
 	if (distance <= CLOCK_STEP_USEC)
 		return;
 	if (cause)

@@ -117,6 +117,21 @@ def test_times_are_as_the_clock_showed_them(tmp_path):
         path, "history", "web", "--since", "03:01", "--until", "03:02").stdout
 
 
+def test_the_dated_peaks_of_rows_fit_a_narrow_terminal(tmp_path):
+    name = "a-service-with-quite-a-long-name.service"
+    past = Past(START)
+    past.set("web", "cgroup = *\nby = cgroup\nevents = cs", interval=10 * MINUTE)
+    past.row("web", name, {"cs": 60000})
+    past.run(1500 * MINUTE)
+    past.end_row("web", name)
+    past.run(20 * MINUTE)
+    text = from_file(past.save(tmp_path / "day.db"), "history", "web", "--sort", "peak",
+                     env={"TZ": "UTC", "LC_ALL": "C.UTF-8"}).stdout
+    [line] = [line for line in text.splitlines() if "(gone)" in line]
+    assert len(line) <= 80 and " 03-01 03:10:00 " in line
+    assert f"{name}: lived until" in text
+
+
 def test_a_slip_of_the_arguments_writes_nothing(saved, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = shutil.copyfile(saved, tmp_path / "incident")

@@ -118,14 +118,15 @@ def test_gaps_are_named_and_stepped_over(saved):
     ticks(past, 106)
     terminal = saved(past, "--at", "2026-03-02 12:00")
     reboot = "Gap of 3d, from 2026-03-01 03:00:02 UTC to 2026-03-04 03:00:02 UTC"
+    anew = "At 2026-03-04 04:00:05 UTC, counting stopped and began anew."
     shows(terminal, "03-01 03:00:02", 102, "No sample at 2026-03-02 12:00:00 UTC", reboot)
     for key, *wanted in [("t", "03-04 03:00:03", 103, reboot), ("t", "03:00:04", 104),
                          ("t", "04:00:05", 105, "Gap of 1h", "nothing was counted"),
-                         ("t", "04:00:06", 106, "began anew"), ("T", "04:00:05", 105, "anew"),
+                         ("t", "04:00:06", 106, anew), ("T", "04:00:05", 105, anew),
                          ("T", "03:00:04", 104, "Gap of 1h"), ("T", "03:00:03", 103),
                          ("T", "03-01 03:00:02", 102, reboot)]:
         terminal.press(key)
-        assert ("Gap" in shows(terminal, *wanted)) == (len(wanted) > 2)
+        assert bool(re.search("Gap|anew", shows(terminal, *wanted))) == (len(wanted) > 2)
     # In a sparkline the hour is blank, where an idle one would be a low line.
     jump(terminal, "now")
     terminal.wait_for_all(r"a\.service +106 +██$")
