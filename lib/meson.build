@@ -13,7 +13,7 @@ core_dependencies = [
 ]
 
 # A folder includes only those before it.
-foreach folder : ['base', 'counter', 'event', 'config', 'state', 'target', 'engine', 'set', 'history', 'series', 'varlink']
+foreach folder : ['base', 'counter', 'event', 'config', 'state', 'target', 'engine', 'set', 'series', 'varlink', 'history']
   subdir(folder)
 endforeach
 

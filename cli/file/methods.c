@@ -2,6 +2,7 @@
 
 #include "file/saved.h"
 #include "history/alert_query.h"
+#include "history/call.h"
 #include "history/describe.h"
 #include "history/export.h"
 #include "history/query.h"
@@ -117,21 +118,10 @@ static void method_list(struct varlink_call *call, void *saved)
 	varlink_call_reply(call, json_pack("{s:O}", "sets", sets), false);
 }
 
-static struct history_request history_request_of(const struct varlink_call *call)
-{
-	return (struct history_request){
-		.set = varlink_call_string(call, "set"),
-		.since_usec = varlink_call_uint(call, "sinceUsec", 0),
-		.until_usec = varlink_call_uint(call, "untilUsec", UINT64_MAX),
-		.step_usec = varlink_call_uint(call, "stepUsec", 0),
-		.summaries = json_is_true(varlink_call_get(call, "summaries")),
-		.as_recorded = json_is_true(varlink_call_get(call, "asRecorded")),
-	};
-}
-
 static void method_history(struct varlink_call *call, void *saved)
 {
-	const struct history_request request = history_request_of(call);
+	const struct history_request request =
+	        history_request_of(call, varlink_call_string(call, "set"));
 	const struct stored_set *set = history_store_find_set(saved_store(saved), request.set);
 	json_auto_t *description = set ? history_describe_stored(set, &no_present) : NULL;
 	struct answer *answer = set ? hold(call, saved) : NULL;
@@ -144,15 +134,10 @@ static void method_history(struct varlink_call *call, void *saved)
 		varlink_call_abort(call);
 }
 
-static struct alert_request alert_request_of(const struct history_request *request)
-{
-	return (struct alert_request){ request->set, request->since_usec, request->until_usec,
-		                       request->as_recorded };
-}
-
 static void method_alert_history(struct varlink_call *call, void *saved)
 {
-	const struct history_request range = history_request_of(call);
+	const struct history_request range =
+	        history_request_of(call, varlink_call_string(call, "set"));
 	const struct alert_request request = alert_request_of(&range);
 	struct answer *answer;
 
@@ -165,39 +150,14 @@ static void method_alert_history(struct varlink_call *call, void *saved)
 
 static void method_export(struct varlink_call *call, void *saved)
 {
-	const struct history_request request = history_request_of(call);
+	const struct history_request request =
+	        history_request_of(call, varlink_call_string(call, "set"));
 	const struct alert_request alerts = alert_request_of(&request);
 	struct answer *answer = check_set(call, saved, request.set) ? hold(call, saved) : NULL;
 
 	if (answer && history_export_new(&request, &alerts, NULL, &answer->export) < 0)
 		varlink_call_abort(call);
 }
-
-static const struct varlink_field export_fields[] = {
-	{ "set", JSON_STRING, .required = true },
-	{ "sinceUsec", JSON_INTEGER },
-	{ "untilUsec", JSON_INTEGER },
-	{ "asRecorded", JSON_TRUE },
-	{ 0 },
-};
-
-static const struct varlink_field alert_history_fields[] = {
-	{ "set", JSON_STRING },
-	{ "sinceUsec", JSON_INTEGER },
-	{ "untilUsec", JSON_INTEGER },
-	{ "asRecorded", JSON_TRUE },
-	{ 0 },
-};
-
-static const struct varlink_field history_fields[] = {
-	{ "set", JSON_STRING, .required = true },
-	{ "sinceUsec", JSON_INTEGER },
-	{ "untilUsec", JSON_INTEGER },
-	{ "stepUsec", JSON_INTEGER },
-	{ "summaries", JSON_TRUE },
-	{ "asRecorded", JSON_TRUE },
-	{ 0 },
-};
 
 static const struct varlink_method methods[] = {
 	{ "List", method_list },

@@ -2,6 +2,7 @@
 
 #include "api/alert_memory.h"
 #include "history/alert_query.h"
+#include "history/call.h"
 
 struct alert_history_call {
 	struct varlink_call *call;
@@ -158,6 +159,7 @@ void alert_history_call(struct varlink_call *call, const struct manager *manager
 	const struct open_client client = api_client(call);
 	const char *name = varlink_call_string(call, "set");
 	struct alert_history_call *history;
+	struct history_request range;
 	uint64_t value;
 	const char *limit = paced_jobs_limit(jobs, &client, &value);
 
@@ -172,12 +174,8 @@ void alert_history_call(struct varlink_call *call, const struct manager *manager
 	}
 	*history = (struct alert_history_call){ call, manager, jobs,
 		                                .name = name ? strdup(name) : NULL };
-	history->request = (struct alert_request){
-		.set = history->name,
-		.since_usec = varlink_call_uint(call, "sinceUsec", 0),
-		.until_usec = varlink_call_uint(call, "untilUsec", UINT64_MAX),
-		.as_recorded = json_is_true(varlink_call_get(call, "asRecorded")),
-	};
+	range = history_request_of(call, history->name);
+	history->request = alert_request_of(&range);
 	varlink_call_hold(call, &ops, history);
 	if (name && !history->name)
 		varlink_call_abort(call);

@@ -12,6 +12,7 @@
 #include "api/query.h"
 #include "api/subscribe.h"
 #include "build-config.h"
+#include "history/call.h"
 #include "service/log.h"
 
 #define MIB ((size_t)1024 * 1024)
@@ -138,32 +139,6 @@ static const struct varlink_field subscribe_fields[] = {
 	{ "intervalUsec", JSON_INTEGER },
 	{ "epoch", JSON_STRING },
 	{ "afterSeq", JSON_INTEGER },
-	{ 0 },
-};
-
-static const struct varlink_field history_fields[] = {
-	{ "set", JSON_STRING, .required = true },
-	{ "sinceUsec", JSON_INTEGER },
-	{ "untilUsec", JSON_INTEGER },
-	{ "stepUsec", JSON_INTEGER },
-	{ "summaries", JSON_TRUE },
-	{ "asRecorded", JSON_TRUE },
-	{ 0 },
-};
-
-static const struct varlink_field alert_history_fields[] = {
-	{ "set", JSON_STRING },
-	{ "sinceUsec", JSON_INTEGER },
-	{ "untilUsec", JSON_INTEGER },
-	{ "asRecorded", JSON_TRUE },
-	{ 0 },
-};
-
-static const struct varlink_field export_fields[] = {
-	{ "set", JSON_STRING, .required = true },
-	{ "sinceUsec", JSON_INTEGER },
-	{ "untilUsec", JSON_INTEGER },
-	{ "asRecorded", JSON_TRUE },
 	{ 0 },
 };
 

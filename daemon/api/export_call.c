@@ -7,6 +7,7 @@
 #include "api/alert_memory.h"
 #include "api/query.h"
 #include "api/replay.h"
+#include "history/call.h"
 #include "history/export.h"
 #include "history/ring_walk.h"
 
@@ -175,8 +176,7 @@ static bool memory_has_all(const struct history_request *request, const struct a
 static void begin(struct export_call *state)
 {
 	struct history_request *request = &state->request;
-	struct alert_request alert_request = { state->name, request->since_usec,
-		                               request->until_usec, request->as_recorded };
+	struct alert_request alert_request = alert_request_of(request);
 	const struct disk *disk = manager_disk(state->manager);
 	const struct set *set = api_find_named(state->manager, state->call, state->name);
 	const struct disk_status status = disk_status(disk);
@@ -233,12 +233,7 @@ void export_call(struct varlink_call *call, const struct manager *manager, struc
 		.jobs = jobs,
 		.name = strdup(varlink_call_string(call, "set")),
 	};
-	state->request = (struct history_request){
-		.set = state->name,
-		.since_usec = varlink_call_uint(call, "sinceUsec", 0),
-		.until_usec = varlink_call_uint(call, "untilUsec", UINT64_MAX),
-		.as_recorded = json_is_true(varlink_call_get(call, "asRecorded")),
-	};
+	state->request = history_request_of(call, state->name);
 	varlink_call_hold(call, &ops, state);
 	if (!state->name)
 		varlink_call_abort(call);

@@ -10,6 +10,7 @@
 #include "api/query.h"
 #include "api/replay.h"
 #include "base/loop.h"
+#include "history/call.h"
 #include "history/describe.h"
 #include "history/query.h"
 #include "history/ring_walk.h"
@@ -393,14 +394,7 @@ void history_call(struct varlink_call *call, const struct manager *manager, stru
 		.patience = evtimer_new(manager_host(manager)->env.poller->base, on_patience_lost,
 		                        history),
 	};
-	history->request = (struct history_request){
-		.set = history->name,
-		.since_usec = varlink_call_uint(call, "sinceUsec", 0),
-		.until_usec = varlink_call_uint(call, "untilUsec", UINT64_MAX),
-		.step_usec = varlink_call_uint(call, "stepUsec", 0),
-		.summaries = json_is_true(varlink_call_get(call, "summaries")),
-		.as_recorded = json_is_true(varlink_call_get(call, "asRecorded")),
-	};
+	history->request = history_request_of(call, history->name);
 	varlink_call_hold(call, &ops, history);
 	if (!history->name || !history->patience)
 		varlink_call_abort(call);

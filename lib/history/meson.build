@@ -12,6 +12,7 @@ core_sources += files(
   'block/table_read.c',
   'block/table_write.c',
   'block/writer.c',
+  'call.c',
   'clock_steps.c',
   'describe.c',
   'export.c',
