@@ -76,12 +76,13 @@ static int choose_sets(struct save *save, char **names, struct error *error)
 	return 0;
 }
 
-static bool disk_hangs(const struct save *save)
+static bool store_is_in_trouble(const struct save *save)
 {
 	json_auto_t *status = NULL;
 
 	return remote_call(save->transfer.socket, "io.counterd.Status", NULL, &status, NULL) == 0 &&
-	       strcmp(remote_text(json_object_get(status, "store"), "state"), "hanging") == 0;
+	       json_object_get(json_object_get(status, "store"), "reason") &&
+	       strcmp(remote_text(json_object_get(status, "store"), "state"), "off") != 0;
 }
 
 static int write_file(struct save *save, struct error *error)
@@ -92,7 +93,7 @@ static int write_file(struct save *save, struct error *error)
 	r = transfer_check_write(transfer, r, error);
 	for (size_t i = 0; r == 0 && i < save->n_sets; i++)
 		r = transfer_set(transfer, set_at(save, i), &save->summaries[i].n_skipped, error);
-	if (r == -EREMOTEIO && disk_hangs(save))
+	if (r == -EREMOTEIO && store_is_in_trouble(save))
 		error_format(error, "%s; --since with a recent time saves what is in memory",
 		             error->message);
 	if (r == 0)

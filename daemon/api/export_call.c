@@ -180,11 +180,11 @@ static void begin(struct export_call *state)
 	const struct disk *disk = manager_disk(state->manager);
 	const struct set *set = api_find_named(state->manager, state->call, state->name);
 	const struct disk_status status = disk_status(disk);
-	bool hangs = status.state == DISK_HANGING;
-	/* What a disk that hangs has not told of may be there all the same. */
+	bool unknown = status.folder && !status.opened;
+	bool cut_off = unknown || status.state == DISK_HANGING;
+	/* What a store has not told of may be there all the same. */
 	bool stored = disk_find_set(disk, state->name) ||
-	              (set ? set_config(set)->keep_usec > 0 && (status.opened || hangs)
-	                   : !status.opened && hangs);
+	              (set ? set_config(set)->keep_usec > 0 && status.folder : unknown);
 	struct alert_batch *alerts = NULL;
 
 	if (!set && !stored) {
@@ -198,7 +198,7 @@ static void begin(struct export_call *state)
 		varlink_call_abort(state->call);
 		return;
 	}
-	stored = stored && !(hangs && memory_has_all(request, alerts));
+	stored = stored && !(cut_off && memory_has_all(request, alerts));
 	if (history_export_new(request, &alert_request, alerts, &state->export) < 0) {
 		varlink_call_abort(state->call);
 	} else if (stored) {

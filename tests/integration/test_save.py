@@ -173,6 +173,19 @@ def test_while_the_disk_hangs_what_memory_has_can_be_saved(daemon, tmp_path, pat
     assert ticks(path, "own")[0] == first
 
 
+def test_a_store_that_cannot_be_opened_is_not_left_out_in_silence(daemon, tmp_path, path):
+    (tmp_path / "store").touch()
+    d = daemon(with_store(tmp_path / "store", own_set(extra="keep = 1d\nhistory = 1h")), env=QUICK)
+    wait_state(d, "failed")
+    d.tick("own")
+    first = d.tick("own")
+    message = d.ctl("save", path, status=1).stderr
+    assert str(tmp_path / "store") in message and "--since" in message
+    assert os.listdir(path.parent) == []
+    d.ctl("save", path, "--since", at(first["timeUsec"] / 1e6 - 0.000001))
+    assert ticks(path, "own")[0] == first
+
+
 def test_export_keeps_to_the_interface(daemon):
     d = checked(daemon(own_set(extra="history = 1h\nalert.always = seconds > 0")))
     wait_ticks(d, "own", 3)
