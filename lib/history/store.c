@@ -84,19 +84,9 @@ int history_store_open(const char *folder, uint64_t max_bytes, history_notice_fn
 	return 0;
 }
 
-/* What would be a notice for one file among many is an error for the only one. */
-static int load_saved_file(struct segment *segment, struct error *error)
+static int explain(const struct segment *segment, int r, struct error *error)
 {
-	history_notice_fn notice = TAKE_PTR(segment->owner->notice);
-	int r = segment_load(segment) ?: segment->failure;
-
-	if (r == 0 &&
-	    (segment->state == SEGMENT_DAMAGED || segment->file_bytes <= VERIFY_LIMIT_BYTES))
-		r = segment_verify(segment);
-	segment->owner->notice = notice;
 	switch (r) {
-	case 0:
-		return 0;
 	case -ENOMSG:
 	case -EMEDIUMTYPE:
 		return error_set(error, r, "%s is not a file of counterd's history", segment->path);
@@ -113,10 +103,29 @@ static int load_saved_file(struct segment *segment, struct error *error)
 	}
 }
 
+/* What would be a notice for one file among many is an error for the only one. */
+static int load_saved_file(struct segment *segment, struct error *error)
+{
+	history_notice_fn notice = TAKE_PTR(segment->owner->notice);
+	int r = segment_load(segment) ?: segment->failure;
+
+	if (r == 0 &&
+	    (segment->state == SEGMENT_DAMAGED || segment->file_bytes <= VERIFY_LIMIT_BYTES))
+		r = segment_verify(segment);
+	segment->owner->notice = notice;
+	if (r < 0)
+		return explain(segment, r, error);
+	if (!database_is_standalone(segment->path))
+		return error_set(error, -EMEDIUMTYPE,
+		                 "%s is only a part of a store; name its folder", segment->path);
+	return 0;
+}
+
 /* A folder of which nothing can be read is an error too. */
 static int check_copy(struct folder *folder, struct error *error)
 {
 	const struct segment *last;
+	struct error why;
 	int r = 0;
 
 	if (folder_bytes(folder) <= VERIFY_LIMIT_BYTES)
@@ -131,8 +140,9 @@ static int check_copy(struct folder *folder, struct error *error)
 		return error_set(error, -ENOMSG, "%s is a folder with no history of counterd in it",
 		                 folder->path);
 	last = folder->segments[folder->n_segments - 1];
-	return error_set(error, last->failure, "no file of history in %s can be read",
-	                 folder->path);
+	explain(last, last->failure, &why);
+	return error_set(error, last->failure, "no file of history in %s can be read: %s",
+	                 folder->path, why.message);
 }
 
 int history_store_open_file(const char *path, history_notice_fn notice, void *userdata,

@@ -223,6 +223,22 @@ def test_a_copy_of_the_folder_is_read_as_far_as_it_can_be(saved, tmp_path):
     assert result.stdout == whole and f"{harmed} is damaged" in result.stderr
 
 
+def test_a_part_of_a_store_is_not_taken_for_all_of_it(tmp_path):
+    folder = eventful_past(START, 4 * MINUTE).store(tmp_path / "store")
+    paths = sorted(folder.glob("*.db"))
+    assert len(paths) >= 3
+    for path in paths:
+        assert "only a part of a store; name its folder" in refusal(path)
+
+
+def test_a_folder_that_cannot_be_read_says_why(tmp_path):
+    folder = eventful_past(START, 30).store(tmp_path / "store")
+    for path in folder.glob("*.db"):
+        sqlite3.connect(path).executescript("PRAGMA user_version = 1000").connection.close()
+    assert re.search("no file of history .* from a newer version",
+                     from_file(folder, "list", status=1).stderr)
+
+
 def test_an_unknown_set_gets_the_names_in_the_file(saved):
     assert 'did you mean "web"' in from_file(saved, "history", "wbe", status=1).stderr
 
