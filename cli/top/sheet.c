@@ -117,6 +117,7 @@ static void build_columns(struct sheet *sheet)
 {
 	const char *name;
 
+	sheet->n_columns = 0;
 	for (size_t i = 0; (name = counterd_sample_event(sheet->sample, i)); i++)
 		add_column(sheet, name, false);
 	for (size_t i = 0; (name = catalog_metric(sheet->level->set, i)); i++)

@@ -57,7 +57,7 @@ static struct disk_job *pop(struct disk *disk)
 {
 	struct disk_job *job = disk->queue;
 
-	if (disk->committed && job->commits && job->next)
+	if (disk->committed && job->commits && job->prev != job)
 		job = job->next;
 	DL_DELETE(disk->queue, job);
 	job->queued = false;

@@ -104,11 +104,11 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *ret)
 }
 
 /* --wrap does not reach SQLite's calls. */
-__attribute__((visibility("default"))) int fdatasync(int fd)
+__attribute__((visibility("default"))) int fdatasync(int fildes)
 {
 	if (control)
 		usleep((useconds_t)control->sync_delay_usec);
-	return fsync(fd);
+	return fsync(fildes);
 }
 
 __attribute__((constructor)) static void attach(void)

@@ -85,7 +85,7 @@ static inline uint64_t predict_class(const struct predictor *predictor, struct m
 	unsigned exponent = (unsigned)(log >> LOG_FRACTION_BITS);
 	uint64_t mantissa = one | (uint32_t)log;
 
-	if (exponent <= model.precision)
+	if (exponent <= MIN(model.precision, MODEL_PRECISION_MAX))
 		return (mantissa + (one >> exponent >> 1)) >> (LOG_FRACTION_BITS - exponent);
 	return ((uint64_t)(exponent - model.precision) << model.precision) +
 	       (mantissa >> (LOG_FRACTION_BITS - model.precision));

@@ -222,8 +222,10 @@ static int connect_to(const char *path, const char *parameters, int flags, struc
 		return -ENOMEM;
 	flags |= SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
 	r = sqlite3_open_v2(uri.data, &database->sqlite, flags, NULL);
-	if (r != SQLITE_OK)
-		return to_errno(database, r) ?: -EIO;
+	if (r != SQLITE_OK) {
+		r = to_errno(database, r);
+		return r < 0 ? r : -EIO;
+	}
 	harden(database);
 	sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 	/* With an exclusive lock the log's index is on the heap, and no -shm file is made. */

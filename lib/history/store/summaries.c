@@ -50,7 +50,7 @@ static void job_clear(struct job *job)
 
 static uint64_t summary_number(enum tier tier, uint64_t time_usec)
 {
-	return (time_usec - 1) / tier_usec(tier);
+	return (time_usec - 1) / MAX(tier_usec(tier), 1);
 }
 
 /* The last tick that needs no more summarising into that tier. */
