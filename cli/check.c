@@ -43,7 +43,7 @@ static int load(const char *path, struct findings *findings)
 
 		return load_stream(stream, path, findings);
 	}
-	return config_load(path, &findings->config, &findings->problems);
+	return config_load(path, -1, &findings->config, &findings->problems);
 }
 
 static int print_problems(const struct problem_list *problems)

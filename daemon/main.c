@@ -7,6 +7,7 @@
 #include "api/socket.h"
 #include "base/loop.h"
 #include "build-config.h"
+#include "event/tracefs.h"
 #include "problem_log.h"
 #include "prometheus/prometheus.h"
 #include "service/activation.h"
@@ -114,10 +115,10 @@ static int loop(struct event_base *base, struct manager *manager)
 	return r;
 }
 
-static int load_config(const char *path, struct config **ret, struct error *error)
+static int load_config(const char *path, int tracefs_fd, struct config **ret, struct error *error)
 {
 	AUTO_CLEAR(problem_list) problems = { 0 };
-	int r = config_load(path, ret, &problems);
+	int r = config_load(path, tracefs_fd, ret, &problems);
 
 	problem_log(&problems);
 	if (r < 0 && problems.count > 0)
@@ -130,6 +131,7 @@ static int run(const struct arguments *arguments, struct error *error)
 	/* Freed in the reverse order. */
 	AUTO(config) config = NULL;
 	AUTO_CLOSE int listen_fd = activation_take_socket(error);
+	AUTO_CLOSE int tracefs_fd = tracefs_mount_privately();
 	AUTO(poller) poller = NULL;
 	AUTO(store) store = NULL;
 	AUTO(manager) manager = NULL;
@@ -141,7 +143,7 @@ static int run(const struct arguments *arguments, struct error *error)
 
 	if (listen_fd < 0 && listen_fd != -ENOENT)
 		return listen_fd;
-	r = load_config(arguments->config, &config, error);
+	r = load_config(arguments->config, tracefs_fd, &config, error);
 	if (r == 0 && socket_path)
 		r = listen_fd = api_listen(socket_path, error);
 	if (r >= 0)

@@ -263,8 +263,8 @@ static int manager_init(struct manager *manager, struct poller *poller, const ch
 		return r;
 	table->host->fds_changed = on_shared_fds_changed;
 	table->host->userdata = manager;
-	r = reloader_new(poller->opener, config_path, on_config_read, on_reload, manager,
-	                 &manager->reloader);
+	r = reloader_new(poller->opener, config_path, config->tracefs_fd, on_config_read, on_reload,
+	                 manager, &manager->reloader);
 	if (r == 0)
 		r = recorder_new(poller, table, store, &manager->recorder);
 	if (r == 0 && store)

@@ -10,6 +10,7 @@ struct reload {
 	/* NULL if it was freed while the config was being read. */
 	struct reloader *reloader;
 	const char *path;
+	int tracefs_fd;
 	bool reading;
 	struct reload_request *requests;
 
@@ -20,6 +21,7 @@ struct reload {
 struct reloader {
 	struct worker *worker;
 	const char *path;
+	int tracefs_fd;
 	reload_read_fn read;
 	reload_apply_fn apply;
 	void *userdata;
@@ -69,7 +71,8 @@ static void read_config(struct job *job)
 {
 	struct reload *reload = (struct reload *)job;
 
-	reload->result.error = config_load(reload->path, &reload->config, &reload->result.problems);
+	reload->result.error = config_load(reload->path, reload->tracefs_fd, &reload->config,
+	                                   &reload->result.problems);
 }
 
 static void apply_config(struct job *job)
@@ -130,6 +133,7 @@ static void begin(struct reloader *reloader)
 	reload->job = (struct job){ .run = read_config, .finish = config_read };
 	reload->reloader = reloader;
 	reload->path = reloader->path;
+	reload->tracefs_fd = reloader->tracefs_fd;
 	reload->reading = true;
 	reload->requests = TAKE_PTR(reloader->requests);
 	reloader->current = reload;
@@ -179,7 +183,7 @@ uint64_t reloader_n_failed(const struct reloader *reloader)
 	return reloader->n_failed;
 }
 
-int reloader_new(struct worker *worker, const char *path, reload_read_fn read,
+int reloader_new(struct worker *worker, const char *path, int tracefs_fd, reload_read_fn read,
                  reload_apply_fn apply, void *userdata, struct reloader **ret)
 {
 	struct reloader *reloader = malloc(sizeof(*reloader));
@@ -187,7 +191,12 @@ int reloader_new(struct worker *worker, const char *path, reload_read_fn read,
 	if (!reloader)
 		return -ENOMEM;
 	*reloader = (struct reloader){
-		.worker = worker, .path = path, .read = read, .apply = apply, .userdata = userdata
+		.worker = worker,
+		.path = path,
+		.tracefs_fd = tracefs_fd,
+		.read = read,
+		.apply = apply,
+		.userdata = userdata,
 	};
 	*ret = reloader;
 	return 0;

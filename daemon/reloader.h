@@ -34,8 +34,9 @@ typedef int (*reload_apply_fn)(void *userdata, struct config *config, struct rel
 /* Before that. Jobs that it gives the worker are finished before the config is applied. */
 typedef void (*reload_read_fn)(void *userdata, const struct config *config);
 
-/* path is as in config_load(). No reload begins before the first reloader_settled(). */
-int reloader_new(struct worker *worker, const char *path, reload_read_fn read,
+/* path and tracefs_fd are as in config_load(). No reload begins before the first
+ * reloader_settled(). */
+int reloader_new(struct worker *worker, const char *path, int tracefs_fd, reload_read_fn read,
                  reload_apply_fn apply, void *userdata, struct reloader **ret);
 
 /* Drops the reload in progress, and answers nobody. */

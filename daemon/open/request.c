@@ -42,6 +42,7 @@ int open_request_init(struct open_request *request, const struct set_table *tabl
 	request->name = strdup(name);
 	request->text = strdup(parameters->config);
 	request->restricted = !client->privileged;
+	request->tracefs_fd = table->config->tracefs_fd;
 	request->bases = calloc(set_table_count(table) + 1, sizeof(*request->bases));
 	if (!request->name || !request->text || !request->bases)
 		return -ENOMEM;
@@ -256,12 +257,14 @@ static void read_freely(struct open_request *request, const struct ini_section *
 {
 	AUTO(event_catalog) catalog = NULL;
 
-	if (event_catalog_new(NULL, &catalog) < 0)
+	if (event_catalog_new(NULL, &catalog) < 0) {
 		report->no_memory = true;
-	else
-		try_base(request, section, catalog,
-		         request->like ? request->bases[0] : (struct base_set){ 0 }, report,
-		         &(struct miss){ 0 });
+		return;
+	}
+	event_catalog_lend_tracefs(catalog, request->tracefs_fd);
+	try_base(request, section, catalog,
+	         request->like ? request->bases[0] : (struct base_set){ 0 }, report,
+	         &(struct miss){ 0 });
 }
 
 void open_request_read(struct open_request *request)

@@ -36,6 +36,7 @@ struct open_request {
 	bool like;
 	bool has_row;
 	struct row_target row;
+	int tracefs_fd;
 
 	/* The outcome: choices, the best first, or else a refusal. */
 	struct open_choice choices[OPEN_CHOICE_LIMIT];

@@ -315,7 +315,8 @@ static int finish(struct loader *loader, struct config **ret)
 	return r;
 }
 
-int config_load(const char *path, struct config **ret, struct problem_list *problems)
+int config_load(const char *path, int tracefs_fd, struct config **ret,
+                struct problem_list *problems)
 {
 	AUTO(event_catalog) catalog = NULL;
 	AUTO_CLEAR(loader) loader = { .report.problems = problems };
@@ -323,10 +324,12 @@ int config_load(const char *path, struct config **ret, struct problem_list *prob
 
 	if (r < 0)
 		return r;
+	event_catalog_lend_tracefs(catalog, tracefs_fd);
 	loader.catalog = catalog;
 	loader.config = calloc(1, sizeof(*loader.config));
 	if (!loader.config)
 		return -ENOMEM;
+	loader.config->tracefs_fd = tracefs_fd;
 	if (path)
 		read_file(&loader, path, false);
 	else
@@ -342,6 +345,7 @@ int config_parse(const char *name, const char *data, size_t size, struct event_c
 	loader.config = calloc(1, sizeof(*loader.config));
 	if (!loader.config)
 		return -ENOMEM;
+	loader.config->tracefs_fd = -1;
 	read_text(&loader, name, data, size);
 	return finish(&loader, ret);
 }

@@ -26,13 +26,17 @@ struct config {
 	struct origin store_origin;
 	uint64_t store_max_bytes;
 	struct origin store_max_origin;
+	/* As it was given to config_load(), for whoever looks up events later; or -1. */
+	int tracefs_fd;
 };
 
 /*
  * Reads that file alone or, given NULL, the system's counterd.conf and conf.d. A wrong config is
- * -EINVAL, with every mistake added to `problems`.
+ * -EINVAL, with every mistake added to `problems`. tracefs_fd is for event_catalog_lend_tracefs(),
+ * or -1.
  */
-int config_load(const char *path, struct config **ret, struct problem_list *problems);
+int config_load(const char *path, int tracefs_fd, struct config **ret,
+                struct problem_list *problems);
 
 /* Likewise for contents in memory. `name` is for messages. */
 int config_parse(const char *name, const char *data, size_t size, struct event_catalog *catalog,

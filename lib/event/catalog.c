@@ -8,12 +8,17 @@ int event_catalog_new(const char *sysfs, struct event_catalog **ret)
 
 	if (!catalog)
 		return -ENOMEM;
-	catalog->tracefs.fd = -1;
+	catalog->tracefs.fd = catalog->tracefs.lent_fd = -1;
 	catalog->sysfs = strdup(sysfs ?: "/sys");
 	if (!catalog->sysfs)
 		return -ENOMEM;
 	*ret = TAKE_PTR(catalog);
 	return 0;
+}
+
+void event_catalog_lend_tracefs(struct event_catalog *catalog, int fd)
+{
+	catalog->tracefs.lent_fd = fd;
 }
 
 void event_catalog_free(struct event_catalog *catalog)

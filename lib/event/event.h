@@ -138,6 +138,9 @@ int event_catalog_new(const char *sysfs, struct event_catalog **ret);
 void event_catalog_free(struct event_catalog *catalog);
 DEFINE_AUTO(event_catalog, event_catalog_free)
 
+/* What tracefs_mount_privately() returned. It must outlive the catalog. */
+void event_catalog_lend_tracefs(struct event_catalog *catalog, int fd);
+
 /*
  * Appends the events of a list in `perf -e` syntax, or leaves `list` as it was: -EINVAL for bad
  * syntax, -ENOENT for an unknown name, -E2BIG past the limit. An unknown name with `-` before it

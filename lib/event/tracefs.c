@@ -60,6 +60,13 @@ static int open_detached(void)
 	return fd < 0 ? -errno : fd;
 }
 
+int tracefs_mount_privately(void)
+{
+	AUTO_CLOSE int mounted = open_mounted();
+
+	return mounted == -ENOENT ? open_detached() : -EEXIST;
+}
+
 static int find_events(const char *sysfs)
 {
 	int r = open_events(sysfs, "/kernel/tracing");
@@ -80,13 +87,21 @@ static int find_events(const char *sysfs)
 	return r;
 }
 
+/* Not a dup(), which would share the place in the directory with other threads. */
+static int reopen(int events)
+{
+	int fd = openat(events, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
 int tracefs_open(struct tracefs *tracefs, const char *sysfs, struct error *error)
 {
 	int r;
 
 	if (tracefs->fd >= 0 || tracefs->why.message[0])
 		return 0;
-	r = find_events(sysfs);
+	r = tracefs->lent_fd >= 0 ? reopen(tracefs->lent_fd) : find_events(sysfs);
 	if (r == -ENOMEM || r == -EMFILE || r == -ENFILE)
 		return error_set(error, r, "cannot open tracefs: %s", strerror(-r));
 	tracefs->denied = r == -EACCES || r == -EPERM;

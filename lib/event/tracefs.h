@@ -5,14 +5,22 @@
 
 #include "base/error.h"
 
-/* Start from { .fd = -1 }. */
+/* Start from { .fd = -1, .lent_fd = -1 }. */
 struct tracefs {
 	/* Of its events directory. */
 	int fd;
+	/* From tracefs_mount_privately(), in place of a search. */
+	int lent_fd;
 	/* Without an fd: the reason, and whether more privilege would cure it. */
 	struct error why;
 	bool denied;
 };
+
+/*
+ * Where tracefs is not mounted, the fd of its events in a mount that no other process sees; or else
+ * a negative errno. It takes CAP_SYS_ADMIN, so a process that will drop that holds on to the fd.
+ */
+int tracefs_mount_privately(void);
 
 /* Looks once. It fails only for want of memory or fds; a missing tracefs leaves fd at -1. */
 int tracefs_open(struct tracefs *tracefs, const char *sysfs, struct error *error);

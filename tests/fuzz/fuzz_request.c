@@ -63,7 +63,7 @@ static void start_daemon(void)
 	fd = api_listen(address.sun_path, NULL);
 	require(fd >= 0);
 	require(poller_new(&poller) == 0);
-	require(config_load(path, &config, &problems) == 0);
+	require(config_load(path, -1, &config, &problems) == 0);
 	require(manager_new(poller, path, config, NULL, &manager) == 0);
 	require(api_new(manager, fd, address.sun_path, &api) == 0);
 	atexit(stop_daemon);

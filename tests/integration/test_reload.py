@@ -9,6 +9,8 @@ import threading
 import pytest
 
 from harness import GETPPID, VarlinkError, row_of, wait_for
+from harness.opened import Opened
+from harness.streams import exact_set
 
 pytestmark = pytest.mark.tracepoints
 
@@ -174,3 +176,16 @@ def test_breakpoints_can_all_be_replaced(daemon, workload):
         before = d.wait_counting("s", f"b{generation}_3")
         w.stores(10)
         assert d.total("s", f"b{generation}_3") == before + 10
+
+
+def test_tracepoints_outlast_the_capability_that_mounted_tracefs(daemon, workload):
+    task = workload()
+    unmounted = ["unshare", "-m", "sh", "-ec", 'umount -a -l -t tracefs,debugfs; exec "$@"', "-"]
+    d = daemon(exact_set(task), wrapper=unmounted)
+    d.wait_counting("exact", GETPPID)
+    task.getppid(10)
+    d.reload()
+    with Opened(d, f"pid = {task.pid}\nevents = {GETPPID}\ninterval = 10ms") as opened:
+        task.getppid(5)
+        assert opened.totals() == {"all": 5}
+    assert d.total("exact", GETPPID) == 15
