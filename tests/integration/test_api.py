@@ -13,7 +13,7 @@ from harness.interface import INTERFACE, PATH, checked, connect_as
 from harness.streams import exact_set, getppids, own_set, refused, wait_clients
 
 SERVICE = "org.varlink.service"
-STREAMING = ("Subscribe", "History", "Open", "Alerts", "AlertHistory", "Pause")
+STREAMING = ("Subscribe", "History", "Export", "Open", "Alerts", "AlertHistory", "Pause")
 # The first run downloads Debian 13's systemd.
 FETCH_SECONDS = 1800
 PRIVILEGED = ("Enable", "Disable", "Pause", "Reload")
