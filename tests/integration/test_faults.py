@@ -64,6 +64,8 @@ def test_a_reload_that_fails_anywhere_loses_and_leaks_nothing(service, workload,
 
     n_fds = d.fd_count()
     for n in itertools.count(1, STEP):
+        # A reload that succeeds ticks out of turn.
+        before["auto"]["kept"] = d.sets()["auto"]["kept"]
         with faults.failing(n):
             succeeded = try_reload(d, new)
         if not faults.failed:
