@@ -135,6 +135,8 @@ int history_ring_load(struct snapshot *in, struct fdbag *fds, struct history_rin
 	if (fd < 0)
 		return fd == -ENOENT ? -EBADMSG : fd;
 	r = fcntl(fd, F_GET_SEALS);
+	if (r < 0 && errno != EINVAL)
+		return -errno;
 	if (r < 0 || (r & SEALS) != SEALS || fstat(fd, &status) < 0 ||
 	    (size_t)status.st_size != history_ring_file_size((uint64_t)status.st_size))
 		return -EBADMSG;
