@@ -18,7 +18,7 @@
 #define MIB ((size_t)1024 * 1024)
 
 /* Of the fds that counters may not take: for the loop, the watchers, Prometheus and files. */
-#define OWN_FDS (40 + DISK_MAX_FDS)
+#define OWN_FDS 40
 #define MIN_CONNECTIONS 8
 
 struct api {
@@ -173,12 +173,19 @@ static const struct varlink_interface interface = {
 #include "api/io.counterd.varlink.h"
 };
 
-static struct varlink_quota quota_for(const struct host *host)
+static size_t max_connections(const struct manager *manager)
 {
-	size_t taken = host->env.fd_budget + OWN_FDS + VARLINK_EXTRA_FDS;
+	const struct host *host = manager_host(manager);
+	size_t taken = host->env.fd_budget + OWN_FDS + VARLINK_EXTRA_FDS +
+	               (disk_status(manager_disk(manager)).folder ? DISK_MAX_FDS : 0);
 
+	return MAX(host->env.fd_limit, taken + MIN_CONNECTIONS) - taken;
+}
+
+static struct varlink_quota quota_for(const struct manager *manager)
+{
 	return (struct varlink_quota){
-		.connections = MAX(host->env.fd_limit, taken + MIN_CONNECTIONS) - taken,
+		.connections = max_connections(manager),
 		.user_connections = 1024,
 		.user_queued_bytes = 64 * MIB,
 		.user_socket_bytes = 512 * MIB,
@@ -230,6 +237,13 @@ static void on_ready(struct manager_listener *listener)
 	varlink_server_start(((struct api *)listener)->server);
 }
 
+static void on_reload_decided(struct manager_listener *listener, UNUSED bool committed)
+{
+	const struct api *api = (struct api *)listener;
+
+	varlink_server_limit_connections(api->server, max_connections(api->manager));
+}
+
 static int serve(struct api *api, int listen_fd)
 {
 	const struct host *host = manager_host(api->manager);
@@ -239,7 +253,7 @@ static int serve(struct api *api, int listen_fd)
 		.version = COUNTERD_VERSION,
 		.url = "man:counterd(8)",
 		.interface = &interface,
-		.quota = quota_for(host),
+		.quota = quota_for(api->manager),
 		.limit_error = API_ERROR("LimitExceeded"),
 		.stop_error = API_ERROR("ShuttingDown"),
 		.client_dropped = on_client_dropped,
@@ -262,7 +276,8 @@ int api_new(struct manager *manager, int listen_fd, const char *path, struct api
 	api->listener = (struct manager_listener){ .sample = on_sample,
 		                                   .alert = on_alert,
 		                                   .set_removed = on_set_removed,
-		                                   .ready = on_ready };
+		                                   .ready = on_ready,
+		                                   .decided = on_reload_decided };
 	manager_listen(manager, &api->listener);
 	if (path && lstat(path, &api->file) == 0) {
 		api->path = strdup(path);

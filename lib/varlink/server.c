@@ -117,6 +117,11 @@ void varlink_server_free(struct varlink_server *server)
 	free(server);
 }
 
+void varlink_server_limit_connections(struct varlink_server *server, size_t limit)
+{
+	server->pool.config.quota.connections = limit;
+}
+
 size_t varlink_server_n_connections(const struct varlink_server *server)
 {
 	return server->pool.n_connections;

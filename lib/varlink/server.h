@@ -26,4 +26,7 @@ void varlink_server_adopt(struct varlink_server *server, int fd);
 void varlink_server_free(struct varlink_server *server);
 DEFINE_AUTO(varlink_server, varlink_server_free)
 
+/* Changes quota.connections. Those that are open stay. */
+void varlink_server_limit_connections(struct varlink_server *server, size_t limit);
+
 size_t varlink_server_n_connections(const struct varlink_server *server);

@@ -3,6 +3,7 @@
 import contextlib
 import grp
 import json
+import math
 import os
 import resource
 import socket
@@ -187,6 +188,22 @@ def test_thousands_of_half_open_connections_leak_nothing(daemon, many_fds):
         assert_contiguous(witness.stream("Subscribe", set="own", count=5))
     wait_for(lambda: len(d.fds()) <= before, "the connections to be closed")
     assert_log_is_limited(d)
+
+
+def test_only_a_store_takes_fds_from_clients(daemon, tmp_path):
+    def n_served():
+        with contextlib.ExitStack() as stack:
+            clients = [stack.enter_context(Client(d.socket)) for _ in range(100)]
+            return clients[-1].receive()["parameters"]["value"]
+
+    d = daemon(own_set(), rlimits={resource.RLIMIT_NOFILE: (512, 512)})
+    with d.connect() as witness:
+        witness.call("Status")
+        assert n_served() == math.ceil((128 - 49) * 3 / 4)
+        d.write_config(f"[daemon]\nstore = {tmp_path}/store\n{own_set()}")
+        witness.call("Reload")
+        wait_for(lambda: witness.call("Status")["clients"] == 1, "the other clients to go")
+        assert n_served() == math.ceil((128 - 68) * 3 / 4)
 
 
 def test_hundreds_of_subscribers(daemon, many_fds):
