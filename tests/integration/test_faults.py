@@ -64,15 +64,17 @@ def test_a_reload_that_fails_anywhere_loses_and_leaks_nothing(service, workload,
 
     n_fds = d.fd_count()
     for n in itertools.count(1, STEP):
-        # A reload that succeeds ticks out of turn.
-        before["auto"]["kept"] = d.sets()["auto"]["kept"]
+        last = d.sets()
         with faults.failing(n):
             succeeded = try_reload(d, new)
         if not faults.failed:
             break
         if succeeded is False:
             refused += 1
-            assert d.sets() == before
+            assert d.sets() == last
+            # That moves with each reload that succeeds, which ticks out of turn.
+            last["auto"]["kept"] = before["auto"]["kept"] = None
+            assert last == before
         else:
             d.reload(old)
         w.getppid(10)
