@@ -52,7 +52,10 @@ static void finish(struct disk_job *job, int r, const struct error *error)
 		job->finish(job, r, error);
 }
 
-/* Commits can follow each other without a pause, so each lets one other job go before the next. */
+/*
+ * Commits can follow each other without a pause, so each lets one other job go before the next. In
+ * the list, a job that is alone is its own `prev`.
+ */
 static struct disk_job *pop(struct disk *disk)
 {
 	struct disk_job *job = disk->queue;

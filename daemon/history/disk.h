@@ -54,7 +54,10 @@ int disk_configure(struct disk *disk, const char *folder, uint64_t max_bytes);
 /* Jobs take turns. `finish` is never called from within, even if there is no store. */
 void disk_submit(struct disk *disk, struct disk_job *job);
 
-/* Ahead of the others, bar one after another commit. Its outcome is the state of the store. */
+/*
+ * Ahead of the other jobs, but between two commits one of those gets a turn. Its outcome is the
+ * state of the store.
+ */
 void disk_submit_commit(struct disk *disk, struct disk_job *job);
 
 /* At any time. `finish` is not called afterwards, and `free` is, now or later. */

@@ -8,7 +8,10 @@
 
 extern const struct varlink_field history_fields[], alert_history_fields[], export_fields[];
 
-/* Of any of the three. `set` is borrowed, and stands for the call's own. It has no present. */
+/*
+ * From a call of any of the three. `set` is the name that the call gave, or a copy that outlives
+ * it, and is borrowed. The caller fills in `present`.
+ */
 struct history_request history_request_of(const struct varlink_call *call, const char *set);
 
 /* The same set and range. */
