@@ -1,6 +1,7 @@
 """Sums, parts and buckets go on through reloads, kills and a full table, or are marked."""
 
 import contextlib
+import os
 import time
 from collections import Counter
 
@@ -11,7 +12,8 @@ from harness.capabilities import granting
 from harness.installed import away, installed, killed, wait_open
 from harness.kernel_objects import exists, free_cells, open_objects, stored_objects
 from harness.machine import softirqs
-from harness.measures import ALLOCATE, SEEK, Measured, active, measured, new_tag, now, set_with
+from harness.measures import (ALLOCATE, SEEK, Measured, active, despite_skips, measured, new_tag,
+                              now, set_with)
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -267,13 +269,36 @@ def test_a_table_that_fills_while_the_daemon_is_away_is_marked(service, workload
 @pytest.mark.guest
 def test_runs_that_the_kernel_skips_are_marked(daemon, workload):
     """It skips a classic program in an interrupt that comes during a call on a BPF map."""
+    def falls_short():
+        first, before = now(d, "s", "n"), softirqs()
+        task.run("map-lookups", 1_000_000)
+        least = sum((softirqs() - before).values())
+        return now(d, "s", "n").total - first.total < least
+
     task = workload()
     d = installed(daemon, set_with("s", {"n": "irq:softirq_entry/key=vec/"}))
-    first, before = now(d, "s", "n"), softirqs()
-    task.run("map-lookups", 300_000)
-    least = sum((softirqs() - before).values())
-    counted = now(d, "s", "n").total - first.total
-    assert counted >= least or measured(d, "s")["n"]["all"].marked
+    wait_for(falls_short, "the kernel to skip a run")
+    assert measured(d, "s")["n"]["all"].marked
+    wait_for(lambda: "incomplete" not in row_of(d.tick("s"))["values"]["n"], "a tick with no mark")
+
+
+@pytest.mark.guest
+@pytest.mark.smp
+def test_a_run_that_a_tick_interrupts_is_not_taken_for_skipped(daemon, workload):
+    """With slow programs on a tracepoint, most ticks find the other CPU among them."""
+    cpus, task, n_each = sorted(os.sched_getaffinity(0)), workload(), 0
+    slow = " && ".join(f'!(newcomm ~ "*#{i}*")' for i in range(30))
+    events = {f"e{i}": f"task:task_rename/key=newcomm/ if pid == {task.pid} && {slow} && pid > {i}"
+              for i in range(3)}
+    d = installed(daemon, set_with("s", events, interval="10ms"),
+                  wrapper=["taskset", "-c", str(cpus[0])])
+    task.pin(cpus[-1])
+    last = d.tick("s")["seq"] + 50
+    while d.tick("s")["seq"] < last:
+        task.run("renames", 2000, "this", "that")
+        n_each += 1000
+    assert despite_skips(d, "s") == dict.fromkeys(
+        events, {"all": Measured.counting({"this": n_each, "that": n_each})})
 
 
 @pytest.mark.parametrize("lacks", ["engine", "capability"])

@@ -22,7 +22,7 @@
 
 static void this_file_describes_the_present_abi(UNUSED void **state)
 {
-	assert_int_equal(BPF_ABI, 5);
+	assert_int_equal(BPF_ABI, 6);
 }
 
 static void accounts(UNUSED void **state)
@@ -236,8 +236,7 @@ static void measurements(UNUSED void **state)
 	FIELD(measure_status, first_table, 24, 8);
 	FIELD(measure_status, newest_table, 32, 8);
 	assert_int_equal(sizeof(struct measure_status), 64);
-	FIELD(witness, balance, 0, 8);
-	FIELD(witness, settled, 8, 8);
+	FIELD(witness, n_runs, 0, 8);
 	assert_int_equal(sizeof(struct witness), 64);
 
 	IN_ORDER(MEASURE_STATUS, MEASURE_TABLES, MEASURE_LINKS);

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#define BPF_ABI 5
+#define BPF_ABI 6
 
 #define ACCOUNT_WORDS 512
 #define CELL_WORDS 8

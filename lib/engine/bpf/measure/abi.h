@@ -91,13 +91,12 @@ struct measure_status {
 } __attribute__((aligned(64)));
 
 /*
- * Before Linux 6.7, the kernel does not tell when it skips a classic program. So a raw program on
- * the same tracepoint adds 1 to `balance`, and the classic one takes it away.
+ * Before Linux 6.7, the kernel does not tell when it skips a classic program. So that program adds
+ * 1 to `n_runs`, and a raw program that runs after it on the same tracepoint, the witness, takes it
+ * away. A witness that finds nothing to take counts a loss.
  */
 struct witness {
-	unsigned long long balance;
-	/* What the daemon last found it to rest at. */
-	unsigned long long settled;
+	long long n_runs;
 } __attribute__((aligned(64)));
 
 /* The longest string that is compared or hashed, with its NUL. */

@@ -32,6 +32,8 @@ struct hook {
 	/* A raw tracepoint, or a classic one; with neither, the program's section says where. */
 	const char *raw;
 	const struct event_spec *classic;
+	/* For a witness: the tracepoint whose classic programs must run before it. */
+	const struct event_spec *after;
 };
 
 /* In the order of attaching. */
@@ -56,7 +58,8 @@ static void add_side(struct hook_list *list, const struct measure_spec *spec, si
 	};
 
 	if (spec->sides[side].has_witness)
-		add_hook(list, (struct hook){ programs[side][0], tracepoint_raw_name(event) });
+		add_hook(list, (struct hook){ programs[side][0], tracepoint_raw_name(event),
+		                              .after = event });
 	if (spec->sides[side].source != SOURCE_CLASSIC)
 		add_hook(list, (struct hook){ programs[side][1], tracepoint_raw_name(event) });
 	else
@@ -177,6 +180,31 @@ static int attach(const struct bpf_object *object, const struct hook *hook,
 	return ret_program ? fd_copy(program_fd, ret_program) : 0;
 }
 
+/*
+ * A tracepoint calls its probes in the order in which they were added, and all classic programs run
+ * in the probe that its first perf event adds. So one is opened before a witness is attached. The
+ * classic program itself comes last, since a run that no witness took away would hide a loss.
+ */
+static int attach_all(const struct bpf_object *object, const struct hook_list *list,
+                      struct own_programs *own, int *links, int *programs)
+{
+	AUTO_CLOSE int perf_fd = -1;
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < list->count; i++) {
+		const struct hook *hook = &list->hooks[i];
+
+		if (hook->after) {
+			auto_close(&perf_fd);
+			perf_fd = tracepoint_open_stopped(hook->after, -1);
+			if (perf_fd < 0)
+				return perf_fd;
+		}
+		r = attach(object, hook, own, &links[i], programs ? &programs[i] : NULL);
+	}
+	return r;
+}
+
 static int load_and_attach(const struct recipe *recipe, const struct hooks_context *context,
                            int table_fd, int fds[MEASURE_FDS], struct error *error)
 {
@@ -200,9 +228,8 @@ static int load_and_attach(const struct recipe *recipe, const struct hooks_conte
 		                         : "Linux 5.18 on arm64");
 	if (r < 0)
 		return error_set(error, r, "cannot load its BPF programs: %s", strerror(-r));
-	for (size_t i = 0; r == 0 && i < list.count; i++)
-		r = attach(object, &list.hooks[i], context->own, &fds[MEASURE_LINKS + i],
-		           is_wait ? NULL : &fds[MEASURE_PROGRAMS + i]);
+	r = attach_all(object, &list, context->own, &fds[MEASURE_LINKS],
+	               is_wait ? NULL : &fds[MEASURE_PROGRAMS]);
 	if (r == -E2BIG)
 		return error_set(error, r,
 		                 "the tracepoint has the 64 programs that the kernel allows");

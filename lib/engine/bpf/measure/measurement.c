@@ -26,8 +26,6 @@ static_assert(ACCOUNT_WORDS + 2 * MEASUREMENT_LIMIT <= OWN_PROGRAM_LIMIT, "an id
 #define LONG_LIFE_USEC USEC_PER_HOUR
 #define GROWTH_FACTOR 4
 
-#define BALANCE_LOOKS 31
-
 static size_t status_size(const struct measurement *measurement)
 {
 	return (1 + measurement->core->n_cpus) * sizeof(struct measure_status);
@@ -324,45 +322,17 @@ HOT void measurement_maintain(struct measurement *measurement)
 		          });
 }
 
-/*
- * The CPU may be between the two programs, and for long if it is a virtual one that is not running.
- * A flush returns only once it has run. The result is by Boyer and Moore's majority vote.
- */
-static uint64_t balance_at_rest(const struct bpf_table *core, size_t cpu,
-                                const volatile struct witness *witness)
-{
-	uint64_t leader = 0;
-
-	for (int i = 0, lead = 0; i < BALANCE_LOOKS; i++) {
-		uint64_t balance;
-
-		bpf_table_flush_cpu(core, cpu);
-		balance = witness->balance;
-		leader = lead == 0 ? balance : leader;
-		lead += balance == leader ? 1 : -1;
-	}
-	return leader;
-}
-
-static bool check_witnesses(const struct measurement *measurement)
+/* A witness that was itself skipped has left a run behind, which would hide the next loss. */
+static void reset_witnesses(const struct measurement *measurement)
 {
 	volatile struct witness *witnesses = (volatile struct witness *)(measurement->status + 1);
-	bool skipped = false;
 
-	for (size_t cpu = 0; cpu < measurement->core->n_cpus; cpu++) {
-		volatile struct witness *witness = &witnesses[cpu];
-
-		if (witness->balance != witness->settled)
-			skipped |= TAKE(witness->settled,
-			                balance_at_rest(measurement->core, cpu, witness)) !=
-			           witness->settled;
-	}
-	return skipped;
+	for (size_t cpu = 0; cpu < measurement->core->n_cpus; cpu++)
+		witnesses[cpu].n_runs = 0;
 }
 
 HOT void measurement_check(struct measurement *measurement)
 {
-	const struct measure_side *sides = measurement->recipe.spec.sides;
 	volatile struct measure_status *status = measurement->status;
 	uint64_t n_skipped = 0;
 
@@ -371,9 +341,10 @@ HOT void measurement_check(struct measurement *measurement)
 	for (size_t i = MEASURE_PROGRAMS; i < MEASURE_FDS; i++)
 		if (measurement->fds[i] >= 0)
 			n_skipped += tracepoint_program_misses(measurement->fds[i]);
-	if (((sides[0].has_witness || sides[1].has_witness) && check_witnesses(measurement)) ||
-	    n_skipped != status->n_skipped_runs)
-		__atomic_add_fetch(&status->n_losses, 1, __ATOMIC_RELAXED);
+	if (n_skipped == status->n_skipped_runs)
+		return;
+	reset_witnesses(measurement);
+	__atomic_add_fetch(&status->n_losses, 1, __ATOMIC_RELAXED);
 	status->n_skipped_runs = n_skipped;
 }
 

@@ -281,20 +281,28 @@ static __always_inline int on_raw(const volatile __u64 *arguments, int side)
 	return 0;
 }
 
-static __always_inline int shift_balance(int change)
+static __always_inline struct witness *this_witness(void)
 {
-	struct witness *witness = lookup(&status, 1 + bpf_get_smp_processor_id());
+	return lookup(&status, 1 + bpf_get_smp_processor_id());
+}
 
-	if (witness)
-		__sync_fetch_and_add(&witness->balance, change);
+static __always_inline int on_witness(void)
+{
+	struct witness *witness = this_witness();
+
+	if (!witness || witness->n_runs <= 0)
+		return lose();
+	__sync_fetch_and_add(&witness->n_runs, -1);
 	return 0;
 }
 
 /* With any other result, the kernel would hide the event from perf. */
 static __always_inline int on_classic(const void *record, int side)
 {
-	if (spec.sides[side].has_witness)
-		shift_balance(-1);
+	struct witness *witness = spec.sides[side].has_witness ? this_witness() : NULL;
+
+	if (witness)
+		__sync_fetch_and_add(&witness->n_runs, 1);
 	on_record(record, side);
 	return 1;
 }
@@ -318,7 +326,7 @@ static __always_inline int on_classic(const void *record, int side)
 	}                                                                                          \
 	SEC("raw_tp") int counterd_seen##suffix(void *unused)                                      \
 	{                                                                                          \
-		return shift_balance(1);                                                           \
+		return on_witness();                                                               \
 	}
 
 SIDE_PROGRAMS(0, FIRST)
