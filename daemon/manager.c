@@ -204,6 +204,7 @@ static void rescue_ticks(struct manager *manager, const struct set_swap *swap,
 		if (old && swap->successors[i])
 			recorder_retire_set(manager->recorder, old, swap->successors[i]);
 	}
+	recorder_save(manager->recorder);
 }
 
 static int on_reload(void *userdata, struct config *config, struct reload_result *result)

@@ -9,6 +9,9 @@
 /* About the most that is copied in one turn of the loop, and that one commit takes. */
 #define COMMIT_BYTES (1 << 20)
 
+/* No set can have this name. */
+#define STATE_NAME "/backlog"
+
 /* Of a set that holds its ticks. A set keeps its epoch for as long as the process has it. */
 struct queue {
 	char *name;
@@ -24,6 +27,9 @@ struct backlog {
 	struct queue *queues;
 	/* Oldest first. */
 	struct batch *batches;
+	/* So many of the first are in `saved`. */
+	size_t n_saved;
+	struct store *saved;
 	/* Where the last collection stopped, so that each set gets its turn. */
 	size_t next_set;
 	uint64_t n_lost;
@@ -69,6 +75,8 @@ static void remove_batch(struct backlog *backlog, struct batch *batch)
 {
 	DL_DELETE(backlog->batches, batch);
 	batch_unref(batch);
+	if (backlog->n_saved > 0 && --backlog->n_saved == 0)
+		store_empty(backlog->saved, STATE_NAME);
 }
 
 static HOT uint64_t first_held(const struct set *set)
@@ -321,13 +329,52 @@ uint64_t backlog_n_lost(const struct backlog *backlog)
 	return backlog->n_lost;
 }
 
-int backlog_new(const struct set_table *table, struct backlog **ret)
+static void save_batches(const void *batches, struct buffer *out)
+{
+	for (const struct batch *batch = batches; batch; batch = batch->next)
+		batch_save(batch, out);
+}
+
+void backlog_save(struct backlog *backlog)
+{
+	const struct batch *batch;
+	int r;
+
+	if (!backlog->saved)
+		return;
+	DL_COUNT(backlog->batches, batch, backlog->n_saved);
+	r = store_write(backlog->saved, STATE_NAME, save_batches, backlog->batches);
+	if (r < 0)
+		log_fields(LOG_ERR, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STORE_FAILED),
+		           "cannot save the ticks that wait for the disk, for a restart: %s",
+		           strerror(-r));
+}
+
+int backlog_restore(struct backlog *backlog)
+{
+	struct snapshot in = { 0 };
+	int r = store_read(backlog->saved, STATE_NAME, &in);
+
+	while (r == 0 && in.size > 0) {
+		struct batch *batch;
+
+		r = batch_load(&in, &batch);
+		if (r == 0)
+			DL_APPEND(backlog->batches, batch);
+	}
+	if (r == -EBADMSG)
+		log_fields(LOG_WARNING, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_HISTORY_LOST),
+		           "history may have a gap: the saved ticks of removed sets are damaged");
+	return r == -ENOMEM ? r : 0;
+}
+
+int backlog_new(const struct set_table *table, struct store *saved, struct backlog **ret)
 {
 	struct backlog *backlog = malloc(sizeof(*backlog));
 
 	if (!backlog)
 		return -ENOMEM;
-	*backlog = (struct backlog){ .table = table };
+	*backlog = (struct backlog){ .table = table, .saved = saved };
 	*ret = backlog;
 	return 0;
 }
@@ -336,6 +383,8 @@ void backlog_free(struct backlog *backlog)
 {
 	if (!backlog)
 		return;
+	/* What is saved stays for the next process. */
+	backlog->n_saved = 0;
 	while (backlog->queues)
 		remove_queue(backlog, backlog->queues);
 	while (backlog->batches)

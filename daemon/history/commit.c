@@ -28,6 +28,50 @@ uint64_t batch_n_ticks(const struct batch *batch)
 	return batch->ticks.first_seq ? batch->ticks.last_seq - batch->ticks.first_seq + 1 : 0;
 }
 
+void batch_save(const struct batch *batch, struct buffer *out)
+{
+	snapshot_put_string(out, batch->set);
+	snapshot_put_string(out, batch->epoch);
+	SNAPSHOT_PUT(out, batch->keep_usec, batch->alerts != NULL);
+	if (batch->alerts) {
+		SNAPSHOT_PUT(out, batch->alerts->lost, batch->alerts->last_number,
+		             batch->alerts->since_usec);
+		snapshot_put_buffer(out, &batch->alerts->records);
+	}
+	history_excerpt_save(&batch->ticks, out);
+}
+
+static int load_alerts(struct batch *batch, struct snapshot *in)
+{
+	struct alert_batch *alerts = batch->alerts = alert_batch_new(batch->set, batch->epoch);
+
+	if (!alerts)
+		return -ENOMEM;
+	alerts->lost = snapshot_get(in);
+	alerts->last_number = snapshot_get(in);
+	alerts->since_usec = snapshot_get(in);
+	snapshot_get_buffer(in, &alerts->records);
+	return alerts->records.failed ? -ENOMEM : 0;
+}
+
+int batch_load(struct snapshot *in, struct batch **ret)
+{
+	const char *set = snapshot_get_string(in), *epoch = snapshot_get_string(in);
+	AUTO(batch) batch = NULL;
+	int r;
+
+	if (!set || !epoch)
+		return -EBADMSG;
+	batch = batch_new(set, epoch, snapshot_get(in));
+	if (!batch)
+		return -ENOMEM;
+	r = (snapshot_get(in) ? load_alerts(batch, in) : 0)
+	            ?: history_excerpt_load(&batch->ticks, in);
+	if (r == 0)
+		*ret = TAKE_PTR(batch);
+	return r;
+}
+
 struct adding {
 	struct history_store *store;
 	struct error *error;

@@ -28,6 +28,10 @@ DEFINE_AUTO(batch, batch_unref)
 
 uint64_t batch_n_ticks(const struct batch *batch);
 
+/* For the next process. Loading fails with -EBADMSG or -ENOMEM. */
+void batch_save(const struct batch *batch, struct buffer *out);
+int batch_load(struct snapshot *in, struct batch **ret);
+
 struct commit {
 	struct disk_job job;
 	void *userdata;

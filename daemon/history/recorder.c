@@ -189,6 +189,12 @@ void recorder_retire_set(struct recorder *recorder, const struct set *set, const
 		backlog_rescue(recorder->backlog, set_config(set)->name, set_queue(set), heir);
 }
 
+void recorder_save(struct recorder *recorder)
+{
+	if (disk_status(recorder->disk).state != DISK_OFF)
+		backlog_save(recorder->backlog);
+}
+
 static void log_unstored_sets(const struct recorder *recorder)
 {
 	const struct config *config = recorder->table->config;
@@ -213,6 +219,7 @@ void recorder_start(struct recorder *recorder)
 		backlog_rescue(recorder->backlog, each->set, each->history,
 		               set_table_find(recorder->table, each->set));
 	}
+	recorder_save(recorder);
 	inherited_history_free(TAKE_PTR(recorder->inherited));
 	recorder->must_follow = backlog_follow_sets(recorder->backlog, recorder->storing) < 0;
 	if (!recorder->storing)
@@ -231,12 +238,13 @@ int recorder_new(struct poller *poller, const struct set_table *table, struct st
 		return -ENOMEM;
 	*recorder = (struct recorder){ poller, table, .delay_usec = COMMIT_DELAY_USEC };
 	r = (delay ? duration_parse(delay, &recorder->delay_usec, NULL) : 0)
-	            ?: backlog_new(table, &recorder->backlog)
+	            ?: backlog_new(table, saved, &recorder->backlog)
 	            ?: disk_new(poller, on_disk_available, recorder, &recorder->disk)
 	            ?: recorder_configure(recorder, table->config);
 	recorder->maintenance.disk = recorder->disk;
 	if (r == 0 && saved && recorder->storing)
-		r = inherited_history_find(saved, &recorder->inherited);
+		r = backlog_restore(recorder->backlog)
+		            ?: inherited_history_find(saved, &recorder->inherited);
 	if (r < 0) {
 		recorder_free(recorder);
 		return r;

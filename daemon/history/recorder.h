@@ -20,12 +20,13 @@ void recorder_start(struct recorder *recorder);
 
 /*
  * A reload, in its order. A set that it will remove ends its interval; the new config's store is
- * set up, as the last step that can fail; and each set that is to be freed hands over what waits in
- * it.
+ * set up, as the last step that can fail; each set that is to be freed hands over what waits in it;
+ * and all that is saved, while the sets' own states are still there.
  */
 void recorder_end_interval(struct recorder *recorder, struct set *set);
 int recorder_configure(struct recorder *recorder, const struct config *config);
 void recorder_retire_set(struct recorder *recorder, const struct set *set, const struct set *heir);
+void recorder_save(struct recorder *recorder);
 
 /* Once more for a set that is removed, when its alerts have resolved. */
 void recorder_retire_alerts(struct recorder *recorder, const struct set *set);

@@ -254,6 +254,14 @@ HOT int store_write(struct store *store, const char *name, store_fn save, const 
 	return r;
 }
 
+void store_empty(struct store *store, const char *name)
+{
+	struct state *state = find_state(store, name);
+
+	if (state)
+		state_file_empty(state->file);
+}
+
 void store_forget(struct store *store, const char *name)
 {
 	struct state *state = find_state(store, name);

@@ -39,6 +39,9 @@ typedef void (*store_fn)(const void *userdata, struct buffer *out);
  * A failure leaves no state under the name.
  */
 int store_write(struct store *store, const char *name, store_fn save, const void *userdata);
+
+/* The first keeps the name's file with systemd, ready for the next write. */
+void store_empty(struct store *store, const char *name);
 void store_forget(struct store *store, const char *name);
 
 /*

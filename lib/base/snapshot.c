@@ -114,3 +114,18 @@ struct snapshot snapshot_get_section(struct snapshot *in)
 
 	return (struct snapshot){ .data = data, .size = data ? size : 0, .failed = in->failed };
 }
+
+void snapshot_put_buffer(struct buffer *out, const struct buffer *buffer)
+{
+	size_t section = snapshot_begin_section(out);
+
+	buffer_add(out, buffer->data, buffer->size);
+	snapshot_end_section(out, section);
+}
+
+void snapshot_get_buffer(struct snapshot *in, struct buffer *buffer)
+{
+	struct snapshot section = snapshot_get_section(in);
+
+	buffer_add(buffer, section.data, section.size);
+}

@@ -57,6 +57,9 @@ void snapshot_put_string(struct buffer *out, const char *string);
 size_t snapshot_begin_section(struct buffer *out);
 void snapshot_end_section(struct buffer *out, size_t section);
 
+/* A buffer's contents, as a section. */
+void snapshot_put_buffer(struct buffer *out, const struct buffer *buffer);
+
 uint64_t snapshot_get(struct snapshot *in);
 double snapshot_get_double(struct snapshot *in);
 uint64_t snapshot_get_varint(struct snapshot *in);
@@ -77,3 +80,6 @@ const char *snapshot_get_string(struct snapshot *in);
 const char *snapshot_get_bare_string(struct snapshot *in);
 
 struct snapshot snapshot_get_section(struct snapshot *in);
+
+/* Appends a section's bytes to the buffer. */
+void snapshot_get_buffer(struct snapshot *in, struct buffer *buffer);

@@ -24,6 +24,27 @@ void history_excerpt_add_block(struct history_excerpt *excerpt, const struct his
 	snapshot_end_section(out, section);
 }
 
+void history_excerpt_save(const struct history_excerpt *excerpt, struct buffer *out)
+{
+	SNAPSHOT_PUT(out, HISTORY_FORMAT, excerpt->first_seq, excerpt->last_seq,
+	             excerpt->clock_base_usec, excerpt->boot);
+	snapshot_put_buffer(out, &excerpt->blocks);
+}
+
+int history_excerpt_load(struct history_excerpt *excerpt, struct snapshot *in)
+{
+	if (snapshot_get(in) != HISTORY_FORMAT)
+		return -EBADMSG;
+	excerpt->first_seq = snapshot_get(in);
+	excerpt->last_seq = snapshot_get_below(in, INT64_MAX);
+	excerpt->clock_base_usec = snapshot_get(in);
+	excerpt->boot = snapshot_get(in);
+	snapshot_get_buffer(in, &excerpt->blocks);
+	if (in->failed || excerpt->first_seq > excerpt->last_seq)
+		return -EBADMSG;
+	return excerpt->blocks.failed ? -ENOMEM : 0;
+}
+
 static int read_block(const struct history_excerpt *excerpt, struct record_reader *reader,
                       struct snapshot *in, history_sample_fn each, void *userdata)
 {

@@ -21,6 +21,9 @@ void history_excerpt_clear(struct history_excerpt *excerpt);
 void history_excerpt_add_block(struct history_excerpt *excerpt, const struct history_ring *ring,
                                uint64_t block);
 
+void history_excerpt_save(const struct history_excerpt *excerpt, struct buffer *out);
+int history_excerpt_load(struct history_excerpt *excerpt, struct snapshot *in);
+
 /* The wall clock of a sample that ended at `clock_usec` on the history's own clock. */
 static inline int64_t history_offset_at(uint64_t time_usec, uint64_t clock_usec,
                                         uint64_t clock_base_usec)

@@ -116,6 +116,38 @@ def test_a_read_only_disk(tmpfs, service, workload):
     assert_resumes(d, sent, 30)
 
 
+@pytest.mark.parametrize("how", ["reload", "kill"])
+@pytest.mark.parametrize("new", ["removed", "keep removed"])
+def test_ticks_whose_ring_has_gone_outlive_kills(tmpfs, service, workload, new, how):
+    task, folder = workload(), tmpfs / "store"
+    remount(tmpfs, read_only=True)
+    d = service(with_store(folder, exact_set(task, extra=f"{KEEP}alert.always = seconds > 0\n")),
+                env=QUICK)
+    live = d.samples("exact")
+    task.getppid(10)
+    sent = take_until(live, wait_ticks(d, "exact", 20))
+    d.write_config(with_store(folder, "" if new == "removed" else exact_set(task)))
+    if how == "reload":
+        d.reload()
+    for _ in range(2):
+        d.kill()
+        d.start()
+        assert store_of(d)["waitingTicks"] >= len(sent)
+    remount(tmpfs, read_only=False)
+    wait_for(lambda: store_of(d)["waitingTicks"] == 0, "the ticks to be stored")
+
+    # They are not kept for another time.
+    d.kill()
+    remount(tmpfs, read_only=True)
+    d.start()
+    assert (store_of(d)["waitingTicks"], store_of(d)["lostTicks"]) == (0, 0)
+    d.kill()
+    d.store.empty()
+    d.start()
+    assert_complete(ticks_of(d, epoch=sent[0]["epoch"]), sent, 10)
+    assert "always" in d.ctl("alerts", "--since", "1h").stdout
+
+
 def test_a_disk_that_hangs(freezable, daemon, workload):
     task = workload()
     d = daemon(with_store(freezable / "store", exact_set(task, extra=KEEP)), env=QUICK)
