@@ -5,7 +5,7 @@
 int alert_memory_copy(const struct manager *manager, struct alert_request *request,
                       struct alert_batch **ret)
 {
-	const struct history_present now = query_present(NULL);
+	const struct history_present now = query_present(manager, NULL);
 	AUTO(alert_batch) list = NULL;
 	struct alert_batch **end = &list;
 

@@ -191,7 +191,7 @@ static void begin(struct export_call *state)
 		fail_for_set(state, API_ERROR("NoSuchSet"));
 		return;
 	}
-	request->present = query_present(set);
+	request->present = query_present(state->manager, set);
 	if (set)
 		ring_walk_begin(request, set_layout(set), set_seq(set), set_history(set));
 	if (alert_memory_copy(state->manager, &alert_request, &alerts) < 0) {

@@ -340,7 +340,7 @@ static void begin(struct history_call *history)
 	struct history_position start = { 0 };
 	bool hangs = disk_hangs(history), unknown;
 
-	request->present = query_present(set);
+	request->present = query_present(history->manager, set);
 	if (set)
 		ring_walk_begin(request, set_layout(set), set_seq(set), set_history(set));
 	unknown = !disk_status(disk).opened && !begins_in_ring(request, set);

@@ -1,15 +1,13 @@
 #include "api/query.h"
 
 #include "history/describe.h"
-#include "set/wall_clock.h"
 
-struct history_present query_present(const struct set *set)
+struct history_present query_present(const struct manager *manager, const struct set *set)
 {
-	/* Two readings differ by some µs, and reading the boot takes an fd. */
+	/* Two readings differ by some µs. */
 	static struct wall_clock steady;
 	const struct history *ring = set ? set_history(set) : NULL;
-	struct history_present present =
-	        history_present_now(steady.boot ?: wall_clock_boot(), ring);
+	struct history_present present = history_present_now(manager_host(manager)->boot, ring);
 
 	if (!wall_clock_equal(steady, present.clock))
 		steady = present.clock;
@@ -51,7 +49,7 @@ json_t *query_describe_set(struct set *set, const struct open_client *owner)
 json_t *query_describe_configured(const struct manager *manager, struct set *set)
 {
 	const struct set_config *config = set_config(set);
-	const struct history_present present = query_present(set);
+	const struct history_present present = query_present(manager, set);
 	const struct disk *disk = manager_disk(manager);
 	const struct stored_set *stored = disk_find_set(disk, config->name);
 	struct disk_status status = disk_status(disk);
@@ -72,7 +70,7 @@ json_t *query_describe_configured(const struct manager *manager, struct set *set
 
 static json_t *describe_past_sets(const struct manager *manager)
 {
-	const struct history_present present = query_present(NULL);
+	const struct history_present present = query_present(manager, NULL);
 	const struct stored_set *stored;
 	json_t *sets = json_array();
 

@@ -5,7 +5,7 @@
 #include "history/clock_steps.h"
 
 /* As history_present_now(). The set may be NULL. */
-struct history_present query_present(const struct set *set);
+struct history_present query_present(const struct manager *manager, const struct set *set);
 
 /* A Set, without what it keeps. `owner` may be NULL. NULL if memory ran out. */
 json_t *query_describe_set(struct set *set, const struct open_client *owner);

@@ -40,7 +40,6 @@ void maintenance_start(struct maintenance *maintenance)
 {
 	if (maintenance->job || !(maintenance->job = malloc(sizeof(*maintenance->job))))
 		return;
-	maintenance->boot = maintenance->boot ?: wall_clock_boot();
 	*maintenance->job = (struct maintenance_job){ { run, finish, free_job, .writes = true },
 		                                      maintenance,
 		                                      maintenance->boot };

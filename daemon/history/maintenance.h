@@ -3,11 +3,11 @@
 
 #include "history/disk.h"
 
-/* Start from { disk }. */
+/* Start from { disk, boot }. */
 struct maintenance {
 	struct disk *disk;
-	struct maintenance_job *job;
 	uint64_t boot;
+	struct maintenance_job *job;
 	/* The last failure, which the log has been told of. */
 	int error;
 };

@@ -241,7 +241,7 @@ int recorder_new(struct poller *poller, const struct set_table *table, struct st
 	            ?: backlog_new(table, saved, &recorder->backlog)
 	            ?: disk_new(poller, on_disk_available, recorder, &recorder->disk)
 	            ?: recorder_configure(recorder, table->config);
-	recorder->maintenance.disk = recorder->disk;
+	recorder->maintenance = (struct maintenance){ recorder->disk, table->host->boot };
 	if (r == 0 && saved && recorder->storing)
 		r = backlog_restore(recorder->backlog)
 		            ?: inherited_history_find(saved, &recorder->inherited);

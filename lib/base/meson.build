@@ -2,6 +2,7 @@ core_sources += files(
   'arena.c',
   'array.c',
   'base64.c',
+  'boot.c',
   'buffer.c',
   'directory.c',
   'duration.c',

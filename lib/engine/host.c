@@ -1,5 +1,6 @@
 #include "engine/host.h"
 
+#include "base/boot.h"
 #include "build-config.h"
 #include "engine/bpf/core.h"
 #include "engine/bpf/foreign_program.h"
@@ -26,7 +27,7 @@ int host_new(struct poller *poller, struct host **ret)
 
 	if (!host)
 		return -ENOMEM;
-	r = counter_env_init(&host->env, poller) ?: task_monitor_new(poller, &host->monitor) ?: container_names_new(poller, &host->containers);
+	r = counter_env_init(&host->env, poller) ?: task_monitor_new(poller, &host->monitor) ?: container_names_new(poller, &host->containers) ?: boot_read(&host->boot);
 	if (r < 0)
 		return r;
 	if (HAVE_BPF)

@@ -14,6 +14,8 @@ struct host {
 	struct task_monitor *monitor;
 	struct cpu_listener cpu_listener;
 	struct container_names *containers;
+	/* Read once, so that no shortage of fds can pass for a reboot. */
+	uint64_t boot;
 
 	/* NULL while no set uses it. */
 	struct core *core;

@@ -52,6 +52,8 @@ struct history {
 	uint64_t stored_seq;
 
 	struct record_writer writer;
+	/* The last record lacks its sample's rows. */
+	bool rowless;
 	/* Of the block that the writer is in. */
 	size_t block_bytes;
 	size_t block_samples;
@@ -192,13 +194,26 @@ static void start_block(struct history *history, uint64_t seq, size_t whole_size
 	history->block_samples = 0;
 }
 
+static int write_rowless(struct history *history, struct sample sample, uint64_t advance_usec,
+                         bool whole, struct snapshot *ret)
+{
+	sample.omitted_rows += TAKE(sample.n_rows, 0);
+	sample.incomplete |= TAKE(sample.has_remainder, false);
+	return record_write(&history->writer, &sample, advance_usec, whole, ret);
+}
+
+int history_reserve(struct history *history, const struct layout *layout)
+{
+	return record_writer_reserve(&history->writer, layout);
+}
+
 int history_add(struct history *history, const struct sample *sample)
 {
 	struct history_ring *ring = history->ring;
 	uint64_t advance_usec = clock_advance(history, sample);
 	size_t capacity = history_ring_capacity(ring);
 	struct snapshot record;
-	bool whole;
+	bool starts_block, whole;
 	int r;
 
 	if (sample->seq != history->newest_seq + 1 ||
@@ -208,12 +223,18 @@ int history_add(struct history *history, const struct sample *sample)
 		history->oldest.seq = history->steady_seq = 0;
 		history->cut = HISTORY_UNCUT;
 	}
-	whole = history_ring_is_empty(ring) || history->writer.layout != sample->layout ||
-	        block_is_full(history);
+	starts_block = history_ring_is_empty(ring) || history->writer.layout != sample->layout ||
+	               block_is_full(history);
+	whole = starts_block || history->rowless;
 	r = record_write(&history->writer, sample, advance_usec, whole, &record);
 	if (r == 0 && !whole && history->block_bytes + record.size > capacity) {
-		whole = true;
+		whole = starts_block = true;
 		r = record_write(&history->writer, sample, advance_usec, whole, &record);
+	}
+	history->rowless = r < 0;
+	if (history->rowless) {
+		whole = starts_block;
+		r = write_rowless(history, *sample, advance_usec, whole, &record);
 	}
 	if (r < 0 || record.size > capacity) {
 		history_ring_drop_all(ring);
@@ -236,7 +257,7 @@ int history_add(struct history *history, const struct sample *sample)
 	history->block_bytes += record.size;
 	history->block_samples++;
 	expire(history);
-	return 0;
+	return history->rowless ? -ENOMEM : 0;
 }
 
 HOT void history_save(const struct history *history, struct buffer *out)
@@ -333,20 +354,20 @@ static int move_to_new_ring(struct history *history, uint64_t max_bytes)
 	return r;
 }
 
-static struct history *history_alloc(uint64_t keep_usec)
+static struct history *history_alloc(uint64_t keep_usec, uint64_t boot)
 {
 	struct history *history = malloc(sizeof(*history));
 
 	if (history)
 		*history = (struct history){ .keep_usec = keep_usec,
 			                     .instance = fdbag_new_token(),
-			                     .present_boot = wall_clock_boot() };
+			                     .present_boot = boot };
 	return history;
 }
 
 int history_open(struct snapshot *saved, struct fdbag *fds, struct history **ret)
 {
-	AUTO(history) history = history_alloc(UINT64_MAX);
+	AUTO(history) history = history_alloc(UINT64_MAX, 0);
 	int r = history ? load(history, saved, fds) : -ENOMEM;
 
 	if (r == 0)
@@ -354,10 +375,10 @@ int history_open(struct snapshot *saved, struct fdbag *fds, struct history **ret
 	return r;
 }
 
-int history_new(uint64_t keep_usec, uint64_t max_bytes, struct snapshot *saved, struct fdbag *fds,
-                struct history **ret)
+int history_new(uint64_t keep_usec, uint64_t max_bytes, uint64_t boot, struct snapshot *saved,
+                struct fdbag *fds, struct history **ret)
 {
-	AUTO(history) history = history_alloc(keep_usec);
+	AUTO(history) history = history_alloc(keep_usec, boot);
 	int r;
 
 	if (!history)

@@ -12,10 +12,10 @@ struct history;
 /*
  * `saved`, if not NULL, is from history_save(), and its samples are taken over, whatever the limits
  * were then. Whoever saved it may still be alive, and stays intact until the first history_add()
- * here. Damaged state gives an empty history.
+ * here. Damaged state gives an empty history. `boot` is the present one, as in wall_clock.
  */
-int history_new(uint64_t keep_usec, uint64_t max_bytes, struct snapshot *saved, struct fdbag *fds,
-                struct history **ret);
+int history_new(uint64_t keep_usec, uint64_t max_bytes, uint64_t boot, struct snapshot *saved,
+                struct fdbag *fds, struct history **ret);
 void history_free(struct history *history);
 DEFINE_AUTO(history, history_free)
 
@@ -24,10 +24,14 @@ int history_open(struct snapshot *saved, struct fdbag *fds, struct history **ret
 
 /*
  * Drops the oldest samples as needed. A kill at any point leaves the last history_save() usable.
- * History has no gaps: it starts afresh at a sample that does not follow the last, and is left
- * empty by a failure. -EMSGSIZE if this one sample is larger than max_bytes.
+ * History has no gaps: it starts afresh at a sample that does not follow the last.
+ *
+ * With -ENOMEM the sample is added without its rows, which it counts as omitted; for that there is
+ * always memory after history_reserve() of its layout. With -EMSGSIZE the one sample is larger than
+ * max_bytes, and the history is left empty.
  */
 int history_add(struct history *history, const struct sample *sample);
+int history_reserve(struct history *history, const struct layout *layout);
 
 void history_save(const struct history *history, struct buffer *out);
 void history_lend_fds(const struct history *history, struct fdbag *fds);

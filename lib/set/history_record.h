@@ -118,12 +118,15 @@ struct record_writer {
 };
 
 /*
- * Lends the sample's record. It must be whole if the layout is not writer->layout, as after a
- * failure. Allocates only for rows that are new, renamed or relabelled, and for more parts than
- * before.
+ * Lends the sample's record. It must be whole if the layout is not writer->layout, and so must the
+ * first one with rows after a failure. Allocates only for rows that are new, renamed or relabelled,
+ * and for more parts than before.
  */
 int record_write(struct record_writer *writer, const struct sample *sample, uint64_t advance_usec,
                  bool whole, struct snapshot *ret);
+
+/* From then on, a sample of this layout that has no rows takes no allocation. */
+int record_writer_reserve(struct record_writer *writer, const struct layout *layout);
 void record_writer_clear(struct record_writer *writer);
 
 /* What can be told from the first RECORD_HEAD_MAX bytes of a record. */

@@ -3,6 +3,8 @@
 
 /* Room for SIZE and CHECKSUM, which are known last. */
 #define FRONT (SNAPSHOT_VARINT_MAX + sizeof(uint32_t))
+/* The most that a record with no rows takes beside its layout. */
+#define ROWLESS_MAX (FRONT + sizeof(uint64_t) + 8 * SNAPSHOT_VARINT_MAX)
 #define VALUE_MAX (2 + sizeof(float) + 2 * SNAPSHOT_VARINT_MAX)
 
 /* Small differences of either sign become small numbers. */
@@ -246,6 +248,7 @@ static int add_rows(struct record_writer *writer, const struct sample *sample, b
 static void add_times(struct record_writer *writer, const struct sample *sample,
                       uint64_t advance_usec, bool whole)
 {
+	uint64_t before_usec = whole ? 0 : writer->time_usec;
 	struct buffer *out = &writer->bytes;
 
 	snapshot_put_varint(out, advance_usec);
@@ -254,51 +257,56 @@ static void add_times(struct record_writer *writer, const struct sample *sample,
 
 		layout_save(sample->layout, out);
 		snapshot_end_section(out, section);
-		writer->time_usec = 0;
 	}
 	snapshot_put_varint(out, zigzag(sample->duration_usec - advance_usec));
-	snapshot_put_varint(out, zigzag(sample->time_usec - writer->time_usec - advance_usec));
+	snapshot_put_varint(out, zigzag(sample->time_usec - before_usec - advance_usec));
 	snapshot_put_varint(out, sample->omitted_rows);
-	writer->time_usec = sample->time_usec;
 }
 
-static void add_targets(struct record_writer *writer, const struct sample *sample, bool whole)
+static void add_targets(struct record_writer *writer, uint64_t targets, bool whole)
 {
-	uint64_t targets = sample->has_targets ? sample->targets + 1 : 0;
-
 	if (targets != (whole ? 0 : writer->targets)) {
 		add_step(&writer->bytes, STEP_IDLE, 0);
 		snapshot_put_varint(&writer->bytes, targets);
 	}
-	writer->targets = targets;
+}
+
+static void forget_rows(struct record_writer *writer)
+{
+	HASH_CLEAR(hh, writer->by_serial);
+	record_rows_clear(&writer->rows);
+	name_table_clear(&writer->names);
 }
 
 int record_write(struct record_writer *writer, const struct sample *sample, uint64_t advance_usec,
                  bool whole, struct snapshot *ret)
 {
 	struct buffer *out = &writer->bytes;
+	uint64_t targets = sample->has_targets ? sample->targets + 1 : 0;
 	char front[FRONT] = { 0 };
 	size_t size, front_size;
 	uint32_t checksum;
 
 	if (writer->layout != sample->layout) {
-		record_writer_clear(writer);
-		writer->layout = layout_ref(sample->layout);
+		forget_rows(writer);
+		layout_unref(TAKE(writer->layout, layout_ref(sample->layout)));
 	}
 	if (whole)
 		name_table_reset(&writer->names);
 	buffer_reset(out);
 	buffer_add(out, front, FRONT);
 	add_times(writer, sample, advance_usec, whole);
-	add_targets(writer, sample, whole);
+	add_targets(writer, targets, whole);
 	if (sample->incomplete)
 		add_step(out, STEP_DROP, 0);
 	if (ARRAY_RESERVE(writer->rows.new, writer->rows.new_capacity, sample_n_entries(sample)) <
 	            0 ||
 	    add_rows(writer, sample, whole) < 0 || out->failed) {
-		record_writer_clear(writer);
+		forget_rows(writer);
 		return -ENOMEM;
 	}
+	writer->time_usec = sample->time_usec;
+	writer->targets = targets;
 
 	size = out->size - FRONT;
 	checksum = record_checksum(sample->seq, out->data + FRONT, size);
@@ -312,11 +320,16 @@ int record_write(struct record_writer *writer, const struct sample *sample, uint
 	return 0;
 }
 
+int record_writer_reserve(struct record_writer *writer, const struct layout *layout)
+{
+	buffer_reset(&writer->bytes);
+	layout_save(layout, &writer->bytes);
+	return buffer_reserve(&writer->bytes, ROWLESS_MAX) && !writer->bytes.failed ? 0 : -ENOMEM;
+}
+
 void record_writer_clear(struct record_writer *writer)
 {
-	HASH_CLEAR(hh, writer->by_serial);
-	record_rows_clear(&writer->rows);
-	name_table_clear(&writer->names);
+	forget_rows(writer);
 	buffer_clear(&writer->bytes);
 	layout_unref(TAKE_PTR(writer->layout));
 }

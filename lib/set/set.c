@@ -347,8 +347,9 @@ static int set_init(struct set *set, struct host *host, const struct saved_set *
 	if (r == 0)
 		r = load_alerts(set, &state);
 	if (r == 0 && (config->history_usec > 0 || config->keep_usec > 0))
-		r = history_new(config->history_usec, config->history_max_bytes,
-		                state.history.size > 0 ? &state.history : NULL, fds, &set->history);
+		r = history_new(config->history_usec, config->history_max_bytes, set->boot,
+		                state.history.size > 0 ? &state.history : NULL, fds, &set->history)
+		            ?: history_reserve(set->history, set->layout);
 	if (r < 0)
 		return r;
 
@@ -368,7 +369,7 @@ int set_new(struct host *host, struct set_config *config, const struct set_ops *
 	if (!set)
 		return -ENOMEM;
 	set->config = set_config_ref(config);
-	set->boot = wall_clock_boot();
+	set->boot = host->boot;
 	set->ops = ops;
 	set->userdata = userdata;
 	r = set_init(set, host, saved);

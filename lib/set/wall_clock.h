@@ -3,13 +3,11 @@
 
 #include "set/sample.h"
 
-/* For wall_clock.boot. It reads a file of /proc, and is 0 without that. */
-uint64_t wall_clock_boot(void);
-
 struct instant {
 	uint64_t monotonic;
 	uint64_t realtime;
 	struct wall_clock clock;
 };
 
+/* `boot` is from boot_read(). */
 struct instant instant_now(uint64_t boot);

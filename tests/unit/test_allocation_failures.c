@@ -23,10 +23,13 @@ void *__libc_realloc(void *ptr, size_t size);
 
 /* The allocation that brings it to 0 fails. */
 static size_t countdown;
+/* And so do all later ones. */
+static bool exhausts;
 
 EARLY void *realloc(void *ptr, size_t size)
 {
 	if (countdown > 0 && --countdown == 0) {
+		countdown = exhausts;
 		errno = ENOMEM;
 		return NULL;
 	}
@@ -173,7 +176,7 @@ static int use_history(UNUSED void *userdata)
 	AUTO(history) history = NULL;
 	AUTO(history) heir = NULL;
 	const struct sample *sample;
-	int r = history_new(USEC_PER_HOUR, 1 << 20, NULL, NULL, &history);
+	int r = history_new(USEC_PER_HOUR, 1 << 20, TEST_BOOT, NULL, NULL, &history);
 	uint64_t seed = 1;
 
 	next_sample(&samples, &seed);
@@ -186,8 +189,8 @@ static int use_history(UNUSED void *userdata)
 	history_lend_fds(history, &fds);
 	if (saved.failed || fds.failed)
 		return -ENOMEM;
-	r = history_new(USEC_PER_HOUR, 2 << 20, &(struct snapshot){ saved.data, saved.size }, &fds,
-	                &heir)
+	r = history_new(USEC_PER_HOUR, 2 << 20, TEST_BOOT,
+	                &(struct snapshot){ saved.data, saved.size }, &fds, &heir)
 	            ?: history_reader_new(&reader);
 	if (r < 0)
 		return r;
@@ -202,6 +205,46 @@ static int use_history(UNUSED void *userdata)
 static void test_history(UNUSED void **state)
 {
 	fail_each_allocation(use_history, NULL);
+}
+
+/* Memory runs out at any point of a tick, and may stay so for the next ticks. */
+static void test_history_loses_only_the_rows_that_it_has_no_memory_for(UNUSED void **state)
+{
+	AUTO_CLEAR(test_samples) samples = { 0 };
+	AUTO(history_reader) reader = NULL;
+	AUTO(history) history = NULL;
+	uint64_t seed = 1, digests[2000];
+	size_t n_failed = 0;
+
+	test_samples_start(&samples, BREAKDOWN_EVENTS);
+	assert_ok(history_new(USEC_PER_DAY, 64 << 20, TEST_BOOT, NULL, NULL, &history));
+	assert_ok(history_reserve(history, samples.sample.layout));
+	for (size_t i = 0; i < ARRAY_SIZE(digests); i++) {
+		struct sample kept = *test_samples_random(&samples, &seed, 20);
+		int r;
+
+		exhausts = true;
+		countdown = i % 100 < 5 ? 1 : test_random(&seed) % 100;
+		r = history_add(history, &kept);
+		countdown = exhausts = false;
+		if (r == -ENOMEM) {
+			n_failed++;
+			kept.omitted_rows += TAKE(kept.n_rows, 0);
+			kept.incomplete |= TAKE(kept.has_remainder, false);
+		} else {
+			assert_ok(r);
+		}
+		digests[i] = test_sample_digest(&kept);
+	}
+	assert_in_range(n_failed, ARRAY_SIZE(digests) / 50, ARRAY_SIZE(digests) * 9 / 10);
+
+	assert_ok(history_reader_new(&reader));
+	for (size_t i = 0; i < ARRAY_SIZE(digests); i++) {
+		const struct sample *sample;
+
+		assert_ok(history_read(reader, history, i + 1, &sample));
+		assert_int_equal(test_sample_digest(sample), digests[i]);
+	}
 }
 
 static int use_merge(void *userdata)
@@ -329,6 +372,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_the_config_reader),
 		cmocka_unit_test(test_history),
+		cmocka_unit_test(test_history_loses_only_the_rows_that_it_has_no_memory_for),
 		cmocka_unit_test(test_merging),
 		cmocka_unit_test(test_alerts),
 		cmocka_unit_test(test_series),

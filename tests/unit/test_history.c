@@ -314,7 +314,7 @@ static void test_a_step_since_the_last_tick_counts_too(UNUSED void **state)
 	uint64_t seed = 9, between;
 
 	assert_ok(history_reader_new(&reader));
-	bench->samples.sample.clock = instant_now(wall_clock_boot()).clock;
+	bench->samples.sample.clock = instant_now(TEST_BOOT).clock;
 	bench_add_random(bench, &seed, 100, 2);
 	assert_int_equal(sample_at(reader, bench->history, 40)->clock_step_usec, 0);
 	between = bench->times[40] - USEC_PER_SEC / 2;

@@ -193,7 +193,7 @@ static void run_export(struct scene *scene, bool falls_behind)
 	uint64_t steps = below(scene, 50);
 	int r;
 
-	request->present = history_present_now(wall_clock_boot(), store->ring);
+	request->present = history_present_now(TEST_BOOT, store->ring);
 	if (scene->with_ring)
 		ring_walk_begin(request, store->layout, history_newest_seq(store->ring),
 		                store->ring);

@@ -129,7 +129,7 @@ static void ask(struct scene *scene)
 	struct error error;
 	int r;
 
-	request->present = history_present_now(wall_clock_boot(), store->ring);
+	request->present = history_present_now(TEST_BOOT, store->ring);
 	if (scene->with_ring)
 		ring_walk_begin(request, store->layout, history_newest_seq(store->ring),
 		                store->ring);
@@ -569,7 +569,7 @@ static void test_kept_has_the_oldest_of_both_sources(UNUSED void **state)
 			if (is_kept(&scene, TIER_MINUTES, &scene.store.ticks[i]))
 				tick = &scene.store.ticks[i];
 		}
-		present = history_present_now(wall_clock_boot(), scene.store.ring);
+		present = history_present_now(TEST_BOOT, scene.store.ring);
 		assert_ok(history_describe_kept(set, &scene.store.set, scene.store.ring, &present));
 		kept = json_object_get(set, "kept");
 		assert_begins(&scene, sample, number_of(kept, "sinceUsec"));

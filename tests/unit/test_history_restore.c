@@ -183,7 +183,7 @@ static void test_a_missing_or_foreign_file_gives_an_empty_history(UNUSED void **
 		history_lend_fds(bench->history, &fds);
 		fds.entries[0].fd = unsealed;
 		fds.count = lent;
-		assert_ok(history_new(FOREVER, 8 * KIB, &in, &fds, &history));
+		assert_ok(history_new(FOREVER, 8 * KIB, TEST_BOOT, &in, &fds, &history));
 		assert_int_equal(assert_intact(bench, history), 0);
 		history_free(history);
 	}

@@ -24,7 +24,7 @@ struct bench *bench_new(const char *keys, uint64_t keep_usec, uint64_t max_bytes
 	struct bench *bench = shared_memory(sizeof(*bench));
 
 	test_samples_start(&bench->samples, keys);
-	assert_ok(history_new(keep_usec, max_bytes, NULL, NULL, &bench->history));
+	assert_ok(history_new(keep_usec, max_bytes, TEST_BOOT, NULL, NULL, &bench->history));
 	return bench;
 }
 
@@ -78,7 +78,7 @@ struct history *history_restored(const struct history *from, const struct buffer
 	struct history *history = NULL;
 
 	history_lend_fds(from, &fds);
-	assert_ok(history_new(keep_usec, max_bytes, &in, &fds, &history));
+	assert_ok(history_new(keep_usec, max_bytes, TEST_BOOT, &in, &fds, &history));
 	return history;
 }
 

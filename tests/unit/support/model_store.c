@@ -125,7 +125,7 @@ void model_store_make(struct history_store *store, uint64_t *seed, uint64_t ring
 {
 	struct maker maker = { store, seed };
 	size_t n_runs = 1 + below(&maker, MODEL_MAX_RUNS), last_epoch = 0;
-	struct wall_clock clock = instant_now(wall_clock_boot()).clock;
+	struct wall_clock clock = instant_now(TEST_BOOT).clock;
 	enum change changes[MODEL_MAX_RUNS];
 	/* The step before each run, and all steps after it within its boot. */
 	int64_t steps[MODEL_MAX_RUNS + 1] = { 0 }, since[MODEL_MAX_RUNS + 1] = { 0 };
@@ -149,7 +149,7 @@ void model_store_make(struct history_store *store, uint64_t *seed, uint64_t ring
 		clock.boot -= changes[i] == REBOOT;
 
 	test_samples_start(&maker.samples, KEYS);
-	assert_ok(history_new(ring_usec, 1 << 20, NULL, NULL, &store->ring));
+	assert_ok(history_new(ring_usec, 1 << 20, TEST_BOOT, NULL, NULL, &store->ring));
 	for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
 		assert_ok(block_writer_new(&maker.writers[tier]));
 		assert_ok(merge_new_summary(&maker.merges[tier]));
