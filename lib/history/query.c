@@ -242,11 +242,11 @@ static uint64_t skipped_at_end(const struct history_query *query)
 {
 	const struct history_position *position = &query->position;
 	const struct history_present *present = &query->request.present;
+	uint64_t last = position_is_present(position, present) && present->seq >= present->first_seq
+	                        ? present->seq
+	                        : position->promised_seq;
 
-	if (!position_is_present(position, present) || position->given_seq == 0 ||
-	    present->seq < present->first_seq)
-		return 0;
-	return present->seq - MIN(position->given_seq, present->seq);
+	return position->given_seq == 0 ? 0 : last - MIN(position->given_seq, last);
 }
 
 int history_query_finish(struct history_query *query, struct buffer *out)

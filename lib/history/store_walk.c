@@ -30,6 +30,8 @@ struct store_walk {
 	uint64_t finer_until[TIER_COUNT];
 	/* No tick from this one on has been given. */
 	uint64_t fresh_seq;
+	/* The run's last tick in the range, when the walk came to it. */
+	uint64_t promised_seq;
 };
 
 int store_walk_new(const struct history_request *request, struct history_position *position,
@@ -114,6 +116,17 @@ static void place_by_ring(struct store_walk *walk, struct sample_range run)
 	walk->placed = true;
 }
 
+/* If the range ends within the run, this is an estimate from the interval. */
+static uint64_t last_seq_within(const struct history_run *run, struct time_range range)
+{
+	struct sample_range all = history_run_range(run);
+	uint64_t span_usec = range.until_usec - MIN(range.until_usec, all.since_usec);
+
+	if (all.until_usec <= range.until_usec)
+		return all.last_seq;
+	return MIN(all.last_seq, all.first_seq + span_usec / MAX(run->layout->interval_usec, 1));
+}
+
 /* The next one that has something for the request. */
 static int enter_run(struct store_walk *walk, struct history_store *store, struct error *error)
 {
@@ -143,6 +156,7 @@ static int enter_run(struct store_walk *walk, struct history_store *store, struc
 		/* The ring may have ticks that the run before this one lacks. */
 		if (all.first_seq > MAX(position->next_seq, ring_seq(walk)))
 			break;
+		walk->promised_seq = MIN(last_seq_within(run, walk->range), last_seq(walk));
 		walk->run = run->id;
 		walk->in_run = true;
 		walk->placed = all.since_usec >= walk->range.since_usec;
@@ -159,6 +173,7 @@ static int enter_run(struct store_walk *walk, struct history_store *store, struc
 
 static int leave_run(struct store_walk *walk)
 {
+	walk->position->promised_seq = walk->promised_seq;
 	walk->in_run = false;
 	walk->run++;
 	return WALK_AGAIN;
@@ -167,6 +182,7 @@ static int leave_run(struct store_walk *walk)
 /* What is left of the run is past the range. With asRecorded, a later run may be in it again. */
 static int leave_range(struct store_walk *walk)
 {
+	walk->promised_seq = MIN(walk->promised_seq, MAX(walk->position->next_seq, 1) - 1);
 	if (walk->request->as_recorded)
 		walk->position->given_seq = 0;
 	return leave_run(walk);

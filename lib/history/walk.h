@@ -24,6 +24,8 @@ struct history_position {
 	uint64_t given_seq;
 	/* From this tick of the present epoch on, the ring can take over. 0 if it cannot. */
 	uint64_t ring_seq;
+	/* The range's last tick in the run that was left last, whether or not the store had it. */
+	uint64_t promised_seq;
 };
 
 enum walk_result {
@@ -67,5 +69,5 @@ static inline void position_enter(struct history_position *position, const char 
 	if (strcmp(position->epoch, epoch) == 0)
 		return;
 	snprintf(position->epoch, sizeof(position->epoch), "%s", epoch);
-	position->next_seq = position->given_seq = 0;
+	position->next_seq = position->given_seq = position->promised_seq = 0;
 }

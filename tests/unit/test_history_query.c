@@ -22,6 +22,8 @@ struct scene {
 	bool with_ring;
 	/* How often a query's step lets the store lose a block; 0 for never. */
 	unsigned loss_period;
+	/* After so many replies the store loses all its blocks; 0 for never. */
+	size_t wipe_after;
 	json_t *replies;
 };
 
@@ -118,6 +120,13 @@ static bool tells_the_clock(const struct scene *scene, const struct model_block 
 	return block->tier == TIER_HOURS && (block + 1 == end || block[1].run != block->run);
 }
 
+static void set_all_lost(struct history_store *store, bool lost)
+{
+	for (size_t i = 0; i < store->n_blocks; i++)
+		store->blocks[i].lost = lost;
+	model_store_update(store);
+}
+
 /* As the daemon does it. Without a ring, nothing counts now, but the clock is still known. */
 static void ask(struct scene *scene)
 {
@@ -154,6 +163,8 @@ static void ask(struct scene *scene)
 			block->lost = !tells_the_clock(scene, block);
 			model_store_update(store);
 		}
+		if (scene->wipe_after > 0 && json_array_size(scene->replies) == scene->wipe_after)
+			set_all_lost(store, true);
 	}
 	assert_ok(r);
 	for (r = scene->with_ring; r > 0; take_reply(scene, &out))
@@ -235,6 +246,15 @@ static size_t check_replies(const struct scene *scene, struct span *spans)
 		const struct layout *layout;
 		uint64_t missing = 0;
 
+		if (!sample && before) {
+			const struct model_tick *end = before + number_of(reply, "skipped");
+
+			check(scene, index + 1 == json_array_size(scene->replies));
+			check(scene, end > before && end < ticks + scene->store.n_ticks &&
+			                     strcmp(end->epoch, before->epoch) == 0);
+			check(scene, !is_kept(scene, TIER_MINUTES, before + 1));
+			break;
+		}
 		if (!sample) {
 			check(scene,
 			      json_array_size(scene->replies) == 1 && json_object_get(set, "kept"));
@@ -433,6 +453,39 @@ static void test_nothing_lost(UNUSED void **state)
 	run_queries(loses_nothing, check_exact, 0);
 }
 
+/* The range is the first run, or a part of it. */
+static void test_an_answer_that_the_store_cuts_short_says_so(UNUSED void **state)
+{
+	unsigned n_cut = 0;
+
+	for (unsigned past = 0; past < PASTS; past++) {
+		struct scene scene;
+		struct history_store *store = &scene.store;
+		uint64_t run_end, range_end, given = 0, skipped = 0;
+		const json_t *reply;
+		size_t index;
+
+		start_scene(&scene, past);
+		run_end = store->runs[0].tiers[TIER_TICKS].last_seq;
+		range_end = run_end - below(&scene, 2) * below(&scene, run_end);
+		scene.wipe_after = 1;
+		scene.request =
+		        (struct history_request){ store->set.name, 0,
+			                          time_of(&scene, &store->ticks[range_end - 1]) };
+		ask(&scene);
+		json_array_foreach (scene.replies, index, reply) {
+			if (json_object_get(reply, "sample"))
+				given = number_of(json_object_get(reply, "sample"), "seq");
+			else
+				skipped = number_of(reply, "skipped");
+		}
+		check(&scene, given + skipped >= range_end && given + skipped <= run_end);
+		n_cut += given < range_end;
+		end_scene(&scene);
+	}
+	assert_true(n_cut >= PASTS / 4);
+}
+
 static void test_only_the_tier_that_suits_is_read(UNUSED void **state)
 {
 	for (unsigned past = 0; past < PASTS; past++) {
@@ -590,6 +643,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_nothing_lost),
+		cmocka_unit_test(test_an_answer_that_the_store_cuts_short_says_so),
 		cmocka_unit_test(test_with_every_tick_the_answer_is_that_of_the_ticks),
 		cmocka_unit_test(test_summaries_stand_in_for_the_oldest_ticks),
 		cmocka_unit_test(test_summaries_stand_in_for_damaged_blocks),
