@@ -17,6 +17,7 @@ cli_sources = files(
   'save.c',
   'status.c',
   'top.c',
+  'typed_time.c',
   'watch.c',
   'when.c',
   'zone.c',

@@ -138,3 +138,19 @@ long zone_offset(uint64_t usec)
 
 	return zone_civil(&(struct zone){ 0 }, time) - time;
 }
+
+time_t civil_midnight(int year, int month, int day)
+{
+	struct tm date = { .tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day };
+	time_t civil = timegm(&date);
+
+	return date.tm_mon == month - 1 && date.tm_mday == day ? civil : -1;
+}
+
+struct tm civil_fields(time_t civil)
+{
+	struct tm fields = { 0 };
+
+	gmtime_r(&civil, &fields);
+	return fields;
+}

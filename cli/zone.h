@@ -37,3 +37,7 @@ time_t zone_civil(const struct zone *zone, time_t time);
  * were set back over it. 0 if they were set forward over it; both are then the time of that jump.
  */
 size_t zone_times(const struct zone *zone, time_t civil, time_t ret[2]);
+
+/* The civil time at which the day begins, or -1 if the calendar lacks it. */
+time_t civil_midnight(int year, int month, int day);
+struct tm civil_fields(time_t civil);

@@ -100,7 +100,7 @@ endforeach
 
 cli_unit_tests = {
   'variation': files('../cli/diff/variation.c'),
-  'when': files('../cli/when.c', '../cli/zone.c'),
+  'when': files('../cli/typed_time.c', '../cli/when.c', '../cli/zone.c'),
 }
 foreach name, sources : cli_unit_tests
   test(
