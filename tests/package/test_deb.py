@@ -26,6 +26,7 @@ def root(tmp_path_factory):
     "usr/lib/sysusers.d/counterd.conf",
     "usr/share/counterd/presets/system.conf",
     "usr/share/counterd/strict.conf",
+    "usr/share/doc/counterd/CHANGELOG.md",
     "usr/share/doc/counterd/examples/prometheus/alerting.rules.yml",
     "usr/share/bash-completion/completions/counterctl",
     "usr/include/counterd.h",
