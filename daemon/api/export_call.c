@@ -181,7 +181,6 @@ static void begin(struct export_call *state)
 	const struct set *set = api_find_named(state->manager, state->call, state->name);
 	const struct disk_status status = disk_status(disk);
 	bool unknown = status.folder && !status.opened;
-	bool cut_off = unknown || status.state == DISK_HANGING;
 	/* What a store has not told of may be there all the same. */
 	bool stored = disk_find_set(disk, state->name) ||
 	              (set ? set_config(set)->keep_usec > 0 && status.folder : unknown);
@@ -198,7 +197,7 @@ static void begin(struct export_call *state)
 		varlink_call_abort(state->call);
 		return;
 	}
-	stored = stored && !(cut_off && memory_has_all(request, alerts));
+	stored = stored && !(disk_is_cut_off(status) && memory_has_all(request, alerts));
 	if (history_export_new(request, &alert_request, alerts, &state->export) < 0) {
 		varlink_call_abort(state->call);
 	} else if (stored) {

@@ -52,11 +52,8 @@ json_t *query_describe_configured(const struct manager *manager, struct set *set
 	const struct history_present present = query_present(manager, set);
 	const struct disk *disk = manager_disk(manager);
 	const struct stored_set *stored = disk_find_set(disk, config->name);
-	struct disk_status status = disk_status(disk);
 	json_auto_t *description = query_describe_set(set, NULL);
-	bool cut_off = status.opened ? stored && status.state == DISK_HANGING
-	                             : status.folder && status.state != DISK_OPENING &&
-	                                       config->keep_usec > 0;
+	bool cut_off = disk_is_cut_off(disk_status(disk)) && (stored || config->keep_usec > 0);
 	int r;
 
 	if (config->keep_usec > 0 &&

@@ -81,6 +81,12 @@ struct disk_status {
 
 struct disk_status disk_status(const struct disk *disk);
 
+/* There is a store, and it cannot be read now. */
+static inline bool disk_is_cut_off(struct disk_status status)
+{
+	return (status.folder && !status.opened) || status.state == DISK_HANGING;
+}
+
 /*
  * What the store had after its last change: a tick leaves a set's ring only after it shows here.
  * There are none while it is off or has not been opened. NULL past the last, or if there is none.
