@@ -111,7 +111,7 @@ static int parse_store(struct config *config, const char *value, struct error *e
 		return 0;
 	if (value[0] != '/')
 		return error_set(error, -EINVAL,
-		                 "store = %.128s is not an absolute path; name a folder, as in "
+		                 "store = \"%.128s\" is not an absolute path; name a folder, as in "
 		                 "/var/lib/counterd, or write \"off\"",
 		                 value);
 	if (length > PATH_MAX - NAME_MAX)

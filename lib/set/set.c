@@ -503,10 +503,11 @@ struct set_status set_status(struct set *set)
 
 	engine_status(set->engine, status);
 	if (status->state != REASON_FAILED && set->history_error < 0)
-		error_format(&status->reason, "samples are not kept in history: %s",
+		error_format(&status->reason, "%s",
 		             set->history_error == -EMSGSIZE
-		                     ? "history-max is too small for even one"
-		                     : strerror(-set->history_error));
+		                     ? "samples are not kept in history: history-max is too small "
+		                       "for even one"
+		                     : "history lacks the rows of the last tick: out of memory");
 	return (struct set_status){
 		.state = state_name(status->state),
 		.reason = status->reason.message[0] ? status->reason.message : NULL,
