@@ -27,7 +27,8 @@ int host_new(struct poller *poller, struct host **ret)
 
 	if (!host)
 		return -ENOMEM;
-	r = counter_env_init(&host->env, poller) ?: task_monitor_new(poller, &host->monitor) ?: container_names_new(poller, &host->containers) ?: boot_read(&host->boot);
+	r = counter_env_init(&host->env, poller) ?: task_monitor_new(poller, &host->monitor);
+	r = r ?: container_names_new(poller, &host->containers) ?: boot_read(&host->boot);
 	if (r < 0)
 		return r;
 	if (HAVE_BPF)
