@@ -9,8 +9,7 @@
 /* [WEEKDAY] [DAY] [TIME OF DAY] [ZONE] [YEAR], or a time that needs no calendar. */
 struct typed_time {
 	char text[TYPED_TIME_MAX];
-	/* For the second kind: the time, and whether it was given since 1970 or from now. Else 0.
-	 */
+	/* A time that needs no calendar, or 0: "@1798513920" is `absolute`, and "-2h" is not. */
 	uint64_t known_usec;
 	bool absolute;
 	enum {

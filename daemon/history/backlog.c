@@ -27,7 +27,7 @@ struct backlog {
 	struct queue *queues;
 	/* Oldest first. */
 	struct batch *batches;
-	/* So many of the first are in `saved`. */
+	/* The first n_saved batches are also in `saved`. */
 	size_t n_saved;
 	struct store *saved;
 	/* Where the last collection stopped, so that each set gets its turn. */

@@ -1,7 +1,7 @@
 /*
  * The ticks that are not on disk yet. They wait in their sets' rings, which outlive a kill, and are
- * copied into batches only for a commit, or when a ring is about to go. Then the batches are saved
- * in its place. It counts the ticks that are lost on the way.
+ * copied into batches only for a commit, or when a ring is about to go. In that case the batches
+ * are saved for a restart too. It counts the ticks that are lost on the way.
  */
 #pragma once
 
@@ -15,10 +15,10 @@ struct backlog;
 int backlog_new(const struct set_table *table, struct store *saved, struct backlog **ret);
 void backlog_free(struct backlog *backlog);
 
-/* Has the present batches outlive a kill, until they are stored. Call it before their rings go. */
+/* Saves the batches for a restart, until they are on disk. Call it before their rings go. */
 void backlog_save(struct backlog *backlog);
 
-/* Takes up those that the last process saved. */
+/* Takes up the batches that the last process saved. */
 int backlog_restore(struct backlog *backlog);
 
 /* After the table has changed. If there is a store, it has the sets with `keep` hold ticks. */

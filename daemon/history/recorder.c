@@ -219,6 +219,7 @@ void recorder_start(struct recorder *recorder)
 		backlog_rescue(recorder->backlog, each->set, each->history,
 		               set_table_find(recorder->table, each->set));
 	}
+	/* At a start, for the inherited rings; after a reload, for the alerts that it resolved. */
 	recorder_save(recorder);
 	inherited_history_free(TAKE_PTR(recorder->inherited));
 	recorder->must_follow = backlog_follow_sets(recorder->backlog, recorder->storing) < 0;

@@ -253,7 +253,7 @@ HOT int state_file_write(struct state_file *file, const void *data, size_t size)
 void state_file_empty(struct state_file *file)
 {
 	file->header->current = 0;
-	/* After a failure the file is just larger than it need be. */
+	/* If shrinking fails, the file only stays larger than it need be. */
 	if (file->half_size > FIRST_HALF_SIZE && map(file, FIRST_HALF_SIZE) == 0)
 		(void)!ftruncate(file->fd, (off_t)file_size(FIRST_HALF_SIZE));
 }

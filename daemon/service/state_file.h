@@ -37,5 +37,5 @@ struct buffer state_file_draft(const struct state_file *file);
 /* Makes a system call only to grow the file. */
 int state_file_write(struct state_file *file, const void *data, size_t size);
 
-/* It gives the memory back too. */
+/* Also shrinks the file to its first size. */
 void state_file_empty(struct state_file *file);

@@ -40,8 +40,10 @@ typedef void (*store_fn)(const void *userdata, struct buffer *out);
  */
 int store_write(struct store *store, const char *name, store_fn save, const void *userdata);
 
-/* The first keeps the name's file with systemd, ready for the next write. */
+/* Drops the state. Its file stays with systemd, so the next write needs no store_keep(). */
 void store_empty(struct store *store, const char *name);
+
+/* Drops the state and its file. */
 void store_forget(struct store *store, const char *name);
 
 /*

@@ -237,7 +237,7 @@ int history_query_read_ring(struct history_query *query, const struct history *r
 	return r < 0 ? r : r != WALK_END;
 }
 
-/* The ticks at the end of the range that were kept at the time of the call, and no longer are. */
+/* How many ticks are missing between the last sample and the end of the range. */
 static uint64_t skipped_at_end(const struct history_query *query)
 {
 	const struct history_position *position = &query->position;

@@ -24,7 +24,7 @@ struct history_position {
 	uint64_t given_seq;
 	/* From this tick of the present epoch on, the ring can take over. 0 if it cannot. */
 	uint64_t ring_seq;
-	/* The range's last tick in the run that was left last, whether or not the store had it. */
+	/* The last tick that the finished runs should have given. Any shortfall is `skipped`. */
 	uint64_t promised_seq;
 };
 

@@ -12,7 +12,7 @@ struct history;
 /*
  * `saved`, if not NULL, is from history_save(), and its samples are taken over, whatever the limits
  * were then. Whoever saved it may still be alive, and stays intact until the first history_add()
- * here. Damaged state gives an empty history. `boot` is the present one, as in wall_clock.
+ * here. Damaged state gives an empty history. `boot` is from boot_read().
  */
 int history_new(uint64_t keep_usec, uint64_t max_bytes, uint64_t boot, struct snapshot *saved,
                 struct fdbag *fds, struct history **ret);

@@ -125,7 +125,7 @@ struct record_writer {
 int record_write(struct record_writer *writer, const struct sample *sample, uint64_t advance_usec,
                  bool whole, struct snapshot *ret);
 
-/* From then on, a sample of this layout that has no rows takes no allocation. */
+/* Reserves the memory for writing a sample that has this layout and no rows. */
 int record_writer_reserve(struct record_writer *writer, const struct layout *layout);
 void record_writer_clear(struct record_writer *writer);
 

@@ -136,7 +136,7 @@ def test_ticks_whose_ring_has_gone_outlive_kills(tmpfs, service, workload, new, 
     remount(tmpfs, read_only=False)
     wait_for(lambda: store_of(d)["waitingTicks"] == 0, "the ticks to be stored")
 
-    # They are not kept for another time.
+    # Once they are on disk, the next process no longer inherits them.
     d.kill()
     remount(tmpfs, read_only=True)
     d.start()

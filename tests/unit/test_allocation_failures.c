@@ -23,7 +23,7 @@ void *__libc_realloc(void *ptr, size_t size);
 
 /* The allocation that brings it to 0 fails. */
 static size_t countdown;
-/* And so do all later ones. */
+/* If set, all allocations after that one fail too. */
 static bool exhausts;
 
 EARLY void *realloc(void *ptr, size_t size)

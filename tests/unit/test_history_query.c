@@ -120,10 +120,10 @@ static bool tells_the_clock(const struct scene *scene, const struct model_block 
 	return block->tier == TIER_HOURS && (block + 1 == end || block[1].run != block->run);
 }
 
-static void set_all_lost(struct history_store *store, bool lost)
+static void lose_all_blocks(struct history_store *store)
 {
 	for (size_t i = 0; i < store->n_blocks; i++)
-		store->blocks[i].lost = lost;
+		store->blocks[i].lost = true;
 	model_store_update(store);
 }
 
@@ -164,7 +164,7 @@ static void ask(struct scene *scene)
 			model_store_update(store);
 		}
 		if (scene->wipe_after > 0 && json_array_size(scene->replies) == scene->wipe_after)
-			set_all_lost(store, true);
+			lose_all_blocks(store);
 	}
 	assert_ok(r);
 	for (r = scene->with_ring; r > 0; take_reply(scene, &out))

@@ -18,7 +18,7 @@ void test_samples_start(struct test_samples *samples, const char *keys);
 void test_samples_clear(struct test_samples *samples);
 
 #define TEST_START_USEC UINT64_C(1700000000000000)
-/* For the present one. */
+/* Stands in for the id of the present boot. */
 #define TEST_BOOT UINT64_C(0xb007)
 
 /* A new generation, with no rows. */
