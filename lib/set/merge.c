@@ -106,7 +106,7 @@ HOT uint64_t merge_count(const struct merge *merge)
 	return merge->count;
 }
 
-bool merge_accepts(const struct merge *merge, const struct sample *sample)
+static bool continues(const struct merge *merge, const struct sample *sample)
 {
 	const struct layout *ours = merge->sum.layout, *theirs = sample->layout;
 
@@ -117,6 +117,17 @@ bool merge_accepts(const struct merge *merge, const struct sample *sample)
 	/* A sample from history has a layout of its own, equal to the live one. */
 	return sample->first_seq == merge->sum.seq + 1 && theirs->generation == ours->generation &&
 	       theirs->n_events == ours->n_events && strcmp(theirs->epoch, ours->epoch) == 0;
+}
+
+static bool lacks_its_rows(const struct sample *sample)
+{
+	return sample_n_entries(sample) == 0 && sample->omitted_rows > 0;
+}
+
+bool merge_accepts(const struct merge *merge, const struct sample *sample)
+{
+	return continues(merge, sample) &&
+	       (merge->count == 0 || lacks_its_rows(sample) == lacks_its_rows(&merge->sum));
 }
 
 static uint32_t *find_slot(const struct merge *merge, uint64_t serial)
@@ -325,7 +336,7 @@ int merge_add(struct merge *merge, const struct sample *sample)
 
 	if (merge->count == 0)
 		start_span(merge, sample);
-	if (merge_accepts(merge, sample))
+	if (continues(merge, sample))
 		r = add_rows(merge, sample);
 	if (r < 0) {
 		merge->count = 0;

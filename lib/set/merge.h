@@ -17,7 +17,10 @@ DEFINE_AUTO(merge, merge_free)
 /* How many samples were added since the last merge_take(). */
 uint64_t merge_count(const struct merge *merge);
 
-/* Whether the sample may join those: it follows them directly, in the same epoch and generation. */
+/*
+ * Whether the sample may join those: it follows them directly, in the same epoch and generation.
+ * One whose rows are all omitted joins only its like, or the rows' sums would be short unmarked.
+ */
 bool merge_accepts(const struct merge *merge, const struct sample *sample);
 
 /* After a failure the merge is empty. */

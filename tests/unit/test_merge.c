@@ -44,6 +44,30 @@ static void test_deltas_add_up_and_metrics_are_computed_again(UNUSED void **stat
 	}
 }
 
+/* History has such ticks where it had no memory for the rows. */
+static void test_ticks_without_their_rows_are_merged_apart(UNUSED void **state)
+{
+	static const bool rowless[] = { false, false, true, true, false, true, false };
+	AUTO_CLEAR(test_samples) samples = { 0 };
+	AUTO(merge) merge = new_merge();
+
+	test_samples_start(&samples, KEYS);
+	test_samples_add_row(&samples, 0, "all");
+	for (size_t i = 0; i < ARRAY_SIZE(rowless); i++) {
+		bool joins = i == 0 || rowless[i] == rowless[i - 1];
+		struct sample tick;
+
+		test_samples_tick(&samples, USEC_PER_SEC);
+		tick = *test_samples_done(&samples);
+		if (rowless[i])
+			tick.omitted_rows = TAKE(tick.n_rows, 0);
+		assert_int_equal(merge_accepts(merge, &tick), joins);
+		if (!joins)
+			assert_int_equal(merge_take(merge)->omitted_rows, rowless[i - 1]);
+		assert_ok(merge_add(merge, &tick));
+	}
+}
+
 static void test_coverage_and_reasons_stay_honest(UNUSED void **state)
 {
 	/* The first tick lasts a second, and the other three. Each that is measured counts 10. */
@@ -277,6 +301,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_deltas_add_up_and_metrics_are_computed_again),
+		cmocka_unit_test(test_ticks_without_their_rows_are_merged_apart),
 		cmocka_unit_test(test_coverage_and_reasons_stay_honest),
 		cmocka_unit_test(test_a_gone_row_is_kept_apart_from_its_heir),
 		cmocka_unit_test(test_it_never_crosses_a_gap_a_generation_or_an_epoch),
