@@ -1,5 +1,7 @@
 #include <fcntl.h>
+#include <sys/resource.h>
 
+#include "base/boot.h"
 #include "base/clock.h"
 #include "base/duration.h"
 #include "base/fdbag.h"
@@ -131,6 +133,23 @@ static void a_bag_closes_only_what_it_owns(UNUSED void **state)
 	assert_ok(close(copy));
 }
 
+static void a_lack_of_fds_is_not_taken_for_another_boot(UNUSED void **state)
+{
+	uint64_t boot = 0, again;
+	struct rlimit limit;
+	int r;
+
+	assert_ok(boot_read(&boot));
+	assert_int_not_equal(boot, 0);
+	assert_ok(getrlimit(RLIMIT_NOFILE, &limit));
+	assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, limit.rlim_max }));
+	r = boot_read(&again);
+	assert_ok(setrlimit(RLIMIT_NOFILE, &limit));
+	assert_int_equal(r, -EMFILE);
+	assert_ok(boot_read(&again));
+	assert_int_equal(again, boot);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -140,6 +159,7 @@ int main(void)
 		cmocka_unit_test(the_nearest_word_is_suggested),
 		cmocka_unit_test(a_cut_snapshot_fails),
 		cmocka_unit_test(a_bag_closes_only_what_it_owns),
+		cmocka_unit_test(a_lack_of_fds_is_not_taken_for_another_boot),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
