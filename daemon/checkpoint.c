@@ -28,6 +28,22 @@ static HOT void save_set(const void *set, struct buffer *out)
 	set_save(set, out);
 }
 
+void checkpoint_keep_new_rings(struct checkpoint *checkpoint, struct set *const *sets,
+                               size_t n_sets)
+{
+	AUTO_CLEAR(fdbag) fds = { 0 };
+
+	for (size_t i = 0; checkpoint && i < n_sets; i++) {
+		const struct history *history = sets[i] ? set_queue(sets[i]) : NULL;
+
+		if (history && history_has_new_fd(history) &&
+		    store_has(checkpoint->store, set_config(sets[i])->name))
+			history_lend_fds(history, &fds);
+	}
+	if (fds.count > 0 || fds.failed)
+		store_keep_also(checkpoint->store, &fds);
+}
+
 HOT void checkpoint_save(struct checkpoint *checkpoint, const struct set *set)
 {
 	const char *name = set_config(set)->name;

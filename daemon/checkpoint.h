@@ -25,6 +25,13 @@ int checkpoint_restore_host(struct checkpoint *checkpoint);
 /* Builds a set from what the last process left of it. -ENOENT if there is nothing usable. */
 int checkpoint_restore(struct checkpoint *checkpoint, struct set_config *config, struct set **ret);
 
+/*
+ * For sets that have just been made, before their first save; any may be NULL. A state that named
+ * a ring which systemd lacks would lose the whole history in a kill, so new rings go there at once.
+ */
+void checkpoint_keep_new_rings(struct checkpoint *checkpoint, struct set *const *sets,
+                               size_t n_sets);
+
 void checkpoint_save(struct checkpoint *checkpoint, const struct set *set);
 void checkpoint_forget(struct checkpoint *checkpoint, const char *name);
 

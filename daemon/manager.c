@@ -227,6 +227,7 @@ static int on_reload(void *userdata, struct config *config, struct reload_result
 		r = recorder_configure(manager->recorder, config);
 	if (r == 0) {
 		rescue_ticks(manager, &swap, &result->diff.removed);
+		checkpoint_keep_new_rings(manager->checkpoint, swap.successors, config->n_sets);
 		set_swap_commit(&swap, &manager->table, manager->n_pauses > 0, on_set_removed);
 		recorder_start(manager->recorder);
 		opened_sets_review(manager->opened);
@@ -278,6 +279,7 @@ static int manager_init(struct manager *manager, struct poller *poller, const ch
 	}
 	if (r < 0)
 		return r;
+	checkpoint_keep_new_rings(manager->checkpoint, table->sets, config->n_sets);
 	recorder_start(manager->recorder);
 	for (size_t i = 0; i < config->n_sets; i++)
 		set_start(manager->table.sets[i], false);

@@ -17,6 +17,7 @@
 
 /* The names in the fd store are a released format. */
 #define NAME_PREFIX "parcel-"
+#define ADDENDUM_PREFIX "addendum-"
 
 /* Past this many, systemd is not keeping up, and more messages could block the loop. */
 #define MAX_UNCONFIRMED 2
@@ -29,6 +30,8 @@ struct entry {
 	char name[256];
 	/* 0 for what is not named like a bundle. */
 	uint64_t number;
+	/* An addendum that no bundle has been packed after. */
+	bool is_needed;
 	/* Once it is removed: a pipe, which systemd closes when it has read that far. */
 	struct poller_item barrier;
 	struct entry *prev, *next;
@@ -37,7 +40,7 @@ struct entry {
 struct fdstore {
 	struct poller *poller;
 	uint64_t last_number;
-	/* Newest first. More than one only until the first bundle is stored. */
+	/* Newest first, and addenda last. Several bundles only until the first is stored. */
 	struct entry *stored;
 	struct entry *removed;
 	size_t n_removed;
@@ -109,6 +112,8 @@ static void remove_stored(struct fdstore *fdstore)
 	struct entry *entry, *next;
 
 	DL_FOREACH_SAFE (fdstore->stored, entry, next) {
+		if (entry->is_needed)
+			continue;
 		/* It stays on the list, for the next fdstore_replace() to try again. */
 		if (sd_notifyf(false, "FDSTOREREMOVE=1\nFDNAME=%s", entry->name) < 0)
 			continue;
@@ -122,18 +127,24 @@ static void remove_stored(struct fdstore *fdstore)
 	}
 }
 
+static int entry_send(struct entry *entry, const char *prefix, uint64_t number)
+{
+	char message[sizeof(entry->name) + 32];
+
+	snprintf(entry->name, sizeof(entry->name), "%s%" PRIu64, prefix, number);
+	/* systemd would take the hang-up of a socket with no sender as a sign to drop it. */
+	snprintf(message, sizeof(message), "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", entry->name);
+	return sd_pid_notify_with_fds(0, false, message, entry->bundle.sockets,
+	                              entry->bundle.n_sockets);
+}
+
 static int send_unsent(struct fdstore *fdstore)
 {
 	AUTO(entry) entry = TAKE_PTR(fdstore->unsent);
-	char message[sizeof(entry->name) + 32];
 	int r;
 
 	entry->number = ++fdstore->last_number;
-	snprintf(entry->name, sizeof(entry->name), NAME_PREFIX "%" PRIu64, entry->number);
-	/* systemd would take the hang-up of a socket with no sender as a sign to drop it. */
-	snprintf(message, sizeof(message), "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", entry->name);
-	r = sd_pid_notify_with_fds(0, false, message, entry->bundle.sockets,
-	                           entry->bundle.n_sockets);
+	r = entry_send(entry, NAME_PREFIX, entry->number);
 	if (r < 0)
 		return r;
 	remove_stored(fdstore);
@@ -199,6 +210,18 @@ int fdstore_inherit(struct fdstore *fdstore, const char *name, int fd)
 	return 0;
 }
 
+/* A damaged one costs only its own fds. */
+static int unpack_addenda(const struct fdstore *fdstore, struct fdbag *bag)
+{
+	const struct entry *entry;
+
+	DL_FOREACH (fdstore->stored, entry)
+		if (strncmp(entry->name, ADDENDUM_PREFIX, strlen(ADDENDUM_PREFIX)) == 0 &&
+		    fd_bundle_unpack(&entry->bundle, bag) == -ENOMEM)
+			return -ENOMEM;
+	return 0;
+}
+
 int fdstore_unpack(struct fdstore *fdstore, struct fdbag *bag)
 {
 	struct entry *entry;
@@ -209,6 +232,7 @@ int fdstore_unpack(struct fdstore *fdstore, struct fdbag *bag)
 		int r = entry->number > 0 ? fd_bundle_unpack(&entry->bundle, bag)
 		                          : -EPROTONOSUPPORT;
 
+		r = r ?: unpack_addenda(fdstore, bag);
 		if (r == 0)
 			return 0;
 		/* These closes are quick, as the bundle still holds every one. */
@@ -230,5 +254,22 @@ int fdstore_replace(struct fdstore *fdstore, const struct fdbag *const *bags, si
 		return r;
 	entry_free(fdstore->unsent);
 	fdstore->unsent = TAKE_PTR(entry);
+	for (struct entry *stored = fdstore->stored; stored; stored = stored->next)
+		stored->is_needed = false;
 	return fdstore->n_removed < MAX_UNCONFIRMED ? send_unsent(fdstore) : 0;
+}
+
+int fdstore_add(struct fdstore *fdstore, const struct fdbag *bag)
+{
+	AUTO(entry) entry = NULL;
+	int r = entry_new(fdstore, &entry);
+
+	r = r ?: fd_bundle_pack(&entry->bundle, &bag, 1);
+	r = r ?: entry_send(entry, ADDENDUM_PREFIX, fdbag_new_token());
+	if (r < 0)
+		return r;
+	entry->is_needed = true;
+	DL_APPEND(fdstore->stored, entry);
+	entry = NULL;
+	return 0;
 }

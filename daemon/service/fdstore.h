@@ -25,3 +25,6 @@ int fdstore_unpack(struct fdstore *fdstore, struct fdbag *bag);
 
 /* Replaces all that is stored with a bundle of these bags. On failure the old one stays. */
 int fdstore_replace(struct fdstore *fdstore, const struct fdbag *const *bags, size_t n_bags);
+
+/* Stores a few more fds at once, as an addendum, until the next fdstore_replace() takes effect. */
+int fdstore_add(struct fdstore *fdstore, const struct fdbag *bag);

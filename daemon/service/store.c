@@ -204,6 +204,11 @@ int store_read(struct store *store, const char *name, struct snapshot *ret)
 	return -EBADMSG;
 }
 
+bool store_has(const struct store *store, const char *name)
+{
+	return find_state(store, name);
+}
+
 unsigned store_version(const struct store *store, const char *name)
 {
 	return state_file_version(find_state(store, name)->file);
@@ -281,6 +286,15 @@ static void close_inherited(struct store *store)
 	fdbag_clear(&store->inherited);
 }
 
+static void log_unkept(const struct fdbag *fds, int error)
+{
+	log_fields(LOG_WARNING, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STORE_FAILED),
+	           "cannot store %zu fds with systemd, so a restart may lose counts: %s",
+	           fds->count,
+	           error == -ETOOMANYREFS ? "raise LimitNOFILE to three times that"
+	                                  : strerror(-error));
+}
+
 int store_keep(struct store *store, const struct fdbag *fds)
 {
 	AUTO_CLEAR(fdbag) files = { 0 };
@@ -297,13 +311,17 @@ int store_keep(struct store *store, const struct fdbag *fds)
 	r = fdstore_replace(store->fdstore, bags, ARRAY_SIZE(bags));
 	close_inherited(store);
 	if (r < 0) {
-		log_fields(LOG_WARNING, LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STORE_FAILED),
-		           "cannot store %zu fds with systemd, so a restart may lose counts: %s",
-		           fds->count,
-		           r == -ETOOMANYREFS ? "raise LimitNOFILE to three times that"
-		                              : strerror(-r));
+		log_unkept(fds, r);
 		return r;
 	}
 	crash_guard_restored(store->guard);
 	return 0;
+}
+
+void store_keep_also(struct store *store, const struct fdbag *fds)
+{
+	int r = fdstore_add(store->fdstore, fds);
+
+	if (r < 0)
+		log_unkept(fds, r);
 }

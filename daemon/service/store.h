@@ -20,6 +20,8 @@ DEFINE_AUTO(store, store_free)
  */
 int store_read(struct store *store, const char *name, struct snapshot *ret);
 
+bool store_has(const struct store *store, const char *name);
+
 /* The version of what store_read() has just given. */
 unsigned store_version(const struct store *store, const char *name);
 
@@ -52,3 +54,6 @@ void store_forget(struct store *store, const char *name);
  * never waits for systemd. A failure is logged, and leaves the fds that were kept before.
  */
 int store_keep(struct store *store, const struct fdbag *fds);
+
+/* The next process gets these fds too, until the next store_keep(). A failure is logged. */
+void store_keep_also(struct store *store, const struct fdbag *fds);

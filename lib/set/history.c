@@ -29,6 +29,7 @@
 
 struct history {
 	struct history_ring *ring;
+	bool ring_is_new;
 	uint64_t keep_usec;
 	/* Tells a reader that its place is in this history. */
 	uint64_t instance;
@@ -281,6 +282,11 @@ void history_lend_fds(const struct history *history, struct fdbag *fds)
 	fdbag_add(fds, history->ring->token, history->ring->fd);
 }
 
+bool history_has_new_fd(const struct history *history)
+{
+	return history->ring_is_new;
+}
+
 static int load(struct history *history, struct snapshot *saved, struct fdbag *fds)
 {
 	struct snapshot in = snapshot_get_section(saved);
@@ -343,6 +349,7 @@ static int move_to_new_ring(struct history *history, uint64_t max_bytes)
 	int r;
 
 	history->ring = NULL;
+	history->ring_is_new = true;
 	history->oldest = (struct history_place){ 0 };
 	r = history_ring_new(max_bytes, &history->ring);
 	if (r < 0 || !old_ring)

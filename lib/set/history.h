@@ -35,6 +35,8 @@ int history_reserve(struct history *history, const struct layout *layout);
 
 void history_save(const struct history *history, struct buffer *out);
 void history_lend_fds(const struct history *history, struct fdbag *fds);
+/* It is not one of those that history_new() was given. */
+bool history_has_new_fd(const struct history *history);
 
 /* Both 0 while it is empty. The oldest is older than keep_usec while it waits for the disk. */
 uint64_t history_oldest_seq(const struct history *history);

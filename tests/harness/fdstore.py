@@ -28,6 +28,7 @@ class FdStore:
         self.limit = limit
         self.notices = []
         self.fds = []
+        self._takes_bundles = True
         self._turn = threading.Lock()
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._socket.bind(str(path))
@@ -45,7 +46,9 @@ class FdStore:
 
     def _handle(self, notice, fds):
         name = notice.get("FDNAME", "stored")
-        if "FDSTOREREMOVE" in notice:
+        if not self._takes_bundles and ("FDSTOREREMOVE" in notice or name.startswith("parcel-")):
+            pass
+        elif "FDSTOREREMOVE" in notice:
             self.remove(name)
         # Without FDPOLL=0 systemd drops what has hung up, and all of the daemon's sockets have.
         elif "FDSTORE" in notice and notice.get("FDPOLL") == "0":
@@ -78,6 +81,15 @@ class FdStore:
     def stalled(self):
         """A context in which it handles nothing, like a busy PID 1."""
         return self._turn
+
+    @contextlib.contextmanager
+    def keeping_its_bundle(self):
+        """A context in which it is as if the daemon had not yet got to sending the next."""
+        self.sync()
+        self._takes_bundles = False
+        yield
+        self.sync()
+        self._takes_bundles = True
 
     def values(self, key):
         """What the notices so far have assigned to that key, in order."""

@@ -122,6 +122,35 @@ def test_each_bundle_is_stored_before_the_last_is_removed(service, task):
     assert removals >= 2
 
 
+def kept_ticks(d, name):
+    return [reply["sample"]["seq"] for reply in d.stream("History", set=name) if "sample" in reply]
+
+
+def with_history(task, size):
+    return two_sets(task, f"history = 1h\nhistory-max = {size}\n" if size else "history = 0\n")
+
+
+@pytest.mark.parametrize("how", ["reload", "restart"])
+@pytest.mark.parametrize("old, new", [("1M", "2M"), ("2M", "1M"), (None, "1M")])
+def test_a_new_ring_survives_a_kill_before_its_bundle_is_stored(service, task, old, new, how):
+    d = service(with_history(task, old))
+    d.tick("b")
+    with d.store.keeping_its_bundle():
+        d.write_config(with_history(task, new))
+        if how == "reload":
+            d.reload()
+        else:
+            d.kill()
+            d.start()
+        d.tick("b")
+        before = kept_ticks(d, "b")
+        d.kill()
+    d.start()
+    assert before[0] == 1 or not old
+    assert kept_ticks(d, "b")[:len(before)] == before
+    wait_for(lambda: len(d.store.names()) == 2, "one bundle to replace all that was stored")
+
+
 def test_a_replaced_bundle_is_held_until_systemd_has_let_go(service, task):
     d = service(two_sets(task))
     with d.store.stalled():
