@@ -127,10 +127,21 @@ def open_task_clock(tid):
     return _open_event(software, task_clock, 0, tid)
 
 
+def _open_tracepoint(name, *arguments):
+    tracepoint = 2
+    return _open_event(tracepoint, int((TRACEFS / "events" / name / "id").read_text()), *arguments)
+
+
 def open_tracepoint(name):
     """A stopped event, such as of "sched/sched_switch", as a file."""
-    tracepoint, stopped = 2, 1
-    return _open_event(tracepoint, int((TRACEFS / "events" / name / "id").read_text()), stopped)
+    stopped = 1
+    return _open_tracepoint(name, stopped)
+
+
+def count_tracepoint(name, cpu):
+    """Like open_tracepoint(), but it counts all that happens on that CPU."""
+    flags, any_task = 0, -1
+    return _open_tracepoint(name, flags, any_task, cpu)
 
 
 def hold_static_keys():

@@ -10,6 +10,7 @@ from harness.installed import installed
 from harness.machine import TRACEFS
 from harness.measures import Measured, active, despite_skips, set_with
 from harness.perf import filtered, perf_counts
+from harness.withheld import withheld
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -42,6 +43,10 @@ def read_and_write(disk, reader, writer, depth):
     return elapsed
 
 
+def assert_all_completed(reads, writes, unseen):
+    assert reads <= 600 and writes <= 300 and unseen.explains(reads + writes, 900)
+
+
 @pytest.mark.parametrize("scheduler, depth", [
     ("none", 4), ("none", 300), pytest.param("mq-deadline", 100, marks=pytest.mark.guest)])
 def test_block_requests_go_to_who_asked(daemon, workload, cgroup, scheduler, depth):
@@ -55,19 +60,23 @@ def test_block_requests_go_to_who_asked(daemon, workload, cgroup, scheduler, dep
         d = installed(daemon, by_cgroup(cgroup, events), set_with("machine", events),
                       set_with("process", events, "by = process"))
         by_worker = f'{ISSUE} if dev == {disk.dev} && comm ~ "kworker*"'
-        with perf_counts("-a", *filtered(by_worker)) as counts, bystanders(workload, cgroup):
+        with (perf_counts("-a", *filtered(by_worker)) as counts, bystanders(workload, cgroup),
+              withheld(COMPLETE) as unseen):
             elapsed = read_and_write(disk, reader, writer, depth)
     assert counts[0] > 0 or scheduler == "none"
     for name, keys in ("cgroup", homes), ("process", (reader.pid, writer.pid)):
         got = {event: active(rows) for event, rows in despite_skips(d, name).items()}
         assert all(rows.keys() == set(map(str, keys)) for rows in got.values()), got
-        for key, n, size, nsec in zip(map(str, keys), (600, 300), (8192, 4096), elapsed):
+        completed = [got["done"][str(key)].total for key in keys]
+        assert_all_completed(*completed, unseen)
+        for key, n, done, size, nsec in zip(map(str, keys), (600, 300), completed, (8192, 4096),
+                                            elapsed):
             assert got["bytes"][key] == Measured.of(n * [(disk.name, size)])
-            assert got["sectors"][key] == Measured(n * size // 512)
-            assert got["done"][key] == Measured(n)
+            assert got["sectors"][key] == Measured(done * size // 512)
+            assert got["done"][key] == Measured(done)
             time = got["time"][key]
-            assert (time.count, time.marked) == (n, False) and 0 < time.total <= depth * nsec
-    assert despite_skips(d, "machine")["done"]["all"] == Measured(900)
+            assert (time.count, time.marked) == (done, False) and 0 < time.total <= depth * nsec
+        assert despite_skips(d, "machine")["done"]["all"] == Measured(sum(completed))
 
 
 @pytest.mark.guest
@@ -78,8 +87,9 @@ def test_requests_that_are_split_and_flushes(daemon, workload, cgroup):
         events = {"bytes": f"{ISSUE}/sum=bytes/ if dev == {disk.dev}",
                   "time": f"{ISSUE}/until={COMPLETE},match=dev+sector,hist/ if dev == {disk.dev}"}
         d = installed(daemon, by_cgroup(cgroup, events), set_with("machine", events))
-        with perf_counts("-a", *filtered(f"{ISSUE} if dev == {disk.dev} && bytes > 0",
-                                         f"{ISSUE} if dev == {disk.dev} && bytes == 0")) as counts:
+        oracle = filtered(f"{ISSUE} if dev == {disk.dev} && bytes > 0",
+                          f"{ISSUE} if dev == {disk.dev} && bytes == 0")
+        with perf_counts("-a", *oracle) as counts, withheld(COMPLETE) as unseen:
             for _ in range(3):
                 task.run("disk-writes", 1, 8 << 20, 1, disk.path, 0)
                 os.fsync(node.fileno())
@@ -88,7 +98,7 @@ def test_requests_that_are_split_and_flushes(daemon, workload, cgroup):
     for name, key, n in ("cgroup", f"{cgroup}/writer", writes), ("machine", "all", sum(counts)):
         got = despite_skips(d, name)
         assert active(got["bytes"]) == {key: Measured(3 * (8 << 20))}
-        assert (got["time"][key].count, got["time"][key].marked) == (n, False), name
+        assert unseen.explains(got["time"][key].count, n) and not got["time"][key].marked, name
 
 
 def totals(rows):
@@ -102,15 +112,16 @@ def test_the_presets_give_bystanders_no_block_requests(daemon, workload, cgroup,
     reader, writer = (workload(cgroup=cgroup.child(name)) for name in ("reader", "writer"))
     with LoopDevice(scheduler) as disk:
         d = installed(daemon, by_cgroup(cgroup, {}, "use = disk, io"))
-        with bystanders(workload, cgroup):
+        with bystanders(workload, cgroup), withheld(COMPLETE) as unseen:
             read_and_write(disk, reader, writer, 300)
     got, requests = despite_skips(d, "cgroup"), {"reader": 600, "writer": 300}
     assert totals(got["disk-read-bytes"]) == {"reader": 600 * 8192}
     assert totals(got["disk-write-bytes"]) == {"writer": 300 * 4096}
+    assert totals(got["block-submits"]) == totals(got["block-requests"]) == requests
     assert totals(got["disk-time"]).keys() == requests.keys()
-    assert {name: got["disk-time"][f"{cgroup}/{name}"].count for name in requests} == requests
-    for event in "block-submits", "block-requests", "block-completions":
-        assert totals(got[event]) == requests, event
+    completed = {name: got["disk-time"][f"{cgroup}/{name}"].count for name in requests}
+    assert_all_completed(*completed.values(), unseen)
+    assert totals(got["block-completions"]) == completed
 
 
 @pytest.mark.guest
@@ -151,13 +162,14 @@ def test_retransmits_go_to_the_cgroup_of_their_socket(daemon, workload, cgroup):
     task = workload(cgroup=cgroup.child("service"))
     task.run("netns")
     d = installed(daemon, by_cgroup(cgroup, {}, "use = network"))
-    with bystanders(workload, cgroup):
+    with bystanders(workload, cgroup), withheld("tcp:tcp_retransmit_skb") as unseen:
         n = task.run("retransmits", 1, 80)
     got = despite_skips(d, "cgroup")
-    assert totals(got["tcp-retransmits"]) == {"service": n}
+    resent, received = totals(got["tcp-retransmits"]), totals(got["tcp-received-bytes"])
+    assert unseen.explains(resent.pop("service", 0), n) and not resent
     assert totals(got["sent-bytes"]).keys() == {"service"}
     # It sends one byte, which can arrive more than once.
-    assert totals(got["tcp-received-bytes"]) in [{"service": i} for i in range(1, n + 1)]
+    assert 1 - unseen.count <= received.pop("service", 0) <= n and not received
 
 
 @pytest.mark.guest
@@ -171,9 +183,12 @@ def test_a_wake_up_goes_to_the_task_that_is_woken(daemon, workload, cgroup):
     d = installed(daemon, by_cgroup(cgroup, events),
                   set_with("thread", events, f"pid = {task.pid}", "by = thread"))
     woken = [f"sched:sched_waking if pid == {each.pid}" for each in (task, busy)]
-    with perf_counts("-a", *filtered(*woken)) as counts, busy.spinning():
+    with (perf_counts("-a", *filtered(*woken)) as counts, withheld("sched:sched_waking") as unseen,
+          busy.spinning()):
         for _ in range(30):
             task.run("sleep", 2000)
     assert counts[0] >= 30
-    assert totals(despite_skips(d, "cgroup")["n"]) == {"sleeper": counts[0], "busy": counts[1]}
-    assert active(despite_skips(d, "thread")["n"]) == {str(task.tid): Measured(counts[0])}
+    got = totals(despite_skips(d, "cgroup")["n"])
+    assert got == {"sleeper": got["sleeper"], "busy": counts[1]}
+    assert unseen.explains(got["sleeper"], counts[0])
+    assert active(despite_skips(d, "thread")["n"]) == {str(task.tid): Measured(got["sleeper"])}

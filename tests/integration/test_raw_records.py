@@ -14,6 +14,7 @@ from harness.installed import installed
 from harness.machine import TRACEFS, libc
 from harness.measures import Measured, measured, despite_skips, set_with
 from harness.perf import filtered, perf_counts
+from harness.withheld import withheld
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.guest]
 
@@ -83,15 +84,18 @@ def test_the_fields_of_block_requests(daemon, tracepoint):
         d = installed(daemon, set_with("s", {
             field: f"{tracepoint}/key={field}/ if {of_disk}" for field in candidates}))
         cases = [(field, value) for field in candidates for value in candidates[field]]
-        with perf_counts("-a", *filtered(*(f"{tracepoint} if {of_disk} && {field} == {value!r}"
-                                           for field, value in cases))) as counts:
+        oracle = filtered(*(f"{tracepoint} if {of_disk} && {field} == {value!r}"
+                            for field, value in cases))
+        with perf_counts("-a", *oracle) as counts, withheld(tracepoint) as unseen:
             make_requests_of_all_kinds(disk)
             disk.stat()
         got = results(d)
     truth = dict(zip(cases, counts, strict=True))
-    assert len(got["rwbs"].parts) >= 5
-    assert got == {field: Measured.counting({value: truth[field, value] for value in values})
-                   for field, values in candidates.items()}
+    assert len(got["rwbs"].parts) >= 5 - unseen.count
+    for field, values in candidates.items():
+        whole = Measured.counting({value: truth[field, value] for value in values})
+        assert got[field] == Measured.counting(got[field].parts & whole.parts), whole
+        assert unseen.explains(got[field].total, whole.total), (got[field], whole)
 
 
 def test_the_preset_counts_every_kind_of_write_as_the_disk_does(daemon):
