@@ -26,8 +26,8 @@ int checkpoint_restore_host(struct checkpoint *checkpoint);
 int checkpoint_restore(struct checkpoint *checkpoint, struct set_config *config, struct set **ret);
 
 /*
- * For sets that have just been made, before their first save; any may be NULL. A state that named
- * a ring which systemd lacks would lose the whole history in a kill, so new rings go there at once.
+ * Gives systemd the new rings of these sets at once; any set may be NULL. Call it before their
+ * first save: after a kill, a state whose ring systemd lacks has no history.
  */
 void checkpoint_keep_new_rings(struct checkpoint *checkpoint, struct set *const *sets,
                                size_t n_sets);

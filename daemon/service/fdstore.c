@@ -30,7 +30,7 @@ struct entry {
 	char name[256];
 	/* 0 for what is not named like a bundle. */
 	uint64_t number;
-	/* An addendum that no bundle has been packed after. */
+	/* It is an addendum whose fds are in no bundle yet, so it must stay. */
 	bool is_needed;
 	/* Once it is removed: a pipe, which systemd closes when it has read that far. */
 	struct poller_item barrier;

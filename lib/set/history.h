@@ -35,7 +35,7 @@ int history_reserve(struct history *history, const struct layout *layout);
 
 void history_save(const struct history *history, struct buffer *out);
 void history_lend_fds(const struct history *history, struct fdbag *fds);
-/* It is not one of those that history_new() was given. */
+/* Whether history_new() made a new ring, rather than going on with the saved one. */
 bool history_has_new_fd(const struct history *history);
 
 /* Both 0 while it is empty. The oldest is older than keep_usec while it waits for the disk. */

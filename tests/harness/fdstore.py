@@ -84,7 +84,7 @@ class FdStore:
 
     @contextlib.contextmanager
     def keeping_its_bundle(self):
-        """A context in which it is as if the daemon had not yet got to sending the next."""
+        """A context in which it drops new bundles and removes nothing, as if none were sent yet."""
         self.sync()
         self._takes_bundles = False
         yield

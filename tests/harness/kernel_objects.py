@@ -18,6 +18,17 @@ BPF_GET_NEXT_ID = {"prog": 11, "map": 12, "link": 31}
 BPF_OBJ_GET_INFO_BY_FD = 15
 
 
+def bpf(command, layout, *fields):
+    """The system call, with its attributes as for struct.pack(). A ctypes object is its address."""
+    attr = struct.pack(layout, *(field if isinstance(field, int) else ctypes.addressof(field)
+                                 for field in fields))
+    # For some commands the kernel writes into them.
+    writable = ctypes.create_string_buffer(attr)
+    result = libc.syscall(SYS_BPF[platform.machine()], command, writable, len(attr))
+    assert result >= 0, os.strerror(ctypes.get_errno())
+    return result
+
+
 def object_of(fd):
     """Such as ("perf_event", 12) or ("map", 7). None for any other file."""
     if os.readlink(f"/proc/self/fd/{fd}") == "anon_inode:[perf_event]":
@@ -71,8 +82,7 @@ def skipped_runs(pid):
 
 def _map_name(fd):
     info = ctypes.create_string_buffer(40)
-    attr = ctypes.create_string_buffer(struct.pack("IIQ", fd, len(info), ctypes.addressof(info)))
-    assert libc.syscall(SYS_BPF[platform.machine()], BPF_OBJ_GET_INFO_BY_FD, attr, 16) == 0
+    assert bpf(BPF_OBJ_GET_INFO_BY_FD, "IIQ", fd, len(info), info) == 0
     return info.raw[24:].rstrip(b"\0")
 
 

@@ -1,19 +1,18 @@
 """Occurrences of a tracepoint for which the kernel runs no BPF program, and gives no sign.
 
 The kernels of some sandboxes run none while the sandbox's agent is on the CPU, not even in an
-interrupt. Perf counters still count then. So a test of what happens in interrupts sets a counter
-against the plainest program there is, and allows counterd to lack no more than that lacks.
+interrupt. Perf counters still count then. So a test of what happens in interrupts runs a program
+that only counts, beside a perf counter. counterd may miss no more than that program does.
 """
 
 import contextlib
 import ctypes
 import os
-import platform
 import struct
 from dataclasses import dataclass
 
-from .kernel_objects import SYS_BPF
-from .machine import count_tracepoint, libc, online_cpus
+from .kernel_objects import bpf
+from .machine import count_tracepoint, online_cpus
 from .wait import wait_for
 
 MAP_CREATE, MAP_LOOKUP_ELEM, PROG_LOAD, RAW_TRACEPOINT_OPEN = 0, 1, 5, 17
@@ -30,25 +29,16 @@ class Withheld:
         return truth - self.count <= got <= truth
 
 
-def _bpf(command, layout, *fields):
-    """A field that is a ctypes object stands for its address."""
-    attr = struct.pack(layout, *(field if isinstance(field, int) else ctypes.addressof(field)
-                                 for field in fields))
-    result = libc.syscall(SYS_BPF[platform.machine()], command, attr, len(attr))
-    assert result >= 0, os.strerror(ctypes.get_errno())
-    return result
-
-
 def _count_runs(name, stack):
     """Returns a function that tells how often a raw program on the tracepoint has run."""
     def opened(*arguments):
-        fd = _bpf(*arguments)
+        fd = bpf(*arguments)
         stack.callback(os.close, fd)
         return fd
 
     def read():
         value = ctypes.c_uint64()
-        _bpf(MAP_LOOKUP_ELEM, "IQQ", array, ctypes.c_uint32(0), value)
+        bpf(MAP_LOOKUP_ELEM, "IQQ", array, ctypes.c_uint32(0), value)
         return value.value
 
     array = opened(MAP_CREATE, "IIII", MAP_TYPE_ARRAY, 4, 8, 1)

@@ -64,6 +64,7 @@ def test_block_requests_go_to_who_asked(daemon, workload, cgroup, scheduler, dep
               withheld(COMPLETE) as unseen):
             elapsed = read_and_write(disk, reader, writer, depth)
     assert counts[0] > 0 or scheduler == "none"
+    machine = despite_skips(d, "machine")
     for name, keys in ("cgroup", homes), ("process", (reader.pid, writer.pid)):
         got = {event: active(rows) for event, rows in despite_skips(d, name).items()}
         assert all(rows.keys() == set(map(str, keys)) for rows in got.values()), got
@@ -76,7 +77,7 @@ def test_block_requests_go_to_who_asked(daemon, workload, cgroup, scheduler, dep
             assert got["done"][key] == Measured(done)
             time = got["time"][key]
             assert (time.count, time.marked) == (done, False) and 0 < time.total <= depth * nsec
-        assert despite_skips(d, "machine")["done"]["all"] == Measured(sum(completed))
+        assert machine["done"]["all"] == Measured(sum(completed))
 
 
 @pytest.mark.guest

@@ -10,6 +10,7 @@ import struct
 import pytest
 
 from harness import GETPPID, online_cpus, wait_for
+from harness.recording import seqs, ticks_of
 
 pytestmark = pytest.mark.tracepoints
 
@@ -122,10 +123,6 @@ def test_each_bundle_is_stored_before_the_last_is_removed(service, task):
     assert removals >= 2
 
 
-def kept_ticks(d, name):
-    return [reply["sample"]["seq"] for reply in d.stream("History", set=name) if "sample" in reply]
-
-
 def with_history(task, size):
     return two_sets(task, f"history = 1h\nhistory-max = {size}\n" if size else "history = 0\n")
 
@@ -143,11 +140,11 @@ def test_a_new_ring_survives_a_kill_before_its_bundle_is_stored(service, task, o
             d.kill()
             d.start()
         d.tick("b")
-        before = kept_ticks(d, "b")
+        before = seqs(ticks_of(d, "b"))
         d.kill()
     d.start()
     assert before[0] == 1 or not old
-    assert kept_ticks(d, "b")[:len(before)] == before
+    assert seqs(ticks_of(d, "b"))[:len(before)] == before
     wait_for(lambda: len(d.store.names()) == 2, "one bundle to replace all that was stored")
 
 
