@@ -19,6 +19,7 @@ core_sources += files(
   'name_table.c',
   'row_title.c',
   'sample.c',
+  'sample_builder.c',
   'sample_json.c',
   'set.c',
   'wall_clock.c',

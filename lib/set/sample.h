@@ -49,6 +49,23 @@ static inline bool wall_clock_equal(struct wall_clock a, struct wall_clock b)
 	       (difference <= CLOCK_STEP_USEC || -difference <= CLOCK_STEP_USEC);
 }
 
+/*
+ * What a live tick knows of how it differs from the tick before it, so that a reader of both need
+ * not look at every row. A row that is not listed was in that tick too, and is idle in both: it is
+ * neither gone nor cut short, and has the same names, labels and totals. Its deltas are 0, also in
+ * its parts and buckets, none is an estimate or incomplete, and its reasons and metrics are those
+ * of `idle`. A listed row may be new, or turn out to be idle as well. The only rows to have left
+ * are those that the tick before showed as gone.
+ */
+struct sample_changes {
+	/* Into `rows`, rising. A remainder is always listed. */
+	const size_t *indexes;
+	size_t count;
+	/* It has only values, without totals, and metrics. The metrics can differ with each tick.
+	 */
+	struct sample_row idle;
+};
+
 struct sample {
 	struct layout *layout;
 	/* Below seq in a sample merged from several ticks, and otherwise equal to it. */
@@ -63,6 +80,8 @@ struct sample {
 	size_t n_rows;
 	/* rows[n_rows] is what the rows leave over of the machine. */
 	bool has_remainder;
+	/* NULL if any row may have changed. A copy that is given other rows must clear it. */
+	const struct sample_changes *changed;
 	size_t omitted_rows;
 	/* Rows may be missing, beyond the omitted ones. */
 	bool incomplete;

@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 
-#include "base/array.h"
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/loop.h"
 #include "base/random.h"
 #include "counter/timer.h"
 #include "engine/engine.h"
+#include "set/sample_builder.h"
 #include "set/wall_clock.h"
 #include "state/decode.h"
 
@@ -48,11 +48,8 @@ struct set {
 	struct event *retry;
 
 	/* The last sample, and the memory behind it. */
-	struct sample sample;
+	struct sample_builder builder;
 	struct readout readout;
-	size_t rows_capacity;
-	double *metrics;
-	size_t metrics_capacity;
 	struct engine_status status;
 };
 
@@ -60,16 +57,12 @@ static HOT int reserve_sample(struct set *set)
 {
 	size_t n_rows = engine_sync(set->engine) + (set->config->remainder_events != NULL);
 
-	if (ARRAY_RESERVE(set->sample.rows, set->rows_capacity, n_rows) < 0)
-		return -ENOMEM;
-	return ARRAY_RESERVE(set->metrics, set->metrics_capacity,
-	                     n_rows * set->layout->n_metrics + 1);
+	return sample_builder_reserve(&set->builder, set->layout, n_rows);
 }
 
-static HOT void make_sample(struct set *set, struct instant now, bool partial)
+static HOT const struct sample *make_sample(struct set *set, struct instant now, bool partial)
 {
-	const struct readout *readout = &set->readout;
-	struct sample *sample = &set->sample;
+	struct sample *sample = &set->builder.sample;
 
 	sample->layout = set->layout;
 	sample->first_seq = sample->seq = set->seq;
@@ -77,28 +70,9 @@ static HOT void make_sample(struct set *set, struct instant now, bool partial)
 	sample->clock = now.clock;
 	sample->duration_usec = set->since_usec ? now.monotonic - set->since_usec : 0;
 	sample->partial = partial;
-	sample->omitted_rows = readout->n_omitted;
-	sample->incomplete = readout->incomplete;
-	sample->has_targets = !set->config->whole_machine && !readout->seeks_targets;
-	sample->targets = readout->n_targets;
-	sample->n_rows = readout->n_rows;
-	sample->has_remainder = readout->remainder;
-	for (size_t i = 0; i < sample_n_entries(sample); i++) {
-		const struct row *row = i < readout->n_rows ? readout->rows[i] : readout->remainder;
-
-		sample->rows[i] = (struct sample_row){
-			.key = row->key,
-			.name = row->name,
-			.id = row->id,
-			.serial = row->serial,
-			.gone = row->gone,
-			.cut_short = row->gone || row->cut_short,
-			.values = readout->values + i * set->layout->n_events,
-			.metrics = set->metrics + i * set->layout->n_metrics,
-		};
-		memcpy(sample->rows[i].labels, row->labels, sizeof(row->labels));
-	}
-	sample_compute_metrics(sample);
+	sample->has_targets = !set->config->whole_machine && !set->readout.seeks_targets;
+	sample_builder_fill(&set->builder, &set->readout);
+	return sample;
 }
 
 static HOT bool postpone(struct set *set, uint64_t now_usec)
@@ -115,6 +89,7 @@ static HOT bool postpone(struct set *set, uint64_t now_usec)
 static HOT void tick(struct set *set, bool may_wait)
 {
 	struct instant now = instant_now(set->boot);
+	const struct sample *sample;
 
 	/* With no memory to tell of it, the interval goes on, and nothing is lost. */
 	if (reserve_sample(set) < 0 || (may_wait && postpone(set, now.monotonic)) ||
@@ -123,14 +98,14 @@ static HOT void tick(struct set *set, bool may_wait)
 	if (TAKE(set->postponed_usec, 0))
 		evtimer_del(set->retry);
 	set->seq++;
-	make_sample(set, now, false);
+	sample = make_sample(set, now, false);
 	set->since_usec = now.monotonic;
 
 	if (set->history)
-		set->history_error = history_add(set->history, &set->sample);
-	alerts_judge(set->alerts, &set->sample, set->ops->alert, set->userdata);
+		set->history_error = history_add(set->history, sample);
+	alerts_judge(set->alerts, sample, set->ops->alert, set->userdata);
 	if (set->ops->tick)
-		set->ops->tick(set->userdata, set, &set->sample);
+		set->ops->tick(set->userdata, set, sample);
 	engine_ticked(set->engine);
 }
 
@@ -145,8 +120,7 @@ const struct sample *set_read(struct set *set)
 
 	if (reserve_sample(set) < 0 || engine_peek(set->engine, now.monotonic, &set->readout) < 0)
 		return NULL;
-	make_sample(set, now, true);
-	return &set->sample;
+	return make_sample(set, now, true);
 }
 
 static HOT void on_timer(void *userdata, uint64_t expiries)
@@ -399,8 +373,7 @@ void set_free(struct set *set)
 	layout_unref(set->layout);
 	set_config_unref(set->config);
 	readout_clear(&set->readout);
-	free(set->sample.rows);
-	free(set->metrics);
+	sample_builder_clear(&set->builder);
 	free(set);
 }
 
