@@ -45,9 +45,14 @@ def zone_where_it_is_noon():
 
 
 def two_days_of_services():
+    """Has the sets and rows that the examples ask about."""
     past = Past(time.time() - 2 * DAY, commit=HOUR)
-    past.set("services", "events = task-clock, page-faults\ncgroup = *\nby = cgroup", interval=10)
-    past.row("services", "system.slice/api.service", {"task-clock": 10**9, "page-faults": 100})
+    for name, interval, *events in [("services", 2, "task-clock", "cpu-wait"),
+                                    ("why", 30, "waiting")]:
+        keys = "".join(f"event.{event} = task-clock\n" for event in events)
+        past.set(name, keys + "cgroup = *\nby = cgroup", interval=interval)
+        for key in "system.slice/redis.service", "system.slice/nginx.service", "migrate":
+            past.row(name, key, dict.fromkeys(events, 10**9))
     past.run(2 * DAY - HOUR)
     return past
 
