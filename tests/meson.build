@@ -13,6 +13,7 @@ unit_tests = [
   'cgroup_split',
   'cgroup_stats',
   'cgroup_watch',
+  'changed_only',
   'client',
   'config',
   'config_mistakes',

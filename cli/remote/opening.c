@@ -93,9 +93,10 @@ int opening_call(const struct opening *opening, struct counterd *connection)
 
 	if (!write_config(call, &config))
 		return -ENOMEM;
-	parameters = json_pack("{s:s, s:s*, s:s*, s:o*}", "config", config.data, "like", call->like,
-	                       "row", call->row, "firstUsec",
-	                       opening->hurried ? json_integer(HURRIED_USEC) : NULL);
+	parameters = json_pack("{s:s, s:s*, s:s*, s:o*, s:b}", "config", config.data, "like",
+	                       call->like, "row", call->row, "firstUsec",
+	                       opening->hurried ? json_integer(HURRIED_USEC) : NULL, "changedOnly",
+	                       true);
 	text = json_dumps(parameters, 0);
 	return text ? counterd_call(connection, "io.counterd.Open", text, COUNTERD_MORE) : -ENOMEM;
 }

@@ -62,16 +62,18 @@ uint64_t past_step(const struct catalog_set *set, uint64_t length_usec, size_t p
 	return roundup(least, USEC_PER_DAY);
 }
 
-static int call(struct counterd *connection, const char *method, const struct past_query *query)
+static int call(struct counterd *connection, const char *method, const struct past_query *query,
+                bool changed_only)
 {
 	const struct past_range *range = &query->range;
 	json_auto_t *object = json_pack(
-	        "{s:s, s:o*, s:o*, s:o*, s:o*, s:o*}", "set", query->set->name, "sinceUsec",
+	        "{s:s, s:o*, s:o*, s:o*, s:o*, s:o*, s:o*}", "set", query->set->name, "sinceUsec",
 	        range->since_usec ? json_integer((json_int_t)range->since_usec) : NULL, "untilUsec",
 	        range->until_usec ? json_integer((json_int_t)range->until_usec) : NULL, "stepUsec",
 	        query->step_usec ? json_integer((json_int_t)query->step_usec) : NULL, "summaries",
 	        query->summaries ? json_true() : NULL, "asRecorded",
-	        range->as_recorded ? json_true() : NULL);
+	        range->as_recorded ? json_true() : NULL, "changedOnly",
+	        changed_only ? json_true() : NULL);
 	AUTO_FREE char *text = json_dumps(object, JSON_COMPACT);
 
 	return text ? counterd_call(connection, method, text, COUNTERD_MORE) : -ENOMEM;
@@ -79,12 +81,12 @@ static int call(struct counterd *connection, const char *method, const struct pa
 
 int past_call(struct counterd *connection, const struct past_query *query)
 {
-	return call(connection, "io.counterd.History", query);
+	return call(connection, "io.counterd.History", query, true);
 }
 
 int past_call_export(struct counterd *connection, const struct past_query *query)
 {
-	return call(connection, "io.counterd.Export", query);
+	return call(connection, "io.counterd.Export", query, false);
 }
 
 /* Few replies describe the set, and to parse each one a second time would double the cost. */

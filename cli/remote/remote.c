@@ -96,6 +96,11 @@ static int describe_error(const struct counterd_reply *reply, json_t *details, s
 		                         ? "that needs a running daemon, and not a file"
 		                         : "the daemon is older than this counterctl; restart it",
 		                 remote_text(details, "method"));
+	if (remote_is_error(reply, "org.varlink.service.InvalidParameter") &&
+	    strcmp(remote_text(details, "parameter"), "changedOnly") == 0)
+		return error_set(error, -EOPNOTSUPP,
+		                 "the daemon is older than this counterctl; restart it (it lacks "
+		                 "changedOnly)");
 	text = json_dumps(details, JSON_COMPACT);
 	return error_set(error, -EREMOTEIO, "the daemon answered %s %s",
 	                 counterd_reply_error(reply), text ?: "");

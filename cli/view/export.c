@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
+#include "client/reply.h"
 #include "output/csv.h"
 #include "output/output.h"
 #include "output/record.h"
-#include "remote/remote.h"
 #include "view/reading.h"
 #include "view/title.h"
 
@@ -322,17 +322,17 @@ static int select_json(json_t *object, const struct counterd_sample *sample,
 int export_past_sample(enum format format, const struct counterd_reply *reply,
                        const struct export_selection *selection)
 {
-	json_auto_t *parameters = NULL;
-	json_t *object;
+	json_auto_t *object = NULL;
 	int r = 0;
 
 	if (format == FORMAT_CSV)
 		return export_csv(counterd_reply_sample(reply), selection);
-	parameters = remote_parameters(reply);
-	object = json_object_get(parameters, "sample");
+	object = json_deep_copy(json_object_get(client_reply_parameters(reply), "sample"));
+	if (!object)
+		return -ENOMEM;
 	if (selection)
 		r = select_json(object, counterd_reply_sample(reply), selection);
-	return r < 0 ? r : output_json(json_incref(object)) ?: r;
+	return r < 0 ? r : output_json(TAKE_PTR(object)) ?: r;
 }
 
 int export_sample(enum format format, const struct counterd_reply *reply)

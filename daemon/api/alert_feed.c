@@ -83,15 +83,17 @@ static void end_reply(struct buffer *reply)
 void alert_feed_flush(struct alert_feed *feed)
 {
 	AUTO_CLEAR(buffer) reply = TAKE(feed->changes, (struct buffer){ 0 });
+	AUTO_CLEAR(varlink_broadcast) broadcast = { 0 };
 	const struct watcher *watcher;
 
 	if (TAKE(feed->n_changes, 0) == 0)
 		return;
 	end_reply(&reply);
+	varlink_broadcast_begin(&broadcast, &reply);
 	/* A watcher that missed a change would be wrong for good. Calling again puts it right. */
 	DL_FOREACH (feed->watchers, watcher) {
 		if (varlink_call_has_room(watcher->call))
-			varlink_call_send(watcher->call, &reply, true);
+			varlink_call_broadcast(watcher->call, &reply, true, &broadcast);
 		else
 			varlink_call_exceeded(watcher->call, "queuedBytes", VARLINK_QUEUE_BYTES);
 	}

@@ -139,6 +139,7 @@ static const struct varlink_field subscribe_fields[] = {
 	{ "intervalUsec", JSON_INTEGER },
 	{ "epoch", JSON_STRING },
 	{ "afterSeq", JSON_INTEGER },
+	{ "changedOnly", JSON_TRUE },
 	{ 0 },
 };
 
@@ -148,6 +149,7 @@ static const struct varlink_field open_fields[] = {
 	{ "like", JSON_STRING },
 	{ "row", JSON_STRING },
 	{ "firstUsec", JSON_INTEGER, .minimum = 1 },
+	{ "changedOnly", JSON_TRUE },
 	{ 0 },
 };
 

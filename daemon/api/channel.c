@@ -1,14 +1,13 @@
 #include "api/channel.h"
 
+#include <sys/param.h>
+
 /* Each feed that merges costs time on every tick. For one user and one set. */
 #define MAX_MERGING_FEEDS 64
-
-struct feed {
-	uint64_t ticks;
-	struct merge *merge;
-	struct stream *streams;
-	struct feed *prev, *next;
-};
+/* What the feeds of a channel may do at once, in the unit of their `cost`. */
+#define COST_AT_ONCE 32768
+/* A stream that resumes can bring ticks from before its channel was made. */
+#define FIRST_POSITION (UINT64_C(1) << 62)
 
 HOT struct channel *channel_find(const struct channel_table *table, const char *name)
 {
@@ -18,48 +17,14 @@ HOT struct channel *channel_find(const struct channel_table *table, const char *
 	return channel;
 }
 
-static HOT void feed_send(struct channel *channel, const struct feed *feed,
-                          const struct sample *sample)
+static bool is_ending(const struct feed *feed)
 {
-	struct buffer *reply = &channel->table->reply;
-	struct stream *stream;
-	bool encoded = false;
-
-	DL_FOREACH (feed->streams, stream) {
-		bool room = varlink_call_has_room(stream->call);
-
-		if (room && !TAKE(encoded, true))
-			api_begin_sample_reply(&channel->encoder, sample, stream->preface.size,
-			                       reply);
-		if (room && !reply->failed && varlink_call_admit(stream->call, reply))
-			stream_send(stream, reply);
-		else
-			stream->skipped += sample->seq - sample->first_seq + 1;
-	}
+	return feed->end != UINT64_MAX;
 }
 
-static void feed_flush(struct channel *channel, struct feed *feed)
+static bool has_work(const struct channel *channel, const struct feed *feed)
 {
-	if (merge_count(feed->merge) > 0)
-		feed_send(channel, feed, merge_take(feed->merge));
-}
-
-static void feed_tick(struct channel *channel, struct feed *feed, const struct sample *sample)
-{
-	struct stream *stream;
-	uint64_t count;
-
-	if (merge_count(feed->merge) > 0 && !merge_accepts(feed->merge, sample))
-		feed_flush(channel, feed);
-	count = merge_count(feed->merge) + 1;
-	if (feed->ticks == 1 && count == 1) {
-		feed_send(channel, feed, sample);
-	} else if (merge_add(feed->merge, sample) < 0) {
-		DL_FOREACH (feed->streams, stream)
-			stream->skipped += count;
-	} else if (count >= feed->ticks) {
-		feed_flush(channel, feed);
-	}
+	return feed->streams && (feed->position < channel->position || is_ending(feed));
 }
 
 static size_t count_merging_feeds(const struct channel *channel, uid_t uid)
@@ -68,7 +33,8 @@ static size_t count_merging_feeds(const struct channel *channel, uid_t uid)
 	size_t count = 0;
 
 	DL_FOREACH (channel->feeds, feed) {
-		const struct stream *stream = feed->ticks > 1 ? feed->streams : NULL;
+		const struct stream *stream =
+		        feed->ticks > 1 && !is_ending(feed) ? feed->streams : NULL;
 
 		while (stream && varlink_call_uid(stream->call) != uid)
 			stream = stream->next;
@@ -77,80 +43,182 @@ static size_t count_merging_feeds(const struct channel *channel, uid_t uid)
 	return count;
 }
 
-static struct feed *find_feed(const struct channel *channel, uint64_t ticks,
-                              const struct merge *begun)
+/* With `start`, only one whose span begins at that position. */
+static HOT struct feed *find_feed(const struct channel *channel, uint64_t ticks,
+                                  const uint64_t *start)
 {
 	struct feed *feed;
 
 	DL_FOREACH (channel->feeds, feed)
-		if (feed->ticks == ticks &&
-		    (!begun || merge_count(feed->merge) == merge_count(begun)))
+		if (feed->ticks == ticks && !is_ending(feed) &&
+		    (!start || feed->position - merge_count(feed->merge) == *start))
 			break;
 	return feed;
 }
 
-/* Takes *merge, or makes one if that is NULL. */
-static struct feed *add_feed(struct channel *channel, uint64_t ticks, struct merge **merge)
+/*
+ * The stream is to get the ticks from `position` on, after those in *merge, which may be NULL and
+ * may be taken. Unless it is `exact`, any feed of its interval will do.
+ */
+static void join_feed(struct stream *stream, uint64_t position, struct merge **merge, bool exact)
 {
-	struct feed *feed;
-
-	if (!*merge && merge_new(merge) < 0)
-		return NULL;
-	feed = malloc(sizeof(*feed));
-	if (!feed)
-		return NULL;
-	*feed = (struct feed){ .ticks = ticks, .merge = TAKE_PTR(*merge) };
-	DL_APPEND(channel->feeds, feed);
-	return feed;
-}
-
-void channel_go_live(struct stream *stream, struct merge *begun)
-{
-	AUTO(merge) merge = begun;
 	struct channel *channel = stream->channel;
+	const struct feed_scratch scratch = { &channel->encoder, &channel->table->reply };
 	uint64_t ticks = stream_ticks(stream, channel->layout);
-	struct feed *feed = find_feed(channel, ticks, merge);
+	uint64_t start = position - (*merge ? merge_count(*merge) : 0);
+	struct feed *feed = find_feed(channel, ticks, exact ? &start : NULL);
 
 	if (!feed && ticks > 1 &&
 	    count_merging_feeds(channel, varlink_call_uid(stream->call)) >= MAX_MERGING_FEEDS) {
 		varlink_call_exceeded(stream->call, "intervals", MAX_MERGING_FEEDS);
 		return;
 	}
-	feed = feed ?: add_feed(channel, ticks, &merge);
 	if (!feed) {
-		varlink_call_abort(stream->call);
-		return;
+		feed = feed_new(scratch, ticks, position, merge);
+		if (!feed) {
+			varlink_call_abort(stream->call);
+			return;
+		}
+		DL_APPEND(channel->feeds, feed);
 	}
 	DL_DELETE(channel->waiting, stream);
 	DL_APPEND(feed->streams, stream);
 	stream->feed = feed;
+	stream->has_all_rows = false;
+	varlink_call_pace(stream->call, has_work(channel, feed));
+}
+
+void channel_go_live(struct stream *stream, struct merge *begun)
+{
+	AUTO(merge) merge = begun;
+	uint64_t position = stream->channel->position;
+
+	stream->joined = position - (begun ? merge_count(begun) : 0);
+	join_feed(stream, position, &merge, begun != NULL);
 }
 
 static void leave_feed(struct stream *stream)
 {
-	struct channel *channel = stream->channel;
 	struct feed *feed = TAKE_PTR(stream->feed);
 
 	DL_DELETE(feed->streams, stream);
+	DL_APPEND(stream->channel->waiting, stream);
+}
+
+static HOT void drop_if_unused(struct channel *channel, struct feed *feed)
+{
 	if (feed->streams)
 		return;
 	DL_DELETE(channel->feeds, feed);
-	merge_free(feed->merge);
-	free(feed);
+	feed_free(feed);
 }
 
-static void channel_flush(struct channel *channel)
+/* Its streams go on in other feeds, from where it stopped. */
+static void dissolve_feed(struct feed *feed)
+{
+	feed_flush(feed);
+	feed->end = feed->position;
+	while (feed->streams) {
+		struct stream *stream = feed->streams;
+		AUTO(merge) merge = NULL;
+
+		leave_feed(stream);
+		if (!stream->set_removed)
+			join_feed(stream, feed->position, &merge, true);
+	}
+}
+
+static HOT const struct sample *tick_at(const struct channel *channel, uint64_t position)
+{
+	if (channel->tick && position + 1 == channel->position)
+		return channel->tick;
+	return tick_backlog_get(&channel->backlog, position);
+}
+
+/* Takes one tick at most. It can leave the feed without streams, and add feeds to the channel. */
+static HOT void step_feed(struct channel *channel, struct feed *feed)
+{
+	uint64_t end = MIN(feed->end, channel->position);
+	const struct sample *tick;
+
+	if (feed->position < end && !tick_at(channel, feed->position))
+		feed_skip_to(feed, MAX(feed->position + 1, end - 1));
+	tick = feed->position < end ? tick_at(channel, feed->position) : NULL;
+	if (tick)
+		feed_tick(feed, tick);
+	/* Of two feeds that merge nothing and have come equally far, one will do. */
+	if (feed->position == feed->end || (feed->ticks == 1 && !is_ending(feed) &&
+	                                    find_feed(channel, 1, &feed->position) != feed))
+		dissolve_feed(feed);
+}
+
+static void pace_streams(const struct stream *streams)
+{
+	const struct stream *stream;
+
+	DL_FOREACH (streams, stream)
+		varlink_call_pace(stream->call, true);
+}
+
+/* Does the feeds' work up to that cost, and paces those with more. Returns whether it did all. */
+static HOT bool advance_feeds(struct channel *channel, size_t max_cost)
+{
+	struct feed *feed, *next;
+	bool all_done = true;
+	size_t cost = 0;
+
+	for (feed = channel->feeds; feed; feed = next) {
+		/* One that only passes the tick on never waits, and makes no other wait. */
+		bool passes_on = feed->ticks == 1 && feed->position + 1 >= channel->position;
+
+		while (has_work(channel, feed) && (passes_on || cost < max_cost)) {
+			feed->cost = 0;
+			step_feed(channel, feed);
+			cost += passes_on ? 0 : feed->cost;
+		}
+		if (has_work(channel, feed)) {
+			pace_streams(feed->streams);
+			all_done = false;
+		}
+		next = feed->next;
+		drop_if_unused(channel, feed);
+	}
+	return all_done;
+}
+
+void channel_step(struct stream *stream)
+{
+	struct channel *channel = stream->channel;
+	struct feed *feed = stream->feed;
+
+	if (feed && has_work(channel, feed)) {
+		step_feed(channel, feed);
+		drop_if_unused(channel, feed);
+	} else if (stream->set_removed) {
+		varlink_call_error(stream->call, API_ERROR("SetRemoved"),
+		                   json_pack("{s:o}", "set", api_json_text(channel->name)));
+	} else {
+		varlink_call_pace(stream->call, false);
+	}
+}
+
+static void end_feeds(struct channel *channel)
 {
 	struct feed *feed;
 
 	DL_FOREACH (channel->feeds, feed)
-		feed_flush(channel, feed);
+		feed->end = MIN(feed->end, channel->position);
 }
 
 void channel_table_flush(struct channel_table *table)
 {
-	for (struct channel *channel = table->by_name; channel; channel = channel->hh.next)
-		channel_flush(channel);
+	for (struct channel *channel = table->by_name; channel; channel = channel->hh.next) {
+		struct feed *feed;
+
+		advance_feeds(channel, SIZE_MAX);
+		DL_FOREACH (channel->feeds, feed)
+			feed_flush(feed);
+	}
 }
 
 void channel_table_clear(struct channel_table *table)
@@ -158,51 +226,50 @@ void channel_table_clear(struct channel_table *table)
 	buffer_clear(&table->reply);
 }
 
-static void dissolve_feeds(struct channel *channel)
-{
-	channel_flush(channel);
-	while (channel->feeds) {
-		struct stream *stream = channel->feeds->streams;
-
-		leave_feed(stream);
-		DL_APPEND(channel->waiting, stream);
-	}
-}
-
-/* A new generation ends every span, and may change how many ticks each interval is. */
-static HOT void follow_layout(struct channel *channel, struct layout *layout)
+/*
+ * A new generation ends every span, and may change how many ticks each interval is. Returns whether
+ * it is one.
+ */
+static HOT bool follow_layout(struct channel *channel, struct layout *layout)
 {
 	AUTO(layout) old = NULL;
-	struct stream *stream, *next;
 
 	if (layout == channel->layout)
-		return;
+		return false;
 	old = TAKE(channel->layout, layout_ref(layout));
 	if (old->generation == layout->generation && strcmp(old->epoch, layout->epoch) == 0)
-		return;
-	dissolve_feeds(channel);
-	DL_FOREACH_SAFE (channel->waiting, stream, next)
-		if (!stream->replay)
-			channel_go_live(stream, NULL);
+		return false;
+	end_feeds(channel);
+	return true;
 }
 
 HOT void channel_publish(struct channel *channel, const struct sample *sample)
 {
-	struct feed *feed;
-
 	follow_layout(channel, sample->layout);
-	DL_FOREACH (channel->feeds, feed)
-		feed_tick(channel, feed, sample);
+	channel->tick = sample;
+	channel->position++;
+	if (!advance_feeds(channel, COST_AT_ONCE))
+		tick_backlog_add(&channel->backlog, channel->position - 1, sample);
+	channel->tick = NULL;
+}
+
+static void mark_removed(struct stream *streams)
+{
+	struct stream *stream;
+
+	DL_FOREACH (streams, stream)
+		stream->set_removed = true;
+	pace_streams(streams);
 }
 
 void channel_end(struct channel *channel)
 {
-	const struct stream *stream;
+	struct feed *feed;
 
-	dissolve_feeds(channel);
-	DL_FOREACH (channel->waiting, stream)
-		varlink_call_error(stream->call, API_ERROR("SetRemoved"),
-		                   json_pack("{s:o}", "set", api_json_text(channel->name)));
+	end_feeds(channel);
+	mark_removed(channel->waiting);
+	DL_FOREACH (channel->feeds, feed)
+		mark_removed(feed->streams);
 }
 
 static void channel_free(struct channel *channel)
@@ -210,6 +277,7 @@ static void channel_free(struct channel *channel)
 	if (!channel)
 		return;
 	sample_encoder_clear(&channel->encoder);
+	tick_backlog_clear(&channel->backlog);
 	layout_unref(channel->layout);
 	free(channel->name);
 	free(channel);
@@ -223,6 +291,7 @@ static struct channel *add_channel(struct channel_table *table, struct layout *l
 	if (!channel)
 		return NULL;
 	channel->table = table;
+	channel->position = FIRST_POSITION;
 	channel->layout = layout_ref(layout);
 	channel->name = strdup(layout->set);
 	if (!channel->name)
@@ -238,7 +307,8 @@ int channel_add_stream(struct channel_table *table, const struct set *set, struc
 
 	if (!channel)
 		return -ENOMEM;
-	follow_layout(channel, layout);
+	if (follow_layout(channel, layout))
+		advance_feeds(channel, COST_AT_ONCE);
 	DL_APPEND(channel->waiting, stream);
 	stream->channel = channel;
 	return 0;
@@ -247,11 +317,13 @@ int channel_add_stream(struct channel_table *table, const struct set *set, struc
 void channel_remove_stream(struct stream *stream)
 {
 	struct channel *channel = stream->channel;
+	struct feed *feed = stream->feed;
 
-	if (stream->feed)
+	if (feed) {
 		leave_feed(stream);
-	else
-		DL_DELETE(channel->waiting, stream);
+		drop_if_unused(channel, feed);
+	}
+	DL_DELETE(channel->waiting, stream);
 	if (channel->waiting || channel->feeds)
 		return;
 	HASH_DEL(channel->table->by_name, channel);

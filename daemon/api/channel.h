@@ -1,15 +1,17 @@
 /*
  * The streams of one set, kept by its name so that they outlast reloads.
  *
- * This is the path of every tick. Streams that want the same spans of ticks share a feed, which
- * merges once, encodes once, and then costs one send() for each. Nothing is encoded unless a stream
- * has room for it; one that has none misses the sample, and is told so with its next.
+ * This is the path of every tick. Streams that want the same spans of ticks share a feed. Feeds
+ * take a tick at once until they have done about half a millisecond's work. For the others the
+ * channel keeps a copy, and paces their streams: each step of a stream then brings its feed one
+ * tick further, at the cost of the stream's user. A feed that falls BACKLOG_TICKS behind skips
+ * ticks.
  */
 #pragma once
 
-#include "api/stream.h"
+#include "api/feed.h"
+#include "api/tick_backlog.h"
 #include "base/hash.h"
-#include "set/merge.h"
 
 /* Start from { 0 }. */
 struct channel_table {
@@ -24,6 +26,11 @@ struct channel {
 	struct layout *layout;
 	char *name;
 	struct sample_encoder encoder;
+	/* Ticks are numbered as they come, across epochs. This is the number of the next. */
+	uint64_t position;
+	/* The last tick, while it is being published. */
+	const struct sample *tick;
+	struct tick_backlog backlog;
 	struct feed *feeds;
 	/* The streams that are in no feed. */
 	struct stream *waiting;
@@ -51,5 +58,8 @@ void channel_go_live(struct stream *stream, struct merge *begun);
 
 void channel_publish(struct channel *channel, const struct sample *sample);
 
-/* Sends the spans that are begun, and then ends every stream with SetRemoved. */
+/* The `produce` of a stream that has no replay, or whose set is removed. */
+void channel_step(struct stream *stream);
+
+/* Has the spans that are begun sent, and every stream then ended with SetRemoved. */
 void channel_end(struct channel *channel);

@@ -6,6 +6,7 @@ daemon_sources += files(
   'channel.c',
   'control.c',
   'export_call.c',
+  'feed.c',
   'history_call.c',
   'open.c',
   'paced_job.c',
@@ -15,6 +16,7 @@ daemon_sources += files(
   'socket.c',
   'stream.c',
   'subscribe.c',
+  'tick_backlog.c',
 )
 
 # The daemon serves io.counterd.varlink itself, each line as a C string.

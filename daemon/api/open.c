@@ -81,6 +81,13 @@ static void on_ended(void *userdata, const struct refusal *why)
 	end_streams(open);
 }
 
+static void produce(void *userdata)
+{
+	struct open_call *open = userdata;
+
+	channel_step(&open->stream);
+}
+
 static void release(void *userdata)
 {
 	struct open_call *open = userdata;
@@ -97,7 +104,7 @@ void open_set(struct varlink_call *call, const struct manager *manager,
               struct channel_table *channels)
 {
 	static const struct opened_set_ops set_ops = { on_counting, on_sample, on_ended };
-	static const struct varlink_call_ops call_ops = { .release = release };
+	static const struct varlink_call_ops call_ops = { produce, release };
 	const struct open_parameters parameters = { varlink_call_string(call, "config"),
 		                                    varlink_call_string(call, "like"),
 		                                    varlink_call_string(call, "row"),
@@ -117,7 +124,6 @@ void open_set(struct varlink_call *call, const struct manager *manager,
 		return;
 	}
 	open->channels = channels;
-	open->stream.call = call;
-	open->stream.remaining = varlink_call_uint(call, "count", UINT64_MAX);
+	open->stream = stream_of(call);
 	varlink_call_hold(call, &call_ops, TAKE_PTR(open));
 }

@@ -13,6 +13,7 @@ struct replay {
 	struct history_reader *reader;
 	struct merge *merge;
 	struct sample_encoder encoder;
+	struct sample_differ differ;
 };
 
 int replay_new(const struct manager *manager, const struct set *set, uint64_t first_seq,
@@ -39,6 +40,7 @@ void replay_free(struct replay *replay)
 	history_reader_free(replay->reader);
 	merge_free(replay->merge);
 	sample_encoder_clear(&replay->encoder);
+	sample_differ_clear(&replay->differ);
 	free(replay);
 	/* The reader and the merge each had the parts of all rows, which malloc would keep. */
 	if (large)
@@ -71,9 +73,14 @@ void replay_refuse(struct varlink_call *call, const struct set *set)
 static void send_sample(struct stream *stream, const struct sample *sample)
 {
 	struct buffer *reply = &stream->channel->table->reply;
+	struct replay *replay = stream->replay;
+	const struct sample_diff *diff =
+	        stream->changed_only ? sample_differ_next(&replay->differ, sample) : NULL;
+	bool has_all_rows = (diff && stream_takes_changes(stream) &&
+	                     api_begin_diff_reply(&replay->encoder, sample, diff, reply)) ||
+	                    api_begin_sample_reply(&replay->encoder, sample, 0, reply);
 
-	api_begin_sample_reply(&stream->replay->encoder, sample, 0, reply);
-	stream_send(stream, reply);
+	stream_send(stream, reply, has_all_rows, NULL);
 }
 
 static void add_sample(struct stream *stream, const struct sample *sample)
@@ -98,7 +105,7 @@ static void pass_gap(struct stream *stream, const struct set *set)
 	uint64_t kept = oldest_seq(set) ?: set_seq(set) + 1;
 	uint64_t last_missing = MAX(kept - 1, replay->next_seq);
 
-	stream->skipped += last_missing - replay->next_seq + 1;
+	stream_miss(stream, last_missing - replay->next_seq + 1);
 	replay->next_seq = last_missing + 1;
 }
 
@@ -119,7 +126,7 @@ void replay_step(struct stream *stream)
 	int r = -ENOENT;
 
 	if (!set) {
-		channel_end(channel);
+		stream->set_removed = true;
 		return;
 	}
 	if (strcmp(set_layout(set)->epoch, replay->epoch) != 0) {

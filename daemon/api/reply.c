@@ -58,11 +58,22 @@ json_t *api_json_problems(const struct problem_list *list)
 	return json_pack("{s:o}", "problems", array);
 }
 
-HOT void api_begin_sample_reply(struct sample_encoder *encoder, const struct sample *sample,
-                                size_t extra, struct buffer *reply)
+/* Returns how many bytes the sample may take. */
+static HOT size_t begin_reply(struct buffer *reply)
 {
 	varlink_reply_begin(reply);
 	buffer_add_string(reply, "{\"sample\":");
-	sample_encode(encoder, sample, VARLINK_MAX_REPLY_BYTES - VARLINK_ENVELOPE_BYTES - extra,
-	              reply);
+	return VARLINK_MAX_REPLY_BYTES - VARLINK_ENVELOPE_BYTES;
+}
+
+HOT bool api_begin_sample_reply(struct sample_encoder *encoder, const struct sample *sample,
+                                size_t extra, struct buffer *reply)
+{
+	return sample_encode(encoder, sample, begin_reply(reply) - extra, reply);
+}
+
+HOT bool api_begin_diff_reply(struct sample_encoder *encoder, const struct sample *sample,
+                              const struct sample_diff *diff, struct buffer *reply)
+{
+	return sample_encode_diff(encoder, sample, diff, begin_reply(reply), reply);
 }

@@ -25,6 +25,13 @@ json_t *api_json_append(json_t *array, json_t *element);
 /* The parameters of InvalidConfig. */
 json_t *api_json_problems(const struct problem_list *list);
 
-/* Begins a reply that holds the sample, and leaves its parameters open for `extra` bytes more. */
-void api_begin_sample_reply(struct sample_encoder *encoder, const struct sample *sample,
+/*
+ * Begins a reply that holds the sample, and leaves its parameters open for `extra` bytes more.
+ * Returns whether all rows fit.
+ */
+bool api_begin_sample_reply(struct sample_encoder *encoder, const struct sample *sample,
                             size_t extra, struct buffer *reply);
+
+/* The same with only the sample's changes. If those do not all fit, the reply is of no use. */
+bool api_begin_diff_reply(struct sample_encoder *encoder, const struct sample *sample,
+                          const struct sample_diff *diff, struct buffer *reply);

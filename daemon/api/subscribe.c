@@ -2,9 +2,14 @@
 
 #include "api/replay.h"
 
-static void produce(void *stream)
+static void produce(void *userdata)
 {
-	replay_step(stream);
+	struct stream *stream = userdata;
+
+	if (stream->replay && !stream->set_removed)
+		replay_step(stream);
+	else
+		channel_step(stream);
 }
 
 static void release(void *userdata)
@@ -18,18 +23,13 @@ static void release(void *userdata)
 
 /* Starts with the ticks from first_seq, or with none of the past if that is 0. */
 static void start_stream(struct varlink_call *call, const struct manager *manager,
-                         struct channel_table *channels, const struct set *set,
-                         uint64_t interval_usec, uint64_t first_seq)
+                         struct channel_table *channels, const struct set *set, uint64_t first_seq)
 {
 	static const struct varlink_call_ops ops = { produce, release };
 	struct stream *stream = malloc(sizeof(*stream));
 
 	if (stream)
-		*stream = (struct stream){
-			.call = call,
-			.interval_usec = interval_usec,
-			.remaining = varlink_call_uint(call, "count", UINT64_MAX),
-		};
+		*stream = stream_of(call);
 	if (!stream || channel_add_stream(channels, set, stream) < 0) {
 		free(stream);
 		varlink_call_abort(call);
@@ -62,7 +62,5 @@ void subscribe_live(struct varlink_call *call, const struct manager *manager,
 	else if (resumes && !replay_can_resume(set, epoch, after_seq))
 		replay_refuse(call, set);
 	else
-		start_stream(call, manager, channels, set,
-		             varlink_call_uint(call, "intervalUsec", 0),
-		             resumes ? after_seq + 1 : 0);
+		start_stream(call, manager, channels, set, resumes ? after_seq + 1 : 0);
 }

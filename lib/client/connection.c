@@ -20,6 +20,10 @@ struct counterd {
 	int fd;
 	bool calling;
 	int failure;
+	bool wants_changed_only;
+	/* The present call has changedOnly. */
+	bool rebuilds;
+	struct client_rebuild rebuild;
 	struct buffer input;
 	/* Offsets in input: the next message begins at `start`, and has no end before `scanned`. */
 	size_t start;
@@ -69,12 +73,18 @@ void counterd_close(struct counterd *connection)
 		return;
 	close(connection->fd);
 	buffer_clear(&connection->input);
+	client_rebuild_clear(&connection->rebuild);
 	free(connection);
 }
 
 int counterd_fd(const struct counterd *connection)
 {
 	return connection->fd;
+}
+
+void counterd_set_changed_only(struct counterd *connection, bool on)
+{
+	connection->wants_changed_only = on;
 }
 
 static int send_call(struct counterd *connection, const char *method, json_t *parameters, bool more)
@@ -106,7 +116,17 @@ static int send_call(struct counterd *connection, const char *method, json_t *pa
 	if (sent >= 0 && (size_t)sent < size)
 		return connection->failure = -ENOBUFS;
 	connection->calling = true;
+	connection->rebuilds = json_is_true(json_object_get(parameters, "changedOnly"));
+	client_rebuild_clear(&connection->rebuild);
 	return 0;
+}
+
+static int call_for_samples(struct counterd *connection, const char *method, json_t *parameters)
+{
+	if (connection->wants_changed_only &&
+	    json_object_set_new(parameters, "changedOnly", json_true()) < 0)
+		return -ENOMEM;
+	return send_call(connection, method, parameters, true);
 }
 
 int counterd_call(struct counterd *connection, const char *method, const char *parameters,
@@ -146,7 +166,7 @@ int counterd_subscribe(struct counterd *connection, const char *set, uint64_t in
 	if (!object)
 		return -EINVAL;
 	return add_number(object, "intervalUsec", interval_usec)
-	               ?: send_call(connection, "io.counterd.Subscribe", object, true);
+	               ?: call_for_samples(connection, "io.counterd.Subscribe", object);
 }
 
 int counterd_open(struct counterd *connection, const char *config, const char *like,
@@ -158,7 +178,7 @@ int counterd_open(struct counterd *connection, const char *config, const char *l
 	if (!object || (like && json_object_set_new(object, "like", json_string(like)) < 0) ||
 	    (row && json_object_set_new(object, "row", json_string(row)) < 0))
 		return -EINVAL;
-	return send_call(connection, "io.counterd.Open", object, true);
+	return call_for_samples(connection, "io.counterd.Open", object);
 }
 
 int counterd_history(struct counterd *connection, const char *set, uint64_t since_usec,
@@ -171,7 +191,7 @@ int counterd_history(struct counterd *connection, const char *set, uint64_t sinc
 		r = add_number(object, "untilUsec", until_usec);
 	if (r == 0)
 		r = add_number(object, "stepUsec", step_usec);
-	return r ?: send_call(connection, "io.counterd.History", object, true);
+	return r ?: call_for_samples(connection, "io.counterd.History", object);
 }
 
 /* 1 if there is more input now, 0 if not yet. */
@@ -214,7 +234,8 @@ static int receive(struct counterd *connection, struct counterd_reply **ret)
 	}
 	start = input->data + connection->start;
 	connection->start = connection->scanned = (size_t)(end + 1 - input->data);
-	r = client_reply_parse(start, (size_t)(end - start), ret);
+	r = client_reply_parse(start, (size_t)(end - start),
+	                       connection->rebuilds ? &connection->rebuild : NULL, ret);
 	if (r < 0)
 		return r;
 	connection->calling = counterd_reply_continues(*ret);

@@ -43,6 +43,14 @@ void counterd_close(struct counterd *connection);
 /* For an event loop: when it is readable, call counterd_receive() until that returns 0. */
 int counterd_fd(const struct counterd *connection);
 
+/*
+ * While on, counterd_subscribe(), counterd_open() and counterd_history() ask the daemon to leave
+ * out idle rows, which is cheaper for both sides. The library puts them back, so samples are as
+ * without it; only counterd_reply_json() and counterd_row_changed() tell the difference. It does
+ * the same for a counterd_call() that has "changedOnly":true.
+ */
+void counterd_set_changed_only(struct counterd *connection, bool on);
+
 /* Calls. A connection carries one at a time: until its last reply is taken, another is -EBUSY. */
 
 /* A fresh reading. */
@@ -144,6 +152,8 @@ const char *counterd_row_label(const struct counterd_row *row, const char *label
 uint64_t counterd_row_id(const struct counterd_row *row);
 /* Its target has ended, and these are the final counts. */
 bool counterd_row_gone(const struct counterd_row *row);
+/* False if the daemon left it out as idle. See counterd_set_changed_only(). */
+bool counterd_row_changed(const struct counterd_row *row);
 
 /* In the kernel's unit. -ENOENT if there is no such event, -ENODATA if it was not measured. */
 int counterd_row_delta(const struct counterd_row *row, const char *event, uint64_t *ret);

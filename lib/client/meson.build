@@ -1,6 +1,7 @@
 client_objects = static_library(
   'client',
   'connection.c',
+  'rebuild.c',
   'reply.c',
   'sample.c',
   'subtotals.c',
@@ -18,7 +19,7 @@ libcounterd = shared_library(
   dependencies: dep_jansson,
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libcounterd.map',
   link_depends: 'libcounterd.map',
-  version: '0.4.0',
+  version: '0.5.0',
   install: true,
 )
 install_headers('counterd.h')

@@ -27,7 +27,20 @@ void counterd_reply_free(struct counterd_reply *reply)
 	free(reply);
 }
 
-int client_reply_parse(const char *text, size_t size, struct counterd_reply **ret)
+static int parse_sample(struct counterd_sample *sample, json_t *object,
+                        struct client_rebuild *rebuild)
+{
+	int r = rebuild ? client_rebuild_sample(rebuild, object) : 0;
+
+	if (r == 0)
+		r = client_sample_parse(sample, object);
+	for (size_t i = 0; r == 0 && rebuild && i < sample->n_rows; i++)
+		sample->rows[i].left_out = !rebuild->sent[i];
+	return r;
+}
+
+int client_reply_parse(const char *text, size_t size, struct client_rebuild *rebuild,
+                       struct counterd_reply **ret)
 {
 	AUTO(counterd_reply) reply = calloc(1, sizeof(*reply) + size + 1);
 	json_t *error, *continues, *parameters, *sample;
@@ -56,7 +69,7 @@ int client_reply_parse(const char *text, size_t size, struct counterd_reply **re
 	sample = json_object_get(parameters, "sample");
 	reply->has_sample = sample && !json_is_null(sample);
 	if (reply->has_sample) {
-		int r = client_sample_parse(&reply->sample, sample);
+		int r = parse_sample(&reply->sample, sample, rebuild);
 
 		if (r < 0)
 			return r;

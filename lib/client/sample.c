@@ -196,6 +196,11 @@ bool counterd_row_gone(const struct counterd_row *row)
 	return row->gone;
 }
 
+bool counterd_row_changed(const struct counterd_row *row)
+{
+	return !row->left_out;
+}
+
 static json_t *value_field(const struct counterd_row *row, const char *event, const char *field)
 {
 	return json_object_get(json_object_get(row->values, event), field);

@@ -13,6 +13,7 @@ struct counterd_row {
 	const char *name;
 	json_int_t id;
 	bool gone;
+	bool left_out;
 	json_t *labels;
 	json_t *values;
 	json_t *metrics;

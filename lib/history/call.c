@@ -7,6 +7,7 @@ const struct varlink_field history_fields[] = {
 	{ "stepUsec", JSON_INTEGER },
 	{ "summaries", JSON_TRUE },
 	{ "asRecorded", JSON_TRUE },
+	{ "changedOnly", JSON_TRUE },
 	{ 0 },
 };
 
@@ -35,6 +36,7 @@ struct history_request history_request_of(const struct varlink_call *call, const
 		.step_usec = varlink_call_uint(call, "stepUsec", 0),
 		.summaries = json_is_true(varlink_call_get(call, "summaries")),
 		.as_recorded = json_is_true(varlink_call_get(call, "asRecorded")),
+		.changed_only = json_is_true(varlink_call_get(call, "changedOnly")),
 	};
 }
 

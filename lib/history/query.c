@@ -36,6 +36,9 @@ struct history_query {
 	uint64_t skipped;
 
 	struct sample_encoder encoder;
+	struct sample_differ differ;
+	/* The last reply that was written left the client with all rows of its sample. */
+	bool has_all_rows;
 	struct buffer held;
 	/* Just past the sample of the held reply, and of the one before. */
 	struct history_position held_end, appended_end;
@@ -77,6 +80,7 @@ void history_query_free(struct history_query *query)
 	merge_free(query->sums);
 	merge_free(query->summaries);
 	sample_encoder_clear(&query->encoder);
+	sample_differ_clear(&query->differ);
 	buffer_clear(&query->held);
 	json_decref(query->set);
 	free(query->name);
@@ -137,6 +141,17 @@ static bool release_held(struct history_query *query, struct buffer *out)
 	return true;
 }
 
+static void encode_sample(struct history_query *query, const struct sample *sample,
+                          size_t max_bytes, struct buffer *out)
+{
+	const struct sample_diff *diff =
+	        query->request.changed_only ? sample_differ_next(&query->differ, sample) : NULL;
+
+	if (!diff || !query->has_all_rows ||
+	    !sample_encode_diff(&query->encoder, sample, diff, max_bytes, out))
+		query->has_all_rows = sample_encode(&query->encoder, sample, max_bytes, out);
+}
+
 static int write_sample(struct history_query *query, const struct sample *sample,
                         struct buffer *out)
 {
@@ -157,7 +172,7 @@ static int write_sample(struct history_query *query, const struct sample *sample
 		buffer_printf(reply, "\"skipped\":%" PRIu64 ",", TAKE(query->skipped, 0));
 	buffer_add_string(reply, "\"sample\":");
 	room = query->max_bytes - MIN(reply->size + FRAME_BYTES, query->max_bytes / 2);
-	sample_encode(&query->encoder, sample, room, reply);
+	encode_sample(query, sample, room, reply);
 	buffer_add_char(reply, '}');
 
 	query->generation = layout->generation;

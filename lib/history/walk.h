@@ -11,6 +11,7 @@ struct history_request {
 	uint64_t step_usec;
 	bool summaries;
 	bool as_recorded;
+	bool changed_only;
 	/* { 0 } for a saved file. */
 	struct history_present present;
 };

@@ -15,9 +15,12 @@
 
 /* What is kept beside each value of the sum. */
 struct weight {
-	/* Time in which the event was meant to count, and how much of it was measured. */
+	/*
+	 * Time in which the event was meant to count, and how much of it was measured: in whole
+	 * intervals, and in shares of one. Apart, the first adds up exactly in any order.
+	 */
 	double wanted_usec;
-	double measured_usec;
+	double whole_usec, shared_usec;
 	bool inexact;
 };
 
@@ -35,6 +38,13 @@ struct row_text {
 	struct text labels[LABEL_COUNT];
 };
 
+/* A row that is idle is not touched, and gets the time that has passed when it next is. */
+struct row_progress {
+	/* The merge's `count` and `idle_usec` as of the last sample that was added to the row. */
+	uint64_t count;
+	uint64_t idle_usec;
+};
+
 struct merge {
 	struct sample sum;
 	uint64_t count;
@@ -44,7 +54,20 @@ struct merge {
 	size_t n_refused_gone;
 	size_t n_refused_live;
 
+	/*
+	 * The length of the ticks of which only the changed rows were added, and the reasons of
+	 * their other rows. Those rows were all in the last sample that was added whole, or a later
+	 * one.
+	 */
+	uint64_t idle_usec;
+	uint8_t *idle_reasons;
+	size_t idle_reasons_capacity;
+	uint64_t whole_count;
+	bool has_idle_time;
+
 	size_t rows_capacity;
+	struct row_progress *progress;
+	size_t progress_capacity;
 	struct row_text *texts;
 	size_t texts_capacity;
 	struct value *values;
@@ -93,6 +116,8 @@ void merge_free(struct merge *merge)
 	merge_breakdowns_clear(&merge->breakdowns);
 	merge_summaries_clear(&merge->summaries);
 	free(merge->sum.rows);
+	free(merge->idle_reasons);
+	free(merge->progress);
 	free(merge->texts);
 	free(merge->values);
 	free(merge->weights);
@@ -149,6 +174,7 @@ static int reserve_rows(struct merge *merge, size_t n_rows)
 	uint32_t *slots;
 
 	if (ARRAY_RESERVE(merge->sum.rows, merge->rows_capacity, n_rows) < 0 ||
+	    ARRAY_RESERVE(merge->progress, merge->progress_capacity, n_rows) < 0 ||
 	    ARRAY_RESERVE(merge->texts, merge->texts_capacity, n_rows) < 0 ||
 	    ARRAY_RESERVE(merge->values, merge->values_capacity, n_rows * layout->n_events + 1) <
 	            0 ||
@@ -191,6 +217,7 @@ static int start_row(struct merge *merge, const struct sample_row *row)
 		return r;
 	merge->sum.rows[merge->sum.n_rows++] = (struct sample_row){ .serial = row->serial };
 	merge->texts[index] = (struct row_text){ .key = add_string(merge, row->key) };
+	merge->progress[index] = (struct row_progress){ .idle_usec = merge->idle_usec };
 	*find_slot(merge, row->serial) = (uint32_t)index + 1;
 	for (size_t i = index * n_events; i < (index + 1) * n_events; i++) {
 		merge->values[i] = (struct value){ .reason = REASON_PENDING };
@@ -244,7 +271,8 @@ static void add_value(struct value *sum, struct weight *weight, const struct val
 		sum->reason = REASON_NONE;
 		sum->delta = (sum->delta + value->delta) & TOTAL_MASK;
 		weight->wanted_usec += usec;
-		weight->measured_usec += usec * value->coverage;
+		*(value->coverage < 1 ? &weight->shared_usec : &weight->whole_usec) +=
+		        usec * value->coverage;
 		weight->inexact |= value->coverage < 1;
 		return;
 	}
@@ -266,14 +294,62 @@ static size_t find_row(const struct merge *merge, uint64_t serial, size_t guess)
 	return (*find_slot(merge, serial) ?: n_rows + 1) - 1;
 }
 
+static void add_idle_time(struct merge *merge, size_t index)
+{
+	struct row_progress *progress = &merge->progress[index];
+	uint64_t usec = merge->idle_usec - TAKE(progress->idle_usec, merge->idle_usec);
+	size_t n_events = merge->sum.layout->n_events;
+
+	if (usec == 0 || merge->sum.rows[index].gone || progress->count < merge->whole_count)
+		return;
+	for (size_t i = 0, at = index * n_events; i < n_events; i++, at++) {
+		const struct value idle = { .coverage = 1, .reason = merge->idle_reasons[i] };
+
+		add_value(&merge->values[at], &merge->weights[at], &idle,
+		          reason_is_intended(idle.reason) ? 0 : (double)usec);
+	}
+}
+
+static void add_all_idle_time(struct merge *merge)
+{
+	for (size_t i = 0; merge->has_idle_time && i < merge->sum.n_rows; i++)
+		add_idle_time(merge, i);
+	merge->has_idle_time = false;
+}
+
+/* The sample's changes, if it is enough to add those; or NULL. */
+static const struct sample_changes *follow_changes(struct merge *merge, const struct sample *sample)
+{
+	const struct sample_changes *changed = sample->changed;
+	size_t n_events = sample->layout->n_events;
+
+	if (!changed || merge->count == 0 || merge->summarizes || merge->n_refused_live > 0 ||
+	    ARRAY_RESERVE(merge->idle_reasons, merge->idle_reasons_capacity, n_events) < 0) {
+		add_all_idle_time(merge);
+		merge->whole_count = merge->count;
+		return NULL;
+	}
+	for (size_t i = 0; i < n_events; i++) {
+		if (merge->idle_reasons[i] != changed->idle.values[i].reason)
+			add_all_idle_time(merge);
+		merge->idle_reasons[i] = changed->idle.values[i].reason;
+	}
+	merge->has_idle_time = true;
+	return changed;
+}
+
 static int add_rows(struct merge *merge, const struct sample *sample)
 {
+	const struct sample_changes *changed = follow_changes(merge, sample);
+	size_t n_entries = changed ? changed->count : sample_n_entries(sample);
+	uint64_t idle_usec = merge->idle_usec + (changed ? MAX(sample->duration_usec, 1) : 0);
 	size_t n_events = sample->layout->n_events, guess = 0;
 
 	merge->n_refused_live = 0;
-	for (size_t r = 0; r < sample_n_entries(sample); r++) {
+	for (size_t r = 0; r < n_entries; r++) {
 		/* The remainder goes first, so that no limit refuses it. */
-		size_t place = !sample->has_remainder ? r : r == 0 ? sample->n_rows : r - 1;
+		size_t entry = !sample->has_remainder ? r : r == 0 ? n_entries - 1 : r - 1;
+		size_t place = changed ? changed->indexes[entry] : entry;
 		const struct sample_row *row = &sample->rows[place];
 		size_t index = find_row(merge, row->serial, guess);
 
@@ -283,6 +359,8 @@ static int add_rows(struct merge *merge, const struct sample *sample)
 		}
 		if (index == merge->sum.n_rows && start_row(merge, row) < 0)
 			return -ENOMEM;
+		add_idle_time(merge, index);
+		merge->progress[index] = (struct row_progress){ merge->count, idle_usec };
 		merge->sum.rows[index].id = row->id;
 		merge->sum.rows[index].gone = row->gone;
 		set_text(merge, &merge->texts[index].name, row->name);
@@ -306,6 +384,7 @@ static int add_rows(struct merge *merge, const struct sample *sample)
 			merge->row_limit = merge->sum.n_rows;
 		guess = index + 1;
 	}
+	merge->idle_usec = idle_usec;
 	return 0;
 }
 
@@ -361,8 +440,9 @@ static float coverage(const struct weight *weight)
 	if (!weight->inexact)
 		return 1;
 	/* Rounding must not pass an estimate off as exact. */
-	return fminf((float)(weight->measured_usec / fmax(weight->wanted_usec, 1)),
-	             nextafterf(1, 0));
+	return fminf(
+	        (float)((weight->whole_usec + weight->shared_usec) / fmax(weight->wanted_usec, 1)),
+	        nextafterf(1, 0));
 }
 
 /* It has been merged as the first row, and belongs behind the last. */
@@ -388,6 +468,7 @@ const struct sample *merge_take(struct merge *merge)
 
 	if (merge->count == 0)
 		return NULL;
+	add_all_idle_time(merge);
 	merge->count = 0;
 	n_events = sum->layout->n_events;
 	for (size_t r = 0; r < sum->n_rows; r++) {

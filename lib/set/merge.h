@@ -1,6 +1,6 @@
 /*
  * Adds consecutive samples up into one. Once it has seen the rows and their parts, it allocates
- * nothing.
+ * nothing. Of a tick that is not the first of a sum, it reads only the rows that `changed` lists.
  */
 #pragma once
 

@@ -20,6 +20,7 @@ core_sources += files(
   'row_title.c',
   'sample.c',
   'sample_builder.c',
+  'sample_diff.c',
   'sample_json.c',
   'set.c',
   'wall_clock.c',

@@ -288,15 +288,11 @@ static HOT struct extent breakdown_extent(const struct sample *sample, const str
 	return extent;
 }
 
-static HOT char *put_row(char *out, const struct sample_encoder *encoder,
-                         const struct sample *sample, const struct sample_row *row)
+/* A row from its values on. */
+static HOT char *put_counts(char *out, const struct sample_encoder *encoder,
+                            const struct sample *sample, const struct sample_row *row)
 {
-	out = put_string(PUT(out, "{\"key\":"), row->key);
-	if (row->id)
-		out = number_write(PUT(out, ",\"id\":"), row->id);
-	if (row->name)
-		out = put_string(PUT(out, ",\"name\":"), row->name);
-	out = PUT(put_labels(out, row), ",\"values\":{");
+	out = PUT(out, "\"values\":{");
 	for (size_t i = 0; i < encoder->layout->n_events; i++)
 		out = put_value(put_name(out, encoder, i), sample, row, i);
 	out = close_with(out, '}');
@@ -307,6 +303,18 @@ static HOT char *put_row(char *out, const struct sample_encoder *encoder,
 	if (row->gone)
 		out = PUT(out, "\"gone\":true,");
 	return close_with(out, '}');
+}
+
+/* The caller has opened the object. */
+static HOT char *put_row(char *out, const struct sample_encoder *encoder,
+                         const struct sample *sample, const struct sample_row *row)
+{
+	out = put_string(PUT(out, "\"key\":"), row->key);
+	if (row->id)
+		out = number_write(PUT(out, ",\"id\":"), row->id);
+	if (row->name)
+		out = put_string(PUT(out, ",\"name\":"), row->name);
+	return put_counts(PUT(put_labels(out, row), ","), encoder, sample, row);
 }
 
 /* If rows did not fit into the message, what they counted is nowhere. */
@@ -323,7 +331,7 @@ static HOT char *put_remainder(char *out, const struct sample_encoder *encoder,
 	}
 	if (lacks_rows)
 		row.values = values;
-	return put_row(PUT(out, "\"remainder\":"), encoder, sample, &row);
+	return put_row(PUT(out, "\"remainder\":{"), encoder, sample, &row);
 }
 
 static char *put_head(char *out, const struct sample *sample)
@@ -344,49 +352,90 @@ static char *put_head(char *out, const struct sample *sample)
 		out += sprintf(out, ",\"clockStepUsec\":%" PRId64, sample->clock_step_usec);
 	if (sample->has_targets)
 		out = number_write(PUT(out, ",\"targets\":"), sample->targets);
-	return PUT(out, ",\"rows\":[");
+	return PUT(out, ",");
 }
 
-HOT void sample_encode(struct sample_encoder *encoder, const struct sample *sample,
-                       size_t max_bytes, struct buffer *out)
+/* What a row can take besides its texts, parts and buckets. */
+static size_t get_row_room(const struct sample_encoder *encoder, const struct sample *sample)
+{
+	size_t n_columns = sample->layout->n_events + sample->layout->n_metrics;
+	size_t room = 2 * FRAME_ROOM + encoder->names.size + n_columns * VALUE_ROOM;
+
+	if (sample->is_summary)
+		room += encoder->names.size + (n_columns + 1) * SUMMARY_ROOM;
+	return room;
+}
+
+/* 0 if the remainder is left out: its parts must not crowd out the rows. */
+static size_t get_remainder_room(const struct sample *sample, size_t row_room, size_t max_bytes)
+{
+	size_t room;
+
+	if (!sample->has_remainder)
+		return 0;
+	room = row_room + breakdown_extent(sample, &sample->rows[sample->n_rows]).most;
+	return room > max_bytes / 2 ? 0 : room;
+}
+
+static HOT bool add_head(struct sample_encoder *encoder, const struct sample *sample,
+                         struct buffer *out)
 {
 	struct layout *layout = sample->layout;
-	size_t start = out->size, n_rows = 0, omitted, row_room, remainder_room = 0;
 	char *end;
 
 	if (encoder->layout != layout && !learn_names(encoder, layout)) {
 		out->failed = true;
-		return;
+		return false;
 	}
 	end = buffer_reserve(out,
 	                     2 * FRAME_ROOM + (strlen(layout->set) + EPOCH_SIZE) * ESCAPE_ROOM);
+	if (end)
+		out->size = (size_t)(put_head(end, sample) - out->data);
+	return end;
+}
+
+/* All from the end of `rows` on. n_cut rows did not fit. */
+static HOT void add_tail(const struct sample_encoder *encoder, const struct sample *sample,
+                         size_t remainder_room, size_t n_cut, struct buffer *out)
+{
+	size_t omitted = sample->omitted_rows + n_cut;
+	char *end = buffer_reserve(out, remainder_room + FRAME_ROOM);
+
 	if (!end)
 		return;
-	out->size = (size_t)(put_head(end, sample) - out->data);
+	end = close_with(end, ']');
+	if (remainder_room > 0)
+		end = put_remainder(end, encoder, sample, n_cut > 0);
+	if (omitted > 0)
+		end = PUT(number_write(PUT(end, "\"omittedRows\":"), omitted), ",");
+	if (sample->incomplete)
+		end = PUT(end, "\"incomplete\":true,");
+	out->size = (size_t)(close_with(end, '}') - 1 - out->data);
+}
 
-	row_room = 2 * FRAME_ROOM + encoder->names.size +
-	           (layout->n_events + layout->n_metrics) * VALUE_ROOM;
-	if (sample->is_summary)
-		row_room += encoder->names.size +
-		            (layout->n_events + layout->n_metrics + 1) * SUMMARY_ROOM;
-	if (sample->has_remainder)
-		remainder_room =
-		        row_room + breakdown_extent(sample, &sample->rows[sample->n_rows]).most;
-	/* Its parts must not crowd out the rows. */
-	if (remainder_room > max_bytes / 2)
-		remainder_room = 0;
+HOT bool sample_encode(struct sample_encoder *encoder, const struct sample *sample,
+                       size_t max_bytes, struct buffer *out)
+{
+	size_t start = out->size, n_rows = 0, row_room, remainder_room;
+
+	if (!add_head(encoder, sample, out))
+		return false;
+	buffer_add_string(out, "\"rows\":[");
+	row_room = get_row_room(encoder, sample);
+	remainder_room = get_remainder_room(sample, row_room, max_bytes);
 	max_bytes -= remainder_room;
 	for (size_t i = 0; i < sample->n_rows; i++) {
 		const struct sample_row *row = &sample->rows[i];
 		struct extent extent = breakdown_extent(sample, row);
 		size_t size;
+		char *end;
 
 		if (extent.least > 0 && out->size - start + extent.least > max_bytes)
 			continue;
 		end = buffer_reserve(out, row_room + text_room(row) + extent.most);
 		if (!end)
-			return;
-		size = (size_t)(put_row(end, encoder, sample, row) - out->data);
+			return false;
+		size = (size_t)(put_row(PUT(end, "{"), encoder, sample, row) - out->data);
 		if (size - start + FRAME_ROOM <= max_bytes) {
 			out->size = size;
 			n_rows++;
@@ -395,17 +444,73 @@ HOT void sample_encode(struct sample_encoder *encoder, const struct sample *samp
 			break;
 		}
 	}
+	add_tail(encoder, sample, remainder_room, sample->n_rows - n_rows, out);
+	return n_rows == sample->n_rows;
+}
 
-	end = buffer_reserve(out, remainder_room + FRAME_ROOM);
+/* The members that an idle row does not take from its last appearance. */
+static HOT char *put_idle(char *out, const struct sample_encoder *encoder,
+                          const struct sample *sample, const struct sample_row *idle)
+{
+	struct value values[sample->layout->n_events + 1];
+	const struct sample_row row = { .values = values,
+		                        .metrics = idle->metrics,
+		                        .summary = idle->summary };
+
+	for (size_t i = 0; i < sample->layout->n_events; i++)
+		values[i] = (struct value){ .coverage = 1, .reason = idle->values[i].reason };
+	return put_counts(PUT(out, "\"idle\":{"), encoder, sample, &row);
+}
+
+static HOT void add_diff_head(const struct sample_encoder *encoder, const struct sample *sample,
+                              const struct sample_diff *diff, size_t row_room, struct buffer *out)
+{
+	char *end = buffer_reserve(out, row_room + diff->n_removed * (NUMBER_MAX_DIGITS + 1));
+
 	if (!end)
 		return;
-	end = close_with(end, ']');
-	if (remainder_room > 0)
-		end = put_remainder(end, encoder, sample, n_rows < sample->n_rows);
-	omitted = sample->omitted_rows + sample->n_rows - n_rows;
-	if (omitted > 0)
-		end = PUT(number_write(PUT(end, "\"omittedRows\":"), omitted), ",");
-	if (sample->incomplete)
-		end = PUT(end, "\"incomplete\":true,");
-	out->size = (size_t)(close_with(end, '}') - 1 - out->data);
+	end = PUT(end, "\"changedOnly\":true,");
+	if (diff->n_removed > 0) {
+		end = PUT(end, "\"removed\":[");
+		for (size_t i = 0; i < diff->n_removed; i++)
+			end = PUT(number_write(end, diff->removed[i]), ",");
+		end = close_with(end, ']');
+	}
+	if (diff->idle)
+		end = put_idle(end, encoder, sample, diff->idle);
+	out->size = (size_t)(PUT(end, "\"rows\":[") - out->data);
+}
+
+HOT bool sample_encode_diff(struct sample_encoder *encoder, const struct sample *sample,
+                            const struct sample_diff *diff, size_t max_bytes, struct buffer *out)
+{
+	size_t start = out->size, n_rows = 0, row_room, remainder_room;
+
+	if (!add_head(encoder, sample, out))
+		return false;
+	row_room = get_row_room(encoder, sample);
+	remainder_room = get_remainder_room(sample, row_room, max_bytes);
+	max_bytes -= remainder_room;
+	add_diff_head(encoder, sample, diff, row_room, out);
+	for (; n_rows < diff->n_rows; n_rows++) {
+		const struct diff_row *entry = &diff->rows[n_rows];
+		const struct sample_row *row = &sample->rows[entry->index];
+		struct extent extent = breakdown_extent(sample, row);
+		char *end;
+
+		if (out->size - start + extent.least > max_bytes)
+			break;
+		end = buffer_reserve(out, row_room + text_room(row) + extent.most);
+		if (!end)
+			return false;
+		end = number_write(PUT(end, "{\"index\":"), entry->index);
+		end = entry->is_new ? PUT(end, ",\"new\":true,") : PUT(end, ",");
+		out->size = (size_t)(put_row(end, encoder, sample, row) - out->data);
+	}
+	if (n_rows < diff->n_rows || out->size - start + FRAME_ROOM > max_bytes) {
+		out->size = start;
+		return false;
+	}
+	add_tail(encoder, sample, remainder_room, 0, out);
+	return true;
 }

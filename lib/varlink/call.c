@@ -99,7 +99,8 @@ json_t *varlink_limit_parameters(const char *limit, uint64_t value)
 	return json_pack("{s:s,s:I}", "limit", limit, "value", (json_int_t)value);
 }
 
-static HOT void deliver(struct varlink_call *call, const struct buffer *message, bool continues)
+static HOT void deliver(struct varlink_call *call, const struct buffer *message, bool continues,
+                        struct varlink_broadcast *broadcast)
 {
 	if (!call->open)
 		return;
@@ -109,7 +110,7 @@ static HOT void deliver(struct varlink_call *call, const struct buffer *message,
 	else if (call->silent)
 		varlink_connection_update(call->connection);
 	else
-		varlink_connection_send(call->connection, message->data, message->size);
+		varlink_connection_send(call->connection, message->data, message->size, broadcast);
 }
 
 void varlink_call_exceeded(struct varlink_call *call, const char *limit, uint64_t value)
@@ -118,11 +119,11 @@ void varlink_call_exceeded(struct varlink_call *call, const char *limit, uint64_
 
 	varlink_error_encode(&message, call->connection->pool->config.limit_error,
 	                     varlink_limit_parameters(limit, value));
-	deliver(call, &message, false);
+	deliver(call, &message, false, NULL);
 }
 
 static HOT void deliver_within_limits(struct varlink_call *call, const struct buffer *message,
-                                      bool continues)
+                                      bool continues, struct varlink_broadcast *broadcast)
 {
 	if (message->size > VARLINK_MAX_REPLY_BYTES)
 		varlink_call_exceeded(call, "replyBytes", VARLINK_MAX_REPLY_BYTES);
@@ -130,10 +131,11 @@ static HOT void deliver_within_limits(struct varlink_call *call, const struct bu
 		varlink_call_exceeded(call, "queuedBytes",
 		                      call->connection->user->quota->user_queued_bytes);
 	else
-		deliver(call, message, continues);
+		deliver(call, message, continues, broadcast);
 }
 
-HOT void varlink_call_send(struct varlink_call *call, struct buffer *reply, bool continues)
+HOT void varlink_call_broadcast(struct varlink_call *call, struct buffer *reply, bool continues,
+                                struct varlink_broadcast *broadcast)
 {
 	size_t size = reply->size;
 
@@ -142,8 +144,13 @@ HOT void varlink_call_send(struct varlink_call *call, struct buffer *reply, bool
 		buffer_add(reply, end_continues, sizeof(end_continues));
 	else
 		buffer_add(reply, end_last, sizeof(end_last));
-	deliver_within_limits(call, reply, continues);
+	deliver_within_limits(call, reply, continues, broadcast);
 	reply->size = size;
+}
+
+void varlink_call_send(struct varlink_call *call, struct buffer *reply, bool continues)
+{
+	varlink_call_broadcast(call, reply, continues, NULL);
 }
 
 void varlink_call_reply(struct varlink_call *call, json_t *parameters, bool continues)
@@ -160,7 +167,7 @@ void varlink_call_error(struct varlink_call *call, const char *error, json_t *pa
 	AUTO_CLEAR(buffer) message = { 0 };
 
 	varlink_error_encode(&message, error, parameters);
-	deliver_within_limits(call, &message, false);
+	deliver_within_limits(call, &message, false, NULL);
 }
 
 void varlink_call_invalid(struct varlink_call *call, const char *parameter)

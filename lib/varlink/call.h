@@ -10,6 +10,7 @@
 #include <sys/types.h>
 
 #include "base/buffer.h"
+#include "varlink/broadcast.h"
 #include "varlink/config.h"
 
 /* With its NUL. systemd's clients take no more. */
@@ -62,6 +63,9 @@ void varlink_reply_begin(struct buffer *reply);
 /* Takes the value. NULL fails the buffer. */
 void varlink_reply_add(struct buffer *reply, json_t *value);
 void varlink_call_send(struct varlink_call *call, struct buffer *reply, bool continues);
+/* The same, for a reply that goes to many calls. Without a broadcast it is just sent. */
+void varlink_call_broadcast(struct varlink_call *call, struct buffer *reply, bool continues,
+                            struct varlink_broadcast *broadcast);
 
 /* A whole error message, with its NUL. Takes the parameters. */
 void varlink_error_encode(struct buffer *message, const char *error, json_t *parameters);

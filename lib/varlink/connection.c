@@ -42,8 +42,10 @@ HOT void varlink_connection_update(struct varlink_connection *connection)
 
 	if (connection->closed)
 		return;
-	if (queued)
+	if (queued && connection->outbox.stalled)
 		wait_for_client(connection);
+	else if (queued)
+		schedule(connection, &connection->output);
 	if (call->open) {
 		if (call->paced)
 			schedule(connection, &connection->work);
@@ -66,9 +68,9 @@ static HOT void check_output(struct varlink_connection *connection, int result)
 }
 
 HOT void varlink_connection_send(struct varlink_connection *connection, const char *data,
-                                 size_t size)
+                                 size_t size, struct varlink_broadcast *broadcast)
 {
-	check_output(connection, varlink_outbox_send(&connection->outbox, data, size));
+	check_output(connection, varlink_outbox_send(&connection->outbox, data, size, broadcast));
 	varlink_connection_update(connection);
 }
 
@@ -84,6 +86,16 @@ static bool has_hung_up(int fd)
 	return poll(&(struct pollfd){ .fd = fd }, 1, 0) > 0;
 }
 
+/* A changed registration repeats the socket's edge, so dropping it early would spin. */
+static void stop_waiting_if_room(struct varlink_connection *connection)
+{
+	if (connection->blocked && varlink_outbox_queued(&connection->outbox) == 0 &&
+	    varlink_outbox_has_room(&connection->outbox)) {
+		event_del(connection->write_event);
+		connection->blocked = false;
+	}
+}
+
 static bool run_upkeep(void *userdata)
 {
 	struct varlink_connection *connection = userdata;
@@ -94,15 +106,21 @@ static bool run_upkeep(void *userdata)
 	}
 	if (has_hung_up(connection->fd))
 		hang_up(connection);
-	check_output(connection, varlink_outbox_flush(&connection->outbox));
-	/* A changed registration repeats the socket's edge, so dropping it early would spin. */
-	if (connection->blocked && varlink_outbox_queued(&connection->outbox) == 0 &&
-	    varlink_outbox_has_room(&connection->outbox)) {
-		event_del(connection->write_event);
-		connection->blocked = false;
-	}
+	stop_waiting_if_room(connection);
 	if (!connection->call.open)
 		release_call(&connection->call);
+	varlink_connection_update(connection);
+	return false;
+}
+
+static bool run_output(void *userdata)
+{
+	struct varlink_connection *connection = userdata;
+
+	if (connection->closed)
+		return false;
+	check_output(connection, varlink_outbox_flush(&connection->outbox));
+	stop_waiting_if_room(connection);
 	varlink_connection_update(connection);
 	return false;
 }
@@ -239,6 +257,8 @@ static void on_socket(UNUSED evutil_socket_t fd, short what, void *userdata)
 
 	if (what & EV_READ)
 		connection->readable = true;
+	if (what & EV_WRITE)
+		connection->outbox.stalled = false;
 	schedule(connection, &connection->upkeep);
 }
 
@@ -256,6 +276,10 @@ int varlink_connection_new(struct varlink_pool *pool, int fd, struct varlink_use
 		.pid = pid,
 		.fd = fd,
 		.upkeep = { .run = run_upkeep, .userdata = connection },
+		.output = { .run = run_output,
+		            .userdata = connection,
+		            .user = user,
+		            .is_output = true },
 		.work = { .run = run_work, .userdata = connection, .user = user },
 		.call = { .connection = connection },
 	};
@@ -282,6 +306,7 @@ void varlink_connection_free(struct varlink_connection *connection)
 	connection->call.open = false;
 	release_call(&connection->call);
 	varlink_scheduler_remove(pool->scheduler, &connection->upkeep);
+	varlink_scheduler_remove(pool->scheduler, &connection->output);
 	varlink_scheduler_remove(pool->scheduler, &connection->work);
 	loop_event_free(connection->read_event);
 	loop_event_free(connection->write_event);

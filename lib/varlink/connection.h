@@ -1,8 +1,8 @@
 /*
  * One client, and what it shares with its server. Private to lib/varlink.
  *
- * The socket is watched edge-triggered, and its callbacks only schedule one of two tasks. `upkeep`
- * flushes, notices a close and frees; `work` reads, dispatches and produces, at its user's cost.
+ * The socket is watched edge-triggered, and its callbacks only schedule tasks. `upkeep` notices a
+ * close and frees; `output` flushes; `work` reads, dispatches and produces, at its user's cost.
  * Calls are served one at a time, which keeps pipelined replies in order.
  */
 #pragma once
@@ -45,7 +45,7 @@ struct varlink_connection {
 	pid_t pid;
 	int fd;
 	struct event *read_event, *write_event;
-	struct varlink_task upkeep, work;
+	struct varlink_task upkeep, output, work;
 
 	struct buffer input;
 	/* Of the input. */
@@ -72,6 +72,7 @@ int varlink_connection_new(struct varlink_pool *pool, int fd, struct varlink_use
 void varlink_connection_free(struct varlink_connection *connection);
 
 /* None of these frees or calls back: they schedule it. */
-void varlink_connection_send(struct varlink_connection *connection, const char *data, size_t size);
+void varlink_connection_send(struct varlink_connection *connection, const char *data, size_t size,
+                             struct varlink_broadcast *broadcast);
 void varlink_connection_close(struct varlink_connection *connection);
 void varlink_connection_update(struct varlink_connection *connection);

@@ -3,6 +3,7 @@ core_sources += files(
   'connection.c',
   'dispatch.c',
   'listener.c',
+  'message.c',
   'outbox.c',
   'request.c',
   'scheduler.c',

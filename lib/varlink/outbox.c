@@ -9,6 +9,17 @@
 #include "base/clock.h"
 
 #define MAX_SOCKET_BYTES ((size_t)8 * 1024 * 1024)
+#define FLUSH_BYTES ((size_t)512 * 1024)
+#define FLUSH_VECTORS 128
+/* A queue that has emptied keeps this many entries for the next broadcast. */
+#define KEPT_ENTRIES 4
+
+struct varlink_queued {
+	struct varlink_message *message;
+	/* What follows a shared message for this client alone, such as `skipped`. */
+	char tail[63];
+	uint8_t tail_size;
+};
 
 static size_t get_socket_bytes(int fd)
 {
@@ -38,16 +49,50 @@ void varlink_outbox_init(struct varlink_outbox *outbox, int fd, struct varlink_u
 	};
 }
 
-static void drop_queue(struct varlink_outbox *outbox)
+static struct varlink_queued *entry_at(const struct varlink_outbox *outbox, size_t index)
 {
-	outbox->user->queued_bytes -= outbox->queue.capacity;
-	buffer_clear(&outbox->queue);
-	outbox->sent = 0;
+	return &outbox->queue[(outbox->first + index) % outbox->capacity];
+}
+
+static int resize_queue(struct varlink_outbox *outbox, size_t capacity)
+{
+	struct varlink_queued *queue = capacity > 0 ? calloc(capacity, sizeof(*queue)) : NULL;
+
+	if (capacity > 0 && !queue)
+		return -ENOMEM;
+	for (size_t i = 0; queue && i < outbox->count; i++)
+		queue[i] = *entry_at(outbox, i);
+	free(TAKE(outbox->queue, queue));
+	outbox->user->queued_bytes -= TAKE(outbox->capacity, capacity) * sizeof(*queue);
+	outbox->user->queued_bytes += capacity * sizeof(*queue);
+	outbox->first = 0;
+	return 0;
+}
+
+/* Takes so many bytes off the front of the queue. */
+static void dequeue(struct varlink_outbox *outbox, size_t size)
+{
+	outbox->queued_bytes -= size;
+	outbox->sent += size;
+	while (outbox->count > 0) {
+		const struct varlink_queued *entry = entry_at(outbox, 0);
+
+		if (outbox->sent < entry->message->size + entry->tail_size)
+			return;
+		outbox->sent -= entry->message->size + entry->tail_size;
+		varlink_message_release(entry->message, outbox->user);
+		outbox->first++;
+		outbox->count--;
+	}
+	if (outbox->capacity > KEPT_ENTRIES)
+		resize_queue(outbox, 0);
 }
 
 void varlink_outbox_clear(struct varlink_outbox *outbox)
 {
-	drop_queue(outbox);
+	dequeue(outbox, outbox->queued_bytes);
+	resize_queue(outbox, 0);
+	outbox->stalled = false;
 	outbox->user->socket_bytes -= TAKE(outbox->socket_charge, 0);
 }
 
@@ -71,11 +116,13 @@ HOT bool varlink_outbox_affords(const struct varlink_outbox *outbox, size_t size
 }
 
 /* Room for four such messages lets each go in one send() even if the reader is a little behind. */
-static void grow_socket(struct varlink_outbox *outbox, size_t message_size)
+static HOT void grow_socket(struct varlink_outbox *outbox, size_t message_size)
 {
 	struct varlink_user *user = outbox->user;
 	size_t bytes = MIN(message_size * 4, MAX_SOCKET_BYTES);
 
+	if (message_size <= outbox->sized_for)
+		return;
 	outbox->sized_for = message_size + message_size / 2;
 	if (bytes <= outbox->socket_bytes ||
 	    user->socket_bytes + bytes > user->quota->user_socket_bytes)
@@ -89,66 +136,131 @@ static void grow_socket(struct varlink_outbox *outbox, size_t message_size)
 	outbox->socket_bytes = bytes;
 }
 
-static ssize_t send_some(int fd, const char *data, size_t size)
+/* From what send() or sendmsg() returned for `size` bytes. */
+static HOT ssize_t note_sent(struct varlink_outbox *outbox, ssize_t sent, size_t size)
 {
-	ssize_t sent = send(fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
-
-	if (sent >= 0)
-		return sent;
-	return errno == EAGAIN ? 0 : -errno;
+	if (sent < 0 && errno != EAGAIN)
+		return -errno;
+	outbox->stalled = sent != (ssize_t)size;
+	return MAX(sent, 0);
 }
 
-static int enqueue(struct varlink_outbox *outbox, const char *data, size_t size)
+static int enqueue(struct varlink_outbox *outbox, struct varlink_message *message, const char *tail,
+                   size_t tail_size)
 {
-	struct buffer *queue = &outbox->queue;
-	size_t capacity = queue->capacity;
+	struct varlink_queued *entry;
 
-	if (outbox->sent > 0) {
-		queue->size -= outbox->sent;
-		memmove(queue->data, queue->data + TAKE(outbox->sent, 0), queue->size);
-	}
-	buffer_add(queue, data, size);
-	outbox->user->queued_bytes += queue->capacity - capacity;
-	return queue->failed ? -ENOMEM : 0;
+	if ((outbox->count == outbox->capacity &&
+	     resize_queue(outbox, MAX(2 * outbox->capacity, 1)) < 0) ||
+	    varlink_message_hold(message, outbox->user) < 0)
+		return -ENOMEM;
+	entry = entry_at(outbox, outbox->count++);
+	entry->message = message;
+	entry->tail_size = (uint8_t)tail_size;
+	memcpy(entry->tail, tail, tail_size);
+	outbox->queued_bytes += message->size + tail_size;
+	return 0;
 }
 
-HOT int varlink_outbox_send(struct varlink_outbox *outbox, const char *data, size_t size)
+static int enqueue_copy(struct varlink_outbox *outbox, const char *data, size_t size)
+{
+	AUTO(varlink_message) copy = NULL;
+
+	return varlink_message_fill(&copy, data, size) ?: enqueue(outbox, copy, "", 0);
+}
+
+/* Bytes were sent only if the queue was empty. */
+static int enqueue_shared(struct varlink_outbox *outbox, const char *data, size_t size, size_t sent,
+                          struct varlink_broadcast *broadcast)
+{
+	size_t shared = broadcast->shared_size;
+
+	if (!broadcast->is_copied && varlink_message_fill(&broadcast->copy, data, shared) < 0)
+		return -ENOMEM;
+	broadcast->is_copied = true;
+	if (enqueue(outbox, broadcast->copy, data + shared, size - shared) < 0)
+		return -ENOMEM;
+	dequeue(outbox, sent);
+	return 0;
+}
+
+HOT int varlink_outbox_send(struct varlink_outbox *outbox, const char *data, size_t size,
+                            struct varlink_broadcast *broadcast)
 {
 	ssize_t sent = 0;
 
-	if (size > outbox->sized_for)
+	if (outbox->count == 0 &&
+	    (!broadcast || broadcast->spent_bytes < VARLINK_BROADCAST_BYTES)) {
 		grow_socket(outbox, size);
-	if (varlink_outbox_queued(outbox) == 0)
-		sent = send_some(outbox->fd, data, size);
-	if (sent < 0)
-		return (int)sent;
-	return (size_t)sent == size ? 0 : enqueue(outbox, data + sent, size - (size_t)sent);
+		sent = note_sent(outbox, send(outbox->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL),
+		                 size);
+		if (sent < 0)
+			return (int)sent;
+		if (broadcast)
+			broadcast->spent_bytes += VARLINK_SEND_BYTES + (size_t)sent;
+	}
+	if ((size_t)sent == size)
+		return 0;
+	if (broadcast && size - broadcast->shared_size <= sizeof(outbox->queue->tail))
+		return enqueue_shared(outbox, data, size, (size_t)sent, broadcast);
+	return enqueue_copy(outbox, data + sent, size - (size_t)sent);
+}
+
+/* The part of the queue that one sendmsg() is given. */
+struct batch {
+	struct iovec vectors[FLUSH_VECTORS];
+	size_t count, size;
+	/* Bytes still to pass over. */
+	size_t skip;
+};
+
+static void add_to_batch(struct batch *batch, char *data, size_t size)
+{
+	size_t skip = MIN(batch->skip, size);
+
+	batch->skip -= skip;
+	size = MIN(size - skip, FLUSH_BYTES - batch->size);
+	if (size > 0)
+		batch->vectors[batch->count++] = (struct iovec){ data + skip, size };
+	batch->size += size;
 }
 
 int varlink_outbox_flush(struct varlink_outbox *outbox)
 {
+	struct batch batch = { .skip = outbox->sent };
+	struct msghdr header = { .msg_iov = batch.vectors };
 	ssize_t sent;
 
-	if (varlink_outbox_queued(outbox) == 0)
+	if (outbox->count == 0)
 		return 0;
-	sent = send_some(outbox->fd, outbox->queue.data + outbox->sent,
-	                 varlink_outbox_queued(outbox));
+	for (size_t i = 0; i < MIN(outbox->count, FLUSH_VECTORS / 2); i++) {
+		struct varlink_queued *entry = entry_at(outbox, i);
+
+		grow_socket(outbox, entry->message->size);
+		add_to_batch(&batch, entry->message->data, entry->message->size);
+		add_to_batch(&batch, entry->tail, entry->tail_size);
+	}
+	header.msg_iovlen = batch.count;
+	sent = note_sent(outbox, sendmsg(outbox->fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL),
+	                 batch.size);
 	if (sent < 0)
 		return (int)sent;
-	outbox->sent += (size_t)sent;
-	if (varlink_outbox_queued(outbox) == 0)
-		drop_queue(outbox);
+	dequeue(outbox, (size_t)sent);
 	return 0;
 }
 
 void varlink_outbox_drain(struct varlink_outbox *outbox, uint64_t deadline_usec)
 {
 	/* What the socket holds can still be read after this process has gone. */
-	if (varlink_outbox_queued(outbox) > 0)
+	if (outbox->count > 0) {
 		set_socket_bytes(outbox->fd, INT_MAX);
-	while (varlink_outbox_flush(outbox) == 0 && varlink_outbox_queued(outbox) > 0) {
+		outbox->sized_for = SIZE_MAX;
+	}
+	while (varlink_outbox_flush(outbox) == 0 && outbox->count > 0) {
 		uint64_t now = clock_usec(CLOCK_MONOTONIC);
 
+		if (!outbox->stalled)
+			continue;
 		if (now >= deadline_usec)
 			break;
 		wait_writable(outbox->fd, (int)((deadline_usec - now) / USEC_PER_MSEC) + 1);

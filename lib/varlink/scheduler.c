@@ -15,7 +15,7 @@ struct varlink_scheduler {
 	bool due;
 	struct varlink_task *upkeep;
 	/* Those with tasks, in the order of their turns. */
-	struct varlink_user *users;
+	struct varlink_task_list *work, *output;
 };
 
 static void wake_after(struct varlink_scheduler *scheduler, uint64_t usec)
@@ -24,18 +24,29 @@ static void wake_after(struct varlink_scheduler *scheduler, uint64_t usec)
 	scheduler->due = usec == 0;
 }
 
+static struct varlink_task_list *list_of(const struct varlink_task *task)
+{
+	return task->is_output ? &task->user->output : &task->user->work;
+}
+
+static struct varlink_task_list **turns_of(struct varlink_scheduler *scheduler,
+                                           const struct varlink_task *task)
+{
+	return task->is_output ? &scheduler->output : &scheduler->work;
+}
+
 void varlink_scheduler_add(struct varlink_scheduler *scheduler, struct varlink_task *task)
 {
-	struct varlink_user *user = task->user;
-
 	if (task->prev)
 		return;
-	if (!user) {
+	if (!task->user) {
 		DL_APPEND(scheduler->upkeep, task);
 	} else {
-		if (!user->tasks)
-			DL_APPEND(scheduler->users, user);
-		DL_APPEND(user->tasks, task);
+		struct varlink_task_list *list = list_of(task), **turns = turns_of(scheduler, task);
+
+		if (!list->tasks)
+			DL_APPEND(*turns, list);
+		DL_APPEND(list->tasks, task);
 	}
 	if (!scheduler->due)
 		wake_after(scheduler, 0);
@@ -43,33 +54,33 @@ void varlink_scheduler_add(struct varlink_scheduler *scheduler, struct varlink_t
 
 void varlink_scheduler_remove(struct varlink_scheduler *scheduler, struct varlink_task *task)
 {
-	struct varlink_user *user = task->user;
-
 	if (!task->prev)
 		return;
-	if (!user) {
+	if (!task->user) {
 		DL_DELETE(scheduler->upkeep, task);
 	} else {
-		DL_DELETE(user->tasks, task);
-		if (!user->tasks)
-			DL_DELETE(scheduler->users, user);
+		struct varlink_task_list *list = list_of(task), **turns = turns_of(scheduler, task);
+
+		DL_DELETE(list->tasks, task);
+		if (!list->tasks)
+			DL_DELETE(*turns, list);
 	}
 	task->prev = NULL;
 }
 
-/* The first user who need not wait. If there is none, *delay is the shortest wait. */
-static struct varlink_user *next_user(const struct varlink_scheduler *scheduler, uint64_t now,
-                                      uint64_t *delay)
+/* The work of the first user who need not wait. If there is none, *delay is the shortest wait. */
+static struct varlink_task_list *next_work(const struct varlink_scheduler *scheduler, uint64_t now,
+                                           uint64_t *delay)
 {
-	struct varlink_user *user;
+	struct varlink_task_list *list;
 
 	*delay = UINT64_MAX;
-	DL_FOREACH (scheduler->users, user) {
-		*delay = MIN(*delay, varlink_user_delay(user, now));
+	DL_FOREACH (scheduler->work, list) {
+		*delay = MIN(*delay, varlink_user_delay(list->tasks->user, now));
 		if (*delay == 0)
 			break;
 	}
-	return user;
+	return list;
 }
 
 static bool run_task(struct varlink_scheduler *scheduler, struct varlink_task *task)
@@ -78,14 +89,22 @@ static bool run_task(struct varlink_scheduler *scheduler, struct varlink_task *t
 	return task->run(task->userdata);
 }
 
-static void run_user(struct varlink_scheduler *scheduler, struct varlink_user *user)
+/* Runs the list's first task, and puts its user last. */
+static bool take_turn(struct varlink_scheduler *scheduler, struct varlink_task_list *list)
 {
-	uint64_t start = clock_usec(CLOCK_MONOTONIC);
-	bool request;
+	struct varlink_task_list **turns = turns_of(scheduler, list->tasks);
 
-	DL_DELETE(scheduler->users, user);
-	DL_APPEND(scheduler->users, user);
-	request = run_task(scheduler, user->tasks);
+	DL_DELETE(*turns, list);
+	DL_APPEND(*turns, list);
+	return run_task(scheduler, list->tasks);
+}
+
+static void run_work(struct varlink_scheduler *scheduler, struct varlink_task_list *list)
+{
+	struct varlink_user *user = list->tasks->user;
+	uint64_t start = clock_usec(CLOCK_MONOTONIC);
+	bool request = take_turn(scheduler, list);
+
 	varlink_user_charge(user, start, clock_usec(CLOCK_MONOTONIC) - start, request);
 }
 
@@ -96,14 +115,16 @@ static void on_wake(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata
 
 	scheduler->due = true;
 	for (; delay == 0 && now < end; now = clock_usec(CLOCK_MONOTONIC)) {
-		struct varlink_user *user;
+		struct varlink_task_list *work;
 
 		if (scheduler->upkeep)
 			run_task(scheduler, scheduler->upkeep);
-		user = next_user(scheduler, now, &delay);
-		if (user)
-			run_user(scheduler, user);
-		if (scheduler->upkeep)
+		if (scheduler->output)
+			take_turn(scheduler, scheduler->output);
+		work = next_work(scheduler, now, &delay);
+		if (work)
+			run_work(scheduler, work);
+		if (scheduler->upkeep || scheduler->output)
 			delay = 0;
 	}
 	if (delay == UINT64_MAX)

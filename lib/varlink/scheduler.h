@@ -14,6 +14,8 @@ struct varlink_task {
 	void *userdata;
 	/* Who pays for it and may be made to wait. NULL for upkeep, which never waits. */
 	struct varlink_user *user;
+	/* It sends what is queued for the user. That is paid for already, and only takes turns. */
+	bool is_output;
 
 	struct varlink_task *prev, *next;
 };

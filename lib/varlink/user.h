@@ -29,6 +29,12 @@ struct varlink_quota {
 	unsigned burst_seconds;
 };
 
+/* One user's tasks of one kind, and their place among those of other users. */
+struct varlink_task_list {
+	struct varlink_task *tasks;
+	struct varlink_task_list *prev, *next;
+};
+
 struct varlink_user {
 	uid_t uid;
 	/* Root, or the server's own uid. */
@@ -42,9 +48,8 @@ struct varlink_user {
 	uint64_t paid_usec;
 	uint64_t pushes_paid_usec;
 
-	/* For the scheduler. */
-	struct varlink_task *tasks;
-	struct varlink_user *prev, *next;
+	/* For the scheduler: the work that it pays for, and the sending of what is queued. */
+	struct varlink_task_list work, output;
 
 	UT_hash_handle hh;
 };
