@@ -184,6 +184,12 @@ static int parse_entry(struct lexer *lexer, const char *text, struct origin orig
 	entry->quoted = ini_unquote(&value, &length);
 	entry->key = strndup(key, key_length);
 	entry->value = strndup(value, length);
+	if (!entry->key || !entry->value) {
+		free(TAKE_PTR(entry->key));
+		free(TAKE_PTR(entry->value));
+		section->count--;
+		return -ENOMEM;
+	}
 
 	if (lexer->n_joints > 1) {
 		size_t start = (size_t)(value - text);
@@ -194,7 +200,7 @@ static int parse_entry(struct lexer *lexer, const char *text, struct origin orig
 		for (struct ini_joint *j = entry->joints; j < entry->joints + entry->n_joints; j++)
 			j->offset = j->offset > start ? j->offset - start : 0;
 	}
-	return entry->key && entry->value ? 0 : -ENOMEM;
+	return 0;
 }
 
 static void trim_text(struct buffer *text, size_t start)
