@@ -30,6 +30,7 @@ unit_tests = [
   'history',
   'history_queue',
   'history_restore',
+  'json_text',
   'key_names',
   'log',
   'loop',

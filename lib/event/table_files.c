@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "base/file.h"
+#include "base/json_text.h"
 #include "event/listing.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -68,11 +69,10 @@ static int read_file(struct loader *loader, const char *path, event_fn take)
 
 	if (!text)
 		return refuse_file(loader, path, r);
-	errno = 0;
-	root = json_loadb(text, contents.size - (size_t)(text - contents.data), 0, &why);
-	if (!root && errno == ENOMEM)
+	r = json_parse(text, contents.size - (size_t)(text - contents.data), 0, &why, &root);
+	if (r == -ENOMEM)
 		return error_no_memory(loader->error);
-	if (!root)
+	if (r < 0)
 		return error_set(loader->error, -EBADMSG, "%.300s:%d: not JSON: %s", path, why.line,
 		                 why.text);
 	events = json_is_object(root) ? json_object_get(root, "Events") : root;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "base/json_text.h"
 #include "base/text.h"
 #include "history/clock_steps.h"
 
@@ -106,19 +107,19 @@ int alert_json_decode(const struct stored_alert *alert, struct alert_record *ret
 	};
 	json_int_t since, checkpoint, lost = 0, offset = alert->clock.offset_usec;
 	json_t *labels = NULL;
-	json_error_t error;
-	json_auto_t *json = json_loads(alert->json, 0, &error);
+	json_auto_t *json = NULL;
 	const char *state;
+	int r = json_parse(alert->json, strlen(alert->json), 0, NULL, &json);
 
-	if (!json && json_error_code(&error) == json_error_out_of_memory)
-		return -ENOMEM;
+	if (r < 0)
+		return r;
 	if (json_unpack(json, "{s:s,s:s,s:s,s?s,s?o,s:s,s:I,s?F,s?F,s?s,s:I,s?I,s?I}", "name",
 	                &record.name, "rule", &record.rule, "key", &record.key, "rowName",
 	                &record.row_name, "labels", &labels, "state", &state, "sinceUsec", &since,
 	                "value", &record.first_value, "lastValue", &record.value, "unit",
 	                &record.unit, "checkpoint", &checkpoint, "lost", &lost, "sinceOffsetUsec",
 	                &offset) < 0)
-		return -EBADMSG;
+		return errno == ENOMEM ? -ENOMEM : -EBADMSG;
 	while (record.event < ALERT_EVENT_COUNT && strcmp(event_names[record.event], state) != 0)
 		record.event++;
 	if (record.event == ALERT_EVENT_COUNT || since < 0 || checkpoint < 0 || lost < 0 ||

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "base/array.h"
+#include "base/json_text.h"
 
 /* Enough for tens of thousands of sets and boots. */
 #define MAX_TEXT_BYTES (8 << 20)
@@ -204,9 +205,10 @@ int notes_parse(struct notes *notes, const struct buffer *text)
 
 	if (text->size > MAX_TEXT_BYTES)
 		return -EBADMSG;
-	errno = 0;
-	json = json_loadb(text->data, text->size, 0, NULL);
-	r = json ? parse(notes, json) : errno == ENOMEM ? -ENOMEM : -EBADMSG;
+	r = json_parse(text->data, text->size, 0, NULL, &json) ?: parse(notes, json);
+	/* json_unpack() allocates too. */
+	if (r < 0 && errno == ENOMEM)
+		r = -ENOMEM;
 	if (r < 0)
 		notes_clear(notes);
 	notes->changed = false;

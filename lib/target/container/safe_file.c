@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/digest.h"
+#include "base/json_text.h"
 
 /* A path that is being resolved, one name at a time. */
 struct walk {
@@ -189,7 +190,7 @@ json_t *safe_file_load_json(int fd)
 	size = pread(fd, text, status.st_size, 0);
 	/* An unlimited resource is written as 2^64 - 1, which is too much for an integer here. */
 	if (size > 0 && count_values(text, size) <= SAFE_FILE_MAX_VALUES)
-		json = json_loadb(text, size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+		json_parse(text, size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL, &json);
 	explicit_bzero(text, status.st_size);
 	return json;
 }
