@@ -89,6 +89,14 @@ static int to_errno(struct database *database, int code)
 		return -ETIME;
 	case SQLITE_PERM:
 		return -EACCES;
+	case SQLITE_READONLY:
+		if (sqlite3_extended_errcode(database->sqlite) == SQLITE_READONLY_DIRECTORY)
+			return -EACCES;
+		/*
+		 * The file's header forbids writing, which is damage. Or else SQLite has failed to
+		 * open the log for writing, as for want of an fd, and has opened it for reading.
+		 */
+		return sqlite3_db_readonly(database->sqlite, "main") ? -EBADMSG : -EAGAIN;
 	case SQLITE_IOERR:
 	case SQLITE_CANTOPEN: {
 		int number = sqlite3_system_errno(database->sqlite);
@@ -226,6 +234,9 @@ static int connect_to(const char *path, const char *parameters, int flags, struc
 		r = to_errno(database, r);
 		return r < 0 ? r : -EIO;
 	}
+	/* After any failure to open it for writing, SQLite tries for reading. */
+	if (flags & SQLITE_OPEN_READWRITE && sqlite3_db_readonly(database->sqlite, "main"))
+		return -EAGAIN;
 	harden(database);
 	sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 	/* With an exclusive lock the log's index is on the heap, and no -shm file is made. */
@@ -383,9 +394,6 @@ int database_open_writer(const char *path, struct database **ret)
 	 */
 	r = execute(database, "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
 	                      "PRAGMA cache_size = 64; PRAGMA cache_spill = OFF");
-	if (r == -EBADMSG &&
-	    sqlite3_extended_errcode(database->sqlite) == SQLITE_READONLY_DIRECTORY)
-		return -EACCES;
 	if (r == 0)
 		r = expect(database, "PRAGMA journal_mode", "wal");
 	if (r == 0)
