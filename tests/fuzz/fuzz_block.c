@@ -12,8 +12,6 @@
 #include "set/merge.h"
 #include "set/sample_json.h"
 
-#define SEPARATOR "|--|"
-
 /* A few bytes can stand for seconds of work, within the limits of a block. */
 #define MOST_VALUES 5000
 
@@ -34,21 +32,19 @@ static void pass_add(struct pass *pass, const struct sample *sample)
 {
 	buffer_reset(&pass->json);
 	sample_encode(&pass->encoder, sample, SIZE_MAX, &pass->json);
+	fuzz_require_json(&pass->json);
 	pass->digest = digest_add(pass->digest, pass->json.data, pass->json.size);
 	pass->n_values += 1 + sample_n_entries(sample) * (1 + sample->layout->n_events);
 }
 
-static void seal(const char *data, size_t size, struct buffer *out)
+static void seal(struct snapshot input, struct buffer *out)
 {
 	struct buffer streams[STREAM_COUNT] = { 0 };
-	const char *end = data + size;
 
-	for (enum stream i = 0; i < STREAM_COUNT && data < end; i++) {
-		const char *stop = memmem(data, (size_t)(end - data), SEPARATOR, strlen(SEPARATOR));
+	for (enum stream i = 0; i < STREAM_COUNT && input.size > 0; i++) {
+		struct snapshot piece = fuzz_take(&input);
 
-		streams[i] = (struct buffer){ .data = (char *)data,
-			                      .size = (size_t)((stop ?: end) - data) };
-		data = stop ? stop + strlen(SEPARATOR) : end;
+		streams[i] = (struct buffer){ .data = (char *)piece.data, .size = piece.size };
 	}
 	if (envelope_seal(streams, out) < 0)
 		abort();
@@ -86,7 +82,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (block_reader_new(&reader) < 0 || block_writer_new(&writer) < 0 ||
 	    merge_new_summary(&merge) < 0)
 		abort();
-	seal((const char *)data, size, &block);
+	seal((struct snapshot){ (const char *)data, size }, &block);
 	r = block_reader_open(reader, block.data, block.size, &head);
 	while (r >= 0 && pass.n_values < MOST_VALUES &&
 	       (r = block_reader_next(reader, &sample)) > 0 &&

@@ -14,14 +14,6 @@
 /* A stream does not end by itself. The set's ticks keep the loop turning. */
 #define MAX_TURNS 48
 
-#define require(condition)                                                                         \
-	do {                                                                                       \
-		if (!(condition)) {                                                                \
-			fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition);    \
-			abort();                                                                   \
-		}                                                                                  \
-	} while (0)
-
 static struct poller *poller;
 static struct manager *manager;
 static struct api *api;

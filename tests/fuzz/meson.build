@@ -1,10 +1,45 @@
 # Each fuzz_NAME.c defines LLVMFuzzerTestOneInput(), and has its seeds in corpus/NAME. Without
 # libFuzzer it is a test that replays them.
-fuzz_options = get_option('fuzz') ? { 'link_args': '-fsanitize=fuzzer' } : { 'sources': 'replay.c' }
+fuzz_support = static_library(
+  'fuzz_support',
+  'fuzz.c',
+  get_option('fuzz') ? [] : ['replay.c'],
+  dependencies: dep_daemon,
+)
+fuzz_link_args = get_option('fuzz') ? ['-fsanitize=fuzzer'] : []
 
-foreach parser : ['block', 'config', 'event', 'expr', 'format', 'request']
+fuzzers = {
+  'block': {},
+  'config': {},
+  'container': { 'link_args': ['-Wl,--wrap=safe_folder_open,--wrap=safe_file_open'] },
+  'elf': {},
+  'event': {},
+  'expr': {},
+  'format': {},
+  'open': {},
+  'record': {},
+  'request': {},
+  'state': {},
+  'stats': {},
+  'store': {},
+  'table': {},
+  'time': {
+    'sources': files('../../cli/typed_time.c', '../../cli/when.c', '../../cli/zone.c'),
+    'includes': include_directories('../../cli'),
+  },
+}
+
+foreach parser, extra : fuzzers
   name = 'fuzz_' + parser
-  fuzzer = executable(name, name + '.c', dependencies: dep_daemon, kwargs: fuzz_options)
+  fuzzer = executable(
+    name,
+    name + '.c',
+    extra.get('sources', []),
+    include_directories: extra.get('includes', []),
+    link_with: fuzz_support,
+    link_args: fuzz_link_args + extra.get('link_args', []),
+    dependencies: dep_daemon,
+  )
   if not get_option('fuzz')
     test(
       name,
