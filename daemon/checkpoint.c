@@ -23,9 +23,9 @@ struct checkpoint {
 	bool fds_changed;
 };
 
-static HOT void save_set(const void *set, struct buffer *out)
+static HOT void save_set(const void *set, struct journal *journal)
 {
-	set_save(set, out);
+	set_save(set, journal);
 }
 
 void checkpoint_keep_new_rings(struct checkpoint *checkpoint, struct set *const *sets,
@@ -51,7 +51,7 @@ HOT void checkpoint_save(struct checkpoint *checkpoint, const struct set *set)
 
 	if (!checkpoint || !set_can_be_saved(set))
 		return;
-	r = store_write(checkpoint->store, name, save_set, set);
+	r = store_update(checkpoint->store, name, save_set, set);
 	if (r < 0)
 		log_fields(LOG_ERR,
 		           LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STORE_FAILED, "COUNTERD_SET", name),
@@ -160,8 +160,9 @@ int checkpoint_restore(struct checkpoint *checkpoint, struct set_config *config,
 	struct saved_set saved;
 	int r;
 
-	if (!checkpoint || store_read(checkpoint->store, config->name, &saved.bytes) < 0)
-		return -ENOENT;
+	r = checkpoint ? store_read(checkpoint->store, config->name, &saved.bytes) : -ENOENT;
+	if (r < 0)
+		return r == -ENOMEM ? r : -ENOENT;
 	saved.version = store_version(checkpoint->store, config->name);
 	saved.fds = store_inherited_fds(checkpoint->store);
 	r = set_table_make_set(checkpoint->table, config, &saved, ret);

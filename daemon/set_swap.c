@@ -16,7 +16,7 @@ static int build_successor(const struct set_table *table, struct set *old,
 	AUTO_CLEAR(fdbag) fds = { 0 };
 
 	set_collect(old);
-	set_save(old, &state);
+	set_save(old, &(struct journal){ &state });
 	set_lend_fds(old, &fds);
 	if (state.failed || fds.failed)
 		return -ENOMEM;

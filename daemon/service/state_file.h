@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/snapshot.h"
+#include "state/journal.h"
 
 #define STATE_NAME_SIZE 256
 #define STATE_SIZE_LIMIT ((size_t)1 << 30)
@@ -23,10 +23,10 @@ const char *state_file_name(const struct state_file *file);
 int state_file_fd(const struct state_file *file);
 
 /*
- * Points into the file, until the next write. -ENOENT if it is empty, -EBADMSG if it is damaged,
+ * The bytes are good until the next write. -ENOENT if it is empty, -EBADMSG if it is damaged,
  * and -EPROTONOSUPPORT for an unknown version.
  */
-int state_file_read(const struct state_file *file, struct snapshot *ret);
+int state_file_read(struct state_file *file, struct snapshot *ret);
 
 /* Of what state_file_read() has just given. */
 unsigned state_file_version(const struct state_file *file);
@@ -36,6 +36,11 @@ struct buffer state_file_draft(const struct state_file *file);
 
 /* Makes a system call only to grow the file. */
 int state_file_write(struct state_file *file, const void *data, size_t size);
+
+typedef void (*state_file_fn)(const void *userdata, struct journal *journal);
+
+/* Writes a state that has tables, as only its changes if the file's last came from this source. */
+int state_file_update(struct state_file *file, state_file_fn save, const void *source);
 
 /* Also shrinks the file to its first size. */
 void state_file_empty(struct state_file *file);

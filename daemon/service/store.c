@@ -12,7 +12,6 @@
 #include "service/crash_guard.h"
 #include "service/fdstore.h"
 #include "service/log.h"
-#include "service/state_file.h"
 
 /* No perf event has this id, and fdbag_new_token() never gives it. */
 #define STATE_TOKEN 0
@@ -195,7 +194,7 @@ int store_read(struct store *store, const char *name, struct snapshot *ret)
 	struct state *state = find_state(store, name);
 	int r = state ? state_file_read(state->file, ret) : -ENOENT;
 
-	if (r == 0 || r == -ENOENT)
+	if (r == 0 || r == -ENOENT || r == -ENOMEM)
 		return r;
 	log_fields(LOG_WARNING,
 	           LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_STATE_LOST, "COUNTERD_SET", name),
@@ -220,8 +219,11 @@ int store_for_each(struct store *store, store_visit_fn visit, void *userdata)
 
 	for (struct state *state = store->states; r == 0 && state; state = state->hh.next) {
 		struct snapshot bytes;
+		int error = state_file_read(state->file, &bytes);
 
-		if (state_file_read(state->file, &bytes) == 0)
+		if (error == -ENOMEM)
+			return error;
+		if (error == 0)
 			r = visit(userdata, state_file_name(state->file), bytes,
 			          state_file_version(state->file));
 	}
@@ -233,16 +235,14 @@ struct fdbag *store_inherited_fds(struct store *store)
 	return &store->inherited;
 }
 
-HOT int store_write(struct store *store, const char *name, store_fn save, const void *userdata)
+static HOT int begin_write(struct store *store, const char *name, struct state **ret)
 {
 	struct state *state = find_state(store, name);
-	AUTO_CLEAR(buffer) draft = { 0 };
-	int r;
 
 	if (!state) {
 		struct state_file *file;
+		int r = state_file_new(name, &file);
 
-		r = state_file_new(name, &file);
 		if (r < 0)
 			return r;
 		state = add_state(store, file);
@@ -250,13 +250,39 @@ HOT int store_write(struct store *store, const char *name, store_fn save, const 
 			return -ENOMEM;
 	}
 	state->written = true;
+	*ret = state;
+	return 0;
+}
+
+static int end_write(struct state *state, int result)
+{
+	/* Going on from the state before would repeat sample numbers. A new epoch is honest. */
+	if (result < 0)
+		state_file_empty(state->file);
+	return result;
+}
+
+HOT int store_write(struct store *store, const char *name, store_fn save, const void *userdata)
+{
+	AUTO_CLEAR(buffer) draft = { 0 };
+	struct state *state;
+	int r = begin_write(store, name, &state);
+
+	if (r < 0)
+		return r;
 	draft = state_file_draft(state->file);
 	save(userdata, &draft);
-	r = draft.failed ? -ENOMEM : state_file_write(state->file, draft.data, draft.size);
-	/* Going on from the state before would repeat sample numbers. A new epoch is honest. */
-	if (r < 0)
-		state_file_empty(state->file);
-	return r;
+	return end_write(state, draft.failed
+	                                ? -ENOMEM
+	                                : state_file_write(state->file, draft.data, draft.size));
+}
+
+HOT int store_update(struct store *store, const char *name, state_file_fn save, const void *source)
+{
+	struct state *state;
+	int r = begin_write(store, name, &state);
+
+	return r < 0 ? r : end_write(state, state_file_update(state->file, save, source));
 }
 
 void store_empty(struct store *store, const char *name)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/fdbag.h"
-#include "base/snapshot.h"
 #include "counter/poller.h"
+#include "service/state_file.h"
 
 struct store;
 
@@ -15,8 +15,8 @@ void store_free(struct store *store);
 DEFINE_AUTO(store, store_free)
 
 /*
- * The last whole state written under a name; good until the next store_write() of it. -ENOENT if
- * there is none, and -EBADMSG, logged, if it is damaged or of an unknown version.
+ * The last whole state written under a name; good until the next store_write() of it. -ENOMEM;
+ * -ENOENT if there is none; and -EBADMSG, logged, if it is damaged or of an unknown version.
  */
 int store_read(struct store *store, const char *name, struct snapshot *ret);
 
@@ -41,6 +41,9 @@ typedef void (*store_fn)(const void *userdata, struct buffer *out);
  * A failure leaves no state under the name.
  */
 int store_write(struct store *store, const char *name, store_fn save, const void *userdata);
+
+/* The same through state_file_update(). */
+int store_update(struct store *store, const char *name, state_file_fn save, const void *source);
 
 /* Drops the state. Its file stays with systemd, so the next write needs no store_keep(). */
 void store_empty(struct store *store, const char *name);

@@ -117,7 +117,7 @@ struct backend_ops {
 	size_t (*n_fds)(const struct backend *backend);
 	/* What people should know of how it runs, or NULL. */
 	const char *(*note)(struct backend *backend);
-	void (*save)(const struct backend *backend, struct buffer *out);
+	void (*save)(struct backend *backend, struct journal *journal);
 	/* These two may be NULL. */
 	void (*lend_fds)(const struct backend *backend, struct fdbag *fds);
 	void (*disown_fds)(struct backend *backend, struct fdbag *fds);

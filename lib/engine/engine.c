@@ -92,10 +92,16 @@ static void mark_lacking_cores(struct engine *engine, size_t column)
 	}
 }
 
+static HOT void add_wall_time(struct rows *rows, size_t column, uint64_t nsec)
+{
+	rows_touch_all(rows);
+	for (struct row *row = rows->list; row; row = row->next)
+		tally_add_exact(&row->tallies[column], row->tallies[column].withheld ? 0 : nsec);
+}
+
 static HOT void collect(struct engine *engine, uint64_t now_usec, bool commit)
 {
 	uint64_t wall_nsec = counts_gain(now_usec, engine->wall_mark_usec) * NSEC_PER_USEC;
-	struct row *row;
 
 	if (engine->choice.backend)
 		engine->choice.backend->ops->collect(engine->choice.backend, commit);
@@ -104,9 +110,7 @@ static HOT void collect(struct engine *engine, uint64_t now_usec, bool commit)
 		const struct column *column = &engine->plan.columns[i];
 
 		if (column->event->kind == EVENT_WALL_TIME)
-			DL_FOREACH (engine->rows.list, row)
-				tally_add_exact(&row->tallies[i],
-				                row->tallies[i].withheld ? 0 : wall_nsec);
+			add_wall_time(&engine->rows, i, wall_nsec);
 		else if (column_is_hybrid(column) && !column->event->one_pmu)
 			mark_lacking_cores(engine, i);
 	}
@@ -174,17 +178,9 @@ HOT int engine_tick(struct engine *engine, uint64_t now_usec, struct readout *re
 	return 0;
 }
 
-static HOT void clear_cut_short(struct engine *engine)
-{
-	struct row *row;
-
-	DL_FOREACH (engine->rows.list, row)
-		row->cut_short = row->visibility == ROW_PENDING;
-}
-
 HOT void engine_ticked(struct engine *engine)
 {
-	clear_cut_short(engine);
+	rows_begin_interval(&engine->rows);
 	rows_sweep(&engine->rows);
 	/* Between intervals, so that all of a row's counts are either shown or in the remainder. */
 	if (engine->rows.remainder)
@@ -205,6 +201,7 @@ void engine_begin_interval(struct engine *engine, bool first)
 {
 	struct row *row;
 
+	rows_touch_all(&engine->rows);
 	for (size_t i = 0; i < engine->plan.n_columns; i++)
 		if (TAKE(engine->plan.columns[i].fresh, false) || first)
 			DL_FOREACH (engine->rows.list, row)
@@ -212,7 +209,7 @@ void engine_begin_interval(struct engine *engine, bool first)
 	if (!first)
 		return;
 	remainder_begin(&engine->rows, &engine->plan, engine->choice.backend);
-	clear_cut_short(engine);
+	rows_begin_interval(&engine->rows);
 	reset_interval(engine);
 }
 
@@ -255,6 +252,7 @@ int engine_set_state(struct engine *engine, bool enabled, bool paused)
 		engine_sync(engine);
 		collect(engine, now, true);
 	}
+	rows_touch_all(&engine->rows);
 	DL_FOREACH (engine->rows.list, row)
 		row->cut_short |= enabled != was_enabled || takes_counters(&engine->plan);
 	engine->was_enabled |= enabled;
@@ -389,9 +387,10 @@ static int check_cpus(struct engine *engine)
 	return r;
 }
 
-HOT void engine_save(const struct engine *engine, struct buffer *out)
+HOT void engine_save(struct engine *engine, struct journal *journal)
 {
-	const struct backend *backend = engine->choice.backend;
+	struct backend *backend = engine->choice.backend;
+	struct buffer *out = journal->out;
 	size_t section = state_begin_section(out, SECTION_ENGINE);
 
 	SNAPSHOT_PUT(out,
@@ -405,13 +404,11 @@ HOT void engine_save(const struct engine *engine, struct buffer *out)
 	             engine->rows.n_omitted_gone, backend ? backend->ops->kind : BACKEND_NONE);
 	snapshot_end_section(out, section);
 	plan_save_columns(&engine->plan, out);
-	rows_save(&engine->rows, out);
-	if (engine->plan.has_measures)
-		rows_save_breakdowns(&engine->rows, out);
+	rows_save(&engine->rows, engine->plan.has_measures, journal);
 	cpu_rows_save(&engine->cpu_rows, out);
 	cgroup_stats_save(engine->cgroup_stats, out);
 	if (backend)
-		backend->ops->save(backend, out);
+		backend->ops->save(backend, journal);
 }
 
 /* What carries over whatever the target is. */

@@ -66,7 +66,7 @@ void engine_begin_interval(struct engine *engine, bool first);
 int engine_find_row(struct engine *engine, const char *key, struct row_target *ret);
 size_t engine_memory(const struct engine *engine);
 
-void engine_save(const struct engine *engine, struct buffer *out);
+void engine_save(struct engine *engine, struct journal *journal);
 void engine_lend_fds(const struct engine *engine, struct fdbag *fds);
 
 /* Lets go of the counters that a successor has taken over: those in `fds`, or with NULL all. */

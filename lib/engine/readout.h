@@ -5,13 +5,17 @@
 
 /* Start from { 0 }. Its memory is reused from one readout to the next. */
 struct readout {
-	/* Those that a sample shows. */
+	/*
+	 * The rows that a sample shows, in order and with their values. Unless it is whole, only
+	 * those that may have changed: the others are as in the readout before.
+	 */
 	struct row **rows;
 	size_t n_rows;
+	bool is_whole;
 	/* NULL if the set has none. */
 	struct row *remainder;
-	/* A row's worth for each row, and then for the remainder. */
-	struct value *values;
+	/* What an idle row has in each column, but for its totals. */
+	struct value *idle_values;
 	size_t n_omitted;
 	/* Rows may be missing, beyond the omitted ones. */
 	bool incomplete;
@@ -20,7 +24,9 @@ struct readout {
 	bool seeks_targets;
 
 	size_t rows_capacity;
-	size_t values_capacity;
+	/* The last was a tick's, and this is how it took each column. */
+	bool follows_tick;
+	struct column_rule *rules;
 	struct buffer scratch;
 	/* Breakdowns that a peek had to change, and so has copied. */
 	struct breakdown **copies;

@@ -26,6 +26,9 @@ void remainder_review(struct rows *rows, const struct plan *plan, const struct b
 
 HOT void remainder_begin(struct rows *rows, const struct plan *plan, const struct backend *backend)
 {
-	for (size_t i = 0; rows->remainder && i < plan->n_columns; i++)
+	if (!rows->remainder)
+		return;
+	rows_touch(rows, rows->remainder);
+	for (size_t i = 0; i < plan->n_columns; i++)
 		rows->remainder->tallies[i].withheld = remainder_refusal(plan, backend, i);
 }

@@ -471,6 +471,9 @@ HOT bool alert_states_sweep(struct alert_states *states, const struct sample *sa
 	bool same_epoch = strcmp(states->epoch, sample->layout->epoch) == 0;
 	struct alert_row *row, *next;
 
+	/* The only rows to have left were gone, and have been removed. */
+	if (same_epoch && sample->changed)
+		return true;
 	for (size_t i = 0; same_epoch && states->rows && i < sample->n_rows; i++)
 		if ((row = find_row(states, sample->rows[i].serial)))
 			row->present = true;

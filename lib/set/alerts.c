@@ -12,6 +12,8 @@ struct rule {
 	const struct window *window;
 	/* Once it holds in a window that is filling, no later count can undo that. */
 	bool fires_early;
+	/* For idle rows in the last tick. So none of them is pending or firing. */
+	bool failed_when_idle;
 };
 
 struct alerts {
@@ -239,8 +241,14 @@ static double targets_of(const struct sample *sample)
 	return sample->has_targets ? (double)sample->targets : NAN;
 }
 
-static void judge_row(struct alerts *alerts, const struct sample *sample,
-                      const struct sample_row *measured, const struct alert_listener *listener)
+struct judgement {
+	enum verdict verdict;
+	double value;
+};
+
+/* Gives one for each rule. A rule about the whole set has none. */
+static void judge_rules(const struct alerts *alerts, const struct sample *sample,
+                        const struct sample_row *measured, struct judgement *judgements)
 {
 	size_t n_names = sample->layout->n_events + sample->layout->n_metrics;
 	double inputs[n_names + 1];
@@ -249,27 +257,75 @@ static void judge_row(struct alerts *alerts, const struct sample *sample,
 	if (!unmatched)
 		sample_row_inputs(sample, measured, inputs);
 	inputs[n_names] = targets_of(sample);
-	alert_states_update_names(alerts->states, measured);
 	for (size_t i = 0; i < alerts->config->n_alerts; i++) {
 		const struct alert_config *rule = alerts->rules[i].config;
-		enum verdict verdict;
-		double value = NAN;
+		struct judgement *own = &judgements[i];
 
+		*own = (struct judgement){ VERDICT_UNKNOWN, NAN };
 		if (rule->of_set)
 			continue;
 		if (unmatched && rule->above) {
 			/* An absent target does too little of everything, never too much. */
-			verdict = VERDICT_FAILS;
+			own->verdict = VERDICT_FAILS;
 		} else if (alerts->rules[i].window) {
-			verdict = judge_window(&alerts->rules[i], sample, measured, &value);
+			own->verdict =
+			        judge_window(&alerts->rules[i], sample, measured, &own->value);
 		} else {
-			value = sample_row_evaluate(sample, measured, inputs, rule->expr);
-			verdict = judge_tick(rule, value, measured->cut_short);
+			own->value = sample_row_evaluate(sample, measured, inputs, rule->expr);
+			own->verdict = judge_tick(rule, own->value, measured->cut_short);
 		}
-		apply(alerts, sample, measured, i, verdict, value, listener);
 	}
+}
+
+static void judge_row(struct alerts *alerts, const struct sample *sample,
+                      const struct sample_row *measured, const struct alert_listener *listener)
+{
+	size_t n_alerts = alerts->config->n_alerts;
+	struct judgement judgements[n_alerts + 1];
+
+	judge_rules(alerts, sample, measured, judgements);
+	alert_states_update_names(alerts->states, measured);
+	for (size_t i = 0; i < n_alerts; i++)
+		apply(alerts, sample, measured, i, judgements[i].verdict, judgements[i].value,
+		      listener);
 	if (measured->gone)
 		alert_states_remove(alerts->states, measured, listener);
+}
+
+/* Whether judging the rows that have not changed would leave their states as they are. */
+static HOT bool can_skip_idle_rows(struct alerts *alerts, const struct sample *sample)
+{
+	size_t n_alerts = alerts->config->n_alerts;
+	bool can = sample->changed && alerts->n_windows == 0, is_known = can;
+	struct judgement judgements[n_alerts + 1];
+
+	if (is_known)
+		judge_rules(alerts, sample, &sample->changed->idle, judgements);
+	for (size_t i = 0; i < n_alerts; i++) {
+		bool fails = is_known && judgements[i].verdict == VERDICT_FAILS;
+		bool failed = TAKE(alerts->rules[i].failed_when_idle, fails);
+
+		can = can && (judgements[i].verdict == VERDICT_UNKNOWN || (fails && failed));
+	}
+	return can;
+}
+
+static HOT void judge_rows(struct alerts *alerts, const struct sample *sample,
+                           const struct alert_listener *listener)
+{
+	const size_t *indexes =
+	        can_skip_idle_rows(alerts, sample) ? sample->changed->indexes : NULL;
+	size_t count = indexes ? sample->changed->count - sample->has_remainder : sample->n_rows;
+
+	/* Clients know a row by its key, so one that goes must resolve before its heir fires. */
+	for (int gone = true; gone >= false; gone--) {
+		for (size_t i = 0; i < count; i++) {
+			const struct sample_row *row = &sample->rows[indexes ? indexes[i] : i];
+
+			if (row->gone == gone)
+				judge_row(alerts, sample, row, listener);
+		}
+	}
 }
 
 static void judge_set(struct alerts *alerts, const struct sample *sample,
@@ -305,13 +361,7 @@ HOT void alerts_judge(struct alerts *alerts, const struct sample *sample, alert_
 	for (size_t i = 0; i < alerts->n_windows; i++)
 		window_add(alerts->windows[i], sample);
 	judge_set(alerts, sample, &listener);
-	/* Clients know a row by its key, so one that goes must resolve before its heir fires. */
-	for (size_t i = 0; i < sample->n_rows; i++)
-		if (sample->rows[i].gone)
-			judge_row(alerts, sample, &sample->rows[i], &listener);
-	for (size_t i = 0; i < sample->n_rows; i++)
-		if (!sample->rows[i].gone)
-			judge_row(alerts, sample, &sample->rows[i], &listener);
+	judge_rows(alerts, sample, &listener);
 	alert_states_checkpoint(alerts->states, sample->time_usec);
 }
 

@@ -198,6 +198,7 @@ static void start_block(struct history *history, uint64_t seq, size_t whole_size
 static int write_rowless(struct history *history, struct sample sample, uint64_t advance_usec,
                          bool whole, struct snapshot *ret)
 {
+	sample.changed = NULL;
 	sample.omitted_rows += TAKE(sample.n_rows, 0);
 	sample.incomplete |= TAKE(sample.has_remainder, false);
 	return record_write(&history->writer, &sample, advance_usec, whole, ret);

@@ -66,8 +66,13 @@ _Static_assert(REASON_COUNT << STATE_REASON_SHIFT <= STATE_INCOMPLETE, "a reason
 struct record_row {
 	/* Owns its key, name and labels. */
 	struct sample_row row;
-	/* For the writer, its place in the list; for a reader, the sample that last changed it. */
+	/*
+	 * For the writer, its place in the list when it was last looked at; for a reader, the
+	 * sample that last changed it.
+	 */
 	uint64_t mark;
+	/* For the writer: the next row that the last record has as gone. */
+	struct record_row *next_gone;
 	/* NULL if the layout has no breakdowns. */
 	struct list_state *lists;
 	size_t n_lists;
@@ -109,6 +114,8 @@ struct record_writer {
 	struct layout *layout;
 	struct record_rows rows;
 	struct record_row *by_serial;
+	/* In their order. */
+	struct record_row *gone, **gone_end;
 	uint64_t time_usec;
 	/* The last TARGETS. */
 	uint64_t targets;
@@ -119,8 +126,8 @@ struct record_writer {
 
 /*
  * Lends the sample's record. It must be whole if the layout is not writer->layout, and so must the
- * first one with rows after a failure. Allocates only for rows that are new, renamed or relabelled,
- * and for more parts than before.
+ * first one with rows after a failure, and one that does not follow the last. Allocates only for
+ * rows that are new, renamed or relabelled, and for more parts than before.
  */
 int record_write(struct record_writer *writer, const struct sample *sample, uint64_t advance_usec,
                  bool whole, struct snapshot *ret);

@@ -1,3 +1,5 @@
+#include <sys/param.h>
+
 #include "base/array.h"
 #include "set/history_record.h"
 
@@ -201,47 +203,128 @@ static void end_idle_run(struct buffer *out, size_t *n_idle)
 		add_step(out, STEP_IDLE, TAKE(*n_idle, 0));
 }
 
+/* What a record has yet to say of the rows that are behind the cursor. */
+struct walk {
+	struct record_writer *writer;
+	bool whole;
+	size_t n_idle;
+};
+
+/* Drops the old rows up to that index. */
+static void drop_until(struct walk *walk, size_t index)
+{
+	struct record_writer *writer = walk->writer;
+
+	if (!walk->whole && index > writer->rows.cursor) {
+		end_idle_run(&writer->bytes, &walk->n_idle);
+		add_step(&writer->bytes, STEP_DROP, index - writer->rows.cursor);
+	}
+	drop_old(writer, index);
+}
+
+/* A row that is `known` is the old one at the cursor. */
+static int take_row(struct walk *walk, const struct sample_row *row, bool known)
+{
+	struct record_writer *writer = walk->writer;
+	struct record_rows *rows = &writer->rows;
+	struct record_row *before =
+	        known ? rows->old[rows->cursor] : start_row(writer, row->serial);
+	bool goes_on = known && !walk->whole, with_breakdowns;
+
+	if (!before)
+		return -ENOMEM;
+	if (known)
+		record_rows_keep(rows, 1);
+	before->mark = rows->n_new - 1;
+	if (row->gone) {
+		before->next_gone = NULL;
+		*TAKE(writer->gone_end, &before->next_gone) = before;
+	}
+	with_breakdowns =
+	        before->lists && breakdowns_observe(before->lists, writer->layout, row->values);
+	if (goes_on && !with_breakdowns && is_idle(&before->row, row, writer->layout->n_events)) {
+		walk->n_idle++;
+		return 0;
+	}
+	end_idle_run(&writer->bytes, &walk->n_idle);
+	return add_row(writer, goes_on ? STEP_CHANGE : STEP_NEW, before, row, with_breakdowns);
+}
+
 /*
  * A whole record matches rows up like any other, so as to keep their memory, but tells them anew.
  */
-static int add_rows(struct record_writer *writer, const struct sample *sample, bool whole)
+static int take_all_rows(struct walk *walk, const struct sample *sample)
 {
-	struct record_rows *rows = &writer->rows;
-	size_t n_idle = 0;
+	struct record_rows *rows = &walk->writer->rows;
+	int r = 0;
 
-	for (size_t i = 0; i < sample_n_entries(sample); i++) {
-		const struct sample_row *row = &sample->rows[i];
-		size_t index = find_old(writer, row->serial);
-		bool known = index < rows->n_old, with_breakdowns;
-		struct record_row *before =
-		        known ? rows->old[index] : start_row(writer, row->serial);
+	for (size_t i = 0; i < rows->n_old; i++)
+		rows->old[i]->mark = i;
+	for (size_t i = 0; r == 0 && i < sample_n_entries(sample); i++) {
+		size_t index = find_old(walk->writer, sample->rows[i].serial);
 
-		if (!before)
-			return -ENOMEM;
-		if (known && !whole && index > rows->cursor) {
-			end_idle_run(&writer->bytes, &n_idle);
-			add_step(&writer->bytes, STEP_DROP, index - rows->cursor);
-		}
-		if (known) {
-			drop_old(writer, index);
-			record_rows_keep(rows, 1);
-		}
-		before->mark = i;
-		with_breakdowns = before->lists &&
-		                  breakdowns_observe(before->lists, writer->layout, row->values);
-		if (known && !whole && !with_breakdowns &&
-		    is_idle(&before->row, row, writer->layout->n_events)) {
-			n_idle++;
-			continue;
-		}
-		end_idle_run(&writer->bytes, &n_idle);
-		if (add_row(writer, known && !whole ? STEP_CHANGE : STEP_NEW, before, row,
-		            with_breakdowns) < 0)
-			return -ENOMEM;
+		if (index < rows->n_old)
+			drop_until(walk, index);
+		r = take_row(walk, &sample->rows[i], index < rows->n_old);
 	}
-	end_idle_run(&writer->bytes, &n_idle);
-	drop_old(writer, rows->n_old);
-	record_rows_turn(rows);
+	return r;
+}
+
+/* Keeps old rows as they are until there are so many new ones, and drops the gone on the way. */
+static HOT void pass_over(struct walk *walk, size_t n_new, struct record_row **gone)
+{
+	struct record_rows *rows = &walk->writer->rows;
+
+	for (;;) {
+		size_t count = n_new - rows->n_new, end;
+
+		if (*gone)
+			count = MIN(count, (*gone)->mark - rows->cursor);
+		if (count > 0)
+			record_rows_keep(rows, count);
+		walk->n_idle += count;
+		for (end = rows->cursor; *gone && (*gone)->mark == end; end++)
+			*gone = (*gone)->next_gone;
+		if (end == rows->cursor)
+			return;
+		drop_until(walk, end);
+	}
+}
+
+static HOT int take_changed_rows(struct walk *walk, const struct sample *sample,
+                                 struct record_row *gone)
+{
+	const struct record_rows *rows = &walk->writer->rows;
+
+	for (size_t i = 0; i < sample->changed->count; i++) {
+		const struct sample_row *row = &sample->rows[sample->changed->indexes[i]];
+		int r;
+
+		pass_over(walk, sample->changed->indexes[i], &gone);
+		r = take_row(walk, row,
+		             rows->cursor < rows->n_old &&
+		                     rows->old[rows->cursor]->row.serial == row->serial);
+		if (r < 0)
+			return r;
+	}
+	pass_over(walk, sample_n_entries(sample), &gone);
+	return 0;
+}
+
+static HOT int add_rows(struct record_writer *writer, const struct sample *sample, bool whole)
+{
+	struct record_row *gone = TAKE_PTR(writer->gone);
+	struct walk walk = { writer, whole };
+	int r;
+
+	writer->gone_end = &writer->gone;
+	r = sample->changed && !whole ? take_changed_rows(&walk, sample, gone)
+	                              : take_all_rows(&walk, sample);
+	if (r < 0)
+		return r;
+	end_idle_run(&writer->bytes, &walk.n_idle);
+	drop_old(writer, writer->rows.n_old);
+	record_rows_turn(&writer->rows);
 	return 0;
 }
 
@@ -274,6 +357,7 @@ static void add_targets(struct record_writer *writer, uint64_t targets, bool who
 static void forget_rows(struct record_writer *writer)
 {
 	HASH_CLEAR(hh, writer->by_serial);
+	writer->gone = NULL;
 	record_rows_clear(&writer->rows);
 	name_table_clear(&writer->names);
 }

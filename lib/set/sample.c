@@ -123,21 +123,22 @@ bool sample_follows(const struct sample *sample, const struct sample *last)
 	       sample->time_usec <= last->time_usec + sample->duration_usec + USEC_PER_SEC;
 }
 
-HOT void sample_compute_metrics(struct sample *sample)
+HOT void sample_row_compute_metrics(const struct sample *sample, struct sample_row *row)
 {
 	const struct layout *layout = sample->layout;
+	double inputs[layout->n_events + layout->n_metrics + 1];
 
 	if (layout->n_metrics == 0)
 		return;
-	for (size_t r = 0; r < sample_n_entries(sample); r++) {
-		struct sample_row *row = &sample->rows[r];
-		double inputs[layout->n_events + layout->n_metrics];
-
-		event_inputs(sample, row, inputs);
-		for (size_t i = 0; i < layout->n_metrics; i++) {
-			row->metrics[i] =
-			        sample_row_evaluate(sample, row, inputs, layout->metrics[i].expr);
-			inputs[layout->n_events + i] = row->metrics[i];
-		}
+	event_inputs(sample, row, inputs);
+	for (size_t i = 0; i < layout->n_metrics; i++) {
+		row->metrics[i] = sample_row_evaluate(sample, row, inputs, layout->metrics[i].expr);
+		inputs[layout->n_events + i] = row->metrics[i];
 	}
+}
+
+void sample_compute_metrics(struct sample *sample)
+{
+	for (size_t i = 0; sample->layout->n_metrics > 0 && i < sample_n_entries(sample); i++)
+		sample_row_compute_metrics(sample, &sample->rows[i]);
 }

@@ -142,3 +142,4 @@ double sample_row_evaluate(const struct sample *sample, const struct sample_row 
  * they are those of a mean tick, in which each event has the rate that it had while it was counted.
  */
 void sample_compute_metrics(struct sample *sample);
+void sample_row_compute_metrics(const struct sample *sample, struct sample_row *row);

@@ -1,4 +1,7 @@
-/* Makes a set's live sample from the engine's readout, and owns the memory behind it. */
+/*
+ * Makes a set's live sample from the engine's readouts, and owns the memory behind it. The rows
+ * stay from one sample to the next, and only those in a readout are made anew.
+ */
 #pragma once
 
 #include "engine/readout.h"
@@ -8,9 +11,14 @@
 struct sample_builder {
 	/* The owner fills in its layout, numbers and times. */
 	struct sample sample;
-	size_t rows_capacity;
-	double *metrics;
-	size_t metrics_capacity;
+	struct sample_changes changes;
+	/* For each row, its `place`. */
+	uint64_t *places;
+	/* Those of `changes`. The next readout finds the rows that have gone among them. */
+	size_t *indexes;
+	/* The idle rows' metrics, which must not move; and those of the others. */
+	double *idle_metrics, *metrics;
+	size_t rows_capacity, places_capacity, indexes_capacity, metrics_capacity;
 };
 
 void sample_builder_clear(struct sample_builder *builder);
@@ -19,5 +27,5 @@ void sample_builder_clear(struct sample_builder *builder);
 int sample_builder_reserve(struct sample_builder *builder, const struct layout *layout,
                            size_t n_rows);
 
-/* Gives the sample its rows and their metrics. It borrows from the readout. */
+/* Gives the sample its rows, which borrow from the engine's. It must be given every readout. */
 void sample_builder_fill(struct sample_builder *builder, const struct readout *readout);

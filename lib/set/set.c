@@ -226,8 +226,9 @@ static HOT void save_alerts(const struct set *set, struct buffer *out)
 	snapshot_end_section(out, section);
 }
 
-HOT void set_save(const struct set *set, struct buffer *out)
+HOT void set_save(const struct set *set, struct journal *journal)
 {
+	struct buffer *out = journal->out;
 	size_t section = state_begin_section(out, SECTION_SET);
 	/* A tick that is waiting is still due for the set that takes over. */
 	uint64_t deadline_usec =
@@ -239,7 +240,7 @@ HOT void set_save(const struct set *set, struct buffer *out)
 	SNAPSHOT_PUT(out, set->seq, set->since_usec, deadline_usec, set->late_ticks);
 	snapshot_end_section(out, section);
 
-	engine_save(set->engine, out);
+	engine_save(set->engine, journal);
 	save_alerts(set, out);
 	if (!set->history)
 		return;

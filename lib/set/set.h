@@ -13,6 +13,7 @@
 #include "set/history.h"
 #include "set/sample.h"
 #include "state/format.h"
+#include "state/journal.h"
 
 struct set;
 
@@ -60,7 +61,7 @@ void set_collect(struct set *set);
 
 /* While it cannot, the state and the fds that it was made from are still the ones to go on from. */
 bool set_can_be_saved(const struct set *set);
-void set_save(const struct set *set, struct buffer *out);
+void set_save(const struct set *set, struct journal *journal);
 void set_lend_fds(const struct set *set, struct fdbag *fds);
 
 const struct set_config *set_config(const struct set *set);

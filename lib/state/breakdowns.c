@@ -1,5 +1,5 @@
 /*
- * Every number in the section is a varint. A breakdown is its row's index, its column, its
+ * Every number in the section is a varint. A breakdown is its row's serial, its column, its
  * flags, and how many parts and buckets follow. Each of those is a bare string or a bound, a
  * total, and maybe a delta.
  */
@@ -69,9 +69,14 @@ static void decode_breakdown(struct snapshot *in, struct arena *arena, struct ta
 
 void decode_breakdowns(struct snapshot *in, struct arena *arena, struct engine_state *state)
 {
-	while (in->size > 0 && !in->failed) {
-		uint64_t row = snapshot_get_varint(in), column = snapshot_get_varint(in);
+	size_t row = 0;
 
+	while (in->size > 0 && !in->failed) {
+		uint64_t serial = snapshot_get_varint(in), column = snapshot_get_varint(in);
+
+		/* They are in the order of the rows. */
+		while (row < state->n_rows && state->rows[row].serial != serial)
+			row++;
 		in->failed |= row >= state->n_rows || column >= state->counters.n_columns;
 		if (!in->failed)
 			decode_breakdown(in, arena, &state->rows[row].tallies[column]);

@@ -22,7 +22,7 @@
 
 static void this_file_describes_the_present_abi(UNUSED void **state)
 {
-	assert_int_equal(BPF_ABI, 6);
+	assert_int_equal(BPF_ABI, 7);
 }
 
 static void accounts(UNUSED void **state)
@@ -84,7 +84,8 @@ static void control(UNUSED void **state)
 	FIELD(bpf_control, skips, 2688, 32);
 	FIELD(bpf_control, next_hit_index, 2720, 8);
 	FIELD(bpf_control, words, 2728, 20480);
-	assert_int_equal(sizeof(struct bpf_control), 23208);
+	FIELD(bpf_control, touched, 23232, 16384);
+	assert_int_equal(sizeof(struct bpf_control), 39616);
 
 	FIELD(bpf_options, has_times, 0, 4);
 	FIELD(bpf_options, n_cpus, 4, 4);
@@ -155,7 +156,8 @@ UNUSED static const struct bpf_control whole_control = { 1,
 	                                                 1,
 	                                                 { 1, 1, 1, 1 },
 	                                                 1,
-	                                                 { { 1, 1, 1, 1, 1 } } };
+	                                                 { { 1, 1, 1, 1, 1 } },
+	                                                 { { 1 } } };
 UNUSED static const struct bpf_cpu whole_cpu = {
 	1, 1, 1, 1, 1, 1, 1, 1, { 1 }, 1, 1, 1, 1, 1, { { 1, 1, 1, 1 } }, { 1 }
 };
@@ -171,6 +173,7 @@ static void numbers(UNUSED void **state)
 	assert_int_equal(SLOT_OFFSET(0x0d800005), 0x800005);
 	assert_int_equal(SLOT_TABLE(0x0d800005), TABLE_TASKS);
 	assert_int_equal(ID_SLOT(UINT64_C(0x1fffffff0d000005)), 0x0d000005);
+	assert_int_equal(TOUCH_INDEX(0x0d002005U), 692);
 	assert_int_equal(ID_USE_LIMIT, 0x20000000);
 	assert_int_equal(CPU_KEY(IDLE_ID, 2), 0x3ffffffffffff);
 	assert_int_equal(RECORD_TYPE_SHIFT, 62);

@@ -69,13 +69,14 @@ static struct value read_out(struct bench *bench, bool commit)
 {
 	static const struct backend_ops ops = { .absence = no_absence };
 
+	rows_touch_all(&bench->rows);
 	assert_ok(readout_reserve(&bench->readout, &bench->rows));
 	assert_ok(rows_copy_tallies(&bench->rows, &bench->readout.scratch));
 	assert_ok(readout_fill(&bench->readout, &bench->interval, &bench->plan, &bench->rows,
 	                       &(struct backend){ &ops }, commit));
 	if (!commit)
 		rows_restore_tallies(&bench->rows, &bench->readout.scratch);
-	return bench->readout.values[0];
+	return bench->readout.rows[0]->values[0];
 }
 
 #define tick(bench) read_out(bench, true)
@@ -115,8 +116,7 @@ static void restart(struct bench *bench, size_t max_keys)
 	AUTO_CLEAR(arena) arena = { 0 };
 	struct snapshot in, section;
 
-	rows_save(&bench->rows, &bytes);
-	rows_save_breakdowns(&bench->rows, &bytes);
+	rows_save(&bench->rows, true, &(struct journal){ &bytes });
 	in = (struct snapshot){ bytes.data, bytes.size };
 	section = next_section(&in, SECTION_ROWS);
 	decode_rows(&section, &arena, true, &saved);

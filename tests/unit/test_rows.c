@@ -58,7 +58,7 @@ static void next_interval(struct rows *rows)
 	rows_admit(rows);
 }
 
-static void copy_rows(const struct rows *from, struct rows *to, const int *columns)
+static void copy_rows(struct rows *from, struct rows *to, const int *columns)
 {
 	struct column_state saved_columns[2] = { 0 };
 	struct engine_state saved = { .n_omitted_gone = from->n_omitted_gone,
@@ -67,7 +67,7 @@ static void copy_rows(const struct rows *from, struct rows *to, const int *colum
 	AUTO_CLEAR(arena) arena = { 0 };
 	struct snapshot in;
 
-	rows_save(from, &bytes);
+	rows_save(from, false, &(struct journal){ &bytes });
 	in = (struct snapshot){ bytes.data, bytes.size };
 	assert_int_equal(snapshot_get(&in), SECTION_ROWS);
 	in = snapshot_get_section(&in);
@@ -219,13 +219,13 @@ static void texts_are_made_valid(UNUSED void **state)
 
 	assert_string_equal(row->key, "a\\xff");
 	assert_ptr_equal(hold(&rows, "a\xff", 0), row);
-	row_set_name(row, "old");
-	row_set_name(row, "caf\xc3");
+	rows_set_name(&rows, row, "old");
+	rows_set_name(&rows, row, "caf\xc3");
 	assert_string_equal(row->name, "caf\\xc3");
-	row_set_label(row, LABEL_CGROUP, "caf\xc3\xa9/\x80");
+	rows_set_label(&rows, row, LABEL_CGROUP, "caf\xc3\xa9/\x80");
 	assert_string_equal(row->labels[LABEL_CGROUP], "caf\xc3\xa9/\\x80");
 	assert_null(row->labels[LABEL_PID]);
-	row_set_label(row, LABEL_CGROUP, NULL);
+	rows_set_label(&rows, row, LABEL_CGROUP, NULL);
 	assert_null(row->labels[LABEL_CGROUP]);
 }
 
@@ -235,8 +235,8 @@ static void a_row_is_restored_into_other_columns(UNUSED void **state)
 	AUTO_CLEAR(rows) copy = NO_ROWS(1);
 	struct row *row = add(&rows, "a", 7);
 
-	row_set_name(row, "name");
-	row_set_label(row, LABEL_PID, "12");
+	rows_set_name(&rows, row, "name");
+	rows_set_label(&rows, row, LABEL_PID, "12");
 	row->absence = REASON_DENIED;
 	tally_add_exact(&row->tallies[0], 100);
 	tally_add_exact(&row->tallies[1], 9);

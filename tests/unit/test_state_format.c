@@ -541,7 +541,7 @@ static struct running *run_on_bpf(void **state, const char *target)
 	set_tick(running.set);
 	assert_true(set_status(running.set).on_bpf);
 	assert_true(set_status(running.set).rows > 0);
-	set_save(running.set, &running.set_bytes);
+	set_save(running.set, &(struct journal){ &running.set_bytes });
 	host_save(running.host, &running.core_bytes);
 	return &running;
 }

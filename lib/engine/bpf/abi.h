@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#define BPF_ABI 6
+#define BPF_ABI 7
 
 #define ACCOUNT_WORDS 512
 #define CELL_WORDS 8
@@ -35,6 +35,14 @@ enum table {
 /* An account's id is its slot, below a number that tells the slot's uses apart. It is never 0. */
 #define ID_SLOT(id) ((int)((id)&0x7fffffff))
 #define ID_USE_LIMIT (1U << 29)
+
+/*
+ * A program that changes an account's sums or its name sets a byte for it, so that the daemon need
+ * not look at the others. Slots share these bytes; each block begins at another.
+ */
+#define TOUCH_BYTES 8192U
+#define TOUCH_BLOCK_STEP 683U
+#define TOUCH_INDEX(slot) ((SLOT_OFFSET(slot) + SLOT_BLOCK(slot) * TOUCH_BLOCK_STEP) % TOUCH_BYTES)
 
 enum account_kind {
 	/* What ran directly in a cgroup. */
@@ -274,6 +282,9 @@ struct bpf_control {
 	struct skipped_runs skips;
 	unsigned long long next_hit_index;
 	struct word_info words[ACCOUNT_WORDS];
+
+	/* Set by the programs, and cleared by the daemon. */
+	unsigned char touched[TABLE_COUNT][TOUCH_BYTES] __attribute__((aligned(64)));
 };
 
 struct reading {

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "base/array.h"
+#include "engine/bpf/touched_slots.h"
 
 /* Freeing a slot is a system call. So many take about a millisecond. */
 #define FREES_PER_TURN 512
@@ -57,6 +58,56 @@ HOT struct account *accounts_after(const struct accounts *accounts, uint64_t ser
 	return account;
 }
 
+static HOT void touch(struct accounts *accounts, struct account *account)
+{
+	if (account->touched)
+		DL_DELETE2(accounts->by_touch, account, prev_touched, next_touched);
+	DL_PREPEND2(accounts->by_touch, account, prev_touched, next_touched);
+	account->touched = ++accounts->n_touches;
+}
+
+static void note_all_moved(struct accounts *accounts)
+{
+	accounts->n_moves++;
+	for (struct account *account = accounts->list; account; account = account->next)
+		touch(accounts, account);
+}
+
+/* A thread's labels follow its process's name and cgroup. */
+static void note_moved(struct accounts *accounts, struct account *account)
+{
+	struct account *first = account->kind == ACCOUNT_PROCESS ? account : NULL;
+
+	accounts->n_moves++;
+	touch(accounts, account);
+	for (account = account->next_of_process; first && account != first;
+	     account = account->next_of_process)
+		touch(accounts, account);
+}
+
+static void join_process(struct account *account, struct account *process)
+{
+	account->prev_of_process = process;
+	account->next_of_process = process->next_of_process;
+	process->next_of_process = account->next_of_process->prev_of_process = account;
+}
+
+static void leave_process(struct account *account)
+{
+	account->prev_of_process->next_of_process = account->next_of_process;
+	account->next_of_process->prev_of_process = account->prev_of_process;
+	account->prev_of_process = account->next_of_process = account;
+}
+
+static HOT void touch_slot(void *userdata, uint64_t id)
+{
+	struct account *account = accounts_find(userdata, id);
+
+	/* One that has yet to be listed is touched then. */
+	if (account)
+		touch(userdata, account);
+}
+
 static void unindex_key(struct accounts *accounts, struct account *account)
 {
 	if (account && find_by_key(accounts, account->key) == account)
@@ -78,6 +129,7 @@ void account_release(struct accounts *accounts, struct account *account)
 {
 	while (account && --account->holders == 0) {
 		DL_DELETE(accounts->list, account);
+		DL_DELETE2(accounts->by_touch, account, prev_touched, next_touched);
 		DL_APPEND(accounts->unused, account);
 		account = TAKE_PTR(account->cgroup);
 	}
@@ -131,7 +183,7 @@ int accounts_set_root(struct accounts *accounts, uint64_t root_id)
 
 	if (TAKE(accounts->root_id, root_id) == root_id)
 		return 0;
-	accounts->n_moves++;
+	note_all_moved(accounts);
 	DL_FOREACH (accounts->list, account) {
 		if (account->kind == ACCOUNT_CGROUP && set_path(accounts, account) < 0) {
 			accounts->root_id = 0;
@@ -169,6 +221,7 @@ static void end(struct accounts *accounts, struct account *account)
 	if (TAKE(account->ended, true))
 		return;
 	unindex_key(accounts, account);
+	leave_process(account);
 	DL_APPEND2(accounts->ended, account, prev_ended, next_ended);
 	/* The kernel cannot find a cgroup's accounts by CPU to end them. */
 	while (account->cpus) {
@@ -186,7 +239,6 @@ static int index_account(struct accounts *accounts, struct account *account)
 		return -ENOMEM;
 	if (account->kind != ACCOUNT_CGROUP && account->kind != ACCOUNT_PROCESS)
 		return 0;
-	accounts->n_moves += find_by_key(accounts, account->key) != NULL;
 	unindex_key(accounts, find_by_key(accounts, account->key));
 	HASH_ADD(key_hh, accounts->by_key, key, sizeof(account->key), account);
 	if (account->key_hh.tbl)
@@ -195,7 +247,9 @@ static int index_account(struct accounts *accounts, struct account *account)
 	return -ENOMEM;
 }
 
-static void list_account(struct accounts *accounts, struct account *account)
+/* `process` is the account that a thread's process has now, or that a process has had so far. */
+static void list_account(struct accounts *accounts, struct account *account,
+                         struct account *process)
 {
 	volatile struct account_header *header = accounts_header(accounts, account);
 	struct bpf_control *control = accounts->table->control;
@@ -210,6 +264,12 @@ static void list_account(struct accounts *accounts, struct account *account)
 	account->serial = header->serial;
 	account->holders = 1;
 	DL_APPEND(accounts->list, account);
+	touch(accounts, account);
+	account->prev_of_process = account->next_of_process = account;
+	if (process)
+		join_process(account, process);
+	if (process && account->kind == ACCOUNT_PROCESS)
+		note_moved(accounts, account);
 	accounts->count[SLOT_TABLE(ID_SLOT(account->id))]++;
 	if (cgroup)
 		account_hold(cgroup);
@@ -230,6 +290,7 @@ static int take_in(struct accounts *accounts, uint64_t id)
 	AUTO(account) account = NULL;
 	struct account_header header;
 	const struct account *parent;
+	struct account *process;
 	int r;
 
 	if (id == 0 || find_any(accounts, id))
@@ -258,10 +319,12 @@ static int take_in(struct accounts *accounts, uint64_t id)
 	account->cgroup = accounts_find(
 	        accounts, SLOT_TABLE(ID_SLOT(id)) == TABLE_TASKS ? header.cgroup : header.parent);
 	account->process_key = parent && header.kind == ACCOUNT_THREAD ? parent->key : 0;
+	process = find_by_key(accounts,
+	                      header.kind == ACCOUNT_PROCESS ? header.key : account->process_key);
 	r = account->kind == ACCOUNT_CGROUP ? name_cgroup(accounts, account) : 0;
 	r = r ?: index_account(accounts, account);
 	if (r == 0)
-		list_account(accounts, TAKE_PTR(account));
+		list_account(accounts, TAKE_PTR(account), process);
 	return r;
 }
 
@@ -278,7 +341,8 @@ static int on_record(void *userdata, void *data, UNUSED size_t size)
 	account = accounts->must_read_all ? NULL : accounts_find(accounts, id);
 	if (account && record >> RECORD_TYPE_SHIFT == RECORD_ENDED)
 		end(accounts, account);
-	accounts->n_moves += record >> RECORD_TYPE_SHIFT == RECORD_MOVED;
+	if (account && record >> RECORD_TYPE_SHIFT == RECORD_MOVED)
+		note_moved(accounts, account);
 	return ++accounts->n_records < RECORDS_PER_UPDATE ? 0 : -EAGAIN;
 }
 
@@ -359,7 +423,7 @@ static int read_all(struct accounts *accounts)
 		if (account)
 			end(accounts, account);
 	}
-	accounts->n_moves++;
+	note_all_moved(accounts);
 	return r;
 }
 
@@ -380,6 +444,7 @@ HOT int accounts_update(struct accounts *accounts)
 	}
 	if (accounts->ended)
 		bpf_table_flush_ended(accounts->table);
+	touched_slots_take(accounts->table, touch_slot, accounts);
 	return r;
 }
 

@@ -33,7 +33,12 @@ struct account {
 	struct account *cpus, *next_cpu;
 	/* Of a thread: the key of its process. */
 	uint64_t process_key;
+	/* The accounts' n_touches when its sums, name or location last may have changed. */
+	uint64_t touched;
 
+	struct account *prev_touched, *next_touched;
+	/* A ring of a process's account and those of its threads, while they have not ended. */
+	struct account *prev_of_process, *next_of_process;
 	struct account *prev, *next;
 	struct account *prev_ended, *next_ended;
 	UT_hash_handle hh, key_hh;
@@ -48,6 +53,9 @@ struct accounts {
 	bool has_put_off_ends;
 
 	struct account *list;
+	/* The same accounts, with the one that was touched last at the head. */
+	struct account *by_touch;
+	uint64_t n_touches;
 	/* Those that have ended since the last accounts_reap(). */
 	struct account *ended;
 	/* Those that nobody holds, and whose slots are still to be freed. */
@@ -59,7 +67,7 @@ struct accounts {
 
 	/* The id of the cgroup at the top of the mount, or 0. */
 	uint64_t root_id;
-	/* Rises whenever accounts_location() may give another answer. */
+	/* Rises whenever accounts_location() may give another answer for a touched account. */
 	uint64_t n_moves;
 };
 

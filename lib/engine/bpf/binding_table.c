@@ -44,6 +44,8 @@ static int bind_account(struct binding_table *table, struct account *account,
 		row_binding_free(&table->context, binding);
 		return -ENOMEM;
 	}
+	journal_changes_note(&table->unsaved, &binding->unsaved);
+	table->has_waiting |= verdict.role & ROLE_WAITING;
 	table->n_targets += !!(verdict.role & ROLE_TARGET);
 	table->has_matched |= verdict.role & (ROLE_TARGET | ROLE_AWAITS_EXEC);
 	*ret = binding;
@@ -158,6 +160,7 @@ static int judge(struct binding_table *table, struct account *account, bool was_
 static void retire(struct binding_table *table, struct row_binding *binding)
 {
 	binding->finished = true;
+	journal_changes_remove(&table->unsaved, &binding->unsaved, binding->id);
 	binding->next_finished = TAKE(table->finished, binding);
 	table->n_finished++;
 }
@@ -224,6 +227,7 @@ HOT bool binding_table_is_stale(struct binding_table *table)
 int binding_table_judge_again(struct binding_table *table)
 {
 	table->n_ended_waiting = 0;
+	binding_table_touch_all(table);
 	BINDING_TABLE_FOR_EACH (table, binding) {
 		int r = !binding->finished && binding->verdict.role & ROLE_IN_CONTAINER
 		                ? judge_again(table, binding)
@@ -268,16 +272,73 @@ void binding_table_settle(struct binding_table *table, struct row_binding *bindi
 		finish(table, binding);
 }
 
-void binding_table_review_waiting(struct binding_table *table)
+void binding_table_touch_all(struct binding_table *table)
+{
+	table->idle_until = table->ticked_until = table->collected_until = 0;
+	journal_changes_note_all(&table->unsaved);
+}
+
+typedef void (*binding_fn)(const struct binding_context *context, struct row_binding *binding,
+                           bool argument);
+
+/* Other sets may keep far more accounts busy than this one has. */
+static HOT bool has_fewer_bindings_than_touched(const struct binding_table *table)
+{
+	const struct account *account = table->context.accounts->by_touch;
+
+	for (size_t i = HASH_COUNT(table->by_id); i > 0 && table->idle_until > 0; i--) {
+		if (!account || account->touched <= table->idle_until)
+			return false;
+		account = account->next_touched;
+	}
+	return true;
+}
+
+static HOT void for_each_touched(struct binding_table *table, binding_fn visit, bool argument)
+{
+	if (has_fewer_bindings_than_touched(table)) {
+		BINDING_TABLE_FOR_EACH (table, binding)
+			if (!binding->finished && binding->account->touched > table->idle_until)
+				visit(&table->context, binding, argument);
+		return;
+	}
+	for (const struct account *account = table->context.accounts->by_touch;
+	     account && account->touched > table->idle_until; account = account->next_touched) {
+		struct row_binding *binding = binding_table_find(table, account->id);
+
+		if (binding && !binding->finished)
+			visit(&table->context, binding, argument);
+	}
+}
+
+HOT void binding_table_refresh(struct binding_table *table, bool may_have_moved)
+{
+	for_each_touched(table, row_binding_refresh, may_have_moved);
+}
+
+HOT void binding_table_collect(struct binding_table *table, bool commit)
+{
+	for_each_touched(table, row_binding_collect, commit);
+	if (commit)
+		table->collected_until = table->context.accounts->n_touches;
+}
+
+HOT void binding_table_ticked(struct binding_table *table)
 {
 	unsigned n_marks = table->context.set->rows->n_marks_on_all;
 	bool marked = TAKE(table->seen_marks_on_all, n_marks) != n_marks;
 
+	table->idle_until = TAKE(table->ticked_until, table->collected_until);
+	if (!TAKE(table->has_waiting, false))
+		return;
+	/* What they keep back makes each sample incomplete, whether or not they run again. */
+	binding_table_touch_all(table);
 	BINDING_TABLE_FOR_EACH (table, binding) {
 		unsigned *role = &binding->verdict.role;
 
 		if (!(*role & ROLE_WAITING))
 			continue;
+		table->has_waiting = true;
 		*role |= marked ? ROLE_LACKING : 0;
 		if (*role & ROLE_OVERDUE || binding->account->ended)
 			container_choices_hurry(table->containers, binding->account);
@@ -333,6 +394,7 @@ void binding_table_clear(struct binding_table *table)
 {
 	struct row_binding *binding = table->by_id;
 
+	journal_changes_clear(&table->unsaved);
 	HASH_CLEAR(hh, table->by_id);
 	while (binding)
 		row_binding_free(&table->context, TAKE(binding, binding->hh.next));
@@ -340,14 +402,24 @@ void binding_table_clear(struct binding_table *table)
 	container_choices_free(TAKE_PTR(table->containers));
 }
 
-HOT void binding_table_save(const struct binding_table *table, struct buffer *out)
+HOT void binding_table_save(struct binding_table *table, struct journal *journal)
 {
 	bool of_tasks = membership_needs_tasks(&table->membership);
+	size_t count = HASH_COUNT(table->by_id) - table->n_finished;
 
-	snapshot_put(out, HASH_COUNT(table->by_id) - table->n_finished);
-	BINDING_TABLE_FOR_EACH (table, binding)
-		if (!binding->finished)
-			row_binding_save(&table->context, binding, of_tasks, out);
+	snapshot_put(journal->out, count);
+	if (journal_begin_changes(journal, SECTION_VIEW, &table->unsaved, count)) {
+		BINDING_TABLE_FOR_EACH (table, binding)
+			if (!binding->finished)
+				row_binding_save(&table->context, binding, of_tasks, journal);
+	} else {
+		for (struct journal_link *link = table->unsaved.list; link; link = link->next)
+			row_binding_save(&table->context,
+			                 CONTAINER_OF(link, struct row_binding, unsaved), of_tasks,
+			                 journal);
+	}
+	journal_end_table(journal);
+	journal_changes_saved(&table->unsaved, journal);
 }
 
 /* Whether the remainder is about to count an event that it has not counted so far. */

@@ -22,6 +22,14 @@ struct binding_table {
 	struct row_binding *finished;
 	size_t n_finished;
 
+	struct journal_changes unsaved;
+
+	/*
+	 * Values of the accounts' n_touches. A binding whose account was last touched by the first
+	 * has nothing new. The others are as of the last tick's collection, and of the latest.
+	 */
+	uint64_t idle_until, ticked_until, collected_until;
+
 	/* Accounts up to this one have been judged. */
 	uint64_t seen_serial;
 	size_t n_targets;
@@ -33,6 +41,8 @@ struct binding_table {
 	unsigned n_judgements, seen_base_judgements;
 	/* Accounts that have ended, and wait for a container's name. */
 	size_t n_ended_waiting;
+	/* Some binding may have ROLE_WAITING. */
+	bool has_waiting;
 	unsigned seen_marks_on_all;
 };
 
@@ -59,8 +69,15 @@ bool binding_table_is_stale(struct binding_table *table);
 int binding_table_judge_again(struct binding_table *table);
 void binding_table_settle(struct binding_table *table, struct row_binding *binding);
 
-/* After each tick: limits the wait for names, and passes on the set's marks to those that wait. */
-void binding_table_review_waiting(struct binding_table *table);
+/* These two go only through the bindings whose accounts have been touched of late. */
+void binding_table_refresh(struct binding_table *table, bool may_have_moved);
+void binding_table_collect(struct binding_table *table, bool commit);
+
+/* For when any binding may have changed, or have something to collect. */
+void binding_table_touch_all(struct binding_table *table);
+
+/* After each tick. It also limits the wait for names, and marks those that wait as the set is. */
+void binding_table_ticked(struct binding_table *table);
 
 /* Whether one of its accounts has ended; and finishing those that have, unless they wait. */
 bool binding_table_has_ended(const struct binding_table *table);
@@ -81,4 +98,4 @@ struct row_binding *binding_table_find(const struct binding_table *table, uint64
 /* Whether the cgroup that holds the account, if there is one, is outside the set. */
 bool binding_table_is_outermost(const struct binding_table *table, const struct account *account);
 
-void binding_table_save(const struct binding_table *table, struct buffer *out);
+void binding_table_save(struct binding_table *table, struct journal *journal);

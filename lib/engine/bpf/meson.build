@@ -54,6 +54,7 @@ if have_bpf
     'skipped_runs.c',
     'table_job.c',
     'takeover.c',
+  'touched_slots.c',
     'tracepoint_program.c',
     'upkeep.c',
     'v1_maps.c',

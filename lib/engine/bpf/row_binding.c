@@ -21,12 +21,13 @@ static bool is_task(const struct account *account)
 	return account->kind == ACCOUNT_PROCESS || account->kind == ACCOUNT_THREAD;
 }
 
-static void copy_name(struct row *row, const volatile struct account_header *header)
+static void copy_name(const struct binding_context *context, struct row *row,
+                      const volatile struct account_header *header)
 {
 	char name[sizeof(header->name) + 1] = "";
 
 	memcpy(name, (const char *)header->name, sizeof(header->name));
-	row_set_name(row, name);
+	rows_set_name(context->set->rows, row, name);
 }
 
 /* Whether the account is of the very thing that its row stands for, and not of a part of it. */
@@ -61,7 +62,7 @@ static void update_process(const struct binding_context *context, const struct r
 		return;
 	header = accounts_header(context->accounts, process);
 	memcpy(name, (const char *)header->name, sizeof(header->name));
-	row_set_label(binding->rows[0], LABEL_PROCESS, name);
+	rows_set_label(context->set->rows, binding->rows[0], LABEL_PROCESS, name);
 }
 
 static int hold_row(const struct binding_context *context, struct row_binding *binding,
@@ -107,9 +108,9 @@ static int hold_task_row(const struct binding_context *context, struct row_bindi
 	if (r < 0)
 		return r;
 	if (own || !binding->rows[0]->name) {
-		copy_name(binding->rows[0],
+		copy_name(context, binding->rows[0],
 		          process ? accounts_header(context->accounts, process) : header);
-		row_set_label(binding->rows[0], LABEL_PID, pid);
+		rows_set_label(context->set->rows, binding->rows[0], LABEL_PID, pid);
 		update_cgroup(context, binding);
 		update_process(context, binding, true);
 	}
@@ -380,8 +381,10 @@ static void add_span(const struct binding_context *context, struct row_binding *
 	if (remainder && is_idle_time(context, binding, feed->column))
 		remainder = NULL;
 	for (size_t i = 0; i < n_rows + (remainder != NULL); i++) {
-		struct tally *tally = &(i < n_rows ? rows[i] : remainder)->tallies[feed->column];
+		struct row *row = i < n_rows ? rows[i] : remainder;
+		struct tally *tally = &row->tallies[feed->column];
 
+		rows_touch(context->set->rows, row);
 		if (binding->verdict.role & ROLE_OVERDUE) {
 			tally_add_past(tally, span);
 			continue;
@@ -431,6 +434,7 @@ HOT void row_binding_collect(const struct binding_context *context, struct row_b
 {
 	const struct column_map *map = context->columns;
 
+	journal_changes_note(context->unsaved, &binding->unsaved);
 	if (binding->verdict.role & ROLE_IN_CONTAINER && keep_back(context, binding, commit))
 		return;
 	for (const struct feed *feed = map->feeds; feed < map->feeds + map->n_feeds; feed++) {
@@ -451,7 +455,10 @@ void row_binding_check_blur(const struct binding_context *context, struct row_bi
 {
 	unsigned n_blurred = header_of(context, binding)->n_blurred;
 
-	if (TAKE(binding->n_blurred, n_blurred) == n_blurred || !context->columns->enabled)
+	if (TAKE(binding->n_blurred, n_blurred) == n_blurred)
+		return;
+	journal_changes_note(context->unsaved, &binding->unsaved);
+	if (!context->columns->enabled)
 		return;
 	if (is_task(binding->account) && !(binding->verdict.role & ROLE_JOINED))
 		return;
@@ -485,7 +492,7 @@ HOT void row_binding_refresh(const struct binding_context *context, struct row_b
 	/* Any other gets a new account when it is renamed. */
 	if (binding->account->kind == ACCOUNT_THREAD ||
 	    header_of(context, binding)->flags & ACCOUNT_MANY_NAMES)
-		copy_name(row, header_of(context, binding));
+		copy_name(context, row, header_of(context, binding));
 	if (may_have_moved) {
 		update_cgroup(context, binding);
 		update_process(context, binding, false);
@@ -502,8 +509,11 @@ void row_binding_finish(const struct binding_context *context, struct row_bindin
 }
 
 HOT void row_binding_save(const struct binding_context *context, const struct row_binding *binding,
-                          bool of_tasks, struct buffer *out)
+                          bool of_tasks, struct journal *journal)
 {
+	size_t entry = journal_begin_entry(journal, binding->id);
+	struct buffer *out = journal->out;
+
 	SNAPSHOT_PUT(out, binding->id, binding->verdict.role, binding->n_blurred);
 	if (of_tasks) {
 		const volatile struct account_header *header = header_of(context, binding);
@@ -514,4 +524,5 @@ HOT void row_binding_save(const struct binding_context *context, const struct ro
 		             is_thread ? binding->process_start_nsec : binding->verdict.since_nsec);
 	}
 	buffer_add(out, binding->last, context->columns->n_values * sizeof(*binding->last));
+	journal_end_entry(journal, entry);
 }

@@ -29,6 +29,7 @@ struct row_binding {
 	size_t n_rows;
 
 	struct row_binding *next_finished;
+	struct journal_link unsaved;
 	UT_hash_handle hh;
 	uint64_t last[];
 };
@@ -38,7 +39,16 @@ struct binding_context {
 	const struct backend_context *set;
 	struct accounts *accounts;
 	struct column_map *columns;
+	struct journal_changes *unsaved;
 };
+
+static inline void row_binding_add_role(const struct binding_context *context,
+                                        struct row_binding *binding, unsigned role)
+{
+	binding->verdict.role |= role;
+	if (!binding->finished)
+		journal_changes_note(context->unsaved, &binding->unsaved);
+}
 
 /* The role of an account that is no member: ROLE_REMAINDER, or 0. */
 unsigned row_binding_outside_role(const struct binding_context *context,
@@ -87,4 +97,4 @@ void row_binding_refresh(const struct binding_context *context, struct row_bindi
 void row_binding_finish(const struct binding_context *context, struct row_binding *binding);
 
 void row_binding_save(const struct binding_context *context, const struct row_binding *binding,
-                      bool of_tasks, struct buffer *out);
+                      bool of_tasks, struct journal *journal);

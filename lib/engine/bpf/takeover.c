@@ -155,7 +155,7 @@ static struct row *hold_task_row(struct takeover *takeover, const struct v1_acco
 		return NULL;
 	}
 	if (!row->name)
-		row_set_name(row, account->name);
+		rows_set_name(takeover->context->rows, row, account->name);
 	rows_activate(rows, row);
 	held = hold(takeover, row);
 	rows_release(rows, row);
@@ -205,6 +205,7 @@ static void read_old_counters(struct takeover *takeover)
 	struct row *row;
 
 	takeover->n_cgroups_kept = 0;
+	rows_touch_all(takeover->context->rows);
 	if (takeover->maps && v1_maps_collect(takeover->maps, find_v1_row, takeover) < 0)
 		takeover->missed = true;
 	DL_FOREACH (takeover->targets->first, counters) {

@@ -232,6 +232,7 @@ static void view_begin(struct backend *backend)
 		return;
 	core_sync(view->core);
 	flush(view);
+	binding_table_touch_all(&view->members);
 	BINDING_TABLE_FOR_EACH (&view->members, binding)
 		row_binding_baseline(&view->members.context, binding);
 	for (struct feed *feed = map->feeds; feed < map->feeds + map->n_feeds; feed++) {
@@ -261,18 +262,19 @@ static HOT void view_sync(struct backend *backend)
 	/* First, since a flush gives a running task the account that it should have by now. */
 	flush(view);
 	view->behind = core_sync(view->core) < 0;
-	if (!view->behind)
+	if (view->behind)
+		binding_table_touch_all(&view->members);
+	else
 		measure_feeds_read(&view->measures);
 	moved = TAKE(view->seen_moves, view->members.context.accounts->n_moves) != view->seen_moves;
 	blurred =
 	        TAKE(view->seen_blurred, table_of(view)->control->n_blurred) != view->seen_blurred;
-	if (!blurred && !by_is_tasks(config_of(view)->by))
-		return;
-	BINDING_TABLE_FOR_EACH (&view->members, binding) {
-		if (blurred && !binding->finished)
-			row_binding_check_blur(&view->members.context, binding);
-		row_binding_refresh(&view->members.context, binding, moved);
-	}
+	if (blurred)
+		BINDING_TABLE_FOR_EACH (&view->members, binding)
+			if (!binding->finished)
+				row_binding_check_blur(&view->members.context, binding);
+	if (by_is_tasks(config_of(view)->by))
+		binding_table_refresh(&view->members, moved);
 }
 
 /* Whether some account that the set may have wanted could not be made. */
@@ -294,9 +296,7 @@ static HOT void view_collect(struct backend *backend, bool commit)
 	bool lost = view->behind;
 
 	column_map_check(&view->columns, true);
-	BINDING_TABLE_FOR_EACH (&view->members, binding)
-		if (!binding->finished)
-			row_binding_collect(&view->members.context, binding, commit);
+	binding_table_collect(&view->members, commit);
 	column_map_finish(&view->columns, set_of(view), commit);
 	if (view->members.membership.listing)
 		return;
@@ -340,7 +340,7 @@ static void view_for_each_cgroup(const struct backend *backend, backend_cgroup_f
 		unsigned role = binding->verdict.role;
 
 		if (role & ROLE_IN_CONTAINER && !(role & ROLE_TARGET))
-			binding->verdict.role |= ROLE_PASSED_OVER;
+			row_binding_add_role(&view->members.context, binding, ROLE_PASSED_OVER);
 		if (binding->finished || !(role & ROLE_TARGET) || !account->path ||
 		    binding->n_rows == 0)
 			continue;
@@ -358,8 +358,7 @@ static HOT void view_ticked(struct backend *backend)
 	struct view *view = (struct view *)backend;
 
 	free_finished(view);
-	if (binding_table_has_containers(with_base(view)))
-		binding_table_review_waiting(&view->members);
+	binding_table_ticked(with_base(view));
 	for (size_t i = 0; i < view->columns.n_feeds; i++)
 		if (view->columns.feeds[i].index == 0)
 			shared_counter_ticked(view->columns.feeds[i].counter);
@@ -418,9 +417,10 @@ static const char *view_note(struct backend *backend)
 	return NULL;
 }
 
-static HOT void view_save(const struct backend *backend, struct buffer *out)
+static HOT void view_save(struct backend *backend, struct journal *journal)
 {
-	const struct view *view = (const struct view *)backend;
+	struct view *view = (struct view *)backend;
+	struct buffer *out = journal->out;
 	bool of_tasks = membership_needs_tasks(&view->members.membership);
 	size_t section = state_begin_section(out, SECTION_VIEW);
 
@@ -428,9 +428,9 @@ static HOT void view_save(const struct backend *backend, struct buffer *out)
 	             view->seen_losses[TABLE_CGROUPS], view->seen_losses[TABLE_TASKS],
 	             !view->members.membership.listing, of_tasks);
 	column_map_save(&view->columns, out);
-	binding_table_save(&view->members, out);
+	binding_table_save(&view->members, journal);
 	snapshot_end_section(out, section);
-	measure_feeds_save(&view->measures, out);
+	measure_feeds_save(&view->measures, journal);
 }
 
 /* A set's targets are its seeds: for `tid`, and for when it must begin again on another core. */
@@ -527,8 +527,8 @@ int view_new(const struct backend_context *context, struct core *core,
 		return -ENOMEM;
 	view->base.ops = &ops;
 	view->core = core;
-	view->members.context =
-	        (struct binding_context){ context, core_accounts(core), &view->columns };
+	view->members.context = (struct binding_context){ context, core_accounts(core),
+		                                          &view->columns, &view->members.unsaved };
 	r = view_init(view, restore, seeds, error);
 	if (r < 0) {
 		view_free(&view->base);

@@ -255,6 +255,7 @@ static HOT void visit_all(struct pass *pass)
 	struct cgroup_stats *stats = pass->stats;
 
 	stats->n_passes++;
+	rows_touch_all(stats->context->rows);
 	device_stack_forget(&stats->devices);
 	if (stats->context->plan->config->scope != SCOPE_MACHINE)
 		stats->backend->ops->for_each_cgroup(stats->backend, visit, pass);

@@ -315,6 +315,8 @@ static HOT void perf_collect(struct backend *backend, bool commit)
 {
 	struct perf_backend *perf = (struct perf_backend *)backend;
 
+	/* Only a reading tells whether a target has run. */
+	rows_touch_all(perf->targets.context->rows);
 	perf_targets_collect(&perf->targets, commit);
 	if (perf->feeds[0].in_doubt || perf->n_lost > 0)
 		mark_unreported(&perf->feeds[0]);
@@ -432,9 +434,10 @@ static size_t perf_n_fds(const struct backend *backend)
 	return counter_set_n_fds(&((const struct perf_backend *)backend)->targets.counters);
 }
 
-static HOT void perf_save(const struct backend *backend, struct buffer *out)
+static HOT void perf_save(struct backend *backend, struct journal *journal)
 {
 	const struct perf_backend *perf = (const struct perf_backend *)backend;
+	struct buffer *out = journal->out;
 
 	for (size_t i = 0; i < ARRAY_SIZE(perf->feeds) && perf->feeds[i].watch; i++) {
 		size_t section = state_begin_section(out, i ? SECTION_UPROBE_WATCH : SECTION_WATCH);

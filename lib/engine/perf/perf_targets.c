@@ -41,11 +41,12 @@ void perf_targets_describe(const struct perf_targets *targets, const struct perf
 	    config_of(targets)->by == BY_PROCESS)
 		return;
 	snprintf(pid, sizeof(pid), "%d", task->id.pid);
-	row_set_name(target->row, task->name);
-	row_set_label(target->row, LABEL_PID, pid);
+	rows_set_name(targets->context->rows, target->row, task->name);
+	rows_set_label(targets->context->rows, target->row, LABEL_PID, pid);
 	rows_set_cgroup(targets->context->rows, target->row, task->cgroup);
 	if (config_of(targets)->by == BY_THREAD && task->process_name[0])
-		row_set_label(target->row, LABEL_PROCESS, task->process_name);
+		rows_set_label(targets->context->rows, target->row, LABEL_PROCESS,
+		               task->process_name);
 }
 
 static int hold_row(struct perf_targets *targets, struct perf_target *target)
@@ -192,6 +193,7 @@ static void review_shared(struct perf_targets *targets, struct perf_target *targ
 static void review_own(struct perf_targets *targets, struct perf_target *target)
 {
 	target->row->absence = target_counters_absence(&target->counters);
+	rows_touch(targets->context->rows, target->row);
 	/* A target that was never opened has no row. */
 	if (target->counters.error == 0 || target->counters.n_fds > 0)
 		rows_activate(targets->context->rows, target->row);
@@ -279,6 +281,7 @@ static void on_closing(void *userdata, struct target_counters *counters)
 	const struct perf_targets *targets = userdata;
 	const struct perf_target *target = (struct perf_target *)counters;
 
+	rows_touch_all(targets->context->rows);
 	if (target->row || !have_own_rows(targets))
 		target_counters_count(counters, target->row, targets->context->cpu_rows, true);
 	if (counters->unsure)

@@ -26,6 +26,7 @@ int cpu_rows_update(struct cpu_rows *cpu_rows, struct rows *rows, const struct s
 {
 	if (by_is_targets(config->by))
 		return 0;
+	rows_touch_all(rows);
 	for (size_t cpu = 0; cpu < cpu_rows->count; cpu++)
 		if (cpu_rows->by_cpu[cpu])
 			cpu_rows->by_cpu[cpu]->absence = REASON_OFFLINE;

@@ -10,11 +10,45 @@ static void set_visibility(struct rows *rows, struct row *row, enum row_visibili
 	rows->n_with[row->visibility]--;
 	rows->n_with[visibility]++;
 	row->visibility = visibility;
+	rows_touch(rows, row);
+}
+
+static void deactivate(struct rows *rows, struct row *row)
+{
+	DL_DELETE2(rows->active, row, prev_active, next_active);
+	row->prev_active = NULL;
+}
+
+HOT void rows_touch_all(struct rows *rows)
+{
+	rows->all_active = true;
+	journal_changes_note_all(&rows->unsaved);
+}
+
+static int compare_places(const struct row *a, const struct row *b)
+{
+	return (a->place > b->place) - (a->place < b->place);
+}
+
+HOT void rows_sort_active(struct rows *rows)
+{
+	struct row *row;
+
+	if (!TAKE(rows->all_active, false)) {
+		DL_SORT2(rows->active, compare_places, prev_active, next_active);
+		return;
+	}
+	rows->active = NULL;
+	DL_FOREACH (rows->list, row)
+		DL_APPEND2(rows->active, row, prev_active, next_active);
 }
 
 static void row_free(struct rows *rows, struct row *row)
 {
 	DL_DELETE(rows->list, row);
+	if (row->prev_active)
+		deactivate(rows, row);
+	journal_changes_remove(&rows->unsaved, &row->unsaved, row->place);
 	rows->count--;
 	rows->n_with[row->visibility]--;
 	for (size_t i = 0; i < LABEL_COUNT; i++)
@@ -30,6 +64,7 @@ static void row_free(struct rows *rows, struct row *row)
 void rows_clear(struct rows *rows)
 {
 	HASH_CLEAR(hh, rows->table);
+	journal_changes_clear(&rows->unsaved);
 	while (rows->list)
 		row_free(rows, rows->list);
 	rows->remainder = NULL;
@@ -86,11 +121,15 @@ static void unindex_row(struct rows *rows, struct row *row)
 
 static struct row *row_add(struct rows *rows, const char *key, bool gone)
 {
-	struct row *row = calloc(1, sizeof(*row) + rows->n_columns * sizeof(struct tally));
+	struct row *row = calloc(
+	        1, sizeof(*row) + rows->n_columns * (sizeof(struct tally) + sizeof(struct value)));
 
 	if (!row)
 		return NULL;
+	row->values = (struct value *)(row->tallies + rows->n_columns);
+	row->place = ++rows->last_place;
 	DL_APPEND(rows->list, row);
+	rows_touch(rows, row);
 	rows->count++;
 	rows->n_with[ROW_PENDING]++;
 	row->gone = gone;
@@ -122,8 +161,10 @@ int rows_add_remainder(struct rows *rows)
 }
 
 /* For a row that is let in or left out in mid-interval: the remainder has the wrong share of it. */
-static void mark_remainder(const struct rows *rows, const struct row *row)
+static void mark_remainder(struct rows *rows, const struct row *row)
 {
+	if (rows->remainder)
+		rows_touch(rows, rows->remainder);
 	for (size_t i = 0; rows->remainder && i < rows->n_columns; i++)
 		rows->remainder->tallies[i].incomplete |= row->tallies[i].raw > 0;
 }
@@ -161,6 +202,7 @@ HOT void rows_admit(struct rows *rows)
 
 static void row_end(struct rows *rows, struct row *row)
 {
+	rows_touch(rows, row);
 	if (!TAKE(row->gone, true))
 		unindex_row(rows, row);
 	admit(rows, row);
@@ -197,6 +239,7 @@ int rows_hold_task(struct rows *rows, const char *key, uint64_t id, uint64_t sta
 	row->id = id ?: row->id;
 	row->start_nsec = start_nsec ?: row->start_nsec;
 	row->holders++;
+	rows_touch(rows, row);
 	*ret = row;
 	return 0;
 }
@@ -224,14 +267,26 @@ void rows_set_reported(struct rows *rows, struct row *row)
 	set_visibility(rows, row, ROW_REPORTED);
 }
 
+HOT void rows_begin_interval(struct rows *rows)
+{
+	struct row *row;
+
+	/* One that is cut short is not idle, so it is active unless it is pending. */
+	DL_FOREACH2(rows->active, row, next_active)
+	if (TAKE(row->cut_short, row->visibility == ROW_PENDING) != row->cut_short)
+		rows_touch(rows, row);
+}
+
 HOT void rows_sweep(struct rows *rows)
 {
 	struct row *row, *next;
 
-	for (row = rows->list; row && rows->n_with[ROW_REPORTED] > 0; row = next) {
-		next = row->next;
+	DL_FOREACH_SAFE2(rows->active, row, next, next_active)
+	{
 		if (row->visibility == ROW_REPORTED)
 			row_free(rows, row);
+		else if (row->is_idle)
+			deactivate(rows, row);
 	}
 }
 
@@ -246,9 +301,11 @@ static void mark_row(const struct rows *rows, struct row *row, size_t column)
 void rows_mark(struct rows *rows, struct row *row, size_t column)
 {
 	if (row) {
+		rows_touch(rows, row);
 		mark_row(rows, row, column);
 		return;
 	}
+	rows_touch_all(rows);
 	rows->n_marks_on_all++;
 	DL_FOREACH (rows->list, row)
 		mark_row(rows, row, column);
@@ -257,9 +314,11 @@ void rows_mark(struct rows *rows, struct row *row, size_t column)
 size_t rows_memory(const struct rows *rows)
 {
 	/* For a row's texts, its binding and its JSON; for one value's; and for a part's name. */
-	const size_t row_extra = 1024, tally_extra = 128, part_extra = 64;
-	size_t bytes = rows->count * (sizeof(struct row) + row_extra +
-	                              rows->n_columns * (sizeof(struct tally) + tally_extra));
+	const size_t row_extra = 1024, tally_extra = 96, part_extra = 64;
+	size_t bytes =
+	        rows->count *
+	        (sizeof(struct row) + row_extra +
+	         rows->n_columns * (sizeof(struct tally) + sizeof(struct value) + tally_extra));
 
 	for (const struct row *row = rows->list; row; row = row->next) {
 		for (size_t i = 0; i < rows->n_columns; i++) {
@@ -296,21 +355,25 @@ void rows_restore_tallies(struct rows *rows, const struct buffer *copy)
 	}
 }
 
-void row_set_name(struct row *row, const char *name)
+void rows_set_name(struct rows *rows, struct row *row, const char *name)
 {
-	text_replace(&row->name, name);
+	if (text_replace(&row->name, name))
+		rows_touch(rows, row);
 }
 
-void row_set_label(struct row *row, enum label label, const char *text)
+void rows_set_label(struct rows *rows, struct row *row, enum label label, const char *text)
 {
-	text_replace(&row->labels[label], text);
+	if (text_replace(&row->labels[label], text))
+		rows_touch(rows, row);
 }
 
-void rows_set_cgroup(const struct rows *rows, struct row *row, const char *path)
+void rows_set_cgroup(struct rows *rows, struct row *row, const char *path)
 {
-	if (text_replace(&row->labels[LABEL_CGROUP], path))
-		cgroup_labels_set(&row->cgroup_labels, rows->containers, row->labels[LABEL_CGROUP],
-		                  row->labels);
+	if (!text_replace(&row->labels[LABEL_CGROUP], path))
+		return;
+	cgroup_labels_set(&row->cgroup_labels, rows->containers, row->labels[LABEL_CGROUP],
+	                  row->labels);
+	rows_touch(rows, row);
 }
 
 bool rows_update_labels(struct rows *rows)
@@ -321,8 +384,12 @@ bool rows_update_labels(struct rows *rows)
 
 	if (TAKE(rows->containers_version, version) == version)
 		return false;
-	DL_FOREACH (rows->list, row)
-		changed |= cgroup_labels_update(&row->cgroup_labels, row->labels);
+	DL_FOREACH (rows->list, row) {
+		if (cgroup_labels_update(&row->cgroup_labels, row->labels)) {
+			rows_touch(rows, row);
+			changed = true;
+		}
+	}
 	return changed;
 }
 
@@ -341,7 +408,7 @@ static HOT void save_labels(const struct row *row, struct buffer *out)
 	}
 }
 
-HOT void rows_save(const struct rows *rows, struct buffer *out)
+static HOT void save_row(const struct rows *rows, const struct row *row, struct buffer *out)
 {
 	static const unsigned visibility_flags[] = {
 		[ROW_PENDING] = ROW_STATE_HIDDEN,
@@ -349,44 +416,72 @@ HOT void rows_save(const struct rows *rows, struct buffer *out)
 		[ROW_REPORTED] = ROW_STATE_HIDDEN,
 		[ROW_REMAINDER] = ROW_STATE_HIDDEN | ROW_STATE_REMAINDER,
 	};
-	size_t section = state_begin_section(out, SECTION_ROWS);
-	const struct row *row;
 
-	snapshot_put(out, rows->count);
-	DL_FOREACH (rows->list, row) {
-		snapshot_put_string(out, row->key);
-		snapshot_put_string(out, row->name);
-		SNAPSHOT_PUT(out,
-		             visibility_flags[row->visibility] | (row->gone ? ROW_STATE_GONE : 0) |
-		                     (row->cut_short ? ROW_STATE_CUT_SHORT : 0),
-		             row->id, row->serial, row->absence);
-		save_labels(row, out);
-		tallies_save(row->tallies, rows->n_columns, out);
+	snapshot_put_string(out, row->key);
+	snapshot_put_string(out, row->name);
+	SNAPSHOT_PUT(out,
+	             visibility_flags[row->visibility] | (row->gone ? ROW_STATE_GONE : 0) |
+	                     (row->cut_short ? ROW_STATE_CUT_SHORT : 0),
+	             row->id, row->serial, row->absence);
+	save_labels(row, out);
+	tallies_save(row->tallies, rows->n_columns, out);
+}
+
+static HOT void save_breakdowns(const struct rows *rows, const struct row *row, struct buffer *out)
+{
+	for (size_t i = 0; i < rows->n_columns; i++)
+		if (row->tallies[i].breakdown)
+			tally_breakdown_save(row->tallies[i].breakdown, row->serial, i,
+			                     row->tallies[i].has_deltas, out);
+}
+
+typedef void (*save_fn)(const struct rows *rows, const struct row *row, struct buffer *out);
+
+static inline void save_entry(const struct rows *rows, const struct row *row, save_fn save,
+                              struct journal *journal)
+{
+	size_t entry = journal_begin_entry(journal, row->place);
+
+	save(rows, row, journal->out);
+	journal_end_entry(journal, entry);
+}
+
+static HOT void save_table(const struct rows *rows, enum state_section id, save_fn save,
+                           struct journal *journal)
+{
+	if (journal_begin_changes(journal, id, &rows->unsaved, rows->count))
+		for (const struct row *row = rows->list; row; row = row->next)
+			save_entry(rows, row, save, journal);
+	else
+		for (struct journal_link *link = rows->unsaved.list; link; link = link->next)
+			save_entry(rows, CONTAINER_OF(link, struct row, unsaved), save, journal);
+	journal_end_table(journal);
+}
+
+HOT void rows_save(struct rows *rows, bool with_breakdowns, struct journal *journal)
+{
+	size_t section = state_begin_section(journal->out, SECTION_ROWS);
+
+	snapshot_put(journal->out, rows->count);
+	save_table(rows, SECTION_ROWS, save_row, journal);
+	snapshot_end_section(journal->out, section);
+	if (with_breakdowns) {
+		section = state_begin_section(journal->out, SECTION_BREAKDOWNS);
+		save_table(rows, SECTION_BREAKDOWNS, save_breakdowns, journal);
+		snapshot_end_section(journal->out, section);
 	}
-	snapshot_end_section(out, section);
+	journal_changes_saved(&rows->unsaved, journal);
 }
 
-HOT void rows_save_breakdowns(const struct rows *rows, struct buffer *out)
+static int restore_texts(struct rows *rows, struct row *row, const struct row_state *saved)
 {
-	size_t section = state_begin_section(out, SECTION_BREAKDOWNS), index = 0;
-
-	for (const struct row *row = rows->list; row; row = row->next, index++)
-		for (size_t i = 0; i < rows->n_columns; i++)
-			if (row->tallies[i].breakdown)
-				tally_breakdown_save(row->tallies[i].breakdown, index, i,
-				                     row->tallies[i].has_deltas, out);
-	snapshot_end_section(out, section);
-}
-
-static int restore_texts(const struct rows *rows, struct row *row, const struct row_state *saved)
-{
-	row_set_name(row, saved->name);
+	rows_set_name(rows, row, saved->name);
 	for (size_t i = 0; i < saved->n_labels; i++)
 		if (saved->labels[i].label == LABEL_CGROUP)
 			rows_set_cgroup(rows, row, saved->labels[i].text);
 	for (size_t i = 0; i < saved->n_labels; i++)
 		if (saved->labels[i].label < LABEL_COUNT)
-			row_set_label(row, saved->labels[i].label, saved->labels[i].text);
+			rows_set_label(rows, row, saved->labels[i].label, saved->labels[i].text);
 	cgroup_labels_restore(&row->cgroup_labels, row->labels);
 	return saved->name && !row->name ? -ENOMEM : 0;
 }

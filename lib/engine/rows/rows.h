@@ -2,12 +2,16 @@
  * The rows of a set, in the order of their making. A row lives while something holds it, and is
  * then shown once more as gone. Rows past `max-rows` are counted like any other, and only left out
  * of samples, so one that is let in later has its whole total.
+ *
+ * A tick looks only at the rows that are active. So whoever changes a row or one of its tallies,
+ * other than through a function here, must call rows_touch().
  */
 #pragma once
 
 #include "base/hash.h"
 #include "engine/rows/cgroup_labels.h"
 #include "engine/rows/tally.h"
+#include "state/journal.h"
 
 enum row_visibility {
 	/* Not being counted yet. */
@@ -32,6 +36,8 @@ struct row {
 	/* A task's exact start time, where it is known; otherwise 0. It is not saved. */
 	uint64_t start_nsec;
 	uint64_t serial;
+	/* Rises along the list. It is not saved. */
+	uint64_t place;
 
 	/* How many still count into it. */
 	unsigned holders;
@@ -43,7 +49,16 @@ struct row {
 	/* What a tally says when no counter served it; REASON_NONE leaves that to the back end. */
 	enum reason absence;
 
+	/* One for each column, from the last readout. */
+	struct value *values;
+	/* They say no more than that nothing happened, as will the next tick's unless it is
+	 * touched. */
+	bool is_idle;
+
 	struct row *prev, *next;
+	/* prev_active is NULL unless it is active. */
+	struct row *prev_active, *next_active;
+	struct journal_link unsaved;
 	/* The next younger row with the same key. Only the oldest is in the table. */
 	struct row *same_key;
 	UT_hash_handle hh;
@@ -56,6 +71,11 @@ struct rows {
 	struct row *table;
 	/* In the list, or NULL. See remainder.h. */
 	struct row *remainder;
+	/* Those that have been touched, or were not idle in the last tick; or else all of them. */
+	struct row *active;
+	bool all_active;
+	struct journal_changes unsaved;
+	uint64_t last_place;
 	size_t n_columns;
 	size_t max_shown;
 	/* For the parts of the rows that are restored. */
@@ -83,6 +103,20 @@ struct rows {
 
 void rows_clear(struct rows *rows);
 
+static inline void rows_touch(struct rows *rows, struct row *row)
+{
+	row->is_idle = false;
+	if (!row->prev_active)
+		DL_APPEND2(rows->active, row, prev_active, next_active);
+	if (!row->unsaved.prev)
+		journal_changes_note(&rows->unsaved, &row->unsaved);
+}
+
+void rows_touch_all(struct rows *rows);
+
+/* Puts the active rows in their order, with all rows among them if all are active. */
+void rows_sort_active(struct rows *rows);
+
 /* Before any other row is made or restored. All its tallies are withheld. */
 int rows_add_remainder(struct rows *rows);
 
@@ -105,7 +139,10 @@ void rows_activate(struct rows *rows, struct row *row);
 /* Shows the oldest omitted rows that there is room for. */
 void rows_admit(struct rows *rows);
 
-/* After a tick: frees the rows that it has shown as gone. */
+/* From now on they are counted for the whole interval. */
+void rows_begin_interval(struct rows *rows);
+
+/* After a tick: frees the rows that it has shown as gone, and lets the idle ones rest. */
 void rows_sweep(struct rows *rows);
 
 /* Call it when a tick shows a gone row, since the state is saved before the sweep. */
@@ -125,19 +162,17 @@ int rows_copy_tallies(const struct rows *rows, struct buffer *copy);
 void rows_restore_tallies(struct rows *rows, const struct buffer *copy);
 
 /* The texts are raw bytes. When out of memory, the old one stays. A label may be set to NULL. */
-void row_set_name(struct row *row, const char *name);
-void row_set_label(struct row *row, enum label label, const char *text);
+void rows_set_name(struct rows *rows, struct row *row, const char *name);
+void rows_set_label(struct rows *rows, struct row *row, enum label label, const char *text);
 
 /* For a task: its label `cgroup`, and those that follow from it. The path may be NULL. */
-void rows_set_cgroup(const struct rows *rows, struct row *row, const char *path);
+void rows_set_cgroup(struct rows *rows, struct row *row, const char *path);
 
 /* Takes in the names of containers that have come or changed. Returns whether any row's did. */
 bool rows_update_labels(struct rows *rows);
 
-void rows_save(const struct rows *rows, struct buffer *out);
-
-/* After rows_save(), where a tally may have a breakdown. */
-void rows_save_breakdowns(const struct rows *rows, struct buffer *out);
+/* `with_breakdowns` must be the same each time. */
+void rows_save(struct rows *rows, bool with_breakdowns, struct journal *journal);
 
 /* columns[i] is where saved column i is now, or -1. The rows come back with no holders. */
 int rows_restore(struct rows *rows, const struct engine_state *saved, const int *columns);

@@ -115,13 +115,13 @@ static inline void finish_subtotal(const struct subtotal *subtotal, bool with_de
 	out->size = (size_t)(end - out->data);
 }
 
-HOT void tally_breakdown_save(const struct breakdown *breakdown, size_t row, size_t column,
+HOT void tally_breakdown_save(const struct breakdown *breakdown, uint64_t serial, size_t column,
                               bool with_deltas, struct buffer *out)
 {
 	uint64_t flags = (with_deltas ? BREAKDOWN_HAS_DELTAS : 0) |
 	                 (with_deltas && breakdown->sampled ? BREAKDOWN_SAMPLED : 0) |
 	                 (breakdown->estimated ? BREAKDOWN_ESTIMATED : 0);
-	const uint64_t head[] = { row, column, flags, breakdown->n_parts, breakdown->n_buckets };
+	const uint64_t head[] = { serial, column, flags, breakdown->n_parts, breakdown->n_buckets };
 	char *end = buffer_reserve(out, ARRAY_SIZE(head) * SNAPSHOT_VARINT_MAX);
 
 	if (!end)

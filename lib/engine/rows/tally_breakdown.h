@@ -25,7 +25,7 @@ void tally_breakdown_undo_deltas(struct breakdown *breakdown);
 void tally_breakdown_wrap(struct breakdown *breakdown, uint64_t total);
 
 /* One entry of SECTION_BREAKDOWNS. */
-void tally_breakdown_save(const struct breakdown *breakdown, size_t row, size_t column,
+void tally_breakdown_save(const struct breakdown *breakdown, uint64_t serial, size_t column,
                           bool with_deltas, struct buffer *out);
 
 /* The smallest parts past max_keys go into PART_OTHER. NULL when out of memory. */

@@ -77,6 +77,17 @@ static __always_inline void order_stores(void)
 	bpf_map_peek_elem(stack, &slot);
 }
 
+/* Call it after the change. The byte is mostly set already, and then no CPU loses its cache line.
+ */
+static __always_inline void touch(__u32 slot)
+{
+	volatile __u8 *byte = &control.touched[slot >= SLOT(TABLE_BLOCKS, 0U)][TOUCH_INDEX(slot)];
+
+	barrier();
+	if (!*byte)
+		*byte = 1;
+}
+
 __noinline __u64 id_of(int slot)
 {
 	const struct account_header *header = header_of(slot);

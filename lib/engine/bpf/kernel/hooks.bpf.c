@@ -164,8 +164,10 @@ static __always_inline void rename_task(__u64 task, __u64 name)
 		if (tasks_are_lost())
 			keep_lost_name(process_key(task), name);
 	}
-	if (thread && !(is_new && task == bpf_get_current_task()))
+	if (thread && !(is_new && task == bpf_get_current_task())) {
 		bpf_probe_read_kernel_str(thread->name, sizeof(thread->name), (void *)name);
+		touch(ID_SLOT(thread->id));
+	}
 	if (!cpu || !is_new || process_key(task) != process_key(bpf_get_current_task()))
 		return;
 	/* On this CPU the slice ends right at the rename. */

@@ -74,6 +74,7 @@ __noinline int process_rename(__u64 leader, __u64 name)
 	is_surplus = n_renames == RENAME_BURST && prefixes == seen;
 	if (is_surplus && old->flags & ACCOUNT_MANY_NAMES) {
 		__builtin_memcpy(old->name, text, sizeof(text));
+		touch(ID_SLOT(old->id));
 		return 0;
 	}
 	slot = task_take(leader, ACCOUNT_PROCESS, name);

@@ -120,6 +120,12 @@ __noinline int end_slice(__u32 first, __u32 second, __u32 third)
 
 	for (__u64 plane = 0; plane < PLANE_LIMIT && plane * CELL_WORDS < control.n_words; plane++)
 		end_plane(cpu_number, plane, first, second, third);
+	if (first)
+		touch(first - 1);
+	if (second)
+		touch(second - 1);
+	if (third)
+		touch(third - 1);
 	return 0;
 }
 

@@ -32,7 +32,7 @@ bool cell_keep_back(const struct binding_table *members, const struct cell *cell
 		binding->has_unread_cells = true;
 		return true;
 	}
-	binding->verdict.role |= ROLE_LACKING;
+	row_binding_add_role(&members->context, binding, ROLE_LACKING);
 	return false;
 }
 
@@ -116,6 +116,7 @@ static HOT void add_to_row(const struct binding_table *members, struct row *row,
                            const struct cell *cell, uint64_t gain, bool past)
 {
 	rows_activate(members->context.set->rows, row);
+	rows_touch(members->context.set->rows, row);
 	switch (CELL_KIND(cell->tag)) {
 	case CELL_VALUE:
 		if (past)

@@ -7,6 +7,7 @@
 #include "engine/bpf/measure/cell_rows.h"
 
 #define HISTOGRAM_PASSES 3
+#define CHUNK_CELLS 16
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument names a variable
 #define FOR_EACH_FEED(list, feed)                                                                  \
@@ -61,7 +62,16 @@ int measure_feeds_init(struct measure_feeds *feeds, const struct binding_table *
 static void forget(struct cell_readings *readings)
 {
 	free(readings->last);
+	free(readings->unsaved);
 	*readings = (struct cell_readings){ 0 };
+}
+
+static HOT int reserve(struct cell_readings *readings, size_t n_cells)
+{
+	if (ARRAY_RESERVE(readings->last, readings->capacity, n_cells) < 0)
+		return -ENOMEM;
+	return ARRAY_RESERVE(readings->unsaved, readings->unsaved_capacity,
+	                     howmany(n_cells, CHUNK_CELLS));
 }
 
 void measure_feeds_clear(struct measure_feeds *feeds)
@@ -103,7 +113,7 @@ static int restore_feed(struct measure_feed *feed, const struct measure_feed_sta
 
 		if (table->table < saved->first_table || table->table > status->newest_table)
 			return -EBADMSG;
-		if (ARRAY_RESERVE(readings->last, readings->capacity, table->n_cells + 1) < 0)
+		if (reserve(readings, table->n_cells + 1) < 0)
 			return -ENOMEM;
 		readings->count = table->n_cells;
 		memcpy(readings->last, table->last, table->n_cells * sizeof(*table->last));
@@ -172,9 +182,10 @@ static HOT int read_cells(const struct measure_feeds *feeds, struct measure_feed
 	int count = cell_table_map(table), n_gained = 0;
 
 	/* With room for the cells that are mapped, a tick allocates as seldom as it maps. */
-	if (count < 0 || ARRAY_RESERVE(readings->last, readings->capacity, table->n_mapped) < 0)
+	if (count < 0 || reserve(readings, table->n_mapped) < 0)
 		return -ENOMEM;
-	readings->count = MAX(readings->count, (size_t)count);
+	while (readings->count < (size_t)count)
+		readings->unsaved[readings->count++ / CHUNK_CELLS] = true;
 	for (int i = 0; i < count; i++) {
 		const struct cell *cell = cell_table_cell(table, i);
 		uint64_t sum = __atomic_load_n(&cell->sum, __ATOMIC_ACQUIRE);
@@ -190,6 +201,7 @@ static HOT int read_cells(const struct measure_feeds *feeds, struct measure_feed
 			cell_add_to_rows(feeds->members, &feeds->ended, feed->column, cell,
 			                 sum - readings->last[i]);
 		readings->last[i] = sum;
+		readings->unsaved[i / CHUNK_CELLS] = true;
 		n_gained++;
 	}
 	return n_gained;
@@ -317,30 +329,57 @@ size_t measure_feeds_n_fds(const struct measure_feeds *feeds)
 	return count;
 }
 
-static HOT void save_feed(const struct measure_feed *feed, struct buffer *out)
+static HOT void save_readings(struct cell_readings *readings, uint64_t id, struct journal *journal)
+{
+	size_t n_chunks = howmany(readings->count, CHUNK_CELLS), n_unsaved = 0;
+	bool whole;
+
+	for (size_t i = 0; i < n_chunks; i++)
+		n_unsaved += readings->unsaved[i];
+	whole = journal_begin_table(journal, id,
+	                            readings->has_been_saved && n_unsaved * 2 < n_chunks);
+	for (size_t i = 0; i < n_chunks; i++) {
+		size_t first = i * CHUNK_CELLS, entry;
+
+		if (!whole && !readings->unsaved[i])
+			continue;
+		entry = journal_begin_entry(journal, i);
+		buffer_add(journal->out, readings->last + first,
+		           MIN(readings->count - first, CHUNK_CELLS) * sizeof(*readings->last));
+		journal_end_entry(journal, entry);
+		readings->unsaved[i] &= journal->mode == JOURNAL_PLAIN;
+	}
+	journal_end_table(journal);
+	readings->has_been_saved |= journal->mode != JOURNAL_PLAIN;
+}
+
+static HOT void save_feed(struct measure_feed *feed, struct journal *journal)
 {
 	uint64_t end = feed->measurement->status->newest_table + 1;
 
-	SNAPSHOT_PUT(out, feed->column, feed->measurement->instance, feed->n_losses,
+	SNAPSHOT_PUT(journal->out, feed->column, feed->measurement->instance, feed->n_losses,
 	             feed->first_table, end - feed->first_table);
 	for (uint64_t number = feed->first_table; number < end; number++) {
-		const struct cell_readings *readings = &feed->readings[number % TABLE_PLACES];
+		struct cell_readings *readings = &feed->readings[number % TABLE_PLACES];
 
-		SNAPSHOT_PUT(out, number, readings->count);
-		buffer_add(out, readings->last, readings->count * sizeof(*readings->last));
+		SNAPSHOT_PUT(journal->out, number, readings->count);
+		save_readings(readings,
+		              (feed->column * TABLE_PLACES + number % TABLE_PLACES) << 32 |
+		                      SECTION_MEASURE_FEEDS,
+		              journal);
 	}
 }
 
-HOT void measure_feeds_save(const struct measure_feeds *feeds, struct buffer *out)
+HOT void measure_feeds_save(struct measure_feeds *feeds, struct journal *journal)
 {
 	size_t section;
 
 	if (feeds->count == 0)
 		return;
-	section = state_begin_section(out, SECTION_MEASURE_FEEDS);
+	section = state_begin_section(journal->out, SECTION_MEASURE_FEEDS);
 	FOR_EACH_FEED (feeds, feed)
 		if (feed->counting)
-			save_feed(feed, out);
-	snapshot_end_section(out, section);
-	ended_owners_save(&feeds->ended, out);
+			save_feed(feed, journal);
+	snapshot_end_section(journal->out, section);
+	ended_owners_save(&feeds->ended, journal->out);
 }

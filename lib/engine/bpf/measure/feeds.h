@@ -12,6 +12,10 @@
 struct cell_readings {
 	uint64_t *last;
 	size_t count, capacity;
+	/* They are saved in chunks: for each, whether it has changed since the last save. */
+	bool *unsaved;
+	size_t unsaved_capacity;
+	bool has_been_saved;
 };
 
 struct measure_feed {
@@ -81,4 +85,4 @@ void measure_feeds_retry(struct measure_feeds *feeds);
 const struct measure_feed *measure_feeds_find(const struct measure_feeds *feeds, size_t column);
 
 size_t measure_feeds_n_fds(const struct measure_feeds *feeds);
-void measure_feeds_save(const struct measure_feeds *feeds, struct buffer *out);
+void measure_feeds_save(struct measure_feeds *feeds, struct journal *journal);
