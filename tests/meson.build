@@ -14,6 +14,7 @@ unit_tests = [
   'cgroup_stats',
   'cgroup_watch',
   'changed_only',
+  'changed_rows',
   'client',
   'config',
   'config_mistakes',
@@ -31,6 +32,7 @@ unit_tests = [
   'history_queue',
   'history_restore',
   'json_text',
+  'journal',
   'key_names',
   'log',
   'loop',
@@ -132,6 +134,6 @@ foreach name : ['history_export', 'history_query']
   )
 endforeach
 
-foreach folder : ['bench', 'double', 'faults', 'filler', 'fuzz', 'workload']
+foreach folder : ['audit', 'bench', 'double', 'faults', 'filler', 'fuzz', 'workload']
   subdir(folder)
 endforeach

@@ -279,7 +279,7 @@ static void version_2_has_views(UNUSED void **state)
 }
 
 /* The tally of write_set_2() is at 4000, with 200 more since the tick. */
-#define BREAKDOWN_HEAD "\0\0\1\2\2"
+#define BREAKDOWN_HEAD "\1\0\1\2\2"
 #define PART_READ "read\0\xe8\x07\x00"
 #define PART_WRITE "write\0\x80\x19\xc8\x01"
 #define BUCKETS "\x08\x05\x00\x80\x20\x03\x01"
@@ -299,8 +299,8 @@ static void assert_subtotal(const struct subtotal_state *subtotal, uint64_t tota
 }
 
 /*
- * All in varints: the row, the column, the flag for deltas, and how many parts and buckets; then
- * for each its name or bound, its total and its delta.
+ * All in varints: the row's serial, the column, the flag for deltas, and how many parts and
+ * buckets; then for each its name or bound, its total and its delta.
  */
 static void version_2_has_breakdowns(UNUSED void **state)
 {
@@ -326,18 +326,18 @@ static void nonsense_in_breakdowns_is_refused(UNUSED void **state)
 {
 	const struct snapshot sections[] = {
 		/* No such row, no such column, and one tally twice. */
-		BYTES("\1\0\0\0\0"),
-		BYTES("\0\1\0\0\0"),
-		BYTES("\0\0\0\0\0\0\0\0\0\0"),
+		BYTES("\2\0\0\0\0"),
+		BYTES("\1\1\0\0\0"),
+		BYTES("\1\0\0\0\0\1\0\0\0\0"),
 		/* Out of order, and cut short. */
 		BYTES(BREAKDOWN_HEAD PART_WRITE PART_READ BUCKETS),
-		BYTES("\0\0\0\0\2\x08\x05\x08\x05"),
+		BYTES("\1\0\0\0\2\x08\x05\x08\x05"),
 		BYTES(BREAKDOWN_HEAD PART_READ PART_WRITE "\x08\x05\x00\x80"),
-		BYTES("\0\0\0\1\0read"),
+		BYTES("\1\0\0\1\0read"),
 		/* Totals or deltas that do not add up, and a delta above its total. */
 		BYTES(BREAKDOWN_HEAD "read\0\xe9\x07\x00" PART_WRITE BUCKETS),
 		BYTES(BREAKDOWN_HEAD "read\0\xe9\x07\x01" PART_WRITE BUCKETS),
-		BYTES("\0\0\1\0\1\x08\x05\x06"),
+		BYTES("\1\0\1\0\1\x08\x05\x06"),
 		/* A name that is not UTF-8. */
 		BYTES(BREAKDOWN_HEAD "r\xff\0\xe8\x07\x00" PART_WRITE BUCKETS),
 	};
