@@ -9,8 +9,8 @@ from functools import partial
 from harness import SOURCE, Cgroup, Daemon, Workload, binary, online_cpus
 from harness.fdstore import Service
 
-from .measure import (EVENTS, compare, counterd, cpu_usec, floor, judge, perf_stats, perfs, rss_mb,
-                      running)
+from .measure import (BPF_PERF, EVENTS, compare, counterd, cpu_usec, floor, judge, perf_stats,
+                      perfs, rss_mb, running, show)
 
 TICK = "us a tick"
 STORED = "counterd, state stored"
@@ -89,7 +89,23 @@ def by_cgroup(root, interval_ms):
 
 def perf_by_cgroup(children, interval_ms):
     return perf_stats(interval_ms, len(children), "-a", "--for-each-cgroup",
-                      ",".join(map(str, children)))
+                      ",".join(map(str, children)), with_bpf=True)
+
+
+@contextlib.contextmanager
+def busy_in(children, period_ms):
+    """In each of these cgroups, a process makes one system call in each period."""
+    with contextlib.ExitStack() as stack:
+        for child in children:
+            task = stack.enter_context(Workload(cgroup=child))
+            task.send("bursts", 10**6, period_ms * 1000, "getppid", 1)
+        yield
+
+
+def has_bpf_perf(results):
+    if BPF_PERF not in results:
+        show(BPF_PERF, "not measured: it could not be built")
+    return BPF_PERF in results
 
 
 def cgroups():
@@ -102,6 +118,20 @@ def cgroups():
     judge_ours(results, "times less than perf stat",
                lambda run: system_perf(results) / run[TICK], at_least=200)
     judge("perf fds a CPU", results["counterd"]["perf fds"] / len(online_cpus()), at_most=49)
+    if has_bpf_perf(results):
+        judge_ours(results, "times less than --bpf-counters",
+                   lambda run: results[BPF_PERF][TICK] / run[TICK], at_least=150)
+
+
+def busy():
+    """the cgroups case, with a process running in each cgroup in every interval"""
+    with tree_of(500) as (root, children), busy_in(children, 200):
+        results = compare({**ours(by_cgroup(root, 250)), **perf_by_cgroup(children, 250)},
+                          cost_for(2))
+    if has_bpf_perf(results):
+        for name in "counterd", STORED:
+            show(name, f"{results[BPF_PERF][TICK] / results[name][TICK]:.0f} times less than "
+                       "--bpf-counters")
 
 
 def switch_between(children):
@@ -115,10 +145,14 @@ def tax():
     with tree_of(500) as (root, children):
         results = compare({"nothing counting": contextlib.nullcontext,
                            "counterd": partial(counterd, by_cgroup(root, 1000)),
-                           **perf_by_cgroup(children, 1000)}, lambda _: switch_between(children))
-    bare = results["nothing counting"]["ns a switch"]
-    judge("share of what perf stat adds", (results["counterd"]["ns a switch"] - bare) /
-          (system_perf(results, "ns a switch") - bare), at_most=0.7)
+                           **perf_by_cgroup(children, 1000)}, lambda _: switch_between(children),
+                          more=3, fastest="ns a switch")
+    added = {name: run["ns a switch"] - results["nothing counting"]["ns a switch"]
+             for name, run in results.items()}
+    judge("share of what perf stat adds", added["counterd"] / added[next(iter(perfs()))],
+          at_most=0.7)
+    if has_bpf_perf(results):
+        judge("share of what --bpf-counters adds", added["counterd"] / added[BPF_PERF], at_most=0.6)
 
 
 def fanout():

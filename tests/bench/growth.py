@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import tempfile
 from functools import partial
 
 from . import scrape
-from .cost import by_cgroup, cost_for, process_of, share_of_a_cpu, shipped, switch_between, tree_of
-from .measure import compare, counterd, judge
+from .cost import (TICK, busy_in, by_cgroup, cost_for, process_of, share_of_a_cpu, shipped,
+                   switch_between, tree_of)
+from .measure import compare, counterd, judge, show
 
 
 def grow(what, small, large, take):
@@ -41,3 +43,30 @@ def tenfold():
     with tree_of(2) as (small, _), tree_of(20) as (large, _):
         grow("scrape of 2 rows", partial(scrape.counterd, by_cgroup(small, 1000)),
              partial(scrape.counterd, by_cgroup(large, 1000)), scrape.take)
+
+
+@contextlib.contextmanager
+def sparse_daemon(root, on_disk):
+    with tempfile.TemporaryDirectory() as folder:
+        config = by_cgroup(root, 100) + "\nhistory = 15min"
+        if on_disk:
+            config += f"\nkeep = 1d\n[daemon]\nstore = {folder}"
+        with counterd(config, stored=True, changedOnly=True) as subject:
+            yield subject
+
+
+def sparse():
+    """20 busy cgroups among 500 and 5,000, every 100 ms; stored, with history and changedOnly"""
+    with tree_of(500) as (small, few), tree_of(5000) as (large, many), \
+            busy_in(few[::25] + many[::250], 50):
+        def times(on_disk, seconds):
+            where = ", keep too" if on_disk else ""
+            among_500, among_5000 = compare(
+                {f"among 500{where}": partial(sparse_daemon, small, on_disk),
+                 f"among 5,000{where}": partial(sparse_daemon, large, on_disk)},
+                cost_for(seconds)).values()
+            return among_5000[TICK] / among_500[TICK]
+
+        judge("times the cost", times(False, 10), at_most=2)
+        # Three commits, which come every 8 s.
+        show("with keep", f"{times(True, 24):.1f} times the cost")

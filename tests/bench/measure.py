@@ -15,6 +15,7 @@ from harness.fdstore import Service
 EVENTS = ("page-faults,context-switches,cpu-migrations,minor-faults,major-faults,"
           "alignment-faults,emulation-faults,task-clock")
 N_EVENTS = len(EVENTS.split(","))
+BPF_PERF = "perf stat --bpf-counters"
 
 rounds = 3
 
@@ -82,7 +83,7 @@ def drained(pid, sockets, delimiter, per_tick):
 
 
 @contextlib.contextmanager
-def counterd(config, subscribers=1, stored=False):
+def counterd(config, subscribers=1, stored=False, **subscription):
     """With `stored`, it also saves its state on every tick, as it does under systemd."""
     with contextlib.ExitStack() as stack:
         daemon = stack.enter_context(
@@ -91,7 +92,7 @@ def counterd(config, subscribers=1, stored=False):
         assert status["state"] == "counting" and "omittedRows" not in daemon.read("s"), status
         clients = [stack.enter_context(daemon.connect()) for _ in range(subscribers)]
         for client in clients:
-            client.send("Subscribe", {"set": "s"}, more=True)
+            client.send("Subscribe", {"set": "s", **subscription}, more=True)
         yield stack.enter_context(
             drained(daemon.pid, [client.socket for client in clients], "\0", subscribers))
 
@@ -120,12 +121,15 @@ def perfs():
             for version, command in zip(versions, commands)}
 
 
-def perf_stats(interval_ms, n_rows, *arguments):
-    def start(command):
-        return writing_lines([*command, "stat", "-x,", "-I", interval_ms, "-e", EVENTS, *arguments],
-                             n_rows * N_EVENTS)
+def perf_stats(interval_ms, n_rows, *arguments, with_bpf=False):
+    def start(command, *more):
+        return writing_lines([*command, "stat", "-x,", "-I", interval_ms, "-e", EVENTS, *more,
+                              *arguments], n_rows * N_EVENTS)
 
-    return {name: functools.partial(start, command) for name, command in perfs().items()}
+    subjects = {name: functools.partial(start, command) for name, command in perfs().items()}
+    if with_bpf and (program := os.environ.get("COUNTERD_BPF_PERF")):
+        subjects[BPF_PERF] = functools.partial(start, [program], "--bpf-counters")
+    return subjects
 
 
 def compare(subjects, take, more=1, fastest=None):
