@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+import parallel
 from harness import SOURCE, Cgroup, Daemon, Workload, machine
 from harness.containers import Containers
 from harness.double import Double
@@ -32,6 +33,7 @@ def pytest_configure(config):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
     config.pluginmanager.register(TimeLimits())
+    parallel.configure(config)
     machine.enter_namespace()
     if machine.in_guest():
         config.held_events = machine.hold_static_keys()

@@ -8,15 +8,16 @@ from .capabilities import granting
 from .cgroup import Cgroup
 from .machine import NOBODY, cgroup2_mount
 from .wait import wait_for
-from .workload import GETPPID, workload_path
+from .workload import getppid_event, workload_path
 
 # Without CAP_NET_ADMIN, as in counterd.service.
 CAPABILITIES = ("PERFMON", "BPF", "SYS_ADMIN", "DAC_READ_SEARCH")
 AS_THE_UNIT = granting(NOBODY, CAPABILITIES)
 
 
-def set_of(name, *lines, engine="auto", event=GETPPID, interval="50ms"):
+def set_of(name, *lines, engine="auto", event=None, interval="50ms"):
     """The config of a set that keeps all its samples, and calls its event `n`."""
+    event = event or getppid_event(engine)
     return "\n".join([f"[set {name}]", f"event.n = {event}", f"engine = {engine}",
                       f"interval = {interval}", "history = 1d", "history-max = 256M", *lines, ""])
 

@@ -151,7 +151,7 @@ def hold_static_keys():
     task's or cgroup's counter then sometimes never counts.
     """
     software, stopped = 1, 1
-    return [open_tracepoint("syscalls/sys_enter_getppid"),
+    return [*(open_tracepoint(f"syscalls/sys_{edge}_getppid") for edge in ("enter", "exit")),
             *(_open_event(software, config, stopped) for config in range(2, 7))]
 
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -19,6 +20,7 @@ class Terminal:
         settings = [f"{name}={value}" for name, value in (env or {}).items()]
         command = shlex.join(["env", *settings, *wrapper,
                               *counterctl_argv(*arguments, program=program)])
+        self._start_server()
         # Both files are made first, since the program may end while its folder is being removed.
         self.tmux("new-session", "-d", "-x", width, "-y", height, "sh", "-c",
                   f"exec 3>{self.status_path}; {command} 2>{self.stderr_path} 3>&-; "
@@ -29,14 +31,27 @@ class Terminal:
 
     def __exit__(self, *_):
         self.tmux("kill-server")
+        self.server.wait(TIMEOUT)
         stderr = self.stderr()
         shutil.rmtree(self.directory)
         assert_no_sanitizer_report(stderr)
 
-    def tmux(self, *words):
+    def _start_server(self):
+        """As our child. An orphan would put the process targets of other tests in doubt."""
+        def listens():
+            with socket.socket(socket.AF_UNIX) as probe:
+                return probe.connect_ex(str(self.directory / "tmux")) == 0
+
+        self.server = subprocess.Popen(**self._command("-D"), stdin=subprocess.DEVNULL)
+        wait_for(listens, "tmux to start")
+
+    def _command(self, *words):
         argv = ["tmux", "-u", "-f", "/dev/null", "-S", self.directory / "tmux", *words]
-        env = environment({"LC_ALL": "C.UTF-8", "TMUX": None, "NO_COLOR": None})
-        return subprocess.run(list(map(str, argv)), env=env, check=True, stdout=subprocess.PIPE,
+        return {"args": list(map(str, argv)),
+                "env": environment({"LC_ALL": "C.UTF-8", "TMUX": None, "NO_COLOR": None})}
+
+    def tmux(self, *words):
+        return subprocess.run(**self._command(*words), check=True, stdout=subprocess.PIPE,
                               encoding="utf-8", timeout=TIMEOUT).stdout
 
     def stderr(self):

@@ -16,6 +16,13 @@ from .paths import binary
 from .wait import TIMEOUT, wait_for
 
 GETPPID = "syscalls:sys_enter_getppid"
+# Another daemon's BPF program on a tracepoint marks the counts of perf counters on it. So sets with
+# `engine = perf` or `slots` count the same calls where other tests attach no program.
+GETPPID_ON_PERF = "syscalls:sys_exit_getppid"
+
+
+def getppid_event(engine):
+    return GETPPID_ON_PERF if engine == "perf" else GETPPID
 
 
 class Schedstat(NamedTuple):

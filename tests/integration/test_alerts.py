@@ -4,14 +4,15 @@ import time
 
 import pytest
 
-from harness import GETPPID, wait_for
+from harness import GETPPID, GETPPID_ON_PERF, wait_for
 from harness.installed import unique_name, wait_open
 
 pytestmark = pytest.mark.tracepoints
 
 
 def config(target, *rules):
-    return "\n".join(["[set a]", f"event.calls = {GETPPID}", "interval = 20ms", "history = 1min",
+    calls = GETPPID_ON_PERF if "engine = perf" in target else GETPPID
+    return "\n".join(["[set a]", f"event.calls = {calls}", "interval = 20ms", "history = 1min",
                       target, *rules])
 
 

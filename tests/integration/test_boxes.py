@@ -8,7 +8,7 @@ import pytest
 from harness import machine, online_cpus
 from harness.sysfs import write_tree
 
-pytestmark = [pytest.mark.tracepoints, pytest.mark.smp]
+pytestmark = [pytest.mark.tracepoints, pytest.mark.smp, pytest.mark.group("hidden")]
 
 DEVICES = "/sys/bus/event_source/devices"
 # These events count for the whole machine and take no filter, so the call is one that nothing uses.

@@ -148,6 +148,7 @@ def test_too_many_events(daemon, workload, cgroup):
     assert d.sets()["more"]["engine"] == "perf" and "512" in d.sets()["more"]["reason"]
 
 
+@pytest.mark.group("cgroups")
 def test_fds_do_not_grow_with_cgroups(daemon, cgroup):
     for i in range(500):
         cgroup.child(f"g{i}")
@@ -169,6 +170,7 @@ def test_a_cgroup_is_counted_from_its_creation(daemon, workload, cgroup, by):
     d.wait_total("s", GETPPID, 345, a if by == "cgroup" else "all")
 
 
+@pytest.mark.group("cgroups")
 def test_cgroups_that_do_not_match_give_their_place_back(daemon, workload, cgroup):
     d = daemon(config(f"cgroup = {cgroup}/wanted*", "by = cgroup", interval="1h"))
     for i in range(200):
@@ -185,6 +187,7 @@ def test_cgroups_that_do_not_match_give_their_place_back(daemon, workload, cgrou
     wait_for(counted_from_creation, "the places to be free again")
 
 
+@pytest.mark.alone("fills other daemons' tables")
 def test_a_full_table_marks_a_sample_that_has_no_rows(daemon, cgroup):
     d = daemon(config(f"cgroup = {cgroup}/wanted", "by = cgroup"))
     too_many = 3 * sum(1 for _ in os.walk(cgroup2_mount())) + 4096
@@ -198,6 +201,7 @@ def test_a_full_table_marks_a_sample_that_has_no_rows(daemon, cgroup):
     assert not any(sample["rows"] for sample in history(d))
 
 
+@pytest.mark.group("cgroups")
 def test_churn_reuses_rows(daemon, workload, cgroup):
     d = daemon(config(f"cgroup = {cgroup}/*", "by = cgroup", interval="10ms"))
     fds, task = d.sets()["s"]["fds"], workload()

@@ -48,6 +48,7 @@ def test_brief_runs_of_a_literal_cgroup_or_unit(daemon, workload, engine):
         assert_counted(d, "cpus", {cpu: runs * 1000}, engine)
 
 
+@pytest.mark.group("cgroups")
 @engines
 def test_brief_jobs_among_unrelated_cgroups(daemon, workload, cgroup, engine):
     jobs, others, starter = cgroup.child("jobs"), cgroup.child("others"), workload()

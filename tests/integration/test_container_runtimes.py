@@ -16,7 +16,7 @@ from harness.runtimes import IMAGE, WAIT, Runtimes, lacks_runtimes, write_image
 from harness.truth import history
 from harness.varlink import Queries
 
-pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2,
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2, pytest.mark.alone("leaves orphans"),
               pytest.mark.skipif(bool(lacks_runtimes()), reason=str(lacks_runtimes()))]
 
 # runc calls getppid() in the container, but nothing else seeks on this fd.

@@ -165,6 +165,7 @@ def test_a_late_name_on_the_perf_engine_is_marked(daemon, workload, containers):
     assert value["total"] == 5 and value["estimated"]
 
 
+@pytest.mark.alone("fills other daemons' tables")
 @pytest.mark.parametrize("n_ended", [0, 4200])
 def test_waiting_ends_and_a_name_after_that_is_marked(daemon, workload, containers, n_ended):
     name, starter = unique_name(), workload()

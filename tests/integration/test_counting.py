@@ -182,6 +182,7 @@ def test_late_ticks_merge_and_tell_their_duration(daemon, workload):
     assert d.call("Status")["lateTicks"] >= 18
 
 
+@pytest.mark.alone("another daemon's program would mark it")
 @pytest.mark.guest
 def test_enable_and_disable(daemon, workload):
     w = workload()

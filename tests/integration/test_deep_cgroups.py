@@ -5,7 +5,7 @@ import pytest
 from harness.installed import installed, set_of
 from harness.truth import assert_counted
 
-pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2, pytest.mark.group("cgroups")]
 
 
 @pytest.mark.parametrize("engine", ["auto", "perf"])

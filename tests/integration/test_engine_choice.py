@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import TIMEOUT, wait_for
+from harness import GETPPID, TIMEOUT, wait_for
 from harness.installed import installed, new_slice, set_of, unique_name
 from harness.machine import MNT_DETACH, libc, mount
 from harness.truth import assert_counted, history
@@ -38,6 +38,7 @@ def without_btf():
         libc.umount2(b"/sys/kernel/btf", MNT_DETACH)
 
 
+@pytest.mark.alone("another daemon's program would mark it")
 @pytest.mark.parametrize("engine, more, then", [
     ("auto", "", "bpf"), ("auto", "metric.twice = 2 * n", "bpf"), ("perf", "", "perf")],
     ids=["unchanged", "changed", "perf"])
@@ -50,7 +51,7 @@ def test_a_reload_after_a_fall_back(daemon, workload, cgroup, engine, more, then
     assert "hides a tracepoint" in entry["reason"]
     task.getppid(100)
     assert_counted(d, "s", 100)
-    d.reload(set_of("s", f"cgroup = {cgroup}/*", more, engine=engine))
+    d.reload(set_of("s", f"cgroup = {cgroup}/*", more, event=GETPPID, engine=engine))
     entry = d.sets()["s"]
     assert (entry["engine"], entry.get("reason")) == (then, None)
     task.getppid(20)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import GETPPID, in_guest, online_cpus, row_of, wait_for
+from harness import GETPPID_ON_PERF, getppid_event, in_guest, online_cpus, row_of, wait_for
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -19,8 +19,8 @@ def config(engine, cgroup):
     """The text of a set `s` that counts getppid() in the cgroups that `glob` matches."""
     def text(*lines, glob="*", by="cgroup", interval="50ms"):
         return "\n".join(["[set s]", f"engine = {engine}", f"cgroup = {cgroup}/{glob}",
-                          f"by = {by}", f"interval = {interval}", f"events = {GETPPID}",
-                          *lines, ""])
+                          f"by = {by}", f"interval = {interval}",
+                          f"event.n = {getppid_event(engine)}", *lines, ""])
     return text
 
 
@@ -33,7 +33,7 @@ def start(daemon, config, engine):
     return started
 
 
-def totals(sample, event=GETPPID):
+def totals(sample, event="n"):
     return {row["key"]: row["values"][event].get("total") for row in sample["rows"]}
 
 
@@ -57,7 +57,7 @@ def test_nested_matches_each_have_a_row(start, workload, cgroup):
     assert totals(d.tick("s")) == {a.name: 21, inner.name: 20, idle.name: 0}
     row = row_of(d.tick("s"), idle)
     assert row["id"] == idle.path.stat().st_ino
-    assert row["values"][GETPPID] == {"delta": 0, "total": 0}
+    assert row["values"]["n"] == {"delta": 0, "total": 0}
 
 
 def test_a_row_covers_descendants(start, workload, cgroup):
@@ -76,13 +76,13 @@ def test_total_counts_nothing_twice_and_keeps_the_ended(start, workload, cgroup)
         task.getppid(n)
     tasks[3].exit()
     groups[3].remove()
-    assert d.total("s", GETPPID) == 4321
+    assert d.total("s", "n") == 4321
     d.tick("s")
     assert totals(d.tick("s")) == {"all": 4321}
 
 
 def test_no_match_is_not_a_zero(start):
-    assert row_of(start(by="total").tick("s"))["values"][GETPPID] == {"reason": "unmatched"}
+    assert row_of(start(by="total").tick("s"))["values"]["n"] == {"reason": "unmatched"}
 
 
 @pytest.mark.guest
@@ -121,12 +121,12 @@ def test_new_removed_and_recreated(start, workload, cgroup):
     for n in 111, 22:
         a = cgroup.child("a")
         task = workload(cgroup=a)
-        assert d.wait_counting("s", GETPPID, a) == 0
+        assert d.wait_counting("s", "n", a) == 0
         task.getppid(n)
         task.exit()
         a.remove()
         last = until_gone(samples, a)
-        assert last["values"][GETPPID]["total"] == n
+        assert last["values"]["n"]["total"] == n
         ids.append(last["id"])
         assert next(samples)["rows"] == []
     assert ids[0] != ids[1]
@@ -143,7 +143,7 @@ def test_recreated_within_one_tick(start, workload, cgroup):
     wait_for(lambda: len(d.read("s")["rows"]) == 2, "the new row")
     a.add(task.pid)
     task.getppid(60)
-    assert [(row.get("gone", False), row["values"][GETPPID]["total"])
+    assert [(row.get("gone", False), row["values"]["n"]["total"])
             for row in d.read("s")["rows"]] == [(True, 5), (False, 60)]
 
 
@@ -154,7 +154,7 @@ def test_exiting_tasks(start, workload, cgroup):
     d = start()
     task.run("brief-children", 30, "getppid", 100)
     task.run("brief-threads", 30, "getppid", 1)
-    assert d.total("s", GETPPID, a) == 3030
+    assert d.total("s", "n", a) == 3030
 
 
 @pytest.mark.guest
@@ -176,6 +176,7 @@ def test_a_task_moved_while_it_runs_is_counted_once(start, workload, cgroup):
     assert sum(totals(d.read("s")).values()) == 1010 + n
 
 
+@pytest.mark.alone("needs breakpoint registers")
 def test_every_kind_of_exact_event(start, workload, cgroup):
     a = cgroup.child("a")
     inside, outside = workload(cgroup=a), workload()
@@ -229,13 +230,13 @@ def test_disable_and_enable(start, workload, cgroup):
         d.call(method, set="s")
         task.getppid(n)
     d.tick("s")
-    assert row_of(d.tick("s"), a)["values"][GETPPID] == {"total": 301, "reason": "disabled"}
+    assert row_of(d.tick("s"), a)["values"]["n"] == {"total": 301, "reason": "disabled"}
 
 
 def test_slots_give_estimates_that_say_so(start, workload, cgroup):
     a, idle = cgroup.child("a"), cgroup.child("idle")
     task = workload(cgroup=a)
-    d = start(f"event.again = {GETPPID}", "slots = 1", "rotate = 2ms")
+    d = start(f"event.again = {GETPPID_ON_PERF}", "slots = 1", "rotate = 2ms")
     n = 1_500_000
     # In step with the daemon, so that a stall of the rotation can touch only one piece.
     for _ in range(30):
@@ -248,6 +249,7 @@ def test_slots_give_estimates_that_say_so(start, workload, cgroup):
     assert row_of(sample, idle)["values"]["again"] == {"delta": 0, "total": 0}
 
 
+@pytest.mark.alone("another daemon's program would mark it")
 @pytest.mark.guest
 def test_reload_that_gains_and_loses_events(start, config, workload, cgroup):
     a = cgroup.child("a")
@@ -264,7 +266,7 @@ def test_reload_that_gains_and_loses_events(start, config, workload, cgroup):
     task.writes(6, 19)
     assert {name: (value["total"], value.get("estimated"))
             for name, value in row_of(d.read("s"), a)["values"].items()} == {
-        GETPPID: (500 * burst, None), "w17": (0, None), "w18": (0, None), "w19": (6, None)}
+        "n": (500 * burst, None), "w17": (0, None), "w18": (0, None), "w19": (6, None)}
 
 
 def test_reload_into_rotation_and_out_keeps_the_total(start, config, workload, cgroup):
@@ -275,7 +277,7 @@ def test_reload_into_rotation_and_out_keeps_the_total(start, config, workload, c
     d.reload(config("events = page-faults", "slots = 1", interval="1h"))
     d.reload(config(interval="1h"))
     task.getppid(2)
-    assert d.total("s", GETPPID, a) == 42
+    assert d.total("s", "n", a) == 42
 
 
 def test_max_rows(start, config, workload, cgroup):
@@ -317,6 +319,7 @@ def test_a_reload_lowers_max_rows(start, config, workload, cgroup, engine):
                   for value in row["values"].values()) == [returned] * 3 + [(321, False)] * 2
 
 
+@pytest.mark.group("cgroups")
 def test_many_cgroups_come_and_go(start, engine, workload, cgroup):
     task = workload()
     d = start()

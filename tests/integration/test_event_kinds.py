@@ -88,6 +88,7 @@ def test_a_wrong_field_is_a_config_error(tmp_path):
     assert "c:2: " in message and 'did you mean "count"?' in message
 
 
+@pytest.mark.alone("puts a program on GETPPID_ON_PERF")
 @pytest.mark.tracepoints
 def test_globs_and_groups(daemon, workload):
     w = workload()
@@ -109,6 +110,7 @@ def test_breakpoints_cover_later_threads_and_only_their_bytes(counting, workload
     assert totals(d) == {"on": 1234, "byte": 1234, "kernel": 0}
 
 
+@pytest.mark.alone("needs breakpoint registers")
 def test_a_breakpoint_too_many_has_its_reason(counting, workload):
     w = workload()
     d = counting(f"pid = {w.pid}", **{f"b{i}": f"mem:{w.address():#x}/8:w:u" for i in range(17)})

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from harness import GETPPID, online_cpus, row_of, wait_for
+from harness import GETPPID_ON_PERF, online_cpus, row_of, wait_for
 
-pytestmark = [pytest.mark.tracepoints, pytest.mark.guest]
+pytestmark = [pytest.mark.tracepoints, pytest.mark.guest, pytest.mark.group("forks")]
 
 
 @pytest.fixture
 def attach(daemon):
     def start(w, by="total", **options):
-        return daemon(f"[set s]\nevent.calls = {GETPPID}\ninterval = 20ms\nengine = perf\n"
+        return daemon(f"[set s]\nevent.calls = {GETPPID_ON_PERF}\ninterval = 20ms\nengine = perf\n"
                       f"pid = {w.pid}\nby = {by}\n", **options)
     return start
 
@@ -146,7 +146,7 @@ def test_an_undecided_race_leaves_no_fd_behind(attach, workload, end):
 @pytest.mark.parametrize("by", ["total", "process"])
 def test_a_process_that_ends_in_doubt_keeps_its_counts(daemon, workload, by):
     name = f"doubt{os.getpid()}"
-    d = daemon(f"[set s]\nevent.calls = {GETPPID}\ninterval = 20ms\nengine = perf\n"
+    d = daemon(f"[set s]\nevent.calls = {GETPPID_ON_PERF}\ninterval = 20ms\nengine = perf\n"
                f"process = {name}\nby = {by}\n")
     samples = d.samples("s")
     w = workload()

@@ -9,7 +9,8 @@ from harness import wait_for
 from harness.installed import away, installed, set_of, unique_name
 from harness.truth import COUNTED, IGNORED, MARKED, counted, history, outcome, wait_mended
 
-pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2,
+              pytest.mark.alone("fills other daemons' tables")]
 
 # STRAY_LIMIT in abi.h.
 STRAYS = 2048

@@ -17,7 +17,7 @@ from harness.machine import TRACEFS
 from harness.truth import assert_counted, counted, history, overlaps, values
 from harness.wait import machine_lock
 
-pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2, pytest.mark.group("hidden")]
 
 # The whole machine loses them, so no other test may count these.
 RENAME = "task:task_rename"

@@ -4,11 +4,11 @@ import resource
 
 import pytest
 
-from harness import GETPPID, row_of, wait_for, workload_path
+from harness import GETPPID_ON_PERF, row_of, wait_for, workload_path
 from harness.installed import installed, set_of
 from harness.truth import counted, history
 
-pytestmark = pytest.mark.tracepoints
+pytestmark = [pytest.mark.tracepoints, pytest.mark.group("forks")]
 
 FEW_FDS = {resource.RLIMIT_NOFILE: (256, 256)}
 
@@ -25,14 +25,15 @@ def test_an_added_event_that_does_not_fit_is_not_a_zero(daemon, workload):
     w = workload()
     w.run("threads", 99)
     d = daemon(config(f"pid = {w.pid}", "events = faults"), rlimits=FEW_FDS)
-    d.reload(config(f"pid = {w.pid}", f"events = faults, {GETPPID}"))
+    d.reload(config(f"pid = {w.pid}", f"events = faults, {GETPPID_ON_PERF}"))
     w.getppid(1000)
     w.faults(10)
-    assert d.value("s", GETPPID) == {"reason": "failed"}
+    assert d.value("s", GETPPID_ON_PERF) == {"reason": "failed"}
     assert d.value("s", "faults")["total"] == 10 and "estimated" not in d.value("s", "faults")
-    assert "too few fds" in d.events("s")[GETPPID]["reason"]
+    assert "too few fds" in d.events("s")[GETPPID_ON_PERF]["reason"]
 
 
+@pytest.mark.alone("needs breakpoint registers")
 def test_a_total_that_lacks_a_refused_target_says_so(daemon, workload):
     full, free = workload(), workload()
     hog = "\n".join(["[set hog]", f"pid = {full.pid}", *breakpoints(full, 8, 16, 24, 32), ""])
@@ -50,14 +51,14 @@ def test_a_total_that_lacked_a_waiting_target_says_so(daemon, workload):
     tasks = workload(), workload()
     for task in tasks:
         task.run("threads", 99)
-    d = daemon(config(f"pid = {tasks[0].pid}, {tasks[1].pid}", f"events = {GETPPID}",
+    d = daemon(config(f"pid = {tasks[0].pid}, {tasks[1].pid}", f"events = {GETPPID_ON_PERF}",
                       "interval = 1h"), rlimits=FEW_FDS)
     tasks[0].getppid(1)
     tasks[1].getppid(2)
     assert d.read("s")["omittedRows"] == 1
-    tasks[d.total("s", GETPPID) - 1].close()
+    tasks[d.total("s", GETPPID_ON_PERF) - 1].close()
     wait_for(lambda: "omittedRows" not in d.read("s"), "the other process to be opened")
-    assert d.value("s", GETPPID)["estimated"]
+    assert d.value("s", GETPPID_ON_PERF)["estimated"]
 
 
 def test_targets_opened_back_to_back_never_pass_the_fd_budget(daemon, workload):
@@ -73,11 +74,11 @@ def test_targets_opened_back_to_back_never_pass_the_fd_budget(daemon, workload):
 
 def test_an_added_event_never_has_a_delta_over_part_of_an_interval(daemon, workload):
     w = workload()
-    old = config(f"pid = {w.pid}", f"event.a = {GETPPID}", "interval = 1h")
+    old = config(f"pid = {w.pid}", f"event.a = {GETPPID_ON_PERF}", "interval = 1h")
     d = daemon(old)
     samples = d.samples("s")
     w.getppid(9000)
-    d.reload(old + f"event.b = {GETPPID}\nmetric.ratio = a / b")
+    d.reload(old + f"event.b = {GETPPID_ON_PERF}\nmetric.ratio = a / b")
     w.getppid(1000)
     assert row_of(next(samples))["values"] == {"a": {"delta": 9000, "total": 9000},
                                                "b": {"reason": "pending"}}
@@ -97,6 +98,7 @@ def test_fds_that_are_being_closed_fail_no_reload(daemon, workload):
         assert (d.sets()["s"]["state"], d.sets()["s"]["fds"]) == ("counting", 140)
 
 
+@pytest.mark.alone("needs breakpoint registers")
 def test_a_replaced_breakpoint_frees_its_register(daemon, workload):
     w = workload()
     d = daemon(config(f"tid = {w.tid}", *breakpoints(w, 8, 16, 24, 32)))
@@ -109,14 +111,15 @@ def test_a_replaced_breakpoint_frees_its_register(daemon, workload):
 def test_a_lower_max_rows_takes_effect(daemon, workload):
     w = workload()
     w.run("threads", 9)
-    by_thread = config(f"pid = {w.pid}", "by = thread", f"events = {GETPPID}", "interval = 20ms")
+    by_thread = config(f"pid = {w.pid}", "by = thread", f"events = {GETPPID_ON_PERF}",
+                       "interval = 20ms")
     d = daemon(by_thread)
     w.getppid(5)
     d.reload(by_thread + "max-rows = 3")
     d.tick("s")
     sample = d.tick("s")
     assert (len(sample["rows"]), sample["omittedRows"], d.sets()["s"]["fds"]) == (3, 7, 3)
-    assert d.total("s", GETPPID, w.pid) == 5
+    assert d.total("s", GETPPID_ON_PERF, w.pid) == 5
 
 
 def test_slots_that_suffice_stay_exact_across_a_reload(daemon):
@@ -128,12 +131,13 @@ def test_slots_that_suffice_stay_exact_across_a_reload(daemon):
 
 def test_a_pause_withholds_nothing_that_counts(daemon, workload):
     w = workload()
-    d = daemon(config(f"pid = {w.pid}", f"events = {{cycles, {GETPPID}}}", "interval = 20ms"))
+    d = daemon(config(f"pid = {w.pid}", f"events = {{cycles, {GETPPID_ON_PERF}}}",
+                      "interval = 20ms"))
     with d.connect() as client:
         next(client.stream("Pause"))
         d.tick("s")
         w.getppid(500)
-        value = row_of(d.tick("s"))["values"][GETPPID]
+        value = row_of(d.tick("s"))["values"][GETPPID_ON_PERF]
         paused = d.events("s")["cycles"]["state"] == "paused"
     assert (value["total"], value.get("reason")) == ((0, "paused") if paused else (500, None))
 
@@ -163,7 +167,7 @@ def test_threads_that_exit_during_an_attach_cost_no_event(daemon, workload):
 @pytest.mark.parametrize("ending", ["disable", "exit"])
 def test_a_part_of_an_interval_fires_no_alert_for_a_low_rate(daemon, workload, ending):
     w = workload()
-    d = daemon(config(f"pid = {w.pid}", "by = process", f"event.calls = {GETPPID}",
+    d = daemon(config(f"pid = {w.pid}", "by = process", f"event.calls = {GETPPID_ON_PERF}",
                       "interval = 1h", "alert.low = calls < 100", "alert.high = calls > 5"))
     w.getppid(10)
     with d.connect() as client:
@@ -178,13 +182,14 @@ def test_a_part_of_an_interval_fires_no_alert_for_a_low_rate(daemon, workload, e
         assert {alert["name"] for alert in next(changes)["alerts"]} == {"high"}
 
 
+@pytest.mark.alone("a stranger's orphan would mark it")
 def test_a_later_child_with_its_own_row_is_marked(daemon, workload):
     w = workload()
-    d = daemon(config(f"pid = {w.pid}", "by = process", f"events = {GETPPID}"))
+    d = daemon(config(f"pid = {w.pid}", "by = process", f"events = {GETPPID_ON_PERF}"))
     child = w.child()
-    d.wait_counting("s", GETPPID, child.pid)
-    assert d.value("s", GETPPID, child.pid)["estimated"]
-    assert "estimated" not in d.value("s", GETPPID, w.pid)
+    d.wait_counting("s", GETPPID_ON_PERF, child.pid)
+    assert d.value("s", GETPPID_ON_PERF, child.pid)["estimated"]
+    assert "estimated" not in d.value("s", GETPPID_ON_PERF, w.pid)
 
 
 @pytest.fixture(params=[pytest.param("cgroup", marks=pytest.mark.cgroup2), "process"])

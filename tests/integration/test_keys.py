@@ -83,6 +83,7 @@ def test_a_32_bit_call_is_not_taken_for_another(daemon, workload):
     assert got["semget"] == Measured()
 
 
+@pytest.mark.group("hidden")
 @pytest.mark.guest
 def test_strings_as_keys(daemon, workload, tmp_path):
     """In an array, at the end of the record, and in the caller's memory."""
@@ -168,6 +169,7 @@ def test_keys_past_the_limit_are_other(daemon, workload, cgroup, limit, lines):
     assert rows[str(quiet)] == Measured.of(2 * [(limit + 7, 1)])
 
 
+@pytest.mark.group("hidden")
 def test_a_key_that_is_called_other(daemon, workload):
     task = workload()
     d = counting(daemon, task, {"n": "task:task_rename/key=newcomm/"}, "max-keys = 1")
@@ -237,6 +239,7 @@ def test_filters_on_strings(daemon, workload, tmp_path):
                  'filename.ustring ~ "*web"', 'comm ~ "web-*"']}, work)
 
 
+@pytest.mark.group("hidden")
 def test_a_glob_for_the_end_of_an_array(daemon, workload):
     """perf is no oracle here: the kernel looks at the end of the array, not of the text in it."""
     task = workload()

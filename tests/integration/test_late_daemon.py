@@ -14,6 +14,7 @@ pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2,
               pytest.mark.parametrize("how", ["frozen", "killed"])]
 
 
+@pytest.mark.group("cgroups")
 @pytest.mark.guest
 def test_cgroups_made_meanwhile(service, workload, cgroup, engine, how):
     d = installed(service, set_of("rows", f"cgroup = {cgroup}/*", "by = cgroup", engine=engine),

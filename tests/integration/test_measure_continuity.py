@@ -282,6 +282,7 @@ def test_runs_that_the_kernel_skips_are_marked(daemon, workload):
     wait_for(lambda: "incomplete" not in row_of(d.tick("s"))["values"]["n"], "a tick with no mark")
 
 
+@pytest.mark.group("hidden")
 @pytest.mark.guest
 @pytest.mark.smp
 def test_a_run_that_a_tick_interrupts_is_not_taken_for_skipped(daemon, workload):

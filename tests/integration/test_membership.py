@@ -55,6 +55,7 @@ def test_a_rename_takes_in_threads_but_not_earlier_children(daemon, workload, en
     assert_members(d, {parent.pid: 21, later.pid: 300}, engine, optional=[later.pid])
 
 
+@pytest.mark.group("forks")
 @engines
 @pytest.mark.parametrize("key", ["process", "pid"])
 def test_descendants_and_orphans(daemon, workload, engine, key):

@@ -12,7 +12,7 @@ from harness.streams import assert_contiguous, refused
 from harness.varlink import row_of
 from harness.wait import wait_for
 
-pytestmark = pytest.mark.tracepoints
+pytestmark = [pytest.mark.tracepoints, pytest.mark.group("open-names")]
 
 FAST = "interval = 20ms\n"
 BOTH = pytest.mark.parametrize("uid", [ROOT, MEMBER], ids=["root", "member"])

@@ -148,6 +148,7 @@ def test_the_configured_sets_stay_exact_while_sets_come_and_go(daemon, cgroup, w
         assert sum(row["values"][GETPPID]["total"] for row in sample["rows"]) == made, name
 
 
+@pytest.mark.alone("fills other daemons' tables")
 def test_more_threads_than_the_table_holds_mark_no_configured_set(daemon, cgroup, workload):
     task, crowd = workload(name="open-steady"), workload(cgroup=cgroup)
     # Each waits for a CPU, so on a busy machine all of them take longer than one command may.

@@ -13,7 +13,7 @@ from harness.varlink import row_of
 from harness.wait import TIMEOUT, wait_for
 from harness.workload import workload_path
 
-pytestmark = pytest.mark.tracepoints
+pytestmark = [pytest.mark.tracepoints, pytest.mark.group("open-names")]
 
 FAST = "interval = 20ms\n"
 ASK = f"events = {GETPPID}\n{FAST}"

@@ -178,6 +178,7 @@ def test_what_a_filter_refuses_is_no_begin(daemon, workload):
     assert_durations(measured(d, "s")["n"]["all"], [limit])
 
 
+@pytest.mark.group("forks")
 @pytest.mark.parametrize("n", [pytest.param(50, marks=pytest.mark.guest), 2000])
 def test_calls_that_never_return(daemon, workload, cgroup, n):
     """exit_group() is a begin with no end, and fork() in a child an end with no begin."""

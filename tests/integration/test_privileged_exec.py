@@ -116,6 +116,7 @@ def test_a_child_that_gives_up_its_privilege_is_opened_again(daemon, workload, p
     assert (value["total"], value["estimated"]) == (before + 55, True)
 
 
+@pytest.mark.group("forks")
 @sources
 @pytest.mark.parametrize("how", ["frozen", "killed"])
 def test_an_unrecorded_exec_that_leaves_no_trace(service, workload, program, connector, how):
@@ -136,6 +137,7 @@ def test_an_unrecorded_exec_that_leaves_no_trace(service, workload, program, con
         wait_counted(d, w, set_name, key)
 
 
+@pytest.mark.group("forks")
 @sources
 @pytest.mark.parametrize("execs", [False, True], ids=["no-exec", "exec"])
 def test_a_busy_process_keeps_its_counters_only_if_they_run(daemon, workload, program, connector,
@@ -168,6 +170,7 @@ def test_a_busy_process_keeps_its_counters_only_if_they_run(daemon, workload, pr
         wait_counted(d, w, set_name, key)
 
 
+@pytest.mark.group("forks")
 @sources
 def test_an_orphan_of_unknown_ancestry_that_lost_its_counters(service, workload, program,
                                                               connector):
@@ -182,6 +185,7 @@ def test_an_orphan_of_unknown_ancestry_that_lost_its_counters(service, workload,
     assert later.deltas == 10 or later.incomplete
 
 
+@pytest.mark.alone("a stranger's orphan would mark it")
 @sources
 def test_other_execs_mark_nothing(daemon, workload, program, connector):
     w = workload()
@@ -196,6 +200,7 @@ def test_other_execs_mark_nothing(daemon, workload, program, connector):
     assert_counted(d, "s", 40)
 
 
+@pytest.mark.group("forks")
 @sources
 def test_lost_records_mark_their_interval(daemon, workload, program, connector):
     w = workload(cpu=machine.online_cpus()[0])

@@ -130,6 +130,7 @@ def test_a_scraper_that_never_reads_is_not_listened_to(daemon, port):
         scrape(port)
 
 
+@pytest.mark.group("cgroups")
 def test_a_large_page_during_churn_and_reloads(daemon, cgroup, port):
     for i in range(300):
         cgroup.child(f"lasting-{i}")
@@ -144,6 +145,7 @@ def test_a_large_page_during_churn_and_reloads(daemon, cgroup, port):
         assert sum("lasting" in labels["cgroup"] for labels in scrape(port).labels(TOTAL)) == 900
 
 
+@pytest.mark.group("cgroups")
 def test_unread_pages_are_bounded(daemon, cgroup, port):
     deep = cgroup.child("/".join(["x" * 250] * 14))
     for i in range(300):
@@ -160,6 +162,7 @@ def test_unread_pages_are_bounded(daemon, cgroup, port):
         assert len(scrape(port).labels(TOTAL)) == 900
 
 
+@pytest.mark.group("cgroups")
 @pytest.mark.tracepoints
 def test_check_knows_what_a_scrape_takes(service, cgroup, port):
     for i in range(400):

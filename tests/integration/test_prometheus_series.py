@@ -281,6 +281,7 @@ def test_parts_and_buckets_go_on_in_a_reused_key_and_through_a_restart(service, 
     check()
 
 
+@pytest.mark.group("hidden")
 @pytest.mark.prometheus
 @pytest.mark.tracepoints
 def test_hostile_parts_and_histograms_pass_promtool(daemon, workload, port):
@@ -322,6 +323,7 @@ def test_a_cgroup_has_one_info_for_as_long_as_any_set_serves_it(service, contain
     assert infos() == expected
 
 
+@pytest.mark.group("cgroups")
 @pytest.mark.tracepoints
 def test_many_ended_rows_go_through_a_kill(service, cgroup, port):
     """They are more than the saved changes may hold, and more than the limit."""

@@ -163,6 +163,7 @@ def test_a_set_near_the_fd_limit_can_change(daemon, workload):
     assert d.total("s", GETPPID) == 2 * 599
 
 
+@pytest.mark.alone("needs breakpoint registers")
 def test_breakpoints_can_all_be_replaced(daemon, workload):
     w = workload()
 

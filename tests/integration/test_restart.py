@@ -117,7 +117,8 @@ MARKED_ON_PERF = {"glob", "unit", "pid", "tid", "pid by process", "pid by thread
 
 
 @pytest.mark.parametrize("target, engine", [
-    (target, engine) for target in TARGETS for engine in ("bpf", "perf")
+    pytest.param(target, engine, marks=[pytest.mark.group("forks")] * (engine == "perf"))
+    for target in TARGETS for engine in ("bpf", "perf")
     if engine == "bpf" or target not in BPF_ONLY])
 def test_every_target_counts_while_the_daemon_is_away(service, workload, cgroup, target, engine):
     name = cgroup.name[-13:]
@@ -128,7 +129,9 @@ def test_every_target_counts_while_the_daemon_is_away(service, workload, cgroup,
                   for text in TARGETS[target])
     # A size that no one else on the machine writes.
     size = 100_000 + task.pid
-    d = service(f"[set s]\nevent.w = syscalls:sys_enter_write if count == {size}\n"
+    # As for GETPPID_ON_PERF.
+    event = "sys_exit_write if ret" if engine == "perf" else "sys_enter_write if count"
+    d = service(f"[set s]\nevent.w = syscalls:{event} == {size}\n"
                 f"interval = 20ms\nengine = {engine}\n{lines}\n")
     task.writes(1, size)
     d.wait_total("s", "w", 1, key)
@@ -282,6 +285,7 @@ def test_a_thread_that_execs_meanwhile_is_counted_as_the_leader(service, workloa
     assert (value["total"], "estimated" in value) == (1005, engine == "perf")
 
 
+@pytest.mark.group("forks")
 def test_thousands_of_fds(service, workload):
     threads, hard = 1500, resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     task = workload()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import GETPPID, row_of, wait_for
+from harness import GETPPID, GETPPID_ON_PERF, row_of, wait_for
 
 pytestmark = pytest.mark.tracepoints
 
@@ -10,7 +10,8 @@ NAMES = "abcd"
 
 
 def config(task, rest, scope=None):
-    events = "".join(f"event.{name} = {GETPPID} if common_pid == {task.pid}\n" for name in NAMES)
+    events = "".join(f"event.{name} = {GETPPID_ON_PERF} if common_pid == {task.pid}\n"
+                     for name in NAMES)
     return f"[set s]\n{f'pid = {task.pid}' if scope is None else scope}\n{events}{rest}"
 
 

@@ -66,6 +66,7 @@ def test_omitted_rows_outlast_a_change_in_mid_interval(daemon, workload, target,
     assert len(shown) + sum(sample.get("omittedRows", 0) for sample in samples) >= children
 
 
+@pytest.mark.alone("fills other daemons' tables")
 def test_more_brief_processes_than_the_kernel_has_room_for(daemon, workload):
     name, children = unique_name(), 40_000
     parents = [workload(name=name) for _ in range(2)]

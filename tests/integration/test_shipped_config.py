@@ -7,7 +7,7 @@ import pytest
 from harness import SOURCE
 from harness.machine import cgroup2_mount
 
-pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2, pytest.mark.group("containers")]
 
 ID = "0123456789abcdef" * 4
 UID = "8f5e1c2a-77b0-4c3d-9e61-0a1b2c3d4e5f"

@@ -45,6 +45,7 @@ def late(d):
     wait_mended(d)
 
 
+@pytest.mark.group("forks")
 @pytest.mark.guest
 def test_children_whose_forks_were_skipped(daemon, workload, cgroup):
     name, outsider = unique_name(), workload()

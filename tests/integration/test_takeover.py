@@ -8,7 +8,8 @@ from harness import GETPPID, wait_for
 from harness.installed import installed, set_of
 from harness.wait import repeating
 
-pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2,
+              pytest.mark.alone("another daemon's program would mark it")]
 
 N_SETS = 16
 ROUNDS = 5
@@ -51,7 +52,8 @@ def test_a_row_at_rest_is_exact_and_not_marked_beside_a_busy_one(daemon, workloa
     homes = cgroup.child("resting"), cgroup.child("busy")
     resting, busy = workload(cgroup=homes[0], cpu=cpus[0]), workload(cgroup=homes[1], cpu=cpus[-1])
     key = cpus[0] if by == "cpu" else homes[0]
-    old, new = (set_of("s", f"cgroup = {homes[0]}, {homes[1]}", f"by = {by}", engine=engine) +
+    old, new = (set_of("s", f"cgroup = {homes[0]}, {homes[1]}", f"by = {by}", event=GETPPID,
+                       engine=engine) +
                 set_of("keeps-cap-bpf", engine="bpf") for engine in ("perf", "bpf"))
     d = installed(daemon, old)
 

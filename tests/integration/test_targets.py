@@ -14,10 +14,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import GETPPID, NOBODY, binary, online_cpus, read_line, row_of, wait_for, workload_path
+from harness import (GETPPID_ON_PERF, NOBODY, binary, online_cpus, read_line, row_of, wait_for,
+                     workload_path)
 from harness.fdstore import Service
 
-pytestmark = pytest.mark.tracepoints
+pytestmark = [pytest.mark.tracepoints, pytest.mark.group("forks")]
 
 # A network namespace has no proc connector.
 SCANNING = ["unshare", "--net"]
@@ -36,8 +37,8 @@ def wrapper(request):
 
 
 def config(*lines):
-    return "\n".join(["[set s]", f"event.calls = {GETPPID}", "engine = perf", "interval = 20ms",
-                      *lines, ""])
+    return "\n".join(["[set s]", f"event.calls = {GETPPID_ON_PERF}", "engine = perf",
+                      "interval = 20ms", *lines, ""])
 
 
 def wait_fds(d, count):
@@ -118,6 +119,7 @@ def test_a_listed_parent_and_child_count_once(daemon, workload):
     assert d.total("s", "calls") == 33
 
 
+@pytest.mark.alone("a stranger's orphan would mark it")
 @pytest.mark.parametrize("key", ["pid", "process"])
 def test_descendants_outlive_their_parent(daemon, workload, name, wrapper, key):
     parent = workload(name=name)
@@ -138,6 +140,7 @@ def test_descendants_outlive_their_parent(daemon, workload, name, wrapper, key):
     assert key == "process" or not value.get("estimated")
 
 
+@pytest.mark.alone("a stranger's orphan would mark it")
 def test_brief_children_of_a_pid_are_exact_and_unmarked(daemon, workload, wrapper):
     w = workload()
     d = daemon(config(f"pid = {w.pid}"), wrapper=wrapper)
@@ -148,6 +151,7 @@ def test_brief_children_of_a_pid_are_exact_and_unmarked(daemon, workload, wrappe
     assert (value["total"], value.get("estimated")) == (1500, None)
 
 
+@pytest.mark.alone("a stranger's orphan would mark it")
 def test_the_workers_of_a_process_have_unmarked_intervals(daemon, workload, name, wrapper):
     master = workload(name=name)
     d = daemon(config(f"process = {name}"), wrapper=wrapper)
@@ -481,6 +485,7 @@ def test_the_fd_limit(daemon, workload, name):
     assert [row["values"]["calls"]["total"] for row in d.read("s")["rows"]].count(6) == 19
 
 
+@pytest.mark.alone("fills other daemons' tables")
 @pytest.mark.parametrize("engine", ["perf", "bpf"])
 @pytest.mark.parametrize("by", ["total", "process", "thread"])
 def test_churn_leaves_nothing_behind(daemon, workload, by, engine):

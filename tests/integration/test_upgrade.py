@@ -22,7 +22,8 @@ RELEASE = "f49b2c1a653979067ae0aabe0f6b95e037d05317"
 # The first run builds it.
 BUILD_SECONDS = 900
 
-pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2, pytest.mark.time_limit(BUILD_SECONDS)]
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2, pytest.mark.time_limit(BUILD_SECONDS),
+              pytest.mark.alone("another daemon's program would mark it")]
 
 # As under the installed unit, where the released daemon scans /proc.
 WITHOUT_NET_ADMIN = ["setpriv", "--bounding-set=-net_admin"]

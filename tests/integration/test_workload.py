@@ -26,6 +26,7 @@ def test_one_task_is_exact(workload):
     assert counts == [1234, 56, 5000, 78]
 
 
+@pytest.mark.group("forks")
 def test_threads_and_children_are_exact(workload):
     task = workload()
     with perf_counts("-p", task.pid, "-e", GETPPID) as counts:
