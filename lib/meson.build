@@ -17,7 +17,14 @@ foreach folder : ['base', 'counter', 'event', 'config', 'state', 'target', 'engi
   subdir(folder)
 endforeach
 
+# Relocating the sanitizers' tables and libraries takes a third of a short program's time.
+sanitizer_link_args = []
+if get_option('b_sanitize') == 'address,undefined' and cc.get_id() == 'gcc'
+  sanitizer_link_args = ['-static-libasan', '-static-libubsan', '-no-pie']
+endif
+
 dep_core = declare_dependency(
+  link_args: sanitizer_link_args,
   include_directories: includes,
   dependencies: core_dependencies,
   link_with: static_library(

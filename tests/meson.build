@@ -67,6 +67,12 @@ if have_bpf
   unit_tests += ['bpf_abi', 'bpf_core', 'bpf_table', 'filter_compiler', 'membership', 'tracepoint_program']
 endif
 
+# These watch the machine's tasks, cgroups or tracepoints, so they run alone.
+kernel_tests = [
+  'bpf_core', 'bpf_table', 'cgroup_watch', 'filter_compiler', 'fork_race', 'membership',
+  'process_watch', 'thread_watch', 'tracepoint_program',
+]
+
 test_includes = include_directories('unit')
 test_support = static_library(
   'support',
@@ -98,6 +104,8 @@ foreach name : unit_tests
       dependencies: [dep_daemon, dep_client, dep_cmocka],
     ),
     workdir: meson.project_source_root(),
+    suite: name in kernel_tests ? ['kernel'] : [],
+    is_parallel: name not in kernel_tests,
     timeout: 300,
   )
 endforeach

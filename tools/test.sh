@@ -8,9 +8,24 @@ need_unpacked prometheus
 need_container_runtimes
 build_sanitized
 
-if [ $# = 0 ]; then
-	meson test -C build/sanitize --no-rebuild --print-errorlogs --num-processes 1
-	# Most tests wait more than they work, so there are more workers than cores.
-	set -- -n 6 --dist=loadgroup tests/integration
+unit_tests() {
+	meson test -C build/sanitize --no-rebuild --print-errorlogs "$@"
+}
+
+export COUNTERD_BUILD=$PWD/build/sanitize
+pytest=("$PYTHON" -m pytest -p no:cacheprovider -q -ra)
+[ $# = 0 ] || exec "${pytest[@]}" "$@"
+
+unit_tests --suite kernel --logbase kernel
+# The other unit tests use the core that is free while pytest runs the tests marked "alone".
+unit_tests --no-suite kernel >build/unit.log 2>&1 &
+status=0
+# Most tests wait more than they work, so there are more workers than cores.
+"${pytest[@]}" -n 6 --dist=loadgroup tests/integration || status=$?
+if wait $!; then
+	echo "$(sed -n 's/^Ok: *\([0-9]*\).*/\1/p' build/unit.log) more unit tests passed"
+else
+	cat build/unit.log
+	status=1
 fi
-COUNTERD_BUILD=$PWD/build/sanitize exec "$PYTHON" -m pytest -p no:cacheprovider -q -ra "$@"
+exit $status

@@ -248,7 +248,7 @@ def test_the_manual_lists_what_each_preset_has(path):
     manual = (SOURCE / "docs/config.md").read_text().split("## Presets")[1]
     row = re.search(rf"^\| [^|]*`{path.stem}`[^|]*\|(.*?)\|(.*?)\|.*\|$", manual, re.M)
     events, metrics = (re.findall("`(.*?)`", cell) for cell in row.groups())
-    text = f"[set a]\nuse = {path.stem}\n" + "".join(
+    text = f"[set a]\nuse = {path.stem}\nengine = perf\n" + "".join(
         f"metric.uses-{metric} = {metric}\n" for metric in metrics)
     for cpuid in "GenuineIntel-6-8F", "AuthenticAMD-25-11", "0x410fd4f0", "Other-1-1":
         found = report("-", input=text, status=None,

@@ -154,6 +154,7 @@ def test_uprobes_added_after_a_listed_pid_has_exited(daemon, workload):
     assert "has exited" in d.sets()["s"]["reason"]
 
 
+@pytest.mark.alone("its threads spin until it ends")
 def test_threads_that_exit_during_an_attach_cost_no_event(daemon, workload):
     w = workload()
     w.run("churn", 8, 500)

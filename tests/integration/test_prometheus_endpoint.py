@@ -17,7 +17,7 @@ from harness.streams import assert_log_is_limited
 
 def plain(port, **options):
     return config(port, "events = page-faults:u", f"pid = {os.getpid()}", "interval = 20ms",
-                  **options)
+                  "engine = perf", **options)
 
 
 def n_sockets(d):
