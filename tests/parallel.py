@@ -3,6 +3,7 @@
 One worker runs the tests marked `alone` first, one after the other. Meanwhile the other workers
 run the tests that need no privilege, which count nothing that those could disturb. All other tests
 wait until the last `alone` test has ended. Tests that have the same group go to one worker.
+tools/test.sh gives the tests marked `quiet` a run of their own.
 """
 
 import fcntl
@@ -15,7 +16,7 @@ ALONE = "alone"
 
 
 def runs_alone(item):
-    return any(map(item.get_closest_marker, (ALONE, "holds_fork")))
+    return any(map(item.get_closest_marker, (ALONE, "quiet", "holds_fork")))
 
 
 def is_privileged(item):

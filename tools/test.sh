@@ -16,12 +16,13 @@ export COUNTERD_BUILD=$PWD/build/sanitize
 pytest=("$PYTHON" -m pytest -p no:cacheprovider -q -ra)
 [ $# = 0 ] || exec "${pytest[@]}" "$@"
 
-unit_tests --suite kernel --logbase kernel
+status=0
+unit_tests --suite kernel --logbase kernel || status=1
+"${pytest[@]}" -m quiet tests/integration || status=1
 # The other unit tests use the core that is free while pytest runs the tests marked "alone".
 unit_tests --no-suite kernel >build/unit.log 2>&1 &
-status=0
 # Most tests wait more than they work, so there are more workers than cores.
-"${pytest[@]}" -n 6 --dist=loadgroup tests/integration || status=$?
+"${pytest[@]}" -n 6 --dist=loadgroup -m 'not quiet' tests/integration || status=1
 if wait $!; then
 	echo "$(sed -n 's/^Ok: *\([0-9]*\).*/\1/p' build/unit.log) more unit tests passed"
 else

@@ -254,6 +254,7 @@ def test_without_privilege_it_counts_what_is_allowed_and_says_so(daemon, workloa
         assert value.get("total", value) == (100 if allowed else {"reason": "denied"})
 
 
+@pytest.mark.quiet("any fork wakes the daemon")
 @on_perf
 def test_every_counter_is_in_the_loop_and_an_idle_daemon_sleeps(daemon, workload):
     w = workload()

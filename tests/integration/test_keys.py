@@ -5,6 +5,8 @@ import platform
 import re
 import signal
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -214,15 +216,22 @@ def test_filters_on_numbers(daemon, workload):
                  f"common_pid == {task.pid} && sig != {URG}"]}, work)
 
 
+@pytest.fixture
+def folder():
+    """Its path is short enough for a glob, which pytest's own need not be."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as path:
+        yield Path(path)
+
+
 @pytest.mark.guest
-def test_filters_on_strings(daemon, workload, tmp_path):
+def test_filters_on_strings(daemon, workload, folder):
     def work():
         for i, name in enumerate(["web", "web-1", "web-22", "my-web", "fifteen-letters", "w"]):
             task.rename(name)
             task.run("signals", 1 << i, task.pid, URG)
             task.run("accesses", 1 << i, f"/{name}")
         for i, name in enumerate(["tool", "tool.sh", "other-tool"]):
-            run_as(task, tmp_path / name, 1 << i)
+            run_as(task, folder / name, 1 << i)
 
     task = workload()
     terms = {SIGNAL: "key=sig", EXEC: "key=filename", ACCESS: "key=mode"}
@@ -232,8 +241,8 @@ def test_filters_on_strings(daemon, workload, tmp_path):
             'comm == "web"', 'comm != "web"', 'comm == "fifteen-letters"', 'comm ~ "web*"',
             'comm ~ "*eb-*"', 'comm ~ "web-?"', 'comm ~ "w*-[0-9]*2"', 'comm ~ "[!w]*"',
             'comm ~ "*"', '!(comm ~ "*e*")']],
-        EXEC: [f'filename == "{tmp_path}/tool"', f'filename != "{tmp_path}/tool"',
-               f'filename ~ "{tmp_path}/tool*"', 'filename ~ "*tool"', 'filename ~ "*/tool.*"',
+        EXEC: [f'filename == "{folder}/tool"', f'filename != "{folder}/tool"',
+               f'filename ~ "{folder}/tool*"', 'filename ~ "*tool"', 'filename ~ "*/tool.*"',
                'filename ~ "/*/o*-t??l"'],
         ACCESS: ['filename.ustring == "/web"', 'filename.ustring ~ "/web*"',
                  'filename.ustring ~ "*web"', 'comm ~ "web-*"']}, work)

@@ -6,7 +6,8 @@ from harness import GETPPID, wait_for
 from harness.prometheus import (DISTRIBUTION, PART, TOTAL, WRITTEN, Server, cgroups, config,
                                 free_port, listens, run_once, scrape)
 
-pytestmark = [pytest.mark.prometheus, pytest.mark.tracepoints]
+pytestmark = [pytest.mark.prometheus, pytest.mark.tracepoints,
+              pytest.mark.alone("a scrape may take only 200 ms")]
 
 DAY = 24 * 3600
 
@@ -50,6 +51,7 @@ def run_job(workload, cgroup, *more):
     group.remove()
 
 
+@pytest.mark.quiet("the daemon is frozen for less than a scrape may take")
 def test_both_of_a_pair_see_every_run_from_the_first(daemon, workload, cgroup, port, pair, calls):
     d = daemon(jobs(port, cgroup, WRITTEN))
     for server in pair:

@@ -9,7 +9,8 @@ import pytest
 from harness import Cgroup, online_cpus, row_of, wait_for
 from harness.machine import cgroup2_mount
 
-pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2,
+              pytest.mark.alone("a move anywhere on the machine can mark it")]
 
 # No other process seeks on this fd.
 FD = 700000 + os.getpid() % 100000
@@ -185,6 +186,7 @@ def idle_nsec():
         return sum(map(int, file.readline().split()[4:6])) * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
+@pytest.mark.quiet("compares counts of the whole machine")
 @pytest.mark.guest
 def test_idle_time_is_left_out_and_its_switches_are_not(daemon, workload, cgroup):
     events = "events = task-clock, context-switches"
