@@ -249,14 +249,15 @@ def test_slots_give_estimates_that_say_so(start, workload, cgroup):
     assert row_of(sample, idle)["values"]["again"] == {"delta": 0, "total": 0}
 
 
-@pytest.mark.alone("another daemon's program would mark it")
 @pytest.mark.guest
-def test_reload_that_gains_and_loses_events(start, config, workload, cgroup):
+def test_reload_that_gains_and_loses_events(start, config, engine, workload, cgroup):
     a = cgroup.child("a")
     task = workload(cgroup=a)
-    d = start(f"event.first = {WRITE} if count == 1")
+    # As for GETPPID_ON_PERF.
+    written = "syscalls:sys_exit_write if ret" if engine == "perf" else f"{WRITE} if count"
+    d = start(f"event.first = {written} == 1")
     task.writes(5, 1)
-    many = [f"event.w{size} = {WRITE} if count == {size}" for size in range(2, 20)]
+    many = [f"event.w{size} = {written} == {size}" for size in range(2, 20)]
 
     burst = 5 if in_guest() else 100
     task.send("bursts", 500, 1000, "getppid", burst)

@@ -4,7 +4,7 @@ import pytest
 
 from harness import GETPPID, GETPPID_ON_PERF, row_of, wait_for
 
-pytestmark = pytest.mark.tracepoints
+pytestmark = [pytest.mark.tracepoints, pytest.mark.alone("other programs slow its calls")]
 
 NAMES = "abcd"
 
