@@ -11,5 +11,6 @@ if command -v dpkg-deb >/dev/null; then
 fi
 build_release
 COUNTERD_TRIXIE=$(tools/trixie.sh) || say "going on without Debian 13's perf"
-export COUNTERD_TRIXIE
+COUNTERD_BPF_PERF=$(tools/bpf-perf.sh) || say "going on without perf stat --bpf-counters"
+export COUNTERD_TRIXIE COUNTERD_BPF_PERF
 COUNTERD_BUILD=$PWD/build/release PYTHONPATH=tests exec "$PYTHON" -m bench "$@"
