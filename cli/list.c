@@ -44,6 +44,15 @@ static void add_duration(struct table *table, uint64_t usec)
 	table_cell(table, "%s", usec ? duration_format(usec).text : "-");
 }
 
+static void add_interval(struct table *table, const struct catalog_set *set)
+{
+	if (set->effective_interval_usec)
+		table_cell(table, "%s (now %s)", duration_format(set->interval_usec).text,
+		           duration_format(set->effective_interval_usec).text);
+	else
+		add_duration(table, set->interval_usec);
+}
+
 static int print_sets(const struct catalog_set *sets, size_t n_sets)
 {
 	static const char *const titles[] = {
@@ -73,7 +82,7 @@ static int print_sets(const struct catalog_set *sets, size_t n_sets)
 		table_cell(&table, "%s", set->state);
 		table_cell(&table, "%s", set->by);
 		table_cell(&table, "%s", set->engine);
-		add_duration(&table, set->interval_usec);
+		add_interval(&table, set);
 		add_duration(&table, set->history_usec);
 		if (has_keep)
 			add_duration(&table, set->keep_usec);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/duration.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/loop.h"
@@ -112,6 +113,20 @@ static void on_save(void *userdata, struct set *set)
 	checkpoint_save(((struct manager *)userdata)->checkpoint, set);
 }
 
+static void on_pace_changed(UNUSED void *userdata, struct set *set)
+{
+	const struct set_config *config = set_config(set);
+	struct error why;
+
+	if (!set_is_slowed(set, &why))
+		log_fields(LOG_INFO, LOG_FIELDS("COUNTERD_SET", config->name),
+		           "%s: ticks come every %s again", config->name,
+		           duration_format(config->interval_usec).text);
+	else
+		log_fields(LOG_WARNING, LOG_FIELDS("COUNTERD_SET", config->name), "%s: %s",
+		           config->name, why.message);
+}
+
 static void on_shared_fds_changed(void *userdata, bool now)
 {
 	const struct manager *manager = userdata;
@@ -128,6 +143,7 @@ static const struct set_ops set_ops = {
 	.ready = on_set_ready,
 	.changed = on_changed,
 	.save = on_save,
+	.pace_changed = on_pace_changed,
 };
 
 static void on_settle(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)

@@ -39,6 +39,7 @@ unit_tests = [
   'merge',
   'open_quota',
   'metric_window',
+  'pacer',
   'process_watch',
   'prometheus',
   'rotation',

@@ -23,6 +23,7 @@ static int parse_set(struct catalog_set *set, json_t *object)
 		.engine = remote_text(object, "engine"),
 		.by = remote_text(object, "by"),
 		.interval_usec = remote_number(object, "intervalUsec"),
+		.effective_interval_usec = remote_number(object, "effectiveIntervalUsec"),
 		.history_usec = remote_number(object, "historyUsec"),
 		.keep_usec = remote_number(object, "keepUsec"),
 		.kept = { .since_usec = remote_number(kept, "sinceUsec"),

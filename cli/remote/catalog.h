@@ -32,6 +32,8 @@ struct catalog_set {
 	const char *engine;
 	const char *by;
 	uint64_t interval_usec;
+	/* 0 while it keeps its interval. */
+	uint64_t effective_interval_usec;
 	uint64_t history_usec;
 	uint64_t keep_usec;
 	struct catalog_kept kept;

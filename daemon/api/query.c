@@ -39,6 +39,10 @@ json_t *query_describe_set(struct set *set, const struct open_client *owner)
 	        "fds", (json_int_t)status.fds, "events", events);
 	if (history_describe_metrics(description, layout) < 0)
 		return NULL;
+	if (status.effective_interval_usec > config->interval_usec &&
+	    json_object_set_new(description, "effectiveIntervalUsec",
+	                        json_integer((json_int_t)status.effective_interval_usec)) < 0)
+		return NULL;
 	if (owner && json_object_set_new(description, "owner",
 	                                 json_pack("{s:I,s:i}", "uid", (json_int_t)owner->uid,
 	                                           "pid", owner->pid)) < 0)

@@ -178,6 +178,11 @@ static double get_interval(const struct subject *subject)
 	return (double)subject->config->interval_usec / USEC_PER_SEC;
 }
 
+static double get_effective_interval(const struct subject *subject)
+{
+	return (double)subject->status.effective_interval_usec / USEC_PER_SEC;
+}
+
 static const struct family {
 	const char *name;
 	const char *help;
@@ -203,6 +208,8 @@ static const struct family {
 	{ "counterd_set_late_ticks_total", "Ticks that were merged into a later one.",
 	  get_late_ticks },
 	{ "counterd_set_interval_seconds", "The time between ticks.", get_interval },
+	{ "counterd_set_effective_interval_seconds",
+	  "The interval, or a multiple of it while ticks cost too much.", get_effective_interval },
 	{ "counterd_alert_rows", "Rows for which an alert is firing.", NULL, write_alert_counts },
 	{ "counterd_alert_firing", "Present while an alert fires for a row.", NULL, write_firing },
 };

@@ -3,6 +3,7 @@ core_sources += files(
   'evgroup.c',
   'evlist.c',
   'evsel.c',
+  'pacer.c',
   'poller.c',
   'thread_map.c',
   'timer.c',

@@ -114,6 +114,16 @@ void poller_close_later(struct poller *poller, int fd)
 	dispose(poller, (struct poller_item){ .fd = fd });
 }
 
+static void on_yield(void *userdata)
+{
+	loop_schedule(((struct poller *)userdata)->resume_ticks, 0);
+}
+
+static void on_resume_ticks(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
+{
+	pacer_resume(&((struct poller *)userdata)->pacer);
+}
+
 static struct event_base *base_new(void)
 {
 	struct event_config *config = event_config_new();
@@ -140,8 +150,13 @@ int poller_new(struct poller **ret)
 	if (!poller->base)
 		return -ENOMEM;
 	poller->flush = evtimer_new(poller->base, on_flush, poller);
-	if (!poller->flush)
+	poller->resume_ticks = evtimer_new(poller->base, on_resume_ticks, poller);
+	if (!poller->flush || !poller->resume_ticks)
 		return -ENOMEM;
+	poller->pacer = (struct pacer){ clock_usec, on_yield, poller };
+	/* libevent allocates for its first timeout, which a tick must not. */
+	on_yield(poller);
+	event_del(poller->resume_ticks);
 	r = worker_new(poller->base, "opener", &poller->opener);
 	if (r < 0)
 		return r;
@@ -160,6 +175,7 @@ void poller_free(struct poller *poller)
 	flush_all(poller);
 	worker_free(poller->closer);
 	loop_event_free(poller->flush);
+	loop_event_free(poller->resume_ticks);
 	if (poller->base)
 		event_base_free(poller->base);
 	free(poller);

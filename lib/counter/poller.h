@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "base/cleanup.h"
+#include "counter/pacer.h"
 #include "counter/worker.h"
 
 struct poller {
@@ -22,6 +23,8 @@ struct poller {
 	_Atomic size_t n_closing;
 	/* Until when the loop's time for registering counters is spoken for. */
 	uint64_t booked_usec;
+	struct pacer pacer;
+	struct event *resume_ticks;
 };
 
 /* One fd, -1 while there is none, and its registration with the loop. */

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/digest.h"
+#include "base/duration.h"
 #include "base/loop.h"
 #include "base/random.h"
 #include "counter/timer.h"
@@ -28,6 +29,7 @@ struct set {
 	int history_error;
 	struct alerts *alerts;
 	struct timer *timer;
+	struct pace pace;
 	/* As the set starts; the engine has it from then on. */
 	bool enabled;
 
@@ -86,7 +88,7 @@ static HOT bool postpone(struct set *set, uint64_t now_usec)
 	return true;
 }
 
-static HOT void tick(struct set *set, bool may_wait)
+static HOT bool tick(struct set *set, bool may_wait)
 {
 	struct instant now = instant_now(set->boot);
 	const struct sample *sample;
@@ -94,7 +96,8 @@ static HOT void tick(struct set *set, bool may_wait)
 	/* With no memory to tell of it, the interval goes on, and nothing is lost. */
 	if (reserve_sample(set) < 0 || (may_wait && postpone(set, now.monotonic)) ||
 	    engine_tick(set->engine, now.monotonic, &set->readout) < 0)
-		return;
+		return false;
+	pace_cancel(&set->pace);
 	if (TAKE(set->postponed_usec, 0))
 		evtimer_del(set->retry);
 	set->seq++;
@@ -107,6 +110,7 @@ static HOT void tick(struct set *set, bool may_wait)
 	if (set->ops->tick)
 		set->ops->tick(set->userdata, set, sample);
 	engine_ticked(set->engine);
+	return true;
 }
 
 void set_tick(struct set *set)
@@ -129,15 +133,45 @@ static HOT void on_timer(void *userdata, uint64_t expiries)
 
 	set->deadline_usec += expiries * set->config->interval_usec;
 	if (!TAKE(set->catching_up, false))
-		set->late_ticks += expiries - 1 + (set->postponed_usec != 0);
-	if (!set->ops->may_tick || set->ops->may_tick(set->userdata))
-		tick(set, true);
+		set->late_ticks +=
+		        expiries - 1 + (set->postponed_usec || pace_is_waiting(&set->pace));
+	pace_request(&set->pace);
 }
 
 static void on_retry(UNUSED evutil_socket_t fd, UNUSED short what, void *userdata)
 {
-	tick(userdata, true);
+	pace_request(&((struct set *)userdata)->pace);
 }
+
+static HOT bool on_turn(void *userdata)
+{
+	struct set *set = userdata;
+
+	return (!set->ops->may_tick || set->ops->may_tick(set->userdata)) && tick(set, true);
+}
+
+/* Leaves out the deadlines before the one that is nearest to that time. */
+static void on_rest(void *userdata, uint64_t until_usec)
+{
+	struct set *set = userdata;
+	uint64_t interval_usec = set->config->interval_usec;
+	uint64_t n_skipped =
+	        counts_gain(until_usec + interval_usec / 2, set->deadline_usec) / interval_usec;
+
+	set->late_ticks += n_skipped;
+	set->deadline_usec += n_skipped * interval_usec;
+	timer_set(set->timer, set->deadline_usec, interval_usec);
+}
+
+static void on_pace_changed(void *userdata)
+{
+	struct set *set = userdata;
+
+	if (set->ops->pace_changed)
+		set->ops->pace_changed(set->userdata, set);
+}
+
+static const struct pace_ops pace_ops = { on_turn, on_rest, on_pace_changed };
 
 /* One that was ticking goes on in step. */
 static void resume_ticks(struct set *set)
@@ -226,18 +260,23 @@ static HOT void save_alerts(const struct set *set, struct buffer *out)
 	snapshot_end_section(out, section);
 }
 
+/* A tick that is waiting, or was left out, is still due for the set that takes over. */
+static HOT uint64_t first_unmet_deadline(const struct set *set)
+{
+	uint64_t ahead_usec = counts_gain(set->deadline_usec, set->since_usec + 1);
+
+	return set->deadline_usec - (ahead_usec - ahead_usec % set->config->interval_usec);
+}
+
 HOT void set_save(const struct set *set, struct journal *journal)
 {
 	struct buffer *out = journal->out;
 	size_t section = state_begin_section(out, SECTION_SET);
-	/* A tick that is waiting is still due for the set that takes over. */
-	uint64_t deadline_usec =
-	        set->deadline_usec - (set->postponed_usec ? set->config->interval_usec : 0);
 
 	snapshot_put_string(out, set->layout->epoch);
 	SNAPSHOT_PUT(out, set->layout->generation, set->config_digest, set->config->enabled,
 	             set->config->interval_usec);
-	SNAPSHOT_PUT(out, set->seq, set->since_usec, deadline_usec, set->late_ticks);
+	SNAPSHOT_PUT(out, set->seq, set->since_usec, first_unmet_deadline(set), set->late_ticks);
 	snapshot_end_section(out, section);
 
 	engine_save(set->engine, journal);
@@ -347,6 +386,10 @@ int set_new(struct host *host, struct set_config *config, const struct set_ops *
 	set->boot = host->boot;
 	set->ops = ops;
 	set->userdata = userdata;
+	set->pace =
+	        (struct pace){ &pace_ops, set, config->transient ? PACE_OPENED : PACE_CONFIGURED,
+		               config->interval_usec };
+	pace_join(&set->pace, &host->env.poller->pacer);
 	r = set_init(set, host, saved);
 	if (r < 0)
 		return r;
@@ -366,6 +409,7 @@ void set_free(struct set *set)
 {
 	if (!set)
 		return;
+	pace_leave(&set->pace);
 	timer_free(set->timer);
 	loop_event_free(set->retry);
 	engine_free(set->engine);
@@ -471,9 +515,25 @@ struct event_status set_event_status(const struct set *set, size_t event)
 	return status;
 }
 
+bool set_is_slowed(const struct set *set, struct error *why)
+{
+	const struct pace *pace = &set->pace;
+
+	if (!pace_is_slowed(pace))
+		return false;
+	error_format(why,
+	             "ticks come every %s instead of every %s, since each takes %s of CPU time; no "
+	             "count is lost; raise interval, or count fewer rows or events",
+	             duration_format(pace->period_usec).text,
+	             duration_format(pace->interval_usec).text,
+	             duration_format_rounded((double)pace->cost_nsec / 1e9).text);
+	return true;
+}
+
 struct set_status set_status(struct set *set)
 {
 	struct engine_status *status = &set->status;
+	struct error slowed;
 
 	engine_status(set->engine, status);
 	if (status->state != REASON_FAILED && set->history_error < 0)
@@ -482,6 +542,9 @@ struct set_status set_status(struct set *set)
 		                     ? "samples are not kept in history: history-max is too small "
 		                       "for even one"
 		                     : "history lacks the rows of the last tick: out of memory");
+	if (status->state != REASON_FAILED && set_is_slowed(set, &slowed))
+		error_format(&status->reason, "%s%s%s", status->reason.message,
+		             status->reason.message[0] ? "; " : "", slowed.message);
 	return (struct set_status){
 		.state = state_name(status->state),
 		.reason = status->reason.message[0] ? status->reason.message : NULL,
@@ -495,5 +558,6 @@ struct set_status set_status(struct set *set)
 		.rows = status->n_rows,
 		.omitted_rows = status->n_omitted,
 		.late_ticks = set->late_ticks,
+		.effective_interval_usec = set->pace.period_usec,
 	};
 }

@@ -30,6 +30,9 @@ struct set_ops {
 	void (*changed)(void *userdata, struct set *set, bool fds_too);
 	/* The set must be saved before this returns. */
 	void (*save)(void *userdata, struct set *set);
+	/* Its ticks have become longer than its interval, or are back at it; as in struct pace_ops.
+	 */
+	void (*pace_changed)(void *userdata, struct set *set);
 };
 
 /* From set_save() and set_lend_fds(), in a version of state/format.h. fds may be NULL. */
@@ -77,6 +80,8 @@ uint64_t set_interval_start(const struct set *set);
 uint64_t set_seq(const struct set *set);
 bool set_is_ready(const struct set *set);
 bool set_is_enabled(const struct set *set);
+/* Whether its ticks cost too much for its interval, and so are longer. */
+bool set_is_slowed(const struct set *set, struct error *why);
 
 /* What the row with that key counts. -ENOENT if there is none, or its target has ended. */
 int set_find_row(struct set *set, const char *key, struct row_target *ret);
@@ -118,6 +123,8 @@ struct set_status {
 	size_t rows;
 	size_t omitted_rows;
 	uint64_t late_ticks;
+	/* Its interval, or a multiple of it while its ticks cost too much for that. */
+	uint64_t effective_interval_usec;
 };
 
 struct event_status {

@@ -1,14 +1,17 @@
 """How punctual and how near the truth counterd is."""
 
+import contextlib
 import itertools
 import statistics
 import time
+import urllib.request
 
 from harness import GETPPID, Cgroup, Daemon, Workload, row_of, wait_for
 from harness.fdstore import Service
+from harness.prometheus import free_port
 
 from .cost import process_of, tree_of
-from .measure import EVENTS, judge, number, show
+from .measure import EVENTS, drained, judge, number, show
 
 OTHER = "[set other]\nevents = cs\ninterval = 10ms\nhistory = 1h\n"
 
@@ -114,6 +117,47 @@ def reload():
                     time.sleep(0.5)
                 late = lateness_of(daemon, "other", 10000)[first:]
                 show(name, f"{daemon.sets()['s']['fds']} fds; the other set: {quantiles(late)}")
+            judge("ms that the other set was late, at worst", max(late) / 1000, at_most=20)
+
+
+def seconds_for(action):
+    start = time.monotonic()
+    action()
+    return time.monotonic() - start
+
+
+def overload():
+    """20,000 rows at 1 ms, stored, exported and watched, beside a set that ticks every 10 ms"""
+    def scrape():
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=60) as page:
+            page.read()
+
+    fifths = [f"*[{i}{i + 5}]" for i in range(5)]
+    with tree_of(20000) as (root, _):
+        for name, globs in ("one set", ["*"]), ("five sets", fifths):
+            port = free_port()
+            config = f"[daemon]\nprometheus = 127.0.0.1:{port}\n{OTHER}" + "".join(
+                f"[set s{i}]\nevents = {EVENTS}\ncgroup = {root}/{glob}\nby = cgroup\n"
+                "max-rows = 20000\ninterval = 1ms\n" for i, glob in enumerate(globs))
+            with Service(config) as daemon, Daemon(OTHER) as control, \
+                    contextlib.ExitStack() as stack:
+                clients = [stack.enter_context(daemon.connect()) for _ in globs]
+                for i, client in enumerate(clients):
+                    client.send("Subscribe", {"set": f"s{i}"}, more=True)
+                stack.enter_context(
+                    drained(daemon.pid, [client.socket for client in clients], "\0", len(globs)))
+                first = daemon.tick("other")["seq"]
+                time.sleep(3)
+                waits = {"a call": seconds_for(daemon.sets), "a scrape": seconds_for(scrape),
+                         "a reload": seconds_for(lambda: daemon.reload(
+                             f"{config}[set new]\nevents = cs\n"))}
+                period = daemon.sets()["s0"].get("effectiveIntervalUsec", 1000)
+                late = lateness_of(daemon, "other", 10000)[first:]
+                alone = lateness_of(control, "other", 10000)
+            show(name, f"a tick every {number(period / 1000)} ms; " + ", ".join(
+                f"{what} {number(seconds * 1000)} ms" for what, seconds in waits.items()))
+            show("the other set", quantiles(late))
+            show("that set in its own daemon", quantiles(alone))
             judge("ms that the other set was late, at worst", max(late) / 1000, at_most=20)
 
 

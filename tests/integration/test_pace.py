@@ -1,0 +1,46 @@
+"""A set whose ticks cost too much for its interval. tests/unit/test_pacer.c has the logic."""
+
+import re
+
+import pytest
+
+from harness import GETPPID, row_of, wait_for
+from harness.prometheus import config, scrape
+from harness.streams import until
+
+EFFECTIVE = "counterd_set_effective_interval_seconds"
+
+
+@pytest.mark.tracepoints
+def test_a_costly_set_gets_longer_ticks_and_returns_to_its_interval(daemon, workload, port):
+    task = workload()
+    task.run("threads", 300)
+    # A group is one system call for each thread.
+    groups = "".join(f"event.e{i} = {{page-faults}}\n" for i in range(12))
+    d = daemon(config(port, f"pid = {task.pid}", "engine = perf", "interval = 2ms",
+                      f"events = {GETPPID}", groups, "[set other]", "events = cs",
+                      "interval = 50ms"))
+    d.wait_log("warning: s: ticks come every ")
+
+    sets = d.sets()
+    assert sets["s"]["intervalUsec"] == 2000 < sets["s"]["effectiveIntervalUsec"]
+    assert "instead of every 2ms" in sets["s"]["reason"]
+    assert not {"effectiveIntervalUsec", "reason"} & sets["other"].keys()
+    assert re.search(r"(?s) 2ms \(now \w+.*\ns: ticks come every", d.ctl("list").stdout)
+    page = scrape(port)
+    assert page.get(EFFECTIVE, set="s") > 0.002 and page.get(EFFECTIVE, set="other") == 0.05
+    assert page.get("counterd_set_late_ticks_total", set="s") > 0
+
+    replies = d.stream("Subscribe", set="s")
+    next(replies)
+    task.run("getppid", 1234)
+    samples = [reply["sample"] for reply in until(
+        replies, lambda sample: row_of(sample)["values"][GETPPID]["total"] == 1234)]
+    replies.close()
+    assert sum(row_of(sample)["values"][GETPPID]["delta"] for sample in samples) == 1234
+    assert min(sample["durationUsec"] for sample in samples) > 2000
+
+    task.exit()
+    d.wait_log("s: ticks come every 2ms again")
+    wait_for(lambda: "effectiveIntervalUsec" not in d.sets()["s"], "the set to keep its interval")
+    assert d.log().count("ticks come every") == 2
