@@ -9,6 +9,7 @@ core_sources += files(
   'error.c',
   'fdbag.c',
   'file.c',
+  'json_text.c',
   'number.c',
   'snapshot.c',
   'suggest.c',

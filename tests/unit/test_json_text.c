@@ -1,4 +1,6 @@
 /* Whichever of jansson's allocations fails, the text is read right or not at all. */
+#include <errno.h>
+
 #include "base/cleanup.h"
 #include "base/json_text.h"
 #include "support/test.h"
@@ -15,31 +17,39 @@ static void *allocate(size_t size)
 	return malloc(size);
 }
 
+static void fail_each_allocation(const char *text)
+{
+	json_auto_t *expected = json_loads(text, 0, NULL);
+	int r = -ENOMEM;
+
+	for (size_t n = 1; r == -ENOMEM; n++) {
+		json_auto_t *json = NULL;
+
+		countdown = n;
+		r = json_parse(text, strlen(text), 0, NULL, &json);
+		assert_int_equal(r, TAKE(countdown, 0) > 0 ? 0 : -ENOMEM);
+		assert_true(r == 0 ? json_equal(json, expected) : !json);
+	}
+}
+
+/* Each byte of a token in turn is the one that jansson's buffer has to grow for. */
 static void test_a_failed_allocation_changes_no_name_or_number(UNUSED void **state)
 {
-	static const char *const texts[] = {
-		"{\"name\": \"a name that outgrows the buffer for tokens twice\", \"then\": 1}",
-		"[1798900656434638123, 2]",
-	};
+	char text[200];
 
 	json_set_alloc_funcs(allocate, free);
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
-		json_auto_t *expected = json_loads(texts[i], 0, NULL);
-		int r = -ENOMEM;
-
-		for (size_t n = 1; r == -ENOMEM; n++) {
-			json_auto_t *json = NULL;
-
-			countdown = n;
-			r = json_parse(texts[i], strlen(texts[i]), 0, NULL, &json);
-			assert_int_equal(r, TAKE(countdown, 0) > 0 ? 0 : -ENOMEM);
-			assert_true(r == 0 ? json_equal(json, expected) : !json);
-		}
+	for (int length = 1; length < 140; length++) {
+		snprintf(text, sizeof(text), "{\"a\": \",\\\",%0*d\", \"then\": 1}", length, 7);
+		fail_each_allocation(text);
+		snprintf(text, sizeof(text), "[0.%0*d, 2]\n", length, 7);
+		fail_each_allocation(text);
 	}
 }
 
 static void test_a_mistake_is_no_lack_of_memory(UNUSED void **state)
 {
+	static const char *const texts[] = { "1",    "\"a\"", "[],[]", "[]]",
+		                             "[1],", "[[]",   "{} 1",  " " };
 	json_error_t problem;
 	json_t *json = NULL;
 
@@ -47,6 +57,11 @@ static void test_a_mistake_is_no_lack_of_memory(UNUSED void **state)
 	assert_int_equal(json_parse("[1,\n2]", 5, 0, &problem, &json), -EBADMSG);
 	assert_int_equal(problem.line, 2);
 	assert_int_equal(json_parse(NULL, 0, 0, NULL, &json), -EBADMSG);
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+		assert_int_equal(json_parse(texts[i], strlen(texts[i]), 0, &problem, &json),
+		                 -EBADMSG);
+		assert_true(problem.text[0]);
+	}
 	assert_null(json);
 }
 
