@@ -18,6 +18,7 @@ fuzzers = {
   'format': {},
   'open': {},
   'record': {},
+  'reply': { 'dependencies': [dep_client] },
   'request': {},
   'state': {},
   'stats': {},
@@ -38,7 +39,7 @@ foreach parser, extra : fuzzers
     include_directories: extra.get('includes', []),
     link_with: fuzz_support,
     link_args: fuzz_link_args + extra.get('link_args', []),
-    dependencies: dep_daemon,
+    dependencies: [dep_daemon] + extra.get('dependencies', []),
   )
   if not get_option('fuzz')
     test(
