@@ -1,7 +1,7 @@
 /*
  * Linked into a copy of the daemon, this stands between it and each call that acquires something.
  * The test shares a page with it, named by $COUNTERD_FAULTS, to count such calls and to make one
- * fail. It can also step the daemon's wall clock, and slow its disk.
+ * fail. It can also step the daemon's wall clock, and slow or fill its disk.
  */
 #include <dirent.h>
 #include <errno.h>
@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <jansson.h>
 #include <pthread.h>
+#include <sqlite3.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -17,6 +18,16 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+/* Only the calls of one kind are counted at a time. */
+enum kind {
+	/* Those of the daemon's own code, libevent and jansson. */
+	OWN_CALLS,
+	SQLITE_ALLOCATIONS,
+	SQLITE_OPENS,
+	/* After one of SQLite's writes has failed, the rest do too, as on a full disk. */
+	DISK_WRITES,
+};
+
 struct control {
 	/* The call that brings this to 0 fails, and leaves its name. */
 	_Atomic int64_t countdown;
@@ -24,13 +35,14 @@ struct control {
 	char failed[32];
 	_Atomic int64_t clock_step_usec;
 	_Atomic int64_t sync_delay_usec;
+	_Atomic int64_t kind;
 };
 
 static struct control *control;
 
-static bool fails(const char *name)
+static bool fails(enum kind kind, const char *name)
 {
-	if (!control)
+	if (!control || control->kind != kind)
 		return false;
 	control->n_calls++;
 	if (--control->countdown != 0)
@@ -46,7 +58,7 @@ static bool fails(const char *name)
 	type __wrap_##name parameters;                                                             \
 	type __wrap_##name parameters                                                              \
 	{                                                                                          \
-		return fails(#name) ? failure : __real_##name arguments;                           \
+		return fails(OWN_CALLS, #name) ? failure : __real_##name arguments;                \
 	}
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -111,6 +123,50 @@ __attribute__((visibility("default"))) int fdatasync(int fildes)
 	return fsync(fildes);
 }
 
+static sqlite3_mem_methods real_memory;
+
+static void *allocate_for_sqlite(int size)
+{
+	return fails(SQLITE_ALLOCATIONS, "sqlite3_malloc") ? NULL : real_memory.xMalloc(size);
+}
+
+static void *reallocate_for_sqlite(void *old, int size)
+{
+	return fails(SQLITE_ALLOCATIONS, "sqlite3_realloc") ? NULL
+	                                                    : real_memory.xRealloc(old, size);
+}
+
+static int open_for_sqlite(const char *path, int flags, int mode)
+{
+	return fails(SQLITE_OPENS, "open") ? -1 : __real_open64(path, flags, (mode_t)mode);
+}
+
+static ssize_t write_for_sqlite(int fd, const void *data, size_t size, off_t offset)
+{
+	if (fails(DISK_WRITES, "pwrite") || (control->kind == DISK_WRITES && control->failed[0])) {
+		errno = ENOSPC;
+		return -1;
+	}
+	return pwrite(fd, data, size, offset);
+}
+
+static void wrap_sqlite(void)
+{
+	sqlite3_mem_methods memory;
+	sqlite3_vfs *vfs;
+
+	sqlite3_config(SQLITE_CONFIG_GETMALLOC, &real_memory);
+	memory = real_memory;
+	memory.xMalloc = allocate_for_sqlite;
+	memory.xRealloc = reallocate_for_sqlite;
+	if (sqlite3_config(SQLITE_CONFIG_MALLOC, &memory) != SQLITE_OK)
+		abort();
+	vfs = sqlite3_vfs_find(NULL);
+	vfs->xSetSystemCall(vfs, "open", (sqlite3_syscall_ptr)open_for_sqlite);
+	vfs->xSetSystemCall(vfs, "pwrite", (sqlite3_syscall_ptr)write_for_sqlite);
+	vfs->xSetSystemCall(vfs, "pwrite64", (sqlite3_syscall_ptr)write_for_sqlite);
+}
+
 __attribute__((constructor)) static void attach(void)
 {
 	int fd = open(getenv("COUNTERD_FAULTS") ?: "", O_RDWR | O_CLOEXEC);
@@ -122,4 +178,5 @@ __attribute__((constructor)) static void attach(void)
 	control = page;
 	json_set_alloc_funcs(__wrap_malloc, free);
 	event_set_mem_functions(__wrap_malloc, __wrap_realloc, free);
+	wrap_sqlite();
 }
