@@ -7,6 +7,7 @@
 #include "series/series_state.h"
 #include "set/alerts.h"
 #include "state/decode.h"
+#include "state/journal_replay.h"
 #include "state/watch_state.h"
 
 /* The seeds were saved with these rules. Under others, their states would be dropped unread. */
@@ -62,6 +63,20 @@ static int decode_set(struct snapshot in, unsigned version)
 	if (r == 0)
 		load_alerts(&state);
 	return r;
+}
+
+/* Each piece is a record. */
+static int decode_journal(struct snapshot in)
+{
+	AUTO_CLEAR(journal_replay) replay = { 0 };
+	AUTO_CLEAR(buffer) plain = { 0 };
+	int r;
+
+	do
+		r = journal_replay_add(&replay, fuzz_take(&in));
+	while (r == 0 && in.size > 0);
+	r = r ?: journal_replay_finish(&replay, &plain);
+	return r ?: decode_set((struct snapshot){ plain.data, plain.size }, STATE_VERSION);
 }
 
 static int decode_core(struct snapshot in)
@@ -137,6 +152,8 @@ static int decode_batch(struct snapshot in)
 static int decode(char kind, struct snapshot in)
 {
 	switch (kind) {
+	case 'j':
+		return decode_journal(in);
 	case 'c':
 		return decode_core(in);
 	case 's':
