@@ -15,6 +15,7 @@ unit_tests = [
   'cgroup_watch',
   'changed_only',
   'changed_rows',
+  'channel',
   'client',
   'config',
   'config_mistakes',

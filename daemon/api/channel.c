@@ -202,14 +202,6 @@ void channel_step(struct stream *stream)
 	}
 }
 
-static void end_feeds(struct channel *channel)
-{
-	struct feed *feed;
-
-	DL_FOREACH (channel->feeds, feed)
-		feed->end = MIN(feed->end, channel->position);
-}
-
 void channel_table_flush(struct channel_table *table)
 {
 	for (struct channel *channel = table->by_name; channel; channel = channel->hh.next) {
@@ -233,13 +225,15 @@ void channel_table_clear(struct channel_table *table)
 static HOT bool follow_layout(struct channel *channel, struct layout *layout)
 {
 	AUTO(layout) old = NULL;
+	struct feed *feed;
 
 	if (layout == channel->layout)
 		return false;
 	old = TAKE(channel->layout, layout_ref(layout));
 	if (old->generation == layout->generation && strcmp(old->epoch, layout->epoch) == 0)
 		return false;
-	end_feeds(channel);
+	DL_FOREACH (channel->feeds, feed)
+		feed->end = MIN(feed->end, channel->position);
 	return true;
 }
 
@@ -266,10 +260,13 @@ void channel_end(struct channel *channel)
 {
 	struct feed *feed;
 
-	end_feeds(channel);
 	mark_removed(channel->waiting);
-	DL_FOREACH (channel->feeds, feed)
+	DL_FOREACH (channel->feeds, feed) {
+		/* One that a reload was to end goes on this far, since no other takes over. */
+		if (!feed->streams->set_removed)
+			feed->end = channel->position;
 		mark_removed(feed->streams);
+	}
 }
 
 static void channel_free(struct channel *channel)
@@ -300,9 +297,8 @@ static struct channel *add_channel(struct channel_table *table, struct layout *l
 	return HASH_ADDED(channel) ? TAKE_PTR(channel) : NULL;
 }
 
-int channel_add_stream(struct channel_table *table, const struct set *set, struct stream *stream)
+int channel_add_stream(struct channel_table *table, struct layout *layout, struct stream *stream)
 {
-	struct layout *layout = set_layout(set);
 	struct channel *channel = channel_find(table, layout->set) ?: add_channel(table, layout);
 
 	if (!channel)

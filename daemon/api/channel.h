@@ -46,7 +46,7 @@ void channel_table_flush(struct channel_table *table);
 struct channel *channel_find(const struct channel_table *table, const char *name);
 
 /* A channel is made for its first stream, and freed with its last. */
-int channel_add_stream(struct channel_table *table, const struct set *set, struct stream *stream);
+int channel_add_stream(struct channel_table *table, struct layout *layout, struct stream *stream);
 void channel_remove_stream(struct stream *stream);
 
 /*

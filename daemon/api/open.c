@@ -52,7 +52,8 @@ static void on_counting(void *userdata, struct set *set)
 	buffer_add_string(&stream->preface, ",\"set\":");
 	varlink_reply_add(&stream->preface,
 	                  query_describe_set(set, opened_set_owner(open->opened)));
-	if (stream->preface.failed || channel_add_stream(open->channels, set, stream) < 0)
+	if (stream->preface.failed ||
+	    channel_add_stream(open->channels, set_layout(set), stream) < 0)
 		varlink_call_abort(stream->call);
 	else
 		channel_go_live(stream, NULL);

@@ -30,7 +30,7 @@ static void start_stream(struct varlink_call *call, const struct manager *manage
 
 	if (stream)
 		*stream = stream_of(call);
-	if (!stream || channel_add_stream(channels, set, stream) < 0) {
+	if (!stream || channel_add_stream(channels, set_layout(set), stream) < 0) {
 		free(stream);
 		varlink_call_abort(call);
 		return;
