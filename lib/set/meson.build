@@ -22,6 +22,7 @@ core_sources += files(
   'sample_builder.c',
   'sample_diff.c',
   'sample_json.c',
+  'sample_json_cache.c',
   'set.c',
   'wall_clock.c',
   'window.c',

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <sys/param.h>
 
 #include "base/number.h"
 
@@ -50,6 +51,7 @@ void sample_encoder_clear(struct sample_encoder *encoder)
 	layout_unref(encoder->layout);
 	buffer_clear(&encoder->names);
 	free(encoder->offsets);
+	json_cache_clear(&encoder->cache);
 	*encoder = (struct sample_encoder){ 0 };
 }
 
@@ -413,37 +415,57 @@ static HOT void add_tail(const struct sample_encoder *encoder, const struct samp
 	out->size = (size_t)(close_with(end, '}') - 1 - out->data);
 }
 
+/* Returns how many fit before out->size has reached max_size. */
+static HOT size_t add_rows(struct sample_encoder *encoder, const struct sample *sample,
+                           size_t row_room, size_t max_size, struct buffer *out)
+{
+	struct json_cache *cache =
+	        json_cache_begin(&encoder->cache, sample) ? &encoder->cache : NULL;
+	size_t start = out->size, n_rows = 0;
+
+	for (size_t i = 0; i < sample->n_rows; i++) {
+		const struct sample_row *row = &sample->rows[i];
+		size_t size = 0;
+		const char *text = cache ? json_cache_find(cache, sample, i, &size) : NULL;
+		struct extent extent = text ? (struct extent){ 0 } : breakdown_extent(sample, row);
+		char *end;
+
+		if (extent.least > 0 && out->size + extent.least > max_size)
+			continue;
+		end = buffer_reserve(out, text ? size : row_room + text_room(row) + extent.most);
+		if (!end)
+			return 0;
+		end = text ? mempcpy(end, text, size)
+		           : put_row(PUT(end, "{"), encoder, sample, row);
+		if ((size_t)(end - out->data) + FRAME_ROOM <= max_size) {
+			out->size = (size_t)(end - out->data);
+			n_rows++;
+		} else if (extent.least == 0) {
+			/* Only parts make one row much larger than the next. */
+			break;
+		}
+		if (cache)
+			json_cache_note(cache, sample, i, out->size - start);
+	}
+	if (cache && n_rows == sample->n_rows)
+		json_cache_end(cache, sample, out->data + start, out->size - start);
+	return n_rows;
+}
+
 HOT bool sample_encode(struct sample_encoder *encoder, const struct sample *sample,
                        size_t max_bytes, struct buffer *out)
 {
-	size_t start = out->size, n_rows = 0, row_room, remainder_room;
+	size_t start = out->size, n_rows, row_room, remainder_room;
 
 	if (!add_head(encoder, sample, out))
 		return false;
 	buffer_add_string(out, "\"rows\":[");
 	row_room = get_row_room(encoder, sample);
 	remainder_room = get_remainder_room(sample, row_room, max_bytes);
-	max_bytes -= remainder_room;
-	for (size_t i = 0; i < sample->n_rows; i++) {
-		const struct sample_row *row = &sample->rows[i];
-		struct extent extent = breakdown_extent(sample, row);
-		size_t size;
-		char *end;
-
-		if (extent.least > 0 && out->size - start + extent.least > max_bytes)
-			continue;
-		end = buffer_reserve(out, row_room + text_room(row) + extent.most);
-		if (!end)
-			return false;
-		size = (size_t)(put_row(PUT(end, "{"), encoder, sample, row) - out->data);
-		if (size - start + FRAME_ROOM <= max_bytes) {
-			out->size = size;
-			n_rows++;
-		} else if (extent.least == 0) {
-			/* Only parts make one row much larger than the next. */
-			break;
-		}
-	}
+	n_rows = add_rows(encoder, sample, row_room,
+	                  start + MIN(max_bytes - remainder_room, SIZE_MAX - start), out);
+	if (out->failed)
+		return false;
 	add_tail(encoder, sample, remainder_room, sample->n_rows - n_rows, out);
 	return n_rows == sample->n_rows;
 }

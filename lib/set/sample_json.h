@@ -5,12 +5,15 @@
 
 #include "base/buffer.h"
 #include "set/sample_diff.h"
+#include "set/sample_json_cache.h"
 
-/* Start from { 0 }. It remembers the quoted names of the last layout. */
+/* Start from { 0 }. It remembers the quoted names of the last layout, and the rows of its last
+ * tick. */
 struct sample_encoder {
 	struct layout *layout;
 	struct buffer names;
 	size_t *offsets;
+	struct json_cache cache;
 };
 
 void sample_encoder_clear(struct sample_encoder *encoder);

@@ -29,6 +29,8 @@ enum {
 struct quiet_set {
 	struct test_samples samples;
 	uint64_t seed;
+	/* Most ticks have the same length, and so the same metrics in their idle rows. */
+	bool is_punctual;
 	/* Of all rows but the odd ones. */
 	uint8_t cs_reason;
 	/* By serial, the last tick in which the row was not idle. */
@@ -130,7 +132,7 @@ static const struct sample *next_tick(struct quiet_set *set)
 		begin_generation(set);
 		knows_changes = false;
 	}
-	test_samples_tick(&set->samples, USEC_PER_SEC + test_random(&set->seed) % 3);
+	test_samples_tick(&set->samples, USEC_PER_SEC + one_in(set, set->is_punctual ? 20 : 2));
 	if (one_in(set, 30))
 		set->cs_reason = one_in(set, 2) ? 0 : test_random(&set->seed) % REASON_COUNT;
 	/* As past max-rows. */
@@ -259,6 +261,31 @@ static void test_summaries_are_rebuilt_exactly(UNUSED void **state)
 {
 	for (uint64_t span = 2; span <= 4; span++)
 		check_stream(20 + span, span, merge_new_summary);
+}
+
+static void test_rows_copied_from_the_last_tick_are_as_if_written(UNUSED void **state)
+{
+	struct quiet_set set = { .seed = 40, .is_punctual = true };
+	AUTO_CLEAR(sample_encoder) copying = { 0 }, writing = { 0 };
+	size_t n_usable = 0;
+
+	test_samples_start(&set.samples, KEYS);
+	begin_generation(&set);
+	for (int i = 0; i < 1000; i++) {
+		AUTO_CLEAR(buffer) ours = { 0 }, theirs = { 0 };
+		struct sample tick = *next_tick(&set);
+		size_t max_bytes = one_in(&set, 20) ? 4000 : SIZE_MAX;
+
+		if (one_in(&set, 20))
+			continue;
+		sample_encode(&copying, &tick, max_bytes, &ours);
+		n_usable += tick.changed && copying.cache.is_usable;
+		tick.changed = NULL;
+		sample_encode(&writing, &tick, max_bytes, &theirs);
+		assert_string_equal(buffer_string(&ours), buffer_string(&theirs));
+	}
+	assert_true(n_usable > 400);
+	test_samples_clear(&set.samples);
 }
 
 static void test_samples_in_which_anything_happens_are_rebuilt_exactly(UNUSED void **state)
@@ -432,6 +459,7 @@ int main(void)
 		cmocka_unit_test(test_ticks_are_rebuilt_exactly),
 		cmocka_unit_test(test_merged_samples_are_rebuilt_exactly),
 		cmocka_unit_test(test_summaries_are_rebuilt_exactly),
+		cmocka_unit_test(test_rows_copied_from_the_last_tick_are_as_if_written),
 		cmocka_unit_test(test_samples_in_which_anything_happens_are_rebuilt_exactly),
 		cmocka_unit_test(test_a_row_is_left_out_from_its_first_idle_tick),
 		cmocka_unit_test(test_changes_that_do_not_fit_are_not_cut),
