@@ -5,6 +5,8 @@
 /* In the unit of `cost`: a row besides its values, and how many bytes are encoded or sent for 1. */
 #define ROW_COST 4
 #define BYTES_PER_COST 16
+/* The first tick that a feed merges goes into new memory, where each page faults. */
+#define FIRST_MERGE_FACTOR 8
 
 struct feed *feed_new(struct feed_scratch scratch, uint64_t ticks, uint64_t position,
                       struct merge **merge)
@@ -142,7 +144,8 @@ HOT void feed_tick(struct feed *feed, const struct sample *tick)
 		send_sample(feed, tick);
 		return;
 	}
-	feed->cost += cost_of_rows(tick, count > 1 ? tick->changed : NULL);
+	feed->cost += cost_of_rows(tick, count > 1 ? tick->changed : NULL) *
+	              (TAKE(feed->has_merged, true) ? 1 : FIRST_MERGE_FACTOR);
 	if (merge_add(feed->merge, tick) < 0)
 		miss_ticks(feed, count);
 	else if (count >= feed->ticks)

@@ -33,6 +33,7 @@ struct feed {
 	 * reckoned, since a clock would also count the time for which the daemon was preempted.
 	 */
 	size_t cost;
+	bool has_merged;
 	struct feed *prev, *next;
 };
 
