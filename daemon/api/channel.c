@@ -81,7 +81,6 @@ static void join_feed(struct stream *stream, uint64_t position, struct merge **m
 		}
 		DL_APPEND(channel->feeds, feed);
 	}
-	DL_DELETE(channel->waiting, stream);
 	DL_APPEND(feed->streams, stream);
 	stream->feed = feed;
 	stream->has_all_rows = false;
@@ -97,14 +96,6 @@ void channel_go_live(struct stream *stream, struct merge *begun)
 	join_feed(stream, position, &merge, begun != NULL);
 }
 
-static void leave_feed(struct stream *stream)
-{
-	struct feed *feed = TAKE_PTR(stream->feed);
-
-	DL_DELETE(feed->streams, stream);
-	DL_APPEND(stream->channel->waiting, stream);
-}
-
 static HOT void drop_if_unused(struct channel *channel, struct feed *feed)
 {
 	if (feed->streams)
@@ -116,13 +107,15 @@ static HOT void drop_if_unused(struct channel *channel, struct feed *feed)
 /* Its streams go on in other feeds, from where it stopped. */
 static void dissolve_feed(struct feed *feed)
 {
+	struct stream *streams, *stream, *next;
+
 	feed_flush(feed);
 	feed->end = feed->position;
-	while (feed->streams) {
-		struct stream *stream = feed->streams;
+	streams = TAKE_PTR(feed->streams);
+	DL_FOREACH_SAFE (streams, stream, next) {
 		AUTO(merge) merge = NULL;
 
-		leave_feed(stream);
+		stream->feed = NULL;
 		if (!stream->set_removed)
 			join_feed(stream, feed->position, &merge, true);
 	}
@@ -247,25 +240,17 @@ HOT void channel_publish(struct channel *channel, const struct sample *sample)
 	channel->tick = NULL;
 }
 
-static void mark_removed(struct stream *streams)
-{
-	struct stream *stream;
-
-	DL_FOREACH (streams, stream)
-		stream->set_removed = true;
-	pace_streams(streams);
-}
-
 void channel_end(struct channel *channel)
 {
 	struct feed *feed;
 
-	mark_removed(channel->waiting);
-	DL_FOREACH (channel->feeds, feed) {
-		/* One that a reload was to end goes on this far, since no other takes over. */
+	/* One that a reload was to end goes on this far, since no other will take over. */
+	DL_FOREACH (channel->feeds, feed)
 		if (!feed->streams->set_removed)
 			feed->end = channel->position;
-		mark_removed(feed->streams);
+	for (struct stream *stream = channel->streams; stream; stream = stream->channel_next) {
+		stream->set_removed = true;
+		varlink_call_pace(stream->call, true);
 	}
 }
 
@@ -305,7 +290,7 @@ int channel_add_stream(struct channel_table *table, struct layout *layout, struc
 		return -ENOMEM;
 	if (follow_layout(channel, layout))
 		advance_feeds(channel, COST_AT_ONCE);
-	DL_APPEND(channel->waiting, stream);
+	DL_APPEND2(channel->streams, stream, channel_prev, channel_next);
 	stream->channel = channel;
 	return 0;
 }
@@ -316,11 +301,11 @@ void channel_remove_stream(struct stream *stream)
 	struct feed *feed = stream->feed;
 
 	if (feed) {
-		leave_feed(stream);
+		DL_DELETE(feed->streams, stream);
 		drop_if_unused(channel, feed);
 	}
-	DL_DELETE(channel->waiting, stream);
-	if (channel->waiting || channel->feeds)
+	DL_DELETE2(channel->streams, stream, channel_prev, channel_next);
+	if (channel->streams)
 		return;
 	HASH_DEL(channel->table->by_name, channel);
 	channel_free(channel);

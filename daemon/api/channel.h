@@ -32,8 +32,8 @@ struct channel {
 	const struct sample *tick;
 	struct tick_backlog backlog;
 	struct feed *feeds;
-	/* The streams that are in no feed. */
-	struct stream *waiting;
+	/* All of them, in a feed or not. */
+	struct stream *streams;
 	UT_hash_handle hh;
 };
 
@@ -50,9 +50,9 @@ int channel_add_stream(struct channel_table *table, struct layout *layout, struc
 void channel_remove_stream(struct stream *stream);
 
 /*
- * Puts a waiting stream in a feed, or ends its call. One that has had every tick so far passes
- * those not yet sent as `begun`, which is taken; its spans go on from there. With NULL it joins any
- * feed of its interval.
+ * Puts a stream that has no feed in one, or ends its call. One that has had every tick so far
+ * passes those not yet sent as `begun`, which is taken; its spans go on from there. With NULL it
+ * joins any feed of its interval.
  */
 void channel_go_live(struct stream *stream, struct merge *begun);
 

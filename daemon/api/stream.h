@@ -30,8 +30,9 @@ struct stream {
 	uint64_t joined;
 	/* Its feed has yet to send it the sample in hand. */
 	bool is_due;
-	/* In its feed's list, or else in its channel's. */
+	/* In its feed's list, and in its channel's. */
 	struct stream *prev, *next;
+	struct stream *channel_prev, *channel_next;
 };
 
 /* From the parameters that Subscribe and Open share. */

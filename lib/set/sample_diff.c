@@ -262,7 +262,7 @@ static HOT int compare_rows(struct sample_differ *differ, const struct sample *s
 	for (size_t i = 0; i < count; i++) {
 		size_t index = diff->rows[i].index;
 
-		if (!differ->rows[index].idle ||
+		if (!diff->idle || !differ->rows[index].idle ||
 		    !are_alike(layout, diff->idle, &sample->rows[index]))
 			diff->rows[diff->n_rows++] = diff->rows[i];
 	}

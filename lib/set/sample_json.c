@@ -474,12 +474,13 @@ HOT bool sample_encode(struct sample_encoder *encoder, const struct sample *samp
 static HOT char *put_idle(char *out, const struct sample_encoder *encoder,
                           const struct sample *sample, const struct sample_row *idle)
 {
-	struct value values[sample->layout->n_events + 1];
+	size_t n_events = encoder->layout->n_events;
+	struct value values[n_events + 1];
 	const struct sample_row row = { .values = values,
 		                        .metrics = idle->metrics,
 		                        .summary = idle->summary };
 
-	for (size_t i = 0; i < sample->layout->n_events; i++)
+	for (size_t i = 0; i < n_events; i++)
 		values[i] = (struct value){ .coverage = 1, .reason = idle->values[i].reason };
 	return put_counts(PUT(out, "\"idle\":{"), encoder, sample, &row);
 }
