@@ -73,6 +73,8 @@ struct record_row {
 	uint64_t mark;
 	/* For the writer: the next row that the last record has as gone. */
 	struct record_row *next_gone;
+	/* For a reader: it was idle in the last sample that was made. */
+	bool was_idle;
 	/* NULL if the layout has no breakdowns. */
 	struct list_state *lists;
 	size_t n_lists;
@@ -152,12 +154,25 @@ struct record_reader {
 	struct record_rows rows;
 	struct breakdown_reader breakdowns;
 	struct buffer layout_bytes;
+
+	/* The last record that was made into a sample, if the next can go on from that; or 0. */
+	uint64_t made_seq;
+	/* Rows have come or gone since. */
+	bool rows_moved;
+	/* For each row, whether the next sample must make it anew. It means nothing if they moved.
+	 */
+	bool *due;
+	size_t *indexes;
+	size_t due_capacity, indexes_capacity;
+	struct sample_changes changes;
+	/* What changes.idle points into. */
+	struct record_row *idle;
 };
 
 /* Takes in the record of sample `seq`. After -EBADMSG or -ENOMEM the next must be a whole one. */
 int record_read(struct record_reader *reader, const char *data, size_t size, uint64_t seq,
                 bool whole);
 
-/* The sample of the last record, or NULL when out of memory. Only this costs time for idle rows. */
+/* The sample of the last record, or NULL when out of memory. Call it once a record, or less. */
 const struct sample *record_reader_sample(struct record_reader *reader);
 void record_reader_clear(struct record_reader *reader);

@@ -106,6 +106,17 @@ static int get_row(struct record_reader *reader, struct snapshot *in, uint64_t f
 	                       in);
 }
 
+static void drop_rows(struct record_reader *reader, size_t count)
+{
+	struct record_rows *rows = &reader->rows;
+
+	for (size_t i = rows->cursor; i < rows->cursor + count; i++)
+		if (!rows->old[i]->row.gone)
+			reader->made_seq = 0;
+	reader->rows_moved |= count > 0;
+	record_rows_drop(rows, count);
+}
+
 static int get_step(struct record_reader *reader, struct snapshot *in)
 {
 	struct record_rows *rows = &reader->rows;
@@ -123,8 +134,11 @@ static int get_step(struct record_reader *reader, struct snapshot *in)
 	}
 	if (step != STEP_NEW && count > rows->n_old - rows->cursor)
 		return -EBADMSG;
+	reader->rows_moved |= step == STEP_NEW;
+	if (step == STEP_CHANGE && !reader->rows_moved && rows->cursor < reader->due_capacity)
+		reader->due[rows->cursor] = true;
 	if (step == STEP_DROP) {
-		record_rows_drop(rows, count);
+		drop_rows(reader, count);
 		return 0;
 	}
 	if (ARRAY_RESERVE(rows->new, rows->new_capacity, rows->n_new + count) < 0)
@@ -173,6 +187,7 @@ int record_read(struct record_reader *reader, const char *data, size_t size, uin
 	breakdown_reader_begin_record(&reader->breakdowns, whole);
 	if (whole) {
 		record_rows_clear(&reader->rows);
+		reader->made_seq = 0;
 		sample->time_usec = 0;
 		sample->has_targets = false;
 		sample->targets = 0;
@@ -185,20 +200,32 @@ int record_read(struct record_reader *reader, const char *data, size_t size, uin
 	sample->incomplete = false;
 	while (r == 0 && in.size > 0 && !in.failed)
 		r = get_step(reader, &in);
+	drop_rows(reader, reader->rows.n_old - reader->rows.cursor);
 	record_rows_turn(&reader->rows);
 	return r == 0 && in.failed ? -EBADMSG : r;
 }
 
-const struct sample *record_reader_sample(struct record_reader *reader)
+/* Lists the rows to be made anew, and takes what is left of an earlier record out of them. */
+static void list_due_rows(struct record_reader *reader, bool all)
 {
 	struct sample *sample = &reader->sample;
+	size_t n_rows = reader->rows.n_old, count = 0;
 
-	if (ARRAY_RESERVE(sample->rows, reader->rows_capacity, reader->rows.n_old) < 0)
-		return NULL;
-	sample->n_rows = reader->rows.n_old;
-	for (size_t r = 0; r < sample->n_rows; r++) {
-		struct record_row *row = reader->rows.old[r];
+	for (size_t r = 0; (all || reader->rows_moved) && r < n_rows; r++) {
+		const struct record_row *row = reader->rows.old[r];
 
+		reader->due[r] = all || !row->was_idle || row->mark == sample->seq;
+		sample->rows[r] = row->row;
+		sample->rows[r].metrics = reader->idle->row.metrics;
+	}
+	for (size_t r = 0; r < n_rows; r++) {
+		const bool *next = memchr(reader->due + r, true, n_rows - r);
+		struct record_row *row;
+
+		if (!next)
+			break;
+		r = reader->indexes[count++] = (size_t)(next - reader->due);
+		row = reader->rows.old[r];
 		for (size_t i = 0; i < sample->layout->n_events; i++) {
 			row->values[i].breakdown = NULL;
 			if (row->mark != sample->seq)
@@ -206,11 +233,43 @@ const struct sample *record_reader_sample(struct record_reader *reader)
 		}
 		sample->rows[r] = row->row;
 	}
-	sample->has_remainder =
-	        sample->n_rows > 0 && sample->rows[sample->n_rows - 1].serial == REMAINDER_SERIAL;
-	sample->n_rows -= sample->has_remainder;
+	reader->changes = (struct sample_changes){ reader->indexes, count, reader->idle->row };
+}
+
+const struct sample *record_reader_sample(struct record_reader *reader)
+{
+	struct sample *sample = &reader->sample;
+	bool all = reader->made_seq == 0 || TAKE(reader->made_seq, 0) + 1 != sample->seq;
+	size_t n_rows = reader->rows.n_old;
+
+	if (all)
+		record_row_free(TAKE(reader->idle, record_row_new(sample->layout, 0)));
+	if (!reader->idle || ARRAY_RESERVE(sample->rows, reader->rows_capacity, n_rows) < 0 ||
+	    ARRAY_RESERVE(reader->due, reader->due_capacity, n_rows) < 0 ||
+	    ARRAY_RESERVE(reader->indexes, reader->indexes_capacity, n_rows) < 0)
+		return NULL;
+	list_due_rows(reader, all);
+	sample->has_remainder = n_rows > 0 && sample->rows[n_rows - 1].serial == REMAINDER_SERIAL;
+	sample->n_rows = n_rows - sample->has_remainder;
 	breakdown_reader_lend(&reader->breakdowns);
-	sample_compute_metrics(sample);
+	if (all)
+		sample_choose_idle_values(sample, reader->idle->values);
+	sample_row_compute_metrics(sample, &reader->changes.idle);
+	for (size_t i = 0; i < reader->changes.count; i++) {
+		size_t r = reader->indexes[i];
+		struct record_row *row = reader->rows.old[r];
+
+		row->was_idle = sample_row_is_idle(&row->row, reader->idle->values,
+		                                   sample->layout->n_events);
+		reader->due[r] = !row->was_idle;
+		if (row->was_idle)
+			sample->rows[r].metrics = reader->idle->row.metrics;
+		else
+			sample_row_compute_metrics(sample, &sample->rows[r]);
+	}
+	sample->changed = all ? NULL : &reader->changes;
+	reader->made_seq = sample->seq;
+	reader->rows_moved = false;
 	return sample;
 }
 
@@ -221,5 +280,8 @@ void record_reader_clear(struct record_reader *reader)
 	buffer_clear(&reader->layout_bytes);
 	layout_unref(reader->sample.layout);
 	free(reader->sample.rows);
+	free(reader->due);
+	free(reader->indexes);
+	record_row_free(reader->idle);
 	*reader = (struct record_reader){ 0 };
 }

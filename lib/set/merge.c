@@ -63,7 +63,7 @@ struct merge {
 	uint8_t *idle_reasons;
 	size_t idle_reasons_capacity;
 	uint64_t whole_count;
-	bool has_idle_time;
+	bool has_idle_time, last_was_tick;
 
 	size_t rows_capacity;
 	struct row_progress *progress;
@@ -308,6 +308,9 @@ static void add_idle_time(struct merge *merge, size_t index)
 		add_value(&merge->values[at], &merge->weights[at], &idle,
 		          reason_is_intended(idle.reason) ? 0 : (double)usec);
 	}
+	if (merge->summarizes)
+		merge_summaries_add_idle(&merge->summaries, merge->sum.layout, index,
+		                         merge->idle_reasons, usec, merge->sum.time_usec);
 }
 
 static void add_all_idle_time(struct merge *merge)
@@ -322,8 +325,13 @@ static const struct sample_changes *follow_changes(struct merge *merge, const st
 {
 	const struct sample_changes *changed = sample->changed;
 	size_t n_events = sample->layout->n_events;
+	/* A merged sample can hold rows that its last tick no longer had. */
+	bool follows_tick =
+	        TAKE(merge->last_was_tick, sample->first_seq == sample->seq && !sample->is_summary);
 
-	if (!changed || merge->count == 0 || merge->summarizes || merge->n_refused_live > 0 ||
+	if (merge->summarizes && !merge_summaries_can_skip_idle_rows(&merge->summaries, sample))
+		changed = NULL;
+	if (!changed || merge->count == 0 || !follows_tick || merge->n_refused_live > 0 ||
 	    ARRAY_RESERVE(merge->idle_reasons, merge->idle_reasons_capacity, n_events) < 0) {
 		add_all_idle_time(merge);
 		merge->whole_count = merge->count;

@@ -11,6 +11,7 @@ void merge_summaries_clear(struct merge_summaries *merged)
 	free(merged->values);
 	free(merged->metrics);
 	free(merged->progress);
+	free(merged->idle_metrics);
 	*merged = (struct merge_summaries){ 0 };
 }
 
@@ -136,6 +137,37 @@ void merge_summaries_add(struct merge_summaries *merged, size_t index, const str
 
 		if (isfinite(one.peak) && (isnan(highest->peak) || one.peak > highest->peak))
 			*highest = one;
+	}
+}
+
+bool merge_summaries_can_skip_idle_rows(struct merge_summaries *merged, const struct sample *sample)
+{
+	size_t n_metrics = sample->layout->n_metrics;
+	bool can = TAKE(merged->knows_idle_metrics, false) || n_metrics == 0;
+
+	if (!sample->changed ||
+	    ARRAY_RESERVE(merged->idle_metrics, merged->idle_metrics_capacity, n_metrics) < 0)
+		return false;
+	for (size_t i = 0; i < n_metrics; i++) {
+		double now = sample->changed->idle.metrics[i],
+		       before = TAKE(merged->idle_metrics[i], now);
+
+		can &= !isfinite(now) || (isfinite(before) && now <= before);
+	}
+	merged->knows_idle_metrics = true;
+	return can && sample->duration_usec > 0;
+}
+
+void merge_summaries_add_idle(struct merge_summaries *merged, const struct layout *layout,
+                              size_t index, const uint8_t *reasons, uint64_t usec,
+                              uint64_t until_usec)
+{
+	struct value_summary *values = merged->values + index * layout->n_events;
+
+	merged->rows[index].until_usec = until_usec;
+	for (size_t i = 0; i < layout->n_events; i++) {
+		values[i].counted_usec += reasons[i] ? 0 : usec;
+		values[i].wanted_usec += reason_is_intended(reasons[i]) ? 0 : usec;
 	}
 }
 

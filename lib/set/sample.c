@@ -112,6 +112,33 @@ bool sample_row_unmatched_inputs(const struct sample *sample, const struct sampl
 	return true;
 }
 
+bool sample_row_is_idle(const struct sample_row *row, const struct value *idle, size_t n_events)
+{
+	for (size_t i = 0; i < n_events; i++) {
+		const struct value *value = &row->values[i];
+
+		if (value->reason != idle[i].reason || value->incomplete || value->breakdown ||
+		    (!value->reason && (value->delta > 0 || value->coverage != 1)))
+			return false;
+	}
+	return !row->gone && !row->cut_short && row->serial != REMAINDER_SERIAL;
+}
+
+void sample_choose_idle_values(const struct sample *sample, struct value *idle)
+{
+	size_t n_events = sample->layout->n_events;
+
+	for (size_t r = 0; r < sample->n_rows; r++) {
+		for (size_t i = 0; i < n_events; i++)
+			idle[i] = (struct value){ .coverage = 1,
+				                  .reason = sample->rows[r].values[i].reason };
+		if (sample_row_is_idle(&sample->rows[r], idle, n_events))
+			return;
+	}
+	for (size_t i = 0; i < n_events; i++)
+		idle[i] = (struct value){ .coverage = 1 };
+}
+
 bool sample_follows(const struct sample *sample, const struct sample *last)
 {
 	const struct layout *ours = sample->layout, *theirs = last->layout;

@@ -50,7 +50,7 @@ static inline bool wall_clock_equal(struct wall_clock a, struct wall_clock b)
 }
 
 /*
- * What a live tick knows of how it differs from the tick before it, so that a reader of both need
+ * What a tick knows of how it differs from the tick before it, so that a reader of both need
  * not look at every row. A row that is not listed was in that tick too, and is idle in both: it is
  * neither gone nor cut short, and has the same names, labels and totals. Its deltas are 0, also in
  * its parts and buckets, none is an estimate or incomplete, and its reasons and metrics are those
@@ -122,6 +122,15 @@ static inline size_t sample_n_entries(const struct sample *sample)
 {
 	return sample->n_rows + sample->has_remainder;
 }
+
+/*
+ * For whoever makes a sample's `changed` from stored rows: whether a tick's row has nothing to tell
+ * but its totals, and its reasons are those of `idle`.
+ */
+bool sample_row_is_idle(const struct sample_row *row, const struct value *idle, size_t n_events);
+
+/* Fills `idle` with the reasons of the first row that can be idle. */
+void sample_choose_idle_values(const struct sample *sample, struct value *idle);
 
 /* Fills inputs with what expressions see of a row: an entry for each event, then each metric. */
 void sample_row_inputs(const struct sample *sample, const struct sample_row *row, double *inputs);

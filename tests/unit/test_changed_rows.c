@@ -1,12 +1,14 @@
 /*
  * The same things happen to the rows of two sets. One looks only at those that changed, and the
- * other at all of them. Their samples, history and alerts must be the same.
+ * other at all of them. Their samples, alerts, history, blocks and summaries must be the same.
  */
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "history/block.h"
 #include "set/alerts.h"
 #include "set/history_record.h"
+#include "set/merge.h"
 #include "set/sample_builder.h"
 #include "support/samples.h"
 #include "support/test.h"
@@ -191,10 +193,105 @@ static void following_changes_gives_what_a_look_at_all_rows_does(UNUSED void **s
 	assert_true(n_told > 0);
 }
 
+/* What a store makes of some ticks: a block of them, and a block with their summary. */
+struct stored {
+	bool ignores_changes;
+	struct block_writer *writer;
+	struct merge *merge;
+	struct buffer ticks, summary;
+};
+
+static void stored_clear(struct stored *stored)
+{
+	block_writer_free(stored->writer);
+	merge_free(stored->merge);
+	buffer_clear(&stored->ticks);
+	buffer_clear(&stored->summary);
+}
+
+static void store(struct stored *stored, struct sample sample)
+{
+	if (!stored->writer)
+		assert_ok(block_writer_new(&stored->writer) ?: merge_new_summary(&stored->merge));
+	if (stored->ignores_changes)
+		sample.changed = NULL;
+	assert_ok(block_writer_add(stored->writer, TIER_TICKS, &sample));
+	assert_ok(merge_add(stored->merge, &sample));
+}
+
+static void end_store(struct stored *stored)
+{
+	assert_ok(block_writer_take(stored->writer, true, &stored->ticks));
+	assert_ok(block_writer_add(stored->writer, TIER_MINUTES, merge_take(stored->merge)));
+	assert_ok(block_writer_take(stored->writer, true, &stored->summary));
+}
+
+static void assert_same_bytes(const struct buffer *one, const struct buffer *other)
+{
+	assert_int_equal(one->size, other->size);
+	assert_ok(memcmp(one->data, other->data, one->size));
+}
+
+/* Returns how many rows the block's reader passed over. */
+static size_t copy_block(const struct buffer *block, const uint64_t *digests, struct stored *copy)
+{
+	AUTO(block_reader) reader = NULL;
+	const struct block_head *head;
+	const struct sample *sample;
+	size_t n_skipped = 0;
+
+	assert_ok(block_reader_new(&reader));
+	assert_ok(block_reader_open(reader, block->data, block->size, &head));
+	while (block_reader_next(reader, &sample) > 0) {
+		assert_int_equal(test_sample_digest(sample), *digests++);
+		n_skipped +=
+		        sample->changed ? sample_n_entries(sample) - sample->changed->count : 0;
+		store(copy, *sample);
+	}
+	return n_skipped;
+}
+
+static void stored_ticks_do_not_depend_on_following_changes(UNUSED void **state)
+{
+	size_t n_skipped_in_ring = 0, n_skipped_in_blocks = 0;
+	AUTO_CLEAR(record_reader) reader = { 0 };
+	AUTO_CLEAR(twin) twin = { false, 7 };
+
+	twin_start(&twin, true);
+	for (size_t round = 0; round < 150; round++) {
+		AUTO_CLEAR(stored) some = { false }, all = { true }, copy = { false };
+		uint64_t digests[24];
+
+		for (size_t i = 0; i <= round % ARRAY_SIZE(digests); i++) {
+			const struct sample *sample;
+
+			tick(&twin);
+			assert_reads_back(&reader, &twin);
+			sample = &reader.sample;
+			n_skipped_in_ring +=
+			        sample->changed ? sample_n_entries(sample) - sample->changed->count
+			                        : 0;
+			digests[i] = test_sample_digest(sample);
+			store(&some, *sample);
+			store(&all, *sample);
+		}
+		end_store(&some);
+		end_store(&all);
+		n_skipped_in_blocks += copy_block(&some.ticks, digests, &copy);
+		end_store(&copy);
+		assert_same_bytes(&some.ticks, &all.ticks);
+		assert_same_bytes(&copy.ticks, &all.ticks);
+		assert_same_bytes(&some.summary, &all.summary);
+		assert_same_bytes(&copy.summary, &all.summary);
+	}
+	assert_true(n_skipped_in_ring > 10000 && n_skipped_in_blocks > 5000);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(following_changes_gives_what_a_look_at_all_rows_does),
+		cmocka_unit_test(stored_ticks_do_not_depend_on_following_changes),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -194,8 +194,11 @@ static inline size_t block_row_columns(const struct block_head *head)
 /* What a block asks of a reader: memory goes by its columns, and time by its cells. */
 struct block_load {
 	uint64_t columns, cells;
-	/* Only a writer counts these, to know when it is full. */
-	uint64_t text_bytes;
+	/*
+	 * Only a writer counts these, to know when it is full. The cells of a row that is idle in
+	 * all its lines take a reader next to no time.
+	 */
+	uint64_t text_bytes, varying_cells;
 	/* What one row's metrics are charged. They take time by their length. */
 	uint64_t metric_cells;
 };

@@ -30,6 +30,12 @@ struct block_reader {
 	struct row_reader **live, **spare;
 	size_t n_live;
 	struct sample_row *lent_rows;
+	/* Until the sample with this number, no row begins or ends. */
+	size_t steady_until;
+
+	/* The live rows that are not idle, and those that have just begun. */
+	size_t *indexes;
+	struct sample_changes changes;
 };
 
 int block_reader_new(struct block_reader **ret)
@@ -148,6 +154,7 @@ static int get_rows(struct block_reader *reader)
 	struct snapshot *heads = &source->streams[STREAM_HEADS];
 	size_t n_rows = block_get_at_most(heads, MIN(heads->size, BLOCK_COLUMN_LIMIT));
 	size_t n_samples = reader->head.range.n_samples, birth = 0;
+	const struct layout *layout = reader->head.layout;
 
 	source->load.columns += n_rows * block_row_memory(&reader->head);
 	if (!block_load_is_allowed(source->load))
@@ -156,10 +163,16 @@ static int get_rows(struct block_reader *reader)
 	reader->live = arena_new(&source->arena, n_rows, sizeof(struct row_reader *));
 	reader->spare = arena_new(&source->arena, n_rows, sizeof(struct row_reader *));
 	reader->lent_rows = arena_new(&source->arena, n_rows, sizeof(*reader->lent_rows));
+	reader->indexes = arena_new(&source->arena, n_rows, sizeof(*reader->indexes));
+	reader->changes = (struct sample_changes){
+		.indexes = reader->indexes,
+		.idle.values = arena_new(&source->arena, layout->n_events, sizeof(struct value)),
+		.idle.metrics = arena_new(&source->arena, layout->n_metrics, sizeof(double)),
+	};
 	if (source->arena.failed)
 		return -ENOMEM;
 	reader->n_unborn = n_rows;
-	reader->n_live = 0;
+	reader->n_live = reader->steady_until = 0;
 	for (struct row_reader *row = reader->unborn; row < reader->unborn + n_rows; row++) {
 		int r;
 
@@ -218,10 +231,14 @@ static bool next_peak_ticks(struct block_reader *reader, const struct block_samp
 	return true;
 }
 
-/* Lists the rows of the sample with that number. Returns false if a new one has no place. */
-static bool next_rows(struct block_reader *reader, size_t number)
+/*
+ * Lists the rows of the sample with that number. Returns -EBADMSG if a new one has no place, and 1
+ * if one has left without having gone, as one does that is renamed.
+ */
+static int next_rows(struct block_reader *reader, size_t number)
 {
 	struct row_reader **rows = reader->spare;
+	bool has_lost_row = false;
 	size_t count = 0;
 
 	for (size_t old = 0;;) {
@@ -233,11 +250,65 @@ static bool next_rows(struct block_reader *reader, size_t number)
 		} else if (old == reader->n_live) {
 			reader->spare = TAKE(reader->live, rows);
 			reader->n_live = count;
-			return !begins;
-		} else if (!row_reader_has_ended(reader->live[old++])) {
+			return begins ? -EBADMSG : has_lost_row;
+		} else if (number < row_reader_end(reader->live[old++])) {
 			rows[count++] = reader->live[old - 1];
+		} else {
+			has_lost_row |= !reader->live[old - 1]->row.gone;
 		}
 	}
+}
+
+/* Lends the idle rows, and lists the others. */
+static void sort_rows(struct block_reader *reader)
+{
+	reader->steady_until = reader->n_unborn > 0 ? reader->unborn->birth : SIZE_MAX;
+	reader->changes.count = 0;
+	for (size_t i = 0; i < reader->n_live; i++) {
+		const struct row_reader *row = reader->live[i];
+
+		reader->steady_until = MIN(reader->steady_until, row_reader_end(row));
+		if (row->is_idle)
+			reader->lent_rows[i] = row->row;
+		else
+			reader->indexes[reader->changes.count++] = i;
+	}
+}
+
+static bool read_listed_rows(struct block_reader *reader, const struct row_context *context)
+{
+	for (size_t i = 0; i < reader->changes.count; i++) {
+		struct row_reader *row = reader->live[reader->indexes[i]];
+
+		if (!row_reader_next(row, context))
+			return false;
+		sample_row_compute_metrics(context->sample, &row->row);
+		reader->lent_rows[reader->indexes[i]] = row->row;
+	}
+	return true;
+}
+
+/* Of the rows that began in the tick with that number. */
+static void find_idle_rows(struct block_reader *reader, size_t number)
+{
+	size_t n_events = reader->head.layout->n_events;
+
+	for (size_t i = 0; i < reader->changes.count; i++) {
+		struct row_reader *row = reader->live[reader->indexes[i]];
+
+		if (row->birth != number || !row_reader_is_constant(row, n_events) ||
+		    !sample_row_is_idle(&row->row, reader->changes.idle.values, n_events))
+			continue;
+		row->is_idle = true;
+		row->row.metrics = reader->changes.idle.metrics;
+		reader->steady_until = number + 1;
+	}
+}
+
+/* It does, unless the block is damaged. */
+static bool lists_remainder(const struct block_reader *reader, const struct sample *sample)
+{
+	return !sample->has_remainder || !reader->live[sample->n_rows]->is_idle;
 }
 
 int block_reader_next(struct block_reader *reader, const struct sample **ret)
@@ -246,6 +317,7 @@ int block_reader_next(struct block_reader *reader, const struct sample **ret)
 	size_t n_unread = TAKE(reader->n_unread, 0), number;
 	struct row_context context;
 	struct block_sample *next;
+	int has_lost_row = 0;
 
 	if (n_unread == 0)
 		return 0;
@@ -253,17 +325,23 @@ int block_reader_next(struct block_reader *reader, const struct sample **ret)
 	next = &reader->samples[number];
 	context = (struct row_context){ &reader->head, &next->sample, next->since_usec,
 		                        reader->peak_ticks, next->n_peak_ticks };
-	if (!next_peak_ticks(reader, next) || !next_rows(reader, number) ||
-	    reader->n_live < next->sample.has_remainder)
-		return -EBADMSG;
-	for (size_t i = 0; i < reader->n_live; i++) {
-		if (!row_reader_next(reader->live[i], &context))
-			return -EBADMSG;
-		reader->lent_rows[i] = reader->live[i]->row;
+	if (number == reader->steady_until) {
+		has_lost_row = next_rows(reader, number);
+		sort_rows(reader);
 	}
+	if (has_lost_row < 0 || !next_peak_ticks(reader, next) ||
+	    reader->n_live < next->sample.has_remainder || !read_listed_rows(reader, &context))
+		return -EBADMSG;
 	next->sample.rows = reader->lent_rows;
 	next->sample.n_rows = reader->n_live - next->sample.has_remainder;
-	sample_compute_metrics(&next->sample);
+	if (reader->head.tier == TIER_TICKS) {
+		if (number == 0)
+			sample_choose_idle_values(&next->sample, reader->changes.idle.values);
+		find_idle_rows(reader, number);
+		sample_row_compute_metrics(&next->sample, &reader->changes.idle);
+		if (number > 0 && !has_lost_row && lists_remainder(reader, &next->sample))
+			next->sample.changed = &reader->changes;
+	}
 	reader->n_unread = n_unread - 1;
 	*ret = &next->sample;
 	return 1;

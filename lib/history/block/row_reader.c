@@ -242,6 +242,20 @@ static bool get_metric_summary(struct metric_summary *summary, const uint64_t *l
 	return !isinf(summary->peak);
 }
 
+bool row_reader_is_constant(const struct row_reader *reader, size_t n_events)
+{
+	const uint64_t *line = reader->table.line + ROW_TICK_COLUMNS;
+
+	for (size_t i = 0; i < n_events; i++, line += VALUE_TICK_COLUMNS) {
+		const struct breakdown_reader *breakdown = reader->values[i].breakdown;
+
+		if (line[VALUE_DELTA] || line[VALUE_SURPRISE] ||
+		    (breakdown && breakdown->parts.count + breakdown->buckets.count > 0))
+			return false;
+	}
+	return reader->table.n_varying == 0;
+}
+
 bool row_reader_next(struct row_reader *reader, const struct row_context *context)
 {
 	const struct layout *layout = context->head->layout;

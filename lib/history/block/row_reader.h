@@ -21,15 +21,21 @@ struct row_reader {
 	struct table_reader table;
 	struct value_reader *values;
 	struct row_summary summary;
+	/* Its first line was idle and the others are the same, so they are not read. */
+	bool is_idle;
 };
 
 /* Takes it in from N_LINES on, which may be at most `most_lines`. */
 int row_reader_open(struct row_reader *reader, struct row_source *source, size_t most_lines);
 
-static inline bool row_reader_has_ended(const struct row_reader *reader)
+/* The first sample that it is not in. */
+static inline size_t row_reader_end(const struct row_reader *reader)
 {
-	return reader->table.n_read == reader->n_lines;
+	return reader->birth + reader->n_lines;
 }
+
+/* After the first line of ticks: whether the others will leave the row as it is, if it is idle. */
+bool row_reader_is_constant(const struct row_reader *reader, size_t n_events);
 
 /* Returns false if it is damaged. */
 bool row_reader_next(struct row_reader *reader, const struct row_context *context);

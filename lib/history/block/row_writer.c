@@ -21,12 +21,12 @@ struct subtotal_writer {
 struct subtotal_list {
 	struct subtotal_writer *entries;
 	size_t count, capacity;
-	/* What a line of them all is charged. */
-	uint64_t cells;
 };
 
 struct value_writer {
 	uint64_t first_total, total;
+	/* Its VALUE_FLAGS in the last line. */
+	uint64_t flags;
 	struct subtotal_list parts, buckets;
 };
 
@@ -36,7 +36,11 @@ struct row_writer {
 	const char *texts[N_TEXTS];
 	size_t n_text_bytes;
 	size_t n_lines;
+	uint64_t line_cells;
+	/* Idle lines of ticks are put into it only before another line, or at the end. */
 	struct table table;
+	/* It has a line that is not the same idle one as its first. */
+	bool varies;
 	size_t n_values;
 	struct value_writer values[];
 };
@@ -142,61 +146,67 @@ static int insert_subtotal(struct subtotal_list *list, size_t index, const struc
 	return 0;
 }
 
-/* `from` is NULL if it did not change. */
-static void add_subtotal_line(struct subtotal_writer *writer, const struct subtotal *from)
+/* `number` is that of the row's line. */
+static void add_subtotal_line(struct subtotal_writer *writer, const struct subtotal *from,
+                              size_t number)
 {
-	uint64_t line[SUBTOTAL_COLUMNS] = { 0 };
+	const uint64_t line[SUBTOTAL_COLUMNS] = {
+		[SUBTOTAL_DELTA] = from->delta,
+		[SUBTOTAL_SURPRISE] =
+		        block_difference(from->total, block_next_total(writer->total, from->delta)),
+	};
 
-	if (from) {
-		line[SUBTOTAL_DELTA] = from->delta;
-		line[SUBTOTAL_SURPRISE] =
-		        block_difference(from->total, block_next_total(writer->total, from->delta));
-		writer->total = from->total;
-	}
+	writer->total = from->total;
+	table_add_zeros(&writer->table, number - writer->birth, SUBTOTAL_COLUMNS);
 	table_add_line(&writer->table, line, SUBTOTAL_COLUMNS);
 }
 
-/* Both lists are in order, so it walks them side by side. */
-static int add_subtotals(struct subtotal_list *list, const struct subtotal *from, size_t count,
-                         bool named, size_t line, struct block_load *load)
+/* Both lists are in order, so it walks them side by side. Returns how many changed. */
+static int add_subtotals(struct row_writer *writer, struct subtotal_list *list,
+                         const struct subtotal *from, size_t count, bool named,
+                         struct block_load *load)
 {
-	size_t next = 0;
+	int n_changed = 0;
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0, next = 0; i < count; i++) {
 		if (from[i].delta == 0)
 			continue;
 		while (next < list->count && compare_subtotal(&list->entries[next], &from[i]) < 0)
-			add_subtotal_line(&list->entries[next++], NULL);
+			next++;
 		if (next == list->count || compare_subtotal(&list->entries[next], &from[i]) > 0) {
-			if (insert_subtotal(list, next, &from[i], named, line) < 0)
+			if (insert_subtotal(list, next, &from[i], named, writer->n_lines) < 0)
 				return -ENOMEM;
-			list->cells += block_subtotal_cells(load, list->entries[next].name);
+			writer->line_cells += block_subtotal_cells(load, list->entries[next].name);
 			load->columns += BLOCK_SUBTOTAL_MEMORY;
 			load->text_bytes += named ? strlen(from[i].name) + 1 : 0;
 		}
-		add_subtotal_line(&list->entries[next++], &from[i]);
+		add_subtotal_line(&list->entries[next++], &from[i], writer->n_lines);
+		n_changed++;
 	}
-	while (next < list->count)
-		add_subtotal_line(&list->entries[next++], NULL);
-	load->cells += list->cells;
-	return 0;
+	return n_changed;
 }
 
+/* Returns 1 if any subtotal changed. */
 static int add_breakdowns(struct row_writer *writer, const struct sample_row *row,
                           struct block_load *load)
 {
-	static const struct breakdown empty;
+	bool changed = false;
 
 	for (size_t i = 0; i < writer->n_values; i++) {
-		const struct breakdown *from = row->values[i].breakdown ?: &empty;
+		const struct breakdown *from = row->values[i].breakdown;
+		int n_parts, n_buckets;
 
-		if (add_subtotals(&writer->values[i].parts, from->parts, from->n_parts, true,
-		                  writer->n_lines, load) < 0 ||
-		    add_subtotals(&writer->values[i].buckets, from->buckets, from->n_buckets, false,
-		                  writer->n_lines, load) < 0)
+		if (!from)
+			continue;
+		n_parts = add_subtotals(writer, &writer->values[i].parts, from->parts,
+		                        from->n_parts, true, load);
+		n_buckets = add_subtotals(writer, &writer->values[i].buckets, from->buckets,
+		                          from->n_buckets, false, load);
+		if (n_parts < 0 || n_buckets < 0)
 			return -ENOMEM;
+		changed |= n_parts + n_buckets > 0;
 	}
-	return 0;
+	return changed;
 }
 
 static void fill_value(uint64_t *line, struct value_writer *writer, const struct value *value,
@@ -256,17 +266,73 @@ static void fill_metric_summary(uint64_t *line, const struct metric_summary *sum
 	line[METRIC_PEAK_AGO] = block_time_ago(summary->peak_time_usec, time_usec);
 }
 
+struct line_cells row_writer_line_cells(const struct row_writer *writer)
+{
+	return (struct line_cells){ writer->line_cells, writer->varies ? writer->line_cells : 0 };
+}
+
+void row_writer_rest(struct row_writer *writer, size_t n_lines)
+{
+	writer->n_lines = n_lines;
+}
+
+static size_t tick_columns(const struct row_writer *writer)
+{
+	return ROW_TICK_COLUMNS + writer->n_values * VALUE_TICK_COLUMNS;
+}
+
+/* An idle line has nothing but the flags of the values, as they were in the line before. */
+static void fill_idle_line(const struct row_writer *writer, uint64_t *line)
+{
+	memset(line, 0, tick_columns(writer) * sizeof(*line));
+	for (size_t i = 0; i < writer->n_values; i++)
+		line[ROW_TICK_COLUMNS + i * VALUE_TICK_COLUMNS + VALUE_FLAGS] =
+		        writer->values[i].flags;
+}
+
+static bool is_idle_line(const struct row_writer *writer, const uint64_t *line)
+{
+	uint64_t idle[tick_columns(writer)];
+
+	fill_idle_line(writer, idle);
+	return memcmp(idle, line, sizeof(idle)) == 0;
+}
+
+static void add_idle_lines(struct row_writer *writer)
+{
+	uint64_t line[tick_columns(writer)];
+
+	fill_idle_line(writer, line);
+	while (writer->table.n_lines < writer->n_lines)
+		table_add_line(&writer->table, line, tick_columns(writer));
+}
+
+/* Returns whether it is an idle line. */
+static bool add_tick_line(struct row_writer *writer, const uint64_t *line)
+{
+	if (writer->n_lines > 0 && is_idle_line(writer, line))
+		return true;
+	add_idle_lines(writer);
+	table_add_line(&writer->table, line, tick_columns(writer));
+	for (size_t i = 0; i < writer->n_values; i++)
+		writer->values[i].flags =
+		        line[ROW_TICK_COLUMNS + i * VALUE_TICK_COLUMNS + VALUE_FLAGS];
+	return writer->n_lines == 0 && is_idle_line(writer, line);
+}
+
 int row_writer_add(struct row_writer *writer, const struct row_context *context,
                    const struct sample_row *row, struct block_load *load)
 {
 	const struct layout *layout = context->head->layout;
 	bool summaries = context->head->tier != TIER_TICKS;
 	uint64_t line[block_row_columns(context->head)], *next = line;
+	int changed;
 
 	if (summaries && !row->summary)
 		return -EINVAL;
-	if (layout->has_breakdowns && add_breakdowns(writer, row, load) < 0)
-		return -ENOMEM;
+	changed = layout->has_breakdowns ? add_breakdowns(writer, row, load) : 0;
+	if (changed < 0)
+		return changed;
 	line[ROW_FLAGS] = (row->gone ? ROW_IS_GONE : 0) | (row->cut_short ? ROW_IS_CUT_SHORT : 0);
 	if (summaries) {
 		line[ROW_SINCE] = block_difference(row->summary->since_usec, context->since_usec);
@@ -282,12 +348,19 @@ int row_writer_add(struct row_writer *writer, const struct row_context *context,
 	}
 	for (size_t i = 0; summaries && i < layout->n_metrics; i++, next += METRIC_COLUMNS)
 		fill_metric_summary(next, &row->summary->metrics[i], context->sample->time_usec);
-	table_add_line(&writer->table, line, (size_t)(next - line));
-	load->cells += block_row_cells(load, context->head, writer->n_text_bytes);
-	if (writer->n_lines++ == 0) {
+	if (summaries)
+		table_add_line(&writer->table, line, (size_t)(next - line));
+	changed |= summaries || !add_tick_line(writer, line);
+	if (writer->n_lines == 0) {
+		writer->line_cells += block_row_cells(load, context->head, writer->n_text_bytes);
 		load->columns += block_row_memory(context->head);
 		load->text_bytes += writer->n_text_bytes;
 	}
+	if (changed && !TAKE(writer->varies, true))
+		load->varying_cells += writer->n_lines * writer->line_cells;
+	load->varying_cells += writer->varies ? writer->line_cells : 0;
+	load->cells += writer->line_cells;
+	writer->n_lines++;
 	return 0;
 }
 
@@ -310,7 +383,7 @@ static void write_subtotals(const struct subtotal_list *list, size_t n_lines,
 	}
 }
 
-void row_writer_write(const struct row_writer *writer, const struct block_head *head,
+void row_writer_write(struct row_writer *writer, const struct block_head *head,
                       struct table_output *output)
 {
 	struct buffer *heads = &output->streams[STREAM_HEADS];
@@ -325,7 +398,10 @@ void row_writer_write(const struct row_writer *writer, const struct block_head *
 	buffer_add(heads, writer->texts[0], writer->n_text_bytes);
 	for (size_t i = 0; i < writer->n_values; i++)
 		snapshot_put_varint(heads, writer->values[i].first_total);
-	table_write(&writer->table, block_row_columns(head), writer->n_lines, output);
+	if (writer->varies && head->tier == TIER_TICKS)
+		add_idle_lines(writer);
+	/* Constant columns are written the same for any number of lines. */
+	table_write(&writer->table, block_row_columns(head), writer->table.n_lines, output);
 	for (size_t i = 0; head->layout->has_breakdowns && i < writer->n_values; i++) {
 		write_subtotals(&writer->values[i].parts, writer->n_lines, output);
 		write_subtotals(&writer->values[i].buckets, writer->n_lines, output);

@@ -16,10 +16,20 @@ void row_writer_free(struct row_writer *writer);
 /* Whether the row has the identity that it began with. */
 bool row_writer_matches(const struct row_writer *writer, const struct sample_row *row);
 
+/* What a line adds to a load's `cells` and `varying_cells`. */
+struct line_cells {
+	uint64_t all, varying;
+};
+
+struct line_cells row_writer_line_cells(const struct row_writer *writer);
+
+/* For a row of ticks that was idle in its last line: it stayed so until it had that many. */
+void row_writer_rest(struct row_writer *writer, size_t n_lines);
+
 /* Charges `load` for it. After a failure it can only be freed. */
 int row_writer_add(struct row_writer *writer, const struct row_context *context,
                    const struct sample_row *row, struct block_load *load);
 
 /* Writes it from N_LINES on. A failure is left in the streams. */
-void row_writer_write(const struct row_writer *writer, const struct block_head *head,
+void row_writer_write(struct row_writer *writer, const struct block_head *head,
                       struct table_output *output);

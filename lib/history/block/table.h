@@ -27,12 +27,20 @@ struct table {
 	/* For each number that is not 0, how many zeros came before it and itself, in LEB128. */
 	struct buffer numbers;
 	size_t n_zeros;
+	size_t n_lines;
 };
 
 static inline void table_clear(struct table *table)
 {
 	buffer_clear(&table->numbers);
-	table->n_zeros = 0;
+	*table = (struct table){ 0 };
+}
+
+/* Adds lines of zeros until it has that many. At the end they need not be added. */
+static inline void table_add_zeros(struct table *table, size_t n_lines, size_t n_columns)
+{
+	table->n_zeros += (n_lines - table->n_lines) * n_columns;
+	table->n_lines = n_lines;
 }
 
 /* A failure is remembered for table_write(). */

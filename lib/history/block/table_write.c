@@ -27,6 +27,7 @@ struct bit_writer {
 
 void table_add_line(struct table *table, const uint64_t *line, size_t n_columns)
 {
+	table->n_lines++;
 	for (size_t i = 0; i < n_columns; i++) {
 		if (line[i] == 0) {
 			table->n_zeros++;

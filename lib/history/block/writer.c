@@ -7,8 +7,9 @@
 #include "history/block/row_writer.h"
 
 /*
- * When a block is full. 100 rows of 5 events reach FULL_CELLS in about 500 ticks, by when their
- * names and totals are 2% of it. A far wider set may go on to WIDE_SAMPLES for the same reason.
+ * When a block is full. 100 busy rows of 5 events reach FULL_CELLS in about 500 ticks, by when
+ * their names and totals are 2% of it. A far wider set may go on to WIDE_SAMPLES for the same
+ * reason.
  */
 #define FULL_SAMPLES 1024
 #define FULL_CELLS (1 << 20)
@@ -42,6 +43,8 @@ struct block_writer {
 	size_t n_rows;
 	/* Those of the last sample, and of the one that is being added. */
 	struct row_list old, new;
+	/* What the rows of the last sample were charged for it. */
+	struct line_cells line_cells;
 	struct peak_tick *sample_peak_ticks;
 	size_t sample_peak_ticks_capacity;
 };
@@ -95,7 +98,8 @@ bool block_writer_is_full(const struct block_writer *writer)
 	uint64_t n_samples = writer->head.range.n_samples;
 
 	return n_samples >= FULL_SAMPLES ||
-	       writer->load.cells >= (n_samples < WIDE_SAMPLES ? WIDE_CELLS : FULL_CELLS) ||
+	       writer->load.varying_cells >= (n_samples < WIDE_SAMPLES ? WIDE_CELLS : FULL_CELLS) ||
+	       writer->load.cells >= BLOCK_CELL_LIMIT / 4 ||
 	       writer->load.columns >= BLOCK_COLUMN_LIMIT / 4 ||
 	       writer->load.text_bytes >= BLOCK_UNPACKED_LIMIT / 8;
 }
@@ -143,6 +147,7 @@ static int add_peak_ticks(struct block_writer *writer, struct row_context *conte
 	context->n_peak_ticks = n_distinct;
 	writer->n_peak_ticks += n_distinct;
 	writer->load.cells += n_distinct * PEAK_TICK_COLUMNS;
+	writer->load.varying_cells += n_distinct * PEAK_TICK_COLUMNS;
 	return 0;
 }
 
@@ -202,6 +207,65 @@ static struct block_row *start_row(struct block_writer *writer, const struct sam
 	return row->writer && HASH_ADDED(row) ? row : NULL;
 }
 
+/* Gives a row of the last sample the lines of those samples in which it was passed over. */
+static void catch_up(const struct block_writer *writer, const struct block_row *row)
+{
+	row_writer_rest(row->writer, writer->head.range.n_samples - row->birth);
+}
+
+static void catch_up_all(const struct block_writer *writer)
+{
+	for (size_t i = 0; i < writer->old.count; i++)
+		catch_up(writer, writer->old.rows[i]);
+}
+
+static int add_row(struct block_writer *writer, const struct row_context *context,
+                   struct block_row *row)
+{
+	int r = row_writer_add(row->writer, context, &context->sample->rows[row->index],
+	                       &writer->load);
+	struct line_cells cells = row_writer_line_cells(row->writer);
+
+	writer->line_cells.all += cells.all;
+	writer->line_cells.varying += cells.varying;
+	return r ?: block_load_is_allowed(writer->load) ? 0 : -E2BIG;
+}
+
+/* Whether it tells which rows have changed, and all are those of the last sample. */
+static bool has_same_rows(const struct block_writer *writer, const struct sample *sample)
+{
+	if (!sample->changed || writer->head.range.n_samples == 0 ||
+	    writer->old.count != sample_n_entries(sample))
+		return false;
+	for (size_t i = 0; i < sample->changed->count; i++) {
+		size_t index = sample->changed->indexes[i];
+
+		if (!row_writer_matches(writer->old.rows[index]->writer, &sample->rows[index]))
+			return false;
+	}
+	return true;
+}
+
+static int add_changed_rows(struct block_writer *writer, const struct row_context *context)
+{
+	const struct sample_changes *changed = context->sample->changed;
+	int r = 0;
+
+	for (size_t i = 0; i < changed->count; i++) {
+		const struct block_row *row = writer->old.rows[changed->indexes[i]];
+		struct line_cells cells = row_writer_line_cells(row->writer);
+
+		writer->line_cells.all -= cells.all;
+		writer->line_cells.varying -= cells.varying;
+		catch_up(writer, row);
+	}
+	writer->load.cells += writer->line_cells.all;
+	writer->load.varying_cells += writer->line_cells.varying;
+	for (size_t i = 0; r == 0 && i < changed->count; i++)
+		r = add_row(writer, context, writer->old.rows[changed->indexes[i]]);
+	return r ?: block_load_is_allowed(writer->load) ? 0 : -E2BIG;
+}
+
 static int add_rows(struct block_writer *writer, const struct row_context *context)
 {
 	size_t count = sample_n_entries(context->sample), cursor = 0;
@@ -209,6 +273,8 @@ static int add_rows(struct block_writer *writer, const struct row_context *conte
 
 	if (ARRAY_RESERVE(new->rows, new->capacity, count) < 0)
 		return -ENOMEM;
+	catch_up_all(writer);
+	writer->line_cells = (struct line_cells){ 0 };
 	for (size_t i = 0; i < count; i++) {
 		const struct sample_row *from = &context->sample->rows[i];
 		struct block_row *row = find_row(writer, from, cursor);
@@ -220,11 +286,9 @@ static int add_rows(struct block_writer *writer, const struct row_context *conte
 			return -ENOMEM;
 		row->index = i;
 		new->rows[i] = row;
-		r = row_writer_add(row->writer, context, from, &writer->load);
+		r = add_row(writer, context, row);
 		if (r < 0)
 			return r;
-		if (!block_load_is_allowed(writer->load))
-			return -E2BIG;
 	}
 	new->count = count;
 	writer->old = TAKE(writer->new, writer->old);
@@ -254,7 +318,7 @@ static int add_sample(struct block_writer *writer, enum tier tier, const struct 
 		return -E2BIG;
 	r = tier == TIER_TICKS ? 0 : add_peak_ticks(writer, &context);
 	if (r == 0)
-		r = add_rows(writer, &context);
+		r = (has_same_rows(writer, sample) ? add_changed_rows : add_rows)(writer, &context);
 	if (r < 0)
 		return r;
 	add_sample_line(writer, &context);
@@ -301,6 +365,7 @@ static int write_streams(struct block_writer *writer, struct table_output *outpu
 	table_write(&writer->samples, SAMPLE_COLUMNS, head->range.n_samples, output);
 	table_write(&writer->peak_ticks, PEAK_TICK_COLUMNS, writer->n_peak_ticks, output);
 	snapshot_put_varint(heads, writer->n_rows);
+	catch_up_all(writer);
 	DL_FOREACH (writer->rows, row) {
 		snapshot_put_varint(heads, row->birth - TAKE(birth, row->birth));
 		snapshot_put_varint(heads, row->first_index);

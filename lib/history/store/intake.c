@@ -126,14 +126,17 @@ static int end_block(struct intake *intake)
 	return r < 0 ? r : add_record(intake, &record, small);
 }
 
-static uint64_t count_numbers(const struct sample *tick)
+/* Of the rows that `changed` lists or, with NULL, of all. */
+static uint64_t count_numbers(const struct sample *tick, const struct sample_changes *changed)
 {
 	const struct layout *layout = tick->layout;
-	uint64_t count = sample_n_entries(tick) * layout->n_events;
+	size_t n_rows = changed ? changed->count : sample_n_entries(tick);
+	uint64_t count = n_rows * layout->n_events;
 
-	for (size_t r = 0; layout->has_breakdowns && r < sample_n_entries(tick); r++)
+	for (size_t r = 0; layout->has_breakdowns && r < n_rows; r++)
 		for (size_t i = 0; i < layout->n_events; i++) {
-			const struct breakdown *breakdown = tick->rows[r].values[i].breakdown;
+			const struct breakdown *breakdown =
+			        tick->rows[changed ? changed->indexes[r] : r].values[i].breakdown;
 
 			count += breakdown ? breakdown->n_parts + breakdown->n_buckets : 0;
 		}
@@ -163,7 +166,7 @@ int intake_add_tick(struct intake *intake, struct catalog *catalog, const struct
 	        get_cursor(intake, catalog, layout->set, layout->epoch, false);
 	/* A backlog must not make blocks that are too large for a small folder. */
 	uint64_t most = MIN(folder_share(catalog->folder) / 4, MAX_BLOCK_NUMBERS);
-	uint64_t n_numbers = count_numbers(tick);
+	uint64_t n_numbers = count_numbers(tick, tick->changed);
 	bool same_run;
 	int r = 0;
 
@@ -184,6 +187,9 @@ int intake_add_tick(struct intake *intake, struct catalog *catalog, const struct
 		begin_run(cursor, &catalog->notes, layout->generation, tick->clock);
 	cursor->last_seq = tick->seq;
 	intake->writing = (size_t)(cursor - intake->cursors);
+	/* Only the first tick of a block takes room for its idle rows. */
+	if (!block_writer_head(intake->writer))
+		n_numbers = count_numbers(tick, NULL);
 	if (n_numbers > most)
 		return add_alone(intake, catalog->folder, tick);
 	intake->n_numbers += n_numbers;
