@@ -27,7 +27,6 @@ groups:
         expr: |
           avg by (job, instance, set, event) (avg_over_time(counterd_event_coverage_ratio[5m])) < 0.1
           and on (job, instance, set, event) counterd_event_state{state="counting"}
-          unless on (job, instance, set) counterd_set_state{state="unmatched"}
         for: 10m
         labels: {severity: info}
         annotations:

@@ -161,14 +161,11 @@ tests:
           - exp_labels: {severity: info, set: s, event: starved}
             exp_annotations: {summary: starved in set s is measured under a tenth of the time}
 
-  - name: a target that matches nothing is not low coverage
+  - name: a target that matches nothing
     interval: 1m
     input_series:
       - {series: 'counterd_set_state{set="s",state="unmatched"}', values: 1x20}
-      - {series: 'counterd_event_state{set="s",event="e",state="counting"}', values: 1x20}
-      - {series: 'counterd_event_coverage_ratio{set="s",event="e"}', values: 0x20}
     alert_rule_test:
-      - {alertname: CounterdLowCoverage, eval_time: 20m}
       - alertname: CounterdSetUnmatched
         eval_time: 20m
         exp_alerts:

@@ -132,7 +132,8 @@ static void write_coverage(const struct place *place, const struct layout_event 
 	/* 1 would say that it is exact, and how much an incomplete tick lacks is not known. */
 	bool unknown = cell->value.incomplete && !cell->value.reason && cell->value.coverage == 1;
 
-	if (place->row->ended_usec || unknown)
+	/* Nothing is missed of a target that is not there. */
+	if (place->row->ended_usec || unknown || cell->value.reason == REASON_UNMATCHED)
 		return;
 	start(place, "event", event->name);
 	exposition_real(place->out, cell->value.reason ? 0 : cell->value.coverage, FLT_DIG + 1);

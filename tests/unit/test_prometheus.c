@@ -129,7 +129,7 @@ static void test_unmatched_is_neither_0_nor_covered(void **state)
 	add(f, "a", 1, 0, 0)->values[0] =
 	        (struct value){ .reason = REASON_UNMATCHED, .coverage = 1 };
 	page = tick(f, 0);
-	assert_contains(page, "coverage_ratio" FAULTS_OF_A " 0\n");
+	assert_null(strstr(page, "coverage_ratio" FAULTS_OF_A));
 	assert_null(strstr(page, "total" FAULTS_OF_A));
 	assert_null(strstr(page, "rate" FAULTS_OF_A));
 }
