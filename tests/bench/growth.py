@@ -3,6 +3,7 @@
 import contextlib
 import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from . import scrape
@@ -59,14 +60,15 @@ def sparse():
     """20 busy cgroups among 500 and 5,000, every 100 ms; stored, with history and changedOnly"""
     with tree_of(500) as (small, few), tree_of(5000) as (large, many), \
             busy_in(few[::25] + many[::250], 50):
-        def times(on_disk, seconds):
-            where = ", keep too" if on_disk else ""
-            among_500, among_5000 = compare(
-                {f"among 500{where}": partial(sparse_daemon, small, on_disk),
-                 f"among 5,000{where}": partial(sparse_daemon, large, on_disk)},
-                cost_for(seconds)).values()
-            return among_5000[TICK] / among_500[TICK]
+        among_500, among_5000 = compare(
+            {"among 500": partial(sparse_daemon, small, False),
+             "among 5,000": partial(sparse_daemon, large, False)}, cost_for(10)).values()
+        judge("times the cost", among_5000[TICK] / among_500[TICK], at_most=2)
 
-        judge("times the cost", times(False, 10), at_most=2)
-        # Three commits, which come every 8 s.
-        show("with keep", f"{times(True, 24):.1f} times the cost")
+        # Side by side and once, for long enough that blocks are packed and summarised.
+        with sparse_daemon(small, True) as one, sparse_daemon(large, True) as ten, \
+                ThreadPoolExecutor() as pool:
+            among_500, among_5000 = pool.map(cost_for(370), (one, ten))
+        for name, run in ("among 500, with keep", among_500), ("among 5,000", among_5000):
+            show(name, f"{run[TICK]:,.0f} {TICK}, {run['MB']:.3g} MB")
+        judge("times the cost, with keep", among_5000[TICK] / among_500[TICK], at_most=2)
