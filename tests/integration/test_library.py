@@ -32,7 +32,8 @@ def test_exports_are_the_header():
         "since_usec", "until_usec", "counted_usec", "peak", "metric_peak", "largest_usec",
         "late_delta")}
     version_4 |= {"counterd_sample_is_summary", "counterd_sample_clock_step_usec"}
-    added = [version_1, version_2, version_3, version_4]
+    version_5 = {"counterd_set_changed_only", "counterd_row_changed"}
+    added = [version_1, version_2, version_3, version_4, version_5]
     versions = {name: number for number, names in enumerate(added, 1) for name in names}
     declared = {f"{name}@@COUNTERD_{versions.get(name, 0)}"
                 for name in re.findall(r"\b(counterd_\w+)\(", header)}
