@@ -77,7 +77,7 @@ cross_build() {
 import json, os, re, sys
 for target in json.load(sys.stdin):
     path = os.path.relpath(target["filename"][0], "build/vm")
-    if target["build_by_default"] and not re.match("tests/(?!workload/)", path):
+    if target["build_by_default"] and not re.match("tests/(?!workload/|audit/)", path):
         print(path)' | xargs ninja --quiet -C build/vm >&2
 }
 
