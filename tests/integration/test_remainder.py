@@ -193,7 +193,7 @@ def test_idle_time_is_left_out_and_its_switches_are_not(daemon, workload, cgroup
     d = daemon(config(cgroup, f"remainder = yes\n{events}") + f"""
         [set machine]
         engine = perf
-        {events}
+        {events}, sched:sched_switch
         [set root]
         cgroup = /
         {events}
@@ -207,7 +207,8 @@ def test_idle_time_is_left_out_and_its_switches_are_not(daemon, workload, cgroup
     def oracle():
         return {"wall": d.total("machine", "task-clock"), "idle": idle_nsec(),
                 "root": d.total("root", "task-clock"), "own": task.schedstat()[0],
-                "switches": d.total("machine", "context-switches")}
+                "switches": d.total("machine", "context-switches"),
+                "reported": d.total("machine", "sched:sched_switch")}
 
     before, start, after_start = oracle(), read(), oracle()
     for _ in range(100):
@@ -218,7 +219,8 @@ def test_idle_time_is_left_out_and_its_switches_are_not(daemon, workload, cgroup
     outer = {name: after[name] - before[name] for name in before}
     busy, switches = (end[event] - start[event] for event in start)
 
-    assert inner["switches"] <= switches <= outer["switches"]
+    # These two differ only on a kernel that does not report every switch to the tracepoint.
+    assert min(inner["switches"], inner["reported"]) <= switches <= outer["switches"]
     # /proc/stat rounds to clock ticks, and draws the line around an interrupt elsewhere.
     slack = 50 * 10**6 * len(online_cpus())
     assert inner["own"] <= busy <= outer["wall"] - inner["idle"] + slack
