@@ -6,6 +6,7 @@ wait until the last `alone` test has ended. Tests that have the same group go to
 tools/test.sh gives the tests marked `quiet` a run of their own.
 """
 
+import contextlib
 import fcntl
 import os
 from pathlib import Path
@@ -13,6 +14,8 @@ from pathlib import Path
 import pytest
 
 ALONE = "alone"
+# For the tests that run beside those, which take longest and so should not wait for a CPU.
+EXTRA_NICENESS = 7
 
 
 def runs_alone(item):
@@ -46,6 +49,7 @@ class Worker:
 
     def __init__(self, config):
         self.lock = os.open(Path(config.option.basetemp).parent, os.O_RDONLY)
+        self.niceness = os.getpriority(os.PRIO_PROCESS, 0)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items):
@@ -57,6 +61,9 @@ class Worker:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item, nextitem):
+        yields = not (runs_alone(item) or is_privileged(item))
+        with contextlib.suppress(PermissionError):
+            os.setpriority(os.PRIO_PROCESS, 0, self.niceness + EXTRA_NICENESS * yields)
         # A shared lock is kept to the end, since a module's fixture outlives its test.
         if runs_alone(item):
             fcntl.flock(self.lock, fcntl.LOCK_EX)
