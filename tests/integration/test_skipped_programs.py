@@ -18,7 +18,7 @@ from harness.truth import COUNTED, IGNORED, MARKED, history, outcome, wait_mende
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
 # Of struct bpf_control, as test_bpf_abi.c has them.
-SIZE, TASK_DETAIL, N_SKIPPED = 23208, 33, 2688
+SIZE, TASK_DETAIL, N_SKIPPED = 39616, 33, 2688
 
 
 def control_of(d):
