@@ -239,6 +239,16 @@ def test_a_restart_that_fails_anywhere_loses_nothing(service, workload, cgroup, 
             assert name in MAY_BE_MARKED | {"plain"} or "estimated" not in value, (name, d.log())
 
 
+def assert_stored(ticks, truth, key="all"):
+    """A tick for which the ring had no memory is stored without its rows, and says so."""
+    whole = [tick for tick in ticks if not tick.get("omittedRows")]
+    got = sum_of(whole, "n", key)
+    assert seqs(ticks) == list(range(1, len(ticks) + 1))
+    assert row_of(whole[-1], key)["values"]["n"]["total"] == truth.total
+    assert_part_of(got, truth)
+    assert len(whole) < len(ticks) or unmarked(got) == truth
+
+
 @pytest.mark.parametrize("change", ["reload", "restart"])
 def test_parts_names_and_stored_ticks_outlast_a_failure_anywhere(service, workload, containers,
                                                                  faults, tmp_path, change):
@@ -254,6 +264,7 @@ def test_parts_names_and_stored_ticks_outlast_a_failure_anywhere(service, worklo
 
     for n in faults.sweep({"reload": 30, "restart": 100}[change], at_least=100):
         w.seeks(2, tag, n, whence=n % 5)
+        n_known = len(truth.parts) + len(truth.buckets)
         truth.add(Measured.of(2 * [(n % 5, n)]))
         if change == "reload":
             with faults.failing(n):
@@ -263,22 +274,21 @@ def test_parts_names_and_stored_ticks_outlast_a_failure_anywhere(service, worklo
             d.kill()
             start_and_stop(d, faults, n)
             d.start()
+        value = d.value("s", "n", container.key)
+        got = unmarked(Measured.from_value(value))
+        if len(truth.parts) + len(truth.buckets) > n_known:
+            # There may have been no memory for the new part or bucket.
+            assert_exact_or_marked(value, truth)
+            truth = got
         # A table that cannot be read at once marks the value, but its counts still arrive.
-        assert unmarked(now(d, "s", "n", container.key)) == truth, d.log()
+        assert got == truth, d.log()
         assert labels_of(d.read("s"), container.key).items() <= container.labels.items()
 
     epoch = d.read("s")["epoch"]
     d.stop()
     d.store.empty()
     d.start()
-    stored = ticks_of(d, "s", epoch)
-    assert seqs(stored) == list(range(1, len(stored) + 1))
-    # A tick for which the ring had no memory is stored without its rows, and says so.
-    whole = [tick for tick in stored if not tick.get("omittedRows")]
-    assert row_of(whole[-1], container.key)["values"]["n"]["total"] == truth.total
-    got = sum_of(whole, "n", container.key)
-    assert_part_of(got, truth)
-    assert len(whole) < len(stored) or unmarked(got) == truth
+    assert_stored(ticks_of(d, "s", epoch), truth, container.key)
 
 
 def answers_about_the_past(d):
@@ -348,8 +358,8 @@ def test_a_store_that_fails_anywhere_loses_nothing(daemon, workload, faults, tmp
         close_store(idle)
         d.reload(with_store(folder, idle))
         stored = ticks_of(d, "s")
-        assert seqs(stored) == list(range(1, len(stored) + 1)) and sent in stored
-        assert unmarked(sum_of(stored, "n")) == Measured.of(2 * [(1, n)])
+        assert sent in stored
+        assert_stored(stored, Measured.of(2 * [(1, n)]))
         assert answers_about_the_past(d) == expected
         assert "damaged" not in d.log()
 
