@@ -63,10 +63,12 @@ static void run_task(struct job *job)
 		                       &thread->store, &thread->error);
 	if (r >= 0) {
 		history_store_set_max(thread->store, task->max_bytes);
-		r = task->run(task->userdata, thread->store, &thread->error);
+		r = history_store_update_lists(thread->store, &thread->error)
+		            ?: task->run(task->userdata, thread->store, &thread->error);
 	}
 	if (thread->store && (opens || task->writes)) {
-		thread->new_inventory = inventory_take(thread->store);
+		if (history_store_update_lists(thread->store, NULL) == 0)
+			thread->new_inventory = inventory_take(thread->store);
 		/* Or ticks would leave their ring before queries know that the store has them. */
 		if (!thread->new_inventory && r >= 0)
 			r = error_no_memory(&thread->error);

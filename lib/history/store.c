@@ -313,6 +313,11 @@ int history_store_maintain(struct history_store *store, struct wall_clock clock,
 	return settle(store, r, error);
 }
 
+int history_store_update_lists(struct history_store *store, struct error *error)
+{
+	return catalog_update(&store->catalog, error);
+}
+
 const struct stored_set *history_store_set_at(struct history_store *store, size_t index)
 {
 	return index < store->catalog.n_sets ? &store->catalog.sets[index] : NULL;

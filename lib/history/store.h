@@ -61,6 +61,12 @@ int history_store_maintain(struct history_store *store, struct wall_clock clock,
 
 /* Reading. What is lent is good until the store is next called. */
 
+/*
+ * After a write that failed for want of memory or fds, the store may list less than it has. This
+ * mends that, so call it before reading. It costs nothing otherwise.
+ */
+int history_store_update_lists(struct history_store *store, struct error *error);
+
 /* NULL past the last, or if there is none. */
 const struct stored_set *history_store_set_at(struct history_store *store, size_t index);
 const struct stored_set *history_store_find_set(struct history_store *store, const char *name);
