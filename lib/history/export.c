@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <sys/param.h>
 
+#include "history/alert_json.h"
 #include "history/export/stored_part.h"
 #include "history/ring_walk.h"
 
@@ -68,18 +69,16 @@ static int conclude(const struct history_export *export, int r, const struct err
 static int write_alert(const struct stored_alert *alert, struct buffer *out)
 {
 	json_error_t problem;
-	json_auto_t *reply = json_pack_ex(
+	json_t *reply = json_pack_ex(
 	        &problem, 0, "{s:{s:s,s:I,s:I,s:I,s:I,s:I,s:s}}", "alert", "epoch", alert->epoch,
 	        "number", (json_int_t)alert->number, "firing", (json_int_t)alert->firing, "boot",
 	        (json_int_t)alert->clock.boot, "offsetUsec", (json_int_t)alert->clock.offset_usec,
 	        "timeUsec", (json_int_t)alert->time_usec, "text", alert->json);
-	AUTO_FREE char *text = reply ? json_dumps(reply, JSON_COMPACT) : NULL;
 
-	if (!text)
-		return !reply && json_error_code(&problem) == json_error_invalid_utf8 ? -EBADMSG
-		                                                                      : -ENOMEM;
-	buffer_add_string(out, text);
-	return 0;
+	if (!reply)
+		return json_error_code(&problem) == json_error_invalid_utf8 ? -EBADMSG : -ENOMEM;
+	/* json_dumps() would not notice that it had no memory for a part of a key. */
+	return alert_json_add(out, reply);
 }
 
 /* Returns 1 unless it fails. */
