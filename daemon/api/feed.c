@@ -140,6 +140,7 @@ HOT void feed_tick(struct feed *feed, const struct sample *tick)
 		feed_flush(feed);
 	feed->position++;
 	count = merge_count(feed->merge) + 1;
+	feed->extra_intervals = tick->extra_intervals + (count > 1 ? feed->extra_intervals : 0);
 	if (feed->ticks == 1 && count == 1) {
 		send_sample(feed, tick);
 		return;
@@ -148,7 +149,7 @@ HOT void feed_tick(struct feed *feed, const struct sample *tick)
 	              (TAKE(feed->has_merged, true) ? 1 : FIRST_MERGE_FACTOR);
 	if (merge_add(feed->merge, tick) < 0)
 		miss_ticks(feed, count);
-	else if (count >= feed->ticks)
+	else if (count + feed->extra_intervals >= feed->ticks)
 		feed_flush(feed);
 }
 

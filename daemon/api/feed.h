@@ -16,8 +16,8 @@ struct feed_scratch {
 };
 
 struct feed {
-	/* How many ticks make a sample. */
-	uint64_t ticks;
+	/* How many ticks make a sample; fewer by the extra intervals of those in the merge. */
+	uint64_t ticks, extra_intervals;
 	/* The position in its channel of the tick that it takes next. */
 	uint64_t position;
 	/* The position at which it gives its streams up; UINT64_MAX while that is not known. */

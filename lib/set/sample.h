@@ -73,6 +73,9 @@ struct sample {
 	uint64_t seq;
 	uint64_t time_usec;
 	uint64_t duration_usec;
+	/* Of a live tick: how many of the set's intervals it stands for besides, if that is slowed.
+	 */
+	uint64_t extra_intervals;
 	bool partial;
 	/* Each of its rows has a `summary`. */
 	bool is_summary;

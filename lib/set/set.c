@@ -71,6 +71,7 @@ static HOT const struct sample *make_sample(struct set *set, struct instant now,
 	sample->time_usec = now.realtime;
 	sample->clock = now.clock;
 	sample->duration_usec = set->since_usec ? now.monotonic - set->since_usec : 0;
+	sample->extra_intervals = set->pace.period_usec / set->config->interval_usec - 1;
 	sample->partial = partial;
 	sample->has_targets = !set->config->whole_machine && !set->readout.seeks_targets;
 	sample_builder_fill(&set->builder, &set->readout);

@@ -40,6 +40,10 @@ def test_a_costly_set_gets_longer_ticks_and_returns_to_its_interval(daemon, work
     assert sum(row_of(sample)["values"][GETPPID]["delta"] for sample in samples) == 1234
     assert min(sample["durationUsec"] for sample in samples) > 2000
 
+    # Longer ticks fill a subscriber's interval sooner.
+    for sample in d.samples("s", intervalUsec=200_000, count=2):
+        assert sample["seq"] - sample.get("firstSeq", sample["seq"]) < 50
+
     task.exit()
     d.wait_log("s: ticks come every 2ms again")
     wait_for(lambda: "effectiveIntervalUsec" not in d.sets()["s"], "the set to keep its interval")
