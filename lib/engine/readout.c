@@ -178,6 +178,11 @@ static bool rules_differ(const struct column_rule *a, const struct column_rule *
 	       a->fresh != b->fresh || a->stuck != b->stuck;
 }
 
+static struct value idle_value(struct column_readout column)
+{
+	return read_tally(&column, &(struct row){ 0 }, &(struct tally){ 0 }, true);
+}
+
 /* Its value will have no delta and no mark, like that of a tally that nobody has touched. */
 static inline bool is_blank(const struct tally *tally)
 {
@@ -205,7 +210,7 @@ static HOT int read_row(struct readout *readout, struct column_readout *columns,
 
 /* Returns how many rows it has read. */
 static HOT ssize_t read_active_rows(struct readout *readout, struct column_readout *columns,
-                                    struct rows *rows, bool commit)
+                                    size_t n_columns, struct rows *rows, bool commit)
 {
 	ssize_t count = 0;
 	struct row *row;
@@ -214,11 +219,11 @@ static HOT ssize_t read_active_rows(struct readout *readout, struct column_reado
 	{
 		bool is_shown = row->visibility == ROW_SHOWN;
 
-		rows_touch(rows, row);
+		journal_changes_note(&rows->unsaved, &row->unsaved);
 		row->is_idle = row->visibility == ROW_PENDING;
 		if (!is_shown && !(commit && row->visibility == ROW_OMITTED))
 			continue;
-		if (read_row(readout, columns, rows->n_columns, row, commit) < 0)
+		if (read_row(readout, columns, n_columns, row, commit) < 0)
 			return -ENOMEM;
 		count++;
 		if (is_shown)
@@ -241,19 +246,19 @@ HOT int readout_fill(struct readout *readout, const struct interval *interval, s
 		columns[i] = (struct column_readout){ rule_of(interval, plan, backend, i) };
 		rules_changed |= rules_differ(&readout->rules[i], &columns[i].rule);
 		readout->rules[i] = columns[i].rule;
-		readout->idle_values[i] =
-		        read_tally(&(struct column_readout){ columns[i].rule }, &(struct row){ 0 },
-		                   &(struct tally){ 0 }, true);
 	}
-	if (!TAKE(readout->follows_tick, commit) || !commit || rules_changed)
+	if (!TAKE(readout->follows_tick, commit) || !commit || rules_changed) {
+		for (size_t i = 0; i < plan->n_columns; i++)
+			readout->idle_values[i] = idle_value(columns[i]);
 		rows_touch_all(rows);
+	}
 	readout->is_whole = rows->all_active;
 	readout->n_rows = 0;
 	free_copies(readout);
 	if (rows->remainder)
 		rows_touch(rows, rows->remainder);
 	rows_sort_active(rows);
-	n_read = read_active_rows(readout, columns, rows, commit);
+	n_read = read_active_rows(readout, columns, plan->n_columns, rows, commit);
 	if (n_read < 0)
 		return (int)n_read;
 	for (size_t i = 0; commit && i < plan->n_columns; i++) {
