@@ -32,7 +32,6 @@ unit_tests = [
   'history',
   'history_queue',
   'history_restore',
-  'json_text',
   'journal',
   'key_names',
   'log',

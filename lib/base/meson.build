@@ -9,7 +9,6 @@ core_sources += files(
   'error.c',
   'fdbag.c',
   'file.c',
-  'json_text.c',
   'number.c',
   'snapshot.c',
   'suggest.c',

@@ -39,10 +39,11 @@ struct control {
 };
 
 static struct control *control;
+static _Thread_local bool is_parsing;
 
 static bool fails(enum kind kind, const char *name)
 {
-	if (!control || control->kind != kind)
+	if (!control || control->kind != kind || is_parsing)
 		return false;
 	control->n_calls++;
 	if (--control->countdown != 0)
@@ -102,6 +103,23 @@ int __wrap_asprintf(char **ret, const char *format, ...)
 	r = __wrap_vasprintf(ret, format, arguments);
 	va_end(arguments);
 	return r;
+}
+
+/* It fails as a whole. When one of its allocations does, jansson drops a byte and goes on. */
+__typeof__(json_loadb) __real_json_loadb, __wrap_json_loadb;
+json_t *__wrap_json_loadb(const char *text, size_t size, size_t flags, json_error_t *problem)
+{
+	json_t *json;
+
+	if (fails(OWN_CALLS, "json_loadb")) {
+		if (problem)
+			*problem = (json_error_t){ .text = "out of memory" };
+		return NULL;
+	}
+	is_parsing = true;
+	json = __real_json_loadb(text, size, flags, problem);
+	is_parsing = false;
+	return json;
 }
 
 int __real_clock_gettime(clockid_t clock, struct timespec *ret);

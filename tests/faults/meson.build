@@ -3,7 +3,7 @@ wrapped = [
   'malloc', 'calloc', 'realloc', 'reallocarray', 'strdup', 'strndup', 'asprintf', 'vasprintf',
   'open64', 'openat64', 'opendir', 'fopen64', 'fcntl64', 'ioctl', 'syscall', 'socket', 'socketpair',
   'eventfd', 'timerfd_create', 'inotify_init1', 'inotify_add_watch', 'memfd_create', 'ftruncate64',
-  'mmap64', 'sendmsg', 'pthread_create', 'clock_gettime',
+  'mmap64', 'sendmsg', 'pthread_create', 'clock_gettime', 'json_loadb',
 ]
 wrap_arguments = []
 foreach name : wrapped
