@@ -203,7 +203,7 @@ def test_a_set_that_is_still_opening_has_no_dead_service(service, workload, cgro
                       "alert.dead = targets < 1", *more).replace("20ms", "1ms")
 
     d = service(watching(), activated=True)
-    for step in (lambda: d.reload(watching(f"{kind} = other")), lambda: (d.kill(), d.start()),
+    for step in (lambda: d.reload(watching(f"{kind} = {name}x")), lambda: (d.kill(), d.start()),
                  lambda: d.call("Disable", set="a")):
         wait_for(lambda: d.tick("a").get("targets") == 1)
         step()

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness import GETPPID, counterctl, row_of
+from harness.installed import unique_name
 from harness.output import running
 from harness.scripted import describe, scripted
 
@@ -78,7 +79,7 @@ def test_the_events_are_those_of_the_set_that_covers_the_target(daemon, workload
         events = major-faults
         interval = 50ms
         [set services]
-        unit = counterd-test-*.service
+        unit = {cgroup}*.service
         by = cgroup
         events = page-faults
         metric.twice = 2 * page-faults
@@ -126,10 +127,11 @@ def test_no_level_of_top_waits_for_its_interval(daemon, workload, cgroup, unit, 
 
 
 def test_top_of_the_machine_is_by_process(daemon, workload, top):
-    workload(name="ant").send("bursts", 100_000, 10_000, "getppid", 10)
+    name = unique_name()
+    workload(name=name).send("bursts", 100_000, 10_000, "getppid", 10)
     terminal = top(daemon(NO_SETS), "-e", GETPPID)
     terminal.wait("Enter threads")
-    terminal.press("/", "ant (", "Enter")
+    terminal.press("/", f"{name} (", "Enter")
     terminal.wait("1 of")
     terminal.press("Enter")
     terminal.wait("1 thread")

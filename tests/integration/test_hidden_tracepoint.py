@@ -90,6 +90,7 @@ def times_woken(d):
     return int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.M)[1])
 
 
+@pytest.mark.alone("any new cgroup wakes the daemon")
 @pytest.mark.parametrize("enabled", ["yes", "no"])
 def test_a_program_that_comes_and_goes_within_an_interval(daemon, workload, cgroup, enabled):
     task = workload(cgroup=cgroup)
