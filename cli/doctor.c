@@ -15,12 +15,13 @@ static const struct {
 	const char *name;
 	check_fn *run;
 } checks[] = {
-	{ "kernel", check_kernel },     { "capabilities", check_capabilities },
-	{ "paranoid", check_paranoid }, { "tracefs", check_tracefs },
-	{ "cgroup2", check_cgroup2 },   { "bpf", check_bpf },
-	{ "uprobes", check_uprobes },   { "pmu", check_pmu },
-	{ "counters", check_counters }, { "nmi-watchdog", check_nmi_watchdog },
-	{ "fds", check_fds },           { "socket", check_socket },
+	{ "kernel", check_kernel },       { "capabilities", check_capabilities },
+	{ "paranoid", check_paranoid },   { "tracefs", check_tracefs },
+	{ "cgroup2", check_cgroup2 },     { "bpf", check_bpf },
+	{ "uprobes", check_uprobes },     { "pmu", check_pmu },
+	{ "counters", check_counters },   { "nmi-watchdog", check_nmi_watchdog },
+	{ "nohz-full", check_nohz_full }, { "fds", check_fds },
+	{ "socket", check_socket },
 };
 
 static const char *const verdict_names[] = {

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "check/export_cost.h"
+#include "nohz.h"
 
 #define FDINFO_LIMIT 4096
 /* How many parts, or buckets, of one event are taken to change in a busy row's tick. */
@@ -133,6 +134,17 @@ static int estimate_prometheus(struct findings *findings)
 	return 0;
 }
 
+static int check_nohz_full(struct findings *findings)
+{
+	AUTO_CLEAR(nohz) nohz = { 0 };
+	int r = nohz_read(&nohz);
+
+	for (size_t i = 0; r >= 0 && i < findings->n_sets; i++)
+		r = nohz_check_set(&nohz, set_config(findings->sets[i].set),
+		                   &findings->sets[i].nohz_full);
+	return MIN(r, 0);
+}
+
 static bool is_paused(const char *state)
 {
 	return strcmp(state, "paused") == 0;
@@ -181,7 +193,7 @@ int findings_gather(struct findings *findings)
 	r = poller_new(&findings->poller) ?: host_new(findings->poller, &findings->host);
 	for (size_t i = 0; r == 0 && i < config->n_sets; i++)
 		r = open_set(findings, config->sets[i]);
-	r = r ?: estimate_prometheus(findings);
+	r = r ?: estimate_prometheus(findings) ?: check_nohz_full(findings);
 	findings->fds = r == 0 ? host_n_shared_fds(findings->host) : 0;
 
 	/* The loop runs no more, so the strings of each status stay good. */

@@ -17,6 +17,8 @@ struct set_finding {
 	uint64_t disk_bytes;
 	/* Its series and its share of a page, if it is served to Prometheus. */
 	uint64_t prometheus_bytes;
+	/* Empty unless it interrupts a nohz_full CPU. */
+	struct error nohz_full;
 };
 
 static inline uint64_t set_finding_bytes(const struct set_finding *finding)

@@ -35,7 +35,7 @@ static json_t *set_json(const struct set_finding *finding)
 			json_decref(TAKE_PTR(events));
 	return json_pack(
 	        "{s:o, s:o, s:I, s:s, s:o*, s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, "
-	        "s:I, s:o}",
+	        "s:I, s:o*, s:o}",
 	        "name", output_json_text(config->name), "file",
 	        output_json_text(config->origin.file), "line", (json_int_t)config->origin.line,
 	        "state", status->state, "reason", output_json_text(status->reason), "engine",
@@ -46,7 +46,9 @@ static json_t *set_json(const struct set_finding *finding)
 	        (json_int_t)set_finding_bytes(finding), "prometheusBytes",
 	        (json_int_t)finding->prometheus_bytes, "historyBytes",
 	        (json_int_t)finding->history_bytes, "keepUsec", (json_int_t)config->keep_usec,
-	        "diskBytes", (json_int_t)finding->disk_bytes, "events", events);
+	        "diskBytes", (json_int_t)finding->disk_bytes, "nohzFull",
+	        output_json_text(*finding->nohz_full.message ? finding->nohz_full.message : NULL),
+	        "events", events);
 }
 
 static json_t *problem_json(const struct problem *problem)
@@ -199,6 +201,9 @@ static int print_notes(const struct set_finding *finding)
 		r |= display_print(
 		        "%s:%u: %s: %zu rows are left out; raise max-rows or the fd limit", file,
 		        line, config->name, status->omitted_rows);
+	if (*finding->nohz_full.message)
+		r |= display_print("%s:%u: %s: %s", file, line, config->name,
+		                   finding->nohz_full.message);
 	if (finding->history_usec < config->history_usec)
 		r |= display_print(
 		        "%s:%u: %s: with every row busy, history-max holds about %s of the "

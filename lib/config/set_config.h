@@ -34,6 +34,7 @@ enum engine_choice {
 	ENGINE_AUTO,
 	ENGINE_PERF,
 	ENGINE_BPF,
+	ENGINE_PREFER_BPF,
 };
 
 enum remainder_choice {

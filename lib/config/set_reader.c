@@ -60,7 +60,10 @@ static int parse_engine(struct set_config *config, const struct ini_entry *entry
                         struct error *error)
 {
 	static const char *const words[] = {
-		[ENGINE_AUTO] = "auto", [ENGINE_PERF] = "perf", [ENGINE_BPF] = "bpf"
+		[ENGINE_AUTO] = "auto",
+		[ENGINE_PERF] = "perf",
+		[ENGINE_BPF] = "bpf",
+		[ENGINE_PREFER_BPF] = "prefer-bpf",
 	};
 	int r = scalar_parse_choice("engine", entry->value, words, ARRAY_SIZE(words), error);
 

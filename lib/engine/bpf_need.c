@@ -50,8 +50,8 @@ enum bpf_need bpf_need_of(const struct set_config *config)
 		return BPF_REQUIRED;
 	if (bpf_need_obstacle(config))
 		return BPF_UNNEEDED;
-	if (config->scope == SCOPE_MACHINE && !has_measure(config) &&
-	    !has_event_for_program(config))
+	if (config->scope == SCOPE_MACHINE && config->engine != ENGINE_PREFER_BPF &&
+	    !has_measure(config) && !has_event_for_program(config))
 		return BPF_UNNEEDED;
 	return BPF_WANTED;
 }

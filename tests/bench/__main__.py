@@ -15,9 +15,9 @@ CASES = {case.__name__: case for case in [
     cost.host, cost.threads, cost.awake, cost.cgroups, cost.busy, cost.tax, cost.fanout,
     cost.idle, cost.scan, growth.sparse,
     sets.sets, sets.tracepoints, scrape.scrape, timing.lateness, timing.discovery, timing.churn,
-    timing.reload, timing.overload, timing.rotation, growth.tenfold, beyond_counts.sums,
-    beyond_counts.keys, beyond_counts.pairs, beyond_counts.waits, beyond_counts.presets,
-    history.history, subscribers.subscribers]}
+    timing.reload, timing.overload, timing.wakeups, timing.rotation, growth.tenfold,
+    beyond_counts.sums, beyond_counts.keys, beyond_counts.pairs, beyond_counts.waits,
+    beyond_counts.presets, history.history, subscribers.subscribers]}
 
 
 def main():

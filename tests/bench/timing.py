@@ -2,11 +2,13 @@
 
 import contextlib
 import itertools
+import json
 import statistics
+import subprocess
 import time
 import urllib.request
 
-from harness import GETPPID, Cgroup, Daemon, Workload, row_of, wait_for
+from harness import GETPPID, SOURCE, Cgroup, Daemon, Workload, row_of, wait_for
 from harness.fdstore import Service
 from harness.prometheus import free_port
 
@@ -159,6 +161,38 @@ def overload():
             show("the other set", quantiles(late))
             show("that set in its own daemon", quantiles(alone))
             judge("ms that the other set was late, at worst", max(late) / 1000, at_most=20)
+
+
+# A CPU can go idle between the daemon's look and its interrupt, so the first 100 us count as busy.
+INTERRUPTS = """
+tracepoint:power:cpu_idle { @since[(uint64)cpu] = args->state == 0xffffffff ? (uint64)0 : nsecs; }
+tracepoint:csd:csd_queue_cpu /pid == $1/ {
+    $since = @since[(uint64)args->cpu];
+    if ($since && $since + 100000 < nsecs) { @idle = count(); } else { @busy = count(); }
+}
+tracepoint:sched:sched_waking /pid == $1/ { @woken = count(); }
+interval:s:5 { exit(); }
+"""
+
+
+def wakeups():
+    """the shipped sets, ticking every 50 ms: the other CPUs that they interrupt (Linux 6.5)"""
+    shipped = (SOURCE / "conf/counterd.conf").read_text()
+    shipped = shipped.replace("\nby ", "\ninterval = 50ms\nby ")
+    plain = shipped.replace("engine  = prefer-bpf\n", "").replace("\nby ", "\nengine = perf\nby ")
+    idle = []
+    for name, config in ("engine = perf", plain), ("as shipped", shipped):
+        with Service(config) as daemon:
+            output = subprocess.check_output(
+                ["bpftrace", "-f", "json", "-e", INTERRUPTS, str(daemon.pid)], text=True)
+        counts = {"@idle": 0, "@busy": 0, "@woken": 0}
+        for line in filter(str.strip, output.splitlines()):
+            counts |= json.loads(line)["data"]
+        show(name, f"in 100 ticks: {counts['@idle']} interrupts of an idle CPU, {counts['@busy']} "
+                   f"of a busy one, {counts['@woken']} tasks woken")
+        idle.append(counts["@idle"])
+    judge("idle CPUs woken with engine = perf, to show that some were idle", idle[0], at_least=20)
+    judge("idle CPUs woken as shipped", idle[1], at_most=0)
 
 
 def rotation():

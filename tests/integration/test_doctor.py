@@ -15,7 +15,7 @@ import pytest
 from harness import NOBODY, counterctl, machine
 
 CHECKS = ["kernel", "capabilities", "paranoid", "tracefs", "cgroup2", "bpf", "uprobes", "pmu",
-          "counters", "nmi-watchdog", "fds", "socket"]
+          "counters", "nmi-watchdog", "nohz-full", "fds", "socket"]
 NO_SOCKET = "/nonexistent/io.counterd"
 # LeakSanitizer does not work under ptrace.
 TRACED = {"ASAN_OPTIONS": "detect_leaks=0"}

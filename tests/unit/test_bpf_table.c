@@ -608,10 +608,31 @@ static void a_move_whose_interrupt_is_not_seen_is_blurred(UNUSED void **state)
 		if (moves->n_wrong - n_wrong < 2)
 			continue;
 		/* With no owners asked for, only the move is a reason to flush that CPU. */
-		bpf_table_flush(table, 0);
+		bpf_table_flush(table, 0, NULL);
 		assert_true(n_blurred(0) > before[0] && n_blurred(1) > before[1]);
 		n_seen++;
 	}
+}
+
+static void an_idle_cpu_is_woken_only_for_what_it_counts_while_idle(UNUSED void **state)
+{
+	static const enum owner owners[] = { OWNER_CPU, OWNER_CGROUP };
+	static struct bpf_cpu slice;
+
+	for (size_t i = 0; i < ARRAY_SIZE(owners); i++) {
+		unsigned mask = 1U << owners[i];
+
+		slice = (struct bpf_cpu){ .owners = { [OWNER_CPU] = 1, [OWNER_CGROUP] = 2 } };
+		assert_true(bpf_cpu_owes(&slice, mask));
+		slice.is_idle = true;
+		assert_false(bpf_cpu_owes(&slice, mask));
+		assert_true(bpf_cpu_owes(&slice, mask | FLUSH_IDLE));
+		slice.busy = BUSY_SWITCHING;
+		assert_true(bpf_cpu_owes(&slice, mask));
+	}
+	/* With no cgroup's account, is_idle may be out of date. */
+	slice = (struct bpf_cpu){ .is_idle = true, .owners[OWNER_CPU] = 1 };
+	assert_true(bpf_cpu_owes(&slice, 1U << OWNER_CPU));
 }
 
 int main(void)
@@ -631,6 +652,7 @@ int main(void)
 		                          teardown),
 		cmocka_unit_test_teardown(a_move_that_interrupts_a_program_is_exact, teardown),
 		cmocka_unit_test_teardown(a_move_whose_interrupt_is_not_seen_is_blurred, teardown),
+		cmocka_unit_test(an_idle_cpu_is_woken_only_for_what_it_counts_while_idle),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

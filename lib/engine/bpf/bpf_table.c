@@ -300,21 +300,28 @@ static bool is_busy(const struct bpf_cpu *cpu)
 	return __atomic_load_n(&cpu->busy, __ATOMIC_ACQUIRE);
 }
 
-HOT void bpf_table_flush(const struct bpf_table *table, unsigned owner_mask)
+HOT bool bpf_cpu_owes(const struct bpf_cpu *cpu, unsigned owner_mask)
 {
-	for (size_t i = 0; i < table->n_cpus; i++) {
-		const volatile struct bpf_cpu *cpu = &table->cpus[i];
-		/* First: if it is then not busy, the slice before the idle one has been charged. */
-		bool spared = __atomic_load_n(&cpu->is_idle, __ATOMIC_ACQUIRE) &&
-		              !(owner_mask & FLUSH_IDLE);
-		unsigned mask = spared ? owner_mask & ~(1U << OWNER_CGROUP) : owner_mask;
-		bool owes = is_busy(&table->cpus[i]) || cpu->missed_cgroup_id;
+	const volatile struct bpf_cpu *slice = cpu;
+	/* First: if it is then not busy, the slice before the idle one has been charged. */
+	bool is_idle = __atomic_load_n(&cpu->is_idle, __ATOMIC_ACQUIRE);
+	bool owes = is_busy(cpu) || slice->missed_cgroup_id;
 
-		for (unsigned owner = 0; owner < OWNER_COUNT; owner++)
-			owes |= (mask >> owner & 1) && cpu->owners[owner];
-		if (owes)
+	/* Going idle begins a slice only where the idle task has a cgroup's account. */
+	if (is_idle && slice->owners[OWNER_CGROUP] && !(owner_mask & FLUSH_IDLE))
+		owner_mask &= ~(1U << OWNER_CGROUP | 1U << OWNER_CPU);
+	for (unsigned owner = 0; owner < OWNER_COUNT; owner++)
+		owes |= (owner_mask >> owner & 1) && slice->owners[owner];
+	return owes;
+}
+
+HOT void bpf_table_flush(const struct bpf_table *table, unsigned owner_mask,
+                         const struct cpu_map *cpus)
+{
+	for (size_t i = 0; i < table->n_cpus; i++)
+		if ((!cpus || cpu_map_has(cpus, (int)i)) &&
+		    bpf_cpu_owes(&table->cpus[i], owner_mask))
 			bpf_table_flush_cpu(table, i);
-	}
 }
 
 static bool may_have_ended(struct bpf_table *table, unsigned owner)

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "base/fdbag.h"
+#include "counter/cpu_map.h"
 #include "counter/poller.h"
 #include "engine/bpf/programs.h"
 
@@ -97,11 +98,15 @@ void bpf_table_free_slot(struct bpf_table *table, int slot);
 void bpf_table_flush_cpu(const struct bpf_table *table, size_t cpu);
 void bpf_table_flush_all(const struct bpf_table *table);
 
-/* In that mask: without it, the OWNER_CGROUP of an idle CPU is not worth waking it for. */
+/* In an owner mask: what a CPU counts while it is idle is worth waking it for. */
 #define FLUSH_IDLE (1U << OWNER_COUNT)
 
-/* Disturbs only the CPUs whose slices have an owner in one of the tables in the mask. */
-void bpf_table_flush(const struct bpf_table *table, unsigned owner_mask);
+/* Whether the CPU's slice may hold counts for one of the owners in the mask. */
+bool bpf_cpu_owes(const struct bpf_cpu *cpu, unsigned owner_mask);
+
+/* Disturbs only such CPUs, and of those only the ones in `cpus`, unless that is NULL. */
+void bpf_table_flush(const struct bpf_table *table, unsigned owner_mask,
+                     const struct cpu_map *cpus);
 
 /* Disturbs only the CPUs that may still charge an account that has ended. */
 void bpf_table_flush_ended(struct bpf_table *table);

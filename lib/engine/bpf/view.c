@@ -197,17 +197,47 @@ static HOT bool counts_idle_tasks(const struct view *view)
 	return binding && binding->verdict.role & ROLE_MEMBER;
 }
 
+/* A perf event counts the switch to the idle task too late: in the idle slice. */
+static HOT bool counts_while_idle(const struct view *view, const struct feed *feed)
+{
+	const struct event_spec *event = set_of(view)->plan->columns[feed->column].event;
+
+	if (feed->counter->source == WORD_SWITCHES)
+		return false;
+	if (feed->counter->kind != WORD_COUNT || event->kind != EVENT_SOFTWARE)
+		return true;
+	switch (event->parts[0].attr.config) {
+	case PERF_COUNT_SW_CPU_MIGRATIONS:
+	case PERF_COUNT_SW_PAGE_FAULTS:
+	case PERF_COUNT_SW_PAGE_FAULTS_MIN:
+	case PERF_COUNT_SW_PAGE_FAULTS_MAJ:
+	case PERF_COUNT_SW_ALIGNMENT_FAULTS:
+	case PERF_COUNT_SW_EMULATION_FAULTS:
+		return false;
+	default:
+		return true;
+	}
+}
+
+static HOT bool counts_idle_cpus(const struct view *view)
+{
+	for (size_t i = 0; i < view->columns.n_feeds; i++)
+		if (counts_while_idle(view, &view->columns.feeds[i]))
+			return true;
+	return false;
+}
+
 static HOT void flush(const struct view *view)
 {
 	unsigned owners = 1U << OWNER_CGROUP;
 
 	if (view->client.needs_cpus)
-		owners = 1U << OWNER_CPU;
+		owners = 1U << OWNER_CPU | (counts_idle_cpus(view) ? FLUSH_IDLE : 0);
 	else if (view->client.detail[TABLE_TASKS] != DETAIL_NONE)
 		owners = 1U << OWNER_TASK;
 	else if (counts_idle_tasks(view))
 		owners |= FLUSH_IDLE;
-	bpf_table_flush(table_of(view), owners);
+	bpf_table_flush(table_of(view), owners, config_of(view)->cpus);
 }
 
 /* A column whose words the table could not be given never begins. */
