@@ -119,12 +119,16 @@ static void on_pace_changed(UNUSED void *userdata, struct set *set)
 	struct error why;
 
 	if (!set_is_slowed(set, &why))
-		log_fields(LOG_INFO, LOG_FIELDS("COUNTERD_SET", config->name),
+		log_fields(LOG_INFO,
+		           LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_SET_ON_TIME, "COUNTERD_SET",
+		                      config->name),
 		           "%s: ticks come every %s again", config->name,
 		           duration_format(config->interval_usec).text);
 	else
-		log_fields(LOG_WARNING, LOG_FIELDS("COUNTERD_SET", config->name), "%s: %s",
-		           config->name, why.message);
+		log_fields(LOG_WARNING,
+		           LOG_FIELDS("MESSAGE_ID", MESSAGE_ID_SET_SLOWED, "COUNTERD_SET",
+		                      config->name),
+		           "%s: %s", config->name, why.message);
 }
 
 static void on_shared_fds_changed(void *userdata, bool now)
