@@ -19,7 +19,7 @@ libcounterd = shared_library(
   dependencies: dep_jansson,
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libcounterd.map',
   link_depends: 'libcounterd.map',
-  version: '0.5.0',
+  version: '0.2.0',
   install: true,
 )
 install_headers('counterd.h')

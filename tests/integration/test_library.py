@@ -22,23 +22,17 @@ def output(*argv):
 def test_exports_are_the_header():
     library = binary("lib/client/libcounterd.so")
     header = re.sub(r"/\*.*?\*/", "", (SOURCE / "lib/client/counterd.h").read_text(), flags=re.S)
-    version_1 = {"counterd_row_incomplete", "counterd_row_label", "counterd_sample_incomplete",
-                 "counterd_sample_targets"}
-    version_2 = {f"counterd_row_{what}{count}" for what in ("part", "bucket")
-                 for count in ("", "_delta", "_total")}
-    version_2 |= {"counterd_row_parts_sampled", "counterd_row_parts_estimated"}
-    version_3 = {"counterd_open", "counterd_sample_remainder"}
-    version_4 = {f"counterd_row_{what}" for what in (
-        "since_usec", "until_usec", "counted_usec", "peak", "metric_peak", "largest_usec",
-        "late_delta")}
-    version_4 |= {"counterd_sample_is_summary", "counterd_sample_clock_step_usec"}
-    version_5 = {"counterd_set_changed_only", "counterd_row_changed"}
-    added = [version_1, version_2, version_3, version_4, version_5]
-    versions = {name: number for number, names in enumerate(added, 1) for name in names}
-    declared = {f"{name}@@COUNTERD_{versions.get(name, 0)}"
-                for name in re.findall(r"\b(counterd_\w+)\(", header)}
+    since_0_1 = """
+        open row_bucket row_bucket_delta row_bucket_total row_changed row_counted_usec
+        row_incomplete row_label row_largest_usec row_late_delta row_metric_peak row_part
+        row_part_delta row_part_total row_parts_estimated row_parts_sampled row_peak row_since_usec
+        row_until_usec sample_clock_step_usec sample_incomplete sample_is_summary sample_remainder
+        sample_targets set_changed_only
+    """.split()
+    declared = {f"counterd_{name}@@COUNTERD_{int(name in since_0_1)}"
+                for name in re.findall(r"\bcounterd_(\w+)\(", header)}
     exported = set(output("nm", "-D", "--defined-only", "--format=just-symbols", library).split())
-    assert exported - {f"COUNTERD_{number}" for number in range(len(added) + 1)} == declared
+    assert exported - {"COUNTERD_0", "COUNTERD_1"} == declared
     assert "soname: [libcounterd.so.0]" in output("env", "LC_ALL=C", "readelf", "-d", library)
     manual = (SOURCE / "docs/library.md").read_text()
     assert [name for name in declared if name.partition("@")[0] not in manual] == []
