@@ -260,7 +260,7 @@ static void stored_ticks_do_not_depend_on_following_changes(UNUSED void **state)
 	twin_start(&twin, true);
 	for (size_t round = 0; round < 150; round++) {
 		AUTO_CLEAR(stored) some = { false }, all = { true }, copy = { false };
-		uint64_t digests[24];
+		uint64_t digests[24] = { 0 };
 
 		for (size_t i = 0; i <= round % ARRAY_SIZE(digests); i++) {
 			const struct sample *sample;

@@ -274,7 +274,7 @@ HOT void rows_begin_interval(struct rows *rows)
 	/* One that is cut short is not idle, so it is active unless it is pending. */
 	DL_FOREACH2(rows->active, row, next_active)
 	if (TAKE(row->cut_short, row->visibility == ROW_PENDING) != row->cut_short)
-		rows_touch(rows, row);
+		journal_changes_note(&rows->unsaved, &row->unsaved);
 }
 
 HOT void rows_sweep(struct rows *rows)

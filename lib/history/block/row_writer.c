@@ -340,7 +340,7 @@ int row_writer_add(struct row_writer *writer, const struct row_context *context,
 		        block_difference(row->summary->until_usec, context->sample->time_usec);
 	}
 	next += summaries ? ROW_SUMMARY_COLUMNS : ROW_TICK_COLUMNS;
-	for (size_t i = 0; i < layout->n_events; i++) {
+	for (size_t i = 0; i < writer->n_values; i++) {
 		fill_value(next, &writer->values[i], &row->values[i], layout->events[i].keyed);
 		if (summaries)
 			fill_value_summary(next, context, row, i);
