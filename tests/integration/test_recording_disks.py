@@ -81,9 +81,11 @@ def test_history_expires_on_a_full_disk_and_so_makes_room(tmpfs, daemon, workloa
     wait_for(lambda: len(list(folder.glob("ticks-*.db"))) > 4, "several files", timeout=60)
     d.reload(with_store(folder, noisy_set(KEEP + "enabled = no") + exact, "4M"))
     wait_for(lambda: fill(tmpfs) and store_of(d)["state"] == "full", "the disk to be full")
+    # Packing says so if it is the first to find no room, but not once that is known.
+    known = len(d.log())
     d.reload(with_store(folder, noisy_set("keep = 1s\nenabled = no") + exact, "4M"))
     assert wait_state(d, "storing")["lostTicks"] == 0
-    assert "cannot pack" not in d.log()
+    assert "cannot pack" not in d.log()[known:]
 
 
 def test_commits_that_never_pause_let_queries_and_expiry_through(tmp_path, daemon):
