@@ -56,9 +56,6 @@ def boot_of(item):
 def pytest_collection_modifyitems(items):
     for item in filter(guest_only, items):
         item.add_marker("guest")
-    for item in items:
-        if "faults" in item.fixturenames and "_allocates_" in item.name:
-            item.add_marker(pytest.mark.quiet("a stranger's birth makes the daemon allocate"))
     # The kernel removes a uprobe some time after its daemon has gone. If a fork is held then, the
     # removal waits for it, and the test that would release it waits for the removal.
     items.sort(key=lambda item: not item.get_closest_marker("holds_fork"))

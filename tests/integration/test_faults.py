@@ -364,6 +364,10 @@ def test_a_store_that_fails_anywhere_loses_nothing(daemon, workload, faults, tmp
         assert "damaged" not in d.log()
 
 
+UNDISTURBED = pytest.mark.quiet("a stranger's birth makes the daemon allocate")
+
+
+@UNDISTURBED
 def test_a_tick_with_known_parts_and_buckets_allocates_nothing(service, workload, cgroup, faults):
     w, tag = workload(cgroup=cgroup.child("a")), new_tag()
     d = service(f"[daemon]\nprometheus = 127.0.0.1:{free_port()}\n"
@@ -385,6 +389,7 @@ def test_a_tick_with_known_parts_and_buckets_allocates_nothing(service, workload
 
 @pytest.mark.parametrize("target", ["by = cpu", "pid = {pid}", "cgroup = {cgroup}/*\nby = cgroup"],
                          ids=["machine", "pid", "cgroups"])
+@UNDISTURBED
 def test_a_steady_tick_allocates_and_opens_nothing(service, workload, cgroup, faults, target):
     w = workload(cgroup=cgroup.child("a"))
     d = service(f"[set s]\nevents = faults, cs, {GETPPID}\ninterval = 2ms\nhistory = 1min\n"
@@ -403,6 +408,7 @@ def test_a_steady_tick_allocates_and_opens_nothing(service, workload, cgroup, fa
     wait_for(is_steady, "200 ticks with no allocation")
 
 
+@UNDISTURBED
 def test_a_tick_that_waits_for_the_disk_allocates_nothing(service, faults, tmp_path):
     sets = "[set s]\nevents = faults\ninterval = 2ms\nkeep = 1d"
     d = service(with_store(tmp_path / "store", sets),
