@@ -215,8 +215,7 @@ static HOT ssize_t read_active_rows(struct readout *readout, struct column_reado
 	ssize_t count = 0;
 	struct row *row;
 
-	DL_FOREACH2(rows->active, row, next_active)
-	{
+	DL_FOREACH2 (rows->active, row, next_active) {
 		bool is_shown = row->visibility == ROW_SHOWN;
 
 		journal_changes_note(&rows->unsaved, &row->unsaved);

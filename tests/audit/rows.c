@@ -28,7 +28,7 @@ int __wrap_readout_fill(struct readout *readout, const struct interval *interval
                         struct rows *rows, const struct backend *backend, bool commit)
 {
 	for (const struct row *row = rows->list; row && !rows->all_active; row = row->next)
-		if (!row->prev_active && row->visibility != ROW_PENDING)
+		if (!row->is_active && row->visibility != ROW_PENDING)
 			check_resting(row, rows->n_columns);
 	rows_read = rows;
 	return __real_readout_fill(readout, interval, plan, rows, backend, commit);

@@ -16,7 +16,7 @@ static void set_visibility(struct rows *rows, struct row *row, enum row_visibili
 static void deactivate(struct rows *rows, struct row *row)
 {
 	DL_DELETE2(rows->active, row, prev_active, next_active);
-	row->prev_active = NULL;
+	row->is_active = false;
 }
 
 HOT void rows_touch_all(struct rows *rows)
@@ -39,14 +39,16 @@ HOT void rows_sort_active(struct rows *rows)
 		return;
 	}
 	rows->active = NULL;
-	DL_FOREACH (rows->list, row)
+	DL_FOREACH (rows->list, row) {
 		DL_APPEND2(rows->active, row, prev_active, next_active);
+		row->is_active = true;
+	}
 }
 
 static void row_free(struct rows *rows, struct row *row)
 {
 	DL_DELETE(rows->list, row);
-	if (row->prev_active)
+	if (row->is_active)
 		deactivate(rows, row);
 	journal_changes_remove(&rows->unsaved, &row->unsaved, row->place);
 	rows->count--;
@@ -272,17 +274,16 @@ HOT void rows_begin_interval(struct rows *rows)
 	struct row *row;
 
 	/* One that is cut short is not idle, so it is active unless it is pending. */
-	DL_FOREACH2(rows->active, row, next_active)
-	if (TAKE(row->cut_short, row->visibility == ROW_PENDING) != row->cut_short)
-		journal_changes_note(&rows->unsaved, &row->unsaved);
+	DL_FOREACH2 (rows->active, row, next_active)
+		if (TAKE(row->cut_short, row->visibility == ROW_PENDING) != row->cut_short)
+			journal_changes_note(&rows->unsaved, &row->unsaved);
 }
 
 HOT void rows_sweep(struct rows *rows)
 {
 	struct row *row, *next;
 
-	DL_FOREACH_SAFE2(rows->active, row, next, next_active)
-	{
+	DL_FOREACH_SAFE2 (rows->active, row, next, next_active) {
 		if (row->visibility == ROW_REPORTED)
 			row_free(rows, row);
 		else if (row->is_idle)
@@ -301,8 +302,8 @@ static void mark_row(const struct rows *rows, struct row *row, size_t column)
 void rows_mark(struct rows *rows, struct row *row, size_t column)
 {
 	if (row) {
-		rows_touch(rows, row);
 		mark_row(rows, row, column);
+		rows_touch(rows, row);
 		return;
 	}
 	rows_touch_all(rows);

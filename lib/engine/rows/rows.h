@@ -54,9 +54,9 @@ struct row {
 	/* They say no more than that nothing happened, as will the next tick's unless it is
 	 * touched. */
 	bool is_idle;
+	bool is_active;
 
 	struct row *prev, *next;
-	/* prev_active is NULL unless it is active. */
 	struct row *prev_active, *next_active;
 	struct journal_link unsaved;
 	/* The next younger row with the same key. Only the oldest is in the table. */
@@ -106,7 +106,7 @@ void rows_clear(struct rows *rows);
 static inline void rows_touch(struct rows *rows, struct row *row)
 {
 	row->is_idle = false;
-	if (!row->prev_active)
+	if (!TAKE(row->is_active, true))
 		DL_APPEND2(rows->active, row, prev_active, next_active);
 	if (!row->unsaved.prev)
 		journal_changes_note(&rows->unsaved, &row->unsaved);

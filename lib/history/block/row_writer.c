@@ -328,6 +328,7 @@ int row_writer_add(struct row_writer *writer, const struct row_context *context,
 	uint64_t line[block_row_columns(context->head)], *next = line;
 	int changed;
 
+	memset(line, 0, sizeof(line));
 	if (summaries && !row->summary)
 		return -EINVAL;
 	changed = layout->has_breakdowns ? add_breakdowns(writer, row, load) : 0;
