@@ -15,15 +15,12 @@ pytest=("$PYTHON" -m pytest -p no:cacheprovider -q -ra)
 
 status=0
 "${unit_tests[@]}" --suite kernel --logbase kernel || status=1
-"${pytest[@]}" -m quiet tests/integration || status=1
-# The other unit tests use the core that is free while pytest runs the tests marked "alone".
-nice -n 7 "${unit_tests[@]}" --no-suite kernel --timeout-multiplier 4 >build/unit.log 2>&1 &
-# Most tests wait more than they work, so there are more workers than cores.
-"${pytest[@]}" -n 6 --dist=loadgroup -m 'not quiet' tests/integration || status=1
-if wait $!; then
-	echo "$(sed -n 's/^Ok: *\([0-9]*\).*/\1/p' build/unit.log) more unit tests passed"
+"${unit_tests[@]}" --no-suite kernel || status=1
+if [ -z "${COUNTERD_TEST_WORKERS:-}" ]; then
+	"${pytest[@]}" tests/integration || status=1
 else
-	cat build/unit.log
-	status=1
+	"${pytest[@]}" -m quiet tests/integration || status=1
+	"${pytest[@]}" -n "$COUNTERD_TEST_WORKERS" --dist=loadgroup -m 'not quiet' tests/integration ||
+		status=1
 fi
 exit $status

@@ -45,10 +45,12 @@ def test_the_column_adds_up_when_scrolled_or_filtered():
                                     (["x"], "(30 more rows)", 0)):
             if keys:
                 terminal.press(*keys)
+            # A screen that is still being drawn has rows of the last one too.
             shown = column(terminal.wait(lambda screen: list(column(screen))[:1] == [first]
-                                         and len(column(screen)) == n_rows + 2))
+                                         and len(column(screen)) == n_rows + 2
+                                         and sum(column(screen).values()) == 465 + 77))
             assert list(shown)[n_rows:] == [f"({30 - n_rows} more rows)", "(remainder)"]
-            assert (shown["(remainder)"], sum(shown.values())) == (77, 465 + 77)
+            assert shown["(remainder)"] == 77
 
 
 @pytest.mark.parametrize("outer", ["r1", "."])
