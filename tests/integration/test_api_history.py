@@ -72,18 +72,18 @@ def test_steps_sum_ticks_and_stop_at_generations(daemon, workload):
 @pytest.mark.parametrize("ticks", [1, 3])
 def test_a_subscriber_that_keeps_reconnecting_gets_each_tick_once(daemon, workload, ticks):
     task = workload()
-    d = checked(daemon(exact_set(task, "2ms", KEEP)))
+    d = checked(daemon(exact_set(task, "5ms", KEEP)))
     chance = random.Random(1)
     # Its spans are out of step with some of those below.
-    other = d.stream("Subscribe", set="exact", intervalUsec=2000 * ticks)
+    other = d.stream("Subscribe", set="exact", intervalUsec=5000 * ticks)
     next(other)
     replies = [{"sample": d.tick("exact")}]
     for _ in range(25):
         task.getppid(100)
         wait_ticks(d, "exact", chance.randrange(8))
         replies += resume(d, replies[-1]["sample"], count=chance.randint(1, 20),
-                          intervalUsec=2000 * ticks)
-    replies += until(resume(d, replies[-1]["sample"], intervalUsec=2000 * ticks),
+                          intervalUsec=5000 * ticks)
+    replies += until(resume(d, replies[-1]["sample"], intervalUsec=5000 * ticks),
                      lambda sample: getppids(sample)["total"] == 2500)
     assert_contiguous(replies)
     assert not any("skipped" in reply for reply in replies)

@@ -21,10 +21,11 @@ STALL_TICKS = 400
 
 @pytest.mark.guest
 @pytest.mark.tracepoints
-@pytest.mark.parametrize("interval, ticks", [(None, 1), (0, 1), (10_000, 1), (20_001, 3)])
+@pytest.mark.parametrize("interval, ticks", [(None, 1), (0, 1), (100_000, 1), (200_001, 3)])
 def test_deltas_add_up_to_the_workload(daemon, workload, interval, ticks):
     task = workload()
-    d = checked(daemon(exact_set(task)))
+    # An interval that even the guest can keep, since a slowed set's spans have fewer ticks.
+    d = checked(daemon(exact_set(task, "100ms")))
     stream = d.stream("Subscribe", set="exact", intervalUsec=interval)
     replies = [next(stream)]
     for _ in range(5):
