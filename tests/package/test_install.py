@@ -47,7 +47,9 @@ def test_it_counts_with_the_shipped_config_and_conf_d(prefix):
     with serving(prefix) as socket:
         counterctl = prefix / "bin/counterctl", "--socket", socket
         sets = [json.loads(line) for line in run(*counterctl, "list", "--json").splitlines()]
-        sample = json.loads(run(*counterctl, "watch", "system", "--count", 1, "--json"))
+        # Without BPF, a note on that comes first.
+        lines = run(*counterctl, "watch", "system", "--count", 1, "--json").splitlines()
+        sample = json.loads(lines[-1])
         services = '"rows":[]' not in run(*counterctl, "read", "services", "--json")
     assert {entry["name"]: entry["state"] for entry in sets} == {
         "system": "counting", "services": "counting" if services else "unmatched",
