@@ -106,7 +106,7 @@ static bool add_why_empty(struct buffer *out, const struct alert_remarks *remark
 
 void alert_remarks_lost(const json_t *end)
 {
-	uint64_t lost = remote_number(end, "lost");
+	uint64_t lost = remote_number(end, "lostRecords");
 
 	if (lost > 0)
 		complain(0,

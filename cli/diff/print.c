@@ -11,7 +11,7 @@
 #include "zone.h"
 
 #define FIELDS                                                                                     \
-	"set,row,key,event,metric,quantile,unit,before,after,beforeEstimated,afterEstimated,"      \
+	"set,row,key,event,metric,percentile,unit,before,after,beforeEstimated,afterEstimated,"    \
 	"change,usualLow,usualHigh,verdict"
 
 #define CHANGES_SHOWN 30
@@ -33,7 +33,8 @@ static json_t *describe(const struct diff_report *report, const struct differenc
 	        "{s:s, s:o, s:o*, s:s, s:s*, s:s*, s:o*, s:o*, s:o*, s:o*, s:o*, s:o*, s:o*, s:s}",
 	        "set", report->set->name, "row", output_json_text(subject->title), "key",
 	        output_json_text(subject->is_task ? NULL : subject->key),
-	        quantity->kind == QUANTITY_METRIC ? "metric" : "event", quantity->name, "quantile",
+	        quantity->kind == QUANTITY_METRIC ? "metric" : "event", quantity->name,
+	        "percentile",
 	        quantity->kind == QUANTITY_QUANTILE ? quantile_name(quantity->quantile) : NULL,
 	        "unit",
 	        quantity->kind == QUANTITY_RATE ? human_printf("%s/s", unit).text

@@ -21,7 +21,7 @@ int report_add(struct report *report, const struct catalog_set *set,
 	uint64_t duration = counterd_sample_duration_usec(sample);
 
 	report->interval_usec = set->interval_usec;
-	if (counterd_sample_is_summary(sample) &&
+	if (counterd_sample_summary(sample) &&
 	    counterd_sample_first_seq(sample) != counterd_sample_seq(sample) &&
 	    duration / 2 > MAX(report->asked_step_usec, set->interval_usec)) {
 		report->coarse_usec = MAX(report->coarse_usec, duration);

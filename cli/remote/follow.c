@@ -17,7 +17,7 @@ static int request(struct stream *stream, struct counterd *connection)
 
 	if (follow->opening)
 		return opening_call(follow->opening, connection);
-	counterd_set_changed_only(connection, true);
+	counterd_use_changed_only(connection, true);
 	/* A history that was cut short goes on from the cursor, like any stream. */
 	if (*follow->last.epoch)
 		follow->since_usec = 0;

@@ -94,7 +94,7 @@ int opening_call(const struct opening *opening, struct counterd *connection)
 	if (!write_config(call, &config))
 		return -ENOMEM;
 	parameters = json_pack("{s:s, s:s*, s:s*, s:o*, s:b}", "config", config.data, "like",
-	                       call->like, "row", call->row, "firstUsec",
+	                       call->like, "row", call->row, "firstAfterUsec",
 	                       opening->hurried ? json_integer(HURRIED_USEC) : NULL, "changedOnly",
 	                       true);
 	text = json_dumps(parameters, 0);

@@ -66,7 +66,7 @@ int past_alerts_update(struct past_alerts *alerts, struct error *error)
 	if (r < 0 || counterd_reply_continues(reply))
 		return r ?: STREAM_REPLY;
 	last = remote_parameters(reply);
-	alerts->unknown = remote_number(last, "lost") > 0 ||
+	alerts->unknown = remote_number(last, "lostRecords") > 0 ||
 	                  remote_number(json_object_get(last, "keptSinceUsec"), alerts->set) >
 	                          position_end(&alerts->position);
 	drop_resolved(alerts);

@@ -16,7 +16,7 @@ struct position position_of(const struct counterd_sample *sample)
 		.time_usec = counterd_sample_time_usec(sample),
 		.duration_usec = counterd_sample_duration_usec(sample),
 		.clock_step_usec = counterd_sample_clock_step_usec(sample),
-		.is_summary = counterd_sample_is_summary(sample),
+		.is_summary = counterd_sample_summary(sample),
 	};
 
 	snprintf(position.epoch, sizeof(position.epoch), "%s", counterd_sample_epoch(sample));

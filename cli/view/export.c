@@ -24,7 +24,7 @@ void export_past_begin(enum format format)
 {
 	record_begin(format,
 	             COLUMNS ",clockStepUsec,summary,sinceUsec,untilUsec,countedUsec,"
-	                     "largestUsec,peakDelta,peakDurationUsec,peakValue,peakTimeUsec,"
+	                     "largestTimeUsec,peakDelta,peakDurationUsec,peakValue,peakTimeUsec,"
 	                     "peakEstimated");
 }
 
@@ -104,7 +104,7 @@ static void add_marks(struct csv *csv, const struct counterd_sample *sample,
 /* The columns from `countedUsec` on. Returns false if it has added none. */
 static bool add_event_summary(struct csv *csv, const struct counterd_row *row, const char *event)
 {
-	uint64_t largest = counterd_row_largest_usec(row, event), delta, duration, time;
+	uint64_t largest = counterd_row_largest_time_usec(row, event), delta, duration, time;
 	bool estimated;
 
 	if (counterd_row_peak(row, event, &delta, &duration, &time, &estimated) < 0)
@@ -148,7 +148,7 @@ static int end_record(struct records *records, const char *event, const char *me
 {
 	const struct counterd_row *row = records->row;
 	int64_t step = counterd_sample_clock_step_usec(records->sample);
-	bool is_summary = counterd_sample_is_summary(records->sample), has_peak = false;
+	bool is_summary = counterd_sample_summary(records->sample), has_peak = false;
 	struct csv *csv = &records->csv;
 
 	if (!records->selection)

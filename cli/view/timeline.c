@@ -216,7 +216,7 @@ static uint64_t take_late(struct series *series, const struct entry *entry, cons
                           uint64_t delta)
 {
 	/* An epoch's totals begin at 0. */
-	bool from_zero = counterd_sample_is_summary(entry->sample) &&
+	bool from_zero = counterd_sample_summary(entry->sample) &&
 	                 counterd_sample_first_seq(entry->sample) == 1;
 	/* Before its first measure a series may owe for time outside the timeline. */
 	bool known = from_zero || (entry->continuous && series->has_total && series->n_spans > 0);
@@ -318,7 +318,7 @@ static int add_breakdown(struct timeline *timeline, struct series *series,
 			continue;
 		if (bound > series->max_bound || series->max_time_usec == 0) {
 			series->max_bound = bound;
-			series->max_time_usec = counterd_row_largest_usec(row, event);
+			series->max_time_usec = counterd_row_largest_time_usec(row, event);
 		}
 		if (timeline->keeps_bucket_spans)
 			r = add_bucket_span(timeline, series, entry, bound, count);
@@ -356,7 +356,7 @@ static int update_trace(struct timeline *timeline, struct trace *trace,
 static int add_row(struct timeline *timeline, struct trace *trace, const struct catalog_set *set,
                    const struct counterd_sample *sample, const struct counterd_row *row)
 {
-	bool is_summary = counterd_sample_is_summary(sample);
+	bool is_summary = counterd_sample_summary(sample);
 	struct entry entry = {
 		.sample = sample,
 		.row = row,
@@ -414,7 +414,7 @@ int timeline_add(struct timeline *timeline, const struct catalog_set *set,
 	timeline->incomplete |= counterd_sample_incomplete(sample);
 	timeline->n_samples++;
 	timeline->n_ticks +=
-	        counterd_sample_is_summary(sample) && !timeline->flattens ? ticks_in(sample) : 1;
+	        counterd_sample_summary(sample) && !timeline->flattens ? ticks_in(sample) : 1;
 
 	for (size_t i = 0; r == 0 && (name = counterd_sample_event(sample, i)); i++)
 		r = add_track(timeline, set, sample, name, false);

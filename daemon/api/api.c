@@ -148,7 +148,7 @@ static const struct varlink_field open_fields[] = {
 	{ "count", JSON_INTEGER, .minimum = 1 },
 	{ "like", JSON_STRING },
 	{ "row", JSON_STRING },
-	{ "firstUsec", JSON_INTEGER, .minimum = 1 },
+	{ "firstAfterUsec", JSON_INTEGER, .minimum = 1 },
 	{ "changedOnly", JSON_TRUE },
 	{ 0 },
 };

@@ -109,7 +109,7 @@ void open_set(struct varlink_call *call, const struct manager *manager,
 	const struct open_parameters parameters = { varlink_call_string(call, "config"),
 		                                    varlink_call_string(call, "like"),
 		                                    varlink_call_string(call, "row"),
-		                                    varlink_call_uint(call, "firstUsec", 0) };
+		                                    varlink_call_uint(call, "firstAfterUsec", 0) };
 	const struct open_client client = api_client(call);
 	AUTO_CLEAR(refusal) refusal = { 0 };
 	AUTO_FREE struct open_call *open = NULL;

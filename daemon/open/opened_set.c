@@ -46,7 +46,7 @@ struct opened_set {
 	void *userdata;
 	uint64_t called_usec;
 	/* When the client wants its first sample, after the call; or 0. */
-	uint64_t first_usec;
+	uint64_t first_after_usec;
 
 	/* Until it is counting: the request, and which of its choices is being tried. */
 	struct open_job *job;
@@ -289,9 +289,9 @@ static bool has_targets(struct set *set)
 
 static void begin_counting(struct opened_set *opened)
 {
-	uint64_t wait_usec = opened->first_usec ?: FIRST_SAMPLE_USEC;
+	uint64_t wait_usec = opened->first_after_usec ?: FIRST_SAMPLE_USEC;
 
-	if (opened->first_usec > 0 || !opened->job->request.has_interval)
+	if (opened->first_after_usec > 0 || !opened->job->request.has_interval)
 		set_hasten(opened->set, MAX(opened->called_usec + wait_usec,
 		                            clock_usec(CLOCK_MONOTONIC) + SHORTEST_FIRST_USEC));
 	drop_job(opened);
@@ -362,7 +362,7 @@ int opened_set_new(struct opened_sets *sets, const struct open_client *client,
 		.ops = ops,
 		.userdata = userdata,
 		.called_usec = clock_usec(CLOCK_MONOTONIC),
-		.first_usec = parameters->first_usec,
+		.first_after_usec = parameters->first_after_usec,
 		.job = calloc(1, sizeof(*opened->job)),
 		.check = evtimer_new(host->env.poller->base, on_check, opened),
 	};

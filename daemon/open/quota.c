@@ -119,9 +119,9 @@ int open_quota_check_core(const struct open_user *user, struct core_usage before
                           struct core_usage after, struct refusal *refusal)
 {
 	if (after.n_words > MAX(before.n_words, share_of(user, ALL_WORDS)))
-		return refuse_limit(refusal, "openSums", share_of(user, ALL_WORDS));
+		return refuse_limit(refusal, "openBpfSums", share_of(user, ALL_WORDS));
 	if (after.n_measurements > MAX(before.n_measurements, share_of(user, ALL_MEASUREMENTS)))
-		return refuse_limit(refusal, "openMeasures", share_of(user, ALL_MEASUREMENTS));
+		return refuse_limit(refusal, "openBpfPrograms", share_of(user, ALL_MEASUREMENTS));
 	return 0;
 }
 

@@ -7,10 +7,10 @@
 #include "config/set_basis.h"
 #include "open/cover.h"
 
-/* The parameters of Open. like and row may be NULL, and first_usec 0. */
+/* The parameters of Open. like and row may be NULL, and first_after_usec 0. */
 struct open_parameters {
 	const char *config, *like, *row;
-	uint64_t first_usec;
+	uint64_t first_after_usec;
 };
 
 /* What a request could be served as. */

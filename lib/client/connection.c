@@ -82,7 +82,7 @@ int counterd_fd(const struct counterd *connection)
 	return connection->fd;
 }
 
-void counterd_set_changed_only(struct counterd *connection, bool on)
+void counterd_use_changed_only(struct counterd *connection, bool on)
 {
 	connection->wants_changed_only = on;
 }
@@ -169,8 +169,8 @@ int counterd_subscribe(struct counterd *connection, const char *set, uint64_t in
 	               ?: call_for_samples(connection, "io.counterd.Subscribe", object);
 }
 
-int counterd_open(struct counterd *connection, const char *config, const char *like,
-                  const char *row)
+int counterd_open_set(struct counterd *connection, const char *config, const char *like,
+                      const char *row)
 {
 	json_auto_t *object = json_pack("{s:s}", "config", config);
 

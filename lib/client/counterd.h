@@ -44,12 +44,12 @@ void counterd_close(struct counterd *connection);
 int counterd_fd(const struct counterd *connection);
 
 /*
- * While on, counterd_subscribe(), counterd_open() and counterd_history() ask the daemon to leave
- * out idle rows, which is cheaper for both sides. The library puts them back, so samples are as
- * without it; only counterd_reply_json() and counterd_row_changed() tell the difference. It does
+ * While on, counterd_subscribe(), counterd_open_set() and counterd_history() ask the daemon to
+ * leave out idle rows, which is cheaper for both sides. The library puts them back, so samples are
+ * as without it; only counterd_reply_json() and counterd_row_changed() tell the difference. It does
  * the same for a counterd_call() that has "changedOnly":true.
  */
-void counterd_set_changed_only(struct counterd *connection, bool on);
+void counterd_use_changed_only(struct counterd *connection, bool on);
 
 /* Calls. A connection carries one at a time: until its last reply is taken, another is -EBUSY. */
 
@@ -68,8 +68,8 @@ int counterd_subscribe(struct counterd *connection, const char *set, uint64_t in
  * config is the lines of one set, without its header. They amend the configured set `like`, whose
  * target `row` narrows to the row with that key; these two may be NULL.
  */
-int counterd_open(struct counterd *connection, const char *config, const char *like,
-                  const char *row);
+int counterd_open_set(struct counterd *connection, const char *config, const char *like,
+                      const char *row);
 
 /* Past samples, by the wall clock. Each number may be 0, for no bound or no merging. */
 int counterd_history(struct counterd *connection, const char *set, uint64_t since_usec,
@@ -152,7 +152,7 @@ const char *counterd_row_label(const struct counterd_row *row, const char *label
 uint64_t counterd_row_id(const struct counterd_row *row);
 /* Its target has ended, and these are the final counts. */
 bool counterd_row_gone(const struct counterd_row *row);
-/* False if the daemon left it out as idle. See counterd_set_changed_only(). */
+/* False if the daemon left it out as idle. See counterd_use_changed_only(). */
 bool counterd_row_changed(const struct counterd_row *row);
 
 /* In the kernel's unit. -ENOENT if there is no such event, -ENODATA if it was not measured. */
@@ -183,9 +183,9 @@ int counterd_row_part_delta(const struct counterd_row *row, const char *event, c
                             uint64_t *ret);
 int counterd_row_part_total(const struct counterd_row *row, const char *event, const char *part,
                             uint64_t *ret);
-/* Whether the delta was shared among the parts by estimate; whether their totals hold such a share.
- */
+/* Whether this delta was divided among the parts by estimate. */
 bool counterd_row_parts_sampled(const struct counterd_row *row, const char *event);
+/* Whether some of the total was. */
 bool counterd_row_parts_estimated(const struct counterd_row *row, const char *event);
 
 /* Buckets, of an event with hist. They count occurrences, and are left out as parts are. */
@@ -203,7 +203,7 @@ int counterd_row_bucket_total(const struct counterd_row *row, const char *event,
  * which is its own peak. On any other merged sample they take the whole as one tick.
  */
 
-bool counterd_sample_is_summary(const struct counterd_sample *sample);
+bool counterd_sample_summary(const struct counterd_sample *sample);
 /* What to add to its times, for the wall clock as it stands now. */
 int64_t counterd_sample_clock_step_usec(const struct counterd_sample *sample);
 
@@ -217,15 +217,14 @@ uint64_t counterd_row_counted_usec(const struct counterd_row *row, const char *e
 /* What the total gained beyond the delta, after the first tick that had one. 0 but in a summary. */
 uint64_t counterd_row_late_delta(const struct counterd_row *row, const char *event);
 
-/* The first tick with the highest rate: its delta, its length and its end. Fails as a delta does.
- */
+/* The delta, length and end of the first tick with the highest rate. Fails as a delta does. */
 int counterd_row_peak(const struct counterd_row *row, const char *event, uint64_t *ret_delta,
                       uint64_t *ret_duration_usec, uint64_t *ret_time_usec, bool *ret_estimated);
 int counterd_row_metric_peak(const struct counterd_row *row, const char *metric, double *ret_value,
                              uint64_t *ret_time_usec, bool *ret_estimated);
 
 /* The end of the first tick that hit the highest bucket; 0 if there are no buckets. */
-uint64_t counterd_row_largest_usec(const struct counterd_row *row, const char *event);
+uint64_t counterd_row_largest_time_usec(const struct counterd_row *row, const char *event);
 
 #pragma GCC visibility pop
 

@@ -21,7 +21,7 @@ static bool is_inexact(const struct counterd_row *row, const char *event)
 	       (counterd_row_coverage(row, event) < 1 || counterd_row_incomplete(row, event));
 }
 
-bool counterd_sample_is_summary(const struct counterd_sample *sample)
+bool counterd_sample_summary(const struct counterd_sample *sample)
 {
 	return sample->is_summary;
 }
@@ -100,11 +100,11 @@ int counterd_row_metric_peak(const struct counterd_row *row, const char *metric,
 	return 0;
 }
 
-uint64_t counterd_row_largest_usec(const struct counterd_row *row, const char *event)
+uint64_t counterd_row_largest_time_usec(const struct counterd_row *row, const char *event)
 {
 	const json_t *value = value_of(row, event);
 
 	if (json_object_size(json_object_get(value, "buckets")) == 0)
 		return 0;
-	return get_or(value, "largestUsec", (uint64_t)row->sample->time_usec);
+	return get_or(value, "largestTimeUsec", (uint64_t)row->sample->time_usec);
 }

@@ -175,7 +175,7 @@ static void add_reply(struct alert_query *query, bool is_last, struct buffer *ou
 			lost += query->cursors[i].walk.lost;
 	}
 	if (lost > 0)
-		buffer_printf(out, ",\"lost\":%lld", (long long)MIN(lost, INT64_MAX));
+		buffer_printf(out, ",\"lostRecords\":%lld", (long long)MIN(lost, INT64_MAX));
 	buffer_add_char(out, '}');
 }
 

@@ -161,8 +161,9 @@ static char *put_value_summary(char *out, const struct sample *sample,
 	if (summary->late_delta > 0 && summary->late_delta <= TOTAL_MASK / 2)
 		out = PUT(number_write(PUT(out, "\"lateDelta\":"), summary->late_delta), ",");
 	if (summary->largest_time_usec > 0)
-		out = PUT(number_write(PUT(out, "\"largestUsec\":"), summary->largest_time_usec),
-		          ",");
+		out = PUT(
+		        number_write(PUT(out, "\"largestTimeUsec\":"), summary->largest_time_usec),
+		        ",");
 	return out;
 }
 

@@ -137,7 +137,7 @@ def test_kills_lose_no_firing_and_repeat_none(service, workload, folder, delay):
     forget_memory(d)
     assert firings(d, "burst") == before and len(before) >= 6
     assert brief(before) == bursts_in(ticks_of(d, epoch=epoch))
-    assert "lost" not in answer(d)
+    assert "lostRecords" not in answer(d)
 
 
 def test_a_reload_ends_only_the_firings_of_rules_and_sets_that_go(daemon, workload, folder):
@@ -214,9 +214,9 @@ def test_a_hanging_disk_drops_the_oldest_records_and_counts_them(daemon, workloa
             assert {each["state"] for each in got["firings"]} == {"resolved"}
             # A firing that has lost only its first record is still whole.
             assert len(got["firings"]) == 6 * n_rules - sum(
-                number // n_rules % 2 for number in range(got["lost"]))
-            assert f"exact: history lacks {got['lost']} records of alerts" in d.log()
-            assert f"{got['lost']:,} records were dropped" in d.ctl(
+                number // n_rules % 2 for number in range(got["lostRecords"]))
+            assert f"exact: history lacks {got['lostRecords']} records of alerts" in d.log()
+            assert f"{got['lostRecords']:,} records were dropped" in d.ctl(
                 "alerts", "--since", "1h").stderr
         finally:
             d.close()

@@ -37,7 +37,7 @@ def diff(tmp_path):
 
 def by_line(result):
     return {(line["row"], line.get("event") or line["metric"],
-             *filter(None, [line.get("quantile")])): line for line in json_lines(result.stdout)}
+             *filter(None, [line.get("percentile")])): line for line in json_lines(result.stdout)}
 
 
 def outcome(line):

@@ -23,11 +23,11 @@ def test_exports_are_the_header():
     library = binary("lib/client/libcounterd.so")
     header = re.sub(r"/\*.*?\*/", "", (SOURCE / "lib/client/counterd.h").read_text(), flags=re.S)
     since_0_1 = """
-        open row_bucket row_bucket_delta row_bucket_total row_changed row_counted_usec
-        row_incomplete row_label row_largest_usec row_late_delta row_metric_peak row_part
+        open_set row_bucket row_bucket_delta row_bucket_total row_changed row_counted_usec
+        row_incomplete row_label row_largest_time_usec row_late_delta row_metric_peak row_part
         row_part_delta row_part_total row_parts_estimated row_parts_sampled row_peak row_since_usec
-        row_until_usec sample_clock_step_usec sample_incomplete sample_is_summary sample_remainder
-        sample_targets set_changed_only
+        row_until_usec sample_clock_step_usec sample_incomplete sample_remainder sample_summary
+        sample_targets use_changed_only
     """.split()
     declared = {f"counterd_{name}@@COUNTERD_{int(name in since_0_1)}"
                 for name in re.findall(r"\bcounterd_(\w+)\(", header)}
@@ -96,7 +96,7 @@ def compile_program_in_the_manual(tmp_path, call='counterd_read(connection, "sys
 @pytest.mark.root
 def test_a_program_opens_a_set(daemon, tmp_path):
     compile_program_in_the_manual(
-        tmp_path, 'counterd_open(connection, "by = cpu\\ninterval = 10ms", "system", "all")')
+        tmp_path, 'counterd_open_set(connection, "by = cpu\\ninterval = 10ms", "system", "all")')
     d = daemon("[set system]\nevents = page-faults\n")
     lines = output("env", f"COUNTERD_SOCKET={d.socket}", tmp_path / "read").splitlines()
     assert [int(line.split(":")[0]) for line in lines] == online_cpus()

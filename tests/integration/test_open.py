@@ -190,9 +190,10 @@ def test_the_first_sample_does_not_wait_for_a_long_interval(daemon):
 
 def test_the_first_sample_comes_when_it_is_asked_for(daemon):
     counterd = daemon("")
-    with Opened(counterd, "events = page-faults\ninterval = 1h", firstUsec=1) as opened:
+    with Opened(counterd, "events = page-faults\ninterval = 1h", firstAfterUsec=1) as opened:
         assert opened.sample["seq"] == 1 and opened.sample["durationUsec"] >= 190_000
-    with Opened(counterd, "events = page-faults\ninterval = 20ms", firstUsec=2**63 - 1) as opened:
+    with Opened(counterd, "events = page-faults\ninterval = 20ms",
+                firstAfterUsec=2**63 - 1) as opened:
         assert opened.sample["seq"] == 1
 
 

@@ -266,9 +266,9 @@ def test_the_size_of_a_set_is_bounded(daemon, cgroup):
     assert limit(counterd, f"unit = {'*a' * 257}", like="services", uid=MEMBER) == (
         "openGlobBytes", 512)
     assert limit(counterd, "".join(seeks.format(n, "/key=whence/") for n in range(33))) == (
-        "openMeasures", 32)
+        "openBpfPrograms", 32)
     assert limit(counterd, "engine = bpf\nslots = 1\n" + "".join(
-        seeks.format(n, "") for n in range(43))) == ("openSums", 128)
+        seeks.format(n, "") for n in range(43))) == ("openBpfSums", 128)
     assert kernel_objects.open_objects(counterd.pid) == before
 
 

@@ -19,12 +19,13 @@ LEVEL_2 = {"fetch-latency": .15, "fetch-bandwidth": .05, "branch-mispredicts": .
            "machine-clears": .02, "memory-bound": .18, "core-bound": .12, "heavy-operations": .1,
            "light-operations": .3}
 # Those that are by the second are given as amounts.
-AMOUNTS = {"miss-bandwidth": 64 * 25, "read-bandwidth": 64 * 30, "write-bandwidth": 64 * 12,
-           "memory-bandwidth": 64 * 42, "package-watts": 3, "core-watts": 2, "ram-watts": 1}
+AMOUNTS = {"miss-bandwidth": 64 * 25, "memory-read-bandwidth": 64 * 30,
+           "memory-write-bandwidth": 64 * 12, "memory-bandwidth": 64 * 42,
+           "package-watts": 3, "core-watts": 2, "ram-watts": 1}
 TRUTH = {"ipc": 2, "cpi": .5, "branch-miss-ratio": .05, "branch-mpki": 10, "cache-miss-ratio": .25,
          "cache-mpki": 12.5, "l1d-miss-ratio": .1, "dtlb-miss-ratio": .01, "dtlb-mpki": 4,
          "itlb-mpki": 2, "clock-ratio": 1.5, **LEVEL_1, **LEVEL_2, **AMOUNTS}
-DRAM = ["read-bandwidth", "write-bandwidth", "memory-bandwidth"]
+DRAM = ["memory-read-bandwidth", "memory-write-bandwidth", "memory-bandwidth"]
 WATTS = ["package-watts", "core-watts", "ram-watts"]
 NOT_ON_E_CORES = ["memory-bound", "heavy-operations", "light-operations"]
 

@@ -170,7 +170,7 @@ class Soak:
         with as_user(uid):
             client = self.daemon.connect()
         with client:
-            name = next(client.stream("Open", firstUsec=1, **parameters))["set"]["name"]
+            name = next(client.stream("Open", firstAfterUsec=1, **parameters))["set"]["name"]
             self.asked.seeks(3, self.tag, n, whence=n % 20)
             return self.daemon.value(name, "again", self.asked.pid)
 

@@ -317,7 +317,7 @@ static size_t check(const struct world *world, const struct alert_request *reque
 			                 step_of(world, firing, 0));
 	}
 	assert_int_equal(json_array_size(firings), count);
-	assert_int_equal(number_of(answer, "lost"), 0);
+	assert_int_equal(number_of(answer, "lostRecords"), 0);
 	json_decref(answer);
 	return count;
 }
@@ -441,7 +441,7 @@ static void test_records_that_are_dropped_are_counted(UNUSED void **state)
 		commit(&world, true);
 		n_records = history_store_alert_run_at(world.store, 0)->range.n_samples;
 		assert_true(n_records < last);
-		assert_int_equal(number_of(answer, "lost"), last - n_records);
+		assert_int_equal(number_of(answer, "lostRecords"), last - n_records);
 	}
 }
 

@@ -97,7 +97,7 @@ static void subscribe(uint64_t seconds, bool changed_only)
 
 	client->joined_seq = fixture.samples.sample.seq;
 	assert_ok(counterd_connect(fixture.test.address.sun_path, &client->connection));
-	counterd_set_changed_only(client->connection, changed_only);
+	counterd_use_changed_only(client->connection, changed_only);
 	assert_ok(counterd_subscribe(client->connection, "test", seconds * USEC_PER_SEC, NULL, 0));
 	test_server_settle(&fixture.test);
 }

@@ -233,8 +233,8 @@ static void test_one_call_at_a_time(void **state)
 	assert_int_equal(counterd_read(pair->client, "a"), -EBUSY);
 	finish_call(pair, "{\"error\":\"io.counterd.SetRemoved\"}");
 
-	assert_int_equal(counterd_open(pair->client, "", "a", "\xff"), -EINVAL);
-	assert_ok(counterd_open(pair->client, "by = process\n", "a", "b"));
+	assert_int_equal(counterd_open_set(pair->client, "", "a", "\xff"), -EINVAL);
+	assert_ok(counterd_open_set(pair->client, "by = process\n", "a", "b"));
 	assert_request(pair, "{\"method\":\"io.counterd.Open\",\"parameters\":{\"config\":"
 	                     "\"by = process\\n\",\"like\":\"a\",\"row\":\"b\"},\"more\":true}");
 	finish_call(pair, "{\"error\":\"io.counterd.NotCovered\"}");

@@ -75,7 +75,7 @@ static void test_a_burst_keeps_its_height_and_its_time(UNUSED void **state)
 		assert_ok(merge_add(merge, test_samples_done(&samples)));
 	}
 	receive(&got, merge_take(merge));
-	assert_true(counterd_sample_is_summary(&got.sample));
+	assert_true(counterd_sample_summary(&got.sample));
 	assert_true(counterd_sample_clock_step_usec(&got.sample) == -5);
 
 	steady = counterd_sample_row(&got.sample, 0);
@@ -84,8 +84,9 @@ static void test_a_burst_keeps_its_height_and_its_time(UNUSED void **state)
 	assert_int_equal(time, TEST_START_USEC + 30 * tick);
 	assert_ok(counterd_row_metric_peak(steady, "rate", &value, &time, &estimated));
 	assert_true(value == 10000 && time == TEST_START_USEC + 30 * tick && !estimated);
-	assert_int_equal(counterd_row_largest_usec(steady, "time"), TEST_START_USEC + 70 * tick);
-	assert_int_equal(counterd_row_largest_usec(steady, "cs"), 0);
+	assert_int_equal(counterd_row_largest_time_usec(steady, "time"),
+	                 TEST_START_USEC + 70 * tick);
+	assert_int_equal(counterd_row_largest_time_usec(steady, "cs"), 0);
 	assert_int_equal(counterd_row_since_usec(steady), TEST_START_USEC);
 	assert_int_equal(counterd_row_counted_usec(steady, "cs"), 109 * tick);
 
@@ -117,7 +118,7 @@ static void test_a_tick_is_its_own_peak(UNUSED void **state)
 	samples.sample.rows[0].values[CS].incomplete = true;
 	receive(&got, test_samples_done(&samples));
 	row = counterd_sample_row(&got.sample, 0);
-	assert_false(counterd_sample_is_summary(&got.sample));
+	assert_false(counterd_sample_summary(&got.sample));
 	assert_ok(counterd_row_peak(row, "cs", &delta, &duration, &time, &estimated));
 	assert_true(delta == 9 && duration == USEC_PER_SEC && estimated);
 	assert_int_equal(time, TEST_START_USEC + USEC_PER_SEC);
