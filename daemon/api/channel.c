@@ -223,7 +223,7 @@ static HOT bool follow_layout(struct channel *channel, struct layout *layout)
 	if (layout == channel->layout)
 		return false;
 	old = TAKE(channel->layout, layout_ref(layout));
-	if (old->generation == layout->generation && strcmp(old->epoch, layout->epoch) == 0)
+	if (layout_equal(old, layout))
 		return false;
 	DL_FOREACH (channel->feeds, feed)
 		feed->end = MIN(feed->end, channel->position);

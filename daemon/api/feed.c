@@ -41,11 +41,11 @@ void feed_free(struct feed *feed)
 static size_t cost_of_rows(const struct sample *sample, const struct sample_changes *changed)
 {
 	const struct layout *layout = sample->layout;
-	size_t count = changed ? changed->count : sample_n_entries(sample);
+	size_t count = sample_n_listed(sample, changed);
 	size_t cost = count * (ROW_COST + layout->n_events + layout->n_metrics);
 
 	for (size_t i = 0; layout->has_breakdowns && i < count; i++) {
-		const struct value *values = sample->rows[changed ? changed->indexes[i] : i].values;
+		const struct value *values = sample->rows[sample_listed_index(changed, i)].values;
 
 		for (const struct value *value = values; value < values + layout->n_events; value++)
 			if (value->breakdown)

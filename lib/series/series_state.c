@@ -150,17 +150,11 @@ void series_record_head_clear(struct series_record_head *head)
 	layout_unref(TAKE_PTR(head->layout));
 }
 
-static bool is_same_layout(const struct layout *a, const struct layout *b)
-{
-	return a && a->generation == b->generation && a->n_events == b->n_events &&
-	       strcmp(a->epoch, b->epoch) == 0;
-}
-
 int series_load(struct series *series, const struct series_record_head *head, struct snapshot *in)
 {
 	const char *key;
 
-	if (!is_same_layout(series->layout, head->layout))
+	if (!series->layout || !layout_equal(series->layout, head->layout))
 		series_change_layout(series, head->layout);
 	series->seq = head->seq;
 	series->unscraped_rows = snapshot_get(in);

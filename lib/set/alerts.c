@@ -313,14 +313,15 @@ static HOT bool can_skip_idle_rows(struct alerts *alerts, const struct sample *s
 static HOT void judge_rows(struct alerts *alerts, const struct sample *sample,
                            const struct alert_listener *listener)
 {
-	const size_t *indexes =
-	        can_skip_idle_rows(alerts, sample) ? sample->changed->indexes : NULL;
-	size_t count = indexes ? sample->changed->count - sample->has_remainder : sample->n_rows;
+	const struct sample_changes *changed =
+	        can_skip_idle_rows(alerts, sample) ? sample->changed : NULL;
+	size_t count = sample_n_listed(sample, changed) - sample->has_remainder;
 
 	/* Clients know a row by its key, so one that goes must resolve before its heir fires. */
 	for (int gone = true; gone >= false; gone--) {
 		for (size_t i = 0; i < count; i++) {
-			const struct sample_row *row = &sample->rows[indexes ? indexes[i] : i];
+			const struct sample_row *row =
+			        &sample->rows[sample_listed_index(changed, i)];
 
 			if (row->gone == gone)
 				judge_row(alerts, sample, row, listener);

@@ -41,6 +41,13 @@ struct layout *layout_ref(struct layout *layout);
 void layout_unref(struct layout *layout);
 DEFINE_AUTO(layout, layout_unref)
 
+/* For two layouts of one set. A sample from history has its own, equal to the live one. */
+static inline bool layout_equal(const struct layout *a, const struct layout *b)
+{
+	return a == b || (a->generation == b->generation && a->n_events == b->n_events &&
+	                  a->n_metrics == b->n_metrics && strcmp(a->epoch, b->epoch) == 0);
+}
+
 /*
  * For decoders: a layout with room for that many events and metrics, or NULL. Add all the events
  * first, and fill in the rest before it is shared. After a failure it can only be freed.

@@ -133,15 +133,12 @@ HOT uint64_t merge_count(const struct merge *merge)
 
 static bool continues(const struct merge *merge, const struct sample *sample)
 {
-	const struct layout *ours = merge->sum.layout, *theirs = sample->layout;
-
 	if (merge->count == 0)
 		return true;
 	if (merge->summarizes)
 		return sample_follows(sample, &merge->sum);
-	/* A sample from history has a layout of its own, equal to the live one. */
-	return sample->first_seq == merge->sum.seq + 1 && theirs->generation == ours->generation &&
-	       theirs->n_events == ours->n_events && strcmp(theirs->epoch, ours->epoch) == 0;
+	return sample->first_seq == merge->sum.seq + 1 &&
+	       layout_equal(sample->layout, merge->sum.layout);
 }
 
 static bool lacks_its_rows(const struct sample *sample)
@@ -323,15 +320,12 @@ static void add_all_idle_time(struct merge *merge)
 /* The sample's changes, if it is enough to add those; or NULL. */
 static const struct sample_changes *follow_changes(struct merge *merge, const struct sample *sample)
 {
-	const struct sample_changes *changed = sample->changed;
+	const struct sample_changes *changed = sample_changes_since(sample, &merge->last_was_tick);
 	size_t n_events = sample->layout->n_events;
-	/* A merged sample can hold rows that its last tick no longer had. */
-	bool follows_tick =
-	        TAKE(merge->last_was_tick, sample->first_seq == sample->seq && !sample->is_summary);
 
 	if (merge->summarizes && !merge_summaries_can_skip_idle_rows(&merge->summaries, sample))
 		changed = NULL;
-	if (!changed || merge->count == 0 || !follows_tick || merge->n_refused_live > 0 ||
+	if (!changed || merge->count == 0 || merge->n_refused_live > 0 ||
 	    ARRAY_RESERVE(merge->idle_reasons, merge->idle_reasons_capacity, n_events) < 0) {
 		add_all_idle_time(merge);
 		merge->whole_count = merge->count;
@@ -349,7 +343,7 @@ static const struct sample_changes *follow_changes(struct merge *merge, const st
 static int add_rows(struct merge *merge, const struct sample *sample)
 {
 	const struct sample_changes *changed = follow_changes(merge, sample);
-	size_t n_entries = changed ? changed->count : sample_n_entries(sample);
+	size_t n_entries = sample_n_listed(sample, changed);
 	uint64_t idle_usec = merge->idle_usec + (changed ? MAX(sample->duration_usec, 1) : 0);
 	size_t n_events = sample->layout->n_events, guess = 0;
 
@@ -357,8 +351,7 @@ static int add_rows(struct merge *merge, const struct sample *sample)
 	for (size_t r = 0; r < n_entries; r++) {
 		/* The remainder goes first, so that no limit refuses it. */
 		size_t entry = !sample->has_remainder ? r : r == 0 ? n_entries - 1 : r - 1;
-		size_t place = changed ? changed->indexes[entry] : entry;
-		const struct sample_row *row = &sample->rows[place];
+		const struct sample_row *row = &sample->rows[sample_listed_index(changed, entry)];
 		size_t index = find_row(merge, row->serial, guess);
 
 		if (index == merge->row_limit) {

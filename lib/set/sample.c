@@ -141,11 +141,7 @@ void sample_choose_idle_values(const struct sample *sample, struct value *idle)
 
 bool sample_follows(const struct sample *sample, const struct sample *last)
 {
-	const struct layout *ours = sample->layout, *theirs = last->layout;
-
-	return sample->first_seq == last->seq + 1 && ours->generation == theirs->generation &&
-	       ours->n_events == theirs->n_events && ours->n_metrics == theirs->n_metrics &&
-	       strcmp(ours->epoch, theirs->epoch) == 0 &&
+	return sample->first_seq == last->seq + 1 && layout_equal(sample->layout, last->layout) &&
 	       wall_clock_equal(sample->clock, last->clock) &&
 	       sample->time_usec <= last->time_usec + sample->duration_usec + USEC_PER_SEC;
 }

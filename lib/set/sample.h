@@ -127,6 +127,33 @@ static inline size_t sample_n_entries(const struct sample *sample)
 }
 
 /*
+ * For a loop over the entries that `changed` lists, or over all if that is NULL: how many there
+ * are, and the index in `rows` of each. A remainder is the last.
+ */
+static inline size_t sample_n_listed(const struct sample *sample,
+                                     const struct sample_changes *changed)
+{
+	return changed ? changed->count : sample_n_entries(sample);
+}
+
+static inline size_t sample_listed_index(const struct sample_changes *changed, size_t i)
+{
+	return changed ? changed->indexes[i] : i;
+}
+
+/*
+ * For a reader of consecutive samples, which keeps *last_was_tick: the changes since the last one.
+ * NULL if that was merged, since it can hold rows that its last tick no longer had.
+ */
+static inline const struct sample_changes *sample_changes_since(const struct sample *sample,
+                                                                bool *last_was_tick)
+{
+	bool is_tick = sample->first_seq == sample->seq && !sample->is_summary;
+
+	return TAKE(*last_was_tick, is_tick) ? sample->changed : NULL;
+}
+
+/*
  * For whoever makes a sample's `changed` from stored rows: whether a tick's row has nothing to tell
  * but its totals, and its reasons are those of `idle`.
  */

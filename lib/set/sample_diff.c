@@ -235,7 +235,7 @@ static void vote(const struct layout *layout, const struct sample_row *row,
 static HOT int compare_rows(struct sample_differ *differ, const struct sample *sample,
                             const struct sample_changes *changed)
 {
-	size_t count = changed ? changed->count - sample->has_remainder : sample->n_rows, lead = 0;
+	size_t count = sample_n_listed(sample, changed) - sample->has_remainder, lead = 0;
 	const struct layout *layout = sample->layout;
 	struct sample_diff *diff = &differ->diff;
 	bool has_unlisted = count < sample->n_rows;
@@ -245,7 +245,7 @@ static HOT int compare_rows(struct sample_differ *differ, const struct sample *s
 	diff->idle = has_unlisted ? &changed->idle : NULL;
 	differ->n_gone = 0;
 	for (size_t i = 0; i < count; i++) {
-		size_t index = changed ? changed->indexes[i] : i;
+		size_t index = sample_listed_index(changed, i);
 		struct known_row *known = &differ->rows[index];
 		bool is_new = !known->details;
 		int idle = keep_row(known, &sample->rows[index], layout->n_events);
@@ -271,32 +271,21 @@ static HOT int compare_rows(struct sample_differ *differ, const struct sample *s
 	return 0;
 }
 
-static bool follows(const struct sample_differ *differ, const struct sample *sample)
-{
-	const struct layout *ours = differ->layout, *theirs = sample->layout;
-
-	/* A sample from history has a layout of its own, equal to the live one. */
-	return ours && sample->first_seq == differ->seq + 1 &&
-	       (ours == theirs ||
-	        (ours->generation == theirs->generation && ours->n_events == theirs->n_events &&
-	         strcmp(ours->epoch, theirs->epoch) == 0));
-}
-
 HOT const struct sample_diff *sample_differ_next(struct sample_differ *differ,
                                                  const struct sample *sample)
 {
-	bool continues = follows(differ, sample);
-	/* A merged sample can hold rows that its last tick no longer had. */
-	const struct sample_changes *changed =
-	        continues && differ->was_tick ? sample->changed : NULL;
-	bool has_same_rows = changed && differ->n_gone == 0 && differ->n_rows == sample->n_rows;
+	const struct sample_changes *changed = sample_changes_since(sample, &differ->last_was_tick);
+	bool continues = differ->layout && sample->first_seq == differ->seq + 1 &&
+	                 layout_equal(differ->layout, sample->layout);
+	bool has_same_rows;
 
 	if (!continues) {
 		forget_rows(differ);
 		differ->layout = layout_ref(sample->layout);
+		changed = NULL;
 	}
+	has_same_rows = changed && differ->n_gone == 0 && differ->n_rows == sample->n_rows;
 	differ->seq = sample->seq;
-	differ->was_tick = sample->first_seq == sample->seq;
 	differ->diff.n_removed = 0;
 	if ((!has_same_rows && align_rows(differ, sample, changed) < 0) ||
 	    compare_rows(differ, sample, changed) < 0) {

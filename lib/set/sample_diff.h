@@ -30,7 +30,7 @@ struct sample_differ {
 	/* NULL while it has no sample. */
 	struct layout *layout;
 	uint64_t seq;
-	bool was_tick;
+	bool last_was_tick;
 	struct known_row *rows, *spare;
 	size_t n_rows, n_gone;
 	size_t rows_capacity, spare_capacity;

@@ -130,13 +130,13 @@ static int end_block(struct intake *intake)
 static uint64_t count_numbers(const struct sample *tick, const struct sample_changes *changed)
 {
 	const struct layout *layout = tick->layout;
-	size_t n_rows = changed ? changed->count : sample_n_entries(tick);
+	size_t n_rows = sample_n_listed(tick, changed);
 	uint64_t count = n_rows * layout->n_events;
 
 	for (size_t r = 0; layout->has_breakdowns && r < n_rows; r++)
 		for (size_t i = 0; i < layout->n_events; i++) {
 			const struct breakdown *breakdown =
-			        tick->rows[changed ? changed->indexes[r] : r].values[i].breakdown;
+			        tick->rows[sample_listed_index(changed, r)].values[i].breakdown;
 
 			count += breakdown ? breakdown->n_parts + breakdown->n_buckets : 0;
 		}

@@ -86,8 +86,8 @@ static uint64_t count_columns(const struct sample *sample, bool only_gone)
 	const struct sample_changes *changed = only_gone ? sample->changed : NULL;
 	uint64_t count = 0;
 
-	for (size_t r = 0; r < (changed ? changed->count : sample_n_entries(sample)); r++) {
-		const struct sample_row *row = &sample->rows[changed ? changed->indexes[r] : r];
+	for (size_t r = 0; r < sample_n_listed(sample, changed); r++) {
+		const struct sample_row *row = &sample->rows[sample_listed_index(changed, r)];
 
 		if (only_gone && !row->gone)
 			continue;
@@ -146,8 +146,7 @@ static int add_sample(struct job *job, const struct sample *sample)
 			return r;
 	}
 	job->open_summary = number;
-	job->n_values += 1 + (sample->changed ? sample->changed->count : sample_n_entries(sample)) *
-	                             sample->layout->n_events;
+	job->n_values += 1 + sample_n_listed(sample, sample->changed) * sample->layout->n_events;
 	job->n_gone_columns += count_columns(sample, true);
 	return merge_add(job->merge, sample);
 }
