@@ -65,14 +65,24 @@ struct human parts_more(const struct parts *parts)
 	return human_printf("and %zu more", parts->n_more);
 }
 
+/* Whether it is the path of a cgroup that systemd or a container runtime has made. */
+static bool is_managed_cgroup(const char *name)
+{
+	const char *slash = strchr(name, '/'), *slice = strstr(name, ".slice/");
+	struct container_path parsed;
+
+	if (!slash || slash == name)
+		return false;
+	return (slice && slice < slash) || container_path_parse(name, &parsed);
+}
+
 size_t parts_add_name(struct buffer *out, const char *name, const struct titles *rows, size_t width)
 {
 	bool is_path = strchr(name, '/');
 	const char *title = rows && is_path ? titles_find(rows, name) : NULL;
 	AUTO_CLEAR(buffer) shortened = { 0 };
-	struct container_path parsed;
 
-	if (!title && is_path && *name != '/' && container_path_parse(name, &parsed)) {
+	if (!title && is_managed_cgroup(name)) {
 		row_title_add_cgroup(&shortened, name, (const char *[LABEL_COUNT]){ 0 });
 		title = buffer_string(&shortened);
 	}

@@ -35,7 +35,8 @@ struct human parts_more(const struct parts *parts);
 
 /*
  * Appends a part's name as display_add_cut() does. An empty one is "". One that is the cgroup of
- * one of `rows`, as a cause of cpu-wait may be, has that row's title. `rows` may be NULL.
+ * one of `rows`, as a cause of cpu-wait may be, has that row's title. Another unit or container
+ * has the title that its path alone gives. `rows` may be NULL.
  */
 size_t parts_add_name(struct buffer *out, const char *name, const struct titles *rows,
                       size_t width);

@@ -200,6 +200,23 @@ def test_the_name_of_a_part_stays_text(tmp_path, raw, shown, in_csv, in_json):
     assert f"web: {shown} 100%" in labels(ElementTree.parse(tmp_path / "s.svg").getroot())
 
 
+def test_a_cause_that_has_no_row_is_named_as_its_row_would_be():
+    container = 4 * "4f3a1c9e07b2d5e8"
+    names = {
+        "system.slice/cron.service": "cron.service",
+        "user.slice/user-7.slice/user@7.service/app.slice/x.scope": "user@7.service/x.scope",
+        r"machine.slice/machine-qemu\x2d1\x2dweb.scope/libvirt/vcpu0": "qemu-1-web/libvirt/vcpu0",
+        f"system.slice/docker-{container}.scope": container[:12],
+        **{text: text for text in ("jobs/a.slice/b", "./kernel", "/sys/system.slice/a.service")}}
+    wait = value({part: 1000 - place for place, part in enumerate(names)})
+    with serving([WAIT], [row("web", wait=wait)]) as path:
+        lines = words(ctl(path, "read", "s", "--parts", "9"))
+        assert [line[1] for line in lines[2:2 + len(names)]] == list(names.values())
+        assert "wait: cron.service 14%" in ctl(path, "watch", "s", "-n", "1")
+        assert {record["part"] for record in csv_records(ctl(path, "read", "s", "--csv"))[1:]} == {
+            *names}
+
+
 def showing(*patterns):
     """For Terminal.wait(), since a screen can be captured when it is half drawn."""
     return lambda screen: all(re.search(pattern, screen) for pattern in patterns)
