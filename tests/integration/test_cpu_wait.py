@@ -15,7 +15,7 @@ import pytest
 
 from harness.cgroup import cpu_quota
 from harness.installed import installed, killed, prepare, wait_open
-from harness.machine import (children_in_a_new_pid_namespace, libc, open_task_clock,
+from harness.machine import (cgroup2_mount, children_in_a_new_pid_namespace, libc, open_task_clock,
                              with_clocks_shifted)
 from harness.measures import measured, now, set_with
 from harness.prometheus import free_port, scrape
@@ -192,6 +192,32 @@ def test_threads_of_one_row_wait_for_self(daemon, workload, cgroup):
     got = now(d, "thread", "n", first.tid)
     assert_within_10_points(got.parts[str(second.tid)], got.total, *held[second])
     assert got.parts["self"] < 0.02 * got.total
+
+
+def test_no_cgroup_passes_for_another_cause(cgroup, daemon, workload):
+    """`cgroup` is the daemon's root, so that fixture comes first and ends last."""
+    victim, top = workload(cgroup=cgroup.child("victim"), cpu=CPU), cgroup2_mount()
+    names = "self", "kernel", "throttled", "other", str(victim.pid)
+    rivals = [workload(cgroup=cgroup.child(name), cpu=CPU) for name in names]
+    wrapper = ["sh", "-c", f'echo 0 >{cgroup.path}/cgroup.procs && exec "$@"', "sh",
+               "unshare", "--cgroup", "--mount", "sh", "-c",
+               f'umount {top} && mount -t cgroup2 none {top} && exec "$@"', "sh"]
+    d = installed(daemon, set_with("rows", EVENTS, "cgroup = *", "by = cgroup"),
+                  set_with("tasks", EVENTS, "cgroup = victim", "by = process"), wrapper=wrapper)
+    escaped = {f"./{name}" for name in names}
+
+    def waited_behind_all():
+        victim.run("burn", 10_000)
+        return escaped <= set(now(d, "tasks", "n", victim.pid).parts)
+
+    with contextlib.ExitStack() as stack:
+        for rival in rivals:
+            stack.enter_context(rival.spinning())
+        wait_for(waited_behind_all, "the victim to wait behind each rival")
+    assert str(victim.pid) not in now(d, "tasks", "n", victim.pid).parts
+    # Where no row is a task, a number can only be a cgroup.
+    assert {*escaped - {f"./{victim.pid}"}, str(victim.pid)} <= set(
+        now(d, "rows", "n", "victim").parts)
 
 
 def sampled_share(d, key):

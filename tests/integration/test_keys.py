@@ -172,13 +172,18 @@ def test_keys_past_the_limit_are_other(daemon, workload, cgroup, limit, lines):
 
 
 @pytest.mark.group("hidden")
-def test_a_key_that_is_called_other(daemon, workload):
+def test_no_key_passes_for_the_part_other(daemon, workload):
+    """Nor does a key pass for the escaped form of another."""
+    parts = {"other": "./other", "./other": "././other", "././other": "./././other",
+             "./a": "./a", "../other": "../other", "others": "others", "kernel": "kernel"}
     task = workload()
-    d = counting(daemon, task, {"n": "task:task_rename/key=newcomm/"}, "max-keys = 1")
-    task.run("renames", 4, "other", "a")
+    d = counting(daemon, task, {"n": "task:task_rename/key=newcomm/"}, f"max-keys = {len(parts)}")
+    for name in parts:
+        task.rename(name)
     results(d)
-    task.rename("b")
-    assert results(d)["n"] == Measured.counting({"other": 3, "a": 2})
+    task.run("renames", 4, "late", "other")
+    assert results(d)["n"] == Measured.counting(
+        {**dict.fromkeys(parts.values(), 1), "./other": 3, "other": 2})
 
 
 def assert_filters_agree(daemon, task, terms, filters, work):

@@ -10,6 +10,9 @@
 #define PART_KERNEL "kernel"
 #define PART_THROTTLED "throttled"
 
+/* Goes before a name that would otherwise mean something else. */
+#define ESCAPE "./"
+
 /* As many as a path can have. */
 #define ANCESTOR_LIMIT (PATH_MAX / 2)
 
@@ -51,18 +54,36 @@ static const struct account *find_holder(const struct accounts *accounts, uint64
 	return account;
 }
 
-/* A cgroup cannot pass for one of the fixed names. */
-static const char *name_cgroup(const char *path, char buffer[KEY_NAME_SIZE])
+/* `name` may be in the buffer already. */
+static const char *escape(const char *name, char buffer[KEY_NAME_SIZE])
+{
+	size_t length = strnlen(name, KEY_NAME_SIZE - sizeof(ESCAPE));
+
+	memmove(buffer + strlen(ESCAPE), name, length);
+	memcpy(buffer, ESCAPE, sizeof(ESCAPE) - 1);
+	buffer[strlen(ESCAPE) + length] = '\0';
+	return buffer;
+}
+
+/* A cgroup cannot pass for one of the fixed names, or for the row of a task. */
+static const char *name_cgroup(const char *path, enum by by, char buffer[KEY_NAME_SIZE])
 {
 	static const char *const fixed[] = { PART_SELF, PART_KERNEL, PART_THROTTLED, PART_OTHER };
 
-	for (size_t i = 0; i < ARRAY_SIZE(fixed); i++) {
-		if (strcmp(path, fixed[i]) == 0) {
-			snprintf(buffer, KEY_NAME_SIZE, "./%s", path);
-			return buffer;
-		}
-	}
-	return path;
+	for (size_t i = 0; i < ARRAY_SIZE(fixed); i++)
+		if (strcmp(path, fixed[i]) == 0)
+			return escape(path, buffer);
+	return by_is_tasks(by) && !path[strspn(path, "0123456789")] ? escape(path, buffer) : path;
+}
+
+/* A key cannot pass for PART_OTHER: other becomes ./other, which becomes ././other, and so on. */
+static HOT const char *name_key(const char *name, char buffer[KEY_NAME_SIZE])
+{
+	const char *rest = name;
+
+	while (strncmp(rest, ESCAPE, strlen(ESCAPE)) == 0)
+		rest += strlen(ESCAPE);
+	return strcmp(rest, PART_OTHER) == 0 ? escape(name, buffer) : name;
 }
 
 /* It may be in raw bytes. */
@@ -82,11 +103,14 @@ static const char *name_cause(const struct binding_table *members, const struct 
 	for (size_t i = 0; binding && i < binding->n_rows; i++)
 		if (binding->rows[i] == row)
 			return PART_SELF;
-	if (binding && binding->n_rows > 0)
-		return name_cgroup(binding->rows[binding->n_rows - 1]->key, buffer);
+	if (binding && binding->n_rows > 0) {
+		const char *key = binding->rows[binding->n_rows - 1]->key;
+
+		return by_is_tasks(by) ? key : name_cgroup(key, by, buffer);
+	}
 	if (holder && holder->kind != ACCOUNT_CGROUP)
 		holder = holder->cgroup;
-	return holder && holder->path ? name_cgroup(holder->path, buffer) : PART_OTHER;
+	return holder && holder->path ? name_cgroup(holder->path, by, buffer) : PART_OTHER;
 }
 
 static HOT void add_part(const struct binding_table *members, struct row *row, size_t column,
@@ -104,9 +128,9 @@ static HOT void add_part(const struct binding_table *members, struct row *row, s
 			name = (valid = text_dup_valid(name)) ?: PART_OTHER;
 	} else if (measure->key.type != FIELD_STRING && measure->key.storage == FIELD_SCALAR &&
 	           measure->key.size <= sizeof(cell->key)) {
-		name = key_names_of_number(measure->key_names, cell->key, buffer);
+		name = name_key(key_names_of_number(measure->key_names, cell->key, buffer), buffer);
 	} else {
-		name = key_names_of_bytes(measure->key_names, cell->text, buffer);
+		name = name_key(key_names_of_bytes(measure->key_names, cell->text, buffer), buffer);
 	}
 	(past ? tally_add_past_part : tally_add_part)(&row->tallies[column], name, gain,
 	                                              config->max_keys);
