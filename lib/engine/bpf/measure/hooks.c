@@ -12,6 +12,11 @@
 
 /* More bios than any machine has under way. */
 #define SUBMITTER_LIMIT 16384
+/*
+ * Each CPU takes this many free entries of an LRU map at a time. Before Linux 6.16, one that finds
+ * none left evicts entries that are in use, although the other CPUs hold free ones.
+ */
+#define LRU_BATCH 128
 
 /* Room for the cgroups that are being throttled at about the same time. */
 #define THROTTLE_LOGS_PER_CPU 64
@@ -116,7 +121,8 @@ static int size_maps(const struct bpf_object *object, const struct recipe *recip
 	} sizes[] = {
 		{ "status", 1 + n_cpus },
 		{ "comparisons", recipe->filter.count },
-		{ "submitters", follows_submitters(spec) ? SUBMITTER_LIMIT : 0 },
+		{ "submitters",
+		  follows_submitters(spec) ? SUBMITTER_LIMIT + n_cpus * LRU_BATCH : 0 },
 		{ "buckets", n_buckets },
 		{ "begins", (size_t)n_buckets * BEGIN_WAYS },
 		{ "run_logs", spec->keyed ? n_cpus : 0 },

@@ -47,9 +47,14 @@ struct {
 	__type(value, struct call);
 } calls SEC(".maps");
 
-static __always_inline struct call *this_call(__u64 flags)
+/*
+ * NULL is always a failure, since an end makes one too. Before Linux 6.2 even a look-up fails while
+ * a preempted task on this CPU is using task storage, and that must not pass for having no begin.
+ */
+static __always_inline struct call *this_call(void)
 {
-	return bpf_task_storage_get(&calls, bpf_get_current_task_btf(), NULL, flags);
+	return bpf_task_storage_get(&calls, bpf_get_current_task_btf(), NULL,
+	                            BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
 
 static __always_inline __u32 bucket_of(__u64 tag)

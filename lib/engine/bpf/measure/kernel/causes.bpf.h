@@ -14,10 +14,13 @@
 
 #define THROTTLE_LOG_SIZE 16
 
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wpadded"
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct rq {
 	__u64 clock;
+	__u64 clock_task;
 	__u64 clock_pelt;
 	unsigned long lost_idle_time;
 };
@@ -27,9 +30,13 @@ struct cfs_rq {
 	__u64 throttled_clock_pelt;
 	__u64 throttled_clock_pelt_time;
 	__u64 throttled_clock_self_time;
+	/* Before Linux 5.19 and its backports, the two for `pelt` were on the task clock. */
+	__u64 throttled_clock_task;
+	__u64 throttled_clock_task_time;
 };
 
 #pragma clang attribute pop
+#pragma clang diagnostic pop
 
 /* It lasts until the next one starts. */
 struct run {
@@ -63,9 +70,13 @@ struct throttle_log {
 	struct throttle throttles[THROTTLE_LOG_SIZE];
 };
 
-/* By the address of the cfs_rq. One that was never throttled has none. */
+/*
+ * By the address of the cfs_rq. One that was never throttled has none. Each CPU has its own share
+ * of the entries: from a common list, the first few CPUs would take them all (see LRU_BATCH).
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(map_flags, BPF_F_NO_COMMON_LRU);
 	__uint(key_size, sizeof(__u64));
 	__uint(value_size, sizeof(struct throttle_log));
 } throttle_logs SEC(".maps");
@@ -75,7 +86,7 @@ struct stretch {
 	__u64 owner;
 	__u64 tag;
 	__u64 start_nsec, end_nsec;
-	__u32 cpu;
+	__u64 cpu;
 };
 
 static __always_inline void mark_sampled(struct stretch *stretch)
@@ -185,8 +196,33 @@ __noinline int blame_holders(struct stretch *stretch)
 
 static __always_inline int was_ever_throttled(const struct cfs_rq *queue)
 {
-	return bpf_core_field_exists(queue->throttled_clock_pelt_time) &&
-	       queue->throttled_clock_pelt_time != 0;
+	if (bpf_core_field_exists(queue->throttled_clock_pelt_time))
+		return queue->throttled_clock_pelt_time != 0;
+	return bpf_core_field_exists(queue->throttled_clock_task_time) &&
+	       queue->throttled_clock_task_time != 0;
+}
+
+/* 0 in a kernel without quotas. */
+static __always_inline __u64 time_throttled(__u64 queue)
+{
+	if (bpf_core_field_exists(struct cfs_rq, throttled_clock_pelt_time))
+		return READ_AS(cfs_rq, queue, throttled_clock_pelt_time);
+	if (bpf_core_field_exists(struct cfs_rq, throttled_clock_task_time))
+		return READ_AS(cfs_rq, queue, throttled_clock_task_time);
+	return 0;
+}
+
+/* How long ago the last throttling began. */
+static __always_inline __u64 throttle_age(__u64 queue)
+{
+	__u64 rq = (__u64)READ_AS(cfs_rq, queue, rq);
+
+	if (bpf_core_field_exists(struct cfs_rq, throttled_clock_pelt_time))
+		return READ_AS(rq, rq, clock_pelt) - READ_AS(rq, rq, lost_idle_time) -
+		       READ_AS(cfs_rq, queue, throttled_clock_pelt);
+	if (bpf_core_field_exists(struct cfs_rq, throttled_clock_task_time))
+		return READ_AS(rq, rq, clock_task) - READ_AS(cfs_rq, queue, throttled_clock_task);
+	return 0;
 }
 
 /* It would take over half of the stack that a program and all its calls may use. */
@@ -201,12 +237,9 @@ static const struct throttle_log empty_log = { 0 };
 __noinline int log_throttle(__u64 queue, __u64 now_nsec)
 {
 	struct throttle_log *log = bpf_map_lookup_elem(&throttle_logs, &queue);
-	__u64 pelt_nsec, self_nsec = 0, age, length, rq;
+	__u64 pelt_nsec = time_throttled(queue), self_nsec = 0, age, length;
 	int is_new;
 
-	if (!bpf_core_field_exists(struct cfs_rq, throttled_clock_pelt_time))
-		return 0;
-	pelt_nsec = READ_AS(cfs_rq, queue, throttled_clock_pelt_time);
 	if (log && log->pelt_nsec == pelt_nsec)
 		return 0;
 	is_new = !log || log->pelt_nsec > pelt_nsec;
@@ -217,9 +250,7 @@ __noinline int log_throttle(__u64 queue, __u64 now_nsec)
 		return 0;
 	if (bpf_core_field_exists(struct cfs_rq, throttled_clock_self_time))
 		self_nsec = READ_AS(cfs_rq, queue, throttled_clock_self_time);
-	rq = (__u64)READ_AS(cfs_rq, queue, rq);
-	age = READ_AS(rq, rq, clock_pelt) - READ_AS(rq, rq, lost_idle_time) -
-	      READ_AS(cfs_rq, queue, throttled_clock_pelt);
+	age = throttle_age(queue);
 	length = pelt_nsec - log->pelt_nsec;
 	if (length > age)
 		length = age;
@@ -262,6 +293,9 @@ __noinline int blame(struct stretch *stretch, __u64 queue)
 
 	if (!stretch)
 		return 0;
+	/* Its log could not be made, or has been evicted. */
+	if (queue && !log)
+		mark_sampled(stretch);
 #pragma nounroll
 	for (__u64 i = 1; log && i <= THROTTLE_LOG_SIZE; i++) {
 		const struct throttle *throttle =

@@ -4,10 +4,18 @@
 #include "../../kernel/accounts.bpf.h"
 #include "../abi.h"
 
+/*
+ * An initializer leaves padding unwritten. Before Linux 6.3 and its backports, the verifier refuses
+ * a program that passes such bytes of its stack to a function or a helper.
+ * The outlines of the kernel's structs are exempt, since none is ever on the stack.
+ */
+#pragma clang diagnostic error "-Wpadded"
+
 #define BPF_MAP_TYPE_PERCPU_ARRAY 6
 #define BPF_MAP_TYPE_LRU_HASH 9
 #define BPF_MAP_TYPE_TASK_STORAGE 29
 #define BPF_F_NO_PREALLOC 1
+#define BPF_F_NO_COMMON_LRU 2
 #define BPF_LOCAL_STORAGE_GET_F_CREATE 1
 
 #define PF_KTHREAD 0x00200000

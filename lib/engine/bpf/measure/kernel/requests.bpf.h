@@ -51,6 +51,8 @@ enum req_flag_bits {
 	__REQ_ATOMIC,   // NOLINT(bugprone-reserved-identifier)
 };
 
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wpadded"
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct gendisk {
@@ -85,6 +87,7 @@ struct request {
 };
 
 #pragma clang attribute pop
+#pragma clang diagnostic pop
 
 struct submitter {
 	__u64 owner;

@@ -9,6 +9,8 @@
 
 #define TCP_DATA_OFFSET_BYTE 12
 
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wpadded"
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct sock_common {
@@ -35,6 +37,7 @@ struct sk_buff {
 };
 
 #pragma clang attribute pop
+#pragma clang diagnostic pop
 
 /* `socket` may be 0. */
 static __always_inline __u64 owner_of_socket(__u64 socket)

@@ -153,7 +153,7 @@ static __always_inline __u64 pair_tag(const void *record, int side)
 
 static __always_inline void begin_call(const void *record)
 {
-	struct call *call = this_call(BPF_LOCAL_STORAGE_GET_F_CREATE);
+	struct call *call = this_call();
 	struct key key;
 
 	if (!call) {
@@ -170,9 +170,11 @@ static __always_inline void begin_call(const void *record)
 /* It is the same thread, so the account that it has by now is its own. */
 static __always_inline void end_call(void)
 {
-	struct call *call = this_call(0);
+	struct call *call = this_call();
 	__u64 owner, nsec;
 
+	if (!call)
+		lose_for(current_owner());
 	if (!call || (!call->nsec && !call->n_displaced))
 		return;
 	owner = current_owner();
