@@ -16,7 +16,6 @@
 enum {
 	OPTION_AROUND = 1,
 	OPTION_WINDOW,
-	OPTION_EVENT,
 	OPTION_ROW,
 	OPTION_ALL
 };
@@ -26,14 +25,15 @@ static const struct syntax syntax = {
 	.help = "Compare each row's rates and metrics before and after a time, such as that of a\n"
 	        "deploy. The largest change comes first, and ordinary variation last.\n"
 	        "\n"
-	        "  --around T    the time, such as 03:12, \"yesterday 14:00\" or \"20min ago\"\n"
-	        "  --window D    how much to take on each side; default up to 10min\n"
-	        "  --event GLOB  only these events and metrics; may be repeated\n"
-	        "  --row GLOB    only the rows with this name or key; may be repeated\n"
-	        "  --all         show every line, as --json and --csv do\n",
+	        "  --around T        the time, such as 03:12, \"yesterday 14:00\" or 20min\n"
+	        "  --window D        how much to take on each side; default up to 10min\n"
+	        "  -e, --event GLOB  only these events and metrics; may be repeated\n"
+	        "  --row GLOB        only the rows with this name or key; may be repeated\n"
+	        "  --all             show every line, as --json and --csv do\n",
+	.shorts = "e:",
 	.longs = (const struct option[]){ { "around", required_argument, NULL, OPTION_AROUND },
 	                                  { "window", required_argument, NULL, OPTION_WINDOW },
-	                                  { "event", required_argument, NULL, OPTION_EVENT },
+	                                  { "event", required_argument, NULL, 'e' },
 	                                  { "row", required_argument, NULL, OPTION_ROW },
 	                                  { "all", no_argument, NULL, OPTION_ALL },
 	                                  { 0 } },
@@ -262,7 +262,7 @@ int verb_diff(struct options *options, int argc, char **argv)
 			around = optarg;
 		else if (option == OPTION_WINDOW)
 			diff.window_usec = read_window();
-		else if (option == OPTION_EVENT)
+		else if (option == 'e')
 			globs_add(&diff.names, "--event");
 		else if (option == OPTION_ROW)
 			globs_add(&diff.rows, "--row");

@@ -1,6 +1,7 @@
 #include "flag_lists.h"
 
 #include "base/array.h"
+#include "config/scalar.h"
 #include "options.h"
 #include "output/output.h"
 
@@ -47,6 +48,19 @@ int words_add_targets(struct words *words, enum scope scope, const char *list, b
 	if (!list[strspn(list, separators)])
 		return complain(EXIT_USAGE, "the list of %s targets is empty", scope_name(scope));
 	return split(words, list, separators, keep_empty);
+}
+
+int by_flag_parse(const char *text, enum by *ret)
+{
+	const char *words[BY_THREAD + 1];
+	struct error error;
+	int r;
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		words[i] = by_name((enum by)i);
+	r = scalar_parse_choice("--by", text, words, ARRAY_SIZE(words), &error);
+	*ret = r < 0 ? BY_TOTAL : (enum by)r;
+	return r < 0 ? complain(EXIT_USAGE, "%s", error.message) : 0;
 }
 
 void event_flags_clear(struct event_flags *events)

@@ -23,6 +23,9 @@ int words_add_presets(struct words *words, const char *list);
 /* The value of a flag such as -p or --unit. keep_empty is for perf's -G. */
 int words_add_targets(struct words *words, enum scope scope, const char *list, bool keep_empty);
 
+/* The value of --by. */
+int by_flag_parse(const char *text, enum by *ret);
+
 /* One -e, and the --filter after it or NULL. Both are the command line's. */
 struct event_flag {
 	const char *text;

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "history/report.h"
 #include "output/display.h"
 #include "verbs.h"
@@ -17,7 +18,6 @@
 enum {
 	OPTION_SINCE = 1,
 	OPTION_UNTIL,
-	OPTION_EVENT,
 	OPTION_ROW,
 	OPTION_SORT,
 	OPTION_STEP,
@@ -32,21 +32,22 @@ static const struct syntax syntax = {
 	.help = "Show what happened: each event's peak with its time and row, and its busiest\n"
 	        "rows with sparklines. With --json or --csv, print the samples themselves.\n"
 	        "\n"
-	        "  --since T        begin at T, such as 03:12, yesterday, \"2026-12-29 03:12\",\n"
-	        "                   or 10min for that long ago; default all that is kept\n"
-	        "  --until T        end at T; default now\n"
-	        "  --event GLOB     only these events and metrics; may repeat\n"
-	        "  --row GLOB       only the rows with this name, as it is shown, or this key;\n"
-	        "                   may repeat\n"
-	        "  --sort ORDER     rank the rows by peak or by total; default by both\n"
-	        "  --step D         merge ticks into samples of D, which flattens shorter bursts\n"
-	        "  --summaries      merge them by the clock instead, and keep their peaks\n"
-	        "  --rows N         rows for each event; default 4, and in a plot 5 (at most 7)\n"
-	        "  --parts N        parts for each row of an event with key=; default 3\n"
-	        "  --plot FILE.svg  draw the time series too, and histograms as heat maps\n",
+	        "  --since T         begin at T, such as 03:12, yesterday, \"2026-12-29 03:12\",\n"
+	        "                    or 10min for that long ago; default all that is kept\n"
+	        "  --until T         end at T; default now\n"
+	        "  -e, --event GLOB  only these events and metrics; may repeat\n"
+	        "  --row GLOB        only the rows with this name, as it is shown, or this key;\n"
+	        "                    may repeat\n"
+	        "  --sort ORDER      rank the rows by peak or by total; default by both\n"
+	        "  --step D          merge ticks into samples of D, which flattens short bursts\n"
+	        "  --summaries       merge them by the clock instead, and keep their peaks\n"
+	        "  --rows N          rows for each event; default 4, and in a plot 5 (at most 7)\n"
+	        "  --parts N         parts for each row of an event with key=; default 3\n"
+	        "  --plot FILE.svg   draw the time series too, and histograms as heat maps\n",
+	.shorts = "e:",
 	.longs = (const struct option[]){ { "since", required_argument, NULL, OPTION_SINCE },
 	                                  { "until", required_argument, NULL, OPTION_UNTIL },
-	                                  { "event", required_argument, NULL, OPTION_EVENT },
+	                                  { "event", required_argument, NULL, 'e' },
 	                                  { "row", required_argument, NULL, OPTION_ROW },
 	                                  { "sort", required_argument, NULL, OPTION_SORT },
 	                                  { "step", required_argument, NULL, OPTION_STEP },
@@ -174,6 +175,7 @@ static int fetch(struct query *query, struct error *error)
 	report->timeline.keeps_bucket_spans = query->plot;
 	report->timeline.sums_breakdowns = true;
 	report->timeline.takes_remainder = true;
+	report->timeline.remainder_apart = query->rows.count == 0;
 	report->timeline.splits_units = true;
 	report->timeline.names = &query->events;
 	return past_fetch(&past, take, query, error);
@@ -194,17 +196,21 @@ static int write_plot(struct report *report, const char *path)
 	return EXIT_SUCCESS;
 }
 
-static int complain_unselected(const struct query *query, const char *what,
+static int complain_unselected(const struct query *query, const char *what, const char *flag,
                                const struct globs *globs)
 {
 	AUTO_CLEAR(buffer) list = { 0 };
+	AUTO_CLEAR(buffer) advice = { 0 };
 
 	for (size_t i = 0; i < globs->count; i++)
 		buffer_printf(&list, "%s\"%s\"", i > 0 ? " or " : "", globs->items[i]);
-	if (!buffer_string(&list))
+	if (!text_has_wildcard(globs->items[0]))
+		buffer_printf(&advice, "; for part of a name, write %s '*%s*'", flag,
+		              globs->items[0]);
+	if (!buffer_string(&list) || !buffer_string(&advice))
 		return complain_no_memory();
-	return complain(EXIT_FAILURE, "\"%s\" had no %s %s in that time", query->report.set->name,
-	                what, list.data);
+	return complain(EXIT_FAILURE, "\"%s\" had no %s %s in that time%s", query->report.set->name,
+	                what, list.data, buffer_string(&advice));
 }
 
 static int run(struct query *query)
@@ -231,9 +237,10 @@ static int run(struct query *query)
 		query->has_rows |= report->timeline.n_traces > 0;
 	}
 	if (query->events.count > 0 && !query->has_events)
-		return complain_unselected(query, "event or metric", &query->events);
+		return complain_unselected(query, "event or metric", "--event", &query->events);
 	if (query->rows.count > 0 && !query->has_rows)
-		return complain_unselected(query, "row with the name or key", &query->rows);
+		return complain_unselected(query, "row with the name or key", "--row",
+		                           &query->rows);
 	if (query->options->format == FORMAT_TABLE && report_print(report) < 0)
 		return complain_no_memory();
 	return query->plot ? write_plot(report, query->plot) : EXIT_SUCCESS;
@@ -245,7 +252,7 @@ static void take_option(struct query *query, int option)
 		query->since = optarg;
 	else if (option == OPTION_UNTIL)
 		query->until = optarg;
-	else if (option == OPTION_EVENT)
+	else if (option == 'e')
 		globs_add(&query->events, "--event");
 	else if (option == OPTION_ROW)
 		globs_add(&query->rows, "--row");

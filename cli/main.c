@@ -1,24 +1,27 @@
 #include <string.h>
 
+#include "advice.h"
 #include "base/suggest.h"
 #include "client/counterd.h"
 #include "file/source.h"
 #include "verbs.h"
+#include "zone.h"
 
 static const struct verb {
 	const char *name;
 	verb_fn *run;
 	bool takes_file;
+	bool shows_times;
 } verbs[] = {
-	{ "list", verb_list, .takes_file = true },
+	{ "list", verb_list, .takes_file = true, .shows_times = true },
 	{ "status", verb_status },
 	{ "read", verb_read },
-	{ "watch", verb_watch },
-	{ "history", verb_history, .takes_file = true },
-	{ "top", verb_top, .takes_file = true },
-	{ "alerts", verb_alerts, .takes_file = true },
-	{ "diff", verb_diff, .takes_file = true },
-	{ "save", verb_save, .takes_file = true },
+	{ "watch", verb_watch, .shows_times = true },
+	{ "history", verb_history, .takes_file = true, .shows_times = true },
+	{ "top", verb_top, .takes_file = true, .shows_times = true },
+	{ "alerts", verb_alerts, .takes_file = true, .shows_times = true },
+	{ "diff", verb_diff, .takes_file = true, .shows_times = true },
+	{ "save", verb_save, .takes_file = true, .shows_times = true },
 	{ "enable", verb_enable },
 	{ "disable", verb_disable },
 	{ "reload", verb_reload },
@@ -64,16 +67,23 @@ static const struct syntax syntax = {
 static int run_verb(struct options *options, int argc, char **argv)
 {
 	struct suggestion suggestion = { .word = argv[0] };
+	const char *advice = advice_for_verb(argv[0]);
 
 	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
 		if (strcmp(verbs[i].name, argv[0]) == 0) {
 			options->verb = verbs[i].name;
 			options->verb_takes_file = verbs[i].takes_file;
 			optind = 0;
+			if (verbs[i].shows_times && zone_local_is_unknown())
+				complain(0,
+				         "TZ=%.64s is not a known time zone, so times are in UTC",
+				         getenv("TZ"));
 			return verbs[i].run(options, argc, argv);
 		}
 		suggestion_offer(&suggestion, verbs[i].name);
 	}
+	if (advice)
+		return complain(EXIT_USAGE, "unknown verb \"%s\"; %s", argv[0], advice);
 	return complain(EXIT_USAGE, "unknown verb \"%.64s\"%s", argv[0],
 	                *suggestion.hint ? suggestion.hint : "; counterctl --help lists them");
 }

@@ -1,4 +1,5 @@
 cli_sources = files(
+  'advice.c',
   'check.c',
   'command.c',
   'diff.c',

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "advice.h"
 #include "base/duration.h"
 #include "base/number.h"
 #include "base/suggest.h"
@@ -57,34 +58,53 @@ static _Noreturn void refuse(const struct options *options, const struct error *
 	              options->verb ?: "", options->verb ? " " : ""));
 }
 
-static void describe_unknown(const struct option *longs, const char *typed, struct error *error)
+/* Without the dashes, which would make any two short names look alike. */
+static void suggest_option(const struct option *longs, const char *word, struct error *error)
 {
-	char word[64], candidate[64];
-	struct suggestion suggestion = { .word = word };
+	struct suggestion suggestion = { .word = word + strlen("--") };
+	const char *nearest = NULL;
 
-	if (optopt > 0 && strncmp(typed, "--", 2) != 0) {
-		error_format(error, "unknown option -%c", optopt);
-		return;
-	}
-	snprintf(word, sizeof(word), "%.*s", (int)strcspn(typed, "="), typed);
-	if (optopt > 0) {
-		error_format(error, "%s takes no value", word);
-		return;
-	}
 	for (; longs->name; longs++) {
-		snprintf(candidate, sizeof(candidate), "--%s", longs->name);
 		/* getopt takes a prefix unless it has several. */
-		if (strncmp(candidate, word, strlen(word)) == 0) {
+		if (strncmp(longs->name, suggestion.word, strlen(suggestion.word)) == 0) {
 			error_format(error, "%s begins several options; write it out", word);
 			return;
 		}
 		if (strncmp(word, "--no-", 5) == 0 && strcmp(word + 5, longs->name) == 0) {
-			error_format(error, "there is no %s; just leave out %s", word, candidate);
+			error_format(error, "there is no %s; just leave out --%s", word,
+			             longs->name);
 			return;
 		}
-		suggestion_offer(&suggestion, candidate);
+		if (suggestion_offer(&suggestion, longs->name))
+			nearest = longs->name;
 	}
-	error_format(error, "unknown option %s%s", word, suggestion.hint);
+	if (nearest)
+		error_format(error, "unknown option %s; did you mean \"--%s\"?", word, nearest);
+	else
+		error_format(error, "unknown option %s", word);
+}
+
+static void describe_unknown(const struct options *options, const struct option *longs,
+                             const char *typed, struct error *error)
+{
+	/* Within a cluster such as -az, `typed` is still the argument before it. */
+	bool is_long = optopt == 0 || (strncmp(typed, "--", 2) == 0 && strchr(typed, '='));
+	const char *advice;
+	char word[64];
+
+	if (is_long)
+		snprintf(word, sizeof(word), "%.*s", (int)strcspn(typed, "="), typed);
+	else
+		snprintf(word, sizeof(word), "-%c", optopt);
+	advice = advice_for_flag(options->verb ?: "", word);
+	if (is_long && optopt > 0)
+		error_format(error, "%s takes no value", word);
+	else if (advice)
+		error_format(error, "%s has no %s; %s", options->verb, word, advice);
+	else if (is_long)
+		suggest_option(longs, word, error);
+	else
+		error_format(error, "unknown option %s", word);
 }
 
 static void choose_format(struct options *options, enum format format)
@@ -99,7 +119,9 @@ static void check_arguments(const struct options *options, const struct syntax *
 {
 	struct error error;
 
-	if (count < syntax->min_arguments)
+	if (count < syntax->min_arguments && strncmp(syntax->usage, "SET", strlen("SET")) == 0)
+		error_format(&error, OPTIONS_NO_SET);
+	else if (count < syntax->min_arguments)
 		error_format(&error, "an argument is missing");
 	else if (syntax->max_arguments >= 0 && count > syntax->max_arguments)
 		error_format(&error, "unexpected argument \"%.64s\"",
@@ -184,7 +206,7 @@ int options_next(struct options *options, const struct syntax *syntax, int argc,
 			error_format(&error, "%.64s needs a value", argv[optind - 1]);
 			refuse(options, &error);
 		case '?':
-			describe_unknown(longs, argv[optind - 1], &error);
+			describe_unknown(options, longs, argv[optind - 1], &error);
 			refuse(options, &error);
 		case -1:
 			if (options->verb)

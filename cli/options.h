@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define EXIT_USAGE 2
+#define OPTIONS_NO_SET "name one of the sets that counterctl list shows"
 
 enum format {
 	FORMAT_TABLE,

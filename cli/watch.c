@@ -127,7 +127,7 @@ static int choose_set(struct watch *watch, const char *name, struct question *qu
 	struct error error;
 
 	if (!name && !question->asked)
-		return complain(EXIT_USAGE, "an argument is missing; usage: counterctl watch %s",
+		return complain(EXIT_USAGE, OPTIONS_NO_SET "; usage: counterctl watch %s",
 		                syntax.usage);
 	if (catalog_load(&watch->catalog, follow->stream.socket, &error) < 0)
 		return complain(EXIT_FAILURE, "%s", error.message);

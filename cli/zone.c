@@ -58,6 +58,17 @@ static bool is_in_database(const char *name)
 	       memcmp(magic, "TZif", sizeof(magic)) == 0;
 }
 
+bool zone_local_is_unknown(void)
+{
+	const char *name = getenv("TZ") ?: "";
+
+	name += *name == ':';
+	/* A file, or a POSIX rule such as CET-1CEST,M3.5.0,M10.5.0/3, needs no database. */
+	if (!isalpha((unsigned char)*name) || strcspn(name, "0123456789") < strcspn(name, "/"))
+		return false;
+	return strcmp(name, "UTC") != 0 && strcmp(name, "GMT") != 0 && !is_in_database(name);
+}
+
 bool zone_parse(const char *text, time_t near, struct zone *ret)
 {
 	struct zone zone = { .fixed = true };

@@ -41,3 +41,6 @@ size_t zone_times(const struct zone *zone, time_t civil, time_t ret[2]);
 /* The civil time at which the day begins, or -1 if the calendar lacks it. */
 time_t civil_midnight(int year, int month, int day);
 struct tm civil_fields(time_t civil);
+
+/* Whether $TZ names a zone that does not exist. Local time is then UTC. */
+bool zone_local_is_unknown(void);

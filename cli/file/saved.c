@@ -1,5 +1,6 @@
 #include "file/saved.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "output/output.h"
@@ -37,6 +38,11 @@ int saved_open(const char *path, struct saved **ret, struct error *error)
 	if (!saved->is_folder && !S_ISREG(status.st_mode))
 		return error_set(error, -ESPIPE,
 		                 "%.300s is a pipe, socket or device; --file needs a regular file",
+		                 path);
+	if (faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) < 0 && errno == EACCES)
+		return error_set(error, -EACCES,
+		                 "cannot read %.300s: %m; history is private to its owner until "
+		                 "they share it, as with chmod",
 		                 path);
 	r = history_store_open_file(path, on_notice, saved, &saved->store, error)
 	            ?: saved_check(saved, error);

@@ -16,6 +16,8 @@
 #define WIDE_COLUMNS 110
 #define SPARK_WIDTH_MIN 10
 #define PART_INDENT 2
+/* A set has one at a time, but a reload may replace it. */
+#define REMAINDERS_MAX 4
 #define GONE " (gone)"
 
 enum {
@@ -41,15 +43,26 @@ struct widths {
 };
 
 struct choice {
-	const struct trace *traces[REPORT_ROWS_MAX];
-	size_t count;
+	/* The ranked rows, and then the remainder if it is not among them. */
+	const struct trace *traces[REPORT_ROWS_MAX + REMAINDERS_MAX];
+	size_t n_ranked, count;
 	size_t active;
 };
 
 static void choose(const struct report *report, size_t track, struct choice *choice)
 {
-	choice->count = timeline_busiest(&report->timeline, track, report->order, choice->traces,
-	                                 report->rows ?: DEFAULT_ROWS, &choice->active);
+	const struct timeline *timeline = &report->timeline;
+
+	choice->n_ranked = timeline_busiest(timeline, track, report->order, choice->traces,
+	                                    report->rows ?: DEFAULT_ROWS, &choice->active);
+	choice->count = choice->n_ranked;
+	if (!timeline->remainder_apart || choice->count == 0 || choice->traces[0]->is_remainder)
+		return;
+	for (size_t i = 0; i < timeline->n_traces && choice->count < ARRAY_SIZE(choice->traces);
+	     i++)
+		if (timeline->traces[i]->is_remainder &&
+		    series_is_active(trace_series(timeline->traces[i], track)))
+			choice->traces[choice->count++] = timeline->traces[i];
 }
 
 /* With a year and a zone, the lines of a narrow terminal would wrap. */
@@ -223,16 +236,17 @@ static void add_breakdown(const struct report *report, size_t track, const struc
 	}
 }
 
-static void add_rows(const struct report *report, size_t track, const struct choice *choice,
-                     const struct widths *widths, struct buffer *out)
+/* Their sparklines are on the scale of all rows up to `end`. */
+static void add_range(const struct report *report, size_t track, const struct choice *choice,
+                      size_t start, size_t end, const struct widths *widths, struct buffer *out)
 {
 	double low = 0, high = trace_series(choice->traces[0], track)->peak.value;
 
-	for (size_t i = 0; i < choice->count; i++) {
+	for (size_t i = 0; i < end; i++) {
 		low = fmin(low, trace_series(choice->traces[i], track)->low);
 		high = fmax(high, trace_series(choice->traces[i], track)->peak.value);
 	}
-	for (size_t i = 0; i < choice->count; i++) {
+	for (size_t i = start; i < end; i++) {
 		const struct trace *trace = choice->traces[i];
 		const char *mark = trace->gone ? GONE : "";
 		size_t room = widths->label - strlen(mark), used;
@@ -251,8 +265,17 @@ static void add_rows(const struct report *report, size_t track, const struct cho
 		buffer_add_char(out, '\n');
 		add_breakdown(report, track, trace, widths, out);
 	}
-	if (choice->active > choice->count)
-		buffer_printf(out, "  and %zu more; see --rows\n", choice->active - choice->count);
+}
+
+/* The remainder must not flatten the sparklines of the rows. */
+static void add_rows(const struct report *report, size_t track, const struct choice *choice,
+                     const struct widths *widths, struct buffer *out)
+{
+	add_range(report, track, choice, 0, choice->n_ranked, widths, out);
+	if (choice->active > choice->n_ranked)
+		buffer_printf(out, "  and %zu more; see --rows\n",
+		              choice->active - choice->n_ranked);
+	add_range(report, track, choice, choice->n_ranked, choice->count, widths, out);
 }
 
 /* The marks that have been shown. */

@@ -132,6 +132,7 @@ static void add_reworded(struct buffer *out, const char *message)
 		{ "cpus does", "--cpu does" },
 		{ "remove cpus", "remove --cpu" },
 		{ "use \"cgroup\"", "use --cgroup" },
+		{ "or \"process\"", "or --process" },
 		{ "; move it to a set with ", "; use " },
 		{ "; move it to a set without", "", true },
 		{ ": line ", "", true },

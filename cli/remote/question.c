@@ -1,6 +1,5 @@
 #include "remote/question.h"
 
-#include "config/scalar.h"
 #include "output/output.h"
 #include "remote/ranking.h"
 
@@ -26,17 +25,12 @@ static int take_targets(struct question *question, enum scope scope)
 
 static int take_by(struct question *question)
 {
-	const char *words[BY_THREAD + 1];
-	struct error error;
-	int r;
+	enum by by;
+	int status = by_flag_parse(optarg, &by);
 
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		words[i] = by_name((enum by)i);
-	r = scalar_parse_choice("--by", optarg, words, ARRAY_SIZE(words), &error);
-	if (r < 0)
-		return complain(EXIT_USAGE, "%s", error.message);
-	question->by = words[r];
-	return 0;
+	if (status == 0)
+		question->by = by_name(by);
+	return status;
 }
 
 int question_take_flag(struct question *question, int flag)

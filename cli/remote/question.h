@@ -27,6 +27,7 @@ enum {
 	{ "cpu", required_argument, NULL, 'C' }, \
 	{ "event", required_argument, NULL, 'e' }, \
 	{ "filter", required_argument, NULL, QUESTION_FILTER }, \
+	{ "metrics", required_argument, NULL, 'M' }, \
 	{ "pid", required_argument, NULL, 'p' }, \
 	{ "pod", required_argument, NULL, QUESTION_POD }, \
 	{ "process", required_argument, NULL, QUESTION_PROCESS }, \
@@ -41,6 +42,7 @@ enum {
 	"  -e, --event EVENTS    a list as for perf; may repeat\n"                                 \
 	"  --filter FILTER       for the tracepoint of the -e before it\n"                         \
 	"  -M, --use PRESETS     such as waiting,disk\n"                                           \
+	"  --metrics PRESETS     the same, as perf stat spells it\n"                               \
 	"  --unit UNITS          these systemd units; globs follow new ones\n"                     \
 	"  --container NAMES     these containers; likewise\n"                                     \
 	"  --pod NAMES           these pods, as POD or NAMESPACE/POD; likewise\n"                  \

@@ -110,16 +110,21 @@ int remote_no_such_set(const json_t *sets, const char *name, struct error *error
 {
 	struct suggestion suggestion = { .word = name };
 	AUTO_CLEAR(buffer) names = { 0 };
+	bool has_services = false;
 
 	for (size_t i = 0; i < json_array_size(sets); i++) {
 		const char *other = remote_text(json_array_get(sets, i), "name");
 
+		has_services |= strcmp(remote_text(json_array_get(sets, i), "by"), "cgroup") == 0;
 		suggestion_offer(&suggestion, other);
 		if (json_array_size(sets) <= NAMES_SHOWN)
 			buffer_printf(&names, "%s%s", i ? ", " : "; there are: ", other);
 	}
 	if (names.size == 0)
 		buffer_add_string(&names, "; see counterctl list");
+	if (has_services)
+		buffer_add_string(&names,
+		                  " (for one service, use top --unit, or history SET --row)");
 	return error_set(error, -ENOENT, "there is no set \"%.128s\"%s", name,
 	                 *suggestion.hint ? suggestion.hint : buffer_string(&names) ?: "");
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "output/output.h"
+#include "target/cgroup/cgroup_suggest.h"
 
 static void on_tick(void *userdata, UNUSED struct set *set, const struct sample *sample)
 {
@@ -70,6 +71,21 @@ static const char *find_missing(struct stat_counter *counter)
 	return NULL;
 }
 
+static int complain_missing(const struct set_config *config, const char *name)
+{
+	struct suggestion suggestion = { .word = name };
+
+	if (scope_is_containers(config->scope))
+		return complain(EXIT_FAILURE, "no %s \"%s\" is running", scope_name(config->scope),
+		                name);
+	cgroup_suggest(config, &suggestion);
+	if (config->scope == SCOPE_UNIT)
+		return complain(EXIT_FAILURE, "the unit \"%s\" has no cgroup%s", name,
+		                *suggestion.hint ? suggestion.hint : "; is it running?");
+	return complain(EXIT_FAILURE, "there is no cgroup \"%s\"%s", name,
+	                *suggestion.hint ? suggestion.hint : "; name it as /proc/PID/cgroup does");
+}
+
 /* As with perf, an event that this machine lacks does not stop the run. One that failed does. */
 int stat_counter_check(struct stat_counter *counter, struct stat_notes *notes)
 {
@@ -80,16 +96,8 @@ int stat_counter_check(struct stat_counter *counter, struct stat_notes *notes)
 
 	if (status.failed)
 		return complain(EXIT_FAILURE, "%s", status.reason);
-	if (missing && counter->plan->config->scope == SCOPE_UNIT)
-		return complain(EXIT_FAILURE, "the unit \"%s\" has no cgroup; is it running?",
-		                missing);
-	if (missing && scope_is_containers(counter->plan->config->scope))
-		return complain(EXIT_FAILURE, "no %s \"%s\" is running",
-		                scope_name(counter->plan->config->scope), missing);
 	if (missing)
-		return complain(EXIT_FAILURE,
-		                "there is no cgroup \"%s\"; name it as /proc/PID/cgroup does",
-		                missing);
+		return complain_missing(counter->plan->config, missing);
 	for (size_t i = 0; i < n_events; i++) {
 		const char *state = set_event_status(counter->set, i).state;
 

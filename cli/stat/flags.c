@@ -10,6 +10,7 @@ static const struct option taken[] = {
 	{ "all-user", no_argument, NULL, FLAG_ALL_USER },
 	{ "append", no_argument, NULL, FLAG_APPEND },
 	{ "big-num", no_argument, NULL, 'B' },
+	{ "by", required_argument, NULL, FLAG_BY },
 	{ "cgroup", required_argument, NULL, 'G' },
 	{ "container", required_argument, NULL, FLAG_CONTAINER },
 	{ "cpu", required_argument, NULL, 'C' },
@@ -102,7 +103,7 @@ static const char help[] =
         "  -M, --metrics NAMES        presets or their metrics, such as cache,ipc\n"
         "  --use PRESETS              the same, as a config spells it\n"
         "  --topdown                  top-down analysis\n"
-        "  --td-level N               its depth: 1 or 2\n"
+        "  --td-level N               its depth: 1 or 2, or 0 for the deepest\n"
         "  --all-user                 count user space only\n"
         "  --all-kernel               count the kernel only\n"
         "  -n, --null                 no events, just the time\n"
@@ -125,6 +126,7 @@ static const char help[] =
         "  --per-node                 or NUMA node\n"
         "  --per-process              or process\n"
         "  --per-thread               or thread\n"
+        "  --by ROWS                  the same, as top spells it: --by thread\n"
         "  --sort KEY                 by count, by name, or rows by an event or metric\n"
         "  --hide-zeros               leave out counts of 0\n"
         "  --parts N                  the N largest parts of an event with key=\n"

@@ -9,6 +9,7 @@
 #include "view/parts.h"
 
 #define RUN_LIMIT 1000000
+#define TOPDOWN_LEVELS 2
 #define WAIT_LIMIT_MSEC (366 * USEC_PER_DAY / USEC_PER_MSEC)
 
 struct parser {
@@ -16,6 +17,8 @@ struct parser {
 	/* What is settled only at the end. */
 	bool all_cpus, no_merge, perf_json, topdown;
 	uint64_t topdown_level;
+	/* A flag has chosen the request's `by`. */
+	bool has_by;
 };
 
 static int add_targets(struct stat_request *request, enum scope scope, int flag)
@@ -30,6 +33,8 @@ static int add_targets(struct stat_request *request, enum scope scope, int flag)
 		        "--for-each-cgroup");
 	request->scope = scope;
 	request->cgroup_patterns = patterns;
+	if (flag == 'G')
+		request->n_cgroup_events = request->events.count;
 	return words_add_targets(&request->targets, scope, optarg, flag == 'G');
 }
 
@@ -45,11 +50,12 @@ static int set_cpus(struct stat_request *request)
 	return 0;
 }
 
-static int set_by(struct stat_request *request, enum by by)
+static int set_by(struct parser *parser, enum by by)
 {
-	if (request->by != BY_TOTAL && request->by != by)
-		return complain(EXIT_USAGE, "choose one of -A and the --per- flags");
-	request->by = by;
+	if (parser->has_by && parser->request->by != by)
+		return complain(EXIT_USAGE, "choose one of -A, --by and the --per- flags");
+	parser->has_by = true;
+	parser->request->by = by;
 	return 0;
 }
 
@@ -75,7 +81,8 @@ static void take_setting(struct parser *parser, int flag)
 		request->detail++;
 		break;
 	case FLAG_TD_LEVEL:
-		parser->topdown_level = options_number("--td-level", 0, 2);
+		parser->topdown_level =
+		        options_number("--td-level", 0, TOPDOWN_LEVELS) ?: TOPDOWN_LEVELS;
 		break;
 	case 'r':
 		request->n_runs = options_number("-r", 0, RUN_LIMIT);
@@ -126,6 +133,7 @@ static void take_setting(struct parser *parser, int flag)
 static int take_flag(struct parser *parser, int flag)
 {
 	struct stat_request *request = parser->request;
+	enum by by;
 
 	switch (flag) {
 	case 'e':
@@ -163,18 +171,20 @@ static int take_flag(struct parser *parser, int flag)
 	case 'G':
 	case FLAG_FOR_EACH_CGROUP:
 		return add_targets(request, SCOPE_CGROUP, flag);
+	case FLAG_BY:
+		return by_flag_parse(optarg, &by) ?: set_by(parser, by);
 	case 'A':
-		return set_by(request, BY_CPU);
+		return set_by(parser, BY_CPU);
 	case FLAG_PER_CORE:
-		return set_by(request, BY_CORE);
+		return set_by(parser, BY_CORE);
 	case FLAG_PER_SOCKET:
-		return set_by(request, BY_SOCKET);
+		return set_by(parser, BY_SOCKET);
 	case FLAG_PER_NODE:
-		return set_by(request, BY_NODE);
+		return set_by(parser, BY_NODE);
 	case FLAG_PER_PROCESS:
-		return set_by(request, BY_PROCESS);
+		return set_by(parser, BY_PROCESS);
 	case FLAG_PER_THREAD:
-		return set_by(request, BY_THREAD);
+		return set_by(parser, BY_THREAD);
 	default:
 		take_setting(parser, flag);
 		return 0;
@@ -187,12 +197,18 @@ static const char *find_target_clash(const struct parser *parser)
 	const struct stat_request *request = parser->request;
 	bool tasks = request->counts_command || scope_is_tasks(request->scope);
 	bool by_topology =
-	        request->by != BY_TOTAL && request->by != BY_CPU && !by_is_tasks(request->by);
+	        request->by == BY_CORE || request->by == BY_SOCKET || request->by == BY_NODE;
+	bool cgroups = scope_is_cgroups(request->scope);
 
+	if (request->by == BY_CGROUP && !cgroups)
+		return "--by cgroup needs --unit, --container, --pod or -G";
+	if (parser->has_by && request->by == BY_TOTAL && cgroups)
+		return "stat reports each cgroup, and not their sum; use counterctl watch --by "
+		       "total";
 	if (tasks && request->by == BY_CPU)
-		return "-A shows CPUs, so it needs -a, -C or -G";
+		return "a line for each CPU needs -a, -C or -G";
 	if (by_topology && (tasks || request->scope != SCOPE_MACHINE))
-		return "--per-core, --per-socket and --per-node divide the machine; use -a or -C";
+		return "cores, sockets and nodes divide the machine; use -a or -C";
 	if (parser->no_merge && request->by != BY_CPU)
 		return "--no-merge is a flag of perf stat that counterctl stat takes only "
 		       "beside -A; name one box or core type, as in uncore_imc_0/.../";
@@ -260,6 +276,9 @@ int stat_request_parse(struct stat_request *request, struct options *options, in
 	clash = find_clash(&parser, options->format);
 	if (clash)
 		return complain(EXIT_USAGE, "%s", clash);
+	/* Cgroups have a line each in any case. */
+	if (request->by == BY_CGROUP)
+		request->by = BY_TOTAL;
 	if (scope_is_tasks(request->scope) && (parser.all_cpus || request->cpus)) {
 		stat_tell(request, "tasks are counted wherever they run: -a and -C are ignored");
 		cpu_map_free(TAKE_PTR(request->cpus));

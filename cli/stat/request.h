@@ -27,6 +27,8 @@ struct stat_request {
 
 	/* Among cgroups, an empty one is the machine. */
 	struct words targets;
+	/* How many -e came before the last -G. Unless it is 0, later ones count the machine. */
+	size_t n_cgroup_events;
 	/* NULL for all. */
 	struct cpu_map *cpus;
 	/* NULL if there is none. */
@@ -69,6 +71,12 @@ struct stat_request {
 int stat_request_parse(struct stat_request *request, struct options *options, int argc,
                        char **argv);
 void stat_request_clear(struct stat_request *request);
+
+/* As in `-e a -G x -e b`, where perf counts b for the whole machine. */
+static inline bool stat_request_has_trailing_events(const struct stat_request *request)
+{
+	return request->n_cgroup_events > 0 && request->n_cgroup_events < request->events.count;
+}
 
 /* Whether the report is of the mean of several runs. Other reports are made for each. */
 static inline bool stat_request_averages(const struct stat_request *request)

@@ -29,8 +29,9 @@ struct share {
 	size_t n_targets;
 	enum {
 		ALL_EVENTS,
-		NO_UNCORE,
-		ONLY_UNCORE,
+		/* Those of the machine are uncore events, and any that follow the last -G. */
+		TARGET_EVENTS,
+		MACHINE_EVENTS,
 		/* The event at the place of its one target. */
 		PAIRED_EVENT,
 		/* Those at an empty entry, or beyond the list. */
@@ -44,6 +45,8 @@ struct planner {
 	struct event_catalog *catalog;
 	/* Without the privilege to count the kernel, tasks are counted in user space. */
 	bool user_only, told_user_only;
+	/* The ordinals of the events that follow the last -G. From list_events(). */
+	size_t trailing_start, trailing_end;
 };
 
 static int refuse(int r, const struct error *error)
@@ -66,28 +69,36 @@ static int add_events(const struct planner *planner, struct event_list *list,
 	return r < 0 ? refuse(r, &error) : 0;
 }
 
-static int list_events(const struct planner *planner, struct event_list *list)
+static int list_events(struct planner *planner, struct event_list *list)
 {
 	const struct stat_request *request = planner->request;
 	int status = 0;
 
 	if (request->events.count == 0 && request->metrics.count == 0 && !request->null_run)
 		status = add_events(planner, list, (struct event_flag){ DEFAULT_EVENTS });
-	for (size_t i = 0; status == 0 && i < request->events.count; i++)
+	for (size_t i = 0; status == 0 && i < request->events.count; i++) {
 		status = add_events(planner, list, request->events.items[i]);
+		if (i < request->n_cgroup_events || request->n_cgroup_events == 0)
+			planner->trailing_start = list->count;
+		planner->trailing_end = list->count;
+	}
 	for (size_t i = 0; status == 0 && i < MIN(request->detail, ARRAY_SIZE(detailed_events));
 	     i++)
 		status = add_events(planner, list, (struct event_flag){ detailed_events[i] });
 	return status;
 }
 
-static bool shares_event(const struct words *all_targets, const struct share *share, size_t ordinal,
+static bool shares_event(const struct planner *planner, const struct share *share, size_t ordinal,
                          const struct event_spec *event)
 {
+	bool trailing = ordinal >= planner->trailing_start && ordinal < planner->trailing_end;
+	const struct words *all_targets = &planner->request->targets;
+
 	switch (share->events) {
-	case NO_UNCORE:
-	case ONLY_UNCORE:
-		return (event->kind == EVENT_UNCORE) == (share->events == ONLY_UNCORE);
+	case TARGET_EVENTS:
+	case MACHINE_EVENTS:
+		return (event->kind == EVENT_UNCORE || trailing) ==
+		       (share->events == MACHINE_EVENTS);
 	case PAIRED_EVENT:
 		return ordinal == (size_t)(share->targets - all_targets->words);
 	case UNPAIRED_EVENTS:
@@ -97,7 +108,7 @@ static bool shares_event(const struct words *all_targets, const struct share *sh
 	}
 }
 
-static int take_events(const struct planner *planner, const struct share *share,
+static int take_events(struct planner *planner, const struct share *share,
                        struct set_builder *builder, struct stat_set *set)
 {
 	const struct set_config *config = builder->config;
@@ -107,7 +118,7 @@ static int take_events(const struct planner *planner, const struct share *share,
 
 	builder->config->events.n_groups = list.n_groups;
 	for (size_t i = 0; status == 0 && i < list.count; i++) {
-		if (!shares_event(&planner->request->targets, share, i, &list.events[i]))
+		if (!shares_event(planner, share, i, &list.events[i]))
 			continue;
 		if (list.events[i].kind == EVENT_UNCORE &&
 		    (config->scope != SCOPE_MACHINE ||
@@ -131,7 +142,9 @@ static int take_targets(const struct planner *planner, const struct share *share
 {
 	const struct stat_request *request = planner->request;
 	struct set_config *config = builder->config;
-	bool all_cpus = share->events == ONLY_UNCORE;
+	/* -C does not narrow an uncore event. */
+	bool all_cpus =
+	        share->events == MACHINE_EVENTS && !stat_request_has_trailing_events(request);
 	struct error error;
 
 	for (size_t i = 0; i < share->n_targets; i++) {
@@ -235,7 +248,7 @@ static bool needs_empty_set(const struct planner *planner, const struct share *s
 {
 	const struct stat_request *request = planner->request;
 
-	if (!request->null_run || share->events == ONLY_UNCORE)
+	if (!request->null_run || share->events == MACHINE_EVENTS)
 		return false;
 	return request->scope != SCOPE_MACHINE || request->format == STAT_JSON;
 }
@@ -260,7 +273,7 @@ static int add_set(struct planner *planner, struct share share)
 	set.counts_command = request->counts_command && share.scope != SCOPE_MACHINE;
 	status = take_targets(planner, &share, &builder, &set)
 	                 ?: take_events(planner, &share, &builder, &set);
-	if (status == 0 && share.events != ONLY_UNCORE)
+	if (status == 0 && share.events != MACHINE_EVENTS)
 		status = stat_metrics_add_events(&metrics, &request->metrics, planner->catalog,
 		                                 &builder);
 	if (status != 0 || (builder.config->events.count == 0 && !needs_empty_set(planner, &share)))
@@ -272,7 +285,7 @@ static int add_set(struct planner *planner, struct share share)
 }
 
 /* perf pairs the entries of -G with the events, and only that gives an empty entry a meaning. */
-static int decide_pairing(const struct planner *planner)
+static int decide_pairing(struct planner *planner)
 {
 	const struct stat_request *request = planner->request;
 	AUTO_CLEAR(event_list) list = { 0 };
@@ -286,8 +299,9 @@ static int decide_pairing(const struct planner *planner)
 static int add_cgroup_sets(struct planner *planner)
 {
 	const struct words *targets = &planner->request->targets;
-	struct share each = { planner->request->scope, targets->words, targets->count, NO_UNCORE };
-	struct share machine = { SCOPE_MACHINE, .events = ONLY_UNCORE };
+	struct share each = { planner->request->scope, targets->words, targets->count,
+		              TARGET_EVENTS };
+	struct share machine = { SCOPE_MACHINE, .events = MACHINE_EVENTS };
 	int status = 0;
 
 	for (size_t i = 0; i < targets->count; i++)
@@ -328,8 +342,9 @@ static int add_machine_sets(struct planner *planner)
 	if (status != 0 || sets->count == 0 || !mixes_measure_and_uncore(sets->sets[0].config))
 		return status;
 	stat_set_clear(&sets->sets[--sets->count]);
-	return add_set(planner, (struct share){ SCOPE_MACHINE, .events = NO_UNCORE })
-	               ?: add_set(planner, (struct share){ SCOPE_MACHINE, .events = ONLY_UNCORE });
+	return add_set(planner, (struct share){ SCOPE_MACHINE, .events = TARGET_EVENTS })
+	               ?: add_set(planner,
+	                          (struct share){ SCOPE_MACHINE, .events = MACHINE_EVENTS });
 }
 
 static bool may_count(bool kernel)
@@ -349,7 +364,7 @@ static bool may_count(bool kernel)
 int stat_sets_build(struct stat_sets *sets, const struct stat_request *request)
 {
 	struct share share = { request->scope, request->targets.words, request->targets.count,
-		               NO_UNCORE };
+		               TARGET_EVENTS };
 	struct planner planner = { sets, request };
 	AUTO(event_catalog) catalog = NULL;
 	/* Until stat_sets_aim(). */
@@ -364,7 +379,7 @@ int stat_sets_build(struct stat_sets *sets, const struct stat_request *request)
 		return add_cgroup_sets(&planner);
 	if (request->counts_command)
 		share = (struct share){ request->no_inherit ? SCOPE_TID : SCOPE_PID, command, 1,
-			                NO_UNCORE };
+			                TARGET_EVENTS };
 	if (share.scope == SCOPE_MACHINE && !request->cpus)
 		return add_machine_sets(&planner);
 
@@ -372,7 +387,8 @@ int stat_sets_build(struct stat_sets *sets, const struct stat_request *request)
 	status = add_set(&planner, share);
 	n_before = sets->count;
 	if (status == 0)
-		status = add_set(&planner, (struct share){ SCOPE_MACHINE, .events = ONLY_UNCORE });
+		status = add_set(&planner,
+		                 (struct share){ SCOPE_MACHINE, .events = MACHINE_EVENTS });
 	if (sets->count > n_before)
 		stat_tell(request, "uncore events, such as %s, count the whole machine",
 		          sets->sets[n_before].names.words[0]);

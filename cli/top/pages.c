@@ -32,6 +32,7 @@ static const char help[] =
         "!                 an alert is firing for this row\n"
         "(gone)            the row's target has ended; these are its last counts\n"
         "(remainder)       all that is in no row, such as kernel threads; not idle time\n"
+        "excluded          the remainder has this event only with remainder = yes\n"
         "\n"
         "Sparklines show the sorted column, on one scale. A blank was not measured.\n"
         "To count something else, run: counterctl top -e EVENTS --unit NAME\n";

@@ -33,7 +33,18 @@ struct reading reading_of_count(uint64_t count, uint64_t usec, bool estimated,
 	};
 }
 
-struct reading reading_of_event(UNUSED const struct counterd_sample *sample,
+/* An automatic remainder denies an event to every user, so the word would mislead root. */
+static const char *reason_of(const struct counterd_sample *sample, const struct counterd_row *row,
+                             const char *event)
+{
+	const char *reason = counterd_row_reason(row, event) ?: "-";
+
+	return row == counterd_sample_remainder(sample) && strcmp(reason, "denied") == 0
+	               ? "excluded"
+	               : reason;
+}
+
+struct reading reading_of_event(const struct counterd_sample *sample,
                                 const struct counterd_row *row, const char *event,
                                 const struct unit *unit)
 {
@@ -42,7 +53,7 @@ struct reading reading_of_event(UNUSED const struct counterd_sample *sample,
 	uint64_t delta;
 
 	if (counterd_row_delta(row, event, &delta) < 0)
-		reading.reason = counterd_row_reason(row, event) ?: "-";
+		reading.reason = reason_of(sample, row, event);
 	else
 		reading =
 		        reading_of_count(delta, counterd_row_counted_usec(row, event),

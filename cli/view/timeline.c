@@ -334,7 +334,8 @@ static int update_trace(struct timeline *timeline, struct trace *trace,
 	AUTO_CLEAR(buffer) label = { 0 };
 
 	/* A process changes its name when it execs, and a container's name may come late. */
-	if (row == counterd_sample_remainder(entry->sample))
+	trace->is_remainder = row == counterd_sample_remainder(entry->sample);
+	if (trace->is_remainder)
 		buffer_add_string(&label, READING_REMAINDER);
 	else
 		title_add(&label, set->by, row);
@@ -382,7 +383,7 @@ static int add_row(struct timeline *timeline, struct trace *trace, const struct 
 		r = (track->is_metric ? add_metric : add_event)(timeline, series, track, &entry);
 		series->incomplete |= series->latest.incomplete;
 		series->estimated |= series->latest.incomplete;
-		if (series->latest.reason)
+		if (series->latest.reason && !(trace->is_remainder && *track->reason.text))
 			track->reason = reading_text(series->latest);
 		if (r == 0 && timeline->sums_breakdowns && !track->is_metric)
 			r = add_breakdown(timeline, series, &entry, track->name);
@@ -500,30 +501,43 @@ static double busyness(const struct series *series, const struct series *top, en
 	return fmax(by_peak, top->area > 0 ? series->area / top->area : 0);
 }
 
-static bool is_active(const struct series *series)
+bool series_is_active(const struct series *series)
 {
 	return series->peak.value != 0 || series->low != 0;
+}
+
+static bool leaves_remainder_out(const struct timeline *timeline, size_t track)
+{
+	for (size_t i = 0; timeline->remainder_apart && i < timeline->n_traces; i++)
+		if (!timeline->traces[i]->is_remainder &&
+		    series_is_active(trace_series(timeline->traces[i], track)))
+			return true;
+	return false;
 }
 
 size_t timeline_busiest(const struct timeline *timeline, size_t track, enum row_order order,
                         const struct trace **out, size_t max, size_t *ret_active)
 {
 	struct series top = { .peak.value = -INFINITY };
+	bool only_rows = leaves_remainder_out(timeline, track);
 	size_t n = 0, active = 0;
 
 	for (size_t i = 0; i < timeline->n_traces; i++) {
 		const struct series *series = trace_series(timeline->traces[i], track);
 
+		if (only_rows && timeline->traces[i]->is_remainder)
+			continue;
 		if (series->n_spans > 0)
 			top.peak.value = fmax(top.peak.value, series->peak.value);
 		top.area = fmax(top.area, series->area);
-		active += is_active(series);
+		active += series_is_active(series);
 	}
 	for (size_t i = 0; i < timeline->n_traces; i++) {
 		const struct series *series = trace_series(timeline->traces[i], track);
 		size_t at = n;
 
-		if (series->n_spans == 0 || (active > 0 && !is_active(series)))
+		if (series->n_spans == 0 || (active > 0 && !series_is_active(series)) ||
+		    (only_rows && timeline->traces[i]->is_remainder))
 			continue;
 		while (at > 0 && busyness(series, &top, order) >
 		                         busyness(trace_series(out[at - 1], track), &top, order))

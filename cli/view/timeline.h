@@ -104,6 +104,7 @@ struct trace {
 	/* How many traces there were before it. */
 	size_t index;
 	bool is_task;
+	bool is_remainder;
 	bool gone;
 	struct trace_edge first, last;
 	/* 1, unless lives.h has joined others to it. */
@@ -114,13 +115,16 @@ struct trace {
 	UT_hash_handle hh;
 };
 
-/* Start from { 0 }, and set the first six if wanted. */
+/* Start from { 0 }, and set the first seven if wanted. */
 struct timeline {
 	bool sums_breakdowns;
 	/* They count as spans, and timeline_trim() is not for such a timeline. */
 	bool keeps_bucket_spans;
 	/* A sample's remainder is one more row, behind the others. */
 	bool takes_remainder;
+	/* It ranks only if no other row is active: the rest of the machine would lead most lists.
+	 */
+	bool remainder_apart;
 	/* An event or metric whose unit changes becomes another track. */
 	bool splits_units;
 	/* A summary counts as one long tick. */
@@ -188,6 +192,9 @@ enum row_order {
 	ORDER_PEAK,
 	ORDER_TOTAL,
 };
+
+/* Whether it ever had a value other than 0. */
+bool series_is_active(const struct series *series);
 
 /*
  * Picks up to `max` rows that were measured. Idle rows come only if there are no others. Returns

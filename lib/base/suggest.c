@@ -1,7 +1,6 @@
 #include "base/suggest.h"
 
 #include <ctype.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -37,19 +36,24 @@ static unsigned edit_distance(const char *a, size_t a_length, const char *b, siz
 	return rows[a_length % 3][b_length];
 }
 
-void suggestion_offer(struct suggestion *suggestion, const char *candidate)
+bool suggestion_offer_at(struct suggestion *suggestion, const char *candidate, unsigned distance)
+{
+	if (suggestion->hint[0] && distance >= suggestion->distance)
+		return false;
+	suggestion->distance = distance;
+	snprintf(suggestion->hint, sizeof(suggestion->hint), "; did you mean \"%s\"?", candidate);
+	return true;
+}
+
+bool suggestion_offer(struct suggestion *suggestion, const char *candidate)
 {
 	size_t typed = strlen(suggestion->word), offered = strlen(candidate);
 	size_t longer = MAX(typed, offered), allowed = MIN(longer / 3 + 1, 6);
 	unsigned distance;
 
 	if (longer > WORD_MAX || longer - MIN(typed, offered) > allowed)
-		return;
+		return false;
 	distance = edit_distance(suggestion->word, typed, candidate, offered);
-	if (distance > allowed || distance >= longer)
-		return;
-	if (suggestion->hint[0] && distance >= suggestion->distance)
-		return;
-	suggestion->distance = distance;
-	snprintf(suggestion->hint, sizeof(suggestion->hint), "; did you mean \"%s\"?", candidate);
+	return distance <= allowed && distance < longer &&
+	       suggestion_offer_at(suggestion, candidate, distance);
 }

@@ -1,6 +1,8 @@
 /* Finds the valid word nearest to a misspelt one: offer each candidate, then read `hint`. */
 #pragma once
 
+#include <stdbool.h>
+
 struct suggestion {
 	const char *word;
 	unsigned distance;
@@ -10,5 +12,9 @@ struct suggestion {
 
 /*
  * Start from `struct suggestion s = { .word = typed };`. The candidate need not outlive the call.
+ * Returns whether it is the best so far.
  */
-void suggestion_offer(struct suggestion *suggestion, const char *candidate);
+bool suggestion_offer(struct suggestion *suggestion, const char *candidate);
+
+/* Likewise for a candidate that the caller has judged. `distance` counts edits. */
+bool suggestion_offer_at(struct suggestion *suggestion, const char *candidate, unsigned distance);

@@ -59,6 +59,14 @@ def test_help_manual_and_completion_agree(verb):
     (["watch", "s", "--count", "0"], "--count takes a whole number from 1"),
     (["watch", "s", "--interval", "5 parsecs"], 'unknown time unit "parsecs"'),
     (["watch"], "usage: counterctl watch SET"),
+    (["history"], "name one of the sets that counterctl list shows"),
+    (["restart"], "use systemctl"),
+    (["history", "s", "--unit", "a"], "history has no --unit; choose rows with --row"),
+    (["diff", "s", "-p", "1"], "diff has no -p; choose rows with --row"),
+    (["top", "--since=1h"], "top has no --since; use --at"),
+    (["watch", "--json", "-Aa"], "watch has no -A; use --by cpu"),
+    (["stat", "--interval", "1s"], "use -I"),
+    (["list", "--row"], "unknown option --row (see"),
     (["status", "extra"], 'unexpected argument "extra"'),
     (["list", "--json=1"], "--json takes no value"),
     (["--json", "list", "--csv"], "choose one of"),
@@ -70,6 +78,25 @@ def test_wrong_usage(tmp_path, arguments, message):
     result = counterctl("--socket", tmp_path / "none", *arguments, status=2)
     assert message in result.stderr
     assert result.stdout == ""
+
+
+@pytest.mark.parametrize("flag, verbs", [
+    *((flag, "stat watch top") for flag in (
+        "--event -e --filter --use --metrics -M --unit --container --pod --cgroup -G --process "
+        "--pid -p --tid -t --cpu -C --by").split()),
+    *((flag, "history diff") for flag in ("--event", "-e", "--row"))])
+def test_verbs_share_their_flags(flag, verbs):
+    for verb in verbs.split():
+        assert f"{flag} needs a value" in counterctl(verb, flag, status=2).stderr
+
+
+@pytest.mark.parametrize("zone, known", [
+    ("Europe/Berln", False), (":Berlin", False), ("Etc/GMT+99", False), ("Europe/Berlin", True),
+    (":Etc/GMT+1", True), ("CET-1CEST,M3.5.0,M10.5.0/3", True), ("<+03>-3", True), ("UTC", True),
+    (":/etc/localtime", True), ("", True)])
+def test_an_unknown_time_zone_is_named(tmp_path, zone, known):
+    result = counterctl("--socket", tmp_path / "none", "history", "s", env={"TZ": zone}, status=1)
+    assert (f"TZ={zone} is not a known time zone" in result.stderr) != known
 
 
 def test_write_error_is_a_failure():

@@ -212,6 +212,33 @@ def test_times_are_right_across_daylight_saving(serve, tmp_path):
         "second.service"]
 
 
+def test_the_remainder_comes_last_and_hides_no_row(serve, tmp_path):
+    past = begin()
+    past.row("web", "a.service", {"cs": 1})
+    past.row("web", "b.service", {"cs": 1})
+    past.row("web", REMAINDER, {"cs": 9000, "page-faults": 3})
+    past.run(30)
+    past.burst("web", "a.service", {"cs": 50})
+    past.run(29)
+    ctl = serve(past)
+    text = ctl("history", "web", "-e", "cs", "--rows", "1", "--plot", tmp_path / "p.svg").stdout
+    assert re.search(r"cs: peak 50/s at \S+ in a.service\n.*▂█▂.*\n  and 1 more", text)
+    assert [row[0] for row in rows(text)] == ["a.service", "(remainder)"]
+    assert not any("remainder" in text for text in plot_texts(tmp_path / "p.svg") if text)
+    # It ranks if it is alone, or asked for.
+    assert rows(ctl("history", "web", "-e", "page-faults").stdout) == [
+        ("(remainder)", "180", "3", "3")]
+    assert rows(ctl("history", "web", "--row", "*").stdout)[0][0] == "(remainder)"
+
+
+def test_a_name_in_the_wrong_form_gets_advice(serve):
+    ctl = serve(three_services()[0])
+    assert "write --row '*small*'" in ctl("history", "web", "--row", "small", status=1).stderr
+    assert "write --event '*page*'" in ctl("history", "web", "-e", "page", status=1).stderr
+    assert "or --process to match" in ctl("watch", "-e", "cs", "-p", "small", status=2).stderr
+    assert "history SET --row" in ctl("history", "small.service", status=1).stderr
+
+
 def test_selection_and_order(serve):
     ctl = serve(three_services()[0])
 
@@ -227,7 +254,8 @@ def test_selection_and_order(serve):
     text = ctl("history", "web", "--sort", "total", "--rows", "1", "--event", "[ct]*").stdout
     assert re.findall(r"^(\S+): peak (\S+) at 03:12:01 in bursty", text, re.M) == [
         ("cs", "9k/s"), ("twice", "18k")]
-    assert "page-faults" not in text and rows(text) == [("steady.service", "120,000", "100", "100")]
+    assert "page-faults" not in text and rows(text) == [
+        ("steady.service", "120,000", "100", "100"), ("(remainder)", "6,000", "5", "5")]
 
     chosen = "--event", "cs", "--row", "bursty*", "--row", "remainder"
     samples = json_lines(ctl("history", "web", "--json", *chosen).stdout)

@@ -155,7 +155,8 @@ def test_a_file_that_is_missing_or_no_file(tmp_path):
 def test_a_file_that_the_user_may_not_read(saved):
     with public_folder() as folder:
         shutil.copyfile(saved, folder / "private.db").chmod(0o600)
-        assert "Permission denied" in refusal(folder / "private.db", uid=NOBODY)
+        message = refusal(folder / "private.db", uid=NOBODY)
+    assert "Permission denied" in message and "chmod" in message
 
 
 @pytest.mark.parametrize("contents", [b"", b"x", b"[set web]\nevents = cs\n" * 500, bytes(8192)],

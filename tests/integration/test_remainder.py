@@ -178,6 +178,9 @@ def test_a_set_that_does_not_ask_tells_only_what_others_cover(daemon, workload, 
     seek(task, cgroup, 3)
     values = d.read("s")["remainder"]["values"]
     assert (values["seeks"]["total"], values["offsets"]) == (3, {"reason": "denied"})
+    for verb in ["read", "s"], ["watch", "s", "-n", 1]:
+        text = d.ctl(*verb).stdout
+        assert re.search(r"\(remainder\) .* excluded", text) and "denied" not in text
     assert "remainder" not in d.read("uncovered")
 
 

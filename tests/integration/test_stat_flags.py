@@ -284,6 +284,47 @@ def test_an_empty_cgroup_is_the_machine(cgroup):
     assert counts(1, f"{b},{a}") == [("3", str(b)), ("20", str(a))]
 
 
+@pytest.mark.parametrize("flags", [[], ["-a"], ["-C", ",".join(map(str, online_cpus()))]])
+def test_events_after_the_last_cgroup_count_the_machine(cgroup, flags):
+    event = "-e", WRITE, "--filter", "count == 54329"
+    command = workload_argv("writes", 100, 54329, ",",
+                            "in-cgroup", cgroup.path, "writes", 20, 54329)
+
+    def counts(*arguments):
+        return [(line[0], line[3]) for line in stat(*flags, *arguments, *command)]
+
+    inside_only = [("20", str(cgroup))] * 2
+    assert counts(*event, *event, "-G", cgroup, *event) == [*inside_only, ("120", "")]
+    assert counts("-G", cgroup, *event, *event) == inside_only
+
+
+def test_by_is_another_spelling(cgroup):
+    def shape(*flags):
+        return [len(line) for line in stat(*flags, "-e", "cs", "true")]
+
+    for by, flags in ("cpu", ["-A"]), ("socket", ["--per-socket"]), ("total", []):
+        assert shape("-a", "--by", by) == shape("-a", *flags)
+    assert shape("-G", cgroup, "--by", "cgroup") == shape("-G", cgroup)
+    assert shape("--by", "thread") == shape("--per-thread") != shape()
+
+
+def test_the_deepest_level_of_top_down(double):
+    pc = double("sapphire-rapids")
+    command = pc.argv({SLOTS: 100, **dict.fromkeys(TOPDOWN.values(), 25)})
+    for level, deep in (0, True), (1, False), (2, True):
+        assert ("core-bound" in pc.ctl("stat", "--topdown", "--td-level", level,
+                                       *command).stderr) == deep
+
+
+def test_a_suggested_unit_resembles_the_name_and_not_its_suffix(cgroup):
+    name = f"q{os.getpid()}"
+    cgroup.child(f"system.slice/{name}-server.service")
+    cgroup.child("system.slice/vwxyz.service")
+    for typed, advice in [(name, f'did you mean "{name}-server.service"?'),
+                          ("vwyxz", 'did you mean "vwxyz.service"?'), ("qjqjq", "is it running?")]:
+        assert advice in counterctl("stat", "--unit", typed, "true", status=1).stderr
+
+
 def test_units_and_processes_by_name(cgroup):
     name = f"s{os.getpid()}"
     home = cgroup.child(f"system.slice/{name}.service")

@@ -8,6 +8,10 @@
 
 #define CGROUP_LIMIT 10000
 #define DEPTH_LIMIT 16
+/* A name that holds the typed one ranks behind a slip of one or two keys. */
+#define LONGER_NAME_DISTANCE 3
+/* A shorter name is part of too many others. */
+#define PART_LENGTH_MIN 3
 
 struct walk {
 	const struct set_config *config;
@@ -17,6 +21,27 @@ struct walk {
 	char path[PATH_MAX];
 	const char *relative;
 };
+
+/* "nginx" of "system.slice/nginx.service". */
+static void copy_stem(const char *path, char out[NAME_MAX + 1])
+{
+	const char *name = basename(path), *dot = strrchr(name, '.');
+
+	snprintf(out, NAME_MAX + 1, "%.*s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
+}
+
+/* Most names share their slice and ".service", so only their stems can make two alike. */
+static void offer(struct suggestion *suggestion, const char *candidate)
+{
+	char typed[NAME_MAX + 1], stem[NAME_MAX + 1];
+
+	copy_stem(suggestion->word, typed);
+	copy_stem(candidate, stem);
+	if (suggestion_offer(&(struct suggestion){ .word = typed }, stem))
+		suggestion_offer(suggestion, candidate);
+	if (strlen(typed) >= PART_LENGTH_MIN && strstr(stem, typed))
+		suggestion_offer_at(suggestion, candidate, LONGER_NAME_DISTANCE);
+}
 
 static void offer_children(struct walk *walk, unsigned depth)
 {
@@ -35,7 +60,7 @@ static void offer_children(struct walk *walk, unsigned depth)
 		walk->n_seen++;
 		candidate = units ? cgroup_unit(walk->relative) : walk->relative;
 		if (candidate)
-			suggestion_offer(walk->suggestion, candidate);
+			offer(walk->suggestion, candidate);
 		if (depth < DEPTH_LIMIT &&
 		    (!units || cgroup_may_hold_match(walk->config, walk->relative)))
 			offer_children(walk, depth + 1);
