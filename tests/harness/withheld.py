@@ -29,7 +29,7 @@ class Withheld:
         return truth - self.count <= got <= truth
 
 
-def _count_runs(name, stack):
+def count_runs(name, stack):
     """Returns a function that tells how often a raw program on the tracepoint has run."""
     def opened(*arguments):
         fd = bpf(*arguments)
@@ -64,7 +64,7 @@ def withheld(event):
         return now == counts() and now
 
     with contextlib.ExitStack() as stack:
-        runs = _count_runs(event.partition(":")[2], stack)
+        runs = count_runs(event.partition(":")[2], stack)
         counters = [stack.enter_context(count_tracepoint(event.replace(":", "/"), cpu))
                     for cpu in online_cpus()]
         result, before = Withheld(), wait_for(at_rest, f"{event} to rest")

@@ -11,9 +11,9 @@ from harness import GETPPID, NOBODY, row_of, wait_for
 from harness.capabilities import granting
 from harness.installed import away, installed, killed, wait_open
 from harness.kernel_objects import exists, free_cells, open_objects, stored_objects
-from harness.machine import softirqs
 from harness.measures import (ALLOCATE, SEEK, Measured, active, despite_skips, measured, new_tag,
                               now, set_with)
+from harness.withheld import count_runs
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -270,14 +270,17 @@ def test_a_table_that_fills_while_the_daemon_is_away_is_marked(service, workload
 def test_runs_that_the_kernel_skips_are_marked(daemon, workload):
     """It skips a classic program in an interrupt that comes during a call on a BPF map."""
     def falls_short():
-        first, before = now(d, "s", "n"), softirqs()
-        task.run("map-lookups", 1_000_000)
-        least = sum((softirqs() - before).values())
+        task.run("map-lookups", 500_000)
+        least = raw_runs() - before
         return now(d, "s", "n").total - first.total < least
 
     task = workload()
-    d = installed(daemon, set_with("s", {"n": "irq:softirq_entry/key=vec/"}))
-    wait_for(falls_short, "the kernel to skip a run")
+    d = installed(daemon, set_with("s", {"n": "timer:hrtimer_expire_entry/key=function/"}))
+    with contextlib.ExitStack() as stack:
+        raw_runs = count_runs("hrtimer_expire_entry", stack)
+        # The daemon's span is a little longer at both ends. The skipped ticks soon outweigh that.
+        first, before = now(d, "s", "n"), raw_runs()
+        wait_for(falls_short, "the kernel to skip a run")
     assert measured(d, "s")["n"]["all"].marked
     wait_for(lambda: "incomplete" not in row_of(d.tick("s"))["values"]["n"], "a tick with no mark")
 
