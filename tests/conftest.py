@@ -27,6 +27,10 @@ REQUIREMENTS = {
 }
 
 
+def pytest_addoption(parser):
+    parallel.add_options(parser)
+
+
 def pytest_configure(config):
     # nohup and & ignore these, which children would inherit. A handler is not inherited.
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:

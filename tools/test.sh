@@ -16,11 +16,14 @@ pytest=("$PYTHON" -m pytest -p no:cacheprovider -q -ra)
 status=0
 "${unit_tests[@]}" --suite kernel --logbase kernel || status=1
 "${unit_tests[@]}" --no-suite kernel || status=1
-if [ -z "${COUNTERD_TEST_WORKERS:-}" ]; then
+# Most tests wait longer than they compute. See tests/parallel.py.
+workers=${COUNTERD_TEST_WORKERS:-6}
+if [ "$workers" = 1 ]; then
 	"${pytest[@]}" tests/integration || status=1
 else
-	"${pytest[@]}" -m quiet tests/integration || status=1
-	"${pytest[@]}" -n "$COUNTERD_TEST_WORKERS" --dist=loadgroup -m 'not quiet' tests/integration ||
-		status=1
+	: >build/disturbed
+	pytest+=(--disturbed=build/disturbed tests/integration)
+	"${pytest[@]}" -n "$workers" --dist=loadgroup -m 'not quiet' || status=1
+	"${pytest[@]}" -m quiet || status=1
 fi
 exit $status

@@ -27,6 +27,9 @@ def row_of(sample, key="all"):
 class Client:
     """One connection. A method with no dot in its name is one of io.counterd."""
 
+    # Replies to any client that had a mark in them.
+    n_marked = 0
+
     def __init__(self, path):
         self.socket = socket.socket(socket.AF_UNIX)
         self.pending = bytearray()
@@ -71,6 +74,7 @@ class Client:
             self.pending += data
         text = self.pending[:end].decode()
         del self.pending[:end + 1]
+        Client.n_marked += '"incomplete":' in text or '"estimated":' in text
         return json.loads(text)
 
     def _replies(self):

@@ -46,14 +46,39 @@ HANGING_TESTS = """
         assert sum(range(3)) == 3
 """
 
+FAILING_TESTS = """
+    import pytest
+    from harness.scripted import describe, scripted
+    from harness.varlink import Client
+
+    @pytest.mark.group("any")
+    @pytest.mark.parametrize("value", ["incomplete", "estimated", "total"])
+    def test_wrong(value):
+        with scripted(describe(["e"]), Read=[{"parameters": {value: True}}]) as path:
+            with Client(path) as client:
+                assert not client.call("Read")
+"""
+
+
+def run_pytest(folder, tests, *options, **env):
+    (folder / "test_inner.py").write_text(textwrap.dedent(tests))
+    return subprocess.run(
+        [sys.executable, "-m", "pytest", "-p", "conftest", "-p", "no:cacheprovider", "--tb=line",
+         "-c", SOURCE / "tests/pytest.ini", f"--rootdir={folder}", *options, folder], cwd=folder,
+        env={**os.environ, "PYTHONPATH": SOURCE / "tests", **env},
+        stdout=subprocess.PIPE, text=True, timeout=2 * TIMEOUT)
+
+
+def test_only_a_failure_after_a_mark_is_put_off_and_then_it_counts(tmp_path):
+    listed = f"--disturbed={tmp_path / 'disturbed'}"
+    beside = run_pytest(tmp_path, FAILING_TESTS, listed, "-n", "1", "--dist=loadgroup").stdout
+    assert "1 failed, 2 skipped" in beside and "test_wrong[total]" in beside, beside
+    alone = run_pytest(tmp_path, FAILING_TESTS, listed, "-m", "quiet").stdout
+    assert "2 failed, 1 deselected" in alone and "test_wrong[total]" not in alone, alone
+
 
 def test_what_hangs_fails(tmp_path):
-    (tmp_path / "test_hanging.py").write_text(textwrap.dedent(HANGING_TESTS))
-    result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "conftest", "-p", "no:cacheprovider", "--tb=line",
-         "-c", SOURCE / "tests/pytest.ini", tmp_path], cwd=tmp_path,
-        env={**os.environ, "PYTHONPATH": SOURCE / "tests", "COUNTERD_TEST_TIMEOUT": "1"},
-        stdout=subprocess.PIPE, text=True, timeout=2 * TIMEOUT)
+    result = run_pytest(tmp_path, HANGING_TESTS, COUNTERD_TEST_TIMEOUT="1")
     for text in ("waited 1 s in all for a stream", "waited 1 s in all for output",
                  "reading a line took more than 1 s", "catches_errors took more than 0.2 s",
                  "4 failed, 1 passed"):
