@@ -37,8 +37,10 @@ choose_config() {
 		[ "$verb" = watch ] || add_processes
 		return
 	}
-	cat "$directory/why" >&2
-	[ "$(id -u)" != 0 ] || die "the shipped config cannot run here; for the cause, run: $counterctl doctor"
+	if [ "$(id -u)" = 0 ]; then
+		cat "$directory/why" >&2
+		die "the shipped config cannot run here; for the cause, run: $counterctl doctor"
+	fi
 
 	config=$directory/counterd.conf
 	cat >"$config" <<-END
@@ -64,7 +66,8 @@ start_daemon() {
 		kill -0 "$daemon" 2>/dev/null || die "counterd did not start: $(cat "$directory/log")"
 		sleep 0.05
 	done
-	cat "$directory/log" >&2
+	# To other users it would only say again what they may not count.
+	[ "$(id -u)" != 0 ] || cat "$directory/log" >&2
 }
 
 [ $# = 0 ] || die "run takes no arguments"
