@@ -16,6 +16,8 @@ SYS_PIDFD_GETFD = 438
 SYS_BPF = {"x86_64": 321, "aarch64": 280}
 BPF_GET_NEXT_ID = {"prog": 11, "map": 12, "link": 31}
 BPF_OBJ_GET_INFO_BY_FD = 15
+# Of struct account_header: its size, and where `live` is.
+HEADER_SIZE, HEADER_LIVE = 128, 122
 
 
 def bpf(command, layout, *fields):
@@ -86,6 +88,25 @@ def _map_name(fd):
     return info.raw[24:].rstrip(b"\0")
 
 
+def _maps_named(pid, *names):
+    return (fd for fd in open_fds(pid) if "map_type" in _fdinfo(fd) and _map_name(fd) in names)
+
+
+def table_fds(pid):
+    """How many fds the daemon has for its tables of accounts, which grow and never shrink."""
+    return sum(1 for _ in _maps_named(pid, b"counterd_header", b"counterd_names", b"counterd_sums"))
+
+
+def live_accounts(pid):
+    """The slots of those tables that are in use."""
+    def live(fd):
+        with mmap.mmap(fd, int(_fdinfo(fd)["max_entries"]) * HEADER_SIZE,
+                       prot=mmap.PROT_READ) as headers:
+            return sum(headers[HEADER_LIVE::HEADER_SIZE])
+
+    return sum(map(live, _maps_named(pid, b"counterd_header")))
+
+
 def free_cells(pid):
     """In the daemon's fullest table of cells. One that is being replaced still counts."""
     def free(fd):
@@ -93,5 +114,4 @@ def free_cells(pid):
             n_cells, capacity = struct.unpack_from("QQ", table_head)
         return capacity - n_cells
 
-    return min((free(fd) for fd in open_fds(pid)
-                if "map_type" in _fdinfo(fd) and _map_name(fd) == b"counterd_cells"), default=0)
+    return min(map(free, _maps_named(pid, b"counterd_cells")), default=0)

@@ -19,7 +19,8 @@ from harness.containers import labels_of
 from harness.faults import sum_of
 from harness.file_systems import fill, mounted
 from harness.installed import unique_name
-from harness.machine import NOBODY, libc
+from harness.kernel_objects import live_accounts, table_fds
+from harness.machine import NOBODY, cgroup2_mount, libc
 from harness.measures import SEEK, Measured, new_tag, now
 from harness.recording import assert_as_sent, seqs, ticks_of, wait_state, with_store
 from harness.wait import START_TIMEOUT, TEST_TIME_LIMIT, machine_lock
@@ -282,11 +283,17 @@ class Soak:
         """Fds and memory, back on the first config and with the churn gone."""
         self.daemon.reload(self.config(random.Random(SEED)))
         time.sleep(1)
-        counters = sum(each["fds"] for each in self.daemon.sets().values())
+        counters = self.daemon.perf_fd_count()
         # The store keeps a few files open, whichever it has used last.
         others = [fd for fd in self.daemon.fds() if not fd.startswith(str(self.disk))]
         assert len(self.daemon.fds()) - len(others) <= STORE_MAX_FDS
-        return len(others) - counters, counters, self.daemon.rss()
+        # Any burst of tasks on the machine makes the tables grow. spare_accounts() shows a leak.
+        return len(others) - counters - table_fds(self.daemon.pid), counters, self.daemon.rss()
+
+    def spare_accounts(self):
+        """Those beyond one for each process and cgroup of the machine."""
+        return (live_accounts(self.daemon.pid) - sum(map(str.isdigit, os.listdir("/proc"))) -
+                sum(1 for _ in os.walk(cgroup2_mount())))
 
 
 def check_store(soak):
@@ -329,6 +336,8 @@ def test_soak(disk, service, workload, cgroup, containers):
     # A removed event stays open if it leads a group, one for each CPU and target at most.
     assert after[1] <= before[1] + 8 * os.cpu_count()
     wait_for(lambda: soak.footprint()[0] <= before[0], lambda: f"{before}: {soak.daemon.fds()}")
+    wait_for(lambda: soak.spare_accounts() <= 8 * os.cpu_count(),
+             lambda: f"{soak.spare_accounts()} accounts to be freed")
     assert after[2] <= before[2] * 1.1 + (4 << 20)
     # A kill or a reload may end an opened set, but now there is none.
     for uid in 0, NOBODY:
