@@ -33,6 +33,7 @@ core_sources += files(
   'rows/cgroup_labels.c',
   'rows/cpu_rows.c',
   'rows/rows.c',
+  'rows/rows_state.c',
   'rows/tally.c',
   'rows/tally_breakdown.c',
   'status.c',

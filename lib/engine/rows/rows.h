@@ -171,6 +171,13 @@ void rows_set_cgroup(struct rows *rows, struct row *row, const char *path);
 /* Takes in the names of containers that have come or changed. Returns whether any row's did. */
 bool rows_update_labels(struct rows *rows);
 
+/*
+ * For restoring a row. The first makes it, pending and with no holder, or returns NULL. Once it has
+ * its tallies, the second gives it the visibility that it had, and ends it if it is gone.
+ */
+struct row *rows_add(struct rows *rows, const char *key, bool gone);
+void rows_resume(struct rows *rows, struct row *row, enum row_visibility visibility);
+
 /* `with_breakdowns` must be the same each time. */
 void rows_save(struct rows *rows, bool with_breakdowns, struct journal *journal);
 
