@@ -59,6 +59,7 @@ if have_bpf
     'upkeep.c',
     'v1_maps.c',
     'view.c',
+    'view_flush.c',
     'words.c',
   )
   subdir('measure')

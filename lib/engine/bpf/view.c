@@ -3,6 +3,7 @@
 #include "base/loop.h"
 #include "engine/bpf/listing.h"
 #include "engine/bpf/measure/feeds.h"
+#include "engine/bpf/view_flush.h"
 
 /* So many ended accounts are worth saving the state for, without waiting for a tick. */
 #define FINISHED_LIMIT 1024
@@ -14,6 +15,7 @@ struct view {
 	struct column_map columns;
 	struct binding_table members;
 	struct measure_feeds measures;
+	struct view_flush flush;
 	struct event *save;
 
 	/* The core's, as of when they were last dealt with. */
@@ -178,68 +180,6 @@ static bool view_is_ready(const struct backend *backend)
 	       container_choices_are_settled(view->members.containers);
 }
 
-/* An idle task has no software event but the clocks, which the remainder leaves out. */
-static HOT bool counts_idle_tasks(const struct view *view)
-{
-	const struct accounts *accounts = view->members.context.accounts;
-	const struct account *root = accounts_find_cgroup(accounts, accounts->root_id);
-	const struct row_binding *binding =
-	        root ? binding_table_find(&view->members, root->id) : NULL;
-	const struct row *remainder = set_of(view)->rows->remainder;
-
-	for (size_t i = 0; remainder && i < view->columns.n_feeds; i++) {
-		size_t column = view->columns.feeds[i].column;
-
-		if (config_of(view)->remainder_events[column] &&
-		    set_of(view)->plan->columns[column].event->kind != EVENT_SOFTWARE)
-			return true;
-	}
-	return binding && binding->verdict.role & ROLE_MEMBER;
-}
-
-/* A perf event counts the switch to the idle task too late: in the idle slice. */
-static HOT bool counts_while_idle(const struct view *view, const struct feed *feed)
-{
-	const struct event_spec *event = set_of(view)->plan->columns[feed->column].event;
-
-	if (feed->counter->source == WORD_SWITCHES)
-		return false;
-	if (feed->counter->kind != WORD_COUNT || event->kind != EVENT_SOFTWARE)
-		return true;
-	switch (event->parts[0].attr.config) {
-	case PERF_COUNT_SW_CPU_MIGRATIONS:
-	case PERF_COUNT_SW_PAGE_FAULTS:
-	case PERF_COUNT_SW_PAGE_FAULTS_MIN:
-	case PERF_COUNT_SW_PAGE_FAULTS_MAJ:
-	case PERF_COUNT_SW_ALIGNMENT_FAULTS:
-	case PERF_COUNT_SW_EMULATION_FAULTS:
-		return false;
-	default:
-		return true;
-	}
-}
-
-static HOT bool counts_idle_cpus(const struct view *view)
-{
-	for (size_t i = 0; i < view->columns.n_feeds; i++)
-		if (counts_while_idle(view, &view->columns.feeds[i]))
-			return true;
-	return false;
-}
-
-static HOT void flush(const struct view *view)
-{
-	unsigned owners = 1U << OWNER_CGROUP;
-
-	if (view->client.needs_cpus)
-		owners = 1U << OWNER_CPU | (counts_idle_cpus(view) ? FLUSH_IDLE : 0);
-	else if (view->client.detail[TABLE_TASKS] != DETAIL_NONE)
-		owners = 1U << OWNER_TASK;
-	else if (counts_idle_tasks(view))
-		owners |= FLUSH_IDLE;
-	bpf_table_flush(table_of(view), owners, config_of(view)->cpus);
-}
-
 /* A column whose words the table could not be given never begins. */
 static bool has_planes(const struct view *view)
 {
@@ -261,7 +201,7 @@ static void view_begin(struct backend *backend)
 	if (core_trouble(view->core) && (view->members.membership.listing || !has_planes(view)))
 		return;
 	core_sync(view->core);
-	flush(view);
+	view_flush_run(&view->flush, &view->members);
 	binding_table_touch_all(&view->members);
 	BINDING_TABLE_FOR_EACH (&view->members, binding)
 		row_binding_baseline(&view->members.context, binding);
@@ -290,7 +230,7 @@ static HOT void view_sync(struct backend *backend)
 	bool moved, blurred;
 
 	/* First, since a flush gives a running task the account that it should have by now. */
-	flush(view);
+	view_flush_run(&view->flush, &view->members);
 	view->behind = core_sync(view->core) < 0;
 	if (view->behind)
 		binding_table_touch_all(&view->members);
@@ -388,7 +328,7 @@ static HOT void view_ticked(struct backend *backend)
 	struct view *view = (struct view *)backend;
 
 	free_finished(view);
-	binding_table_ticked(with_base(view));
+	binding_table_ticked(&view->members);
 	for (size_t i = 0; i < view->columns.n_feeds; i++)
 		if (view->columns.feeds[i].index == 0)
 			shared_counter_ticked(view->columns.feeds[i].counter);
@@ -573,6 +513,7 @@ int view_new(const struct backend_context *context, struct core *core,
 		.config = config,
 		.needs_cpus = config->scope == SCOPE_MACHINE && !by_is_tasks(config->by),
 	};
+	view->flush = view_flush_choose(&view->members, &view->client);
 	core_add_client(core, &view->client);
 	*ret = &view->base;
 	return 0;
