@@ -1,14 +1,12 @@
 /*
- * Which of a set's alerts are pending or firing, for each row and rule. It is told the verdicts,
- * tells of the changes, records them, and carries the states over a reload or restart.
+ * Turns verdicts into changes of a set's alert table: which alerts are pending or firing. It tells
+ * a listener of each change, and records it in the ring. A rule is an index into the config's.
  */
 #pragma once
 
 #include "set/alert.h"
 #include "set/alert_ring.h"
-
-/* Stands for the set among the rows, whose serials begin at 1. */
-#define ALERT_SET_SERIAL 0
+#include "set/alert_table.h"
 
 /* Where changes go, and when they happen. callback may be NULL. */
 struct alert_listener {
@@ -17,21 +15,11 @@ struct alert_listener {
 	uint64_t time_usec;
 };
 
-struct alert_states;
-
-/* As alerts_new(). A rule is an index into the config's alerts. The ring must outlive it. */
-int alert_states_new(const struct set_config *config, struct alert_ring *ring,
-                     struct snapshot *saved, struct alert_states **ret);
-void alert_states_free(struct alert_states *states);
-void alert_states_save(const struct alert_states *states, struct buffer *out);
-
-/* The names of the rows that have a state. Loading them takes all that is left of `in`. */
-void alert_states_save_names(const struct alert_states *states, struct buffer *out);
-int alert_states_load_names(struct alert_states *states, struct snapshot *in);
-
-/* Likewise, what records need to know of each firing. */
-void alert_states_save_firings(const struct alert_states *states, struct buffer *out);
-int alert_states_load_firings(struct alert_states *states, struct snapshot *in);
+/* Its owner makes and frees both. */
+struct alert_states {
+	struct alert_table table;
+	struct alert_ring *ring;
+};
 
 /* Gives a record to each firing that has none yet. */
 void alert_states_record_new(struct alert_states *states, uint64_t time_usec);

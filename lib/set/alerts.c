@@ -22,8 +22,7 @@ struct alerts {
 	/* Rules that need the same sums share one. */
 	struct window **windows;
 	size_t n_windows;
-	struct alert_ring *ring;
-	struct alert_states *states;
+	struct alert_states states;
 };
 
 static struct window *find_window(const struct alerts *alerts, uint64_t identity)
@@ -81,8 +80,11 @@ int alerts_new(const struct set_config *config, struct snapshot *saved, struct a
 		if (rule->config->over_usec > 0 && add_window(alerts, rule) < 0)
 			return -ENOMEM;
 	}
-	r = alert_ring_new(&alerts->ring)
-	            ?: alert_states_new(config, alerts->ring, saved, &alerts->states);
+	r = saved ? alert_table_load(&alerts->states.table, config, saved)
+	          : alert_table_init(&alerts->states.table, config, 0);
+	r = r ?: alert_ring_new(&alerts->states.ring);
+	if (r == 0 && alerts->states.table.n_rules > 0)
+		r = alert_ring_reserve(alerts->states.ring);
 	if (r < 0)
 		return r;
 	*ret = TAKE_PTR(alerts);
@@ -93,8 +95,8 @@ void alerts_free(struct alerts *alerts)
 {
 	if (!alerts)
 		return;
-	alert_states_free(alerts->states);
-	alert_ring_free(alerts->ring);
+	alert_table_clear(&alerts->states.table);
+	alert_ring_free(alerts->states.ring);
 	for (size_t i = 0; i < alerts->n_windows; i++)
 		window_free(alerts->windows[i]);
 	free(alerts->windows);
@@ -104,7 +106,7 @@ void alerts_free(struct alerts *alerts)
 
 HOT void alerts_save(const struct alerts *alerts, struct buffer *out)
 {
-	alert_states_save(alerts->states, out);
+	alert_table_save(&alerts->states.table, out);
 }
 
 HOT void alerts_save_details(const struct alerts *alerts, struct buffer *out)
@@ -118,7 +120,7 @@ HOT void alerts_save_details(const struct alerts *alerts, struct buffer *out)
 		window_save(alerts->windows[i], out);
 		snapshot_end_section(out, section);
 	}
-	alert_states_save_names(alerts->states, out);
+	alert_table_save_names(&alerts->states.table, out);
 }
 
 int alerts_load_details(struct alerts *alerts, struct snapshot *in)
@@ -131,39 +133,39 @@ int alerts_load_details(struct alerts *alerts, struct snapshot *in)
 		if (r < 0)
 			return r;
 	}
-	return alert_states_load_names(alerts->states, in);
+	return alert_table_load_names(&alerts->states.table, in);
 }
 
 HOT struct alert_ring *alerts_ring(const struct alerts *alerts)
 {
-	return alerts->ring;
+	return alerts->states.ring;
 }
 
 HOT void alerts_save_firings(const struct alerts *alerts, struct buffer *out)
 {
-	alert_states_save_firings(alerts->states, out);
+	alert_table_save_firings(&alerts->states.table, out);
 }
 
 int alerts_load_history(struct alerts *alerts, struct snapshot *ring, struct snapshot *firings)
 {
-	return alert_ring_load(alerts->ring, ring)
-	               ?: alert_states_load_firings(alerts->states, firings);
+	return alert_ring_load(alerts->states.ring, ring)
+	               ?: alert_table_load_firings(&alerts->states.table, firings);
 }
 
 void alerts_begin_history(struct alerts *alerts, uint64_t last_number, struct wall_clock clock,
                           uint64_t now_usec)
 {
-	alert_ring_skip_to(alerts->ring, last_number);
-	alert_ring_set_clock(alerts->ring, clock, now_usec);
-	alert_states_record_new(alerts->states, now_usec);
+	alert_ring_skip_to(alerts->states.ring, last_number);
+	alert_ring_set_clock(alerts->states.ring, clock, now_usec);
+	alert_states_record_new(&alerts->states, now_usec);
 }
 
 int alerts_copy_history(const struct alerts *alerts, struct wall_clock clock, uint64_t now_usec,
                         struct alert_batch *batch)
 {
-	struct wall_clock then = alert_ring_clock(alerts->ring);
+	struct wall_clock then = alert_ring_clock(alerts->states.ring);
 
-	if (alert_ring_copy(alerts->ring, 0, batch) < 0)
+	if (alert_ring_copy(alerts->states.ring, 0, batch) < 0)
 		return -ENOMEM;
 	batch->live = true;
 	batch->has_rules = alerts->config->n_alerts > 0;
@@ -171,7 +173,7 @@ int alerts_copy_history(const struct alerts *alerts, struct wall_clock clock, ui
 		batch->since_usec = now_usec;
 	else if (!wall_clock_equal(then, clock))
 		batch->since_usec += (uint64_t)clock.offset_usec - (uint64_t)then.offset_usec;
-	alert_states_copy_current(alerts->states, clock, now_usec, &batch->records);
+	alert_states_copy_current(&alerts->states, clock, now_usec, &batch->records);
 	return batch->records.failed ? -ENOMEM : 0;
 }
 
@@ -231,9 +233,9 @@ static void apply(struct alerts *alerts, const struct sample *sample,
                   double value, const struct alert_listener *listener)
 {
 	if (verdict == VERDICT_HOLDS)
-		alert_states_hold(alerts->states, sample, measured, rule, value, listener);
+		alert_states_hold(&alerts->states, sample, measured, rule, value, listener);
 	else if (verdict == VERDICT_FAILS)
-		alert_states_resolve(alerts->states, measured, rule, value, listener);
+		alert_states_resolve(&alerts->states, measured, rule, value, listener);
 }
 
 static double targets_of(const struct sample *sample)
@@ -284,12 +286,12 @@ static void judge_row(struct alerts *alerts, const struct sample *sample,
 	struct judgement judgements[n_alerts + 1];
 
 	judge_rules(alerts, sample, measured, judgements);
-	alert_states_update_names(alerts->states, measured);
+	alert_states_update_names(&alerts->states, measured);
 	for (size_t i = 0; i < n_alerts; i++)
 		apply(alerts, sample, measured, i, judgements[i].verdict, judgements[i].value,
 		      listener);
 	if (measured->gone)
-		alert_states_remove(alerts->states, measured, listener);
+		alert_states_remove(&alerts->states, measured, listener);
 }
 
 /* Whether judging the rows that have not changed would leave their states as they are. */
@@ -353,8 +355,8 @@ HOT void alerts_judge(struct alerts *alerts, const struct sample *sample, alert_
 {
 	const struct alert_listener listener = { changed, userdata, sample->time_usec };
 
-	alert_ring_set_clock(alerts->ring, sample->clock, sample_since_usec(sample));
-	if (!alert_states_sweep(alerts->states, sample, &listener))
+	alert_ring_set_clock(alerts->states.ring, sample->clock, sample_since_usec(sample));
+	if (!alert_states_sweep(&alerts->states, sample, &listener))
 		for (size_t i = 0; i < alerts->n_windows; i++)
 			window_reset(alerts->windows[i]);
 	if (alerts->config->n_alerts == 0)
@@ -363,19 +365,19 @@ HOT void alerts_judge(struct alerts *alerts, const struct sample *sample, alert_
 		window_add(alerts->windows[i], sample);
 	judge_set(alerts, sample, &listener);
 	judge_rows(alerts, sample, &listener);
-	alert_states_checkpoint(alerts->states, sample->time_usec);
+	alert_states_checkpoint(&alerts->states, sample->time_usec);
 }
 
 void alerts_resolve_all(struct alerts *alerts, alert_fn changed, void *userdata)
 {
-	const struct instant now = instant_now(alert_ring_clock(alerts->ring).boot);
+	const struct instant now = instant_now(alert_ring_clock(alerts->states.ring).boot);
 	const struct alert_listener listener = { changed, userdata, now.realtime };
 
-	alert_ring_set_clock(alerts->ring, now.clock, now.realtime);
-	alert_states_remove_all(alerts->states, &listener);
+	alert_ring_set_clock(alerts->states.ring, now.clock, now.realtime);
+	alert_states_remove_all(&alerts->states, &listener);
 }
 
 void alerts_for_each_firing(const struct alerts *alerts, alert_fn visit, void *userdata)
 {
-	alert_states_tell_firing(alerts->states, &(struct alert_listener){ visit, userdata });
+	alert_states_tell_firing(&alerts->states, &(struct alert_listener){ visit, userdata });
 }

@@ -2,6 +2,8 @@ core_sources += files(
   'alert_record.c',
   'alert_ring.c',
   'alert_states.c',
+  'alert_table.c',
+  'alert_table_state.c',
   'alerts.c',
   'histogram.c',
   'history.c',
