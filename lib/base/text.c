@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <errno.h>
+
 size_t text_decode(const char *string, uint32_t *code)
 {
 	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
@@ -82,17 +84,19 @@ char *text_dup_valid(const char *string)
 	return buffer_take_string(&copy);
 }
 
-bool text_replace(char **field, const char *string)
+int text_try_replace(char **field, const char *string)
 {
 	char *valid;
 
 	if (string && *field ? strcmp(*field, string) == 0 : string == *field)
-		return false;
+		return 0;
 	valid = string ? text_dup_valid(string) : NULL;
-	if (string && (!valid || (*field && strcmp(*field, valid) == 0))) {
+	if (string && !valid)
+		return -ENOMEM;
+	if (valid && *field && strcmp(*field, valid) == 0) {
 		free(valid);
-		return false;
+		return 0;
 	}
 	free(TAKE(*field, valid));
-	return true;
+	return 1;
 }

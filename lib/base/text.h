@@ -21,11 +21,14 @@ void text_add_as_glob(struct buffer *out, const char *string);
 /* A copy with each byte of invalid UTF-8 written as \xNN, which the caller frees; or NULL. */
 char *text_dup_valid(const char *string);
 
-/*
- * Frees *field and puts such a copy there, or NULL. Returns whether it did: not if the string is
- * the same, or when out of memory.
- */
-bool text_replace(char **field, const char *string);
+/* Frees *field and puts such a copy there, or NULL. Returns 1; 0 if it is the same; or -ENOMEM. */
+int text_try_replace(char **field, const char *string);
+
+/* Returns whether it did. */
+static inline bool text_replace(char **field, const char *string)
+{
+	return text_try_replace(field, string) > 0;
+}
 
 /* Escapes control and direction-changing characters too: safe in a terminal or a log. */
 void text_add_printable(struct buffer *out, const char *string);

@@ -58,6 +58,8 @@ HOT size_t engine_sync(struct engine *engine)
 	if (engine->choice.backend)
 		engine->choice.backend->ops->sync(engine->choice.backend);
 	rows_admit(&engine->rows);
+	if (engine->rows.lacks_labels)
+		rows_complete_labels(&engine->rows);
 	return engine->rows.n_with[ROW_SHOWN];
 }
 

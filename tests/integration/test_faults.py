@@ -171,6 +171,12 @@ def test_a_container_is_named_and_counted_despite_a_failure_anywhere(daemon, wor
         omitted = sample.get("omittedRows", 0) if engine == "perf" else 0
         return len(sample["rows"]) + omitted == len(made)
 
+    def has_labelled_rows(sample):
+        labels = {each.key: each.labels for each in made}
+        found = {row["key"]: labels_of(sample, row["key"]) for row in sample["rows"]}
+        assert all(found[key].items() <= labels[key].items() for key in found)
+        return has_rows(sample) and all(found[key] == labels[key] for key in found)
+
     for n in faults.sweep(30, at_least=100):
         # Unlike asking again and again, a subscription makes no calls of its own.
         with contextlib.closing(d.samples("s")) as samples, faults.failing(n):
@@ -179,13 +185,10 @@ def test_a_container_is_named_and_counted_despite_a_failure_anywhere(daemon, wor
             for each in made:
                 starter.run("in-cgroup", each.cgroup.path, "getppid", 10)
             with contextlib.suppress(*INTERRUPTED):
-                next(filter(has_rows, samples))
-        sample = wait_for(lambda: has_rows(sample := d.read("s")) and sample,
-                          lambda: f"three rows in {d.read('s')}")
-        labels = {each.key: each.labels for each in made}
+                next(filter(has_labelled_rows, samples))
+        sample = wait_for(lambda: has_labelled_rows(sample := d.read("s")) and sample,
+                          lambda: f"three rows with all their labels in {d.read('s')}")
         for row in sample["rows"]:
-            # A label for which there was no memory is left out.
-            assert labels_of(sample, row["key"]).items() <= labels[row["key"]].items()
             assert_exact_or_marked(row["values"]["n"], Measured(10))
             assert engine == "perf" or row["values"]["n"]["total"] == 10
         for each in made:

@@ -121,6 +121,17 @@ static void unindex_row(struct rows *rows, struct row *row)
 		older->same_key = younger;
 }
 
+static const char *cgroup_of(const struct rows *rows, const struct row *row)
+{
+	return rows->of_cgroups ? row->key : row->labels[LABEL_CGROUP];
+}
+
+static void set_cgroup_labels(struct rows *rows, struct row *row)
+{
+	cgroup_labels_set(&row->cgroup_labels, rows->containers, cgroup_of(rows, row), row->labels);
+	rows->lacks_labels |= row->cgroup_labels.is_incomplete;
+}
+
 struct row *rows_add(struct rows *rows, const char *key, bool gone)
 {
 	struct row *row = calloc(
@@ -141,7 +152,7 @@ struct row *rows_add(struct rows *rows, const char *key, bool gone)
 		return NULL;
 	}
 	if (rows->of_cgroups)
-		cgroup_labels_set(&row->cgroup_labels, rows->containers, key, row->labels);
+		set_cgroup_labels(rows, row);
 	return row;
 }
 
@@ -387,8 +398,7 @@ void rows_set_cgroup(struct rows *rows, struct row *row, const char *path)
 {
 	if (!text_replace(&row->labels[LABEL_CGROUP], path))
 		return;
-	cgroup_labels_set(&row->cgroup_labels, rows->containers, row->labels[LABEL_CGROUP],
-	                  row->labels);
+	set_cgroup_labels(rows, row);
 	rows_touch(rows, row);
 }
 
@@ -405,6 +415,23 @@ bool rows_update_labels(struct rows *rows)
 			rows_touch(rows, row);
 			changed = true;
 		}
+		rows->lacks_labels |= row->cgroup_labels.is_incomplete;
 	}
 	return changed;
+}
+
+void rows_complete_labels(struct rows *rows)
+{
+	struct row *row;
+
+	rows->lacks_labels = false;
+	DL_FOREACH (rows->list, row) {
+		struct cgroup_labels *source = &row->cgroup_labels;
+
+		if (source->is_incomplete &&
+		    cgroup_labels_complete(source, rows->containers, cgroup_of(rows, row),
+		                           row->labels))
+			rows_touch(rows, row);
+		rows->lacks_labels |= source->is_incomplete;
+	}
 }

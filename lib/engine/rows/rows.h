@@ -86,6 +86,8 @@ struct rows {
 	/* May be NULL. The labels are up to date with this version of it. */
 	struct container_names *containers;
 	uint64_t containers_version;
+	/* Some row's cgroup_labels are incomplete. */
+	bool lacks_labels;
 
 	/* Of the list: all, and by visibility. */
 	size_t count;
@@ -170,6 +172,9 @@ void rows_set_cgroup(struct rows *rows, struct row *row, const char *path);
 
 /* Takes in the names of containers that have come or changed. Returns whether any row's did. */
 bool rows_update_labels(struct rows *rows);
+
+/* While `lacks_labels`: tries again to give the rows the labels that got no memory. */
+void rows_complete_labels(struct rows *rows);
 
 /*
  * For restoring a row. The first makes it, pending and with no holder, or returns NULL. Once it has

@@ -94,6 +94,7 @@ static int restore_texts(struct rows *rows, struct row *row, const struct row_st
 		if (saved->labels[i].label < LABEL_COUNT)
 			rows_set_label(rows, row, saved->labels[i].label, saved->labels[i].text);
 	cgroup_labels_restore(&row->cgroup_labels, row->labels);
+	rows->lacks_labels |= row->cgroup_labels.is_incomplete;
 	return saved->name && !row->name ? -ENOMEM : 0;
 }
 
