@@ -58,6 +58,7 @@ unit_tests = [
   'summary',
   'tally',
   'thread_watch',
+  'tick_backlog',
   'topology',
   'varlink',
   'varlink_certification',

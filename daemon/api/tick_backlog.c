@@ -45,6 +45,7 @@ void tick_backlog_add(struct tick_backlog *backlog, uint64_t position, const str
 	if (!kept->is_kept)
 		return;
 	kept->sample = *merge_take(kept->merge);
+	kept->sample.extra_intervals = tick->extra_intervals;
 	if (tick->changed && kept->sample.n_rows == tick->n_rows)
 		keep_changes(kept, tick);
 }
