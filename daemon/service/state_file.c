@@ -48,7 +48,7 @@ struct state_file {
 	char name[STATE_NAME_SIZE];
 	/* Who has written the current journal, if that was in this process; or NULL. */
 	const void *source;
-	/* What a journal came to, from a read until the next write. */
+	/* What a journal came to, from a read until its end or the next write. */
 	struct buffer replayed;
 };
 
@@ -254,6 +254,11 @@ int state_file_read(struct state_file *file, struct snapshot *ret)
 	if (r == 0)
 		*ret = bytes;
 	return r;
+}
+
+void state_file_end_read(struct state_file *file)
+{
+	buffer_clear(&file->replayed);
 }
 
 unsigned state_file_version(const struct state_file *file)

@@ -28,6 +28,9 @@ int state_file_fd(const struct state_file *file);
  */
 int state_file_read(struct state_file *file, struct snapshot *ret);
 
+/* Frees the copy that reading a journal makes. The bytes of any other state stay good. */
+void state_file_end_read(struct state_file *file);
+
 /* Of what state_file_read() has just given. */
 unsigned state_file_version(const struct state_file *file);
 

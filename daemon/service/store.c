@@ -28,6 +28,8 @@ struct store {
 	struct crash_guard *guard;
 	struct fdstore *fdstore;
 	struct state *states;
+	/* The only one that may have a copy in memory; or NULL. */
+	struct state *last_read;
 	struct fdbag inherited;
 	int guard_fd;
 };
@@ -79,6 +81,8 @@ static struct state *add_state(struct store *store, struct state_file *file)
 
 static void remove_state(struct store *store, struct state *state)
 {
+	if (store->last_read == state)
+		store->last_read = NULL;
 	HASH_DEL(store->states, state);
 	state_file_free(state->file);
 	free(state);
@@ -189,10 +193,18 @@ void store_free(struct store *store)
 	free(store);
 }
 
+static int read_state(struct store *store, struct state *state, struct snapshot *ret)
+{
+	if (store->last_read && store->last_read != state)
+		state_file_end_read(store->last_read->file);
+	store->last_read = state;
+	return state_file_read(state->file, ret);
+}
+
 int store_read(struct store *store, const char *name, struct snapshot *ret)
 {
 	struct state *state = find_state(store, name);
-	int r = state ? state_file_read(state->file, ret) : -ENOENT;
+	int r = state ? read_state(store, state, ret) : -ENOENT;
 
 	if (r == 0 || r == -ENOENT || r == -ENOMEM)
 		return r;
@@ -219,7 +231,7 @@ int store_for_each(struct store *store, store_visit_fn visit, void *userdata)
 
 	for (struct state *state = store->states; r == 0 && state; state = state->hh.next) {
 		struct snapshot bytes;
-		int error = state_file_read(state->file, &bytes);
+		int error = read_state(store, state, &bytes);
 
 		if (error == -ENOMEM)
 			return error;

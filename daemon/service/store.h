@@ -15,8 +15,9 @@ void store_free(struct store *store);
 DEFINE_AUTO(store, store_free)
 
 /*
- * The last whole state written under a name; good until the next store_write() of it. -ENOMEM;
- * -ENOENT if there is none; and -EBADMSG, logged, if it is damaged or of an unknown version.
+ * The last whole state written under a name. It is good until the next write of it, and if it came
+ * from store_update(), only until another is read. -ENOMEM; -ENOENT if there is none; and -EBADMSG,
+ * logged, if it is damaged or of an unknown version.
  */
 int store_read(struct store *store, const char *name, struct snapshot *ret);
 
