@@ -396,11 +396,6 @@ void opened_set_free(struct opened_set *opened)
 	free(opened);
 }
 
-const char *opened_set_name(const struct opened_set *opened)
-{
-	return opened->name;
-}
-
 const struct open_client *opened_set_owner(const struct opened_set *opened)
 {
 	return &opened->owner;

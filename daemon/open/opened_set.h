@@ -43,8 +43,6 @@ int opened_set_new(struct opened_sets *sets, const struct open_client *client,
                    void *userdata, struct opened_set **ret, struct refusal *refusal);
 void opened_set_free(struct opened_set *opened);
 
-/* No other set, opened or configured, has it. */
-const char *opened_set_name(const struct opened_set *opened);
 const struct open_client *opened_set_owner(const struct opened_set *opened);
 /* NULL unless it is counting. */
 struct set *opened_set_get(const struct opened_set *opened);
