@@ -49,8 +49,7 @@ static bool check_set(const struct alert_history_call *history)
 	if (!history->name || api_find_named(history->manager, history->call, history->name) ||
 	    disk_find_set(manager_disk(history->manager), history->name))
 		return true;
-	varlink_call_error(history->call, API_ERROR("NoSuchSet"),
-	                   json_pack("{s:s}", "set", history->name));
+	api_fail_for_set(history->call, API_ERROR("NoSuchSet"), history->name);
 	return false;
 }
 
@@ -72,8 +71,7 @@ static void on_batch(void *userdata, int r, const struct error *error)
 		paced_job_free(TAKE_PTR(history->job));
 		begin(history, false);
 	} else {
-		varlink_call_error(history->call, API_ERROR("Failed"),
-		                   json_pack("{s:o}", "message", api_json_text(error->message)));
+		api_fail(history->call, error->message);
 	}
 }
 

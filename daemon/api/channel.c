@@ -188,8 +188,7 @@ void channel_step(struct stream *stream)
 		step_feed(channel, feed);
 		drop_if_unused(channel, feed);
 	} else if (stream->set_removed) {
-		varlink_call_error(stream->call, API_ERROR("SetRemoved"),
-		                   json_pack("{s:o}", "set", api_json_text(channel->name)));
+		api_fail_for_set(stream->call, API_ERROR("SetRemoved"), channel->name);
 	} else {
 		varlink_call_pace(stream->call, false);
 	}

@@ -13,8 +13,7 @@ static void fail(struct varlink_call *call, const char *action, const char *why)
 	struct error error;
 
 	error_format(&error, "cannot %s: %s", action, why);
-	varlink_call_error(call, API_ERROR("Failed"),
-	                   json_pack("{s:o}", "message", api_json_text(error.message)));
+	api_fail(call, error.message);
 }
 
 void control_switch(struct varlink_call *call, struct manager *manager, bool enabled)

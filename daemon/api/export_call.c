@@ -37,17 +37,6 @@ static void release(void *userdata)
 	free(state);
 }
 
-static void fail(struct export_call *state, const char *message)
-{
-	varlink_call_error(state->call, API_ERROR("Failed"),
-	                   json_pack("{s:o}", "message", api_json_text(message)));
-}
-
-static void fail_for_set(struct export_call *state, const char *error)
-{
-	varlink_call_error(state->call, error, json_pack("{s:s}", "set", state->name));
-}
-
 static int step_export(void *export, struct history_store *store, struct buffer *out,
                        struct error *error)
 {
@@ -65,7 +54,7 @@ static void on_batch(void *userdata, int r, const struct error *error)
 
 	state->store_ended = r == 0;
 	if (r < 0)
-		fail(state, error->message);
+		api_fail(state->call, error->message);
 	else
 		varlink_call_pace(state->call, true);
 }
@@ -119,9 +108,7 @@ static void step_store(struct export_call *state)
 /* The ring has overtaken the reader. What it has dropped is on disk by now, or else lost. */
 static void fall_behind(struct export_call *state, const struct set *set)
 {
-	uint64_t oldest = set_history(set) ? history_oldest_seq(set_history(set)) : 0;
-
-	history_export_fall_behind(state->export, oldest ?: set_seq(set) + 1);
+	history_export_fall_behind(state->export, replay_first_seq(set));
 	if (disk_find_set(manager_disk(state->manager), state->name))
 		read_store(state);
 }
@@ -144,12 +131,10 @@ static void step_memory(struct export_call *state)
 	state->ring_ended |= r == 0;
 	if (r == -ERANGE && lives)
 		fall_behind(state, set);
-	else if (r == -ERANGE && set)
-		replay_refuse(state->call, set);
 	else if (r == -ERANGE)
-		fail_for_set(state, API_ERROR("SetRemoved"));
+		replay_lose_epoch(state->call, state->manager, state->name);
 	else if (r < 0)
-		fail(state, error.message);
+		api_fail(state->call, error.message);
 	else if (reply->size > empty)
 		varlink_call_send(state->call, reply, !finishing || r > 0);
 }
@@ -187,7 +172,7 @@ static void begin(struct export_call *state)
 	struct alert_batch *alerts = NULL;
 
 	if (!set && !stored) {
-		fail_for_set(state, API_ERROR("NoSuchSet"));
+		api_fail_for_set(state->call, API_ERROR("NoSuchSet"), state->name);
 		return;
 	}
 	request->present = query_present(state->manager, set);

@@ -75,21 +75,9 @@ static const struct set *live_set(const struct history_call *history)
 	                                                                                  : NULL;
 }
 
-/* The first tick that the ring has, or will have. */
-static uint64_t oldest_seq(const struct set *set)
-{
-	return (set_history(set) ? history_oldest_seq(set_history(set)) : 0) ?: set_seq(set) + 1;
-}
-
 static bool disk_hangs(const struct history_call *history)
 {
 	return disk_status(manager_disk(history->manager)).state == DISK_HANGING;
-}
-
-static void fail(struct history_call *history, const char *message)
-{
-	varlink_call_error(history->call, API_ERROR("Failed"),
-	                   json_pack("{s:o}", "message", api_json_text(message)));
 }
 
 static int new_query(struct history_call *history, struct history_position position)
@@ -119,8 +107,8 @@ static bool ring_has_the_rest(const struct history_call *history)
 	const struct set *set = live_set(history);
 
 	if (set && position_is_present(&history->sent, present))
-		return history->sent.next_seq >= oldest_seq(set);
-	return set && history->in_ring && present->first_seq >= oldest_seq(set);
+		return history->sent.next_seq >= replay_first_seq(set);
+	return set && history->in_ring && present->first_seq >= replay_first_seq(set);
 }
 
 static void give_up_job(struct history_call *history)
@@ -168,7 +156,7 @@ static void on_batch(void *userdata, int r, const struct error *error)
 	} else if (r < 0 && history->sent.given_seq == 0 && disk_hangs(history)) {
 		start_over(history);
 	} else if (r < 0) {
-		fail(history, error->message);
+		api_fail(history->call, error->message);
 	} else {
 		struct history_position sent =
 		        history_query_appended(paced_job_state(history->job));
@@ -240,20 +228,9 @@ static void step_store(struct history_call *history)
 /* The ring has overtaken the reader. What it has dropped is on disk by now, or else lost. */
 static void fall_behind(struct history_call *history, const struct set *set)
 {
-	history_query_position(history->query)->ring_seq = oldest_seq(set);
+	history_query_position(history->query)->ring_seq = replay_first_seq(set);
 	if (!disk_hangs(history) && disk_find_set(manager_disk(history->manager), history->name))
 		read_store(history);
-}
-
-static void lose_set(struct history_call *history)
-{
-	const struct set *heir = api_find_named(history->manager, history->call, history->name);
-
-	if (heir)
-		replay_refuse(history->call, heir);
-	else
-		varlink_call_error(history->call, API_ERROR("SetRemoved"),
-		                   json_pack("{s:s}", "set", history->name));
 }
 
 static void step_ring(struct history_call *history)
@@ -267,7 +244,7 @@ static void step_ring(struct history_call *history)
 	empty = reply->size;
 	r = history_query_read_ring(history->query, set ? set_history(set) : NULL, reply);
 	if (r == -ERANGE && !set) {
-		lose_set(history);
+		replay_lose_epoch(history->call, history->manager, history->name);
 	} else if (r == -ERANGE) {
 		fall_behind(history, set);
 	} else if (r < 0) {
@@ -352,12 +329,11 @@ static void begin(struct history_call *history)
 	/* An empty answer would say that there is nothing. */
 	if (hangs && (!set || present->seq < present->first_seq) &&
 	    (!history->in_ring || (unknown && (!set || set_config(set)->keep_usec > 0)))) {
-		fail(history, disk_status(disk).reason);
+		api_fail(history->call, disk_status(disk).reason);
 		return;
 	}
 	if (!set && !stored) {
-		varlink_call_error(history->call, API_ERROR("NoSuchSet"),
-		                   json_pack("{s:s}", "set", history->name));
+		api_fail_for_set(history->call, API_ERROR("NoSuchSet"), history->name);
 		return;
 	}
 	history->description =

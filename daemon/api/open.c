@@ -14,11 +14,10 @@ static void send_refusal(struct varlink_call *call, const struct refusal *refusa
 
 	switch (refusal->kind) {
 	case REFUSAL_NO_SUCH_SET:
+		api_fail_for_set(call, API_ERROR("NoSuchSet"), text);
+		break;
 	case REFUSAL_SET_REMOVED:
-		varlink_call_error(call,
-		                   refusal->kind == REFUSAL_NO_SUCH_SET ? API_ERROR("NoSuchSet")
-		                                                        : API_ERROR("SetRemoved"),
-		                   json_pack("{s:o}", "set", api_json_text(text)));
+		api_fail_for_set(call, API_ERROR("SetRemoved"), text);
 		break;
 	case REFUSAL_NO_SUCH_ROW:
 		varlink_call_error(call, API_ERROR("NoSuchRow"),
@@ -29,11 +28,11 @@ static void send_refusal(struct varlink_call *call, const struct refusal *refusa
 		varlink_call_exceeded(call, text, refusal->limit);
 		break;
 	case REFUSAL_NOT_COVERED:
-	case REFUSAL_FAILED:
-		varlink_call_error(call,
-		                   refusal->kind == REFUSAL_FAILED ? API_ERROR("Failed")
-		                                                   : API_ERROR("NotCovered"),
+		varlink_call_error(call, API_ERROR("NotCovered"),
 		                   json_pack("{s:o}", "message", api_json_text(text)));
+		break;
+	case REFUSAL_FAILED:
+		api_fail(call, text);
 		break;
 	case REFUSAL_INVALID_CONFIG:
 		varlink_call_error(call, API_ERROR("InvalidConfig"),

@@ -52,6 +52,11 @@ static uint64_t oldest_seq(const struct set *set)
 	return set_history(set) ? history_oldest_seq(set_history(set)) : 0;
 }
 
+uint64_t replay_first_seq(const struct set *set)
+{
+	return oldest_seq(set) ?: set_seq(set) + 1;
+}
+
 bool replay_can_resume(const struct set *set, const char *epoch, uint64_t after_seq)
 {
 	uint64_t oldest = oldest_seq(set);
@@ -68,6 +73,16 @@ void replay_refuse(struct varlink_call *call, const struct set *set)
 	varlink_call_error(call, API_ERROR("CursorExpired"),
 	                   json_pack("{s:s,s:o*}", "epoch", set_layout(set)->epoch, "oldestSeq",
 	                             oldest > 0 ? json_integer((json_int_t)oldest) : NULL));
+}
+
+void replay_lose_epoch(struct varlink_call *call, const struct manager *manager, const char *name)
+{
+	const struct set *heir = api_find_named(manager, call, name);
+
+	if (heir)
+		replay_refuse(call, heir);
+	else
+		api_fail_for_set(call, API_ERROR("SetRemoved"), name);
 }
 
 static void send_sample(struct stream *stream, const struct sample *sample)
@@ -102,8 +117,7 @@ static void add_sample(struct stream *stream, const struct sample *sample)
 static void pass_gap(struct stream *stream, const struct set *set)
 {
 	struct replay *replay = stream->replay;
-	uint64_t kept = oldest_seq(set) ?: set_seq(set) + 1;
-	uint64_t last_missing = MAX(kept - 1, replay->next_seq);
+	uint64_t last_missing = MAX(replay_first_seq(set) - 1, replay->next_seq);
 
 	stream_miss(stream, last_missing - replay->next_seq + 1);
 	replay->next_seq = last_missing + 1;

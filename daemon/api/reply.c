@@ -8,6 +8,17 @@ struct open_client api_client(const struct varlink_call *call)
 		                     varlink_call_is_privileged(call) };
 }
 
+void api_fail(struct varlink_call *call, const char *message)
+{
+	varlink_call_error(call, API_ERROR("Failed"),
+	                   json_pack("{s:o}", "message", api_json_text(message)));
+}
+
+void api_fail_for_set(struct varlink_call *call, const char *error, const char *name)
+{
+	varlink_call_error(call, error, json_pack("{s:o}", "set", api_json_text(name)));
+}
+
 struct set *api_find_named(const struct manager *manager, const struct varlink_call *call,
                            const char *name)
 {
@@ -23,7 +34,7 @@ struct set *api_find_set(const struct manager *manager, struct varlink_call *cal
 	struct set *set = api_find_named(manager, call, name);
 
 	if (!set)
-		varlink_call_error(call, API_ERROR("NoSuchSet"), json_pack("{s:s}", "set", name));
+		api_fail_for_set(call, API_ERROR("NoSuchSet"), name);
 	return set;
 }
 

@@ -9,6 +9,10 @@
 
 struct open_client api_client(const struct varlink_call *call);
 
+/* These end the call: with Failed, or with an error whose one parameter is a set's name. */
+void api_fail(struct varlink_call *call, const char *message);
+void api_fail_for_set(struct varlink_call *call, const char *error, const char *name);
+
 /* A configured set, or an opened one that the caller may know of; or NULL. */
 struct set *api_find_named(const struct manager *manager, const struct varlink_call *call,
                            const char *name);
