@@ -19,6 +19,7 @@ from harness import SOURCE, row_of, wait_for
 from harness.every_set import as_released
 from harness.fdstore import Service
 from harness.prometheus import free_port, scrape
+from state.journal import count_change_records
 from state.surroundings import kernel_numbers, probed_file
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
@@ -61,6 +62,7 @@ class Replay:
 
     def __init__(self, stack, name):
         self.recording = json.loads((SOURCE / f"tests/state/{name}.json").read_text())
+        self.version = version_of(name)
         self.seen = self.recording["history"]
         self.port = free_port()
         config = re.sub(r"127\.0\.0\.1:\d+", f"127.0.0.1:{self.port}", self.recording["config"])
@@ -71,7 +73,7 @@ class Replay:
 
         stack.enter_context(probed_file())
         d = self.daemon = stack.enter_context(Service(config, start=False))
-        d.store.fds.append(("parcel-1", fd_bundle(version_of(name), self.recording["files"])))
+        d.store.fds.append(("parcel-1", fd_bundle(self.version, self.recording["files"])))
         d.wrapper = clocks_after(self.recording)
         # unshare passes no other signal on.
         stack.callback(d.kill)
@@ -108,6 +110,14 @@ def replays(names):
 
 def test_every_version_is_recorded():
     assert set(map(version_of, EVERY_SET_RECORDINGS)) == set(range(1, NEWEST + 1))
+
+
+@replays(EVERY_SET_RECORDINGS)
+def test_a_recording_has_a_journal_to_replay(replay):
+    """The other tests then check the totals that only its records of changes have."""
+    counts = count_change_records(replay.recording["files"])
+    assert counts.keys() >= replay.seen.keys()
+    assert replay.version == 1 or counts["journal"] > 0
 
 
 @replays(RECORDINGS)

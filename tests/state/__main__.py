@@ -22,10 +22,12 @@ from harness.every_set import EVERY_SET
 from harness.fdstore import Service, messages
 from harness.prometheus import free_port, scrape
 
+from .journal import count_change_records
 from .surroundings import PROBED_FILE, kernel_numbers, probed_file
 
 WRITE_SIZE = 4093
 PENDING_SECONDS = 60
+IDLE_CGROUPS = 200
 EVENTS = f"""events = page-faults, task-clock
 event.writes = syscalls:sys_enter_write if count == {WRITE_SIZE}
 metric.rate = page-faults / seconds
@@ -52,7 +54,9 @@ def config(port, root, ring_interval, **targets):
     return (f"[daemon]\nprometheus = 127.0.0.1:{port}\n" +
             "".join(f"{lines}{EVENTS}history-max = 64K\nalert.quiet = seconds > 0\n"
                     for lines in sets) +
-            f"[set full-ring]\ncpus = 0\n{EVENTS}history-max = 4K\ninterval = {ring_interval}\n")
+            f"[set full-ring]\ncpus = 0\n{EVENTS}history-max = 4K\ninterval = {ring_interval}\n"
+            f"[set journal]\nengine = bpf\ncgroup = {root}/many/*\nby = cgroup\n"
+            f"max-rows = 3\n{EVENTS}history-max = 64K\n")
 
 
 def files(daemon):
@@ -90,9 +94,17 @@ def record(stack):
     root, port = stack.enter_context(Cgroup.create()), free_port()
     home, again = (root.child(f"system.slice/{name}.service") for name in ("recorded", "again"))
     master, first_run = start(home, "recorded"), start(again, "again")
+    late, resting = (start(root.child(f"many/{name}"), name) for name in ("late", "resting"))
+    leaving_home = root.child("many/leaving")
+    leaving = start(leaving_home, "leaving")
     thread = master.thread()
     targets = {"cgroup": home, "process": "recorded", "pid": master.pid, "tid": thread.tid}
     daemon = stack.enter_context(Service(config(port, root, "2ms", **targets)))
+
+    # Among so many idle rows, a save has only the changes.
+    for n in range(IDLE_CGROUPS):
+        root.child(f"many/idle-{n}")
+    work(late, resting, leaving)
 
     helper, brief = master.child(), master.child()
     helper.rename("helper")
@@ -110,7 +122,9 @@ def record(stack):
     tick(daemon)
     second_run = start(root.child("system.slice/again.service"), "again")
     daemon.wait_counting("glob-cgroup-perf", "writes", again)
-    work(second_run, master)
+    work(second_run, master, late)
+    leaving.exit()
+    leaving_home.remove()
     for engine in "perf", "bpf":
         daemon.call("Disable", set=f"disabled-{engine}")
     tick(daemon)
@@ -130,8 +144,10 @@ def record(stack):
     daemon.stop()
     daemon.store.sync()
 
+    recorded = list(files(daemon))
+    assert count_change_records(recorded)["journal"] >= 5, "it was just saved whole: try again"
     held = sum(sample["durationUsec"] for sample in seen["pending"]) / 1e6
-    return {"config": final_config, "files": list(files(daemon)), "history": seen, "alerts": alerts,
+    return {"config": final_config, "files": recorded, "history": seen, "alerts": alerts,
             "disabled": disabled, "exported": {"cgroup": again.name, "page-faults": exported},
             "pending_seconds": PENDING_SECONDS, "kernel_numbers": kernel_numbers(),
             # A replay starts so much later that the pending alert is soon due.
