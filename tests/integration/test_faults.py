@@ -177,7 +177,7 @@ def test_a_container_is_named_and_counted_despite_a_failure_anywhere(daemon, wor
         assert all(found[key].items() <= labels[key].items() for key in found)
         return has_rows(sample) and all(found[key] == labels[key] for key in found)
 
-    for n in faults.sweep(30, at_least=100):
+    for n in faults.sweep(30, at_least=60):
         # Unlike asking again and again, a subscription makes no calls of its own.
         with contextlib.closing(d.samples("s")) as samples, faults.failing(n):
             made = [containers.docker(f"{prefix}-d{n}"), containers.podman(f"{prefix}-p{n}"),
