@@ -85,7 +85,7 @@ void titles_add(struct titles *titles, const char *title, const char *key)
 	titles->failed |= !entry->plain || !entry->key;
 }
 
-void titles_add_row(struct titles *titles, const char *by, const struct counterd_row *row)
+static void titles_add_row(struct titles *titles, const char *by, const struct counterd_row *row)
 {
 	AUTO_CLEAR(buffer) title = { 0 };
 

@@ -27,7 +27,6 @@ void titles_clear(struct titles *titles);
 
 /* Both are copied. The key is used to tell equal titles apart. titles_fit() reports a failure. */
 void titles_add(struct titles *titles, const char *title, const char *key);
-void titles_add_row(struct titles *titles, const char *by, const struct counterd_row *row);
 
 /* Every row of a sample, in its order. */
 void titles_add_sample(struct titles *titles, const char *by, const struct counterd_sample *sample);

@@ -96,7 +96,8 @@ void column_set_note(struct column *column, enum reason refusal, const char *for
 	va_end(arguments);
 }
 
-struct sched_group *plan_sched_group_of(const struct plan *plan, const struct evgroup *group)
+/* The sched_group that an open group serves; NULL for the clock. */
+static struct sched_group *sched_group_of(const struct plan *plan, const struct evgroup *group)
 {
 	for (const struct evsel *evsel = group->members; evsel; evsel = evsel->next)
 		if (evsel->tag >= 0)
@@ -167,7 +168,7 @@ int plan_add_members(const struct plan *plan, const size_t *parts, size_t n_part
 
 bool plan_wants_group(const struct plan *plan, const struct evgroup *group)
 {
-	const struct sched_group *sched_group = plan_sched_group_of(plan, group);
+	const struct sched_group *sched_group = sched_group_of(plan, group);
 
 	return plan->enabled && !(plan->paused && group->hardware) &&
 	       (!sched_group || sched_group->active);

@@ -192,9 +192,6 @@ static inline struct evgroup *plan_clock_of(const struct evlist *evlist)
 	return last && last->members && last->members->tag == TAG_CLOCK ? last : NULL;
 }
 
-/* The sched_group that an open group serves; NULL for the clock. */
-struct sched_group *plan_sched_group_of(const struct plan *plan, const struct evgroup *group);
-
 /*
  * Adds parts to a group, as optional members. Top-down metric events get `slots` in front: the one
  * among the parts, or else one that is there only to lead.
