@@ -63,13 +63,17 @@ double snapshot_get_double(struct snapshot *in)
 
 uint64_t snapshot_get_varint(struct snapshot *in)
 {
+	const char *bytes = in->data;
+	size_t size = in->failed ? 0 : in->size;
 	uint64_t value = 0;
-	const char *byte;
 
-	for (unsigned shift = 0; shift < 64 && (byte = take(in, 1)); shift += 7) {
-		value |= (uint64_t)(*byte & 0x7f) << shift;
-		if (!(*byte & 0x80))
-			return value;
+	for (size_t i = 0; i < size && i < SNAPSHOT_VARINT_MAX; i++) {
+		value |= (uint64_t)(bytes[i] & 0x7f) << 7 * i;
+		if (bytes[i] & 0x80)
+			continue;
+		in->data = bytes + i + 1;
+		in->size = size - i - 1;
+		return value;
 	}
 	in->failed = true;
 	return 0;

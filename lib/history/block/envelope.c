@@ -3,7 +3,6 @@
 #include <endian.h>
 #include <errno.h>
 #include <zstd.h>
-#include <zstd_errors.h>
 
 #include "base/digest.h"
 #include "history/block/format.h"
@@ -73,7 +72,13 @@ int envelope_seal(const struct buffer streams[STREAM_COUNT], struct buffer *out)
 	return -ENOMEM;
 }
 
-int envelope_open(const void *data, size_t size, struct buffer *memory,
+void envelope_reader_clear(struct envelope_reader *reader)
+{
+	ZSTD_freeDCtx(TAKE_PTR(reader->zstd));
+	buffer_clear(&reader->unpacked);
+}
+
+int envelope_open(struct envelope_reader *reader, const void *data, size_t size,
                   struct snapshot ret[STREAM_COUNT])
 {
 	uint64_t sizes[STREAM_COUNT], checksum, unpacked = 0;
@@ -96,17 +101,15 @@ int envelope_open(const void *data, size_t size, struct buffer *memory,
 		unpacked += sizes[i];
 	}
 
-	buffer_reset(memory);
-	bytes = buffer_reserve(memory, unpacked + STREAM_PADDING);
-	if (!bytes)
+	reader->zstd = reader->zstd ?: ZSTD_createDCtx();
+	bytes = buffer_reserve(&reader->unpacked, unpacked + STREAM_PADDING);
+	if (!bytes || !reader->zstd)
 		return -ENOMEM;
 	snapshot_get_bytes(&in, bytes, sizes[STREAM_BITS]);
 	if (in.failed)
 		return -EBADMSG;
-	from_frames = ZSTD_decompress(bytes + sizes[STREAM_BITS], unpacked - sizes[STREAM_BITS],
-	                              in.data, in.size);
-	if (ZSTD_getErrorCode(from_frames) == ZSTD_error_memory_allocation)
-		return -ENOMEM;
+	from_frames = ZSTD_decompressDCtx(reader->zstd, bytes + sizes[STREAM_BITS],
+	                                  unpacked - sizes[STREAM_BITS], in.data, in.size);
 	if (from_frames != unpacked - sizes[STREAM_BITS])
 		return -EBADMSG;
 	memset(bytes + unpacked, 0, STREAM_PADDING);

@@ -27,6 +27,14 @@ enum stream {
 /* Appends a block. -E2BIG past BLOCK_UNPACKED_LIMIT. */
 int envelope_seal(const struct buffer streams[STREAM_COUNT], struct buffer *out);
 
-/* The streams point into `memory`, whose contents are replaced. Fails as block_reader_open(). */
-int envelope_open(const void *data, size_t size, struct buffer *memory,
+/* What is used again from one block to the next. Start from { 0 }. */
+struct envelope_reader {
+	struct ZSTD_DCtx_s *zstd;
+	struct buffer unpacked;
+};
+
+void envelope_reader_clear(struct envelope_reader *reader);
+
+/* The streams are good until the reader's next block. Fails as block_reader_open(). */
+int envelope_open(struct envelope_reader *reader, const void *data, size_t size,
                   struct snapshot ret[STREAM_COUNT]);

@@ -15,7 +15,7 @@ struct block_reader {
 	struct block_head head;
 	/* What head.layout was made from. Those who print samples cache by the layout. */
 	struct buffer layout_bytes;
-	struct buffer unpacked;
+	struct envelope_reader envelope;
 	struct row_source source;
 
 	struct block_sample *samples;
@@ -54,7 +54,7 @@ void block_reader_free(struct block_reader *reader)
 		return;
 	layout_unref(reader->head.layout);
 	buffer_clear(&reader->layout_bytes);
-	buffer_clear(&reader->unpacked);
+	envelope_reader_clear(&reader->envelope);
 	arena_clear(&reader->source.arena);
 	free(reader);
 }
@@ -196,7 +196,7 @@ int block_reader_open(struct block_reader *reader, const void *data, size_t size
 	reader->n_unread = 0;
 	arena_clear(&source->arena);
 	*source = (struct row_source){ .head = &reader->head };
-	r = envelope_open(data, size, &reader->unpacked, source->streams);
+	r = envelope_open(&reader->envelope, data, size, source->streams);
 	if (r < 0)
 		return r;
 	reader->head.tier = (enum tier)block_get_at_most(heads, TIER_COUNT - 1);

@@ -191,10 +191,15 @@ int contents_search(struct contents *contents, struct database *database,
 {
 	uint64_t low = extent->first_key > after ? extent->first_key : after + 1;
 	uint64_t high = extent->last_key;
+	const struct record *last = &contents->last_found;
 	bool found = false;
+	bool reads_on =
+	        low <= last->key && last->key <= high && !reaches(&last->range, seq, time_usec);
 
+	if (reads_on)
+		low = last->key + 1;
 	while (low <= high) {
-		uint64_t middle = low + (high - low) / 2, before;
+		uint64_t middle = TAKE(reads_on, false) ? low : low + (high - low) / 2, before;
 		struct record record;
 		int r = next_record(contents, database, middle, high, &record);
 
@@ -209,7 +214,7 @@ int contents_search(struct contents *contents, struct database *database,
 		}
 		contents->damaged |= before >= middle;
 		if (reaches(&record.range, seq, time_usec)) {
-			*ret = record;
+			*ret = contents->last_found = record;
 			found = true;
 			high = before < middle ? before : middle - 1;
 		} else {

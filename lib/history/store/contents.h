@@ -27,6 +27,8 @@ struct extent {
 struct contents {
 	struct extent *extents;
 	uint64_t last_lane, last_loose;
+	/* The packed record that the last search found. The next mostly wants the one after it. */
+	struct record last_found;
 	/* Some record could not be read. */
 	bool damaged;
 };
