@@ -42,7 +42,7 @@ void history_file_free(struct history_file *file)
 
 static int check_write(const struct history_file *file, int r, struct error *error)
 {
-	return r < 0 ? error_set(error, r, "cannot write %s: %s", file->path, strerror(-r)) : 0;
+	return r < 0 ? error_set(error, r, "cannot write %.300s: %s", file->path, strerror(-r)) : 0;
 }
 
 bool history_file_is_at(const char *path)

@@ -34,6 +34,9 @@ _Static_assert(BLOCK_VERSION == 1, "newer blocks need a new DATABASE_VERSION too
 /* More rows than fit on a page. */
 #define MAX_BAD_ROWS 32
 
+/* Reading the CPU clock is a system call, and costs about as much as a seek. */
+#define SEEKS_PER_DEADLINE_CHECK 64
+
 enum statement {
 	SEEK,
 	SEEK_BACK,
@@ -59,6 +62,7 @@ struct database {
 	sqlite3 *sqlite;
 	sqlite3_stmt *statements[STATEMENT_COUNT];
 	const uint64_t *deadline_usec;
+	uint64_t n_seeks;
 	uint64_t wal_bytes;
 	bool saw_damage;
 };
@@ -70,6 +74,29 @@ static int is_late(void *userdata)
 	const uint64_t *deadline = ((struct database *)userdata)->deadline_usec;
 
 	return deadline && *deadline > 0 && clock_usec(CLOCK_THREAD_CPUTIME_ID) > *deadline;
+}
+
+/* `which` is the file control that gives the database's file, or its log. */
+static int last_errno(struct database *database, int which)
+{
+	sqlite3_file *file = NULL;
+	int number = 0;
+
+	sqlite3_file_control(database->sqlite, "main", which, &file);
+	if (file && file->pMethods && file->pMethods->xFileControl)
+		file->pMethods->xFileControl(file, SQLITE_FCNTL_LAST_ERRNO, &number);
+	return number;
+}
+
+/* A commit that fails does not set sqlite3_system_errno(), so the files are asked. */
+static int system_errno(struct database *database)
+{
+	int code = sqlite3_extended_errcode(database->sqlite), number = 0;
+
+	if (code == SQLITE_IOERR_WRITE || code == SQLITE_IOERR_FSYNC)
+		number = last_errno(database, SQLITE_FCNTL_JOURNAL_POINTER)
+		                 ?: last_errno(database, SQLITE_FCNTL_FILE_POINTER);
+	return number ?: sqlite3_system_errno(database->sqlite);
 }
 
 static int to_errno(struct database *database, int code)
@@ -99,7 +126,7 @@ static int to_errno(struct database *database, int code)
 		return sqlite3_db_readonly(database->sqlite, "main") ? -EBADMSG : -EAGAIN;
 	case SQLITE_IOERR:
 	case SQLITE_CANTOPEN: {
-		int number = sqlite3_system_errno(database->sqlite);
+		int number = system_errno(database);
 
 		/* That is the word of ext4 and XFS for damage of their own. */
 		if (number == EUCLEAN)
@@ -214,6 +241,15 @@ static void harden(struct database *database)
 	sqlite3_progress_handler(sqlite, 1000, is_late, database);
 }
 
+/* SQLite resolves links, and leaves room for "-journal". Its refusal has no errno. */
+static bool is_too_long(const char *path)
+{
+	AUTO_FREE char *real = realpath(path, NULL);
+
+	return real &&
+	       strlen(real) + strlen("-journal") > (size_t)sqlite3_vfs_find(NULL)->mxPathname;
+}
+
 /* Reads nothing of the file yet. */
 static int connect_to(const char *path, const char *parameters, int flags, struct database **ret)
 {
@@ -230,6 +266,8 @@ static int connect_to(const char *path, const char *parameters, int flags, struc
 		return -ENOMEM;
 	flags |= SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
 	r = sqlite3_open_v2(uri.data, &database->sqlite, flags, NULL);
+	if (r == SQLITE_CANTOPEN && is_too_long(path))
+		return -ENAMETOOLONG;
 	if (r != SQLITE_OK) {
 		r = to_errno(database, r);
 		return r < 0 ? r : -EIO;
@@ -404,7 +442,13 @@ int database_open_writer(const char *path, struct database **ret)
 		return r;
 	if (page_size != DATABASE_PAGE_BYTES)
 		return -EBADMSG;
-	database->wal_bytes = find_wal(path, wal);
+	/*
+	 * A log that was left behind may end in a commit whose sync failed. Linux then shows it,
+	 * but never writes it, and a power cut would also lose each commit that was appended to it.
+	 */
+	r = find_wal(path, wal) > 0 ? database_checkpoint(database, false) : 0;
+	if (r < 0)
+		return r;
 	/* This also turns off SQLite's own checkpoints. */
 	sqlite3_wal_hook(database->sqlite, note_commit, database);
 	*ret = TAKE_PTR(database);
@@ -455,7 +499,7 @@ static int seek(struct database *database, enum statement which, uint64_t key, s
 	struct record record;
 	int r;
 
-	if (is_late(database))
+	if (database->n_seeks++ % SEEKS_PER_DEADLINE_CHECK == 0 && is_late(database))
 		return -ETIME;
 	r = prepare(database, which, key, &statement);
 	if (r < 0)

@@ -29,7 +29,7 @@ int database_open_reader(const char *path, const uint64_t *deadline_usec, struct
 /* By its header: it is ours, of no newer version, and was not finished `for_wal`. */
 bool database_is_standalone(const char *path);
 
-/* Only for a file that database_verify() has passed. */
+/* Only for a file that database_verify() has passed. It first moves the log into the file. */
 int database_open_writer(const char *path, struct database **ret);
 
 /* Writes nothing, and leaves the write-ahead log. */

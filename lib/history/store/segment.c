@@ -40,7 +40,7 @@ static const char *explain(int code)
 
 int segment_error(const struct segment *segment, const char *verb, int code, struct error *error)
 {
-	return error_set(error, code, "cannot %s %s: %s", verb, segment->path, explain(code));
+	return error_set(error, code, "cannot %s %.300s: %s", verb, segment->path, explain(code));
 }
 
 int segment_new(struct segment_owner *owner, const char *path, struct segment **ret)
@@ -364,6 +364,7 @@ static int open_writer(struct segment *segment)
 	segment_abandon(segment);
 	r = database_open_writer(segment->path, &segment->database);
 	segment->writing = r == 0;
+	measure_files(segment);
 	return r;
 }
 
