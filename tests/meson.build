@@ -88,7 +88,6 @@ test_support = static_library(
   'unit/support/store_bench.c',
   'unit/support/story.c',
   'unit/support/task_watch.c',
-  'unit/support/test.c',
   'unit/support/varlink.c',
   have_bpf ? ['unit/support/tracepoints.c'] : [],
   include_directories: test_includes,

@@ -19,6 +19,7 @@ core_sources += files(
   'export/output.c',
   'export/stored_part.c',
   'file.c',
+  'promises.c',
   'query.c',
   'ring_walk.c',
   'store.c',

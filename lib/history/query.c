@@ -17,6 +17,12 @@
 /* For the punctuation of a reply's parameters, and `skipped`. */
 #define FRAME_BYTES 64
 
+/*
+ * A merge keeps the rows that have gone, so a step ends early once they have this many values,
+ * metrics, parts and buckets. Stored summaries have a limit of their own.
+ */
+#define GONE_VALUE_LIMIT 20000
+
 struct history_query {
 	struct history_request request;
 	char *name;
@@ -27,11 +33,14 @@ struct history_query {
 	struct store_walk *store_walk;
 	struct history_reader *ring_reader;
 	bool store_ended;
+	/* A walk has given it a sample. */
+	bool has_begun;
 
 	/* The step that is begun is in one of the two, or `merge` is NULL. */
 	struct merge *sums, *summaries, *merge;
 	uint64_t step_number;
 	uint64_t step_first_seq;
+	uint64_t n_gone_values;
 	/* The ticks that are missing before it. */
 	uint64_t skipped;
 
@@ -184,6 +193,7 @@ static int write_sample(struct history_query *query, const struct sample *sample
 
 static int end_step(struct history_query *query, struct buffer *out)
 {
+	query->n_gone_values = 0;
 	return write_sample(query, merge_take(TAKE_PTR(query->merge)), out);
 }
 
@@ -198,6 +208,35 @@ static bool completes_step(const struct history_request *request, uint64_t first
 	        sample->seq - first_seq >= (request->step_usec - 1) / interval);
 }
 
+/* How many ticks are missing since the last sample, up to this one of the position's epoch. */
+static uint64_t count_skipped(const struct history_query *query, uint64_t seq)
+{
+	const struct history_position *position = &query->position;
+
+	if (!query->has_begun && position->given_seq == 0)
+		return 0;
+	return position->n_missing + position_shortfall(position, seq);
+}
+
+static uint64_t count_gone_values(const struct sample *sample)
+{
+	const struct sample_changes *changed = sample->changed;
+	const struct layout *layout = sample->layout;
+	uint64_t count = 0;
+
+	for (size_t r = 0; r < sample_n_listed(sample, changed); r++) {
+		const struct sample_row *row = &sample->rows[sample_listed_index(changed, r)];
+
+		for (size_t i = 0; row->gone && i < layout->n_events; i++) {
+			const struct breakdown *breakdown = row->values[i].breakdown;
+
+			count += breakdown ? breakdown->n_parts + breakdown->n_buckets : 0;
+		}
+		count += row->gone ? layout->n_events + layout->n_metrics : 0;
+	}
+	return count;
+}
+
 /* Writes one reply at most. If a step must end first, the sample is left for the next call. */
 static int use_sample(struct history_query *query, const struct sample *sample, struct buffer *out)
 {
@@ -208,11 +247,13 @@ static int use_sample(struct history_query *query, const struct sample *sample, 
 	uint64_t number =
 	        request->summaries ? step_number(sample->time_usec, request->step_usec) : 0;
 
-	if (query->merge && (merge != query->merge || number != query->step_number ||
-	                     !merge_accepts(merge, sample)))
+	if (query->merge &&
+	    (merge != query->merge || number != query->step_number ||
+	     query->n_gone_values >= GONE_VALUE_LIMIT || !merge_accepts(merge, sample)))
 		return end_step(query, out);
-	if (position->given_seq > 0 && sample->first_seq > position->given_seq)
-		query->skipped += sample->first_seq - position->given_seq - 1;
+	query->skipped += count_skipped(query, MAX(sample->first_seq, 1) - 1);
+	query->has_begun = true;
+	position->n_missing = 0;
 	position->given_seq = sample->seq;
 	position->next_seq = sample->seq + 1;
 	query->large |= sample->layout->has_breakdowns;
@@ -224,6 +265,7 @@ static int use_sample(struct history_query *query, const struct sample *sample, 
 	if (merge_add(merge, sample) < 0)
 		return -ENOMEM;
 	query->merge = merge;
+	query->n_gone_values += count_gone_values(sample);
 	query->step_number = number;
 	return completes_step(request, query->step_first_seq, sample) ? end_step(query, out) : 0;
 }
@@ -261,7 +303,7 @@ static uint64_t skipped_at_end(const struct history_query *query)
 	                        ? present->seq
 	                        : position->promised_seq;
 
-	return position->given_seq == 0 ? 0 : last - MIN(position->given_seq, last);
+	return count_skipped(query, last);
 }
 
 int history_query_finish(struct history_query *query, struct buffer *out)

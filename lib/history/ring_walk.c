@@ -47,7 +47,7 @@ int ring_walk_next(const struct history_request *request, struct history_positio
 	const struct sample *sample;
 	int r;
 
-	position_enter(position, request->present.epoch);
+	position_enter_for(position, request->present.epoch, request);
 	position->next_seq = MAX(position->next_seq, position->ring_seq);
 	if (position->next_seq > request->present.seq)
 		return WALK_END;
@@ -63,8 +63,10 @@ int ring_walk_next(const struct history_request *request, struct history_positio
 		return WALK_SAMPLE;
 	}
 	position->next_seq++;
-	if (r == 0)
-		position->given_seq = 0;
+	if (r == 0) {
+		position->promised_seq = sample->seq - 1;
+		position_break(position);
+	}
 	if (r == 0 && sample->seq >= history_extent(ring).steady_seq)
 		position->next_seq =
 		        MAX(position->next_seq, find(request, ring, request->since_usec));

@@ -8,6 +8,7 @@
 
 #include <sys/param.h>
 
+#include "history/promises.h"
 #include "history/tier_reader.h"
 
 /* Reading starts this much early, to see the sample before the range even in another block. */
@@ -30,8 +31,11 @@ struct store_walk {
 	uint64_t finer_until[TIER_COUNT];
 	/* No tick from this one on has been given. */
 	uint64_t fresh_seq;
-	/* The run's last tick in the range, when the walk came to it. */
+	/* Of the runs that the walk has not come to. */
+	struct promises promises;
+	/* The run's last tick in the range, and whether it had later ones. */
 	uint64_t promised_seq;
+	bool passes_range;
 };
 
 int store_walk_new(const struct history_request *request, struct history_position *position,
@@ -52,13 +56,8 @@ void store_walk_free(struct store_walk *walk)
 	if (!walk)
 		return;
 	tier_reader_free(walk->reader);
+	promises_clear(&walk->promises);
 	free(walk);
-}
-
-static bool overlaps(struct sample_range run, struct time_range range)
-{
-	return run.n_samples > 0 && range.since_usec <= range.until_usec &&
-	       run.until_usec >= range.since_usec && run.since_usec <= range.until_usec;
 }
 
 bool store_walk_is_needed(const struct history_request *request, const struct stored_set *set)
@@ -70,7 +69,7 @@ bool store_walk_is_needed(const struct history_request *request, const struct st
 		struct sample_range all = history_run_range(run);
 		struct time_range range = request_range(request, steps[i]);
 
-		if (!overlaps(all, range))
+		if (!range_overlaps(range, all))
 			continue;
 		if (strcmp(run->layout->epoch, request->present.epoch) != 0)
 			return true;
@@ -111,20 +110,77 @@ static void place_by_ring(struct store_walk *walk, struct sample_range run)
 	    run.last_seq < present->oldest_seq || position->next_seq > present->first_seq)
 		return;
 	if (position->next_seq < present->first_seq)
-		position->given_seq = 0;
+		position_break(position);
 	position->next_seq = present->first_seq;
 	walk->placed = true;
 }
 
-/* If the range ends within the run, this is an estimate from the interval. */
-static uint64_t last_seq_within(const struct history_run *run, struct time_range range)
+/* Counts on the run for its ticks in the range. The position must be in its epoch. */
+static void begin_promise(struct store_walk *walk, const struct promise *promise)
 {
-	struct sample_range all = history_run_range(run);
-	uint64_t span_usec = range.until_usec - MIN(range.until_usec, all.since_usec);
+	struct history_position *position = walk->position;
 
-	if (all.until_usec <= range.until_usec)
-		return all.last_seq;
-	return MIN(all.last_seq, all.first_seq + span_usec / MAX(run->layout->interval_usec, 1));
+	walk->promised_seq = MIN(promise->last_seq, MIN(last_seq(walk), ring_seq(walk) - 1));
+	walk->passes_range = promise->ends_late;
+	if (!walk->request->as_recorded)
+		return;
+	if (promise->begins_early && position->next_seq <= promise->run_first_seq)
+		position_break(position);
+	if (position->given_seq == 0 && position->due_seq == 0)
+		position->due_seq = MAX(promise->first_seq, position->next_seq);
+}
+
+/* With asRecorded, a later run may be in the range again. */
+static void end_promise(struct store_walk *walk)
+{
+	walk->position->promised_seq = MAX(walk->position->promised_seq, walk->promised_seq);
+	if (walk->passes_range && walk->request->as_recorded)
+		position_break(walk->position);
+}
+
+/* Whether the position is past the ticks of that epoch up to `seq`. */
+static bool is_done_with(const struct store_walk *walk, const char *epoch, uint64_t seq)
+{
+	const struct history_position *position = walk->position;
+
+	return strcmp(epoch, position->epoch) == 0
+	               ? seq < position->next_seq
+	               : position_is_present(position, &walk->request->present);
+}
+
+/* The store no longer has what the runs before this one promised. */
+static void pass_dropped_runs(struct store_walk *walk, uint64_t run)
+{
+	const struct promise *promise;
+
+	while ((promise = promises_take_before(&walk->promises, run))) {
+		if (is_done_with(walk, promise->epoch, promise->last_seq))
+			continue;
+		position_enter_for(walk->position, promise->epoch, walk->request);
+		begin_promise(walk, promise);
+		end_promise(walk);
+	}
+}
+
+static void begin_run(struct store_walk *walk, const struct history_run *run, int64_t step_usec)
+{
+	struct history_position *position = walk->position;
+	struct sample_range all = history_run_range(run);
+	struct promise now = promise_of(run, walk->range);
+
+	begin_promise(walk, promises_take_before(&walk->promises, run->id + 1) ?: &now);
+	walk->run = run->id;
+	walk->in_run = true;
+	walk->placed = !now.begins_early;
+	/* The ticks themselves will tell where the range begins. */
+	if (!walk->placed && position->given_seq == 0 && walk->request->as_recorded)
+		position_break(position);
+	place_by_ring(walk, all);
+	walk->step_usec = step_usec;
+	walk->fresh_seq = position->next_seq;
+	memset(walk->finer_until, 0, sizeof(walk->finer_until));
+	tier_reader_start(walk->reader, run->id,
+	                  walk->range.since_usec - MIN(walk->range.since_usec, LEAD_USEC));
 }
 
 /* The next one that has something for the request. */
@@ -135,56 +191,56 @@ static int enter_run(struct store_walk *walk, struct history_store *store, struc
 	const struct stored_set *set = history_store_find_set(store, request->set);
 	AUTO_FREE int64_t *steps = set ? history_clock_steps(set, &request->present) : NULL;
 
-	if (set && !steps)
+	if (set && (!steps ||
+	            (walk->run == 0 && promises_collect(&walk->promises, request, set, steps) < 0)))
 		return error_no_memory(error);
 	for (size_t i = 0; set && i < set->n_runs; i++) {
 		const struct history_run *run = &set->runs[i];
 		struct sample_range all = history_run_range(run);
-		bool same_epoch = strcmp(run->layout->epoch, position->epoch) == 0;
 
-		if (run->id < walk->run ||
-		    (same_epoch ? all.last_seq < position->next_seq
-		                : position_is_present(position, &request->present)))
+		if (run->id < walk->run)
+			continue;
+		pass_dropped_runs(walk, run->id);
+		if (is_done_with(walk, run->layout->epoch, all.last_seq))
 			continue;
 		walk->range = request_range(request, steps[i]);
-		if (!overlaps(all, walk->range)) {
-			if (same_epoch && request->as_recorded)
-				position->given_seq = 0;
+		if (!range_overlaps(walk->range, all)) {
+			pass_dropped_runs(walk, run->id + 1);
+			if (request->as_recorded && all.n_samples > 0 &&
+			    strcmp(run->layout->epoch, position->epoch) == 0)
+				position_break(position);
 			continue;
 		}
-		position_enter(position, run->layout->epoch);
+		position_enter_for(position, run->layout->epoch, request);
 		/* The ring may have ticks that the run before this one lacks. */
-		if (all.first_seq > MAX(position->next_seq, ring_seq(walk)))
-			break;
-		walk->promised_seq = MIN(last_seq_within(run, walk->range), last_seq(walk));
-		walk->run = run->id;
-		walk->in_run = true;
-		walk->placed = all.since_usec >= walk->range.since_usec;
-		place_by_ring(walk, all);
-		walk->step_usec = steps[i];
-		walk->fresh_seq = position->next_seq;
-		memset(walk->finer_until, 0, sizeof(walk->finer_until));
-		tier_reader_start(walk->reader, run->id,
-		                  walk->range.since_usec - MIN(walk->range.since_usec, LEAD_USEC));
+		if (all.first_seq > MAX(position->next_seq, ring_seq(walk))) {
+			const struct promise *promise =
+			        promises_take_before(&walk->promises, run->id + 1);
+
+			if (promise && promise->first_seq < ring_seq(walk))
+				begin_promise(walk, promise);
+			return WALK_END;
+		}
+		begin_run(walk, run, steps[i]);
 		return WALK_AGAIN;
 	}
+	pass_dropped_runs(walk, UINT64_MAX);
 	return WALK_END;
 }
 
 static int leave_run(struct store_walk *walk)
 {
-	walk->position->promised_seq = walk->promised_seq;
+	end_promise(walk);
 	walk->in_run = false;
 	walk->run++;
 	return WALK_AGAIN;
 }
 
-/* What is left of the run is past the range. With asRecorded, a later run may be in it again. */
+/* What is left of the run is past the range. */
 static int leave_range(struct store_walk *walk)
 {
 	walk->promised_seq = MIN(walk->promised_seq, MAX(walk->position->next_seq, 1) - 1);
-	if (walk->request->as_recorded)
-		walk->position->given_seq = 0;
+	walk->passes_range = true;
 	return leave_run(walk);
 }
 
@@ -200,7 +256,7 @@ static int peek(struct store_walk *walk, struct history_store *store, enum tier 
 		if (r < 0 || !*ret || (*ret)->time_usec >= walk->range.since_usec)
 			return r;
 		position->next_seq = (*ret)->seq + 1;
-		position->given_seq = 0;
+		position_break(position);
 	}
 }
 
@@ -224,7 +280,7 @@ static int place(struct store_walk *walk, struct history_store *store, struct er
 		    sample_since_usec(sample) <= walk->range.since_usec) {
 			position->next_seq =
 			        MAX(position->next_seq, MIN(sample->first_seq, ring_seq(walk)));
-			position->given_seq = 0;
+			position_break(position);
 			break;
 		}
 		first_seq = MIN(first_seq, sample->first_seq);
@@ -349,6 +405,10 @@ int store_walk_next(struct store_walk *walk, struct history_store *store, struct
 		r = walk->placed ? pick(walk, store, ret, error) : place(walk, store, error);
 	/* If the ring sends the query back here, the last runs have grown. */
 	if (r == WALK_END) {
+		if (walk->in_run)
+			walk->position->promised_seq =
+			        MAX(walk->position->promised_seq, walk->promised_seq);
+		promises_clear(&walk->promises);
 		walk->in_run = false;
 		walk->run = 0;
 		tier_reader_stop(walk->reader);

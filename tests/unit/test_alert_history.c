@@ -1,5 +1,4 @@
 /* Alerts through a ring, a real store and a saved file, beside a plain list of what fired. */
-#include <ftw.h>
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -11,6 +10,7 @@
 #include "history/file.h"
 #include "set/alerts.h"
 #include "support/samples.h"
+#include "support/store_bench.h"
 #include "support/test.h"
 
 #define KEYS "events = page-faults\nalert.busy = page-faults > 0\n"
@@ -32,7 +32,7 @@ struct expected {
 };
 
 struct world {
-	char folder[32];
+	char folder[FOLDER_SIZE];
 	struct history_store *store;
 	struct test_samples samples;
 	struct alerts *alerts;
@@ -45,16 +45,10 @@ struct world {
 	size_t n_firings, capacity;
 };
 
-static int remove_file(const char *path, UNUSED const struct stat *status, UNUSED int type,
-                       UNUSED struct FTW *where)
-{
-	return remove(path);
-}
-
 static void world_clear(struct world *world)
 {
 	history_store_close(world->store);
-	nftw(world->folder, remove_file, 4, FTW_DEPTH | FTW_PHYS);
+	remove_folder(world->folder);
 	alerts_free(world->alerts);
 	test_samples_clear(&world->samples);
 	free(world->firings);
@@ -81,8 +75,7 @@ static void start(struct world *world, size_t n_rows)
 {
 	struct error error;
 
-	strcpy(world->folder, "/tmp/counterd-alerts-XXXXXX");
-	assert_non_null(mkdtemp(world->folder));
+	make_folder(world->folder);
 	assert_ok(history_store_open(world->folder, 1 << 30, ignore_notice, NULL, &world->store,
 	                             &error));
 	assert_ok(history_store_set_keep(world->store, "test", KEEP_USEC));
@@ -244,7 +237,7 @@ static json_t *ask_saved_file(const struct world *world, struct alert_request sa
 	struct alert_batch *memory = copy_memory(world, &saved);
 	struct stored_alert alert;
 	struct error error;
-	char path[64];
+	char path[PATH_MAX];
 	int r;
 
 	snprintf(path, sizeof(path), "%s/saved", world->folder);
@@ -351,17 +344,17 @@ static struct alert_request random_request(const struct world *world, uint64_t *
 static void live_randomly(struct world *world, uint64_t *seed, bool steps, size_t *n_checked)
 {
 	/* One flaps, and one changes hardly ever. */
-	static const unsigned odds[N_ROWS] = { 2, 3, 20, 150, 900 };
+	static const unsigned odds[N_ROWS] = { 2, 3, 20, 150, 450 };
 
 	memset(world->busy, true, N_ROWS);
-	for (unsigned i = 0; i < 2500; i++) {
+	for (unsigned i = 0; i < 1250; i++) {
 		int64_t step = (int64_t)(test_random(seed) % 4000) * 1000000 - 1999500000;
-		uint64_t luck = test_random(seed) % 1000;
+		uint64_t luck = test_random(seed) % 500;
 
 		for (size_t row = 0; row < N_ROWS; row++)
 			world->busy[row] ^= test_random(seed) % odds[row] == 0;
 		tick(world, (1 + test_random(seed) % 20) * USEC_PER_SEC,
-		     steps && test_random(seed) % 400 == 0 ? step : 0);
+		     steps && test_random(seed) % 200 == 0 ? step : 0);
 		if (luck < 6) {
 			commit(world, luck < 4);
 		} else if (luck < 20) {

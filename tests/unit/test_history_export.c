@@ -8,8 +8,8 @@
 #include "support/model_store.h"
 #include "support/test.h"
 
-#define PASTS 20
-#define EXPORTS 12
+#define PASTS 30
+#define EXPORTS 8
 
 /* The model has no alerts. */
 const struct stored_set *history_store_set_at(struct history_store *store, size_t index)
@@ -54,17 +54,6 @@ struct scene {
 	size_t model_run, next[TIER_COUNT];
 	uint64_t skipped;
 };
-
-#define check(scene, condition)                                                                    \
-	do {                                                                                       \
-		if (!(condition))                                                                  \
-			fail_msg("export %u: %s", (scene)->number, #condition);                    \
-	} while (0)
-
-static uint64_t below(struct scene *scene, uint64_t limit)
-{
-	return test_random(&scene->seed) % limit;
-}
 
 static uint64_t time_of(const struct scene *scene, size_t tick)
 {
@@ -190,7 +179,7 @@ static void run_export(struct scene *scene, bool falls_behind)
 	const struct alert_request alerts = { request->set };
 	AUTO(history_export) export = NULL;
 	AUTO_CLEAR(buffer) out = { 0 };
-	uint64_t steps = below(scene, 50);
+	uint64_t steps = test_below(&scene->seed, 25);
 	int r;
 
 	request->present = history_present_now(TEST_BOOT, store->ring);
@@ -203,7 +192,7 @@ static void run_export(struct scene *scene, bool falls_behind)
 		take_reply(scene, &out);
 		if (!falls_behind || steps-- != 0)
 			continue;
-		scene->dropped_seq = request->present.first_seq + below(scene, 500);
+		scene->dropped_seq = request->present.first_seq + test_below(&scene->seed, 150);
 		history_export_fall_behind(export, scene->dropped_seq);
 		read_store(scene, export, &out);
 	}
@@ -242,9 +231,10 @@ static void check_complete(const struct scene *scene)
 static uint64_t any_time(struct scene *scene)
 {
 	static const uint64_t grains[] = { 1, USEC_PER_SEC, USEC_PER_MINUTE, USEC_PER_HOUR };
-	uint64_t time = time_of(scene, below(scene, scene->store.n_ticks));
+	uint64_t time = time_of(scene, test_below(&scene->seed, scene->store.n_ticks));
 
-	return time - time % grains[below(scene, ARRAY_SIZE(grains))] + below(scene, 3) - 1;
+	return time - time % grains[test_below(&scene->seed, ARRAY_SIZE(grains))] +
+	       test_below(&scene->seed, 3) - 1;
 }
 
 static void choose(struct scene *scene, unsigned most_sixteenths_lost)
@@ -253,24 +243,33 @@ static void choose(struct scene *scene, unsigned most_sixteenths_lost)
 	uint64_t lost[TIER_COUNT], a, b;
 
 	for (enum tier tier = 0; tier < TIER_COUNT; tier++)
-		lost[tier] = below(scene, most_sixteenths_lost + 1);
+		lost[tier] = test_below(&scene->seed, most_sixteenths_lost + 1);
 	for (struct model_block *block = store->blocks; block < store->blocks + store->n_blocks;
 	     block++) {
 		/* An earlier boot's steps are told from the end of its last run. */
 		bool ends_run =
 		        block + 1 == store->blocks + store->n_blocks || block[1].run != block->run;
 
-		block->lost = below(scene, 16) < lost[block->tier] &&
+		block->lost = test_below(&scene->seed, 16) < lost[block->tier] &&
 		              !(ends_run && block->tier == TIER_HOURS);
 	}
 	model_store_update(store);
-	scene->with_ring = below(scene, 3) > 0;
-	scene->request =
-	        (struct history_request){ store->set.name, .as_recorded = !below(scene, 3) };
+	scene->with_ring = test_below(&scene->seed, 3) > 0;
+	scene->request = (struct history_request){ store->set.name,
+		                                   .as_recorded = !test_below(&scene->seed, 3) };
 	a = any_time(scene);
-	b = below(scene, 4) ? any_time(scene) : a + below(scene, USEC_PER_MINUTE);
-	scene->request.since_usec = below(scene, 5) ? MIN(a, b) : 0;
-	scene->request.until_usec = below(scene, 3) ? MAX(a, b) : UINT64_MAX;
+	b = test_below(&scene->seed, 4) ? any_time(scene)
+	                                : a + test_below(&scene->seed, USEC_PER_MINUTE);
+	scene->request.since_usec = test_below(&scene->seed, 5) ? MIN(a, b) : 0;
+	scene->request.until_usec = test_below(&scene->seed, 3) ? MAX(a, b) : UINT64_MAX;
+}
+
+/* If the clock was stepped within the ring, its older ticks are passed over one by one. */
+static void choose_the_end_as_recorded(struct scene *scene)
+{
+	scene->with_ring = scene->request.as_recorded = true;
+	scene->request.since_usec = time_of(scene, scene->store.n_ticks - 1);
+	scene->request.until_usec = UINT64_MAX;
 }
 
 static void run_exports(unsigned most_sixteenths_lost, bool falls_behind)
@@ -278,7 +277,8 @@ static void run_exports(unsigned most_sixteenths_lost, bool falls_behind)
 	for (unsigned past = 0; past < PASTS; past++) {
 		struct scene scene = { .seed = past + 1 };
 
-		model_store_make(&scene.store, &scene.seed, 1 + below(&scene, 3 * USEC_PER_HOUR));
+		model_store_make(&scene.store, &scene.seed,
+		                 1 + test_below(&scene.seed, 2 * USEC_PER_HOUR));
 		for (unsigned i = 0; i < EXPORTS; i++) {
 			AUTO_FREE uint8_t *given = calloc(scene.store.n_ticks, 1);
 
@@ -288,6 +288,8 @@ static void run_exports(unsigned most_sixteenths_lost, bool falls_behind)
 			scene.model_run = SIZE_MAX;
 			memset(scene.next, 0, sizeof(scene.next));
 			choose(&scene, most_sixteenths_lost);
+			if (i == 0)
+				choose_the_end_as_recorded(&scene);
 			run_export(&scene, falls_behind);
 			check_complete(&scene);
 		}

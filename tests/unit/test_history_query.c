@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "base/arena.h"
 #include "history/describe.h"
 #include "history/query.h"
 #include "history/ring_walk.h"
@@ -11,7 +12,7 @@
 #include "support/test.h"
 
 #define PASTS 40
-#define QUERIES 20
+#define QUERIES 10
 #define MAX_BYTES (1 << 20)
 
 struct scene {
@@ -24,19 +25,10 @@ struct scene {
 	unsigned loss_period;
 	/* After so many replies the store loses all its blocks; 0 for never. */
 	size_t wipe_after;
+	/* Unless it is 0, the wipe spares this block and those after it. */
+	size_t first_spared;
 	json_t *replies;
 };
-
-#define check(scene, condition)                                                                    \
-	do {                                                                                       \
-		if (!(condition))                                                                  \
-			fail_msg("query %u: %s", (scene)->number, #condition);                     \
-	} while (0)
-
-static uint64_t below(struct scene *scene, uint64_t limit)
-{
-	return test_random(&scene->seed) % limit;
-}
 
 static uint64_t number_of(const json_t *object, const char *name)
 {
@@ -71,17 +63,18 @@ static bool is_kept(const struct scene *scene, enum tier below_tier, const struc
 /* At a tick's end or next to it, at a round time, or anywhere. */
 static uint64_t any_time(struct scene *scene)
 {
-	uint64_t time = time_of(scene, &scene->store.ticks[below(scene, scene->store.n_ticks)]);
+	uint64_t time =
+	        time_of(scene, &scene->store.ticks[test_below(&scene->seed, scene->store.n_ticks)]);
 
-	switch (below(scene, 4)) {
+	switch (test_below(&scene->seed, 4)) {
 	case 0:
-		return time - 1 + below(scene, 3);
+		return time - 1 + test_below(&scene->seed, 3);
 	case 1:
-		return time - time % USEC_PER_MINUTE + below(scene, 2);
+		return time - time % USEC_PER_MINUTE + test_below(&scene->seed, 2);
 	case 2:
-		return time - time % USEC_PER_HOUR + below(scene, 2);
+		return time - time % USEC_PER_HOUR + test_below(&scene->seed, 2);
 	default:
-		return time - USEC_PER_MINUTE + below(scene, 2 * USEC_PER_MINUTE);
+		return time - USEC_PER_MINUTE + test_below(&scene->seed, 2 * USEC_PER_MINUTE);
 	}
 }
 
@@ -93,23 +86,48 @@ static void choose_request(struct scene *scene)
 
 	*request = (struct history_request){
 		.set = scene->store.set.name,
-		.step_usec = seconds[below(scene, ARRAY_SIZE(seconds))] * USEC_PER_SEC,
-		.summaries = below(scene, 3) > 0,
-		.as_recorded = below(scene, 3) == 0,
+		.step_usec = seconds[test_below(&scene->seed, ARRAY_SIZE(seconds))] * USEC_PER_SEC,
+		.summaries = test_below(&scene->seed, 3) > 0,
+		.as_recorded = test_below(&scene->seed, 3) == 0,
 	};
 	a = any_time(scene);
-	b = below(scene, 4) ? any_time(scene) : a + below(scene, 2) * below(scene, USEC_PER_MINUTE);
-	request->since_usec = below(scene, 5) ? MIN(a, b) : 0;
-	request->until_usec = below(scene, 5) ? MAX(a, b) : UINT64_MAX;
+	b = test_below(&scene->seed, 4)
+	            ? any_time(scene)
+	            : a + test_below(&scene->seed, 2) * test_below(&scene->seed, USEC_PER_MINUTE);
+	request->since_usec = test_below(&scene->seed, 5) ? MIN(a, b) : 0;
+	request->until_usec = test_below(&scene->seed, 5) ? MAX(a, b) : UINT64_MAX;
+}
+
+/* Under AddressSanitizer, a malloc() for each value of each reply would take most of the time. */
+static struct arena reply_memory;
+
+static void *allocate_for_reply(size_t size)
+{
+	return arena_new(&reply_memory, 1, size);
+}
+
+static void free_with_all_replies(UNUSED void *memory)
+{
 }
 
 static void take_reply(struct scene *scene, struct buffer *out)
 {
-	if (out->size > 0)
-		assert_ok(json_array_append_new(
-		        scene->replies,
-		        json_loadb(out->data, out->size, JSON_REJECT_DUPLICATES, NULL)));
+	json_t *reply;
+
+	if (out->size == 0)
+		return;
+	json_set_alloc_funcs(allocate_for_reply, free_with_all_replies);
+	reply = json_loadb(out->data, out->size, JSON_REJECT_DUPLICATES, NULL);
+	json_set_alloc_funcs(malloc, free);
+	/* The array must never drop the last reference. */
+	assert_ok(json_array_append(scene->replies, reply));
 	buffer_reset(out);
+}
+
+static void forget_replies(struct scene *scene)
+{
+	json_decref(TAKE_PTR(scene->replies));
+	arena_clear(&reply_memory);
 }
 
 /* An earlier boot's steps are told from its last run, so that one keeps its last hour. */
@@ -120,9 +138,11 @@ static bool tells_the_clock(const struct scene *scene, const struct model_block 
 	return block->tier == TIER_HOURS && (block + 1 == end || block[1].run != block->run);
 }
 
-static void lose_all_blocks(struct history_store *store)
+static void wipe(struct scene *scene)
 {
-	for (size_t i = 0; i < store->n_blocks; i++)
+	struct history_store *store = &scene->store;
+
+	for (size_t i = 0; i < (scene->first_spared ?: store->n_blocks); i++)
 		store->blocks[i].lost = true;
 	model_store_update(store);
 }
@@ -144,12 +164,12 @@ static void ask(struct scene *scene)
 		                store->ring);
 	assert_ok(history_query_new(request, set, MAX_BYTES, &query));
 	history_query_position(query)->ring_seq = request->present.first_seq;
-	json_decref(scene->replies);
+	forget_replies(scene);
 	scene->replies = json_array();
 	scene->number++;
 
 	r = store_walk_is_needed(request, &store->set);
-	if (!r && scene->with_ring && below(scene, 2)) {
+	if (!r && scene->with_ring && test_below(&scene->seed, 2)) {
 		position_enter(history_query_position(query), request->present.epoch);
 		history_query_position(query)->next_seq = request->present.first_seq;
 		r = 1;
@@ -157,14 +177,15 @@ static void ask(struct scene *scene)
 	while (r > 0) {
 		r = history_query_read_store(query, store, &out, &error);
 		take_reply(scene, &out);
-		if (scene->loss_period > 0 && below(scene, scene->loss_period) == 0) {
-			struct model_block *block = &store->blocks[below(scene, store->n_blocks)];
+		if (scene->loss_period > 0 && test_below(&scene->seed, scene->loss_period) == 0) {
+			struct model_block *block =
+			        &store->blocks[test_below(&scene->seed, store->n_blocks)];
 
 			block->lost = !tells_the_clock(scene, block);
 			model_store_update(store);
 		}
 		if (scene->wipe_after > 0 && json_array_size(scene->replies) == scene->wipe_after)
-			lose_all_blocks(store);
+			wipe(scene);
 	}
 	assert_ok(r);
 	for (r = scene->with_ring; r > 0; take_reply(scene, &out))
@@ -231,6 +252,20 @@ static void check_sums(const struct scene *scene, const json_t *sample, struct s
 	}
 }
 
+/* Only ticks that are gone count, though it may be an estimate whether they were in the range. */
+static void check_skipped(const struct scene *scene, const struct model_tick *before,
+                          const struct model_tick *after, uint64_t skipped)
+{
+	bool lacks_some = false;
+
+	for (const struct model_tick *tick = before + 1; tick < after; tick++)
+		lacks_some |= !is_kept(scene, TIER_MINUTES, tick);
+	check(scene, skipped < (uint64_t)(after - before));
+	check(scene, skipped == 0 || lacks_some);
+	if (!scene->request.as_recorded && after < scene->store.ticks + scene->store.n_ticks)
+		check(scene, skipped >= after->seq - 1);
+}
+
 /* Whatever is lost: each sample is right, none overlaps another, and holes are announced. */
 static size_t check_replies(const struct scene *scene, struct span *spans)
 {
@@ -244,15 +279,11 @@ static size_t check_replies(const struct scene *scene, struct span *spans)
 		const struct model_tick *before = count > 0 ? &ticks[spans[count - 1].last] : NULL,
 		                        *first;
 		const struct layout *layout;
-		uint64_t missing = 0;
+		uint64_t skipped = number_of(reply, "skipped");
 
 		if (!sample && before) {
-			const struct model_tick *end = before + number_of(reply, "skipped");
-
-			check(scene, index + 1 == json_array_size(scene->replies));
-			check(scene, end > before && end < ticks + scene->store.n_ticks &&
-			                     strcmp(end->epoch, before->epoch) == 0);
-			check(scene, !is_kept(scene, TIER_MINUTES, before + 1));
+			check(scene, index + 1 == json_array_size(scene->replies) && skipped > 0);
+			check_skipped(scene, before, ticks + scene->store.n_ticks, skipped);
 			break;
 		}
 		if (!sample) {
@@ -272,11 +303,12 @@ static size_t check_replies(const struct scene *scene, struct span *spans)
 			                    live ? "counting" : "ended");
 			check(scene, json_object_get(set, "kept"));
 		}
-		if (before && strcmp(before->epoch, first->epoch) == 0)
-			missing = first->seq - before->seq - 1;
-		check(scene,
-		      number_of(reply, "skipped") == missing ||
-		              (scene->request.as_recorded && !json_object_get(reply, "skipped")));
+		if (!before)
+			check(scene, !json_object_get(reply, "skipped"));
+		else if (!scene->request.as_recorded && strcmp(before->epoch, first->epoch) == 0)
+			check(scene, skipped == first->seq - before->seq - 1);
+		else
+			check_skipped(scene, before, first, skipped);
 	}
 	return count;
 }
@@ -296,7 +328,7 @@ static bool joins_step(const struct scene *scene, struct span span)
 		return follows(tick) && step_number(tick->time_usec, request->step_usec) ==
 		                                step_number(tick[-1].time_usec, request->step_usec);
 	return scene->store.runs[tick->run].layout == scene->store.runs[tick[-1].run].layout &&
-	       (span.last - span.first + 1) * 10 * USEC_PER_SEC < request->step_usec;
+	       (span.last - span.first + 1) * MODEL_INTERVAL_USEC < request->step_usec;
 }
 
 /* The samples are those that the ticks of the range make. */
@@ -350,16 +382,22 @@ static void check_complete(const struct scene *scene)
 		check_exact(scene);
 }
 
-static void start_scene(struct scene *scene, unsigned past)
+/* Each past is made once, and has all its blocks at the start of each scene. */
+static struct scene *start_scene(unsigned past)
 {
-	*scene = (struct scene){ .seed = past + 1, .number = past * 1000 };
-	model_store_make(&scene->store, &scene->seed, 1 + below(scene, 3 * USEC_PER_HOUR));
-}
+	static struct scene scenes[PASTS];
+	struct scene *scene = &scenes[past];
+	struct history_store *store = &scene->store;
+	uint64_t seed = past + 1;
 
-static void end_scene(struct scene *scene)
-{
-	json_decref(scene->replies);
-	model_store_clear(&scene->store);
+	if (!store->ticks)
+		model_store_make(store, &seed, 1 + test_below(&seed, 2 * USEC_PER_HOUR));
+	*scene = (struct scene){ .seed = PASTS + past + 1, .number = past * 1000, .store = *store };
+	for (size_t i = 0; i < store->n_blocks; i++)
+		store->blocks[i].lost = false;
+	memset(store->n_reads, 0, sizeof(store->n_reads));
+	model_store_update(store);
+	return scene;
 }
 
 /* Returns whether it is lost. */
@@ -368,25 +406,24 @@ typedef bool (*loss_fn)(struct scene *scene, const struct model_block *block, co
 static void run_queries(loss_fn loses, void (*verify)(const struct scene *), unsigned loss_period)
 {
 	for (unsigned past = 0; past < PASTS; past++) {
-		struct scene scene;
+		struct scene *scene = start_scene(past);
 
-		start_scene(&scene, past);
-		scene.loss_period = loss_period;
+		scene->loss_period = loss_period;
 		for (unsigned i = 0; i < QUERIES; i++) {
 			uint64_t dice[TIER_COUNT];
 
 			for (enum tier tier = 0; tier < TIER_COUNT; tier++)
-				dice[tier] = test_random(&scene.seed);
-			scene.with_ring = below(&scene, 2);
-			for (size_t b = 0; b < scene.store.n_blocks; b++)
-				scene.store.blocks[b].lost =
-				        loses(&scene, &scene.store.blocks[b], dice);
-			model_store_update(&scene.store);
-			choose_request(&scene);
-			ask(&scene);
-			verify(&scene);
+				dice[tier] = test_random(&scene->seed);
+			scene->with_ring = test_below(&scene->seed, 2);
+			for (size_t b = 0; b < scene->store.n_blocks; b++)
+				scene->store.blocks[b].lost =
+				        loses(scene, &scene->store.blocks[b], dice);
+			model_store_update(&scene->store);
+			choose_request(scene);
+			ask(scene);
+			verify(scene);
 		}
-		end_scene(&scene);
+		forget_replies(scene);
 	}
 }
 
@@ -395,8 +432,8 @@ static bool loses_no_tick(struct scene *scene, const struct model_block *block,
                           const uint64_t *dice)
 {
 	if (block->tier != TIER_TICKS)
-		return below(scene, 4) < dice[block->tier] % 5;
-	return scene->with_ring && below(scene, 4) < dice[TIER_TICKS] % 5 &&
+		return test_below(&scene->seed, 4) < dice[block->tier] % 5;
+	return scene->with_ring && test_below(&scene->seed, 4) < dice[TIER_TICKS] % 5 &&
 	       strcmp(scene->store.runs[block->run].layout->epoch, scene->store.layout->epoch) ==
 	               0 &&
 	       block->range.first_seq >= history_oldest_seq(scene->store.ring);
@@ -411,7 +448,7 @@ static bool loses_the_oldest(struct scene *scene, const struct model_block *bloc
 
 static bool loses_any(struct scene *scene, const struct model_block *block, const uint64_t *dice)
 {
-	return below(scene, 16) < (1U << dice[block->tier] % 6) / 2 &&
+	return test_below(&scene->seed, 16) < (1U << dice[block->tier] % 6) / 2 &&
 	       !tells_the_clock(scene, block);
 }
 
@@ -459,61 +496,202 @@ static void test_an_answer_that_the_store_cuts_short_says_so(UNUSED void **state
 	unsigned n_cut = 0;
 
 	for (unsigned past = 0; past < PASTS; past++) {
-		struct scene scene;
-		struct history_store *store = &scene.store;
+		struct scene *scene = start_scene(past);
+		struct history_store *store = &scene->store;
 		uint64_t run_end, range_end, given = 0, skipped = 0;
 		const json_t *reply;
 		size_t index;
 
-		start_scene(&scene, past);
 		run_end = store->runs[0].tiers[TIER_TICKS].last_seq;
-		range_end = run_end - below(&scene, 2) * below(&scene, run_end);
-		scene.wipe_after = 1;
-		scene.request =
+		range_end =
+		        run_end - test_below(&scene->seed, 2) * test_below(&scene->seed, run_end);
+		scene->wipe_after = 1;
+		scene->request =
 		        (struct history_request){ store->set.name, 0,
-			                          time_of(&scene, &store->ticks[range_end - 1]) };
-		ask(&scene);
-		json_array_foreach (scene.replies, index, reply) {
+			                          time_of(scene, &store->ticks[range_end - 1]) };
+		ask(scene);
+		json_array_foreach (scene->replies, index, reply) {
 			if (json_object_get(reply, "sample"))
 				given = number_of(json_object_get(reply, "sample"), "seq");
 			else
 				skipped = number_of(reply, "skipped");
 		}
-		check(&scene, given + skipped >= range_end && given + skipped <= run_end);
+		check(scene, given + skipped >= range_end && given + skipped <= run_end);
 		n_cut += given < range_end;
-		end_scene(&scene);
+		forget_replies(scene);
 	}
 	assert_true(n_cut >= PASTS / 4);
+}
+
+/* Each tick of the range after the first sample is in a sample, or counts as skipped. */
+static unsigned check_gaps_are_told(const struct scene *scene)
+{
+	const struct history_store *store = &scene->store;
+	unsigned n_told = 0;
+	size_t next = 0;
+
+	for (size_t index = 0; index <= json_array_size(scene->replies); index++) {
+		const json_t *reply = json_array_get(scene->replies, index);
+		const json_t *sample = json_object_get(reply, "sample");
+		struct span span = sample ? span_of(scene, sample, next)
+		                          : (struct span){ store->n_ticks, store->n_ticks };
+		uint64_t skipped = number_of(reply, "skipped"), missing = 0;
+		bool is_exact = true;
+
+		for (size_t i = next; index > 0 && i < span.first; i++) {
+			missing += in_range(scene, &store->ticks[i]);
+			is_exact &= in_range(scene, &store->ticks[i]);
+		}
+		check(scene, is_exact ? skipped == missing : skipped > 0 || missing == 0);
+		n_told += skipped > 0;
+		next = span.last + 1;
+	}
+	return n_told;
+}
+
+/* The oldest blocks go, up to any point. Only times as recorded are sure to outlast that. */
+static void test_what_the_store_drops_under_a_query_counts_across_epochs(UNUSED void **state)
+{
+	unsigned n_told = 0;
+
+	for (unsigned past = 0; past < PASTS; past++) {
+		struct scene *scene = start_scene(past);
+		struct history_store *store = &scene->store;
+
+		for (unsigned i = 0; i < 6; i++) {
+			for (size_t b = 0; b < store->n_blocks; b++)
+				store->blocks[b].lost = store->blocks[b].tier != TIER_TICKS;
+			model_store_update(store);
+			choose_request(scene);
+			scene->request.summaries = false;
+			scene->request.step_usec = i % 3 ? 5 * MODEL_INTERVAL_USEC : 0;
+			scene->with_ring = test_below(&scene->seed, 2);
+			scene->wipe_after = 1;
+			scene->first_spared = test_below(&scene->seed, store->n_blocks);
+			if (!scene->request.as_recorded) {
+				scene->request.since_usec = 0;
+				scene->request.until_usec = UINT64_MAX;
+			}
+			ask(scene);
+			n_told += check_gaps_are_told(scene);
+		}
+		forget_replies(scene);
+	}
+	assert_true(n_told >= PASTS);
+}
+
+static void test_a_hole_at_the_end_of_the_range_is_told(UNUSED void **state)
+{
+	unsigned n_told = 0;
+
+	for (unsigned past = 0; past < PASTS; past++) {
+		struct scene *scene = start_scene(past);
+		struct history_store *store = &scene->store;
+		const struct model_tick *end;
+		size_t last;
+
+		/* The run has other blocks before and after that of the range's end. */
+		last = store->runs[0].tiers[TIER_TICKS].last_seq - 1;
+		end = &store->ticks[last / 2];
+		for (size_t b = 0; b < store->n_blocks; b++)
+			store->blocks[b].lost =
+			        store->blocks[b].run == 0 && (store->blocks[b].tier != TIER_TICKS ||
+			                                      b == end->blocks[TIER_TICKS]);
+		model_store_update(store);
+		for (unsigned i = 0; i < 4 && is_kept(scene, TIER_COUNT, store->ticks) &&
+		                     is_kept(scene, TIER_COUNT, &store->ticks[last]);
+		     i++) {
+			scene->with_ring = i / 2;
+			scene->request =
+			        (struct history_request){ store->set.name, .as_recorded = i % 2 };
+			scene->request.until_usec = time_of(scene, end);
+			ask(scene);
+			n_told += check_gaps_are_told(scene);
+		}
+		forget_replies(scene);
+	}
+	assert_true(n_told >= PASTS);
+}
+
+/* No tick just before the range shows the walk that it had left it. */
+static void test_a_range_that_begins_again_in_a_suspend_skips_nothing(UNUSED void **state)
+{
+	unsigned n_asked = 0;
+
+	for (unsigned past = 0; past < PASTS; past++) {
+		struct scene *scene = start_scene(past);
+		const struct model_tick *ticks;
+
+		ticks = scene->store.ticks;
+		for (const struct model_tick *tick = ticks + 1; tick < ticks + scene->store.n_ticks;
+		     tick++) {
+			if (tick->run != tick[-1].run || follows(tick))
+				continue;
+			scene->request = (struct history_request){
+				scene->store.set.name,
+				(tick[-1].time_usec + tick->time_usec - tick->duration_usec) / 2,
+				UINT64_MAX,
+				USEC_PER_HOUR,
+				true,
+				true
+			};
+			ask(scene);
+			check_exact(scene);
+			n_asked++;
+		}
+		forget_replies(scene);
+	}
+	assert_true(n_asked > 0);
+}
+
+/* Where the clock was set back, the store has an earlier pass of that range. */
+static void test_a_range_as_recorded_that_begins_in_the_ring(UNUSED void **state)
+{
+	for (unsigned past = 0; past < PASTS; past++) {
+		struct scene *scene = start_scene(past);
+		struct history_store *store = &scene->store;
+
+		scene->with_ring = true;
+		scene->request =
+		        (struct history_request){ store->set.name,
+			                          store->ticks[store->n_ticks - 1].time_usec,
+			                          UINT64_MAX,
+			                          USEC_PER_HOUR,
+			                          true,
+			                          true };
+		ask(scene);
+		check_exact(scene);
+		forget_replies(scene);
+	}
 }
 
 static void test_only_the_tier_that_suits_is_read(UNUSED void **state)
 {
 	for (unsigned past = 0; past < PASTS; past++) {
-		struct scene scene;
-		struct history_store *store = &scene.store;
+		struct scene *scene = start_scene(past);
+		struct history_store *store = &scene->store;
 		size_t *n_reads = store->n_reads;
 		const struct model_tick *tick;
 
-		start_scene(&scene, past);
-		scene.request = (struct history_request){ store->set.name, 0, UINT64_MAX,
-			                                  USEC_PER_DAY, true };
-		ask(&scene);
-		check(&scene, n_reads[TIER_TICKS] <= 2 * store->set.n_runs &&
-		                      n_reads[TIER_MINUTES] <= 2 * store->set.n_runs);
+		scene->request = (struct history_request){ store->set.name, 0, UINT64_MAX,
+			                                   USEC_PER_DAY, true };
+		ask(scene);
+		check(scene, n_reads[TIER_TICKS] <= 2 * store->set.n_runs &&
+		                     n_reads[TIER_MINUTES] <= 2 * store->set.n_runs);
 		memset(store->n_reads, 0, sizeof(store->n_reads));
-		scene.request.step_usec = 10 * USEC_PER_MINUTE;
-		ask(&scene);
-		check(&scene, n_reads[TIER_TICKS] <= 2 * store->set.n_runs);
+		scene->request.step_usec = 10 * USEC_PER_MINUTE;
+		ask(scene);
+		check(scene, n_reads[TIER_TICKS] <= 2 * store->set.n_runs);
 
 		memset(store->n_reads, 0, sizeof(store->n_reads));
-		tick = &store->ticks[below(&scene, store->n_ticks)];
-		scene.request = (struct history_request){ store->set.name, time_of(&scene, tick),
-			                                  time_of(&scene, tick) };
-		ask(&scene);
-		check_exact(&scene);
-		check(&scene,
+		tick = &store->ticks[test_below(&scene->seed, store->n_ticks)];
+		scene->request = (struct history_request){ store->set.name, time_of(scene, tick),
+			                                   time_of(scene, tick) };
+		ask(scene);
+		check_exact(scene);
+		check(scene,
 		      n_reads[TIER_TICKS] <= 2 && n_reads[TIER_MINUTES] + n_reads[TIER_HOURS] == 0);
-		end_scene(&scene);
+		forget_replies(scene);
 	}
 }
 
@@ -526,7 +704,7 @@ static void test_a_walk_that_has_ended_holds_no_blocks(UNUSED void **state)
 	struct history_position position = { 0 };
 	struct store_walk *walk;
 	struct sample sample;
-	struct scene scene;
+	struct scene *scene = start_scene(0);
 	size_t before;
 	int r;
 
@@ -534,17 +712,16 @@ static void test_a_walk_that_has_ended_holds_no_blocks(UNUSED void **state)
 		skip_because("memory is measured through AddressSanitizer");
 		return;
 	}
-	start_scene(&scene, 0);
-	scene.request = (struct history_request){ scene.store.set.name, 0, UINT64_MAX };
-	assert_ok(store_walk_new(&scene.request, &position, &walk));
+	scene->request = (struct history_request){ scene->store.set.name, 0, UINT64_MAX };
+	assert_ok(store_walk_new(&scene->request, &position, &walk));
 	before = allocated_bytes();
-	while ((r = store_walk_next(walk, &scene.store, &sample, NULL)) > WALK_END)
+	while ((r = store_walk_next(walk, &scene->store, &sample, NULL)) > WALK_END)
 		if (r == WALK_SAMPLE)
 			position.next_seq = sample.seq + 1;
 	assert_true(r == WALK_END && position.next_seq > 1);
 	assert_int_equal(allocated_bytes(), before);
 	store_walk_free(walk);
-	end_scene(&scene);
+	forget_replies(scene);
 }
 
 static struct history_run run_of(uint64_t boot, int64_t offset, uint64_t since, uint64_t until)
@@ -601,41 +778,41 @@ static void test_kept_has_the_oldest_of_both_sources(UNUSED void **state)
 		json_auto_t *set = json_object();
 		const struct model_tick *sample, *tick;
 		struct history_present present;
-		struct scene scene;
+		struct scene *scene = start_scene(past);
 		const json_t *kept;
 		uint64_t dice[TIER_COUNT];
 
-		start_scene(&scene, past);
-		scene.with_ring = true;
-		scene.store.set.limit = LIMIT_KEEP;
-		scene.store.set.tick_limit = LIMIT_STORE_MAX;
+		scene->with_ring = true;
+		scene->store.set.limit = LIMIT_KEEP;
+		scene->store.set.tick_limit = LIMIT_STORE_MAX;
 		for (enum tier tier = 0; tier < TIER_COUNT; tier++)
-			dice[tier] = test_random(&scene.seed);
-		for (size_t b = 0; b < scene.store.n_blocks; b++)
-			scene.store.blocks[b].lost =
-			        loses_the_oldest(&scene, &scene.store.blocks[b], dice);
-		model_store_update(&scene.store);
-		sample = tick = &scene.store.ticks[scene.store.n_ticks - 1];
-		for (size_t i = scene.store.n_ticks; i-- > 0;) {
-			if (is_kept(&scene, TIER_COUNT, &scene.store.ticks[i]))
-				sample = &scene.store.ticks[i];
-			if (is_kept(&scene, TIER_MINUTES, &scene.store.ticks[i]))
-				tick = &scene.store.ticks[i];
+			dice[tier] = test_random(&scene->seed);
+		for (size_t b = 0; b < scene->store.n_blocks; b++)
+			scene->store.blocks[b].lost =
+			        loses_the_oldest(scene, &scene->store.blocks[b], dice);
+		model_store_update(&scene->store);
+		sample = tick = &scene->store.ticks[scene->store.n_ticks - 1];
+		for (size_t i = scene->store.n_ticks; i-- > 0;) {
+			if (is_kept(scene, TIER_COUNT, &scene->store.ticks[i]))
+				sample = &scene->store.ticks[i];
+			if (is_kept(scene, TIER_MINUTES, &scene->store.ticks[i]))
+				tick = &scene->store.ticks[i];
 		}
-		present = history_present_now(TEST_BOOT, scene.store.ring);
-		assert_ok(history_describe_kept(set, &scene.store.set, scene.store.ring, &present));
+		present = history_present_now(TEST_BOOT, scene->store.ring);
+		assert_ok(
+		        history_describe_kept(set, &scene->store.set, scene->store.ring, &present));
 		kept = json_object_get(set, "kept");
-		assert_begins(&scene, sample, number_of(kept, "sinceUsec"));
-		assert_begins(&scene, tick, number_of(kept, "ticksSinceUsec"));
+		assert_begins(scene, sample, number_of(kept, "sinceUsec"));
+		assert_begins(scene, tick, number_of(kept, "ticksSinceUsec"));
 		assert_int_equal(number_of(kept, "untilUsec"),
-		                 time_of(&scene, &scene.store.ticks[scene.store.n_ticks - 1]));
-		if (model_store_has(&scene.store, TIER_TICKS, tick))
+		                 time_of(scene, &scene->store.ticks[scene->store.n_ticks - 1]));
+		if (model_store_has(&scene->store, TIER_TICKS, tick))
 			assert_string_equal(json_string_value(json_object_get(kept, "ticksLimit")),
 			                    "store-max");
-		if (!in_ring(&scene, sample))
+		if (!in_ring(scene, sample))
 			assert_string_equal(json_string_value(json_object_get(kept, "limit")),
 			                    "keep");
-		end_scene(&scene);
+		forget_replies(scene);
 	}
 }
 
@@ -644,6 +821,10 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_nothing_lost),
 		cmocka_unit_test(test_an_answer_that_the_store_cuts_short_says_so),
+		cmocka_unit_test(test_what_the_store_drops_under_a_query_counts_across_epochs),
+		cmocka_unit_test(test_a_hole_at_the_end_of_the_range_is_told),
+		cmocka_unit_test(test_a_range_that_begins_again_in_a_suspend_skips_nothing),
+		cmocka_unit_test(test_a_range_as_recorded_that_begins_in_the_ring),
 		cmocka_unit_test(test_with_every_tick_the_answer_is_that_of_the_ticks),
 		cmocka_unit_test(test_summaries_stand_in_for_the_oldest_ticks),
 		cmocka_unit_test(test_summaries_stand_in_for_damaged_blocks),

@@ -192,9 +192,10 @@ static void test_a_missing_or_foreign_file_gives_an_empty_history(UNUSED void **
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		/* First, while the process is small and quick to fork. */
+		cmocka_unit_test(test_a_kill_at_any_instant_loses_only_the_unsaved),
 		cmocka_unit_test(test_new_limits_keep_what_fits_and_spare_the_old_history),
 		cmocka_unit_test(test_an_old_save_yields_what_is_left_of_it),
-		cmocka_unit_test(test_a_kill_at_any_instant_loses_only_the_unsaved),
 		cmocka_unit_test(test_damage_loses_samples_but_invents_none),
 		cmocka_unit_test(test_a_missing_or_foreign_file_gives_an_empty_history),
 	};

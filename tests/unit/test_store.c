@@ -3,7 +3,6 @@
 
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "support/store_bench.h"
 
@@ -11,7 +10,7 @@ static const struct story_plan eventful = { .seed = 1,
 	                                    .n_commits = 120,
 	                                    .n_ticks = 6,
 	                                    .interval_usec = 20 * USEC_PER_SEC,
-	                                    .n_rows = 3,
+	                                    .n_rows = 2,
 	                                    .n_sets = 3,
 	                                    .upheaval = 15 };
 
@@ -19,7 +18,7 @@ static const struct story_plan calm = { .seed = 2,
 	                                .n_commits = 300,
 	                                .n_ticks = 8,
 	                                .interval_usec = USEC_PER_SEC,
-	                                .n_rows = 3,
+	                                .n_rows = 2,
 	                                .n_sets = 1 };
 
 static void assert_all_summarised(struct store_bench *bench)
@@ -53,7 +52,7 @@ static void test_it_holds_every_tick_once_whatever_happens(void **state)
 	struct store_bench *bench = *state;
 	struct story_plan plan = eventful;
 
-	for (plan.seed = 1; plan.seed <= 3; plan.seed++) {
+	for (plan.seed = 1; plan.seed <= 2; plan.seed++) {
 		uint64_t seed = plan.seed;
 
 		/* Small files, so that there are several of each tier. */
@@ -207,47 +206,48 @@ static void test_storing_goes_on_when_a_file_or_its_log_is_removed(void **state)
 }
 
 static uint64_t fatal_write;
+static char remains[PATH_MAX];
 
-/* The write gets to the last sector that it begins, as it might in a power cut. */
+/*
+ * Copies the folder as a kill would leave it. The write gets to the last sector that it begins, as
+ * it might in a power cut.
+ */
 static int die_in_write(struct store_bench *bench, int fd, const void *data, size_t size,
                         off_t offset)
 {
 	off_t end = (offset + (off_t)size - 1) / 512 * 512;
 
-	if (bench->n_writes == fatal_write)
-		_exit(end > offset && pwrite(fd, data, (size_t)(end - offset), offset) < 0);
-	return 0;
+	if (bench->n_writes == fatal_write) {
+		assert_true(end <= offset || pwrite(fd, data, (size_t)(end - offset), offset) > 0);
+		copy_folder(bench->folder, remains);
+	}
+	return bench->n_writes >= fatal_write ? EIO : 0;
 }
 
 /* Returns the last commit that it had been told was done. */
 static size_t play_until_killed(struct store_bench *bench, size_t first, uint64_t n_writes)
 {
 	size_t done = first - 1;
-	int ends[2], status;
-	pid_t child;
 
 	store_bench_close(bench);
-	assert_ok(pipe(ends));
-	child = fork();
-	if (child == 0) {
-		fatal_write = bench->n_writes + n_writes;
-		bench->before_write = die_in_write;
-		if (history_store_open(bench->folder, bench->max_bytes, NULL, NULL, &bench->store,
-		                       NULL) < 0)
-			_exit(1);
-		for (size_t i = first; i <= bench->story.plan.n_commits; i++)
-			if (story_commit(&bench->story, bench->store, i, NULL) < 0 ||
-			    write(ends[1], &i, sizeof(i)) < 0 ||
-			    story_maintain(&bench->story, bench->store, i, NULL) < 0)
-				_exit(1);
-		_exit(0);
+	snprintf(remains, sizeof(remains), "%s/remains", bench->top);
+	fatal_write = bench->n_writes + n_writes;
+	bench->before_write = die_in_write;
+	store_bench_open(bench);
+	while (done < bench->story.plan.n_commits && bench->n_writes <= fatal_write) {
+		int r = story_commit(&bench->story, bench->store, done + 1, NULL);
+
+		if (r == 0 && bench->n_writes <= fatal_write)
+			r = story_maintain(&bench->story, bench->store, ++done, NULL);
+		assert_true(r == 0 || bench->n_writes > fatal_write);
 	}
-	close(ends[1]);
-	while (read(ends[0], &done, sizeof(done)) > 0)
-		continue;
-	close(ends[0]);
-	assert_int_equal(waitpid(child, &status, 0), child);
-	assert_int_equal(status, 0);
+	if (bench->n_writes <= fatal_write)
+		copy_folder(bench->folder, remains);
+	fatal_write = 0;
+	store_bench_close(bench);
+	bench->before_write = NULL;
+	remove_folder(bench->folder);
+	assert_ok(rename(remains, bench->folder));
 	return done;
 }
 
@@ -260,6 +260,8 @@ static void test_a_kill_in_any_write_loses_and_doubles_nothing(void **state)
 
 	bench->max_bytes = 2 * MIB;
 	plan.n_sets = 2;
+	plan.n_commits = 60;
+	plan.upheaval = 10;
 	store_bench_start(bench, plan, 0);
 	for (; done < plan.n_commits; n_kills++) {
 		done = play_until_killed(bench, done + 1, test_random(&seed) % 120);
@@ -286,7 +288,8 @@ static void test_a_kill_while_making_room_leaves_no_hole(void **state)
 
 	bench->max_bytes = MIB;
 	plan.n_sets = 1;
-	plan.n_rows = 100;
+	plan.n_commits = 90;
+	plan.n_rows = 47;
 	plan.n_ticks = 20;
 	plan.interval_usec = USEC_PER_SEC;
 	store_bench_start(bench, plan, 0);

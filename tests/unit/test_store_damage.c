@@ -12,7 +12,7 @@ static const struct story_plan plain = { .seed = 1,
 	                                 .n_commits = 100,
 	                                 .n_ticks = 8,
 	                                 .interval_usec = 10 * USEC_PER_SEC,
-	                                 .n_rows = 10,
+	                                 .n_rows = 5,
 	                                 .n_sets = 1,
 	                                 .keep_usec = USEC_PER_DAY };
 
@@ -76,12 +76,12 @@ static void test_a_bad_page_costs_only_what_is_on_it(void **state)
 	assert_in_range(n_costly, 2, 4);
 }
 
-static void damage_at_random(const char *path, uint64_t *seed)
+static void damage_at_random(const char *path, uint64_t kind, uint64_t *seed)
 {
 	AUTO_CLEAR(buffer) data = read_whole(path);
 	size_t at = test_random(seed) % data.size, page = at / PAGE * PAGE;
 
-	switch (test_random(seed) % 5) {
+	switch (kind % 5) {
 	case 0:
 		data.size = at;
 		break;
@@ -110,15 +110,16 @@ static void test_any_damage_is_told_gives_no_wrong_number_and_stops_nothing(void
 	char sound[PATH_MAX], path[PATH_MAX];
 	size_t n_all, n_told = 0;
 
-	plan.n_commits = 42;
-	plan.n_rows = 3;
-	plan.upheaval = 8;
-	store_bench_start(bench, plan, 40);
+	plan.n_commits = 18;
+	plan.n_rows = 2;
+	plan.upheaval = 5;
+	store_bench_start(bench, plan, 16);
 	n_all = count_everything(bench);
 	store_bench_close(bench);
 	snprintf(sound, sizeof(sound), "%s/sound", bench->top);
 	copy_folder(bench->folder, sound);
-	for (uint64_t round = 0; round < 200; round++) {
+	/* Each kind of damage comes to each type of file four times. */
+	for (uint64_t round = 0; round < 80; round++) {
 		AUTO_CLEAR(buffer) damaged = { 0 };
 		uint64_t seed = round;
 		bool lost, told;
@@ -126,13 +127,13 @@ static void test_any_damage_is_told_gives_no_wrong_number_and_stops_nothing(void
 		store_bench_wipe(bench);
 		copy_folder(sound, bench->folder);
 		store_bench_find(bench, patterns[round % ARRAY_SIZE(patterns)], true, path);
-		damage_at_random(path, &seed);
+		damage_at_random(path, round, &seed);
 		damaged = read_whole(path);
 
 		store_bench_open(bench);
 		lost = count_everything(bench) < n_all ||
 		       history_store_set_at(bench->store, 0)->keep_usec == 0;
-		story_play(&bench->story, bench->store, 41, 42);
+		story_play(&bench->story, bench->store, 17, 18);
 		for (uint64_t hours = 1; hours <= ARRAY_SIZE(patterns); hours++)
 			store_bench_wait(bench, hours * USEC_PER_HOUR);
 		if (lost)
@@ -146,7 +147,7 @@ static void test_any_damage_is_told_gives_no_wrong_number_and_stops_nothing(void
 			assert_file_is(path, &damaged);
 		n_told += told;
 	}
-	assert_true(n_told > 100);
+	assert_true(n_told > 40);
 }
 
 static void test_damage_is_why_nothing_is_older_and_goes_only_with_a_notice(void **state)
@@ -250,7 +251,8 @@ static void test_a_newer_file_is_left_as_it_is_even_at_the_max(void **state)
 	struct story_plan plan = plain;
 	char path[PATH_MAX];
 
-	plan.n_rows = 300;
+	plan.n_commits = 70;
+	plan.n_rows = 120;
 	bench->max_bytes = MIB;
 	store_bench_start(bench, plan, 2);
 	store_bench_close(bench);

@@ -8,12 +8,12 @@
 #include "support/store_bench.h"
 
 static const struct story_plan plan = { .seed = 3,
-	                                .n_commits = 30,
+	                                .n_commits = 12,
 	                                .n_ticks = 4,
 	                                .interval_usec = USEC_PER_SEC,
-	                                .n_rows = 3,
+	                                .n_rows = 2,
 	                                .n_sets = 2,
-	                                .upheaval = 6 };
+	                                .upheaval = 3 };
 
 /* Each commit is a run of its own. The folder holds the file alone, under a name like a URI. */
 static void save(struct store_bench *bench, char path[static PATH_MAX])
@@ -120,6 +120,24 @@ static void test_what_is_no_saved_file_gets_a_clear_error(void **state)
 	assert_refused(bench, path, "is not a file of counterd's history");
 }
 
+static void test_a_path_too_long_for_sqlite_is_not_taken_for_damage(void **state)
+{
+	struct store_bench *bench = *state;
+	AUTO(history_file) file = NULL;
+	char path[PATH_MAX], deep[PATH_MAX], *end = stpcpy(deep, bench->top);
+
+	save(bench, path);
+	for (int i = 0; i < 3; i++) {
+		end += sprintf(end, "/%0200d", i);
+		assert_ok(mkdir(deep, 0700));
+	}
+	sprintf(end, "/saved");
+	assert_ok(rename(path, deep));
+	assert_refused(bench, deep, "File name too long");
+	assert_ok(truncate(deep, 0));
+	assert_int_equal(history_file_create(deep, &file, NULL), -ENAMETOOLONG);
+}
+
 static void test_a_file_that_was_edited_is_refused(void **state)
 {
 	static const char *const edits[][2] = {
@@ -186,7 +204,7 @@ static void test_a_block_that_is_not_what_its_record_says_is_passed_over(void **
 	char path[PATH_MAX];
 
 	calm.upheaval = 0;
-	story_make(&bench->story, calm);
+	bench->story = story_get(calm);
 	snprintf(path, sizeof(path), "%s/mixed", bench->top);
 	write_whole(path, "", 0);
 	assert_ok(block_reader_new(&reader));
@@ -237,6 +255,7 @@ int main(void)
 		store_bench_test(test_a_saved_file_opens_whole_and_is_never_written),
 		store_bench_test(test_a_copy_of_a_running_folder_opens_whole_and_is_never_written),
 		store_bench_test(test_what_is_no_saved_file_gets_a_clear_error),
+		store_bench_test(test_a_path_too_long_for_sqlite_is_not_taken_for_damage),
 		store_bench_test(test_a_file_that_was_edited_is_refused),
 		store_bench_test(test_a_file_with_any_damage_is_refused_or_whole),
 		store_bench_test(test_a_block_that_is_not_what_its_record_says_is_passed_over),

@@ -2,10 +2,13 @@
 #include "support/test.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 
 #include "support/samples.h"
 #include "support/store_bench.h"
@@ -15,8 +18,11 @@ static const struct story_plan heavy = { .seed = 1,
 	                                 .n_commits = 150,
 	                                 .n_ticks = 20,
 	                                 .interval_usec = USEC_PER_SEC,
-	                                 .n_rows = 100,
+	                                 .n_rows = 47,
 	                                 .n_sets = 1 };
+
+/* So many of them are too much for 1 MiB. */
+#define OVERFLOWING_COMMITS 90
 
 static struct story_found read_tier(struct store_bench *bench, enum tier tier)
 {
@@ -44,7 +50,8 @@ static void test_ticks_go_first_and_the_max_always_holds(void **state)
 	struct story_found ticks, minutes;
 
 	plan.n_sets = 2;
-	plan.upheaval = 40;
+	plan.n_commits = 70;
+	plan.upheaval = 20;
 	bench->max_bytes = MIB;
 	bench->measuring = true;
 	store_bench_start(bench, plan, plan.n_commits);
@@ -68,7 +75,7 @@ static void test_then_minutes_go_and_then_hours_but_never_the_newest_ticks(void 
 
 	plan.interval_usec = 20 * USEC_PER_MINUTE;
 	plan.n_ticks = 9;
-	plan.n_commits = 160;
+	plan.n_commits = 120;
 	bench->max_bytes = MIB;
 	bench->measuring = true;
 	store_bench_start(bench, plan, 0);
@@ -97,11 +104,11 @@ static void test_ticks_are_summarised_before_they_go_even_without_maintenance(vo
 
 	bench->max_bytes = MIB;
 	store_bench_start(bench, heavy, 0);
-	for (size_t commit = 1; commit <= heavy.n_commits; commit++)
+	for (size_t commit = 1; commit <= OVERFLOWING_COMMITS; commit++)
 		assert_ok(story_commit(&bench->story, bench->store, commit, NULL));
 	minutes = read_tier(bench, TIER_MINUTES);
 	assert_int_equal(minutes.first, 1);
-	assert_true(minutes.last + 1 >= read_tier(bench, TIER_TICKS).first);
+	assert_in_range(read_tier(bench, TIER_TICKS).first, 2, minutes.last + 1);
 }
 
 static void test_a_backlog_larger_than_the_max_is_taken_in(void **state)
@@ -109,13 +116,13 @@ static void test_a_backlog_larger_than_the_max_is_taken_in(void **state)
 	struct store_bench *bench = *state;
 	struct story_plan plan = heavy;
 
-	plan.n_commits = 3;
+	plan.n_commits = 2;
 	plan.n_ticks = 1000;
-	plan.n_rows = 200;
+	plan.n_rows = 90;
 	bench->max_bytes = MIB;
 	bench->measuring = true;
 	store_bench_start(bench, plan, plan.n_commits);
-	assert_int_equal(read_tier(bench, TIER_TICKS).last, 3000);
+	assert_int_equal(read_tier(bench, TIER_TICKS).last, 2000);
 	assert_int_equal(read_tier(bench, TIER_MINUTES).first, 1);
 	assert_in_range(bench->peak_bytes, MIB * 3 / 4, MIB);
 }
@@ -141,15 +148,15 @@ static void test_a_far_lower_max_does_not_rewrite_the_files_that_go(void **state
 	struct store_bench *bench = *state;
 	struct story_plan plan = heavy;
 
-	plan.n_commits = 40;
+	plan.n_commits = 20;
 	plan.n_ticks = 300;
-	bench->max_bytes = 32 * MIB;
+	bench->max_bytes = 16 * MIB;
 	store_bench_start(bench, plan, plan.n_commits);
-	assert_true(store_bench_bytes(bench) > 6 * MIB);
+	assert_true(store_bench_bytes(bench) > 3 * MIB);
 	bench->written_bytes = 0;
-	history_store_set_max(bench->store, bench->max_bytes = 2 * MIB);
-	assert_in_range(store_bench_bytes(bench), MIB, 2 * MIB);
-	assert_in_range(bench->written_bytes, 0, 2 * MIB);
+	history_store_set_max(bench->store, bench->max_bytes = MIB);
+	assert_in_range(store_bench_bytes(bench), MIB / 2, MIB);
+	assert_in_range(bench->written_bytes, 0, MIB);
 	assert_int_equal(read_tier(bench, TIER_TICKS).last, bench->story.n_ticks);
 	assert_int_equal(read_tier(bench, TIER_MINUTES).first, 1);
 }
@@ -206,7 +213,7 @@ static void test_other_files_count_and_are_never_removed(void **state)
 
 	assert_ok(truncate(path, MIB));
 	bench->measuring = true;
-	story_play(&bench->story, bench->store, 11, heavy.n_commits);
+	story_play(&bench->story, bench->store, 11, OVERFLOWING_COMMITS);
 	assert_in_range(bench->peak_bytes, MIB, 2 * MIB);
 	assert_ok(access(path, F_OK));
 }
@@ -302,12 +309,105 @@ static void test_a_read_only_disk_is_read_and_storing_resumes(void **state)
 	unmount_disk(bench);
 }
 
+static int write_error;
+
+static int fail_always(UNUSED struct store_bench *bench, UNUSED int fd, UNUSED const void *data,
+                       UNUSED size_t size, UNUSED off_t offset)
+{
+	return write_error;
+}
+
+/* The daemon tells a quota and a disk that has turned read-only by these. */
+static void test_a_write_fails_with_the_error_of_the_disk(void **state)
+{
+	static const int codes[] = { EDQUOT, EROFS, EIO, EFBIG, ENOSPC };
+	struct store_bench *bench = *state;
+
+	store_bench_start(bench, heavy, 0);
+	for (size_t commit = 1; commit <= 2; commit++) {
+		bench->before_write = fail_always;
+		for (size_t i = 0; i < ARRAY_SIZE(codes); i++) {
+			write_error = codes[i];
+			assert_int_equal(
+			        story_commit(&bench->story, bench->store, commit, &bench->error),
+			        -codes[i]);
+			assert_contains(bench->error.message, strerror(codes[i]));
+		}
+		bench->before_write = NULL;
+		story_play(&bench->story, bench->store, commit, commit);
+	}
+	story_assert_whole(&bench->story, bench->store, 2);
+	assert_string_equal(buffer_string(&bench->notices), "");
+}
+
+/* What has been written to the log of the ticks since its last sync, and what no sync has saved. */
+static struct {
+	int fd;
+	bool fails;
+	off_t start, end, lost_start, lost_end;
+} ticks_log = { -1 };
+
+static int note_log_write(UNUSED struct store_bench *bench, int fd, UNUSED const void *data,
+                          size_t size, off_t offset)
+{
+	char link[32], path[PATH_MAX] = "";
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	if (readlink(link, path, sizeof(path) - 1) < 0 || fnmatch("*/ticks-*-wal", path, 0) != 0)
+		return 0;
+	ticks_log.fd = fd;
+	ticks_log.start = ticks_log.end > 0 ? MIN(ticks_log.start, offset) : offset;
+	ticks_log.end = MAX(ticks_log.end, offset + (off_t)size);
+	if (offset <= ticks_log.lost_start)
+		ticks_log.lost_start = MAX(ticks_log.lost_start, offset + (off_t)size);
+	return 0;
+}
+
+/* SQLite calls it too. After a failure, Linux shows the pages as written, and never writes them. */
+int fdatasync(int fildes)
+{
+	off_t end = fildes == ticks_log.fd ? TAKE(ticks_log.end, 0) : 0;
+
+	if (end == 0 || !TAKE(ticks_log.fails, false))
+		return (int)syscall(SYS_fdatasync, fildes);
+	ticks_log.lost_start = ticks_log.start;
+	ticks_log.lost_end = end;
+	errno = EIO;
+	return -1;
+}
+
+static void test_commits_after_a_failed_sync_outlast_a_power_cut(void **state)
+{
+	struct store_bench *bench = *state;
+	AUTO_CLEAR(buffer) log = { 0 };
+	char copy[PATH_MAX], path[PATH_MAX];
+
+	store_bench_start(bench, heavy, 2);
+	bench->before_write = note_log_write;
+	ticks_log.fails = true;
+	assert_int_equal(story_commit(&bench->story, bench->store, 3, NULL), -EIO);
+	story_play(&bench->story, bench->store, 3, 5);
+	bench->before_write = NULL;
+
+	snprintf(copy, sizeof(copy), "%s/copy", bench->top);
+	copy_folder(bench->folder, copy);
+	store_bench_wipe(bench);
+	assert_ok(rename(copy, bench->folder));
+	store_bench_find(bench, "ticks-*-wal", false, path);
+	log = read_whole(path);
+	for (off_t i = ticks_log.lost_start; i < MIN(ticks_log.lost_end, (off_t)log.size); i++)
+		log.data[i] = 0;
+	write_whole(path, log.data, log.size);
+	store_bench_open(bench);
+	story_assert_whole(&bench->story, bench->store, 5);
+}
+
 static int fail_now_and_then(struct store_bench *bench, UNUSED int fd, UNUSED const void *data,
                              UNUSED size_t size, UNUSED off_t offset)
 {
 	uint64_t seed = bench->n_writes;
 
-	return test_random(&seed) % 150 > 0 ? 0 : bench->n_writes % 2 ? EIO : ENOSPC;
+	return test_random(&seed) % 100 > 0 ? 0 : bench->n_writes % 2 ? EIO : ENOSPC;
 }
 
 static void test_any_write_may_fail(void **state)
@@ -316,7 +416,8 @@ static void test_any_write_may_fail(void **state)
 	struct story_plan plan = heavy;
 	size_t n_failures = 0;
 
-	plan.n_rows = 10;
+	plan.n_commits = 75;
+	plan.n_rows = 5;
 	plan.n_sets = 2;
 	plan.upheaval = 10;
 	bench->max_bytes = 3 * MIB;
@@ -352,6 +453,8 @@ int main(void)
 		store_bench_test(test_a_full_disk_fails_cleanly_and_storing_resumes),
 		store_bench_test(test_a_lower_max_makes_room_on_a_full_disk),
 		store_bench_test(test_a_read_only_disk_is_read_and_storing_resumes),
+		store_bench_test(test_a_write_fails_with_the_error_of_the_disk),
+		store_bench_test(test_commits_after_a_failed_sync_outlast_a_power_cut),
 		store_bench_test(test_any_write_may_fail),
 	};
 

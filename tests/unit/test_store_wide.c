@@ -1,6 +1,9 @@
 /* The summaries of sets with very many rows, at once or over time. */
 #include "support/test.h"
 
+#include <sys/param.h>
+
+#include "history/query.h"
 #include "support/samples.h"
 #include "support/store_bench.h"
 
@@ -14,6 +17,8 @@ struct crowd {
 	bool brief;
 	/* Or all counts are 1. */
 	bool noisy;
+	/* So many ticks at the start have only one row. */
+	size_t n_narrow;
 };
 
 static void maintain(struct store_bench *bench, struct wall_clock clock, uint64_t now_usec)
@@ -42,11 +47,11 @@ static uint64_t play(struct store_bench *bench, struct crowd crowd)
 		                .time_usec = TEST_START_USEC / USEC_PER_HOUR * USEC_PER_HOUR,
 		                .duration_usec = crowd.interval_usec,
 		                .rows = rows,
-		                .n_rows = crowd.n_rows,
 		                .clock = { 1, TEST_START_USEC - USEC_PER_DAY } };
 	store_bench_open(bench);
 	while (tick.seq < crowd.n_ticks) {
-		for (size_t i = 0; i < crowd.n_rows * N_EVENTS; i++) {
+		tick.n_rows = tick.seq < crowd.n_narrow ? 1 : crowd.n_rows;
+		for (size_t i = 0; i < tick.n_rows * N_EVENTS; i++) {
 			uint64_t delta = crowd.noisy ? test_random(&seed) >> 40 : 1;
 
 			values[i] = (struct value){ .delta = delta,
@@ -94,6 +99,47 @@ static uint64_t sum_of_tier(struct store_bench *bench, enum tier tier)
 	return sum;
 }
 
+/* Asks for all in one step. Returns how many rows it got, and the most in one sample. */
+static size_t count_queried_rows(struct store_bench *bench, bool summaries, size_t *most)
+{
+	static const char mark[] = "\"gone\":true";
+	const struct history_request request = { "test", 0, UINT64_MAX, 365 * USEC_PER_DAY,
+		                                 summaries };
+	json_auto_t *set = json_object();
+	AUTO(history_query) query = NULL;
+	size_t n_all = 0;
+	int r;
+
+	*most = 0;
+	assert_ok(history_query_new(&request, set, 16 * MIB, &query));
+	do {
+		AUTO_CLEAR(buffer) out = { 0 };
+		size_t count = 0;
+
+		r = history_query_next(query, bench->store, &out, NULL);
+		for (size_t i = 0; i + strlen(mark) <= out.size; i++)
+			count += out.data[i + 1] == 'g' &&
+			         memcmp(out.data + i, mark, strlen(mark)) == 0;
+		n_all += count;
+		*most = MAX(*most, count);
+	} while (r > 0);
+	assert_ok(r);
+	return n_all;
+}
+
+static void test_a_query_over_brief_rows_ends_its_steps_early(void **state)
+{
+	struct store_bench *bench = *state;
+	size_t most;
+
+	/* Each hour's summary has one tick. */
+	play(bench, (struct crowd){ 1000, 5, USEC_PER_HOUR, .brief = true });
+	for (int summaries = 0; summaries < 2; summaries++) {
+		assert_int_equal(count_queried_rows(bench, summaries, &most), 5000);
+		assert_int_equal(most, 20000 / N_EVENTS);
+	}
+}
+
 static void test_an_hour_of_brief_rows_is_summarised_in_full(void **state)
 {
 	struct store_bench *bench = *state;
@@ -113,6 +159,17 @@ static void test_so_it_is_in_a_small_folder(void **state)
 	sum = play(bench, (struct crowd){ 250, 60, USEC_PER_MINUTE, .brief = true, .noisy = true });
 	assert_int_equal(sum_of_tier(bench, TIER_HOURS), sum);
 	assert_in_range(bench->peak_bytes, MIB, 2 * MIB);
+	assert_string_equal(buffer_string(&bench->notices), "");
+}
+
+static void test_so_is_a_minute_that_is_far_wider_than_those_before(void **state)
+{
+	struct store_bench *bench = *state;
+	uint64_t sum;
+
+	bench->max_bytes = MIB;
+	sum = play(bench, (struct crowd){ 500, 4, USEC_PER_MINUTE, .n_narrow = 2 });
+	assert_int_equal(sum_of_tier(bench, TIER_MINUTES), sum);
 	assert_string_equal(buffer_string(&bench->notices), "");
 }
 
@@ -149,7 +206,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		store_bench_test(test_an_hour_of_brief_rows_is_summarised_in_full),
+		store_bench_test(test_a_query_over_brief_rows_ends_its_steps_early),
 		store_bench_test(test_so_it_is_in_a_small_folder),
+		store_bench_test(test_so_is_a_minute_that_is_far_wider_than_those_before),
 		store_bench_test(test_a_summary_too_large_for_a_block_is_left_out),
 		store_bench_test(test_a_summary_too_large_for_the_max_is_left_out),
 	};

@@ -63,11 +63,6 @@ static void start(struct bench *bench, uint64_t over_usec)
 	assert_ok(window_new(bench->samples.config, bench->samples.config->alerts, &bench->window));
 }
 
-static uint64_t below(struct bench *bench, uint64_t limit)
-{
-	return test_random(&bench->seed) % limit;
-}
-
 static void restart(struct bench *bench)
 {
 	AUTO_CLEAR(buffer) saved = { 0 };
@@ -84,28 +79,29 @@ static void stir_row(struct bench *bench, size_t index, uint64_t usec)
 	struct model_row *model = &bench->rows[index];
 	struct tick tick = { .usec = usec };
 
-	row->cut_short = model->was_whole && below(bench, 40) == 0;
+	row->cut_short = model->was_whole && test_below(&bench->seed, 40) == 0;
 	model->took_last = !row->cut_short;
-	if (below(bench, 60) == 0) {
+	if (test_below(&bench->seed, 60) == 0) {
 		test_samples_remove_row(&bench->samples, index);
 		row = test_samples_add_row(&bench->samples, index, "row");
 		row->cut_short = true;
 		*model = bench->absent;
 		model->took_last = true;
 	}
-	if (below(bench, 3) == 0) {
-		tick.count = below(bench, 1000000);
+	if (test_below(&bench->seed, 3) == 0) {
+		tick.count = test_below(&bench->seed, 1000000);
 		test_samples_count(&bench->samples, index, 0, tick.count);
 	}
-	while (below(bench, 3) == 0) {
-		uint64_t bucket = below(bench, N_BUCKETS), count = 1 + below(bench, 50);
+	while (test_below(&bench->seed, 3) == 0) {
+		uint64_t bucket = test_below(&bench->seed, N_BUCKETS),
+		         count = 1 + test_below(&bench->seed, 50);
 
 		tick.buckets[bucket] += count;
 		test_samples_count_bucket(&bench->samples, index, 2, 1024U << bucket, count);
 	}
 	/* The rule has no need of page-faults. */
-	if (below(bench, 10) == 0) {
-		size_t event = below(bench, 3);
+	if (test_below(&bench->seed, 10) == 0) {
+		size_t event = test_below(&bench->seed, 3);
 
 		row->values[event].reason = REASON_UNSCHEDULED;
 		model->took_last &= event == 1;
@@ -197,10 +193,10 @@ static void play(struct bench *bench)
 	for (size_t i = 0; i < N_ROWS; i++)
 		test_samples_add_row(&bench->samples, i, "row");
 	for (size_t n = 0; n < N_TICKS; n++) {
-		uint64_t usec = TICK_USEC - 500 + below(bench, 1000);
+		uint64_t usec = TICK_USEC - 500 + test_below(&bench->seed, 1000);
 
 		/* The daemon was stopped, or late. */
-		usec *= below(bench, 50) == 0 ? 2 + below(bench, 30) : 1;
+		usec *= test_below(&bench->seed, 50) == 0 ? 2 + test_below(&bench->seed, 30) : 1;
 		test_samples_tick(&bench->samples, usec);
 		for (size_t i = 0; i < N_ROWS; i++)
 			stir_row(bench, i, usec);
@@ -208,7 +204,7 @@ static void play(struct bench *bench)
 		window_add(bench->window, test_samples_done(&bench->samples));
 		for (size_t i = 0; i < N_ROWS; i++)
 			check_row(bench, i);
-		if (below(bench, 10) == 0)
+		if (test_below(&bench->seed, 10) == 0)
 			restart(bench);
 	}
 }

@@ -91,10 +91,8 @@ const struct sample *test_block_sample(struct test_samples *samples, uint64_t *s
 
 static void digest(uint64_t *hash, const uint64_t *numbers, size_t count)
 {
-	for (size_t i = 0; i < count; i++) {
-		*hash ^= numbers[i];
-		*hash = test_random(hash);
-	}
+	for (size_t i = 0; i < count; i++)
+		*hash = test_digest(*hash, numbers[i]);
 }
 
 static void digest_summary(uint64_t *hash, const struct row_summary *row,

@@ -8,7 +8,7 @@
 #include "set/wall_clock.h"
 #include "support/test.h"
 
-#define KEYS "events = cs\ninterval = 10s\nby = cpu\n"
+#define KEYS "events = cs\ninterval = 20s\nby = cpu\n"
 
 struct maker {
 	struct history_store *store;
@@ -18,11 +18,6 @@ struct maker {
 	struct merge *merges[TIER_COUNT];
 	uint64_t last_time_usec;
 };
-
-static uint64_t below(struct maker *maker, uint64_t limit)
-{
-	return test_random(maker->seed) % limit;
-}
 
 static void end_block(struct maker *maker, enum tier tier)
 {
@@ -35,17 +30,21 @@ static void end_block(struct maker *maker, enum tier tier)
 	assert_ok(ARRAY_RESERVE(store->blocks, store->blocks_capacity, store->n_blocks + 1));
 	block = &store->blocks[store->n_blocks++];
 	*block = (struct model_block){ store->set.n_runs - 1, tier, head->range };
+	for (size_t i = store->n_ticks; i-- > 0 && store->ticks[i].run == block->run &&
+	                                store->ticks[i].seq >= block->range.first_seq;)
+		if (store->ticks[i].seq <= block->range.last_seq)
+			store->ticks[i].blocks[tier] = store->n_blocks - 1;
 	assert_ok(block_writer_take(maker->writers[tier], true, &block->bytes));
 }
 
 static void write_sample(struct maker *maker, enum tier tier, const struct sample *sample)
 {
-	static const unsigned mean_length[] = { 20, 15, 2 };
+	static const unsigned mean_length[] = { 10, 15, 2 };
 
 	if (!sample)
 		return;
 	if (!block_writer_accepts(maker->writers[tier], sample) ||
-	    below(maker, mean_length[tier]) == 0)
+	    test_below(maker->seed, mean_length[tier]) == 0)
 		end_block(maker, tier);
 	assert_ok(block_writer_add(maker->writers[tier], tier, sample));
 }
@@ -54,14 +53,15 @@ static void add_tick(struct maker *maker, bool on_the_dot, bool to_ring)
 {
 	struct history_store *store = maker->store;
 	const struct sample *sample = &maker->samples.sample;
-	uint64_t interval = 10 * USEC_PER_SEC;
+	uint64_t interval = MODEL_INTERVAL_USEC;
 	struct model_tick *tick;
 
-	test_samples_tick(&maker->samples, on_the_dot ? interval - sample->time_usec % interval
-	                                              : interval - 500 + below(maker, 1000));
+	test_samples_tick(&maker->samples,
+	                  on_the_dot ? interval - sample->time_usec % interval
+	                             : interval - 500 + test_below(maker->seed, 1000));
 	/* The two clocks are not read at one instant. */
 	if (!on_the_dot)
-		maker->samples.sample.duration_usec += below(maker, 21) - 10;
+		maker->samples.sample.duration_usec += test_below(maker->seed, 21) - 10;
 	assert_ok(ARRAY_RESERVE(store->ticks, store->ticks_capacity, store->n_ticks + 1));
 	tick = &store->ticks[store->n_ticks++];
 	*tick = (struct model_tick){ .run = store->set.n_runs - 1,
@@ -70,7 +70,8 @@ static void add_tick(struct maker *maker, bool on_the_dot, bool to_ring)
 		                     .duration_usec = sample->duration_usec };
 	memcpy(tick->epoch, sample->layout->epoch, EPOCH_SIZE);
 	for (size_t row = 0; row < MODEL_ROWS; row++) {
-		tick->deltas[row] = 1 + below(maker, below(maker, 50) ? 1000 : 1000000);
+		tick->deltas[row] =
+		        1 + test_below(maker->seed, test_below(maker->seed, 50) ? 1000 : 1000000);
 		test_samples_count(&maker->samples, row, 0, tick->deltas[row]);
 	}
 	test_samples_done(&maker->samples);
@@ -107,7 +108,7 @@ static void begin_run(struct maker *maker, enum change change, int64_t step_usec
 	if (change == RESTART || change == REBOOT) {
 		snprintf(epoch, sizeof(epoch), "epoch%zu", index);
 		sample->seq = 0;
-		sample->time_usec += below(maker, 2 * USEC_PER_HOUR);
+		sample->time_usec += test_below(maker->seed, 2 * USEC_PER_HOUR);
 	}
 	if (change != STEP) {
 		test_samples_reload(&maker->samples, KEYS);
@@ -123,21 +124,23 @@ static void begin_run(struct maker *maker, enum change change, int64_t step_usec
 
 void model_store_make(struct history_store *store, uint64_t *seed, uint64_t ring_usec)
 {
+	/* A run is within a few minutes, half an hour, or two hours and a half. */
+	static const uint64_t most_ticks[] = { 6, 90, 450 };
 	struct maker maker = { store, seed };
-	size_t n_runs = 1 + below(&maker, MODEL_MAX_RUNS), last_epoch = 0;
+	size_t n_runs = 1 + test_below(seed, MODEL_MAX_RUNS), last_epoch = 0;
 	struct wall_clock clock = instant_now(TEST_BOOT).clock;
 	enum change changes[MODEL_MAX_RUNS];
 	/* The step before each run, and all steps after it within its boot. */
 	int64_t steps[MODEL_MAX_RUNS + 1] = { 0 }, since[MODEL_MAX_RUNS + 1] = { 0 };
-	bool on_the_dot = below(&maker, 3) == 0;
+	bool on_the_dot = test_below(seed, 3) == 0;
 
 	*store = (struct history_store){ .set = { "test", 0, store->runs } };
 	for (size_t i = 0; i < n_runs; i++) {
-		enum change change = i == 0 ? REBOOT : below(&maker, CHANGE_COUNT);
+		enum change change = i == 0 ? REBOOT : test_below(seed, CHANGE_COUNT);
 
 		if (change == STEP)
-			steps[i] = (int64_t)(USEC_PER_SEC + below(&maker, 2 * USEC_PER_HOUR)) *
-			           (below(&maker, 2) ? 1 : -1);
+			steps[i] = (int64_t)(USEC_PER_SEC + test_below(seed, 2 * USEC_PER_HOUR)) *
+			           (test_below(seed, 2) ? 1 : -1);
 		changes[i] = change;
 		if (change >= RESTART)
 			last_epoch = i;
@@ -165,10 +168,11 @@ void model_store_make(struct history_store *store, uint64_t *seed, uint64_t ring
 			        USEC_PER_SEC + (uint64_t)MAX(-since[i], 0);
 		}
 		begin_run(&maker, changes[i], steps[i]);
-		for (uint64_t n = 1 + below(&maker, below(&maker, 3) ? 900 : 12); n > 0; n--) {
-			if (store->n_ticks > first && below(&maker, 500) == 0)
+		for (uint64_t n = 1 + test_below(seed, most_ticks[test_below(seed, 3)]); n > 0;
+		     n--) {
+			if (store->n_ticks > first && test_below(seed, 150) == 0)
 				maker.samples.sample.time_usec +=
-				        2 * USEC_PER_SEC + below(&maker, USEC_PER_HOUR);
+				        2 * USEC_PER_SEC + test_below(seed, USEC_PER_HOUR);
 			add_tick(&maker, on_the_dot, i >= last_epoch);
 			store->ticks[store->n_ticks - 1].step_usec = since[i];
 		}
@@ -221,12 +225,7 @@ void model_store_update(struct history_store *store)
 bool model_store_has(const struct history_store *store, enum tier tier,
                      const struct model_tick *tick)
 {
-	for (const struct model_block *block = store->blocks;
-	     block < store->blocks + store->n_blocks; block++)
-		if (block->run == tick->run && block->tier == tier &&
-		    block->range.last_seq >= tick->seq)
-			return !block->lost;
-	return false;
+	return !store->blocks[tick->blocks[tier]].lost;
 }
 
 const struct stored_set *history_store_find_set(struct history_store *store, const char *name)

@@ -9,6 +9,15 @@
 
 #define MODEL_ROWS 2
 #define MODEL_MAX_RUNS 8
+/* So that a minute has a first, a middle and a last tick. */
+#define MODEL_INTERVAL_USEC (20 * USEC_PER_SEC)
+
+/* Fails with the `number` of the scene, by which it can be found among the random ones. */
+#define check(scene, condition)                                                                    \
+	do {                                                                                       \
+		if (!(condition))                                                                  \
+			fail_msg("scene %u: %s", (scene)->number, #condition);                     \
+	} while (0)
 
 struct model_tick {
 	size_t run;
@@ -18,6 +27,8 @@ struct model_tick {
 	/* What the clock has been stepped by since, as the maker of the past knows it. */
 	int64_t step_usec;
 	uint64_t deltas[MODEL_ROWS];
+	/* The index of the block that has it, in each tier. */
+	size_t blocks[TIER_COUNT];
 };
 
 struct model_block {

@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "support/test.h"
 
+#define ROW_BATCH 128
+
 struct set_config *test_set_config(const char *keys)
 {
 	AUTO_CLEAR(problem_list) problems = { 0 };
@@ -99,9 +101,14 @@ void test_samples_tick(struct test_samples *samples, uint64_t duration_usec)
 struct sample_row *test_samples_add_row(struct test_samples *samples, size_t index, const char *key)
 {
 	struct sample *sample = &samples->sample;
-	struct sample_row *rows = reallocarray(sample->rows, sample->n_rows + 1, sizeof(*rows));
+	struct sample_row *rows = sample->rows;
 	struct value *values = calloc(sample->layout->n_events + 1, sizeof(*values));
 
+	/* A few rows fit exactly, so that a read past them is caught. */
+	if (sample->n_rows < ROW_BATCH || sample->n_rows % ROW_BATCH == 0)
+		rows = reallocarray(rows,
+		                    sample->n_rows + (sample->n_rows < ROW_BATCH ? 1 : ROW_BATCH),
+		                    sizeof(*rows));
 	if (!rows || !values)
 		abort();
 	sample->rows = rows;
@@ -271,40 +278,36 @@ const struct sample *test_samples_random(struct test_samples *samples, uint64_t 
 	return test_samples_done(samples);
 }
 
-static void digest(uint64_t *hash, uint64_t number)
+static uint64_t digest_text(uint64_t hash, const char *text)
 {
-	*hash ^= number;
-	*hash = test_random(hash);
-}
-
-static void digest_text(uint64_t *hash, const char *text)
-{
-	digest(hash, text ? strlen(text) : UINT64_MAX);
+	hash = test_digest(hash, text ? strlen(text) : UINT64_MAX);
 	for (; text && *text; text++)
-		digest(hash, (unsigned char)*text);
+		hash = test_digest(hash, (unsigned char)*text);
+	return hash;
 }
 
-static void digest_real(uint64_t *hash, double number)
+static uint64_t digest_real(uint64_t hash, double number)
 {
 	uint64_t bits;
 
 	memcpy(&bits, &number, sizeof(bits));
-	digest(hash, isnan(number) ? 1 : bits);
+	return test_digest(hash, isnan(number) ? 1 : bits);
 }
 
 /* Marks count only beside a subtotal that has a delta. */
-static void digest_subtotals(uint64_t *hash, const struct subtotal *list, size_t count, bool named,
-                             unsigned marks)
+static uint64_t digest_subtotals(uint64_t hash, const struct subtotal *list, size_t count,
+                                 bool named, unsigned marks)
 {
 	for (size_t i = 0; i < count; i++) {
 		if (list[i].delta == 0)
 			continue;
-		digest_text(hash, named ? list[i].name : NULL);
-		digest(hash, named ? 0 : list[i].bound);
-		digest(hash, list[i].delta);
-		digest(hash, list[i].total);
-		digest(hash, marks);
+		hash = digest_text(hash, named ? list[i].name : NULL);
+		hash = test_digest(hash, named ? 0 : list[i].bound);
+		hash = test_digest(hash, list[i].delta);
+		hash = test_digest(hash, list[i].total);
+		hash = test_digest(hash, marks);
 	}
+	return hash;
 }
 
 uint64_t test_sample_digest(const struct sample *sample)
@@ -318,36 +321,36 @@ uint64_t test_sample_digest(const struct sample *sample)
 	uint64_t hash = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		digest(&hash, numbers[i]);
+		hash = test_digest(hash, numbers[i]);
 	for (size_t i = 0; i < layout->n_events; i++)
-		digest_text(&hash, layout->events[i].name);
+		hash = digest_text(hash, layout->events[i].name);
 	for (size_t r = 0; r < sample->n_rows; r++) {
 		const struct sample_row *row = &sample->rows[r];
 
-		digest_text(&hash, row->key);
-		digest_text(&hash, row->name);
+		hash = digest_text(hash, row->key);
+		hash = digest_text(hash, row->name);
 		for (enum label label = 0; label < LABEL_COUNT; label++)
-			digest_text(&hash, row->labels[label]);
-		digest(&hash, row->id);
-		digest(&hash, row->serial * 2 + row->gone);
+			hash = digest_text(hash, row->labels[label]);
+		hash = test_digest(hash, row->id);
+		hash = test_digest(hash, row->serial * 2 + row->gone);
 		for (size_t i = 0; i < layout->n_metrics; i++)
-			digest_real(&hash, row->metrics[i]);
+			hash = digest_real(hash, row->metrics[i]);
 		for (size_t i = 0; i < layout->n_events; i++) {
 			const struct value *value = &row->values[i];
 
-			digest(&hash,
-			       value->reason * 4U + value->has_total * 2U + value->estimated);
-			digest(&hash, value->incomplete);
-			digest(&hash, value->reason ? 0 : value->delta);
-			digest_real(&hash, value->reason ? 0 : value->coverage);
-			digest(&hash, value->has_total ? value->total : 0);
+			hash = test_digest(hash, value->reason * 4U + value->has_total * 2U +
+			                                 value->estimated);
+			hash = test_digest(hash, value->incomplete);
+			hash = test_digest(hash, value->reason ? 0 : value->delta);
+			hash = digest_real(hash, value->reason ? 0 : value->coverage);
+			hash = test_digest(hash, value->has_total ? value->total : 0);
 			if (!value->breakdown)
 				continue;
-			digest_subtotals(
-			        &hash, value->breakdown->parts, value->breakdown->n_parts, true,
+			hash = digest_subtotals(
+			        hash, value->breakdown->parts, value->breakdown->n_parts, true,
 			        value->breakdown->sampled * 2U + value->breakdown->estimated);
-			digest_subtotals(&hash, value->breakdown->buckets,
-			                 value->breakdown->n_buckets, false, 0);
+			hash = digest_subtotals(hash, value->breakdown->buckets,
+			                        value->breakdown->n_buckets, false, 0);
 		}
 	}
 	return hash;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
+#include <poll.h>
 #include <sqlite3.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -48,10 +49,7 @@ int store_bench_setup(void **state)
 		return -1;
 	*state = watched = bench;
 	bench->max_bytes = 1024 * MIB;
-	snprintf(bench->top, sizeof(bench->top), "%s/counterd-store-XXXXXX",
-	         access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
-	if (!mkdtemp(bench->top))
-		return -1;
+	make_folder(bench->top);
 	snprintf(bench->folder, sizeof(bench->folder), "%s/store", bench->top);
 	/* It uses one of them, depending on how it was built. */
 	return vfs->xSetSystemCall(vfs, "pwrite64", (sqlite3_syscall_ptr)watch_write) ||
@@ -65,7 +63,6 @@ int store_bench_teardown(void **state)
 	bench->before_write = NULL;
 	store_bench_wipe(bench);
 	remove_folder(bench->top);
-	story_clear(&bench->story);
 	free(bench);
 	return 0;
 }
@@ -105,8 +102,7 @@ void store_bench_wipe(struct store_bench *bench)
 void store_bench_start(struct store_bench *bench, struct story_plan plan, size_t n_commits)
 {
 	store_bench_wipe(bench);
-	story_clear(&bench->story);
-	story_make(&bench->story, plan);
+	bench->story = story_get(plan);
 	store_bench_open(bench);
 	story_play(&bench->story, bench->store, 1, n_commits);
 }
@@ -138,10 +134,14 @@ uint64_t store_bench_bytes(const struct store_bench *bench)
 
 size_t count_fds(void)
 {
+	struct pollfd fds[40];
 	size_t count = 0;
 
-	for (int fd = 0; fd < 40; fd++)
-		count += fcntl(fd, F_GETFD) >= 0;
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		fds[i] = (struct pollfd){ .fd = (int)i };
+	assert_true(poll(fds, ARRAY_SIZE(fds), 0) >= 0);
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		count += !(fds[i].revents & POLLNVAL);
 	return count;
 }
 
@@ -194,6 +194,13 @@ void copy_folder(const char *from, const char *to)
 		write_whole(path, data.data, data.size);
 	}
 	globfree(&found);
+}
+
+void make_folder(char path[static FOLDER_SIZE])
+{
+	snprintf(path, FOLDER_SIZE, "%s/counterd-store-XXXXXX",
+	         access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
+	assert_non_null(mkdtemp(path));
 }
 
 static int remove_one(const char *path, UNUSED const struct stat *status, UNUSED int type,

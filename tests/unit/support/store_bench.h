@@ -8,9 +8,11 @@
 #define KIB UINT64_C(1024)
 #define MIB (1024 * KIB)
 
+#define FOLDER_SIZE 64
+
 struct store_bench {
-	/* Both are on a tmpfs, if /dev/shm is one. The store is `top`/store. */
-	char top[64], folder[80];
+	/* The store is `top`/store. */
+	char top[FOLDER_SIZE], folder[FOLDER_SIZE + 16];
 	struct history_store *store;
 	uint64_t max_bytes;
 	struct story story;
@@ -59,6 +61,8 @@ void store_bench_find(const struct store_bench *bench, const char *pattern, bool
 /* Of the names and the bytes of its files. */
 uint64_t digest_of_folder(const char *folder);
 void copy_folder(const char *from, const char *to);
+/* A new one, on a tmpfs if /dev/shm is one. */
+void make_folder(char path[static FOLDER_SIZE]);
 void remove_folder(const char *folder);
 
 struct buffer read_whole(const char *path);

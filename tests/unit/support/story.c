@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "base/array.h"
 #include "support/samples.h"
 #include "support/test.h"
 
@@ -9,6 +10,9 @@
 
 /* The alerts of this many commits share a firing. */
 #define FIRING_LENGTH 4
+
+/* Large counts fill a store with little work. The sum of an hour's ticks must not wrap. */
+#define COUNT_BITS 51
 
 struct teller {
 	struct story *story;
@@ -89,7 +93,8 @@ static const struct sample *next_tick(struct teller *teller, size_t set)
 		test_samples_tick(samples, 0);
 		for (size_t r = 0; r < samples->sample.n_rows; r++)
 			for (size_t i = 0; i < samples->sample.layout->n_events; i++)
-				test_samples_count(samples, r, i, test_random(&teller->seed) >> 40);
+				test_samples_count(samples, r, i,
+				                   test_random(&teller->seed) >> (64 - COUNT_BITS));
 	} else {
 		test_samples_random(samples, &teller->seed, 2);
 	}
@@ -128,7 +133,7 @@ static void tell_commit(struct teller *teller, size_t number, struct block_write
 	commit->uptime_usec = teller->uptime_usec;
 }
 
-void story_make(struct story *story, struct story_plan plan)
+static void make(struct story *story, struct story_plan plan)
 {
 	struct teller teller = { .story = story,
 		                 .seed = plan.seed,
@@ -136,6 +141,8 @@ void story_make(struct story *story, struct story_plan plan)
 		                 .time_usec = TEST_START_USEC };
 	struct block_writer *writers[STORY_SETS] = { 0 };
 
+	if (plan.n_sets == 0)
+		abort();
 	*story = (struct story){ plan, calloc(plan.n_commits + 1, sizeof(*story->commits)) };
 	for (size_t set = 0; set < plan.n_sets; set++) {
 		story->ticks[set] =
@@ -155,15 +162,17 @@ void story_make(struct story *story, struct story_plan plan)
 	}
 }
 
-void story_clear(struct story *story)
+struct story story_get(struct story_plan plan)
 {
-	for (size_t set = 0; set < STORY_SETS; set++) {
-		for (size_t commit = 1; story->commits && commit <= story->plan.n_commits; commit++)
-			buffer_clear(&story->commits[commit].blocks[set]);
-		free(story->ticks[set]);
-	}
-	free(story->commits);
-	*story = (struct story){ 0 };
+	static struct story *made;
+	static size_t count, capacity;
+
+	for (size_t i = 0; i < count; i++)
+		if (memcmp(&made[i].plan, &plan, sizeof(plan)) == 0)
+			return made[i];
+	assert_ok(ARRAY_RESERVE(made, capacity, count + 1));
+	make(&made[count], plan);
+	return made[count++];
 }
 
 static struct stored_alert alert_of(const struct story *story, size_t commit, char json[static 32])

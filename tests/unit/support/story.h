@@ -16,7 +16,7 @@ struct story_plan {
 	size_t n_sets;
 	/* Before one commit in this many comes a reload, clock step, hole or reboot; 0 for never.
 	 */
-	unsigned upheaval;
+	uint64_t upheaval;
 	/* 0 for a year. */
 	uint64_t keep_usec;
 };
@@ -47,8 +47,8 @@ struct story {
 	size_t n_ticks;
 };
 
-void story_make(struct story *story, struct story_plan plan);
-void story_clear(struct story *story);
+/* Each plan's story is made once, and lasts until the program ends. */
+struct story story_get(struct story_plan plan);
 
 const char *story_set_name(size_t set);
 
