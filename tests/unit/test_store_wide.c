@@ -52,7 +52,7 @@ static uint64_t play(struct store_bench *bench, struct crowd crowd)
 	while (tick.seq < crowd.n_ticks) {
 		tick.n_rows = tick.seq < crowd.n_narrow ? 1 : crowd.n_rows;
 		for (size_t i = 0; i < tick.n_rows * N_EVENTS; i++) {
-			uint64_t delta = crowd.noisy ? test_random(&seed) >> 40 : 1;
+			uint64_t delta = crowd.noisy ? test_random(&seed) >> 13 : 1;
 
 			values[i] = (struct value){ .delta = delta,
 				                    .total = delta +
@@ -156,7 +156,7 @@ static void test_so_it_is_in_a_small_folder(void **state)
 
 	bench->max_bytes = 2 * MIB;
 	bench->measuring = true;
-	sum = play(bench, (struct crowd){ 250, 60, USEC_PER_MINUTE, .brief = true, .noisy = true });
+	sum = play(bench, (struct crowd){ 130, 60, USEC_PER_MINUTE, .brief = true, .noisy = true });
 	assert_int_equal(sum_of_tier(bench, TIER_HOURS), sum);
 	assert_in_range(bench->peak_bytes, MIB, 2 * MIB);
 	assert_string_equal(buffer_string(&bench->notices), "");
@@ -196,7 +196,7 @@ static void test_a_summary_too_large_for_the_max_is_left_out(void **state)
 	struct store_bench *bench = *state;
 
 	bench->max_bytes = MIB;
-	play(bench, (struct crowd){ 5000, 12, 20 * USEC_PER_SEC, .noisy = true });
+	play(bench, (struct crowd){ 2400, 12, 20 * USEC_PER_SEC, .noisy = true });
 	assert_int_equal(history_store_last_seq(bench->store, "test", "epoch"), 12);
 	assert_true(sum_of_tier(bench, TIER_TICKS) > 0);
 	assert_told_once(bench, "raise store-max");
