@@ -12,7 +12,7 @@
 #include "support/test.h"
 
 #define PASTS 40
-#define QUERIES 10
+#define QUERIES 20
 #define MAX_BYTES (1 << 20)
 
 struct scene {

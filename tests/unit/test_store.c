@@ -52,7 +52,7 @@ static void test_it_holds_every_tick_once_whatever_happens(void **state)
 	struct store_bench *bench = *state;
 	struct story_plan plan = eventful;
 
-	for (plan.seed = 1; plan.seed <= 2; plan.seed++) {
+	for (plan.seed = 1; plan.seed <= 3; plan.seed++) {
 		uint64_t seed = plan.seed;
 
 		/* Small files, so that there are several of each tier. */

@@ -119,7 +119,7 @@ static void test_any_damage_is_told_gives_no_wrong_number_and_stops_nothing(void
 	snprintf(sound, sizeof(sound), "%s/sound", bench->top);
 	copy_folder(bench->folder, sound);
 	/* Each kind of damage comes to each type of file four times. */
-	for (uint64_t round = 0; round < 80; round++) {
+	for (uint64_t round = 0; round < 200; round++) {
 		AUTO_CLEAR(buffer) damaged = { 0 };
 		uint64_t seed = round;
 		bool lost, told;
