@@ -18,8 +18,8 @@ struct promise promise_of(const struct history_run *run, struct time_range range
 		.run = run->id,
 		.run_first_seq = all.first_seq,
 		.first_seq = estimate_seq(run, range.since_usec),
-		.begins_early = all.since_usec<range.since_usec, .ends_late = all.until_usec> range
-		                        .until_usec,
+		.begins_early = all.since_usec < range.since_usec,
+		.ends_late = range.until_usec < all.until_usec,
 	};
 
 	promise.last_seq = promise.ends_late ? estimate_seq(run, range.until_usec) : all.last_seq;

@@ -10,8 +10,7 @@ struct promise {
 	uint64_t run;
 	char epoch[EPOCH_SIZE];
 	uint64_t run_first_seq;
-	/* Its ticks in the range, with a last_seq of 0 for none. An end within the run is an
-	 * estimate. */
+	/* Its ticks in the range; last_seq is 0 for none. An end within the run is an estimate. */
 	uint64_t first_seq, last_seq;
 	/* The run reaches out of the range. */
 	bool begins_early, ends_late;

@@ -176,7 +176,8 @@ static void measure_runs(struct catalog *catalog)
 			remove_run(catalog, run);
 }
 
-uint64_t run_until_usec(const struct run *run)
+/* The end of its newest record. */
+static uint64_t run_until_usec(const struct run *run)
 {
 	uint64_t until_usec = 0;
 

@@ -65,9 +65,6 @@ const struct run *catalog_last_run(const struct catalog *catalog, const char *se
 uint64_t catalog_last_seq(const struct catalog *catalog, const char *set, const char *epoch,
                           bool of_alerts);
 
-/* The end of its newest record. */
-uint64_t run_until_usec(const struct run *run);
-
 /* Whether it has stopped growing, by that uptime. */
 bool catalog_run_has_ended(const struct catalog *catalog, const struct run *run, int64_t now_usec);
 

@@ -57,7 +57,8 @@ int segment_new(struct segment_owner *owner, const char *path, struct segment **
 	return 0;
 }
 
-void segment_abandon(struct segment *segment)
+/* Closes it without writing. */
+static void segment_abandon(struct segment *segment)
 {
 	database_free(TAKE_PTR(segment->database));
 	segment->writing = false;
@@ -82,7 +83,7 @@ void segment_free(struct segment *segment)
 	free(segment);
 }
 
-uint64_t disk_bytes_for(uint64_t size)
+static uint64_t disk_bytes_for(uint64_t size)
 {
 	return (size + DISK_BLOCK_BYTES - 1) / DISK_BLOCK_BYTES * DISK_BLOCK_BYTES;
 }

@@ -77,15 +77,12 @@ int segment_load(struct segment *segment);
 /* Reads all of it, unless it has before. -EBADMSG if it is damaged, which it then marks. */
 int segment_verify(struct segment *segment);
 void segment_close(struct segment *segment);
-/* Closes it without writing. */
-void segment_abandon(struct segment *segment);
-/* Likewise, and forgets what it held. */
+/* Closes it without writing, and forgets what it held. */
 void segment_unload(struct segment *segment);
 
 void segment_mark_damaged(struct segment *segment);
 
-/* What a file of that size or status takes on the disk. */
-uint64_t disk_bytes_for(uint64_t size);
+/* What that file takes on the disk. */
 uint64_t disk_bytes_of(const struct stat *status);
 
 /* The most that it can take without a further commit, since a checkpoint makes the file grow. */
