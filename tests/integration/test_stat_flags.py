@@ -10,6 +10,7 @@ import pytest
 
 from harness import (GETPPID, NOBODY, TIMEOUT, counterctl, machine, online_cpus, workload_argv,
                      workload_path)
+from harness.installed import unique_name
 from harness.output import csv_records, json_lines
 from harness.processors import SLOTS, TOPDOWN
 
@@ -317,7 +318,7 @@ def test_the_deepest_level_of_top_down(double):
 
 
 def test_a_suggested_unit_resembles_the_name_and_not_its_suffix(cgroup):
-    name = f"q{os.getpid()}"
+    name = unique_name()
     cgroup.child(f"system.slice/{name}-server.service")
     cgroup.child("system.slice/vwxyz.service")
     for typed, advice in [(name, f'did you mean "{name}-server.service"?'),
