@@ -1,5 +1,7 @@
 """Processes that rename themselves faster than the BPF engine gives them accounts."""
 
+import os
+
 import pytest
 
 from harness.installed import away, installed, set_of, unique_name
@@ -45,6 +47,22 @@ def test_a_match_in_the_midst_of_a_loop_counts_from_then_on(daemon, workload):
     assert_counted(d, "first", 4320)
     assert_counted(d, "second", 4300)
     assert_counted(d, "neither", 0)
+
+
+@pytest.mark.group("forks")
+def test_a_tick_in_the_midst_of_a_rename_marks_nothing(daemon, workload):
+    """Each tick interrupts the children's CPU, and some do so while the rename's program runs."""
+    name, titles = unique_name(), [f"s{i}" for i in range(8)]
+    ours, theirs = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+    parent = workload(cpu=theirs)
+    d = installed(daemon, *(set_of(title, f"process = {name}", interval="1ms",
+                                   event="syscalls:sys_exit_prctl") for title in titles),
+                  wrapper=["taskset", "-c", str(ours)])
+    for _ in range(20):
+        # The first name gives a child an account, and the second replaces that.
+        parent.run("brief-children", 1000, "renames", 2, "other", name)
+        d.tick(titles[0])
+    assert_counted(d, titles[0], 20_000)
 
 
 def test_a_glob_that_the_kernel_cannot_rule_out_is_marked(daemon, workload):

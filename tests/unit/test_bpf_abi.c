@@ -22,7 +22,7 @@
 
 static void this_file_describes_the_present_abi(UNUSED void **state)
 {
-	assert_int_equal(BPF_ABI, 7);
+	assert_int_equal(BPF_ABI, 8);
 }
 
 static void accounts(UNUSED void **state)
@@ -111,7 +111,8 @@ static void cpus(UNUSED void **state)
 	FIELD(bpf_cpu, is_leader, 32, 2);
 	FIELD(bpf_cpu, is_idle, 34, 2);
 	FIELD(bpf_cpu, busy, 36, 4);
-	FIELD(bpf_cpu, relieved, 40, 4);
+	FIELD(bpf_cpu, relieved, 40, 2);
+	FIELD(bpf_cpu, is_renaming, 42, 2);
 	FIELD(bpf_cpu, owners, 44, 12);
 	FIELD(bpf_cpu, process, 56, 4);
 	FIELD(bpf_cpu, has_charged, 60, 4);
@@ -158,9 +159,9 @@ UNUSED static const struct bpf_control whole_control = { 1,
 	                                                 1,
 	                                                 { { 1, 1, 1, 1, 1 } },
 	                                                 { { 1 } } };
-UNUSED static const struct bpf_cpu whole_cpu = {
-	1, 1, 1, 1, 1, 1, 1, 1, { 1 }, 1, 1, 1, 1, 1, { { 1, 1, 1, 1 } }, { 1 }
-};
+UNUSED static const struct bpf_cpu whole_cpu = { 1,    1,     1, 1, 1, 1, 1, 1,
+	                                         1,    { 1 }, 1, 1, 1, 1, 1, { { 1, 1, 1, 1 } },
+	                                         { 1 } };
 #pragma GCC diagnostic pop
 
 static void numbers(UNUSED void **state)

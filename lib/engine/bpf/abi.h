@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#define BPF_ABI 7
+#define BPF_ABI 8
 
 #define ACCOUNT_WORDS 512
 #define CELL_WORDS 8
@@ -325,7 +325,9 @@ struct bpf_cpu {
 	/* An enum busy: a program is changing the slice. */
 	unsigned busy;
 	/* The newest twin saw the last switch, so the other need not. */
-	unsigned relieved;
+	unsigned short relieved;
+	/* The running task is renaming its own process, and will end the slice right afterwards. */
+	unsigned short is_renaming;
 	unsigned owners[OWNER_COUNT];
 	/* The process's account, whether it or a thread's is the owner. */
 	unsigned process;

@@ -156,9 +156,13 @@ static __always_inline void rename_task(__u64 task, __u64 name)
 {
 	struct account_header *thread = account_find(TABLE_TASKS, task);
 	struct bpf_cpu *cpu = this_cpu();
-	int is_new = 0;
+	int is_own = process_key(task) == process_key(bpf_get_current_task()), is_new = 0;
 
+	if (!cpu)
+		return;
 	if (TASK_READ(task, pid) == TASK_READ(task, tgid) && !is_exiting(task)) {
+		if (is_own)
+			begin_own_rename(cpu);
 		mend_ancestors(task);
 		is_new = process_rename(task, name);
 		if (tasks_are_lost())
@@ -168,11 +172,10 @@ static __always_inline void rename_task(__u64 task, __u64 name)
 		bpf_probe_read_kernel_str(thread->name, sizeof(thread->name), (void *)name);
 		touch(ID_SLOT(thread->id));
 	}
-	if (!cpu || !is_new || process_key(task) != process_key(bpf_get_current_task()))
-		return;
 	/* On this CPU the slice ends right at the rename. */
-	cpu->process = 0;
-	catch_up(1);
+	if (is_new && is_own)
+		catch_up(1);
+	set_renaming(cpu, 0);
 }
 
 /* An exec is a rename too. Whatever the process was called before, it may be wanted now. */

@@ -150,7 +150,7 @@ __noinline int change_owners(int force)
 
 	if (!cpu)
 		return 0;
-	if (cpu->process)
+	if (cpu->process && !cpu->is_renaming)
 		blur_if_superseded(cpu->process - 1);
 	cpu->process = 0;
 	if (control.charges_cpus)
@@ -175,6 +175,21 @@ static __always_inline void set_busy(struct bpf_cpu *cpu, enum busy busy)
 	barrier();
 	*(volatile __u32 *)&cpu->busy = busy;
 	barrier();
+}
+
+static __always_inline void set_renaming(struct bpf_cpu *cpu, int is_renaming)
+{
+	barrier();
+	*(volatile __u16 *)&cpu->is_renaming = is_renaming;
+	barrier();
+}
+
+/* A flush may interrupt the rename, and must not take its new account for another CPU's doing. */
+static __always_inline void begin_own_rename(struct bpf_cpu *cpu)
+{
+	if (cpu->process)
+		blur_if_superseded(cpu->process - 1);
+	set_renaming(cpu, 1);
 }
 
 /* Begins a slice for the incoming task, unless it has interrupted a program that is changing it. */
