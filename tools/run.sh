@@ -11,7 +11,8 @@ clean_up() {
 	trap '' INT TERM HUP
 	for child in $viewer $daemon; do
 		kill "$child" 2>/dev/null || true
-		wait "$child" 2>/dev/null || true
+		# Not wait: bash can miss a child's end that comes with a signal, and then waits for ever.
+		while kill -0 "$child" 2>/dev/null; do sleep 0.01; done
 	done
 	rm -rf "$directory"
 }
