@@ -20,7 +20,7 @@ from harness.every_set import as_released
 from harness.fdstore import Service
 from harness.prometheus import free_port, scrape
 from state.journal import count_change_records
-from state.surroundings import kernel_numbers, probed_file
+from state.surroundings import kernel_numbers, one_boot, probed_file
 
 pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
 
@@ -72,6 +72,7 @@ class Replay:
         self.same_events = self.recording.get("kernel_numbers") in (None, kernel_numbers())
 
         stack.enter_context(probed_file())
+        stack.enter_context(one_boot())
         d = self.daemon = stack.enter_context(Service(config, start=False))
         d.store.fds.append(("parcel-1", fd_bundle(self.version, self.recording["files"])))
         d.wrapper = clocks_after(self.recording)
@@ -128,7 +129,7 @@ def test_epochs_and_history_go_on(replay):
         # Only a ring that was full drops samples.
         assert first == 1 or 1 < seen[0]["seq"] <= first < seen[-1]["seq"], name
         old = [as_released(sample) for sample in seen if sample["seq"] >= first]
-        # To a recording from another boot, the clock seems to have been stepped.
+        # The wall clock is not set back with the others, so it seems to have been stepped.
         for sample in kept:
             sample.pop("clockStepUsec", None)
         assert list(map(as_released, kept[:len(old)])) == old, name

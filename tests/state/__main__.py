@@ -23,7 +23,7 @@ from harness.fdstore import Service, messages
 from harness.prometheus import free_port, scrape
 
 from .journal import count_change_records
-from .surroundings import PROBED_FILE, kernel_numbers, probed_file
+from .surroundings import PROBED_FILE, kernel_numbers, one_boot, probed_file
 
 WRITE_SIZE = 4093
 PENDING_SECONDS = 60
@@ -91,6 +91,7 @@ def record(stack):
         return stack.enter_context(Workload(cgroup=cgroup, name=name, cpu=0, path=PROBED_FILE))
 
     stack.enter_context(probed_file())
+    stack.enter_context(one_boot())
     root, port = stack.enter_context(Cgroup.create()), free_port()
     home, again = (root.child(f"system.slice/{name}.service") for name in ("recorded", "again"))
     master, first_run = start(home, "recorded"), start(again, "again")

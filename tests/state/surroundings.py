@@ -1,6 +1,7 @@
 """What a recording's events depend on, outside the saved state."""
 
 import contextlib
+import tempfile
 from pathlib import Path
 
 from harness import machine, workload_path
@@ -11,6 +12,7 @@ PROBED_FILE = Path("/usr/games/workload")
 # An event is known by its encoding too, and each kernel chooses these numbers for itself.
 KERNEL_NUMBERS = ["/sys/kernel/tracing/events/syscalls/sys_enter_write/id",
                   "/sys/bus/event_source/devices/uprobe/type"]
+BOOT_ID = b"/proc/sys/kernel/random/boot_id"
 
 
 @contextlib.contextmanager
@@ -24,6 +26,19 @@ def probed_file():
         yield
     finally:
         machine.libc.umount2(bytes(PROBED_FILE.parent), machine.MNT_DETACH)
+
+
+@contextlib.contextmanager
+def one_boot():
+    """Saved state never outlasts its boot, so recording and replay have the same made-up id."""
+    assert machine.enter_namespace(), "needs a mount namespace of its own"
+    with tempfile.NamedTemporaryFile("w") as file:
+        print("00c0ffee-0000-4000-8000-000000000000", file=file, flush=True)
+        machine.mount(file.name, BOOT_ID, "", machine.MS_BIND)
+        try:
+            yield
+        finally:
+            machine.libc.umount2(BOOT_ID, machine.MNT_DETACH)
 
 
 def kernel_numbers():
