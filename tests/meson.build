@@ -25,6 +25,7 @@ unit_tests = [
   'evlist',
   'expr',
   'fd_bundle',
+  'fdstore',
   'fork_race',
   'container_path',
   'glob',
