@@ -26,11 +26,3 @@ static inline void *xyarray_nth(struct xyarray *array, size_t index)
 {
 	return index < xyarray_count(array) ? array->entries + index * array->entry_size : NULL;
 }
-
-/* NULL out of bounds. */
-static inline void *xyarray_at(struct xyarray *array, size_t x, size_t y)
-{
-	if (!array || x >= array->n_x || y >= array->n_y)
-		return NULL;
-	return array->entries + (x * array->n_y + y) * array->entry_size;
-}

@@ -199,11 +199,6 @@ int history_store_set_keep(struct history_store *store, const char *set, uint64_
 	               ?: catalog_update(&store->catalog, NULL);
 }
 
-uint64_t history_store_last_seq(struct history_store *store, const char *set, const char *epoch)
-{
-	return catalog_last_seq(&store->catalog, set, epoch, false);
-}
-
 /* What is passed over goes by the catalog, so that must be whole before the first is added. */
 static int begin_adding(struct history_store *store, struct error *error)
 {

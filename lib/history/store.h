@@ -36,9 +36,6 @@ void history_store_set_max(struct history_store *store, uint64_t max_bytes);
 /* Before a set's first tick or alert. It is stored too, for when the set is in no config. */
 int history_store_set_keep(struct history_store *store, const char *set, uint64_t keep_usec);
 
-/* The newest tick of that set and epoch that is committed, or 0. */
-uint64_t history_store_last_seq(struct history_store *store, const char *set, const char *epoch);
-
 /*
  * Passes over a tick that it has. Give each set's ticks together, and in order. -EMSGSIZE if this
  * one would take over a quarter of the max; that failure alone leaves the others waiting.

@@ -92,10 +92,8 @@ static void xyarray_checks_sizes_and_bounds(UNUSED void **state)
 	assert_int_equal(xyarray_new(1UL << 31, 1UL << 31, 4, &array), -EOVERFLOW);
 	assert_int_equal(xyarray_new(1, 1, SIZE_MAX - 1, &array), -EOVERFLOW);
 	assert_ok(xyarray_new(2, 3, sizeof(int), &array));
-	assert_ptr_equal(xyarray_at(array, 1, 2), xyarray_nth(array, 5));
-	assert_int_equal(*(int *)xyarray_at(array, 1, 2), 0);
-	assert_null(xyarray_at(array, 2, 0));
-	assert_null(xyarray_at(array, 0, 3));
+	assert_ptr_equal(xyarray_nth(array, 5), (int *)xyarray_nth(array, 0) + 5);
+	assert_int_equal(*(int *)xyarray_nth(array, 5), 0);
 	assert_null(xyarray_nth(array, 6));
 	xyarray_free(array);
 }

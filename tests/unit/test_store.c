@@ -101,8 +101,8 @@ static void test_a_read_begins_at_the_block_that_has_the_tick_or_time(void **sta
 	assert_ok(history_store_read(bench->store, "s0", run, TIER_TICKS, bench->story.n_ticks + 1,
 	                             0, &block, NULL));
 	assert_ok(history_store_read(bench->store, "s1", run, TIER_TICKS, 0, 0, &block, NULL));
-	assert_int_equal(history_store_last_seq(bench->store, "s0", "0"), bench->story.n_ticks);
-	assert_int_equal(history_store_last_seq(bench->store, "s0", "1"), 0);
+	assert_int_equal(store_bench_last_seq(bench, "s0", "0"), bench->story.n_ticks);
+	assert_int_equal(store_bench_last_seq(bench, "s0", "1"), 0);
 }
 
 static void test_the_last_alert_of_each_firing_is_found(void **state)

@@ -187,7 +187,7 @@ static void test_a_tick_too_large_for_the_max_holds_up_no_other(void **state)
 	        -EMSGSIZE);
 	assert_contains(bench->error.message, "raise store-max");
 	assert_ok(history_store_commit(bench->store, NULL));
-	assert_int_equal(history_store_last_seq(bench->store, "test", "epoch"), 1);
+	assert_int_equal(store_bench_last_seq(bench, "test", "epoch"), 1);
 }
 
 static void make_ballast(const char *folder, off_t bytes, char path[static PATH_MAX])

@@ -197,7 +197,7 @@ static void test_a_summary_too_large_for_the_max_is_left_out(void **state)
 
 	bench->max_bytes = MIB;
 	play(bench, (struct crowd){ 2400, 12, 20 * USEC_PER_SEC, .noisy = true });
-	assert_int_equal(history_store_last_seq(bench->store, "test", "epoch"), 12);
+	assert_int_equal(store_bench_last_seq(bench, "test", "epoch"), 12);
 	assert_true(sum_of_tier(bench, TIER_TICKS) > 0);
 	assert_told_once(bench, "raise store-max");
 }

@@ -107,6 +107,17 @@ void store_bench_start(struct store_bench *bench, struct story_plan plan, size_t
 	story_play(&bench->story, bench->store, 1, n_commits);
 }
 
+uint64_t store_bench_last_seq(const struct store_bench *bench, const char *set, const char *epoch)
+{
+	const struct stored_set *stored = history_store_find_set(bench->store, set);
+	uint64_t seq = 0;
+
+	for (size_t i = 0; stored && i < stored->n_runs; i++)
+		if (strcmp(stored->runs[i].layout->epoch, epoch) == 0)
+			seq = MAX(seq, stored->runs[i].tiers[TIER_TICKS].last_seq);
+	return seq;
+}
+
 void store_bench_wait(struct store_bench *bench, uint64_t usec)
 {
 	const struct story_commit *last = &bench->story.commits[bench->story.plan.n_commits];

@@ -50,6 +50,9 @@ void store_bench_start(struct store_bench *bench, struct story_plan plan, size_t
 /* The machine stays up until that long after the story's end, and the store is maintained. */
 void store_bench_wait(struct store_bench *bench, uint64_t usec);
 
+/* The newest tick of that set and epoch that the store lists, or 0. */
+uint64_t store_bench_last_seq(const struct store_bench *bench, const char *set, const char *epoch);
+
 /* What du says of the folder. */
 uint64_t store_bench_bytes(const struct store_bench *bench);
 size_t count_fds(void);
