@@ -1,5 +1,7 @@
 """Which tasks belong to a process, pid or tid target, and from when."""
 
+import itertools
+import os
 import subprocess
 
 import pytest
@@ -88,3 +90,23 @@ def test_a_tid_is_that_thread_alone(daemon, workload, engine):
     for task in process, thread.thread(), thread.child():
         task.getppid(100)
     assert_counted(d, "s", 7, engine)
+
+
+@pytest.mark.smp
+@pytest.mark.group("forks")
+@pytest.mark.parametrize("joins_by", ["fork", "rename"])
+def test_a_listing_that_meets_a_new_process_loses_nothing(daemon, workload, joins_by):
+    """A new set has all tasks listed, while on another CPU a child is getting its first account."""
+    ours, theirs = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+    name, parent, bystander = unique_name(), workload(cpu=theirs), workload()
+    lasting = set_of("s", f"pid = {parent.pid}" if joins_by == "fork" else f"process = {name}",
+                     event="syscalls:sys_exit_prctl")
+    d = installed(daemon, lasting, wrapper=["taskset", "-c", str(ours)])
+    numbers = itertools.count()
+    for _ in range(10):
+        parent.send("brief-children", 1000, "renames", 1, name, name)
+        while parent.busy():
+            d.reload(lasting + set_of(f"new{next(numbers)}", f"pid = {bystander.pid}",
+                                      event="syscalls:sys_exit_prctl"))
+        parent.wait()
+    assert_counted(d, "s", 10_000)

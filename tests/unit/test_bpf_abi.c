@@ -22,7 +22,7 @@
 
 static void this_file_describes_the_present_abi(UNUSED void **state)
 {
-	assert_int_equal(BPF_ABI, 8);
+	assert_int_equal(BPF_ABI, 9);
 }
 
 static void accounts(UNUSED void **state)

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#define BPF_ABI 8
+#define BPF_ABI 9
 
 #define ACCOUNT_WORDS 512
 #define CELL_WORDS 8

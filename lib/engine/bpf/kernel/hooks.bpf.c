@@ -128,7 +128,7 @@ static __always_inline void fork_process(__u64 parent, __u64 child)
 
 	if (header && header->detail != DETAIL_NONE) {
 		if (!(header->outdated && stray.prefixes) &&
-		    process_add(child, comm_of(child), ID_SLOT(header->id), 1) >= 0)
+		    process_renew(child, comm_of(child), ID_SLOT(header->id)) >= 0)
 			return;
 		header->flags |= ACCOUNT_HAS_STRAYS;
 		stray.origin = header->id;

@@ -61,7 +61,7 @@ __noinline int process_rename(__u64 leader, __u64 name)
 	/* An exec is slow by itself, and a set may be waiting for it whatever the name. */
 	if (!old || old->outdated ||
 	    BPF_CORE_READ_BITFIELD_PROBED((struct task_struct *)leader, in_execve)) {
-		process_add(leader, name, -1, 1);
+		process_renew(leader, name, -1);
 		return 1;
 	}
 	bpf_probe_read_kernel_str(text, sizeof(text), (void *)name);

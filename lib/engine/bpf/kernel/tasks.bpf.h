@@ -108,16 +108,18 @@ __noinline int process_add(__u64 leader, __u64 name, int forker_slot, int replac
 	slot = old >= 0 ? account_replace(old, slot, 1) : account_publish(slot);
 	if (slot >= 0 && tasks_are_lost())
 		stray_forget(process_key(leader));
-	if (slot >= 0 || old >= 0 || !replace)
-		return slot;
-	/* A listing on another CPU was first, and knows less. */
-	header = account_find(TABLE_TASKS, process_key(leader));
-	if (header) {
-		header->outdated = 1;
-		if (forker_slot >= 0)
-			note_loss(TABLE_TASKS);
-	}
 	return slot;
+}
+
+/*
+ * For a fork or a rename. A listing on another CPU may be first to publish an account, but it knows
+ * neither the forker nor the new name. The second try replaces that account.
+ */
+static __always_inline int process_renew(__u64 leader, __u64 name, int forker_slot)
+{
+	int slot = process_add(leader, name, forker_slot, 1);
+
+	return slot >= 0 ? slot : process_add(leader, name, forker_slot, 1);
 }
 
 /* Gives the process, or its ancestor so far up, the account that a loss has kept from it. */
