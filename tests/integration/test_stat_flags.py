@@ -262,6 +262,7 @@ def test_each_thread_of_a_command():
         ("workload", count) for count in ("30", "20", "1")]
 
 
+@pytest.mark.group("writes")
 @pytest.mark.parametrize("flag", ["--per-core", "--per-socket", "--per-node"])
 def test_the_parts_of_the_machine_add_up(flag):
     lines = stat("-a", flag, "-e", WRITE, "--filter", "count == 54321",
@@ -269,6 +270,7 @@ def test_the_parts_of_the_machine_add_up(flag):
     assert [sum(int(line[field]) for line in lines) for field in (1, 2)] == [len(online_cpus()), 77]
 
 
+@pytest.mark.group("writes")
 def test_an_empty_cgroup_is_the_machine(cgroup):
     a, b = cgroup.child("a"), cgroup.child("b")
     command = workload_argv("writes", 100, 54321, ",",
@@ -285,6 +287,7 @@ def test_an_empty_cgroup_is_the_machine(cgroup):
     assert counts(1, f"{b},{a}") == [("3", str(b)), ("20", str(a))]
 
 
+@pytest.mark.group("writes")
 @pytest.mark.parametrize("flags", [[], ["-a"], ["-C", ",".join(map(str, online_cpus()))]])
 def test_events_after_the_last_cgroup_count_the_machine(cgroup, flags):
     event = "-e", WRITE, "--filter", "count == 54329"
