@@ -63,7 +63,14 @@ def cpu_quota(cgroup, pid, *, quota_usec, period_usec, below=""):
 
     The process joins it, or its child `below`. Where cgroup v1 has the cpu controller, the process
     also joins a like cgroup there, and is killed with that after the block.
+
+    Yields a function that gives the nanoseconds for which the kernel has throttled the cgroup.
     """
+    def throttled():
+        file, key, unit = ((path / "cpu.stat", "throttled_time", 1) if root else
+                           (cgroup.path / "cpu.stat", "throttled_usec", 1000))
+        return int(dict(map(str.split, file.read_text().splitlines()))[key]) * unit
+
     home, root = cgroup.child(below), cgroup1_mount("cpu")
     if not root:
         home.enable("cpu")
@@ -83,7 +90,7 @@ def cpu_quota(cgroup, pid, *, quota_usec, period_usec, below=""):
             (path / "cpu.cfs_quota_us").write_text(str(quota_usec))
             (path / "cpu.shares").write_text(str(100 * 1024))
             (path / below / "cgroup.procs").write_text(str(pid))
-        yield
+        yield throttled
 
 
 def _try_remove(directory):

@@ -275,19 +275,22 @@ def test_a_quota_shows_as_throttled(daemon, workload, cgroup, cpu_is, below):
     """Also where a neighbour takes the time that it may not use, or the quota is its parent's."""
     limited = cgroup.child("limited")
     task, rival = workload(cpu=CPU), workload(cgroup=cgroup.child("rival"), cpu=CPU)
-    with cpu_quota(limited, task.pid, quota_usec=4000, period_usec=100_000, below=below):
+    with cpu_quota(limited, task.pid, quota_usec=4000, period_usec=100_000,
+                   below=below) as throttled:
         asleep(task)
         d = installed(daemon, by_cgroup(cgroup))
-        before = stolen(CPU)
+        start, held, steal = time.monotonic_ns(), throttled(), stolen(CPU)
         with schedstats(task) as gains, (rival.spinning() if cpu_is == "busy" else
                                          contextlib.nullcontext()):
             task.run("burn", 40_000)
-        steal = stolen(CPU) - before
+        held, steal = throttled() - held, stolen(CPU) - steal
+        slept = time.monotonic_ns() - start - gains[task].ran - gains[task].waited
         got = measured(d, "cgroup")["n"][str(limited)]
-    assert gains[task].waited > 10 * gains[task].ran
+    assert held > 10 * gains[task].ran
     assert_waited(got, gains[task])
-    # At most that much of the wait was for the hypervisor, and not for the quota.
-    assert got.parts["throttled"] >= 0.9 * (got.total - steal), got
+    # The rest of the wait is behind others, after the quota was refilled. A cgroup can also be
+    # throttled while its task sleeps, and the clock of the estimate stops for the hypervisor.
+    assert 0.9 * (held - slept - steal) <= got.parts["throttled"] <= 1.01 * held, got
     # The first throttling that it sees is an estimate on every kernel.
     assert d.value("cgroup", "n", str(limited))["partsEstimated"]
 
