@@ -13,7 +13,7 @@ from harness.measures import (ALLOCATE, SEEK, Measured, active, bound_of, measur
                               set_with)
 from harness.truth import history, values
 
-pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2]
+pytestmark = [pytest.mark.tracepoints, pytest.mark.cgroup2, pytest.mark.group("pairs")]
 
 SLEEP = "syscalls:sys_enter_clock_nanosleep/until=syscalls:sys_exit_clock_nanosleep,hist/"
 MSEC = 1_000_000
