@@ -4,6 +4,7 @@ import contextlib
 import errno
 import functools
 import os
+import re
 import signal
 import tempfile
 from pathlib import Path
@@ -57,6 +58,16 @@ class Cgroup:
             wait_for(lambda: _try_remove(Path(directory)), f"{directory} to empty")
 
 
+def number(path, key):
+    """From a file like cpu.stat or cpu.pressure. 0 if it lacks the key."""
+    found = re.search(rf"\b{key}[= ](\d+)", Path(path).read_text())
+    return int(found[1]) if found else 0
+
+
+def throttled(cgroup):
+    return number(cgroup.path / "cpu.stat", "throttled_usec") * 1000
+
+
 @contextlib.contextmanager
 def cpu_quota(cgroup, pid, *, quota_usec, period_usec, below=""):
     """Gives the cgroup a quota, and a weight by which nothing else holds it back.
@@ -66,11 +77,6 @@ def cpu_quota(cgroup, pid, *, quota_usec, period_usec, below=""):
 
     Yields a function that gives the nanoseconds for which the kernel has throttled the cgroup.
     """
-    def throttled():
-        file, key, unit = ((path / "cpu.stat", "throttled_time", 1) if root else
-                           (cgroup.path / "cpu.stat", "throttled_usec", 1000))
-        return int(dict(map(str.split, file.read_text().splitlines()))[key]) * unit
-
     home, root = cgroup.child(below), cgroup1_mount("cpu")
     if not root:
         home.enable("cpu")
@@ -90,7 +96,7 @@ def cpu_quota(cgroup, pid, *, quota_usec, period_usec, below=""):
             (path / "cpu.cfs_quota_us").write_text(str(quota_usec))
             (path / "cpu.shares").write_text(str(100 * 1024))
             (path / below / "cgroup.procs").write_text(str(pid))
-        yield throttled
+        yield lambda: number(path / "cpu.stat", "throttled_time") if root else throttled(cgroup)
 
 
 def _try_remove(directory):

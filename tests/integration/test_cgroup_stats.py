@@ -1,12 +1,12 @@
 """The cgroup-* events equal what the kernel's files say, or are marked."""
 
 import contextlib
-import re
 from pathlib import Path
 
 import pytest
 
 from harness import NOBODY, Cgroup, in_guest, online_cpus, wait_for
+from harness.cgroup import number, throttled
 from harness.disk import LoopDevice
 from harness.installed import set_of
 from harness.machine import cgroup2_mount
@@ -24,17 +24,8 @@ def needs_pressure():
         pytest.skip("the kernel keeps no pressure figures")
 
 
-def number(path, key):
-    found = re.search(rf"\b{key}[= ](\d+)", Path(path).read_text())
-    return int(found[1]) if found else 0
-
-
 def stalled(cgroup):
     return number(cgroup.path / "cpu.pressure", "total") * 1000
-
-
-def throttled(cgroup):
-    return number(cgroup.path / "cpu.stat", "throttled_usec") * 1000
 
 
 def controllers():

@@ -288,8 +288,9 @@ def test_a_quota_shows_as_throttled(daemon, workload, cgroup, cpu_is, below):
         got = measured(d, "cgroup")["n"][str(limited)]
     assert held > 10 * gains[task].ran
     assert_waited(got, gains[task])
-    # The rest of the wait is behind others, after the quota was refilled. A cgroup can also be
-    # throttled while its task sleeps, and the clock of the estimate stops for the hypervisor.
+    # Less than all of the wait is throttling: after a refill, the task waits behind others.
+    # cpu.stat can have more than counterd, which sees only waits: the cgroup may be throttled while
+    # its task sleeps. And counterd's estimate uses a clock that leaves out stolen time.
     assert 0.9 * (held - slept - steal) <= got.parts["throttled"] <= 1.01 * held, got
     # The first throttling that it sees is an estimate on every kernel.
     assert d.value("cgroup", "n", str(limited))["partsEstimated"]
